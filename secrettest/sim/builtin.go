@@ -17,6 +17,30 @@ var builtinScheme = sync.OnceValue(func() *runtime.Scheme {
 	return scheme
 })
 
+type kindIndex struct {
+	sorted     []*kind
+	byKind     map[schema.GroupVersionKind]*kind
+	byResource map[schema.GroupVersionResource]*kind
+}
+
+// builtins describes the built-in kinds once, for all clusters. A type that has
+// no list is the body of a subresource, and is not stored.
+var builtins = sync.OnceValue(func() *kindIndex {
+	index := &kindIndex{byKind: map[schema.GroupVersionKind]*kind{}, byResource: map[schema.GroupVersionResource]*kind{}}
+	for gvk, t := range builtinScheme().AllKnownTypes() {
+		if !isObjectType(t) || !builtinScheme().Recognizes(gvk.GroupVersion().WithKind(gvk.Kind+"List")) {
+			continue
+		}
+		k := kindOfType(gvk, t)
+		k.builtin = true
+		index.sorted = append(index.sorted, k)
+		index.byKind[gvk] = k
+		index.byResource[k.resource.WithVersion(gvk.Version)] = k
+	}
+	slices.SortFunc(index.sorted, compareKinds)
+	return index
+})
+
 var (
 	namespaceKind  = schema.GroupKind{Kind: "Namespace"}
 	deploymentKind = schema.GroupKind{Group: "apps", Kind: "Deployment"}

@@ -57,10 +57,10 @@ func (c liveClient) Create(ctx context.Context, obj client.Object, opts ...clien
 	}
 	raw := (&client.CreateOptions{}).ApplyOptions(opts).AsCreateOptions()
 	r.manager = defaultManager
-	if err := r.setOptions("CreateOptions", metavalidation.ValidateCreateOptions(raw), raw.FieldManager, raw.DryRun); err != nil {
+	if err := r.setOptions("CreateOptions", metavalidation.ValidateCreateOptions(raw), raw.FieldManager, raw.FieldValidation, raw.DryRun); err != nil {
 		return err
 	}
-	sent, err := r.kind.receive(obj)
+	sent, err := r.kind.receive(obj, r.strict)
 	if err != nil {
 		return err
 	}
@@ -83,10 +83,10 @@ func (c liveClient) update(ctx context.Context, obj, body client.Object, subreso
 	if err != nil {
 		return err
 	}
-	if err := r.setOptions("UpdateOptions", metavalidation.ValidateUpdateOptions(opts), opts.FieldManager, opts.DryRun); err != nil {
+	if err := r.setOptions("UpdateOptions", metavalidation.ValidateUpdateOptions(opts), opts.FieldManager, opts.FieldValidation, opts.DryRun); err != nil {
 		return err
 	}
-	sent, err := r.kind.receive(body)
+	sent, err := r.kind.receive(body, r.strict)
 	if err != nil {
 		return err
 	}
@@ -95,7 +95,7 @@ func (c liveClient) update(ctx context.Context, obj, body client.Object, subreso
 	if err != nil {
 		return err
 	}
-	return deliverKeepingKind(stored, body)
+	return c.deliverKeepingKind(stored, body)
 }
 
 func (c liveClient) Patch(ctx context.Context, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {
@@ -115,14 +115,14 @@ func (c liveClient) patch(ctx context.Context, obj, body client.Object, subresou
 	if err != nil {
 		return err
 	}
-	return deliverKeepingKind(stored, body)
+	return c.deliverKeepingKind(stored, body)
 }
 
 // deliverKeepingKind leaves obj's kind as it was, set or not, as a real client
 // does after an update or a patch.
-func deliverKeepingKind(stored, obj client.Object) error {
+func (c liveClient) deliverKeepingKind(stored, obj client.Object) error {
 	defer obj.GetObjectKind().SetGroupVersionKind(obj.GetObjectKind().GroupVersionKind())
-	return deliver(stored, obj)
+	return c.cluster.typed.deliver(stored, obj)
 }
 
 func (c liveClient) Apply(ctx context.Context, config runtime.ApplyConfiguration, opts ...client.ApplyOption) error {

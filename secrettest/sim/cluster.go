@@ -7,12 +7,12 @@ import (
 	"sync"
 	"time"
 
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 )
 
 // Index is a field index, with the arguments of client.FieldIndexer.IndexField.
@@ -26,9 +26,14 @@ type Index struct {
 type Options struct {
 	// Scheme holds the Go types that clients use. Nil means client-go's.
 	Scheme *runtime.Scheme
+	// CRDs give custom kinds their names, scope, versions, status subresource,
+	// defaults, pruning, validation and merge types. Such a kind need not be in
+	// Scheme. Each CRD is compiled once and remembered by its address: pass the
+	// same pointers to every cluster, and do not modify what they point to.
+	CRDs []*apiextensionsv1.CustomResourceDefinition
 	// Indexes serve client.MatchingFields in Client and At.
 	Indexes []Index
-	// ClusterScoped lists the custom kinds that have no namespace.
+	// ClusterScoped lists the custom kinds that have no namespace and no CRD.
 	ClusterScoped []client.Object
 	// Now gives the time for timestamps. Nil means time.Now.
 	// It must not call the Cluster.
@@ -40,9 +45,11 @@ type Cluster struct {
 	kinds   *catalog
 	indexes map[indexKey][]Index
 	clock   func() time.Time
+	typed   typedCopies
 
-	mu    sync.Mutex
-	store store
+	mu        sync.Mutex
+	store     store
+	collected progress // when CollectGarbage last finished
 }
 
 type indexKey struct {
@@ -58,7 +65,7 @@ func New(opts Options) (*Cluster, error) {
 	if opts.Now == nil {
 		opts.Now = time.Now
 	}
-	kinds, err := newCatalog(opts.Scheme, opts.ClusterScoped)
+	kinds, err := newCatalog(opts)
 	if err != nil {
 		return nil, err
 	}
@@ -75,15 +82,15 @@ func (c *Cluster) addIndex(index Index) error {
 	if index.Object == nil || index.Field == "" || index.Extract == nil {
 		return errors.New("set Object, Field and Extract")
 	}
-	gvk, err := apiutil.GVKForObject(index.Object, c.kinds.scheme)
+	k, err := c.kinds.ofObject(index.Object)
 	if err != nil {
 		return err
 	}
-	key := indexKey{c.kinds.serve(gvk).gvk, index.Field}
+	key := indexKey{k.gvk, index.Field}
 	for _, other := range c.indexes[key] {
 		// A manager has separate typed, unstructured and metadata-only caches.
 		if reflect.TypeOf(other.Object) == reflect.TypeOf(index.Object) {
-			return fmt.Errorf("%s is already indexed by %q", gvk.Kind, index.Field)
+			return fmt.Errorf("%s is already indexed by %q", k.gvk.Kind, index.Field)
 		}
 	}
 	c.indexes[key] = append(c.indexes[key], index)
@@ -115,16 +122,31 @@ func (c *Cluster) At(revision int64) client.Reader {
 
 // Objects returns a copy of every object, with its kind and apiVersion set,
 // ordered by group, kind and "namespace/name". An object is typed unless its
-// kind is neither built in nor in the scheme.
+// kind is neither built in nor in the scheme, or its CRD has let in a value that
+// its Go type cannot hold.
 func (c *Cluster) Objects() []client.Object {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	all := c.store.all()
 	objects := make([]client.Object, len(all))
 	for i, v := range all {
-		objects[i] = clone(v.object)
+		objects[i] = c.export(v)
 	}
 	return objects
+}
+
+// export returns a copy of v's object, in the version in which it was written.
+func (c *Cluster) export(v *version) client.Object {
+	obj, err := v.as(v.kind)
+	if err != nil {
+		return clone(v.object)
+	}
+	if v.kind.schema != nil && v.kind.clientType != nil {
+		if typed, err := c.typed.of(obj, v.kind.clientType); err == nil {
+			obj = typed
+		}
+	}
+	return clone(obj)
 }
 
 // now has the precision that survives storage.

@@ -28,8 +28,9 @@ type protoMessage interface {
 
 // receive returns a private copy of obj as the server would decode it. Going
 // through the real encoding drops what it drops: empty maps, fractions of a
-// second, fields that are not serialized.
-func (k *kind) receive(obj runtime.Object) (client.Object, error) {
+// second, fields that are not serialized. If strict is set, a field that the
+// kind's CRD lacks is an error.
+func (k *kind) receive(obj runtime.Object, strict bool) (client.Object, error) {
 	if message, ok := obj.(protoMessage); ok && k.builtin && reflect.TypeOf(obj).Elem() == k.goType {
 		data, err := message.Marshal()
 		if err != nil {
@@ -46,7 +47,7 @@ func (k *kind) receive(obj runtime.Object) (client.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	out, err := k.decode(data)
+	out, err := k.decode(data, strict)
 	if err != nil {
 		return nil, k.undecodable(err)
 	}
@@ -58,7 +59,10 @@ func (k *kind) undecodable(err error) error {
 }
 
 // decode is receive for JSON.
-func (k *kind) decode(data []byte) (client.Object, error) {
+func (k *kind) decode(data []byte, strict bool) (client.Object, error) {
+	if k.schema != nil {
+		return k.schema.Decode(data, strict)
+	}
 	out := k.empty()
 	if u, ok := out.(*unstructured.Unstructured); ok {
 		if err := decodeUnstructured(data, u); err != nil {
@@ -69,7 +73,7 @@ func (k *kind) decode(data []byte) (client.Object, error) {
 	}
 	out.GetObjectKind().SetGroupVersionKind(k.gvk)
 	if k.builtin {
-		received, err := k.receive(out)
+		received, err := k.receive(out, false)
 		if err == nil {
 			keepEmptyData(received, out)
 		}
@@ -148,14 +152,17 @@ func setDefaults(obj client.Object) {
 	}
 }
 
-// as returns the stored object in the API version of k. Only apiVersion
-// changes, as for a custom resource with no conversion webhook. The caller
-// must not modify the result.
+// as returns the stored object in the API version of k. It changes apiVersion
+// and drops the fields that k lacks, as for a custom resource with no conversion
+// webhook. The caller must not modify the result.
 func (v *version) as(k *kind) (client.Object, error) {
+	if k.schema != nil {
+		return k.fromStorage(v.object)
+	}
 	if v.kind == k {
 		return v.object, nil
 	}
-	return k.receive(v.object)
+	return k.receive(v.object, false)
 }
 
 // deliver replaces the content of dst, of any form, with a copy of src.
@@ -175,6 +182,10 @@ func deliver(src client.Object, dst runtime.Object) error {
 			*partial = metav1.PartialObjectMetadata{ObjectMeta: *typed.GetObjectMeta().(*metav1.ObjectMeta).DeepCopy()}
 			partial.SetGroupVersionKind(gvk)
 			return nil
+		}
+		if u, ok := src.(*unstructured.Unstructured); ok {
+			src = &unstructured.Unstructured{Object: map[string]any{"metadata": u.Object["metadata"]}}
+			src.GetObjectKind().SetGroupVersionKind(gvk)
 		}
 	}
 	data, err := json.Marshal(src)
@@ -207,13 +218,16 @@ func copyStatus(dst, src client.Object) {
 	reflect.ValueOf(dst).Elem().FieldByName("Status").Set(reflect.ValueOf(src).Elem().FieldByName("Status"))
 }
 
-// sameSpec reports whether a and b are equal outside metadata and status.
-func sameSpec(a, b client.Object) bool {
+// sameSpec reports whether a and b are equal outside metadata and the status
+// subresource.
+func (k *kind) sameSpec(a, b client.Object) bool {
 	spec := func(obj client.Object) any {
 		if u, ok := obj.(*unstructured.Unstructured); ok {
 			rest := maps.Clone(u.Object)
 			delete(rest, "metadata")
-			delete(rest, "status")
+			if k.hasStatus {
+				delete(rest, "status")
+			}
 			return rest
 		}
 		rest := reflect.New(reflect.TypeOf(obj).Elem()).Elem()

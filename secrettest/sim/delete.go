@@ -12,7 +12,7 @@ import (
 
 // delete returns the object if finalizers hold it, and nil if it is gone.
 func (c *Cluster) delete(r request, opts *metav1.DeleteOptions) (client.Object, error) {
-	if err := r.setOptions("DeleteOptions", metavalidation.ValidateDeleteOptions(opts), "", opts.DryRun); err != nil {
+	if err := r.setOptions("DeleteOptions", metavalidation.ValidateDeleteOptions(opts), "", "", opts.DryRun); err != nil {
 		return nil, err
 	}
 	c.mu.Lock()
@@ -42,7 +42,7 @@ func (c *Cluster) delete(r request, opts *metav1.DeleteOptions) (client.Object, 
 	if !held(obj) {
 		return nil, nil
 	}
-	return obj, nil
+	return r.kind.fromStorage(obj)
 }
 
 func (c *Cluster) deleteAll(r request, list *metav1.ListOptions, opts *metav1.DeleteOptions) ([]client.Object, error) {

@@ -2,10 +2,7 @@ package sim
 
 import (
 	"net/http"
-	"slices"
-	"strings"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kubeversion "k8s.io/apimachinery/pkg/version"
@@ -13,27 +10,6 @@ import (
 
 func noSuchPath() error {
 	return statusError(http.StatusNotFound, metav1.StatusReasonNotFound, "the server could not find the requested resource")
-}
-
-// ofResource returns the kind that a path names, or nil.
-func (c *catalog) ofResource(gvr schema.GroupVersionResource) *kind {
-	c.mu.Lock()
-	k := c.byResource[gvr]
-	c.mu.Unlock()
-	if k != nil {
-		return k
-	}
-	kinds := c.served(func(gvk schema.GroupVersionKind) bool {
-		if gvk.Group != gvr.Group || gvk.Version != gvr.Version {
-			return false
-		}
-		plural, _ := meta.UnsafeGuessKindToResource(gvk)
-		return plural == gvr
-	})
-	if len(kinds) == 0 {
-		return nil
-	}
-	return kinds[0]
 }
 
 // discoverGroups answers the paths that name no group version.
@@ -49,14 +25,18 @@ func (c *catalog) discoverGroups(path []string) (any, error) {
 		return nil, noSuchPath()
 	}
 	var groups []metav1.APIGroup
+	var last schema.GroupVersion
 	for _, k := range c.served(func(gvk schema.GroupVersionKind) bool { return gvk.Group != "" }) {
+		if k.gvk.GroupVersion() == last {
+			continue
+		}
+		last = k.gvk.GroupVersion()
 		v := metav1.GroupVersionForDiscovery{GroupVersion: k.gvk.GroupVersion().String(), Version: k.gvk.Version}
 		if len(groups) == 0 || groups[len(groups)-1].Name != k.gvk.Group {
 			groups = append(groups, metav1.APIGroup{Name: k.gvk.Group, PreferredVersion: v})
 		}
-		if group := &groups[len(groups)-1]; !slices.Contains(group.Versions, v) {
-			group.Versions = append(group.Versions, v)
-		}
+		group := &groups[len(groups)-1]
+		group.Versions = append(group.Versions, v)
 	}
 	if len(path) == 1 {
 		return metav1.APIGroupList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "APIGroupList"}, Groups: groups}, nil
@@ -74,7 +54,7 @@ func (c *catalog) discoverResources(gv schema.GroupVersion) (*metav1.APIResource
 	list := &metav1.APIResourceList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "APIResourceList"}, GroupVersion: gv.String()}
 	for _, k := range c.served(func(gvk schema.GroupVersionKind) bool { return gvk.GroupVersion() == gv }) {
 		list.APIResources = append(list.APIResources, metav1.APIResource{
-			Name: k.resource.Resource, SingularName: strings.ToLower(k.gvk.Kind), Kind: k.gvk.Kind, Namespaced: k.namespaced,
+			Name: k.resource.Resource, SingularName: k.singular, Kind: k.gvk.Kind, Namespaced: k.namespaced,
 			Verbs: metav1.Verbs{"create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"},
 		})
 		if k.hasStatus {

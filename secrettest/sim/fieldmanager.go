@@ -17,8 +17,14 @@ import (
 // It works on unstructured objects.
 func fieldManager(k *kind, status bool) (*managedfields.FieldManager, error) {
 	var converter managedfields.TypeConverter = customTypes{}
-	if k.builtin {
+	switch {
+	case k.builtin:
 		converter = builtinTypes()
+	case k.definition != nil:
+		var err error
+		if converter, err = k.definition.MergeTypes(); err != nil {
+			return nil, err
+		}
 	}
 	// A writer does not come to own what its write cannot change.
 	var subresource string
@@ -45,8 +51,8 @@ var builtinTypes = sync.OnceValue(func() managedfields.TypeConverter {
 	return applyconfigurations.NewTypeConverter(builtinScheme())
 })
 
-// customSchema says how a custom resource merges. Its CRD is not at hand, so
-// outside metadata it follows a CRD's defaults: maps by key, lists as a whole.
+// customSchema says how a custom resource merges if its CRD is not at hand.
+// Outside metadata it follows a CRD's defaults: maps by key, lists as a whole.
 const customSchema = `types:
 - name: resource
   map:

@@ -22,11 +22,14 @@ func (c call) serveObject(r request) (client.Object, error) {
 		return c.cluster.get(r, newest)
 	case http.MethodPut:
 		var opts metav1.UpdateOptions
-		obj, err := c.object(r.kind, &opts)
-		if err != nil {
+		if err := c.parameters(&opts); err != nil {
 			return nil, err
 		}
-		if err := r.setOptions("UpdateOptions", metavalidation.ValidateUpdateOptions(&opts), opts.FieldManager, opts.DryRun); err != nil {
+		if err := r.setOptions("UpdateOptions", metavalidation.ValidateUpdateOptions(&opts), opts.FieldManager, opts.FieldValidation, opts.DryRun); err != nil {
+			return nil, err
+		}
+		obj, err := c.object(r)
+		if err != nil {
 			return nil, err
 		}
 		return c.cluster.update(r, obj)
@@ -91,11 +94,14 @@ func (c call) serveCollection(r request) (any, error) {
 
 func (c call) create(r request) (client.Object, error) {
 	var opts metav1.CreateOptions
-	obj, err := c.object(r.kind, &opts)
-	if err != nil {
+	if err := c.parameters(&opts); err != nil {
 		return nil, err
 	}
-	if err := r.setOptions("CreateOptions", metavalidation.ValidateCreateOptions(&opts), opts.FieldManager, opts.DryRun); err != nil {
+	if err := r.setOptions("CreateOptions", metavalidation.ValidateCreateOptions(&opts), opts.FieldManager, opts.FieldValidation, opts.DryRun); err != nil {
+		return nil, err
+	}
+	obj, err := c.object(r)
+	if err != nil {
 		return nil, err
 	}
 	if obj, err = c.cluster.create(r, obj); err != nil {
@@ -133,19 +139,17 @@ func (c call) parameters(into runtime.Object) error {
 	return nil
 }
 
-// object decodes the body of a create or an update, and its parameters.
-func (c call) object(k *kind, opts runtime.Object) (client.Object, error) {
-	if err := c.parameters(opts); err != nil {
-		return nil, err
-	}
+// object decodes the body of a create or an update.
+func (c call) object(r request) (client.Object, error) {
+	k := r.kind
 	if c.contentType() == runtime.ContentTypeProtobuf {
 		obj := k.empty()
 		if err := c.decodeProtobuf(obj); err != nil {
 			return nil, k.undecodable(err)
 		}
-		return k.receive(obj)
+		return k.receive(obj, r.strict)
 	}
-	obj, err := k.decode(c.body)
+	obj, err := k.decode(c.body, r.strict)
 	if err != nil {
 		return nil, k.undecodable(err)
 	}

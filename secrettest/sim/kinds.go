@@ -2,12 +2,8 @@ package sim
 
 import (
 	"cmp"
-	"fmt"
-	"maps"
 	"reflect"
 	"slices"
-	"strings"
-	"sync"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -15,17 +11,25 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kubeversion "k8s.io/apimachinery/pkg/version"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+
+	"github.com/secretkit/secretkit/internal/harness/crd"
 )
 
-// A kind is one version of one resource.
+// A kind is one version of one resource. It never changes once described.
 type kind struct {
 	gvk        schema.GroupVersionKind
 	resource   schema.GroupResource
+	singular   string
 	goType     reflect.Type // of stored objects
 	builtin    bool
 	namespaced bool
 	hasStatus  bool
+
+	// For a kind with a CRD, which is stored as unstructured.
+	definition *crd.Definition
+	schema     *crd.Version
+	storedAs   *kind        // nil if this is the storage version
+	clientType reflect.Type // nil if the scheme has none
 }
 
 var (
@@ -39,128 +43,56 @@ func (k *kind) empty() client.Object {
 	return obj
 }
 
-// catalog knows the kinds that a cluster serves: the built-in ones, the
-// scheme's, and any other from its first use. It describes each on demand,
-// which keeps New cheap whatever the size of the scheme.
-type catalog struct {
-	scheme        *runtime.Scheme
-	clusterScoped map[schema.GroupKind]bool
+// storage returns the version in which writes to k are stored.
+func (k *kind) storage() *kind { return cmp.Or(k.storedAs, k) }
 
-	mu         sync.Mutex
-	byResource map[schema.GroupVersionResource]*kind
-	used       map[schema.GroupVersionKind]*kind
-}
-
-func newCatalog(scheme *runtime.Scheme, clusterScoped []client.Object) (*catalog, error) {
-	c := &catalog{
-		scheme:        scheme,
-		clusterScoped: map[schema.GroupKind]bool{},
-		byResource:    map[schema.GroupVersionResource]*kind{},
-		used:          map[schema.GroupVersionKind]*kind{},
-	}
-	var gvks []schema.GroupVersionKind
-	for i, obj := range clusterScoped {
-		if obj == nil {
-			return nil, fmt.Errorf("sim: Options.ClusterScoped[%d] is nil", i)
-		}
-		gvk, err := apiutil.GVKForObject(obj, scheme)
-		if err != nil {
-			return nil, fmt.Errorf("sim: Options.ClusterScoped[%d]: %w", i, err)
-		}
-		c.clusterScoped[gvk.GroupKind()] = true
-		gvks = append(gvks, gvk)
-	}
-	for _, gvk := range gvks {
-		c.serve(gvk)
-	}
-	return c, nil
-}
-
-// serve returns a kind, and serves it from now on.
-func (c *catalog) serve(gvk schema.GroupVersionKind) *kind {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.used[gvk] == nil {
-		k := c.describe(gvk)
-		c.used[gvk], c.byResource[k.resource.WithVersion(gvk.Version)] = k, k
-	}
-	return c.used[gvk]
-}
-
-// lookup returns a kind that is served already, or nil.
-func (c *catalog) lookup(gvk schema.GroupVersionKind) *kind {
-	c.mu.Lock()
-	k := c.used[gvk]
-	c.mu.Unlock()
-	if k == nil && c.registered(gvk) {
-		return c.serve(gvk)
-	}
-	return k
-}
-
-// registered reports whether a scheme has gvk as a stored object, as opposed
-// to a list, options, or the body of a subresource.
-func (c *catalog) registered(gvk schema.GroupVersionKind) bool {
-	if t, ok := builtinScheme().AllKnownTypes()[gvk]; ok {
-		return reflect.PointerTo(t).Implements(objectType) &&
-			builtinScheme().Recognizes(gvk.GroupVersion().WithKind(gvk.Kind+"List"))
-	}
-	t, ok := c.scheme.AllKnownTypes()[gvk]
-	return ok && gvk.Version != runtime.APIVersionInternal && reflect.PointerTo(t).Implements(objectType)
-}
-
-func (c *catalog) describe(gvk schema.GroupVersionKind) *kind {
-	plural, _ := meta.UnsafeGuessKindToResource(gvk)
+// kindOfType describes a kind that has no CRD. Its Go type may be nil.
+func kindOfType(gvk schema.GroupVersionKind, goType reflect.Type) *kind {
+	plural, singular := meta.UnsafeGuessKindToResource(gvk)
 	k := &kind{
 		gvk:        gvk,
 		resource:   plural.GroupResource(),
-		namespaced: !c.clusterScoped[gvk.GroupKind()] && !slices.Contains(builtinClusterScoped[gvk.Group], gvk.Kind),
+		singular:   singular.Resource,
+		goType:     unstructuredType,
+		namespaced: !slices.Contains(builtinClusterScoped[gvk.Group], gvk.Kind),
+		hasStatus:  true,
 	}
-	if k.goType, k.builtin = builtinScheme().AllKnownTypes()[gvk]; !k.builtin {
-		k.goType = c.scheme.AllKnownTypes()[gvk]
+	if isObjectType(goType) {
+		k.goType = goType
+		_, k.hasStatus = goType.FieldByName("Status")
 	}
-	if k.goType == nil || !reflect.PointerTo(k.goType).Implements(objectType) {
-		k.goType = unstructuredType
-	}
-	_, k.hasStatus = k.goType.FieldByName("Status")
-	k.hasStatus = k.hasStatus || k.goType == unstructuredType
 	return k
 }
 
-// served lists the kinds that match, by group, preferred version and name.
-func (c *catalog) served(match func(schema.GroupVersionKind) bool) []*kind {
-	c.mu.Lock()
-	gvks := slices.Collect(maps.Keys(c.used))
-	c.mu.Unlock()
-	gvks = slices.AppendSeq(gvks, maps.Keys(c.scheme.AllKnownTypes()))
-	gvks = slices.AppendSeq(gvks, maps.Keys(builtinScheme().AllKnownTypes()))
-	gvks = slices.DeleteFunc(gvks, func(gvk schema.GroupVersionKind) bool { return !match(gvk) || c.lookup(gvk) == nil })
-	slices.SortFunc(gvks, func(a, b schema.GroupVersionKind) int {
-		if a.Group == b.Group && a.Version != b.Version {
-			return kubeversion.CompareKubeAwareVersionStrings(b.Version, a.Version)
-		}
-		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Kind, b.Kind))
-	})
-	var kinds []*kind
-	for _, gvk := range slices.Compact(gvks) {
-		kinds = append(kinds, c.serve(gvk))
+// kindOfCRD describes a version of a CRD.
+func kindOfCRD(d *crd.Definition, v *crd.Version, scheme *runtime.Scheme) *kind {
+	k := &kind{
+		gvk:        v.Kind,
+		resource:   schema.GroupResource{Group: d.Kind.Group, Resource: d.Plural},
+		singular:   d.Singular,
+		goType:     unstructuredType,
+		namespaced: d.Namespaced,
+		hasStatus:  v.HasStatus,
+		definition: d,
+		schema:     v,
 	}
-	return kinds
+	if t := scheme.AllKnownTypes()[v.Kind]; t != unstructuredType && isObjectType(t) {
+		k.clientType = t
+	}
+	if v.Storage != v {
+		k.storedAs = kindOfCRD(d, v.Storage, scheme)
+	}
+	return k
 }
 
-func (c *catalog) ofObject(obj runtime.Object) (*kind, error) {
-	gvk, err := apiutil.GVKForObject(obj, c.scheme)
-	if err != nil {
-		return nil, err
-	}
-	return c.serve(gvk), nil
+func isObjectType(t reflect.Type) bool {
+	return t != nil && reflect.PointerTo(t).Implements(objectType)
 }
 
-func (c *catalog) ofList(list client.ObjectList) (*kind, error) {
-	gvk, err := apiutil.GVKForObject(list, c.scheme)
-	if err != nil {
-		return nil, err
+// compareKinds orders kinds by group, preferred version and name.
+func compareKinds(a, b *kind) int {
+	if a.gvk.Group == b.gvk.Group && a.gvk.Version != b.gvk.Version {
+		return kubeversion.CompareKubeAwareVersionStrings(b.gvk.Version, a.gvk.Version)
 	}
-	gvk.Kind = strings.TrimSuffix(gvk.Kind, "List")
-	return c.serve(gvk), nil
+	return cmp.Or(cmp.Compare(a.gvk.Group, b.gvk.Group), cmp.Compare(a.gvk.Kind, b.gvk.Kind))
 }

@@ -67,25 +67,37 @@ func (c *Cluster) merge(r *request, current *version, config *unstructured.Unstr
 	if err != nil {
 		return nil, serverError(err)
 	}
-	// An apply that drops the last field of a struct can leave a null, which a
-	// CRD's schema refuses.
+	obj, err := r.receiveMerged(merged.(*unstructured.Unstructured))
+	if err != nil {
+		return nil, serverError(err)
+	}
+	obj.SetManagedFields(restamp(obj.GetManagedFields(), before, c.now()))
+	return obj, nil
+}
+
+// receiveMerged defaults the outcome of an apply. That comes after the fields
+// have their managers, so the applier does not own the defaults.
+//
+// An apply that drops the last field of a struct can leave a null, which a CRD's
+// schema refuses.
+func (r *request) receiveMerged(merged *unstructured.Unstructured) (client.Object, error) {
+	if schema := r.kind.schema; schema != nil {
+		err := schema.Prune(merged)
+		schema.Default(merged)
+		return merged, err
+	}
 	part := "spec"
 	if r.status {
 		part = "status"
 	}
-	if value, ok := merged.(*unstructured.Unstructured).Object[part]; ok && value == nil && !r.kind.builtin {
+	if value, ok := merged.Object[part]; ok && value == nil && !r.kind.builtin {
 		r.faults = field.ErrorList{field.TypeInvalid(field.NewPath(part), "null", part+` in body must be of type object: "null"`)}
 	}
 	data, err := json.Marshal(merged)
 	if err != nil {
 		return nil, err
 	}
-	obj, err := r.kind.decode(data)
-	if err != nil {
-		return nil, serverError(err)
-	}
-	obj.SetManagedFields(restamp(obj.GetManagedFields(), before, c.now()))
-	return obj, nil
+	return r.kind.decode(data, false)
 }
 
 // managers returns the managedFields that v would have if every write to its
@@ -108,7 +120,11 @@ func (v *version) managers() ([]metav1.ManagedFieldsEntry, error) {
 			return nil, err
 		}
 		live.SetManagedFields(managed)
-		if managed, err = managersAfter(request{kind: v.kind, manager: v.manager, status: v.status}, live, v.object, v.time); err != nil {
+		written, err := v.as(v.kind)
+		if err != nil {
+			return nil, err
+		}
+		if managed, err = managersAfter(request{kind: v.kind, manager: v.manager, status: v.status}, live, cmp.Or(v.sent, written), v.time); err != nil {
 			return nil, err
 		}
 	}

@@ -53,7 +53,8 @@ func (m mapper) byResource() meta.RESTMapper {
 	}
 	all := meta.NewDefaultRESTMapper(slices.Compact(preferred))
 	for _, k := range kinds {
-		all.Add(k.gvk, k.mapping().Scope)
+		mapping := k.mapping()
+		all.AddSpecific(k.gvk, mapping.Resource, k.gvk.GroupVersion().WithResource(k.singular), mapping.Scope)
 	}
 	return all
 }

@@ -24,7 +24,7 @@ func (c *Cluster) patch(r request, patchType types.PatchType, patch []byte, opts
 		return nil, statusError(http.StatusUnsupportedMediaType, metav1.StatusReasonUnsupportedMediaType,
 			fmt.Sprintf("the body of the request was in an unknown format: %s does not accept %s", r.kind.resource, patchType))
 	}
-	if err := r.setOptions("PatchOptions", metavalidation.ValidatePatchOptions(opts, patchType), opts.FieldManager, opts.DryRun); err != nil {
+	if err := r.setOptions("PatchOptions", metavalidation.ValidatePatchOptions(opts, patchType), opts.FieldManager, opts.FieldValidation, opts.DryRun); err != nil {
 		return nil, err
 	}
 	c.mu.Lock()
@@ -44,7 +44,7 @@ func (c *Cluster) patch(r request, patchType types.PatchType, patch []byte, opts
 	if err != nil {
 		return nil, err
 	}
-	obj, err := r.kind.decode(patched)
+	obj, err := r.kind.decode(patched, r.strict)
 	if err != nil {
 		// The real server, too, quotes the whole object: a Secret's values included.
 		return nil, apierrors.NewInvalid(schema.GroupKind{}, "", field.ErrorList{field.Invalid(field.NewPath("patch"), string(patched), err.Error())})

@@ -97,7 +97,7 @@ func (r reader) request(ctx context.Context, obj runtime.Object, key client.Obje
 }
 
 func (r reader) deliver(stored client.Object, obj runtime.Object) error {
-	err := deliver(stored, obj)
+	err := r.cluster.typed.deliver(stored, obj)
 	if !r.cache && isTyped(obj) {
 		obj.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
 	}

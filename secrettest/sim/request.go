@@ -20,9 +20,11 @@ type request struct {
 	status          bool // through the status subresource
 	manager         string
 	dryRun          bool
+	strict          bool // unknown fields are an error
 
 	// What the write has found so far.
 	tracked bool            // managedFields are worked out
+	sent    client.Object   // the object before the server added to it
 	faults  field.ErrorList // to report with those of validation
 }
 
@@ -35,13 +37,14 @@ func managerOf(userAgent string) string {
 var defaultManager = managerOf(rest.DefaultKubernetesUserAgent())
 
 // setOptions takes a write's options, given what their validation found.
-func (r *request) setOptions(name string, errs field.ErrorList, manager string, dryRun []string) error {
+func (r *request) setOptions(name string, errs field.ErrorList, manager, fieldValidation string, dryRun []string) error {
 	if len(errs) > 0 {
 		return apierrors.NewInvalid(metav1.SchemeGroupVersion.WithKind(name).GroupKind(), "", errs)
 	}
 	if manager != "" {
 		r.manager = manager
 	}
+	r.strict = fieldValidation == metav1.FieldValidationStrict
 	r.dryRun = len(dryRun) > 0
 	return nil
 }

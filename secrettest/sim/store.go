@@ -31,6 +31,7 @@ type version struct {
 	// Who wrote it, for working out managedFields later. Deletes have no manager.
 	manager string
 	status  bool
+	sent    client.Object // what the manager wrote, if the server added to it
 	time    metav1.Time
 	tracked bool // the object's managedFields are up to date
 }

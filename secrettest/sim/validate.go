@@ -25,13 +25,16 @@ var (
 
 const frozen = "field is immutable when `immutable` is set"
 
-// validate checks the metadata of every kind, and the content of Secrets and
-// ConfigMaps. On a create, old is nil.
+// validate checks the metadata of every kind, and the content of Secrets,
+// ConfigMaps and kinds with a CRD. On a create, old is nil.
 func (r request) validate(obj, old client.Object) error {
 	errs := apivalidation.ValidateObjectMetaAccessor(obj, r.kind.namespaced, r.kind.nameRule(), metadataPath)
 	errs = append(errs, r.faults...)
 	if old != nil {
 		errs = append(errs, apivalidation.ValidateObjectMetaAccessorUpdate(obj, old, metadataPath)...)
+	}
+	if r.kind.schema != nil {
+		errs = r.validateCustom(errs, obj, old)
 	}
 	if r.kind.builtin {
 		errs = append(errs, validateFinalizerDomains(obj.GetFinalizers())...)

@@ -72,8 +72,18 @@ func (c *Cluster) insert(r request, obj client.Object) (client.Object, error) {
 	}
 	b := c.store.draw()
 	obj.SetUID(types.UID(fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:16])))
-	c.commit(r, obj)
-	return obj, nil
+	if r.dryRun {
+		return obj, nil
+	}
+	if r.kind.schema != nil {
+		r.sent = obj // Nobody owns the defaults that come with storage.
+	}
+	stored, err := r.kind.toStorage(obj)
+	if err != nil {
+		return nil, err
+	}
+	c.commit(r, stored)
+	return r.kind.fromStorage(stored)
 }
 
 func (c *Cluster) generateName(r request, prefix string) string {
@@ -146,11 +156,19 @@ func (c *Cluster) replace(r request, current *version, obj client.Object) (clien
 			return nil, err
 		}
 	}
-	if slices.EqualFunc(obj.GetManagedFields(), managed, sameEntry) && sameContent(obj, old) {
+	stored, err := r.kind.toStorage(obj)
+	if err != nil {
+		return nil, err
+	}
+	was := old
+	if r.kind.storedAs != nil {
+		was = current.object
+	}
+	if slices.EqualFunc(stored.GetManagedFields(), managed, sameEntry) && sameContent(stored, was) {
 		return old, nil
 	}
-	c.commit(r, obj)
-	return obj, nil
+	c.commit(r, stored)
+	return r.kind.fromStorage(stored)
 }
 
 func (r request) checkResourceVersion(obj, old client.Object) error {
@@ -169,7 +187,7 @@ func (r request) keepServerFields(obj, old client.Object) client.Object {
 	switch {
 	case r.status:
 		sent := obj
-		obj = clone(old)
+		obj = cloneOutline(old)
 		copyStatus(obj, sent)
 		obj.SetManagedFields(sent.GetManagedFields())
 		// The older built-in kinds let a status write change metadata too.
@@ -202,7 +220,7 @@ func (r request) keepServerFields(obj, old client.Object) client.Object {
 	}
 	obj.SetGeneration(old.GetGeneration())
 	// A Deployment's annotations count, since they pass to its ReplicaSets.
-	if r.kind.hasGeneration() && !sameSpec(obj, old) ||
+	if r.kind.hasGeneration() && !r.kind.sameSpec(obj, old) ||
 		r.kind.gvk.GroupKind() == deploymentKind && !maps.Equal(obj.GetAnnotations(), old.GetAnnotations()) {
 		obj.SetGeneration(old.GetGeneration() + 1)
 	}
@@ -233,6 +251,6 @@ func (c *Cluster) current(r request) *version {
 
 func (c *Cluster) commit(r request, obj client.Object) {
 	if !r.dryRun {
-		c.store.put(&version{kind: r.kind, object: obj, manager: r.manager, status: r.status, time: c.now(), tracked: r.tracked})
+		c.store.put(&version{kind: r.kind, object: obj, manager: r.manager, status: r.status, sent: r.sent, time: c.now(), tracked: r.tracked})
 	}
 }

@@ -8,14 +8,18 @@ import (
 
 func TestPackagesLinkOnlyWhatTheyNeed(t *testing.T) {
 	const ours = `secretkit(/(metadata|digest|policy|render|ownership|snapshot|outcome|internal/.*))?$`
+	const harness = `secretkit/internal/harness/`
 	for packages, forbidden := range map[string]string{
 		"./policy ./render": `k8s\.io`,
-		". ./metadata ./digest ./policy ./render ./ownership ./snapshot ./outcome": `^testing$|rapid|secrettest`,
+		". ./metadata ./digest ./policy ./render ./ownership ./snapshot ./outcome": `^testing$|rapid|secrettest|apiextensions-apiserver/pkg/apiserver|cel-go|` + harness,
 		"./metadata ./digest": `controller-runtime|secretkit/(policy|render|ownership|snapshot)`,
 		"./secrettest/...":    ours,
 	} {
 		pattern := regexp.MustCompile(forbidden)
 		for _, dep := range strings.Fields(run(t, root, nil, append([]string{"go", "list", "-deps"}, strings.Fields(packages)...)...)) {
+			if packages == "./secrettest/..." && strings.Contains(dep, harness) {
+				continue
+			}
 			if pattern.MatchString(dep) {
 				t.Errorf("%s links %s", packages, dep)
 			}

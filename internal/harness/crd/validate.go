@@ -1,0 +1,110 @@
+package crd
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	structuralschema "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel/model"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/listtype"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/objectmeta"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	celconfig "k8s.io/apiserver/pkg/apis/cel"
+	"k8s.io/apiserver/pkg/cel/common"
+)
+
+// ValidateCreate adds the faults of a new object to errs, which holds those of
+// its metadata. Some faults of either sort keep the CEL rules from running.
+func (v *Version) ValidateCreate(errs field.ErrorList, obj map[string]any) field.ErrorList {
+	errs = slices.Concat(errs,
+		validation.ValidateCustomResource(nil, obj, v.whole),
+		v.validateScale(obj),
+		validateEmbedded(obj, v.structural),
+		listtype.ValidateListSetsAndMaps(nil, v.structural, obj))
+	return v.validateRules(errs, obj, nil)
+}
+
+// ValidateUpdate is ValidateCreate for a change. Transition rules apply, and an
+// invalid value may stay if it is unchanged, which Kubernetes calls ratcheting.
+func (v *Version) ValidateUpdate(errs field.ErrorList, obj, old map[string]any) field.ErrorList {
+	pair := v.correlate(obj, old)
+	errs = slices.Concat(errs,
+		validation.ValidateCustomResourceUpdate(nil, obj, old, v.whole, validation.WithRatcheting(pair)),
+		v.validateScale(obj),
+		validateEmbedded(obj, v.structural),
+		v.validateListChange(obj, old))
+	return v.validateRules(errs, obj, old, cel.WithRatcheting(pair))
+}
+
+// ValidateStatus is ValidateUpdate for a write to the status subresource.
+func (v *Version) ValidateStatus(errs field.ErrorList, obj, old map[string]any) field.ErrorList {
+	pair := v.correlate(obj, old)
+	if status, ok := obj["status"]; ok {
+		errs = append(errs, validation.ValidateCustomResourceUpdate(field.NewPath("status"), status, old["status"],
+			v.status, validation.WithRatcheting(pair.Key("status")))...)
+	}
+	errs = slices.Concat(errs, v.validateScale(obj), v.validateListChange(obj, old))
+	return v.validateRules(errs, obj, old, cel.WithRatcheting(pair))
+}
+
+func (v *Version) correlate(obj, old map[string]any) *common.CorrelatedObject {
+	return common.NewCorrelatedObject(obj, old, &model.Structural{Structural: v.structural})
+}
+
+// validateListChange allows repeated items if the old object had any.
+func (v *Version) validateListChange(obj, old map[string]any) field.ErrorList {
+	errs := listtype.ValidateListSetsAndMaps(nil, v.structural, obj)
+	if len(errs) > 0 && len(listtype.ValidateListSetsAndMaps(nil, v.structural, old)) > 0 {
+		return nil
+	}
+	return errs
+}
+
+// validateScale checks the counts that the scale subresource would show.
+func (v *Version) validateScale(obj map[string]any) (errs field.ErrorList) {
+	if v.scale == nil {
+		return nil
+	}
+	for _, path := range []string{v.scale.SpecReplicasPath, v.scale.StatusReplicasPath} {
+		count, _, err := unstructured.NestedInt64(obj, strings.Split(path, ".")[1:]...)
+		if err != nil || count < 0 || count > math.MaxInt32 {
+			errs = append(errs, field.Invalid(field.NewPath(path), count, "should be a non-negative 32-bit integer"))
+		}
+	}
+	return errs
+}
+
+// A CEL rule relies on the types, sizes and required fields of the schema.
+var blocksRules = []field.ErrorType{
+	field.ErrorTypeNotSupported, field.ErrorTypeRequired, field.ErrorTypeTooLong, field.ErrorTypeTooMany, field.ErrorTypeTypeInvalid,
+}
+
+func (v *Version) validateRules(errs field.ErrorList, obj, old map[string]any, opts ...cel.Option) field.ErrorList {
+	if v.rules == nil {
+		return errs
+	}
+	if slices.ContainsFunc(errs, func(e *field.Error) bool { return slices.Contains(blocksRules, e.Type) }) {
+		return append(errs, field.Invalid(nil, nil, "some validation rules were not checked because the object was invalid"))
+	}
+	broken, _ := v.rules.Validate(context.Background(), nil, v.structural, obj, old, celconfig.RuntimeCELCostBudget, opts...)
+	return append(errs, broken...)
+}
+
+// validateEmbedded checks the kind and metadata of embedded objects. The
+// function that does it takes a context from k8s.io v0.37 on.
+func validateEmbedded(obj map[string]any, s *structuralschema.Structural) field.ErrorList {
+	switch validate := any(objectmeta.Validate).(type) {
+	case func(*field.Path, any, *structuralschema.Structural, bool) field.ErrorList:
+		return validate(nil, obj, s, false)
+	case func(context.Context, *field.Path, any, *structuralschema.Structural, bool) field.ErrorList:
+		return validate(context.Background(), nil, obj, s, false)
+	default:
+		return field.ErrorList{field.InternalError(nil, fmt.Errorf("this release of k8s.io/apiextensions-apiserver is not supported: objectmeta.Validate is a %T", validate))}
+	}
+}

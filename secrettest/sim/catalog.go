@@ -1,0 +1,216 @@
+package sim
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+
+	"github.com/secretkit/secretkit/internal/harness/crd"
+)
+
+// catalog knows the kinds that a cluster serves: the built-in ones, those of
+// its CRDs, the scheme's, and any other from its first use. It describes the
+// scheme's on demand, which keeps New cheap whatever the size of the scheme.
+type catalog struct {
+	scheme        *runtime.Scheme
+	clusterScoped map[schema.GroupKind]bool
+	defined       map[schema.GroupKind]bool // by a CRD
+
+	mu         sync.Mutex
+	custom     map[schema.GroupVersionKind]*kind
+	byResource map[schema.GroupVersionResource]*kind
+	schemeSize int // when all of the scheme's kinds were last described
+}
+
+func newCatalog(opts Options) (*catalog, error) {
+	c := &catalog{
+		scheme:        opts.Scheme,
+		clusterScoped: map[schema.GroupKind]bool{},
+		defined:       map[schema.GroupKind]bool{},
+		custom:        map[schema.GroupVersionKind]*kind{},
+		byResource:    map[schema.GroupVersionResource]*kind{},
+	}
+	for i, source := range opts.CRDs {
+		if err := c.define(source, opts.CRDs[:i]); err != nil {
+			return nil, fmt.Errorf("sim: Options.CRDs[%d]: %w", i, err)
+		}
+	}
+	var gvks []schema.GroupVersionKind
+	for i, obj := range opts.ClusterScoped {
+		if obj == nil {
+			return nil, fmt.Errorf("sim: Options.ClusterScoped[%d] is nil", i)
+		}
+		gvk, err := apiutil.GVKForObject(obj, c.scheme)
+		if err != nil {
+			return nil, fmt.Errorf("sim: Options.ClusterScoped[%d]: %w", i, err)
+		}
+		c.clusterScoped[gvk.GroupKind()] = true
+		gvks = append(gvks, gvk)
+	}
+	for i, gvk := range gvks {
+		if _, err := c.serve(gvk); err != nil {
+			return nil, fmt.Errorf("sim: Options.ClusterScoped[%d]: %w", i, err)
+		}
+	}
+	return c, nil
+}
+
+func (c *catalog) define(source *apiextensionsv1.CustomResourceDefinition, earlier []*apiextensionsv1.CustomResourceDefinition) error {
+	if source == nil {
+		return errors.New("the CRD is nil")
+	}
+	d, err := crd.Compile(source)
+	if err != nil {
+		return err
+	}
+	if c.defined[d.Kind] || slices.ContainsFunc(earlier, func(other *apiextensionsv1.CustomResourceDefinition) bool { return other.Name == source.Name }) {
+		return fmt.Errorf("CRD %q has the name or the kind of an earlier one", source.Name)
+	}
+	c.defined[d.Kind] = true
+	for _, v := range d.Versions {
+		if builtins().byKind[v.Kind] != nil {
+			return fmt.Errorf("CRD %q defines %s, which is built in", source.Name, d.Kind)
+		}
+		if v.Served {
+			c.add(kindOfCRD(d, v, c.scheme))
+		}
+	}
+	return nil
+}
+
+// add needs the lock, once the catalog is in use.
+func (c *catalog) add(k *kind) {
+	c.custom[k.gvk] = k
+	if gvr := k.resource.WithVersion(k.gvk.Version); c.byResource[gvr] == nil {
+		c.byResource[gvr] = k
+	}
+}
+
+// addType is add for a kind that has no CRD.
+func (c *catalog) addType(gvk schema.GroupVersionKind) *kind {
+	k := kindOfType(gvk, c.scheme.AllKnownTypes()[gvk])
+	if t, ok := builtinScheme().AllKnownTypes()[gvk]; ok {
+		k = kindOfType(gvk, t)
+		k.builtin = true
+	}
+	k.namespaced = k.namespaced && !c.clusterScoped[gvk.GroupKind()]
+	c.add(k)
+	return k
+}
+
+// serve returns a kind, and serves it from now on. It fails for a version that
+// the kind's CRD does not serve.
+func (c *catalog) serve(gvk schema.GroupVersionKind) (*kind, error) {
+	if k := builtins().byKind[gvk]; k != nil {
+		return k, nil
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if k := c.custom[gvk]; k != nil {
+		return k, nil
+	}
+	if c.defined[gvk.GroupKind()] {
+		return nil, &meta.NoKindMatchError{GroupKind: gvk.GroupKind(), SearchedVersions: []string{gvk.Version}}
+	}
+	return c.addType(gvk), nil
+}
+
+// lookup returns a kind that is served already, or nil.
+func (c *catalog) lookup(gvk schema.GroupVersionKind) *kind {
+	if k := builtins().byKind[gvk]; k != nil {
+		return k
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.custom[gvk] == nil && c.inSchemeOnly(gvk) {
+		return c.addType(gvk)
+	}
+	return c.custom[gvk]
+}
+
+// inSchemeOnly reports whether gvk is served because the scheme has it as a
+// stored object, as opposed to a list or options.
+func (c *catalog) inSchemeOnly(gvk schema.GroupVersionKind) bool {
+	return !builtinScheme().Recognizes(gvk) && !c.defined[gvk.GroupKind()] &&
+		gvk.Version != runtime.APIVersionInternal && isObjectType(c.scheme.AllKnownTypes()[gvk])
+}
+
+// learned grows whenever a kind comes to be served.
+func (c *catalog) learned() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.custom) + len(c.scheme.AllKnownTypes())
+}
+
+// describeScheme needs the lock.
+func (c *catalog) describeScheme() {
+	types := c.scheme.AllKnownTypes()
+	if c.schemeSize == len(types) {
+		return
+	}
+	c.schemeSize = len(types)
+	for gvk := range types {
+		if c.inSchemeOnly(gvk) && c.custom[gvk] == nil {
+			c.addType(gvk)
+		}
+	}
+}
+
+// served lists the kinds that match, in the order of compareKinds.
+func (c *catalog) served(match func(schema.GroupVersionKind) bool) []*kind {
+	var kinds []*kind
+	for _, k := range builtins().sorted {
+		if match(k.gvk) {
+			kinds = append(kinds, k)
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.describeScheme()
+	for gvk, k := range c.custom {
+		if match(gvk) {
+			i, _ := slices.BinarySearchFunc(kinds, k, compareKinds)
+			kinds = slices.Insert(kinds, i, k)
+		}
+	}
+	return kinds
+}
+
+// ofResource returns the kind that a path names, or nil.
+func (c *catalog) ofResource(gvr schema.GroupVersionResource) *kind {
+	if k := builtins().byResource[gvr]; k != nil {
+		return k
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.byResource[gvr] == nil {
+		c.describeScheme()
+	}
+	return c.byResource[gvr]
+}
+
+func (c *catalog) ofObject(obj runtime.Object) (*kind, error) {
+	gvk, err := apiutil.GVKForObject(obj, c.scheme)
+	if err != nil {
+		return nil, err
+	}
+	return c.serve(gvk)
+}
+
+func (c *catalog) ofList(list client.ObjectList) (*kind, error) {
+	gvk, err := apiutil.GVKForObject(list, c.scheme)
+	if err != nil {
+		return nil, err
+	}
+	gvk.Kind = strings.TrimSuffix(gvk.Kind, "List")
+	return c.serve(gvk)
+}
