@@ -1,0 +1,227 @@
+package manifest
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+const (
+	// addedKey is the key of a new map entry. It is valid as a label.
+	addedKey = "example.com/team"
+	// maxAbsent is how many nested objects one edit may create.
+	maxAbsent = 3
+)
+
+// Edits returns the single edits that a user could make to sample, which is as
+// the server stored it, with its defaults. With a nil schema, only labels and
+// annotations are edited. The server may refuse an edit: CEL rules and size
+// limits are not checked.
+//
+// Edits set booleans and enums; add, change and remove labels, annotations and
+// entries of string maps; remove, add and swap list items; and remove optional
+// fields. They write no free text or numbers, and leave alone the status and
+// whatever the schema does not describe. They reach into absent objects that
+// have no required fields, unless those are Kubernetes' own types.
+//
+// The order is fixed. The operator's own shallow fields come first, the sorts
+// of edit take turns, and embedded Kubernetes types come last.
+//
+// Every edit changes sample, with one exception. Where a map has no entry to
+// change or remove, those edits are of the entry that an earlier edit adds,
+// and do nothing until that one is applied.
+func Edits(sample *unstructured.Unstructured, schema *apiextensionsv1.JSONSchemaProps) []Edit {
+	var f finder
+	metadata, _ := sample.Object["metadata"].(map[string]any)
+	for _, name := range []string{"labels", "annotations"} {
+		entries, _ := metadata[name].(map[string]any)
+		entries = maps.Clone(entries)
+		delete(entries, corev1.LastAppliedConfigAnnotation)
+		at := place{path: path{}.field("metadata").creating().field(name).creating(), name: name}
+		f.stringMap(at, entries, []any{"a", "b"}, sortMetadata)
+	}
+	if schema != nil {
+		root := *schema
+		root.Properties = maps.Clone(schema.Properties)
+		for _, name := range []string{"apiVersion", "kind", "metadata", "status"} {
+			delete(root.Properties, name)
+		}
+		f.fields(place{}, sample.Object, &root)
+	}
+	return inOrder(f.found)
+}
+
+// place is a position in the sample, with what ranks the edits there.
+type place struct {
+	path path
+	// name is the nearest field's name.
+	name string
+	// absent counts the objects on the path that the sample lacks.
+	absent int
+	// unset is true if the sample lacks the nearest field.
+	unset bool
+	// embedded is true inside one of Kubernetes' own types.
+	embedded bool
+}
+
+func (at place) to(p path) place {
+	at.path = p
+	return at
+}
+
+// finder walks a sample and its schema together, and collects edits.
+type finder struct{ found []candidate }
+
+func (f *finder) add(at place, s editSort, t tier, e Edit) {
+	switch {
+	case at.embedded:
+		t = tierEmbedded
+	case at.absent > 1:
+		t = max(t, tierMinor)
+	}
+	// What the sample spells out is what its author cares about.
+	depth := len(e.path) + at.absent
+	if at.unset {
+		depth += 2
+	}
+	// Swaps come after the removal of the same items.
+	if e.op == opSwap {
+		depth += 2
+	}
+	f.found = append(f.found, candidate{Edit: e, sort: s, tier: t, name: at.name, depth: depth})
+}
+
+// visit finds the edits of a value, which is nil if the sample lacks it.
+func (f *finder) visit(at place, value any, schema *apiextensionsv1.JSONSchemaProps) {
+	at.embedded = at.embedded || isKubernetesType(schema)
+	switch {
+	case len(schema.Enum) > 0:
+		f.choice(at, value, schema, enumValues(schema), sortEnum)
+	case schema.Type == "boolean":
+		f.choice(at, value, schema, []any{true, false}, sortBoolean)
+	case schema.Type == "array" && schema.Items != nil && schema.Items.Schema != nil:
+		list, _ := value.([]any)
+		f.list(at, list, schema)
+	case schema.Type == "object":
+		f.object(at, value, schema)
+	}
+}
+
+func (f *finder) choice(at place, value any, schema *apiextensionsv1.JSONSchemaProps, choices []any, s editSort) {
+	if value == nil {
+		value = defaultOf(schema)
+	}
+	for _, choice := range choices {
+		if choice == value {
+			continue
+		}
+		t := tierMain
+		// An absent field usually means the same as its zero value.
+		if value == nil && (choice == false || choice == "") {
+			t = tierMinor
+		}
+		f.add(at, s, t, Edit{op: opSet, path: at.path, value: choice})
+	}
+}
+
+func (f *finder) object(at place, value any, schema *apiextensionsv1.JSONSchemaProps) {
+	fields, present := value.(map[string]any)
+	if !present {
+		at.path = at.path.creating()
+	}
+	if schema.AdditionalProperties != nil && schema.AdditionalProperties.Schema != nil {
+		f.entries(at, fields, schema.AdditionalProperties.Schema)
+		return
+	}
+	if !present {
+		// A missing spec is no sign that its fields matter less.
+		if len(at.path) > 1 {
+			at.absent++
+		}
+		if at.embedded || at.absent > maxAbsent || needsFields(schema) {
+			return
+		}
+	}
+	f.fields(at, fields, schema)
+}
+
+func (f *finder) fields(parent place, fields map[string]any, schema *apiextensionsv1.JSONSchemaProps) {
+	for _, name := range slices.Sorted(maps.Keys(schema.Properties)) {
+		property, value := schema.Properties[name], fields[name]
+		at := parent.to(parent.path.field(name))
+		at.name = name
+		at.unset = value == nil
+		f.visit(at, value, &property)
+		if value == nil || slices.Contains(schema.Required, name) || reflect.DeepEqual(value, defaultOf(&property)) {
+			continue
+		}
+		t := tierMain
+		// To remove the whole spec, or one of Kubernetes' own types, says little.
+		if name == "spec" || isKubernetesType(&property) {
+			t = tierMinor
+		}
+		f.add(at, sortRemoval, t, Edit{op: opRemove, path: at.path})
+	}
+}
+
+// entries finds the edits of a map whose values follow schema.
+func (f *finder) entries(at place, entries map[string]any, schema *apiextensionsv1.JSONSchemaProps) {
+	if values := entryValues(schema); len(values) > 0 {
+		f.stringMap(at, entries, values, sortEntry)
+		return
+	}
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		f.add(at, sortEntry, tierMain, Edit{op: opRemove, path: at.path.entry(key)})
+		f.visit(at.to(at.path.entry(key)), entries[key], schema)
+	}
+}
+
+// stringMap finds the edits of a map whose entries may take the given values.
+func (f *finder) stringMap(at place, entries map[string]any, values []any, s editSort) {
+	added := addedKey
+	for entries[added] != nil {
+		added += "2"
+	}
+	f.add(at, s, tierMain, Edit{op: opSet, path: at.path.entry(added), value: values[0]})
+
+	t := tierMain
+	if len(entries) == 0 {
+		entries = map[string]any{added: values[0]}
+		if s != sortMetadata {
+			t = tierMinor
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		f.add(at, s, t, Edit{op: opRemove, path: at.path.entry(key)})
+		if i := slices.IndexFunc(values, func(v any) bool { return v != entries[key] }); i >= 0 {
+			f.add(at, s, t, Edit{op: opChange, path: at.path.entry(key), value: values[i]})
+		}
+	}
+}
+
+func (f *finder) list(at place, list []any, schema *apiextensionsv1.JSONSchemaProps) {
+	items := schema.Items.Schema
+	for _, value := range enumValues(items) {
+		if !slices.Contains(list, value) {
+			f.add(at, sortItem, tierMain, Edit{op: opAppend, path: at.path, value: value})
+		}
+	}
+	keys := itemKeys(schema)
+	ordered := schema.XListType == nil || *schema.XListType == "atomic"
+	var previous step
+	for i, value := range list {
+		s := itemStep(list, i, keys)
+		f.add(at, sortItem, tierMain, Edit{op: opRemove, path: at.path.with(s)})
+		if ordered && i > 0 && !reflect.DeepEqual(list[i-1], value) {
+			f.add(at, sortItem, tierMain, Edit{op: opSwap, path: at.path, pair: [2]step{previous, s}})
+		}
+		if value != nil && !isScalar(value) {
+			f.visit(at.to(at.path.with(s)), value, items)
+		}
+		previous = s
+	}
+}

@@ -1,0 +1,169 @@
+package manifest
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	kjson "sigs.k8s.io/json"
+)
+
+// Set is what some manifests hold, in the order in which they were read.
+type Set struct {
+	CRDs []*apiextensionsv1.CustomResourceDefinition
+	// Objects holds everything that is not a CRD.
+	Objects []Object
+}
+
+// Object is an object as it was written, with its status, and its file.
+type Object struct {
+	*unstructured.Unstructured
+	File string
+}
+
+// Load reads YAML and JSON files. A folder stands for its .yaml, .yml and .json
+// files in name order, without its subfolders. A file is read once, however
+// many paths lead to it.
+//
+// Lists are unpacked. Empty documents, kustomize's own files and exact copies
+// of a CRD are skipped. Anything else that is not an object with a name of its
+// own is an error, which gives the file, the place and the cause.
+// On error the Set is empty.
+func Load(paths []string) (Set, error) {
+	files, err := listFiles(paths)
+	if err != nil {
+		return Set{}, err
+	}
+	l := loader{places: map[identity]string{}}
+	for _, file := range files {
+		documents, err := readDocuments(file)
+		if err != nil {
+			return Set{}, fmt.Errorf("%s: %w", file, err)
+		}
+		for _, doc := range documents {
+			if err := l.add(doc.value, file, fmt.Sprintf("%s: line %d", file, doc.line)); err != nil {
+				return Set{}, err
+			}
+		}
+	}
+	return l.set, nil
+}
+
+type identity struct {
+	kind            schema.GroupKind
+	namespace, name string
+}
+
+type loader struct {
+	set    Set
+	places map[identity]string
+}
+
+// add adds a document or an item of a list. Errors start with place.
+func (l *loader) add(value any, file, place string) error {
+	fields, ok := value.(map[string]any)
+	if !ok {
+		return fmt.Errorf("%s: not a Kubernetes object; expected apiVersion, kind and metadata", place)
+	}
+	obj := &unstructured.Unstructured{Object: fields}
+	err := checkType(obj)
+	switch {
+	case err != nil:
+	case isKustomization(obj):
+	case isList(obj):
+		return l.addItems(obj, file, place)
+	default:
+		err = l.addObject(obj, file, place)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", place, err)
+	}
+	return nil
+}
+
+func (l *loader) addItems(list *unstructured.Unstructured, file, place string) error {
+	value, present := list.Object["items"]
+	items, ok := value.([]any)
+	if !present || !ok && value != nil {
+		return fmt.Errorf("%s: %s needs a list under items", place, list.GetKind())
+	}
+	itemKind := strings.TrimSuffix(list.GetKind(), "List")
+	for i, item := range items {
+		// The API server leaves the type out of the items of a SecretList.
+		if fields, ok := item.(map[string]any); ok && itemKind != "" && fields["kind"] == nil && fields["apiVersion"] == nil {
+			fields["kind"] = itemKind
+			fields["apiVersion"] = list.GetAPIVersion()
+		}
+		if err := l.add(item, file, fmt.Sprintf("%s, item %d", place, i+1)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *loader) addObject(obj *unstructured.Unstructured, file, place string) error {
+	if err := checkObject(obj); err != nil {
+		return err
+	}
+	id := identity{obj.GroupVersionKind().GroupKind(), obj.GetNamespace(), obj.GetName()}
+	if id.kind == apiextensionsv1.Kind("CustomResourceDefinition") {
+		return l.addCRD(obj, identity{kind: id.kind, name: id.name}, place)
+	}
+	if first, ok := l.places[id]; ok {
+		return fmt.Errorf("%s is also in %s; list only one of the two, or rename one", describe(obj), first)
+	}
+	l.places[id] = place
+	l.set.Objects = append(l.set.Objects, Object{obj, file})
+	return nil
+}
+
+func (l *loader) addCRD(obj *unstructured.Unstructured, id identity, place string) error {
+	crd, err := decodeCRD(obj)
+	if err != nil {
+		return fmt.Errorf("%s: %w", describe(obj), err)
+	}
+	for _, known := range l.set.CRDs {
+		if known.Name != crd.Name {
+			continue
+		}
+		if !equality.Semantic.DeepEqual(known.Spec, crd.Spec) {
+			return fmt.Errorf("%s differs from the one in %s; list only one of the two", describe(obj), l.places[id])
+		}
+		return nil
+	}
+	l.places[id] = place
+	l.set.CRDs = append(l.set.CRDs, crd)
+	return nil
+}
+
+func decodeCRD(obj *unstructured.Unstructured) (*apiextensionsv1.CustomResourceDefinition, error) {
+	if want := apiextensionsv1.SchemeGroupVersion.String(); obj.GetAPIVersion() != want {
+		return nil, fmt.Errorf("%s is not served; generate the CRD as %s", obj.GetAPIVersion(), want)
+	}
+	data, err := json.Marshal(obj.Object)
+	if err != nil {
+		return nil, err
+	}
+	crd := &apiextensionsv1.CustomResourceDefinition{}
+	unknown, err := kjson.UnmarshalStrict(data, crd)
+	if err := errors.Join(append(unknown, err)...); err != nil {
+		return nil, fmt.Errorf("does not decode: %w", err)
+	}
+	return crd, nil
+}
+
+func isKustomization(obj *unstructured.Unstructured) bool {
+	gvk := obj.GroupVersionKind()
+	return gvk.Group == "kustomize.config.k8s.io" && (gvk.Kind == "Kustomization" || gvk.Kind == "Component")
+}
+
+// isList tells a list from a resource whose kind ends in List, which has a name.
+func isList(obj *unstructured.Unstructured) bool {
+	_, hasItems := obj.Object["items"]
+	return obj.GetKind() == "List" || strings.HasSuffix(obj.GetKind(), "List") && hasItems && obj.GetName() == ""
+}

@@ -1,0 +1,128 @@
+package manifest
+
+import (
+	"maps"
+	"slices"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	kjson "sigs.k8s.io/json"
+)
+
+// kubernetesTypes recognizes the types that operators embed most often.
+// A CRD keeps no type names, so each is known by some of its fields.
+var kubernetesTypes = [][]string{
+	{"nodeAffinity", "podAffinity"},           // Affinity
+	{"name", "terminationMessagePath"},        // Container
+	{"rollingUpdate", "type"},                 // DeploymentStrategy and its kin
+	{"configMapRef", "prefix", "secretRef"},   // EnvFromSource
+	{"fieldRef", "resourceFieldRef"},          // EnvVarSource
+	{"matchExpressions", "matchLabels"},       // LabelSelector
+	{"accessModes", "dataSource"},             // PersistentVolumeClaimSpec
+	{"unhealthyPodEvictionPolicy"},            // PodDisruptionBudgetSpec
+	{"containers", "dnsPolicy"},               // PodSpec
+	{"httpGet", "tcpSocket"},                  // Probe, LifecycleHandler
+	{"limits", "requests"},                    // ResourceRequirements
+	{"key", "name", "optional"},               // SecretKeySelector, ConfigMapKeySelector
+	{"runAsUser", "seLinuxOptions"},           // SecurityContext, PodSecurityContext
+	{"externalName", "sessionAffinityConfig"}, // ServiceSpec
+	{"effect", "tolerationSeconds"},           // Toleration
+	{"maxSkew", "topologyKey"},                // TopologySpreadConstraint
+	{"emptyDir", "hostPath"},                  // Volume
+	{"mountPath", "mountPropagation"},         // VolumeMount
+}
+
+// isKubernetesType reports whether schema is one of kubernetesTypes, or a list of one.
+func isKubernetesType(schema *apiextensionsv1.JSONSchemaProps) bool {
+	if schema.Items != nil && schema.Items.Schema != nil {
+		schema = schema.Items.Schema
+	}
+	lacks := func(name string) bool {
+		_, ok := schema.Properties[name]
+		return !ok
+	}
+	return schema.XEmbeddedResource ||
+		slices.ContainsFunc(kubernetesTypes, func(names []string) bool { return !slices.ContainsFunc(names, lacks) })
+}
+
+// needsFields reports whether an object has a required field with no default.
+func needsFields(schema *apiextensionsv1.JSONSchemaProps) bool {
+	return slices.ContainsFunc(schema.Required, func(name string) bool { return schema.Properties[name].Default == nil })
+}
+
+// enumValues returns the scalars among the allowed values.
+func enumValues(schema *apiextensionsv1.JSONSchemaProps) []any {
+	var values []any
+	for _, allowed := range schema.Enum {
+		if value := decode(&allowed); isScalar(value) && !slices.Contains(values, value) {
+			values = append(values, value)
+		}
+	}
+	return values
+}
+
+// entryValues returns values that are safe to write to a map entry, if any are.
+func entryValues(schema *apiextensionsv1.JSONSchemaProps) []any {
+	switch {
+	case schema.Type != "string" || schema.Pattern != "" || schema.Format != "" || schema.XIntOrString:
+		return nil
+	case len(schema.Enum) > 0:
+		return enumValues(schema)
+	}
+	return []any{"a", "b"}
+}
+
+// itemKeys returns the sets of fields that may identify an item of a list, best
+// first. Booleans and enums do not serve, since edits change them.
+func itemKeys(list *apiextensionsv1.JSONSchemaProps) [][]string {
+	items := list.Items.Schema
+	var required, optional [][]string
+	for _, name := range slices.Sorted(maps.Keys(items.Properties)) {
+		switch property := items.Properties[name]; {
+		case property.Type == "boolean" || len(property.Enum) > 0:
+		case slices.Contains(items.Required, name):
+			required = append(required, []string{name})
+		default:
+			optional = append(optional, []string{name})
+		}
+	}
+	return slices.Concat([][]string{list.XListMapKeys, {"name"}}, required, optional)
+}
+
+// defaultOf returns what the server stores for an absent field, or nil.
+func defaultOf(schema *apiextensionsv1.JSONSchemaProps) any {
+	value := decode(schema.Default)
+	fillDefaults(value, schema)
+	return value
+}
+
+func fillDefaults(value any, schema *apiextensionsv1.JSONSchemaProps) {
+	switch value := value.(type) {
+	case map[string]any:
+		if extra := schema.AdditionalProperties; extra != nil && extra.Schema != nil {
+			for _, entry := range value {
+				fillDefaults(entry, extra.Schema)
+			}
+		}
+		for name, property := range schema.Properties {
+			if value[name] == nil && property.Default != nil {
+				value[name] = decode(property.Default)
+			}
+			fillDefaults(value[name], &property)
+		}
+	case []any:
+		if schema.Items != nil && schema.Items.Schema != nil {
+			for _, item := range value {
+				fillDefaults(item, schema.Items.Schema)
+			}
+		}
+	}
+}
+
+// decode returns a value of a schema in the types that Unstructured holds, or nil.
+func decode(raw *apiextensionsv1.JSON) any {
+	var value any
+	if raw == nil || kjson.UnmarshalCaseSensitivePreserveInts(raw.Raw, &value) != nil {
+		return nil
+	}
+	return value
+}
