@@ -1,0 +1,101 @@
+package workload
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/utils/ptr"
+)
+
+const revisionLabel = appsv1.ControllerRevisionHashLabelKey
+
+func planStatefulSet(s *appsv1.StatefulSet, pods podSet) plan {
+	update := s.Status.UpdateRevision
+	if update == "" || s.Status.ObservedGeneration != s.Generation {
+		update = fit(s.Name, "-"+templateHash(&s.Spec.Template), maxLabel)
+	}
+	current := cmp.Or(s.Status.CurrentRevision, update)
+	onDelete := s.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType
+	partition := 0
+	if rolling := s.Spec.UpdateStrategy.RollingUpdate; rolling != nil && !onDelete {
+		partition = int(ptr.Deref(rolling.Partition, 0))
+	}
+	replicas := ptr.Deref(s.Spec.Replicas, 1)
+	// Below the partition, a missing pod comes back at the current revision,
+	// provided that another pod still shows what that was.
+	model := pods.first(func(pod *corev1.Pod) bool { return pod.Labels[revisionLabel] == current })
+
+	p := plan{phase: corev1.PodRunning, event: "rolls out"}
+	counts := map[string]int32{}
+	for i := range min(int(replicas), maxPods) {
+		ordinal := strconv.Itoa(i + int(ptr.Deref(s.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start))
+		want := wantedPod{name: fit(s.Name, "-"+ordinal, maxName)}
+		template, revision := &s.Spec.Template, update
+		switch pod := pods.named(want.name); {
+		case pod != nil && (onDelete || i < partition || pod.Labels[revisionLabel] == update):
+			want.keep = pod
+			revision = pod.Labels[revisionLabel]
+		case i < partition && model != nil && current != update:
+			template, revision = templateOf(model), current
+		}
+		want.build = func() *corev1.Pod { return statefulPod(s, template, revision, ordinal) }
+		p.pods = append(p.pods, want)
+		counts[revision]++
+	}
+	// Replicas that get no pod are held back by the partition like the others.
+	// With OnDelete, they are updated once all the pods are.
+	if rest := replicas - maxPods; rest > 0 {
+		held := min(max(int32(partition)-maxPods, 0), rest)
+		if onDelete && counts[update] < maxPods {
+			held = rest
+		}
+		counts[current] += held
+		counts[update] += rest - held
+	}
+	// The real controller does not move currentRevision on with OnDelete.
+	if !onDelete && counts[update] == replicas {
+		current = update
+	}
+
+	status := appsv1.StatefulSetStatus{
+		ObservedGeneration: s.Generation,
+		Replicas:           replicas,
+		ReadyReplicas:      replicas,
+		AvailableReplicas:  replicas,
+		CurrentReplicas:    counts[current],
+		UpdatedReplicas:    counts[update],
+		CurrentRevision:    current,
+		UpdateRevision:     update,
+		CollisionCount:     ptr.To(ptr.Deref(s.Status.CollisionCount, 0)),
+		Conditions:         s.Status.Conditions,
+	}
+	if !equality.Semantic.DeepEqual(&status, &s.Status) {
+		updated := s.DeepCopy()
+		status.DeepCopyInto(&updated.Status)
+		p.updated = updated
+	}
+	return p
+}
+
+func statefulPod(s *appsv1.StatefulSet, template *corev1.PodTemplateSpec, revision, ordinal string) *corev1.Pod {
+	pod := newPod(template, map[string]string{
+		revisionLabel:                  revision,
+		appsv1.StatefulSetPodNameLabel: fit(s.Name, "-"+ordinal, maxLabel),
+		appsv1.PodIndexLabel:           ordinal,
+	})
+	pod.Spec.Hostname = hostname(s.Name, "-"+ordinal)
+	pod.Spec.Subdomain = s.Spec.ServiceName
+	// Each claim template is a volume, in place of any other of that name.
+	var volumes []corev1.Volume
+	for _, claim := range s.Spec.VolumeClaimTemplates {
+		pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == claim.Name })
+		source := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: fit(claim.Name+"-"+s.Name, "-"+ordinal, maxName)}
+		volumes = append(volumes, corev1.Volume{Name: claim.Name, VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: source}})
+	}
+	pod.Spec.Volumes = append(volumes, pod.Spec.Volumes...)
+	return pod
+}
