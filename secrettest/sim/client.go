@@ -122,7 +122,7 @@ func (c liveClient) patch(ctx context.Context, obj, body client.Object, subresou
 // does after an update or a patch.
 func (c liveClient) deliverKeepingKind(stored, obj client.Object) error {
 	defer obj.GetObjectKind().SetGroupVersionKind(obj.GetObjectKind().GroupVersionKind())
-	return c.cluster.typed.deliver(stored, obj)
+	return c.deliver(stored, obj)
 }
 
 func (c liveClient) Apply(ctx context.Context, config runtime.ApplyConfiguration, opts ...client.ApplyOption) error {

@@ -12,11 +12,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"pgregory.net/rapid"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/secretkit/secretkit/internal/harness/garbage"
 	"github.com/secretkit/secretkit/secrettest/sim"
 )
 
@@ -146,6 +149,26 @@ func collectBoth(t *testing.T, f family) []string {
 	return got
 }
 
+// collectOnServer returns what garbage.Collect leaves on a server with no collector.
+func collectOnServer(t *testing.T, f family) []string {
+	t.Helper()
+	plane := still.Get(t)
+	namespace := plane.Namespace(t)
+	list := func(ctx context.Context) (objects []client.Object, _ error) {
+		secrets := listInForm(testKinds["Secret"], "unstructured").(*unstructured.UnstructuredList)
+		err := plane.Client.List(ctx, secrets, client.InNamespace(namespace))
+		for i := range secrets.Items {
+			objects = append(objects, &secrets.Items[i])
+		}
+		return objects, err
+	}
+	f.build(t, plane.Client, namespace, plane.Namespace(t))
+	must(t, garbage.Collect(t.Context(), plane.Client, list))
+	f.deleteFirst(t, plane.Client, namespace)
+	must(t, garbage.Collect(t.Context(), plane.Client, list))
+	return survivors(t, plane.Client, namespace)
+}
+
 func TestCollectorMatchesTheRealOne(t *testing.T) {
 	of := func(name string, owners ...string) member { return member{name: name, owners: owners} }
 	held := func(m member) member { m.held = true; return m }
@@ -172,8 +195,12 @@ func TestCollectorMatchesTheRealOne(t *testing.T) {
 		"owner of an unknown kind":         {[]member{of("a", "unknown")}, "", []string{"a <unknown"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if d := cmp.Diff(tc.want, collectBoth(t, family{tc.members, tc.policy})); d != "" {
+			f := family{tc.members, tc.policy}
+			if d := cmp.Diff(tc.want, collectBoth(t, f)); d != "" {
 				t.Errorf("both collectors (-want +got):\n%s", d)
+			}
+			if d := cmp.Diff(tc.want, collectOnServer(t, f)); d != "" {
+				t.Errorf("garbage.Collect on a real server (-want +got):\n%s", d)
 			}
 		})
 	}
@@ -230,6 +257,19 @@ func TestDeletedNamespaceRefusesCreatesAndIsEmptied(t *testing.T) {
 				return ""
 			})
 		})
+	}
+}
+
+func TestCollectorLooksAgainOnceAnOwnersKindIsServed(t *testing.T) {
+	cluster := newCluster(t, sim.Options{})
+	c := cluster.Client()
+	family{members: []member{{name: "a", owners: []string{"unknown"}}}}.build(t, c, "shop", "abroad")
+	must(t, cluster.CollectGarbage(t.Context()))
+	_, err := c.IsObjectNamespaced(untyped(schema.GroupVersionKind{Group: "example.net", Version: "v1", Kind: "Unknown"}, "", ""))
+	must(t, err)
+	must(t, cluster.CollectGarbage(t.Context()))
+	if left := survivors(t, c, "shop"); left != nil {
+		t.Errorf("%v is left, though its owner is known to be gone", left)
 	}
 }
 

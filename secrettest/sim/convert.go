@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/secretkit/secretkit/internal/harness/defaults"
 )
 
 func clone(obj client.Object) client.Object { return obj.DeepCopyObject().(client.Object) }
@@ -149,6 +151,8 @@ func setDefaults(obj client.Object) {
 		if o.Name != "" {
 			metav1.SetMetaDataLabel(&o.ObjectMeta, corev1.LabelMetadataName, o.Name)
 		}
+	default:
+		defaults.Set(obj)
 	}
 }
 

@@ -111,14 +111,7 @@ func TestEdgeCasesMatchTheRealServer(t *testing.T) {
 		"apply after managers are cleared": {[]operation{op("apply", edit{"data|a", `"YQ=="`}), op("merge", edit{"metadata|managedFields", `[{}]`}), op("apply", edit{"data|a", `"Yg=="`})}, "Conflict"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			plane := still.Get(t)
-			answers := compare(t, &actor{client: plane.Client, namespace: plane.Namespace(t)}, tc.ops)
-			if len(answers) < len(tc.ops) {
-				t.Fatalf("only %d calls were compared", len(answers))
-			}
-			if got := answers[len(answers)-1].Reason; got != tc.want {
-				t.Errorf("all clusters answered %s, want %s", got, tc.want)
-			}
+			script{tc.want, tc.ops}.compare(t)
 		})
 	}
 }
@@ -128,17 +121,19 @@ type answer struct {
 	Reason   string
 	Code     int32
 	Causes   []string
+	Strict   string // what strict field validation found
 	Returned []map[string]any
 	Stored   []map[string]any
 }
 
-// compare runs ops on the real server, on Client and on Config.
+// compare runs ops on the real server, on Client and on Config. Built-in kinds
+// go through Config in protobuf if they are typed, and in JSON if not.
 func compare(t fataler, server *actor, ops []operation) []answer {
 	t.Helper()
 	sides := []*side{
 		{name: "real", actor: server},
 		{name: "Client", actor: &actor{client: newCluster(t, sim.Options{}).Client(), namespace: server.namespace}},
-		{name: "Config", actor: &actor{client: overHTTP(t, newCluster(t, sim.Options{})), namespace: server.namespace}},
+		{name: "Config", actor: &actor{client: overProtobuf(t, newCluster(t, sim.Options{})), namespace: server.namespace}},
 	}
 	var answers []answer
 	for i, op := range ops {
@@ -201,6 +196,7 @@ func (s *side) answer(t fataler, op operation) (answer, error) {
 		if a.Reason == "" {
 			a.Reason = "Unknown"
 		}
+		_, a.Strict, _ = strings.Cut(status.ErrStatus.Message, "strict decoding error: ")
 		if details := status.ErrStatus.Details; details != nil {
 			for _, cause := range details.Causes {
 				if strings.HasPrefix(cause.Field, "metadata.ownerReferences") {
@@ -231,6 +227,16 @@ func (s *side) answer(t fataler, op operation) (answer, error) {
 	return a, callErr
 }
 
+func (s *side) alias(value string) string {
+	if s.aliases == nil {
+		s.aliases = map[string]string{}
+	}
+	if s.aliases[value] == "" {
+		s.aliases[value] = fmt.Sprint("#", len(s.aliases))
+	}
+	return s.aliases[value]
+}
+
 // portable replaces UIDs and resource versions with their order of appearance,
 // so that it still shows when they change, and times with their presence.
 func (s *side) portable(t fataler, obj runtime.Object) []map[string]any {
@@ -240,9 +246,6 @@ func (s *side) portable(t fataler, obj runtime.Object) []map[string]any {
 		var err error
 		items, err = meta.ExtractList(obj)
 		must(t, err)
-	}
-	if s.aliases == nil {
-		s.aliases = map[string]string{}
 	}
 	var all []map[string]any
 	for _, item := range items {
@@ -256,10 +259,7 @@ func (s *side) portable(t fataler, obj runtime.Object) []map[string]any {
 		metadata := content["metadata"].(map[string]any)
 		for _, field := range []string{"uid", "resourceVersion"} {
 			if value, ok := metadata[field].(string); ok {
-				if s.aliases[value] == "" {
-					s.aliases[value] = fmt.Sprint("#", len(s.aliases))
-				}
-				metadata[field] = s.aliases[value]
+				metadata[field] = s.alias(value)
 			}
 		}
 		for _, field := range []string{"creationTimestamp", "deletionTimestamp"} {
@@ -277,6 +277,7 @@ func (s *side) portable(t fataler, obj runtime.Object) []map[string]any {
 			}
 			metadata["managedFields"] = managers
 		}
+		s.hideGenerated(content)
 		all = append(all, content)
 	}
 	return all

@@ -6,17 +6,17 @@ import (
 	"net/http"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // serveObject returns nil for an object that it has deleted.
-func (c call) serveObject(r request) (client.Object, error) {
+func (c *call) serveObject(r request) (client.Object, error) {
 	switch c.http.Method {
 	case http.MethodGet:
 		return c.cluster.get(r, newest)
@@ -51,7 +51,7 @@ func (c call) serveObject(r request) (client.Object, error) {
 	return nil, apierrors.NewMethodNotSupported(r.kind.resource, c.http.Method)
 }
 
-func (c call) serveCollection(r request) (any, error) {
+func (c *call) serveCollection(r request) (any, error) {
 	if c.http.Method == http.MethodPost {
 		return c.create(r)
 	}
@@ -92,7 +92,7 @@ func (c call) serveCollection(r request) (any, error) {
 	return nil, apierrors.NewMethodNotSupported(r.kind.resource, c.http.Method)
 }
 
-func (c call) create(r request) (client.Object, error) {
+func (c *call) create(r request) (client.Object, error) {
 	var opts metav1.CreateOptions
 	if err := c.parameters(&opts); err != nil {
 		return nil, err
@@ -110,28 +110,39 @@ func (c call) create(r request) (client.Object, error) {
 	return c.present(obj)
 }
 
-func (c call) presentList(k *kind, objects []client.Object, page metav1.ListMeta) (*metav1.List, error) {
-	list := &metav1.List{ListMeta: page, Items: []runtime.RawExtension{}}
-	list.SetGroupVersionKind(k.gvk.GroupVersion().WithKind(k.gvk.Kind + "List"))
-	if c.metadataOnly() {
-		list.SetGroupVersionKind(metav1.SchemeGroupVersion.WithKind("PartialObjectMetadataList"))
+func (c *call) presentList(k *kind, objects []client.Object, page metav1.ListMeta) (runtime.Object, error) {
+	items := make([]runtime.Object, len(objects))
+	for i, obj := range objects {
+		var err error
+		if items[i], err = c.present(obj); err != nil {
+			return nil, err
+		}
 	}
-	for _, obj := range objects {
-		item, err := c.present(obj)
+	gvk := k.gvk.GroupVersion().WithKind(k.gvk.Kind + "List")
+	var list client.ObjectList = &metav1.List{}
+	switch {
+	case c.metadataOnly():
+		gvk = metav1.SchemeGroupVersion.WithKind("PartialObjectMetadataList")
+		list = &metav1.PartialObjectMetadataList{}
+	case c.format == wireProtobuf:
+		typed, err := builtinScheme().New(gvk)
 		if err != nil {
 			return nil, err
 		}
-		list.Items = append(list.Items, runtime.RawExtension{Object: item})
+		list = typed.(client.ObjectList)
 	}
-	return list, nil
+	list.GetObjectKind().SetGroupVersionKind(gvk)
+	list.SetResourceVersion(page.ResourceVersion)
+	list.SetContinue(page.Continue)
+	return list, meta.SetList(list, items)
 }
 
-func (c call) contentType() string {
+func (c *call) contentType() string {
 	mediaType, _, _ := mime.ParseMediaType(c.http.Header.Get("Content-Type"))
 	return mediaType
 }
 
-func (c call) parameters(into runtime.Object) error {
+func (c *call) parameters(into runtime.Object) error {
 	query := c.http.URL.Query()
 	if err := builtinScheme().Convert(&query, into, nil); err != nil {
 		return apierrors.NewBadRequest(err.Error())
@@ -140,14 +151,16 @@ func (c call) parameters(into runtime.Object) error {
 }
 
 // object decodes the body of a create or an update.
-func (c call) object(r request) (client.Object, error) {
+func (c *call) object(r request) (client.Object, error) {
 	k := r.kind
 	if c.contentType() == runtime.ContentTypeProtobuf {
 		obj := k.empty()
 		if err := c.decodeProtobuf(obj); err != nil {
 			return nil, k.undecodable(err)
 		}
-		return k.receive(obj, r.strict)
+		obj.GetObjectKind().SetGroupVersionKind(k.gvk)
+		setDefaults(obj)
+		return obj, nil
 	}
 	obj, err := k.decode(c.body, r.strict)
 	if err != nil {
@@ -156,7 +169,7 @@ func (c call) object(r request) (client.Object, error) {
 	return obj, nil
 }
 
-func (c call) deleteOptions() (*metav1.DeleteOptions, error) {
+func (c *call) deleteOptions() (*metav1.DeleteOptions, error) {
 	opts := &metav1.DeleteOptions{}
 	var err error
 	switch {
@@ -173,6 +186,6 @@ func (c call) deleteOptions() (*metav1.DeleteOptions, error) {
 	return opts, nil
 }
 
-func (c call) decodeProtobuf(into runtime.Object) error {
-	return runtime.DecodeInto(protobuf.NewSerializer(builtinScheme(), builtinScheme()), c.body, into)
+func (c *call) decodeProtobuf(into runtime.Object) error {
+	return runtime.DecodeInto(protobufCodec(), c.body, into)
 }

@@ -1,12 +1,16 @@
 package sim_test
 
 import (
+	"errors"
 	"os"
 	"slices"
+	"strings"
+	"sync"
 	"testing"
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -15,6 +19,7 @@ import (
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/yaml"
 
 	"github.com/secretkit/secretkit/secrettest/controlplane"
 	"github.com/secretkit/secretkit/secrettest/sim"
@@ -25,7 +30,7 @@ var (
 	scheme    = newScheme()
 
 	// On still, nothing changes between two calls. On collected, garbage goes.
-	still     = controlplane.Shared{Options: controlplane.Options{Scheme: scheme, CRDs: []string{"testdata/crds.yaml"}}}
+	still     = controlplane.Shared{Options: controlplane.Options{Scheme: scheme, CRDs: []string{"testdata/crds.yaml", "testdata/schemas.yaml"}}}
 	collected = controlplane.Shared{Options: controlplane.Options{Scheme: scheme, CRDs: []string{"testdata/crds.yaml"}, GarbageCollector: true}}
 )
 
@@ -95,9 +100,36 @@ func must(t fataler, err error) {
 	}
 }
 
+func readCRDs(t fataler, path string) []*apiextensionsv1.CustomResourceDefinition {
+	t.Helper()
+	crds, err := parseCRDs(path)
+	must(t, err)
+	return crds
+}
+
+func parseCRDs(path string) ([]*apiextensionsv1.CustomResourceDefinition, error) {
+	text, err := os.ReadFile(path)
+	var crds []*apiextensionsv1.CustomResourceDefinition
+	for document := range strings.SplitSeq(string(text), "\n---\n") {
+		crd := &apiextensionsv1.CustomResourceDefinition{}
+		err = errors.Join(err, yaml.UnmarshalStrict([]byte(document), crd))
+		crds = append(crds, crd)
+	}
+	return crds, err
+}
+
+// schemas are the CRDs of every simulated cluster. Widget, Gadget and Region
+// have theirs only on the real server.
+var schemas = sync.OnceValue(func() []*apiextensionsv1.CustomResourceDefinition {
+	crds, err := parseCRDs("testdata/schemas.yaml")
+	utilruntime.Must(err)
+	return crds
+})
+
 func newCluster(t fataler, opts sim.Options) *sim.Cluster {
 	t.Helper()
 	opts.Scheme = scheme
+	opts.CRDs = append(opts.CRDs, schemas()...)
 	opts.ClusterScoped = []client.Object{untyped(exampleV1.WithKind("Region"), "", "")}
 	cluster, err := sim.New(opts)
 	must(t, err)
@@ -111,6 +143,16 @@ func newCluster(t fataler, opts sim.Options) *sim.Cluster {
 func overHTTP(t fataler, cluster *sim.Cluster) client.WithWatch {
 	t.Helper()
 	c, err := client.NewWithWatch(cluster.Config(), client.Options{Scheme: scheme})
+	must(t, err)
+	return c
+}
+
+// overProtobuf is overHTTP with the formats that it would use on a real server.
+func overProtobuf(t fataler, cluster *sim.Cluster) client.WithWatch {
+	t.Helper()
+	config := cluster.Config()
+	config.ContentType = ""
+	c, err := client.NewWithWatch(config, client.Options{Scheme: scheme})
 	must(t, err)
 	return c
 }

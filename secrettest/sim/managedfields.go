@@ -169,8 +169,12 @@ func managersAfter(r request, live *unstructured.Unstructured, obj client.Object
 		return nil, err
 	}
 	before := append(live.GetManagedFields(), obj.GetManagedFields()...)
-	tracked := manager.UpdateNoErrors(live, next, r.manager).(client.Object)
-	return restamp(tracked.GetManagedFields(), before, now), nil
+	tracked, err := manager.Update(live, next, r.manager)
+	if err != nil {
+		// The object does not fit its schema. That is for validation to report.
+		return nil, nil
+	}
+	return restamp(tracked.(client.Object).GetManagedFields(), before, now), nil
 }
 
 // restamp replaces the times that the field manager took from the wall clock,

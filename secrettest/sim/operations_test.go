@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -20,11 +21,20 @@ import (
 )
 
 var testKinds = map[string]schema.GroupVersionKind{
-	"Secret":     corev1.SchemeGroupVersion.WithKind("Secret"),
-	"ConfigMap":  corev1.SchemeGroupVersion.WithKind("ConfigMap"),
-	"Deployment": appsv1.SchemeGroupVersion.WithKind("Deployment"),
-	"Widget":     exampleV1.WithKind("Widget"),
-	"Gadget":     exampleV1.WithKind("Gadget"),
+	"Secret":        corev1.SchemeGroupVersion.WithKind("Secret"),
+	"ConfigMap":     corev1.SchemeGroupVersion.WithKind("ConfigMap"),
+	"Deployment":    appsv1.SchemeGroupVersion.WithKind("Deployment"),
+	"ReplicaSet":    appsv1.SchemeGroupVersion.WithKind("ReplicaSet"),
+	"StatefulSet":   appsv1.SchemeGroupVersion.WithKind("StatefulSet"),
+	"DaemonSet":     appsv1.SchemeGroupVersion.WithKind("DaemonSet"),
+	"Job":           batchv1.SchemeGroupVersion.WithKind("Job"),
+	"CronJob":       batchv1.SchemeGroupVersion.WithKind("CronJob"),
+	"Pod":           corev1.SchemeGroupVersion.WithKind("Pod"),
+	"Service":       corev1.SchemeGroupVersion.WithKind("Service"),
+	"Index":         exampleV1.WithKind("Index"),
+	"Index v1beta1": {Group: exampleV1.Group, Version: "v1beta1", Kind: "Index"},
+	"Widget":        exampleV1.WithKind("Widget"),
+	"Gadget":        exampleV1.WithKind("Gadget"),
 }
 
 // An operation is one call, described so that it can be made on any cluster.
@@ -39,6 +49,7 @@ type operation struct {
 	Status           bool
 	Force            bool
 	DryRun           bool
+	Strict           bool
 }
 
 // An edit sets the field at a path, split at "|", to a JSON value. Null removes it.
@@ -113,16 +124,6 @@ var oddEdits = map[string][][]edit{
 	"ConfigMap": {edits("binaryData|key", `"YQ=="`), edits("data|a/b", `"a"`)},
 }
 
-// deploymentSpec spells out every default, since the simulation fills in none.
-const deploymentSpec = `{
-	"replicas": 1, "revisionHistoryLimit": 10, "progressDeadlineSeconds": 600, "strategy": {"type": "Recreate"},
-	"selector": {"matchLabels": {"app": "a"}},
-	"template": {"metadata": {"labels": {"app": "a"}}, "spec": {
-		"dnsPolicy": "ClusterFirst", "restartPolicy": "Always", "schedulerName": "default-scheduler",
-		"securityContext": {}, "terminationGracePeriodSeconds": 30,
-		"containers": [{"name": "app", "image": "app:1", "imagePullPolicy": "IfNotPresent", "resources": {},
-			"terminationMessagePath": "/dev/termination-log", "terminationMessagePolicy": "File"}]}}}`
-
 // oneIn is true about once in n draws, and shrinks to false.
 func oneIn(t *rapid.T, n int, label string) bool {
 	return rapid.Uint64().Draw(t, label)*0x9e3779b97f4a7c15>>32%uint64(n) == 1
@@ -193,8 +194,8 @@ func (a *actor) do(ctx context.Context, op operation) (runtime.Object, error) {
 		}
 	}
 	patching := op.Verb == "merge" || op.Verb == "strategic"
-	if op.Kind == "Deployment" && body.Object["spec"] == nil && !patching {
-		edit{"spec", deploymentSpec}.apply(body, false)
+	if spec := leastSpecs[op.Kind]; spec != "" && body.Object["spec"] == nil && !patching {
+		edit{"spec", spec}.apply(body, false)
 	}
 	body.SetUID("")
 	body.SetResourceVersion("")
@@ -216,6 +217,10 @@ func (a *actor) do(ctx context.Context, op operation) (runtime.Object, error) {
 	if op.DryRun {
 		dryRun = []string{metav1.DryRunAll}
 	}
+	var validation string
+	if op.Strict {
+		validation = metav1.FieldValidationStrict
+	}
 
 	obj := inForm(body, op.Form)
 	patch := func(patchType types.PatchType, content any) (runtime.Object, error) {
@@ -223,7 +228,7 @@ func (a *actor) do(ctx context.Context, op operation) (runtime.Object, error) {
 		if err != nil {
 			return nil, err
 		}
-		opts := client.PatchOptions{DryRun: dryRun, FieldManager: op.Manager}
+		opts := client.PatchOptions{DryRun: dryRun, FieldManager: op.Manager, FieldValidation: validation}
 		if op.Status {
 			return obj, a.client.Status().Patch(ctx, obj, client.RawPatch(patchType, data), &client.SubResourcePatchOptions{PatchOptions: opts})
 		}
@@ -236,9 +241,9 @@ func (a *actor) do(ctx context.Context, op operation) (runtime.Object, error) {
 		list := listInForm(gvk, op.Form)
 		return list, a.client.List(ctx, list, client.InNamespace(a.namespace), client.MatchingLabels(body.GetLabels()))
 	case "create":
-		return obj, a.client.Create(ctx, obj, &client.CreateOptions{DryRun: dryRun, FieldManager: op.Manager})
+		return obj, a.client.Create(ctx, obj, &client.CreateOptions{DryRun: dryRun, FieldManager: op.Manager, FieldValidation: validation})
 	case "update":
-		opts := client.UpdateOptions{DryRun: dryRun, FieldManager: op.Manager}
+		opts := client.UpdateOptions{DryRun: dryRun, FieldManager: op.Manager, FieldValidation: validation}
 		if op.Status {
 			return obj, a.client.Status().Update(ctx, obj, &client.SubResourceUpdateOptions{UpdateOptions: opts})
 		}

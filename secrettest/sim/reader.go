@@ -98,6 +98,7 @@ func (r reader) request(ctx context.Context, obj runtime.Object, key client.Obje
 
 func (r reader) deliver(stored client.Object, obj runtime.Object) error {
 	err := r.cluster.typed.deliver(stored, obj)
+	dropClaimKinds(obj)
 	if !r.cache && isTyped(obj) {
 		obj.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
 	}

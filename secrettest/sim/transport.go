@@ -14,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -23,6 +22,9 @@ import (
 // process, with no socket and no rate limit. It serves discovery, get, list,
 // watch and writes, for whole objects and for metadata only, so a real manager
 // runs on it, inside testing/synctest too.
+//
+// The configuration asks for JSON. Clear its ContentType, and controller-runtime
+// uses protobuf for built-in kinds, which is faster.
 func (c *Cluster) Config() *rest.Config {
 	return &rest.Config{
 		Host:          "http://sim.invalid",
@@ -32,11 +34,11 @@ func (c *Cluster) Config() *rest.Config {
 	}
 }
 
-// transport answers each request on the caller's goroutine, always in JSON.
+// transport answers each request on the caller's goroutine.
 type transport struct{ cluster *Cluster }
 
 func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	call := call{cluster: t.cluster, http: req}
+	call := &call{cluster: t.cluster, http: req, format: wireJSON}
 	if req.Body != nil {
 		defer req.Body.Close()
 		var err error
@@ -57,8 +59,10 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		answer, code = status, int(status.Code)
 	}
 	body, ok := answer.(io.ReadCloser)
+	contentType := call.format.streamType()
 	if !ok {
-		data, err := json.Marshal(answer)
+		contentType = string(call.format)
+		data, err := call.format.encode(answer)
 		if err != nil {
 			return nil, err
 		}
@@ -67,7 +71,7 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	return &http.Response{
 		Status: strconv.Itoa(code) + " " + http.StatusText(code), StatusCode: code,
 		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
-		Header: http.Header{"Content-Type": {runtime.ContentTypeJSON}},
+		Header: http.Header{"Content-Type": {contentType}},
 		Body:   body, ContentLength: -1, Request: req,
 	}, nil
 }
@@ -89,10 +93,11 @@ type call struct {
 	cluster *Cluster
 	http    *http.Request
 	body    []byte
+	format  wireFormat // of the answer
 }
 
-// serve returns a value to send as JSON, or a stream.
-func (c call) serve() (any, error) {
+// serve returns a value to encode, or a stream.
+func (c *call) serve() (any, error) {
 	path := strings.Split(strings.Trim(c.http.URL.Path, "/"), "/")
 	var gv schema.GroupVersion
 	switch {
@@ -114,6 +119,10 @@ func (c call) serve() (any, error) {
 	if r.kind == nil || len(path) > 3 || r.namespace != "" && !r.kind.namespaced {
 		return nil, noSuchPath()
 	}
+	// A custom kind has no protobuf form, but its metadata has.
+	if r.kind.builtin || c.metadataOnly() {
+		c.format = preferredFormat(c.http.Header.Get("Accept"))
+	}
 	if len(path) == 1 {
 		return c.serveCollection(r)
 	}
@@ -134,7 +143,7 @@ func (c call) serve() (any, error) {
 }
 
 // present returns obj in the form that the caller asked for.
-func (c call) present(obj client.Object) (client.Object, error) {
+func (c *call) present(obj client.Object) (client.Object, error) {
 	if !c.metadataOnly() {
 		return obj, nil
 	}
@@ -144,17 +153,17 @@ func (c call) present(obj client.Object) (client.Object, error) {
 	return partial, err
 }
 
-func (c call) metadataOnly() bool {
+func (c *call) metadataOnly() bool {
 	return strings.Contains(c.http.Header.Get("Accept"), "as=PartialObjectMetadata")
 }
 
 // eventStream is the body of a watch. Read waits for the next event.
 type eventStream struct {
-	call    call
+	call    *call
 	watcher *watcher
 	ctx     context.Context
 	cancel  context.CancelFunc
-	pending bytes.Buffer
+	pending bytes.Reader
 }
 
 func (s *eventStream) Read(p []byte) (int, error) {
@@ -170,10 +179,11 @@ func (s *eventStream) Read(p []byte) (int, error) {
 		if err != nil {
 			return 0, err
 		}
-		frame := metav1.WatchEvent{Type: string(e.kind), Object: runtime.RawExtension{Object: obj}}
-		if err := json.NewEncoder(&s.pending).Encode(frame); err != nil {
+		frame, err := s.call.format.frame(e.kind, obj)
+		if err != nil {
 			return 0, err
 		}
+		s.pending.Reset(frame)
 	}
 	return s.pending.Read(p)
 }

@@ -168,8 +168,9 @@ func TestWatchMatchesTheRealServer(t *testing.T) {
 				plane := still.Get(t)
 				want := watchStory(t, plane.Client, plane.Namespace(t), form, opts)
 				for side, c := range map[string]client.WithWatch{
-					"Client": newCluster(t, sim.Options{}).Client(),
-					"Config": overHTTP(t, newCluster(t, sim.Options{})),
+					"Client":   newCluster(t, sim.Options{}).Client(),
+					"Config":   overHTTP(t, newCluster(t, sim.Options{})),
+					"protobuf": overProtobuf(t, newCluster(t, sim.Options{})),
 				} {
 					if d := cmp.Diff(want, watchStory(t, c, "shop", form, opts)); d != "" {
 						t.Errorf("events (-real +%s):\n%s", side, d)

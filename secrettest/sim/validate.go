@@ -26,12 +26,16 @@ var (
 const frozen = "field is immutable when `immutable` is set"
 
 // validate checks the metadata of every kind, and the content of Secrets,
-// ConfigMaps and kinds with a CRD. On a create, old is nil.
+// ConfigMaps and kinds with a CRD, and the immutable fields of workloads.
+// On a create, old is nil.
 func (r request) validate(obj, old client.Object) error {
 	errs := apivalidation.ValidateObjectMetaAccessor(obj, r.kind.namespaced, r.kind.nameRule(), metadataPath)
 	errs = append(errs, r.faults...)
 	if old != nil {
 		errs = append(errs, apivalidation.ValidateObjectMetaAccessorUpdate(obj, old, metadataPath)...)
+	}
+	if old != nil && !r.status {
+		errs = append(errs, validateImmutable(obj, old)...)
 	}
 	if r.kind.schema != nil {
 		errs = r.validateCustom(errs, obj, old)
@@ -70,7 +74,7 @@ func (k *kind) nameRule() apivalidation.ValidateNameFunc {
 	switch gk := k.gvk.GroupKind(); {
 	case gk == namespaceKind, gk == schema.GroupKind{Group: "apps", Kind: "StatefulSet"}:
 		return apivalidation.NameIsDNSLabel
-	case gk == schema.GroupKind{Kind: "Service"}:
+	case gk == serviceKind:
 		return apivalidation.NameIsDNS1035Label
 	case gk.Group == "rbac.authorization.k8s.io", gk.Group == "certificates.k8s.io", gk == schema.GroupKind{Kind: "Event"}:
 		return func(name string, _ bool) []string { return rest.IsValidPathSegmentName(name) }

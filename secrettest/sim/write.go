@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -72,6 +73,7 @@ func (c *Cluster) insert(r request, obj client.Object) (client.Object, error) {
 	}
 	b := c.store.draw()
 	obj.SetUID(types.UID(fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:16])))
+	c.generate(&r, obj, nil)
 	if r.dryRun {
 		return obj, nil
 	}
@@ -140,6 +142,9 @@ func (c *Cluster) replace(r request, current *version, obj client.Object) (clien
 		return nil, err
 	}
 	obj = r.keepServerFields(obj, old)
+	if !r.status {
+		c.generate(&r, obj, old)
+	}
 	if err := r.validate(obj, old); err != nil {
 		return nil, err
 	}
@@ -198,6 +203,11 @@ func (r request) keepServerFields(obj, old client.Object) client.Object {
 			obj.SetUID(cmp.Or(sent.GetUID(), old.GetUID()))
 			if r.kind.gvk.GroupKind() != deploymentKind {
 				obj.SetLabels(sent.GetLabels())
+			}
+			if d, ok := obj.(*appsv1.DaemonSet); ok {
+				// The server holds this annotation in the spec.
+				const key = appsv1.DeprecatedTemplateGeneration
+				metav1.SetMetaDataAnnotation(&d.ObjectMeta, key, old.GetAnnotations()[key])
 			}
 		}
 		return obj

@@ -8,7 +8,6 @@ import (
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	structuralschema "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
-	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/managedfields"
@@ -40,7 +39,7 @@ type Version struct {
 	structural *structuralschema.Structural
 	whole      validation.SchemaValidator
 	status     validation.SchemaValidator // nil if the schema has no status
-	rules      *cel.Validator             // nil if the schema has none
+	rules      *rules                     // nil if the schema has none
 	scale      *apiextensionsv1.CustomResourceSubresourceScale
 }
 

@@ -2,6 +2,6 @@
 // CustomResourceDefinition. It prunes, defaults and validates them with the
 // server's own code, and says how server-side apply merges them.
 //
-// What [Compile] returns never changes, and holds no channel, timer or
-// goroutine. Parallel tests and testing/synctest bubbles can share it.
+// What [Compile] returns is safe for concurrent use, and holds no channel, timer
+// or goroutine. Parallel tests and testing/synctest bubbles can share it.
 package crd

@@ -57,7 +57,7 @@ func (v *Version) compileSchema(path *field.Path, source *apiextensionsv1.Custom
 	if status, ok := openAPI.Properties["status"]; ok {
 		v.status = validation.NewSchemaValidatorFromOpenAPI(&status)
 	}
-	v.rules = cel.NewValidator(v.structural, true, celconfig.PerCallLimit)
+	v.rules = newRules(v.structural)
 	return nil
 }
 

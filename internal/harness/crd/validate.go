@@ -15,7 +15,6 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	celconfig "k8s.io/apiserver/pkg/apis/cel"
 	"k8s.io/apiserver/pkg/cel/common"
 )
 
@@ -27,7 +26,7 @@ func (v *Version) ValidateCreate(errs field.ErrorList, obj map[string]any) field
 		v.validateScale(obj),
 		validateEmbedded(obj, v.structural),
 		listtype.ValidateListSetsAndMaps(nil, v.structural, obj))
-	return v.validateRules(errs, obj, nil)
+	return v.rules.validate(errs, obj, nil)
 }
 
 // ValidateUpdate is ValidateCreate for a change. Transition rules apply, and an
@@ -39,7 +38,7 @@ func (v *Version) ValidateUpdate(errs field.ErrorList, obj, old map[string]any) 
 		v.validateScale(obj),
 		validateEmbedded(obj, v.structural),
 		v.validateListChange(obj, old))
-	return v.validateRules(errs, obj, old, cel.WithRatcheting(pair))
+	return v.rules.validate(errs, obj, old, cel.WithRatcheting(pair))
 }
 
 // ValidateStatus is ValidateUpdate for a write to the status subresource.
@@ -50,7 +49,7 @@ func (v *Version) ValidateStatus(errs field.ErrorList, obj, old map[string]any) 
 			v.status, validation.WithRatcheting(pair.Key("status")))...)
 	}
 	errs = slices.Concat(errs, v.validateScale(obj), v.validateListChange(obj, old))
-	return v.validateRules(errs, obj, old, cel.WithRatcheting(pair))
+	return v.rules.validate(errs, obj, old, cel.WithRatcheting(pair))
 }
 
 func (v *Version) correlate(obj, old map[string]any) *common.CorrelatedObject {
@@ -78,22 +77,6 @@ func (v *Version) validateScale(obj map[string]any) (errs field.ErrorList) {
 		}
 	}
 	return errs
-}
-
-// A CEL rule relies on the types, sizes and required fields of the schema.
-var blocksRules = []field.ErrorType{
-	field.ErrorTypeNotSupported, field.ErrorTypeRequired, field.ErrorTypeTooLong, field.ErrorTypeTooMany, field.ErrorTypeTypeInvalid,
-}
-
-func (v *Version) validateRules(errs field.ErrorList, obj, old map[string]any, opts ...cel.Option) field.ErrorList {
-	if v.rules == nil {
-		return errs
-	}
-	if slices.ContainsFunc(errs, func(e *field.Error) bool { return slices.Contains(blocksRules, e.Type) }) {
-		return append(errs, field.Invalid(nil, nil, "some validation rules were not checked because the object was invalid"))
-	}
-	broken, _ := v.rules.Validate(context.Background(), nil, v.structural, obj, old, celconfig.RuntimeCELCostBudget, opts...)
-	return append(errs, broken...)
 }
 
 // validateEmbedded checks the kind and metadata of embedded objects. The

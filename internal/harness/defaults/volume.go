@@ -1,0 +1,51 @@
+package defaults
+
+import corev1 "k8s.io/api/core/v1"
+
+func volume(v *corev1.VolumeSource) {
+	if *v == (corev1.VolumeSource{}) {
+		v.EmptyDir = &corev1.EmptyDirVolumeSource{}
+	}
+	if v.Secret != nil {
+		point(&v.Secret.DefaultMode, corev1.SecretVolumeSourceDefaultMode)
+	}
+	if v.ConfigMap != nil {
+		point(&v.ConfigMap.DefaultMode, corev1.ConfigMapVolumeSourceDefaultMode)
+	}
+	if v.DownwardAPI != nil {
+		point(&v.DownwardAPI.DefaultMode, corev1.DownwardAPIVolumeSourceDefaultMode)
+		downwardFiles(v.DownwardAPI.Items)
+	}
+	if v.Projected != nil {
+		projected(v.Projected)
+	}
+	if v.HostPath != nil {
+		point(&v.HostPath.Type, corev1.HostPathUnset)
+	}
+	if v.Ephemeral != nil && v.Ephemeral.VolumeClaimTemplate != nil {
+		claimSpec(&v.Ephemeral.VolumeClaimTemplate.Spec)
+	}
+}
+
+func projected(v *corev1.ProjectedVolumeSource) {
+	point(&v.DefaultMode, corev1.ProjectedVolumeSourceDefaultMode)
+	for _, source := range v.Sources {
+		if source.DownwardAPI != nil {
+			downwardFiles(source.DownwardAPI.Items)
+		}
+		if source.ServiceAccountToken != nil {
+			point(&source.ServiceAccountToken.ExpirationSeconds, 3600)
+		}
+	}
+}
+
+func downwardFiles(files []corev1.DownwardAPIVolumeFile) {
+	for _, file := range files {
+		fieldRef(file.FieldRef)
+	}
+}
+
+func claimSpec(s *corev1.PersistentVolumeClaimSpec) {
+	point(&s.VolumeMode, corev1.PersistentVolumeFilesystem)
+	roundUp(s.Resources.Limits, s.Resources.Requests)
+}

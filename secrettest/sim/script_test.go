@@ -1,0 +1,86 @@
+package sim_test
+
+import (
+	"flag"
+	"slices"
+	"strconv"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+// A script is a fixed series of calls, and the reason of its last answer.
+type script struct {
+	want string
+	ops  []operation
+}
+
+func callsOn(kind string) func(verb string, edits ...edit) operation {
+	return func(verb string, edits ...edit) operation {
+		return operation{Verb: verb, Kind: kind, Name: "a", Form: "unstructured", Manager: "one", Version: verb == "update", Edits: edits}
+	}
+}
+
+func onStatus(op operation) operation { op.Status = true; return op }
+
+func by(manager string, op operation) operation { op.Manager = manager; return op }
+
+func compareScripts(t *testing.T, scripts map[string]script) {
+	for name, s := range scripts {
+		t.Run(name, s.compare)
+	}
+}
+
+func (s script) compare(t *testing.T) {
+	plane := still.Get(t)
+	answers := compare(t, &actor{client: plane.Client, namespace: plane.Namespace(t)}, s.ops)
+	if len(answers) < len(s.ops) {
+		t.Fatalf("only %d calls were compared", len(answers))
+	}
+	if got := answers[len(answers)-1].Reason; got != s.want {
+		t.Errorf("all clusters answered %s, want %s", got, s.want)
+	}
+}
+
+// genWrites draws a create and further writes to one object.
+func genWrites(fields [][]edit, kind string) *rapid.Generator[[]operation] {
+	call := callsOn(kind)
+	genEdits := rapid.SliceOfN(rapid.Custom(func(t *rapid.T) edit {
+		return rapid.SampledFrom(rapid.SampledFrom(fields).Draw(t, "field")).Draw(t, "edit")
+	}), 1, 3)
+	genWrite := rapid.Custom(func(t *rapid.T) operation {
+		op := call(rapid.SampledFrom([]string{"update", "apply", "merge"}).Draw(t, "verb"), genEdits.Draw(t, "edits")...)
+		op.Form = rapid.SampledFrom([]string{"unstructured", "typed"}).Draw(t, "form")
+		op.Manager = rapid.SampledFrom([]string{"one", "two"}).Draw(t, "manager")
+		op.Force = rapid.Bool().Draw(t, "force")
+		op.Status = oneIn(t, 5, "status")
+		op.Strict = oneIn(t, 4, "strict")
+		return op
+	})
+	return rapid.Custom(func(t *rapid.T) []operation {
+		first := call("create", genEdits.Draw(t, "first")[0])
+		return slices.Concat([]operation{first}, rapid.SliceOfN(genWrite, 3, 8).Draw(t, "writes"))
+	})
+}
+
+// compareSeeded checks a few series from a fixed seed, because the real server
+// is slow. With -rapid.seed, it obeys rapid's own flags.
+func compareSeeded(t *testing.T, checks int, gen *rapid.Generator[[]operation]) {
+	plane := still.Get(t)
+	if flag.Lookup("rapid.seed").Value.String() == "0" {
+		for name, value := range map[string]int{"rapid.seed": 1, "rapid.checks": checks} {
+			before := flag.Lookup(name).Value.String()
+			must(t, flag.Set(name, strconv.Itoa(value)))
+			t.Cleanup(func() { must(t, flag.Set(name, before)) })
+		}
+	}
+	seen := map[string]int{}
+	rapid.Check(t, func(rt *rapid.T) {
+		for _, answer := range compare(rt, &actor{client: plane.Client, namespace: plane.Namespace(t)}, gen.Draw(rt, "operations")) {
+			seen[answer.Reason]++
+		}
+	})
+	if !t.Failed() && (seen["OK"] == 0 || seen["Invalid"] == 0) {
+		t.Errorf("answers compared: %v; want both OK and Invalid", seen)
+	}
+}
