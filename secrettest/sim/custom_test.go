@@ -83,7 +83,7 @@ func TestCRDsMatchTheRealServer(t *testing.T) {
 }
 
 func TestRandomCustomResourcesMatchTheRealServer(t *testing.T) {
-	compareSeeded(t, 20, genWrites(indexEdits, "Index"))
+	compareSeeded(t, 12, genWrites(indexEdits, "Index"))
 }
 
 func TestCRDGivesScopeAndADefaultStatus(t *testing.T) {

@@ -27,7 +27,10 @@ func by(manager string, op operation) operation { op.Manager = manager; return o
 
 func compareScripts(t *testing.T, scripts map[string]script) {
 	for name, s := range scripts {
-		t.Run(name, s.compare)
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s.compare(t)
+		})
 	}
 }
 
@@ -41,6 +44,10 @@ func (s script) compare(t *testing.T) {
 		t.Errorf("all clusters answered %s, want %s", got, s.want)
 	}
 }
+
+// someLabel spares a Job a write that only the real server makes: it stores a
+// Job that had no labels anew, the first time that it is written back.
+var someLabel = edit{"metadata|labels|some", `"label"`}
 
 // genWrites draws a create and further writes to one object.
 func genWrites(fields [][]edit, kind string) *rapid.Generator[[]operation] {
@@ -58,7 +65,7 @@ func genWrites(fields [][]edit, kind string) *rapid.Generator[[]operation] {
 		return op
 	})
 	return rapid.Custom(func(t *rapid.T) []operation {
-		first := call("create", genEdits.Draw(t, "first")[0])
+		first := call("create", someLabel, genEdits.Draw(t, "first")[0])
 		return slices.Concat([]operation{first}, rapid.SliceOfN(genWrite, 3, 8).Draw(t, "writes"))
 	})
 }

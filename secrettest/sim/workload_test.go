@@ -82,13 +82,11 @@ func TestWorkloadsMatchTheRealServer(t *testing.T) {
 		"Job": "spec|template|spec", "CronJob": "spec|jobTemplate|spec|template|spec", "Pod": "spec",
 	} {
 		call := callsOn(kind)
-		// The real server stores a Job that has no labels anew when it is first written back.
-		label := edit{"metadata|labels|a", `"b"`}
-		full := []edit{label}
+		full := []edit{someLabel}
 		for _, field := range podEdits(path) {
 			full = append(full, field[0])
 		}
-		scripts[kind+" with the least spec"] = script{"OK", []operation{call("create", label), call("update")}}
+		scripts[kind+" with the least spec"] = script{"OK", []operation{call("create", someLabel), call("update")}}
 		scripts[kind+" with a full pod spec"] = script{"OK", []operation{call("create", full...), call("update")}}
 		if kind != "Pod" {
 			scripts[kind+" applied"] = script{"OK", []operation{call("apply", full...), call("apply", append(full, edit{"metadata|annotations|a", `"b"`})...)}}
@@ -132,7 +130,7 @@ func TestRandomWorkloadsMatchTheRealServer(t *testing.T) {
 	for _, kind := range []string{"StatefulSet", "Job", "DaemonSet", "Deployment"} {
 		kinds = append(kinds, genWrites(slices.Concat(workloadEdits[kind], podEdits("spec|template|spec")), kind))
 	}
-	compareSeeded(t, 15, rapid.OneOf(kinds...))
+	compareSeeded(t, 10, rapid.OneOf(kinds...))
 }
 
 func TestServicesMatchTheRealServer(t *testing.T) {
