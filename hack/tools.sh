@@ -10,39 +10,79 @@ hack=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 . "$hack/install.sh"
 
 KUBERNETES=1.34.3
-ETCD=3.4.16
 VAULT=2.0.1
 GOLANGCI_LINT=2.12.2
 CONTROLLER_GEN=v0.22.0
 SETUP_ENVTEST=v0.25.3
+GOTESTSUM=v1.13.0
 
-# kube PROGRAM... prefers KUBEBUILDER_ASSETS and PATH, then conda-forge.
-kube() {
-  if PATH="${KUBEBUILDER_ASSETS:+$KUBEBUILDER_ASSETS:}$PATH" have "$@"; then
-    [ -z "${KUBEBUILDER_ASSETS:-}" ] || echo "$KUBEBUILDER_ASSETS"
-  elif conda "kubernetes-server=$KUBERNETES" "kubernetes-client=$KUBERNETES" "etcd=$ETCD"; then
+# provided PROGRAM... succeeds if all are in KUBEBUILDER_ASSETS or on PATH.
+provided() {
+  PATH="${KUBEBUILDER_ASSETS:+$KUBEBUILDER_ASSETS:}$PATH" have "$@"
+}
+
+provided_etcd_is_current() {
+  PATH="${KUBEBUILDER_ASSETS:+$KUBEBUILDER_ASSETS:}$PATH" etcd --version 2>/dev/null |
+    grep '^etcd Version: 3\.[6-9]\.' >/dev/null
+}
+
+# etcd_folder builds the release that hack/etcd/go.mod names. conda-forge's etcd
+# is too old to stream lists, and is not there for Arm.
+etcd_folder() {
+  local folder
+  folder=$cache/etcd-$(cksum <"$hack/etcd/go.mod" | cut -d' ' -f1)
+  if [ ! -x "$folder/etcd" ]; then
+    echo "==> building etcd into $folder" >&2
+    CGO_ENABLED=0 GOWORK=off go -C "$hack/etcd" build -ldflags='-s -w' -o "$folder/etcd" go.etcd.io/etcd/server/v3 >&2 || return 1
+  fi
+  echo "$folder"
+}
+
+# kubernetes_folder PROGRAM... prefers KUBEBUILDER_ASSETS and PATH, then conda-forge.
+kubernetes_folder() {
+  local bin
+  if provided "$@"; then
+    echo "${KUBEBUILDER_ASSETS:-}"
+  elif conda "kubernetes-server=$KUBERNETES" "kubernetes-client=$KUBERNETES"; then
     :
-  elif PATH="${KUBEBUILDER_ASSETS:+$KUBEBUILDER_ASSETS:}$PATH" have etcd kube-apiserver; then
-    [ -z "${KUBEBUILDER_ASSETS:-}" ] || echo "$KUBEBUILDER_ASSETS"
+  elif provided kube-apiserver; then
+    echo "${KUBEBUILDER_ASSETS:-}"
   else
     # setup-envtest has no kube-controller-manager, so this is the last resort.
-    local bin
-    if ! bin=$(go_tool sigs.k8s.io/controller-runtime/tools/setup-envtest "$SETUP_ENVTEST") ||
-      ! "$bin/setup-envtest" use "${KUBERNETES%.*}.x" --bin-dir "$cache/envtest" -p path; then
-      missing "etcd and kube-apiserver"
-    fi
-    echo
+    bin=$(go_tool sigs.k8s.io/controller-runtime/tools/setup-envtest "$SETUP_ENVTEST") &&
+      "$bin/setup-envtest" use "${KUBERNETES%.*}.x" --bin-dir "$cache/envtest" -p path ||
+      missing kube-apiserver
   fi
+}
+
+# kube PROGRAM... finds etcd and these programs of Kubernetes. If it finds
+# kube-apiserver but not the others, it warns, or fails with CI=true.
+kube() {
+  local folders etcd program
+  folders=$(kubernetes_folder "$@") || exit
+  if ! provided_etcd_is_current; then
+    etcd=$(etcd_folder) || fail "etcd could not be built; put version 3.6 on PATH and run this again"
+    folders=$etcd${folders:+:$folders}
+  fi
+  for program in "$@"; do
+    if ! PATH=${folders:+$folders:}$PATH provided "$program"; then
+      [ "${CI:-}" != true ] || missing "$program"
+      echo "WARNING: $program is missing, so every test that needs it will be SKIPPED." >&2
+      echo "WARNING: put it on PATH, or install micromamba (https://mamba.readthedocs.io)." >&2
+    fi
+  done
+  echo "$folders"
 }
 
 group() {
   case $1 in
-  apiserver) kube etcd kube-apiserver ;;
-  kube) kube etcd kube-apiserver kube-controller-manager kubectl ;;
+  apiserver) kube kube-apiserver ;;
+  kube) kube kube-apiserver kube-controller-manager kubectl ;;
   vault) have vault || conda "vault=$VAULT" || missing vault ;;
   lint) conda "golangci-lint=$GOLANGCI_LINT" ||
     go_tool github.com/golangci/golangci-lint/v2/cmd/golangci-lint "v$GOLANGCI_LINT" ;;
   generate) go_tool sigs.k8s.io/controller-tools/cmd/controller-gen "$CONTROLLER_GEN" ;;
+  gotestsum) go_tool gotest.tools/gotestsum "$GOTESTSUM" ;;
   *) fail "tools.sh: unknown group $1" ;;
   esac
 }
