@@ -113,6 +113,9 @@ func BenchmarkFirstList(b *testing.B) {
 				b.ReportMetric(float64(after-before)/count, "B/Secret")
 				b.ReportMetric(float64(max(peak, after)-before)/(1<<20), "peak-MiB")
 				stop()
+				if strings.HasPrefix(name, "watcher") {
+					r.wire.wantListMode(b)
+				}
 			}
 		})
 	}

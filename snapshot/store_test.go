@@ -81,6 +81,7 @@ func TestForeignSecretsLeaveNoPayloadInTheWatcher(t *testing.T) {
 		before := liveHeap()
 		r.probe(&corev1.ConfigMap{}, refsOf).synced()
 		check(t, r)
+		r.wire.wantListMode(t)
 
 		// Each payload is over 3 KiB, so this also finds a copy kept anywhere else.
 		each := (liveHeap() - before) / count

@@ -29,6 +29,21 @@ func inBothListModes(t *testing.T, test func(t *testing.T, noStream bool)) {
 	t.Run("paged list", func(t *testing.T) { test(t, true) })
 }
 
+// wantListMode fails unless every list so far went the way that noStream selects.
+// The client falls back to pages silently, so nothing else would tell.
+func (w *wire) wantListMode(t testing.TB) {
+	t.Helper()
+	streams := w.count(func(req *http.Request) bool { return req.URL.Query().Has("sendInitialEvents") })
+	pages := w.count(func(req *http.Request) bool { return !isWatch(req) })
+	if w.noStream && pages == 0 {
+		t.Error("the watcher read no page, though it was refused a stream")
+	}
+	if !w.noStream && (streams == 0 || pages > 0) {
+		t.Errorf("the list was not streamed: %d requests for a stream and %d for a page; "+
+			"the server streams only on a current etcd, such as the one from hack/tools.sh", streams, pages)
+	}
+}
+
 func TestEachChangeWakesTheReferrersAndNobodyElse(t *testing.T) {
 	plane := shared.Get(t)
 	home, away := plane.Namespace(t), plane.Namespace(t)
@@ -90,6 +105,7 @@ func TestChangesMissedByABrokenWatchWake(t *testing.T) {
 		// The sentinel must come after the new list, whose changes have no order.
 		eventually(t, "the delete is noticed", func() bool { return !strings.Contains(fmt.Sprint(r.watcher.Cached()), "deleted") })
 		p.expect(ns, "an outage", "created", "deleted", "replaced", "updated")
+		r.wire.wantListMode(t)
 	})
 }
 

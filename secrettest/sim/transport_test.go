@@ -3,7 +3,6 @@ package sim_test
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -17,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/utils/ptr"
@@ -137,6 +137,9 @@ func watchStory(t *testing.T, c client.WithWatch, namespace, form string, opts f
 			if !ok {
 				t.Fatalf("the watch failed: %v", e.Object)
 			}
+			if e.Type == watch.Bookmark && obj.GetAnnotations()[metav1.InitialEventsAnnotationKey] == "" {
+				continue // a real server also sends bookmarks on a timer
+			}
 			story = append(story, fmt.Sprintf("%s %T %s %v %v", e.Type, obj, obj.GetName(), obj.GetLabels(), obj.GetAnnotations()))
 			if obj.GetName() == name {
 				return
@@ -162,6 +165,9 @@ func TestWatchMatchesTheRealServer(t *testing.T) {
 	for name, opts := range map[string]func(string) *metav1.ListOptions{
 		"from the start": func(string) *metav1.ListOptions { return &metav1.ListOptions{} },
 		"from a version": func(start string) *metav1.ListOptions { return &metav1.ListOptions{ResourceVersion: start} },
+		"as a watch-list": func(string) *metav1.ListOptions {
+			return &metav1.ListOptions{SendInitialEvents: ptr.To(true), AllowWatchBookmarks: true, ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan}
+		},
 	} {
 		for _, form := range []string{"typed", "unstructured", "metadata"} {
 			t.Run(name+", "+form, func(t *testing.T) {
@@ -177,26 +183,6 @@ func TestWatchMatchesTheRealServer(t *testing.T) {
 					}
 				}
 			})
-		}
-	}
-}
-
-// A real server refuses watch-lists on the etcd release that the tests use.
-func TestWatchListMarksTheEndOfItsInitialEvents(t *testing.T) {
-	plain := func(string) *metav1.ListOptions { return &metav1.ListOptions{} }
-	watchList := func(string) *metav1.ListOptions {
-		return &metav1.ListOptions{SendInitialEvents: ptr.To(true), AllowWatchBookmarks: true, ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan}
-	}
-	for _, form := range []string{"typed", "unstructured", "metadata"} {
-		bookmark := fmt.Sprintf("BOOKMARK %T  map[] map[k8s.io/initial-events-end:true]", inForm(untyped(testKinds["Secret"], "", ""), form))
-		want := slices.Insert(watchStory(t, newCluster(t, sim.Options{}).Client(), "shop", form, plain), 2, bookmark)
-		for side, c := range map[string]client.WithWatch{
-			"Client": newCluster(t, sim.Options{}).Client(),
-			"Config": overHTTP(t, newCluster(t, sim.Options{})),
-		} {
-			if d := cmp.Diff(want, watchStory(t, c, "shop", form, watchList)); d != "" {
-				t.Errorf("%s, %s (-want +got):\n%s", side, form, d)
-			}
 		}
 	}
 }

@@ -83,8 +83,8 @@ func (t *table) scale() {
 	peak := func(name string) float64 { return t.median("FirstList/"+name, "peak-MiB") }
 	t.row("Watcher's heap, 5,000 foreign 16 KiB Secrets with last-applied", "full and metadata informers", verdict("at most 1 KiB a Secret", heap("watcher") <= 1024),
 		"%.0f B a Secret: %.1f MiB, beside %.0f and %.0f MiB", heap("watcher"), heap("watcher")*secrets/mib, heap("typed")*secrets/mib, heap("metadata")*secrets/mib)
-	t.row("Its peak during the first list", "the same", "", "%.1f MiB, read in pages, beside %.0f and %.0f MiB",
-		peak("watcher-paged"), peak("typed"), peak("metadata"))
+	t.row("Its peak during the first list", "the same", "", "%.1f MiB streamed and %.1f MiB in pages, beside %.0f and %.0f MiB",
+		peak("watcher"), peak("watcher-paged"), peak("typed"), peak("metadata"))
 
 	growth := t.times("Mapping/index/10000", "Mapping/index/100")
 	t.row("An event's mapping to 10,000 referrers", "100 referrers", verdict("flat: under 1.5 times", growth < 1.5),
