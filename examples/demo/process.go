@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -77,9 +78,16 @@ func (s *stage) logs() string {
 	return b.String()
 }
 
+// freeAddress never returns an address twice. The kernel may offer a port again
+// while the program that was given it is still starting.
 func (s *stage) freeAddress() string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	s.must(err)
-	s.must(listener.Close())
-	return listener.Addr().String()
+	for {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		s.must(err)
+		s.must(listener.Close())
+		if address := listener.Addr().String(); !slices.Contains(s.addresses, address) {
+			s.addresses = append(s.addresses, address)
+			return address
+		}
+	}
 }

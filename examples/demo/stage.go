@@ -27,6 +27,7 @@ type stage struct {
 	plane     *controlplane.ControlPlane
 	feeds     []*feed
 	processes []*process
+	addresses []string // those that freeAddress has returned
 	steps     int
 }
 
