@@ -53,6 +53,7 @@ func fileProxy(t *testing.T, repository, version string) string {
 }
 
 func TestREADMEProgramRunsFromAFreshModule(t *testing.T) {
+	t.Parallel()
 	shared := controlplane.Shared{}
 	defer shared.Stop()
 	plane := shared.Get(t)
@@ -60,7 +61,7 @@ func TestREADMEProgramRunsFromAFreshModule(t *testing.T) {
 	must(t, os.WriteFile(kubeconfig, plane.Env.KubeConfig, 0o600))
 
 	// A module cache of its own keeps these made-up versions out of the real one.
-	// Its path is always the same, so that the build cache serves it.
+	// Its path is always the same, so that dependencies are unpacked only once.
 	cache, err := os.UserCacheDir()
 	must(t, err)
 	goEnv := func(name string) string { return strings.TrimSpace(run(t, root, nil, "go", "env", name)) }
@@ -79,7 +80,12 @@ func TestREADMEProgramRunsFromAFreshModule(t *testing.T) {
 			run(t, dir, env, "go", "mod", "init", "example.com/first")
 			run(t, dir, env, "go", "get", library+"@"+version+"."+route)
 			run(t, dir, env, "go", "mod", "tidy")
-			run(t, dir, env, "go", "build", "-o", "first")
+
+			// Build the files that were installed, but take their dependencies from
+			// the real module cache, where they have been compiled already.
+			installed := strings.TrimSpace(run(t, dir, env, "go", "list", "-m", "-f", "{{.Dir}}", library))
+			run(t, dir, env, "go", "mod", "edit", "-replace", library+"="+installed)
+			run(t, dir, []string{"GOWORK=off"}, "go", "build", "-ldflags=-s -w", "-o", "first")
 
 			must(t, plane.Client.DeleteAllOf(t.Context(), &corev1.Secret{}, client.InNamespace("default")))
 			var passwords []string
@@ -98,16 +104,28 @@ func TestREADMEProgramRunsFromAFreshModule(t *testing.T) {
 	}
 }
 
-// Each example's own tests run it under exactly its role.
-func TestCopiedExamplesPassTheirTests(t *testing.T) {
-	for _, name := range []string{"settings", "bundle", "shadow", "pki", "push"} {
+// make test runs each example's whole suite. A copy compiles all of it, and runs
+// the one test that applies the sample under exactly the example's role.
+func TestCopiedExamplesRunTheirSamples(t *testing.T) {
+	t.Parallel()
+	for name, smoke := range map[string]string{
+		"settings": "TestSampleCreatesEachObjectOnce",
+		"bundle":   "TestSampleBecomesReady",
+		"shadow":   "TestSampleGetsACredentialThatGoesWithIt",
+		"pki":      "TestManifestsAndALongName",
+		"push":     "TestSampleIsPushedAndCleanedUp",
+	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			if readme := files(t, "README.md")["examples/"+name+"/README.md"]; !strings.Contains(readme, "hack/copy-example.sh "+name+" ") {
 				t.Error("its README does not give the command")
 			}
 			dir := filepath.Join(t.TempDir(), "my operator")
 			run(t, root, nil, "hack/copy-example.sh", name, dir, "example.com/"+name)
-			t.Log(run(t, dir, []string{"CI=true"}, "go", "test", "-timeout", "20m", "./..."))
+			out := run(t, dir, []string{"CI=true"}, "go", "test", "-vet=off", "-v", "-run", "^"+smoke+"$", "./...")
+			if !strings.Contains(out, "--- PASS: "+smoke+" ") {
+				t.Errorf("%s did not run:\n%s", smoke, out)
+			}
 		})
 	}
 }
