@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Tests the library at one end of the range that it supports.
 #
-#   hack/compat.sh oldest [go test flags]   go.mod's dependencies, with go.mod's Go
-#   hack/compat.sh newest [go test flags]   the examples' dependencies, with the Go on PATH
+#   hack/compat.sh oldest   go.mod's dependencies, with go.mod's Go
+#   hack/compat.sh race     the examples' dependencies, with the Go on PATH and the race detector
 set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
@@ -21,8 +21,10 @@ oldest)
   else
     export GOTOOLCHAIN=go$OLDEST_GO
   fi
+  race=false
+  patterns=(./...)
   ;;
-newest)
+race)
   # As in a user's build: their newer requirements win over the library's.
   work=$(mktemp -d)
   trap 'rm -rf "$work"' EXIT
@@ -31,9 +33,20 @@ newest)
   library=$(go list -m)
   go mod edit -module "$library" -droprequire "$library" -dropreplace "$library" "$work/go.mod"
   export GOFLAGS="${GOFLAGS:-$(go env GOFLAGS)} -mod=mod -modfile=$work/go.mod"
+  race=true
+  patterns=(. ./internal/... ./digest ./metadata ./outcome ./ownership ./snapshot ./secrettest/sim)
   ;;
-*) fail "usage: $0 oldest|newest [go test flags]" ;;
+*) fail "usage: $0 oldest|race" ;;
 esac
 
 echo "==> $(go env GOVERSION) with $(go list -m sigs.k8s.io/controller-runtime)"
-go test "${@:2}"
+collect_less_often
+
+# make test has run these tests in full, so properties draw fewer cases here,
+# and the harness runs only its short tests.
+export RAPID_CHECKS=${RAPID_CHECKS:-10}
+flags=("-race=$race" -vet off -count 1 -timeout 30m)
+packages=$(go list "${patterns[@]}" | grep -v '/secrettest$')
+# shellcheck disable=SC2086
+go test "${flags[@]}" $packages
+go test "${flags[@]}" -short ./secrettest

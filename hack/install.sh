@@ -44,3 +44,9 @@ go_tool() {
   fi
   echo "$folder"
 }
+
+# collect_less_often trades memory for time in every Go program started after
+# it: the compiler, the linker, the servers and the tests.
+collect_less_often() {
+  export GOGC=${GOGC:-300}
+}

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Fails if one of the given modules is untidy, or if generated files are stale.
-# It changes nothing in the source tree.
+# Fails if one of the given modules is untidy, if generated files are stale, or
+# if the API breaks released programs. It changes nothing in the source tree.
 set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
@@ -20,3 +20,6 @@ OUTPUT=$work hack/generate.sh
     exit 1
   }
 done
+
+echo "==> comparing the API with the released commit"
+go -C test/release test -tags api -vet off -count 1 -v -run '^TestAPI'

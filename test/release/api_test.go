@@ -1,100 +1,98 @@
+//go:build api
+
 package release
 
 import (
-	"bytes"
-	"flag"
 	"go/ast"
 	"go/parser"
 	"go/token"
 	"go/types"
 	"os"
-	"path"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"golang.org/x/exp/apidiff"
-	"golang.org/x/tools/go/gcexportdata"
 	"golang.org/x/tools/go/packages"
 )
 
-var update = flag.Bool("update", false, "add what is new to the API baseline")
-
-// export returns a package's API in the compiler's format, with no file names.
-func export(t *testing.T, pkg *types.Package) []byte {
-	var b bytes.Buffer
-	must(t, gcexportdata.Write(&b, nil, pkg))
-	return b.Bytes()
+// checkOutRelease returns a folder that holds the released commit's files.
+func checkOutRelease(t *testing.T) string {
+	text, err := os.ReadFile("released-commit")
+	must(t, err)
+	commit, dir := strings.TrimSpace(string(text)), t.TempDir()
+	archive := filepath.Join(t.TempDir(), "release.tar")
+	if out, err := exec.CommandContext(t.Context(), "git", "-C", root, "archive", "--output", archive, commit).CombinedOutput(); err != nil {
+		t.Fatalf("cannot read the commit %s that test/release/released-commit names: %v: %s"+
+			"The API check needs the git history. In a shallow clone, run: git fetch --unshallow", commit, err, out)
+	}
+	run(t, dir, nil, "tar", "-xf", archive)
+	return dir
 }
 
-func compare(t *testing.T, baseline []byte, now *types.Package) (breaks, additions []string) {
-	old, err := gcexportdata.Read(bytes.NewReader(baseline), token.NewFileSet(), map[string]*types.Package{}, now.Path())
+// loadAPI returns the packages in dir that users can import.
+func loadAPI(t *testing.T, dir string) *apidiff.Module {
+	loaded, err := packages.Load(&packages.Config{Dir: dir, Mode: packages.NeedName | packages.NeedTypes}, "./...")
 	must(t, err)
-	for _, change := range apidiff.Changes(old, now).Changes {
+	if packages.PrintErrors(loaded) > 0 || len(loaded) == 0 {
+		t.Fatalf("the library in %s does not compile", dir)
+	}
+	api := &apidiff.Module{Path: library}
+	for _, pkg := range loaded {
+		if !slices.Contains(strings.Split(pkg.PkgPath, "/"), "internal") {
+			api.Packages = append(api.Packages, pkg.Types)
+		}
+	}
+	return api
+}
+
+func compare(released, now *apidiff.Module) (breaks, additions []string) {
+	for _, change := range apidiff.ModuleChanges(released, now).Changes {
 		if change.Compatible {
 			additions = append(additions, change.Message)
 		} else {
 			breaks = append(breaks, change.Message)
 		}
 	}
+	slices.Sort(breaks)
+	slices.Sort(additions)
 	return breaks, additions
 }
 
 func TestAPIOnlyGrows(t *testing.T) {
-	loaded, err := packages.Load(&packages.Config{Dir: root, Mode: packages.NeedName | packages.NeedTypes}, "./...")
-	must(t, err)
-	if packages.PrintErrors(loaded) > 0 {
-		t.Fatal("the library does not compile")
+	breaks, additions := compare(loadAPI(t, checkOutRelease(t)), loadAPI(t, root))
+	if len(additions) > 0 {
+		t.Logf("new since the release:\n%s", strings.Join(additions, "\n"))
 	}
-	unmatched, _ := filepath.Glob(filepath.Join(root, "api", "*.api"))
-	for _, pkg := range loaded {
-		if strings.Contains(pkg.PkgPath, "/internal/") {
-			continue
-		}
-		name := strings.ReplaceAll(strings.TrimPrefix(pkg.PkgPath, path.Dir(library)+"/"), "/", ".")
-		file := filepath.Join(root, "api", name+".api")
-		unmatched = slices.DeleteFunc(unmatched, func(f string) bool { return f == file })
-
-		var breaks, additions []string
-		if baseline, err := os.ReadFile(file); os.IsNotExist(err) {
-			additions = []string{"the whole package"}
-		} else {
-			must(t, err)
-			breaks, additions = compare(t, baseline, pkg.Types)
-		}
-		switch {
-		case len(breaks) > 0:
-			t.Errorf("%s breaks released programs:\n%s", pkg.PkgPath, strings.Join(breaks, "\n"))
-		case len(additions) > 0 && *update:
-			must(t, os.WriteFile(file, export(t, pkg.Types), 0o644))
-		case len(additions) > 0:
-			t.Errorf("%s has new API; if it is meant to stay for good, run make api:\n%s", pkg.PkgPath, strings.Join(additions, "\n"))
-		}
-	}
-	for _, file := range unmatched {
-		t.Errorf("the package of %s is gone", filepath.Base(file))
+	if len(breaks) > 0 {
+		t.Errorf("these changes break programs that use the release:\n%s", strings.Join(breaks, "\n"))
 	}
 }
 
-func TestBreaksAreToldFromAdditions(t *testing.T) {
-	check := func(source string) *types.Package {
+func TestAPIBreaksAreToldFromAdditions(t *testing.T) {
+	api := func(name, source string) *apidiff.Module {
 		fset := token.NewFileSet()
-		file, err := parser.ParseFile(fset, "p.go", "package p;"+source, 0)
+		file, err := parser.ParseFile(fset, "p.go", "package "+name+";"+source, 0)
 		must(t, err)
-		pkg, err := new(types.Config).Check("p", fset, []*ast.File{file}, nil)
+		pkg, err := new(types.Config).Check(library+"/"+name, fset, []*ast.File{file}, nil)
 		must(t, err)
-		return pkg
+		return &apidiff.Module{Path: library, Packages: []*types.Package{pkg}}
 	}
-	baseline := export(t, check("func F(int) {}; type T struct{ A int }"))
-	for source, want := range map[string][2]int{
-		"func F(n int) {}; type T struct{ A int }":  {0, 0},
-		"func F(int) {}; type T struct{ A, B int }": {0, 1},
-		"func f(int) {}; type T struct{ A int }":    {1, 0},
-		"func F(string) {}; type T struct{}":        {2, 0},
+	const source = "func F(int) {}; type T struct{ A int }"
+	for situation, c := range map[string]struct {
+		now               *apidiff.Module
+		breaks, additions int
+	}{
+		"a parameter gets a name":         {api("p", "func F(n int) {}; type T struct{ A int }"), 0, 0},
+		"a field is added":                {api("p", "func F(int) {}; type T struct{ A, B int }"), 0, 1},
+		"a function is removed":           {api("p", "func f(int) {}; type T struct{ A int }"), 1, 0},
+		"a signature and a struct change": {api("p", "func F(string) {}; type T struct{}"), 2, 0},
+		"the package is renamed":          {api("q", source), 1, 1},
 	} {
-		if breaks, additions := compare(t, baseline, check(source)); [2]int{len(breaks), len(additions)} != want {
-			t.Errorf("%s: got the breaks %q and additions %q", source, breaks, additions)
+		if breaks, additions := compare(api("p", source), c.now); len(breaks) != c.breaks || len(additions) != c.additions {
+			t.Errorf("%s: got the breaks %q and additions %q", situation, breaks, additions)
 		}
 	}
 }

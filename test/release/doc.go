@@ -1,3 +1,4 @@
-// Package release tests the project as a user meets it: its exported API, its
-// dependencies, its docs, and, with the build tag outside, its installation.
+// Package release tests the project as a user meets it: its dependencies and its
+// docs, its exported API with the build tag api, and its installation with the
+// build tag outside.
 package release

@@ -1,0 +1,56 @@
+#!/usr/bin/env bash
+# Runs the tests of the given modules, and ends with one summary of them all.
+#
+#   hack/test.sh all MODULE...     every test; installs the programs that they need
+#   hack/test.sh quick MODULE...   with -short, and with servers and parsers hidden
+set -euo pipefail
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+# shellcheck source=hack/install.sh
+. "$root/hack/install.sh"
+cd "$root"
+
+usage="usage: $0 all|quick MODULE..."
+[ $# -ge 2 ] || fail "$usage"
+case $1 in
+all)
+  found=$(hack/tools.sh gotestsum kube vault)
+  parsers=$(hack/parsers.sh)
+  eval "$parsers"
+  flags=(-count 1)
+  hide=none
+  ;;
+quick)
+  found=$(hack/tools.sh gotestsum)
+  # A test skips when it cannot find its program, so the tests get a PATH with
+  # only these few. The folder is always the same, so go test can cache results.
+  mkdir -p "$cache/quick"
+  ln -sf "$(type -P sh)" "$(type -P rm)" "$(type -P cat)" "$(type -P sleep)" "$cache/quick"
+  flags=(-short -exec "env CI= KUBEBUILDER_ASSETS= \"PATH=$cache/quick:$(go env GOROOT)/bin\"")
+  hide=skipped
+  ;;
+*) fail "$usage" ;;
+esac
+shift
+export PATH="$found:$PATH"
+collect_less_often
+
+events=$(mktemp -d)
+trap 'rm -rf "$events"' EXIT
+
+# Two modules run at a time, since tests spend much of theirs waiting for a
+# server. make lint runs go vet.
+status=0
+# shellcheck disable=SC2016
+printf '%s\n' "$@" | EVENTS=$events xargs -P 2 -I {} sh -c '
+  cd "$0" && echo "==> testing $0" &&
+  exec gotestsum --format standard-quiet --hide-summary all --jsonfile "$EVENTS/$$.json" -- "$@"
+' {} -vet off -timeout 30m "${flags[@]}" ./... || status=1
+
+echo
+echo "==> all modules"
+# gotestsum sums up a replay of the events. sed drops the time of that replay.
+# shellcheck disable=SC2016
+gotestsum --format none --hide-summary "$hide" --post-run-command 'sh -c "echo Skipped tests: $TESTS_SKIPPED"' \
+  --raw-command -- cat "$events"/*.json | sed '/^DONE/s/ in .*//' || status=1
+exit "$status"
