@@ -35,7 +35,7 @@ func podSpec(s *corev1.PodSpec) {
 	fill(&s.SchedulerName, corev1.DefaultSchedulerName)
 	point(&s.SecurityContext, corev1.PodSecurityContext{})
 	point(&s.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
-	oldName := &s.DeprecatedServiceAccount //nolint:staticcheck // Deprecated, but the server keeps it equal to the new field.
+	oldName := &s.DeprecatedServiceAccount // The server keeps it equal to the new field.
 	s.ServiceAccountName = cmp.Or(s.ServiceAccountName, *oldName)
 	*oldName = s.ServiceAccountName
 	roundUp(s.Overhead)
