@@ -69,7 +69,7 @@ func TestBadSubjectsGetAClearError(t *testing.T) {
 			s := writing(password)
 			s.Schedules = 4
 			tc.edit(&s)
-			if _, err := secrettest.Find(t, s, 1); err == nil || !strings.Contains(err.Error(), tc.want) {
+			if _, err := secrettest.FindWithSeed(t, s, 1, ""); err == nil || !strings.Contains(err.Error(), tc.want) {
 				t.Errorf("got %v, want an error with %q", err, tc.want)
 			}
 		})
@@ -118,12 +118,8 @@ func TestOptionsChangeTheVerdict(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if got := find(t, tc.subject, 1); got.Rule != tc.without {
-				t.Errorf("without the option: found %q, want %q\n%s", got.Rule, tc.without, got.Report)
-			}
-			if got := find(t, with(tc.subject, tc.option), 1); got.Rule != tc.with {
-				t.Errorf("with the option: found %q, want %q\n%s", got.Rule, tc.with, got.Report)
-			}
+			expect(t, tc.subject, tc.without)
+			expect(t, with(tc.subject, tc.option), tc.with)
 		})
 	}
 }
@@ -235,9 +231,7 @@ func TestEachClauseOfARuleIsJudged(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			tc.subject.Never = []secrettest.Action{secrettest.Restore}
 			tc.subject.Schedules = 100 // the default, whatever -rapid.checks says
-			if got := find(t, tc.subject, 1); got.Rule != tc.want {
-				t.Errorf("found %q, want %q\n%s", got.Rule, tc.want, got.Report)
-			}
+			expect(t, tc.subject, tc.want)
 		})
 	}
 }

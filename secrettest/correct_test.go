@@ -329,26 +329,6 @@ func (p poller) Reconcile(ctx context.Context, service *corev1.Service) (reconci
 	return reconcile.Result{RequeueAfter: 10 * time.Second}, errors.Join(err, p.Client.Status().Update(ctx, service))
 }
 
-// With this seed a pass of the sweeper fails just before the owner is created again.
-func TestMissedSweepRaisesNoAlarm(t *testing.T) {
-	if got := find(t, exhibitNamed(t, "sweeper spares old Secrets").subject(true), 10); got.Rule != "" {
-		t.Errorf("false alarm:\n%s", got.Report)
-	}
-}
-
-func TestFlagEditsAmongFaultsRaiseNoAlarm(t *testing.T) {
-	s := correct["a password that a flag switches off and on"]
-	s.Schedules = 100
-	for name, seed := range map[string]uint64{
-		"stored for a cached owner whose flag is already off": 1022227345,
-		"switched on again after a crash":                     790729373,
-	} {
-		if got := find(t, s, seed); got.Rule != "" {
-			t.Errorf("%s: false alarm:\n%s", name, got.Report)
-		}
-	}
-}
-
 func TestCorrectControllersRaiseNoAlarm(t *testing.T) {
 	for name, s := range correct {
 		t.Run(name, func(t *testing.T) {

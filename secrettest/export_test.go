@@ -1,26 +1,28 @@
 package secrettest
 
 import (
+	"math/rand/v2"
 	"testing"
-	"time"
+
+	"github.com/secretkit/secretkit/internal/harness"
+	"github.com/secretkit/secretkit/internal/harness/rule"
+	"github.com/secretkit/secretkit/internal/harness/schedule"
 )
 
-// A Finding is what Check would have failed with.
-type Finding struct {
-	Rule   Rule
-	Steps  int
-	Report string
+// FindWithSeed is Find with a given seed. It stops at the first finding of the
+// rule until, unless that is empty.
+func FindWithSeed(t *testing.T, s Subject, seed uint64, until Rule) ([]Finding, error) {
+	return find(t, s, seed, func(c *harness.Check) (harness.Result, error) {
+		c.Enough = func(f rule.Finding) bool { return Rule(f.Rule.Name) == until }
+		return c.Run()
+	})
 }
 
-// Find is Check with a given seed, and without failing t. The Rule is empty if all held.
-func Find(t *testing.T, s Subject, seed uint64) (Finding, error) {
-	c := newChecker(t, s, seed)
-	c.shrinkTime = time.Hour // A busy machine must not change a report.
-	found, err := c.check()
-	if found == nil {
-		return Finding{}, err
-	}
-	return Finding{found.rule, len(found.steps()), found.report("(the command)")}, err
+// FindIn is Find with one schedule: the subject's first owners and sources, and then steps.
+func FindIn(t *testing.T, s Subject, steps ...schedule.Step) ([]Finding, error) {
+	return find(t, s, 1, func(c *harness.Check) (harness.Result, error) {
+		return c.Try(c.Inputs.First(rand.New(rand.NewPCG(1, 0))).With(steps...))
+	})
 }
 
 // ReplayCommand is replayCommand.

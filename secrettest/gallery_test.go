@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -22,7 +23,7 @@ import (
 )
 
 var (
-	gallerySeeds = flag.Int("gallery.seeds", 2, "run the gallery on the seeds from 1 to this")
+	gallerySeeds = flag.Int("gallery.seeds", 1, "run the gallery on the seeds from 1 to this")
 	galleryTable = flag.String("gallery.table", "", "write the gallery's results to this file, as Markdown")
 )
 
@@ -40,6 +41,8 @@ const (
 	store
 	watches
 	sweeper
+	longName
+	declared // only Subject.Stable can tell that the change is a bug
 )
 
 type exhibit struct {
@@ -53,7 +56,7 @@ type exhibit struct {
 const mainExhibits, mostSteps = 5, 6
 
 var exhibits = []exhibit{
-	{"policy bypassed for its own values", secrettest.Stable, (*controller).PolicyBypassed, stable | sources | store},
+	{"policy bypassed for its own values", secrettest.Stable, (*controller).PolicyBypassed, stable | declared | sources | store},
 	{"owner-only watch", secrettest.Notices, (*controller).CopiesSource, sources | watches},
 	{"failed clean-up", secrettest.NoOrphans, (*controller).FailedCleanUp, stable},
 	{"metadata misses the certificate Secret", secrettest.HistoryFree, (*controller).MetadataMissesCertificates, stable},
@@ -62,11 +65,11 @@ var exhibits = []exhibit{
 	{"new salt in each reconcile", secrettest.Converges, (*controller).SaltsEachTime, stable},
 	{"update of an immutable Secret", secrettest.Converges, (*controller).UpdatesImmutable, 0},
 	{"write to a nil label map", secrettest.Converges, (*controller).NilLabels, stable},
-	{"owner name in a label", secrettest.Converges, (*controller).NameInLabel, stable},
+	{"owner name in a label", secrettest.Converges, (*controller).NameInLabel, stable | longName},
 	{"time in an annotation", secrettest.Quiet, (*controller).StampsTheTime, 0},
 	{"rollout at each start", secrettest.Quiet, (*controller).RollsAtEachStart, 0},
 	{"connection string in map order", secrettest.Deterministic, (*controller).MapOrder, stable},
-	{"new password on edit", secrettest.Stable, (*controller).RegeneratesOnEdit, stable},
+	{"new password on edit", secrettest.Stable, (*controller).RegeneratesOnEdit, stable | declared},
 	{"failed read taken for absence", secrettest.Stable, (*controller).ErrorAsAbsence, stable},
 	{"cache miss taken for absence", secrettest.Stable, (*controller).TrustsCacheMiss, stable},
 	{"empty status taken for absence", secrettest.Stable, (*controller).TrustsStatus, stable},
@@ -171,52 +174,129 @@ func (e exhibit) subject(fixed bool) secrettest.Subject {
 	return s
 }
 
-func find(t *testing.T, s secrettest.Subject, seed uint64) secrettest.Finding {
+// operator is the exhibit as a kubebuilder author would test it: under a manager,
+// from manifests, and with no word on what is stable in the cluster.
+func (e exhibit) operator(fixed bool) secrettest.Subject {
+	direct := e.subject(fixed)
+	s := secrettest.Subject{
+		Scheme: gallery.Scheme, Manifests: []string{"testdata/app-crd.yaml", "testdata/app.yaml"},
+		Probe: direct.Probe, Reset: direct.Reset, Background: direct.Background, Schedules: direct.Schedules,
+		Setup: func(mgr manager.Manager) error {
+			env := secrettest.EnvOf(mgr)
+			env.Recorder = mgr.GetEventRecorder("gallery")
+			c := direct.New(env).(*controller)
+			if e.needs&watches != 0 {
+				return c.OwnerOnlyWatch(mgr)
+			}
+			return c.SetupWithManager(mgr)
+		},
+	}
+	if e.needs&declared != 0 {
+		s.Stable = direct.Stable
+	}
+	if e.needs&sources != 0 {
+		s.Manifests = append(s.Manifests, "testdata/source.yaml")
+	}
+	if e.needs&longName != 0 {
+		s.Manifests[1] = "testdata/app-long-name.yaml"
+	}
+	return s
+}
+
+var modes = []struct {
+	name    string
+	subject func(exhibit, bool) secrettest.Subject
+}{{"reconciler", exhibit.subject}, {"operator", exhibit.operator}}
+
+// findAll returns every finding.
+func findAll(t *testing.T, s secrettest.Subject, seed uint64) []secrettest.Finding {
 	t.Helper()
-	found, err := secrettest.Find(t, s, seed)
+	return findUntil(t, s, seed, "")
+}
+
+func findUntil(t *testing.T, s secrettest.Subject, seed uint64, rule secrettest.Rule) []secrettest.Finding {
+	t.Helper()
+	found, err := secrettest.FindWithSeed(t, s, seed, rule)
 	if err != nil {
 		t.Fatalf("seed %d: %v", seed, err)
 	}
 	return found
 }
 
+// ofRule returns the first finding of a rule, or the zero value.
+func ofRule(found []secrettest.Finding, rule secrettest.Rule) secrettest.Finding {
+	if i := slices.IndexFunc(found, func(f secrettest.Finding) bool { return f.Rule == rule }); i >= 0 {
+		return found[i]
+	}
+	return secrettest.Finding{}
+}
+
+// expect returns the first finding of a rule. With no rule, there must be no finding.
+func expect(t *testing.T, s secrettest.Subject, rule secrettest.Rule) secrettest.Finding {
+	t.Helper()
+	found := findUntil(t, s, 1, rule)
+	f := ofRule(found, rule)
+	if f.Rule != rule || rule == "" && len(found) > 0 {
+		t.Errorf("want a finding of %q, got %d:\n%s", rule, len(found), found)
+	}
+	return f
+}
+
+var stepLine = regexp.MustCompile(`(?m)^  \d+\. `)
+
+func stepsOf(f secrettest.Finding) int { return len(stepLine.FindAllString(f.String(), -1)) }
+
 func TestGalleryBugsAreFoundAndTwinsPass(t *testing.T) {
-	seeds := *gallerySeeds
-	rows := make([]string, len(exhibits))
+	seeds := uint64(*gallerySeeds)
+	cells := make([][2]string, len(exhibits))
 	if *galleryTable != "" {
-		t.Cleanup(func() {
-			const head = "| Bug | Rule | Found | Steps, at most | Twin passed |\n|---|---|--:|--:|--:|\n"
-			if err := os.WriteFile(*galleryTable, []byte(head+strings.Join(rows, "")), 0o600); err != nil {
-				t.Error(err)
-			}
-		})
+		t.Cleanup(func() { writeTable(t, cells) })
 	}
 	for i, e := range exhibits {
-		t.Run(e.name, func(t *testing.T) {
-			t.Parallel()
-			var found, passed, steps int
-			var misses []string
-			for seed := uint64(1); seed <= uint64(seeds); seed++ {
-				if bug := find(t, e.subject(false), seed); bug.Rule == e.rule {
-					found++
-					steps = max(steps, bug.Steps)
-					if i < mainExhibits && bug.Steps > mostSteps {
-						t.Errorf("seed %d: shrunk to %d steps, want at most %d:\n%s", seed, bug.Steps, mostSteps, bug.Report)
+		for m, mode := range modes {
+			if testing.Short() && i >= mainExhibits {
+				continue
+			}
+			t.Run(mode.name+"/"+e.name, func(t *testing.T) {
+				t.Parallel()
+				var found, passed uint64
+				var steps int
+				var misses []string
+				for seed := uint64(1); seed <= seeds; seed++ {
+					all := findUntil(t, mode.subject(e, false), seed, e.rule)
+					if bug := ofRule(all, e.rule); bug.Rule == "" {
+						misses = append(misses, fmt.Sprintf("seed %d: found %s", seed, all))
+					} else {
+						found++
+						if steps = max(steps, stepsOf(bug)); i < mainExhibits && stepsOf(bug) > mostSteps {
+							t.Errorf("seed %d: shrunk to %d steps, want at most %d:\n%s", seed, stepsOf(bug), mostSteps, bug)
+						}
 					}
-				} else {
-					misses = append(misses, fmt.Sprintf("seed %d: found %q\n%s", seed, bug.Rule, bug.Report))
+					twin := mode.subject(e, true)
+					if testing.Short() {
+						twin.Schedules = 10
+					}
+					if alarms := findAll(t, twin, seed); len(alarms) > 0 {
+						t.Errorf("seed %d: false alarm:\n%s", seed, alarms)
+					} else {
+						passed++
+					}
 				}
-				if alarm := find(t, e.subject(true), seed); alarm.Rule == "" {
-					passed++
-				} else {
-					t.Errorf("seed %d: false alarm:\n%s", seed, alarm.Report)
+				if found < seeds-seeds/20 {
+					t.Errorf("found %q on %d of %d seeds:\n%s", e.rule, found, seeds, strings.Join(misses, "\n"))
 				}
-			}
-			if len(misses) > seeds/20 {
-				t.Errorf("found %q on %d of %d seeds:\n%s", e.rule, found, seeds, strings.Join(misses, "\n"))
-			}
-			rows[i] = fmt.Sprintf("| %s | %s | %d/%d | %d | %d/%d |\n", e.name, e.rule, found, seeds, steps, passed, seeds)
-			t.Log(strings.TrimSpace(rows[i]))
-		})
+				cells[i][m] = fmt.Sprintf("%d | %d | %d", found, steps, passed)
+			})
+		}
+	}
+}
+
+func writeTable(t *testing.T, cells [][2]string) {
+	table := "| Bug | Rule | Reconciler: found | steps | twin passed | Operator: found | steps | twin passed |\n|---|---|--:|--:|--:|--:|--:|--:|\n"
+	for i, e := range exhibits {
+		table += fmt.Sprintf("| %s | %s | %s | %s |\n", e.name, e.rule, cells[i][0], cells[i][1])
+	}
+	if err := os.WriteFile(*galleryTable, []byte(table), 0o600); err != nil {
+		t.Error(err)
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"strings"
 
 	"pgregory.net/rapid"
+
+	"github.com/secretkit/secretkit/internal/harness/input"
 )
 
 // Few keys, so that two draws often change or drop the same one.
@@ -61,17 +63,12 @@ func Names(longest int) *rapid.Generator[string] {
 	})
 }
 
-var awkward = []string{
-	`"`, `'`, `\`, `$HOME`, `${X}`, `$(id)`, "`id`", `%`, `%s`, `%(x)s`, `#`, `;`, `=`, `:`, `@`, `/`, `?`, `&`, `+`, `,`,
-	` `, "\t", "\n", "\r\n", `{{x}}`, `<`, `*`, `!`, `é`, `密`, `🔑`,
-}
-
 // Passwords draws passwords with the characters that break quoting in config
 // files, shells and URIs, line breaks included. Each is valid UTF-8 without NUL,
 // and has a run of letters and digits by which NoLeak can recognise it.
 func Passwords() *rapid.Generator[string] {
 	return rapid.Custom(func(t *rapid.T) string {
-		pieces := rapid.SampledFrom(awkward)
+		pieces := rapid.SampledFrom(input.Awkward)
 		return strings.Join(rapid.SliceOfN(pieces, 0, 2).Draw(t, "start"), "") +
 			"Pw7" + rapid.StringMatching(`[a-z]{2}[0-9]{2}[A-Z]{2}`).Draw(t, "middle") +
 			strings.Join(rapid.SliceOfN(pieces, 1, 3).Draw(t, "end"), "")

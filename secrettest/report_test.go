@@ -2,6 +2,7 @@ package secrettest_test
 
 import (
 	"flag"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -35,9 +36,10 @@ func TestReportsReadAsBugReports(t *testing.T) {
 		"notices":      "owner-only watch",
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := exhibitNamed(t, name).subject(false)
+			e := exhibitNamed(t, name)
+			s := e.subject(false)
 			s.Owner = drawSmallApp
-			got := find(t, s, 1).Report
+			got := expect(t, s, e.rule).String()
 			path := filepath.Join("testdata", file+".golden")
 			if *update {
 				if err := os.WriteFile(path, []byte(got), 0o600); err != nil {
@@ -68,18 +70,20 @@ func TestReportsHoldNoValue(t *testing.T) {
 				drawn[0].StringData["password"] += marker
 				return drawn
 			}
-			if got := find(t, s, 1); got.Rule != e.rule || strings.Contains(got.Report, marker) {
-				t.Errorf("want a report on %q without %q, got:\n%s", e.rule, marker, got.Report)
+			if got := expect(t, s, e.rule); strings.Contains(got.String(), marker) {
+				t.Errorf("the report holds %q:\n%s", marker, got)
 			}
 		})
 	}
 }
 
 func TestSeedReplaysTheReport(t *testing.T) {
-	s := exhibitNamed(t, "rollout only after a write").subject(false)
-	first, second := find(t, s, 7), find(t, s, 7)
-	if d := cmp.Diff(first, second); d != "" || first.Rule == "" {
-		t.Errorf("found %q (-first +second):\n%s", first.Rule, d)
+	for _, mode := range modes {
+		s := mode.subject(exhibitNamed(t, "rollout only after a write"), false)
+		first, second := findUntil(t, s, 7, secrettest.CrashSafe), findUntil(t, s, 7, secrettest.CrashSafe)
+		if d := cmp.Diff(fmt.Sprint(first), fmt.Sprint(second)); d != "" || len(first) == 0 {
+			t.Errorf("%s: %d findings (-first +second):\n%s", mode.name, len(first), d)
+		}
 	}
 }
 

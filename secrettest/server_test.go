@@ -5,12 +5,10 @@ import (
 	"os"
 	"testing"
 
-	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/secretkit/secretkit/secrettest"
 	"github.com/secretkit/secretkit/secrettest/controlplane"
@@ -22,7 +20,6 @@ var plane = controlplane.Shared{Options: controlplane.Options{
 }}
 
 func TestMain(m *testing.M) {
-	log.SetLogger(logr.New(log.NullLogSink{}))
 	code := m.Run()
 	plane.Stop()
 	os.Exit(code)
@@ -51,15 +48,11 @@ func TestRealServerGivesTheSameVerdicts(t *testing.T) {
 			e := exhibitNamed(t, name)
 			bug, namespace := onServer(t, e.subject(false))
 			bug.Schedules = schedules
-			if got := find(t, bug, 1); got.Rule != e.rule {
-				t.Errorf("found %q, want %q\n%s", got.Rule, e.rule, got.Report)
-			}
+			expect(t, bug, e.rule)
 
 			twin := e.subject(true)
 			twin.Config, twin.Owner, twin.Schedules = bug.Config, bug.Owner, min(schedules, 12)
-			if got := find(t, twin, 1); got.Rule != "" {
-				t.Errorf("false alarm:\n%s", got.Report)
-			}
+			expect(t, twin, "")
 
 			var secrets corev1.SecretList
 			var apps gallery.AppList

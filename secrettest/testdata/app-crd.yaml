@@ -14,4 +14,19 @@ spec:
       schema:
         openAPIV3Schema:
           type: object
-          x-kubernetes-preserve-unknown-fields: true
+          properties:
+            spec:
+              type: object
+              properties:
+                labels: {type: object, additionalProperties: {type: string}}
+                host:
+                  type: string
+                  enum: [db.example.com, replica.example.com, standby.example.com]
+                  default: db.example.com
+                debug: {type: boolean}
+                cache: {type: boolean}
+            status:
+              type: object
+              properties:
+                secretName: {type: string}
+                url: {type: string}

@@ -21,9 +21,14 @@ func (c *Controller) CopiesSource(ctx context.Context, app *App) error {
 }
 
 // OwnerOnlyWatch watches the Secrets that an App owns, and the source is not one of them.
-func (c *Controller) OwnerOnlyWatch(mgr manager.Manager) error {
+func (c *Controller) OwnerOnlyWatch(mgr manager.Manager) error { return c.watch(mgr, c.Fixed) }
+
+// SetupWithManager watches all that any reconciler here reads.
+func (c *Controller) SetupWithManager(mgr manager.Manager) error { return c.watch(mgr, true) }
+
+func (c *Controller) watch(mgr manager.Manager, source bool) error {
 	b := builder.ControllerManagedBy(mgr).For(&App{}).Owns(&corev1.Secret{})
-	if c.Fixed {
+	if source {
 		b = b.Watches(&corev1.Secret{}, handler.EnqueueRequestsFromMapFunc(c.referrers))
 	}
 	return b.Complete(c)

@@ -1,0 +1,90 @@
+// Package actor is everyone but the operator: the user, other controllers, a
+// backup tool and the workload controllers. A step that does not apply does
+// nothing, and one that does is told in the record.
+package actor
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/secretkit/secretkit/internal/harness/cluster"
+	"github.com/secretkit/secretkit/internal/harness/state"
+	"github.com/secretkit/secretkit/internal/harness/trace"
+)
+
+// Actors are those of one run.
+type Actors struct {
+	Ctx     context.Context
+	Cluster *cluster.Cluster
+	Record  *trace.Recorder
+	Owners  []state.ID
+	// Samples are the owners as their manifests have them, or nil if they are drawn.
+	Samples []client.Object
+
+	applied  map[state.ID]client.Object // each owner as its user last wrote it
+	sources  map[state.ID]*corev1.Secret
+	standing map[state.ID]bool // created with a status
+	squatted state.ID          // the Secret whose name another owner has taken
+}
+
+func (a *Actors) act(doing string, act func(admin client.Client) error) error {
+	if err := a.Cluster.Act(func(admin client.Client, _ []client.Object) error { return act(admin) }); err != nil {
+		return fmt.Errorf("%s: %w", doing, err)
+	}
+	return nil
+}
+
+// Provide creates an object that exists before the owners do, with its status.
+func (a *Actors) Provide(obj client.Object, origin string) error {
+	a.Record.Add(trace.Input{Object: state.Flatten(obj)})
+	a.standing = withKey(a.standing, state.IDOf(obj), hasStatus(obj))
+	return a.act("creating "+origin, func(admin client.Client) error {
+		err := create(a.Ctx, admin, obj, obj)
+		if state.IDOf(obj).Kind == "Namespace" {
+			return client.IgnoreAlreadyExists(err)
+		}
+		return err
+	})
+}
+
+// create creates obj with the status of another object, which may be nil.
+func create(ctx context.Context, admin client.Client, obj, withStatusOf client.Object) error {
+	obj = cluster.Clone(obj)
+	if err := admin.Create(ctx, obj); err != nil || withStatusOf == nil || !hasStatus(withStatusOf) {
+		return err
+	}
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(withStatusOf)
+	if err != nil {
+		return err
+	}
+	patch, err := json.Marshal(map[string]any{"status": content["status"]})
+	if err != nil {
+		return err
+	}
+	// A kind with no status subresource has kept it anyway.
+	return client.IgnoreNotFound(admin.Status().Patch(ctx, obj, client.RawPatch(types.MergePatchType, patch)))
+}
+
+func hasStatus(obj client.Object) bool {
+	for field, value := range state.Flatten(obj).Fields {
+		if (state.Path{Field: field}).InStatus() && !slices.Contains([]string{"", "0", "false"}, value) {
+			return true
+		}
+	}
+	return false
+}
+
+func withKey[K comparable, V any](m map[K]V, key K, value V) map[K]V {
+	if m == nil {
+		m = map[K]V{}
+	}
+	m[key] = value
+	return m
+}

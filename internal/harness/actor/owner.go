@@ -1,0 +1,159 @@
+package actor
+
+import (
+	"fmt"
+	"maps"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/secretkit/secretkit/internal/harness/cluster"
+	"github.com/secretkit/secretkit/internal/harness/state"
+	"github.com/secretkit/secretkit/internal/harness/trace"
+)
+
+// Owner returns owner i as it is stored, or nil.
+func (a *Actors) Owner(i int) client.Object {
+	if stored := a.Cluster.Get(a.Owners[i]); stored != nil {
+		return stored.Object
+	}
+	return nil
+}
+
+// Alive reports whether owner i exists, and is not being deleted.
+func (a *Actors) Alive(i int) bool {
+	owner := a.Owner(i)
+	return owner != nil && owner.GetDeletionTimestamp() == nil
+}
+
+func (a *Actors) sample(i int) client.Object {
+	if a.Samples == nil {
+		return nil
+	}
+	return a.Samples[i]
+}
+
+// Create creates owner i, unless it exists.
+func (a *Actors) Create(i int, owner client.Object) error {
+	if a.Owner(i) != nil {
+		return nil
+	}
+	flat := state.Flatten(owner)
+	a.applied = withKey(a.applied, flat.ID, owner)
+	a.Record.Add(trace.Input{Object: flat})
+	a.Record.Add(trace.Edited{})
+	doing, text := "creating a draw of Subject.Owner", describeEdit(state.Object{}, flat)
+	if a.Samples != nil {
+		doing, text = "creating the sample "+flat.String(), " from its sample"
+		if edit := describeEdit(state.Flatten(a.Samples[i]), flat); edit != "" {
+			text += ", edited" + edit
+		}
+	}
+	defer a.Record.Tell("create " + flat.String() + text)
+	return a.act(doing, func(admin client.Client) error { return create(a.Ctx, admin, owner, a.sample(i)) })
+}
+
+// Edit changes owner i to next.
+func (a *Actors) Edit(i int, next client.Object) error {
+	if !a.Alive(i) {
+		return nil
+	}
+	id, flat := a.Owners[i], state.Flatten(next)
+	a.Record.Add(trace.Input{Object: flat})
+	edited, err := reapplied(a.Owner(i), a.applied[id], next)
+	if err == nil {
+		err = a.act("editing "+id.String(), func(admin client.Client) error { return admin.Update(a.Ctx, edited) })
+	}
+	// The kind has immutable fields, or a controller that runs freely came first.
+	if apierrors.IsInvalid(err) || apierrors.IsConflict(err) {
+		a.Record.Add(trace.EditRefused{})
+		return nil
+	}
+	if text := describeEdit(state.Flatten(a.applied[id]), flat); text != "" {
+		a.Record.Add(trace.Edited{})
+		a.Record.Tell("edit " + id.String() + text)
+	}
+	a.applied[id] = next
+	return err
+}
+
+// Delete deletes owner i, and reports whether it was alive. It tells nothing.
+func (a *Actors) Delete(i int) (bool, error) {
+	if !a.Alive(i) {
+		return false, nil
+	}
+	owner := cluster.Clone(a.Owner(i))
+	return true, a.act("deleting "+a.Owners[i].String(), func(admin client.Client) error {
+		return client.IgnoreNotFound(admin.Delete(a.Ctx, owner, cluster.InBackground))
+	})
+}
+
+// DropFinalizers lets owner i go, if only its finalizers hold it.
+func (a *Actors) DropFinalizers(i int) error {
+	owner := a.Owner(i)
+	if owner == nil || a.Alive(i) {
+		return nil
+	}
+	defer a.Record.Tell(fmt.Sprintf("someone removes the finalizers of %s by hand", a.Owners[i]))
+	return a.act("removing finalizers", func(admin client.Client) error { return cluster.DropFinalizers(a.Ctx, admin, owner) })
+}
+
+const mostFields = 6
+
+func describeEdit(before, after state.Object) string {
+	var parts []string
+	for _, d := range state.Between(before, after) {
+		_, secret := d.DataKey()
+		switch {
+		case d.Field == state.Exists || d.InStatus():
+		case !d.InB:
+			parts = append(parts, "remove "+d.Field)
+		case secret:
+			parts = append(parts, "set "+d.Field)
+		default:
+			parts = append(parts, fmt.Sprintf("%s = %q", d.Field, d.B))
+		}
+	}
+	if len(parts) == 0 {
+		return ""
+	}
+	if len(parts) > mostFields+1 {
+		parts = append(parts[:mostFields], fmt.Sprintf("and %d more fields", len(parts)-mostFields))
+	}
+	return ": " + strings.Join(parts, ", ")
+}
+
+// reapplied returns stored as someone would leave it who wrote last and now
+// wants next. It keeps the status, and the metadata that others have added.
+func reapplied(stored, last, next client.Object) (client.Object, error) {
+	have, err := runtime.DefaultUnstructuredConverter.ToUnstructured(cluster.Clone(stored))
+	if err != nil {
+		return nil, err
+	}
+	want, err := runtime.DefaultUnstructuredConverter.ToUnstructured(cluster.Clone(next))
+	if err != nil {
+		return nil, err
+	}
+	want["metadata"] = have["metadata"]
+	if status, ok := have["status"]; ok {
+		want["status"] = status
+	}
+	out := &unstructured.Unstructured{Object: want}
+	out.SetLabels(rekeyed(stored.GetLabels(), last.GetLabels(), next.GetLabels()))
+	out.SetAnnotations(rekeyed(stored.GetAnnotations(), last.GetAnnotations(), next.GetAnnotations()))
+	return out, nil
+}
+
+func rekeyed(stored, last, next map[string]string) map[string]string {
+	out := map[string]string{}
+	for key, value := range stored {
+		if _, ours := last[key]; !ours {
+			out[key] = value
+		}
+	}
+	maps.Copy(out, next)
+	return out
+}

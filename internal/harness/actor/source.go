@@ -1,0 +1,103 @@
+package actor
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/secretkit/secretkit/internal/harness/cluster"
+	"github.com/secretkit/secretkit/internal/harness/state"
+	"github.com/secretkit/secretkit/internal/harness/trace"
+)
+
+// EditSources creates or changes sources, and reports whether there was anything to do.
+func (a *Actors) EditSources(sources []*corev1.Secret) (bool, error) {
+	var names []string
+	for _, source := range sources {
+		changed, err := a.EditSource(source)
+		if err != nil {
+			return false, err
+		}
+		if changed {
+			names = append(names, cluster.SecretID(source).String())
+		}
+	}
+	if len(names) > 0 {
+		a.Record.Tell("someone changes " + strings.Join(names, " and "))
+	}
+	return len(names) > 0, nil
+}
+
+// EditSource is EditSources for one, and tells nothing.
+func (a *Actors) EditSource(next *corev1.Secret) (bool, error) {
+	flat := state.Flatten(next)
+	stored, last := a.Cluster.Get(flat.ID), a.sources[flat.ID]
+	if stored != nil && last != nil && maps.Equal(state.Flatten(last).Fields, flat.Fields) {
+		return false, nil
+	}
+	a.sources = withKey(a.sources, flat.ID, next)
+	a.Cluster.Claim(trace.Claim{Object: flat})
+	a.Record.Add(trace.Input{Object: flat})
+	a.Record.Add(trace.Edited{})
+	return true, a.act("writing the source "+flat.String(), func(admin client.Client) error {
+		if stored != nil && last != nil {
+			edited, err := reapplied(stored.Object, last, next)
+			if err != nil {
+				return err
+			}
+			edited.SetResourceVersion("")
+			if err := admin.Update(a.Ctx, edited); !apierrors.IsInvalid(err) {
+				return err
+			}
+			// It is immutable, or has another type.
+			if err := cluster.Remove(a.Ctx, admin, stored.Object); err != nil {
+				return err
+			}
+		} else if stored != nil { // The operator has made a Secret of that name.
+			if err := cluster.Remove(a.Ctx, admin, stored.Object); err != nil {
+				return err
+			}
+		}
+		return admin.Create(a.Ctx, cluster.Clone(next))
+	})
+}
+
+func (a *Actors) sourceIDs() []state.ID {
+	return slices.SortedFunc(maps.Keys(a.sources), state.ID.Compare)
+}
+
+// DeleteSources deletes the sources until Relent.
+func (a *Actors) DeleteSources() error {
+	var names []string
+	for _, id := range a.sourceIDs() {
+		if stored := a.Cluster.Get(id); stored != nil {
+			names = append(names, id.String())
+			if err := a.act("deleting a source", func(admin client.Client) error { return cluster.Remove(a.Ctx, admin, stored.Object) }); err != nil {
+				return err
+			}
+		}
+	}
+	if len(names) > 0 {
+		a.Record.Tell("someone deletes " + strings.Join(names, " and ") + " for a while")
+	}
+	return nil
+}
+
+// Relent gives a taken name back, and creates missing sources again.
+func (a *Actors) Relent() error {
+	if err := a.giveNameBack(); err != nil {
+		return err
+	}
+	for _, id := range a.sourceIDs() {
+		if a.Cluster.Get(id) == nil {
+			if _, err := a.EditSource(a.sources[id]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

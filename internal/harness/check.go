@@ -1,0 +1,207 @@
+package harness
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/secretkit/secretkit/internal/harness/execute"
+	"github.com/secretkit/secretkit/internal/harness/input"
+	"github.com/secretkit/secretkit/internal/harness/rule"
+	"github.com/secretkit/secretkit/internal/harness/schedule"
+	"github.com/secretkit/secretkit/internal/harness/state"
+	"github.com/secretkit/secretkit/internal/harness/trace"
+)
+
+// A Check is one search. Its result follows from its fields, as far as the
+// operator's own behaviour does.
+type Check struct {
+	Subject  *execute.Subject
+	Inputs   *input.Inputs
+	Allowed  schedule.Allowed
+	Settings rule.Settings
+	// HasManager says that Subject.Driver can return a manager.
+	HasManager bool
+	Ignore     []string
+	Seed       uint64
+	Schedules  int
+	// Scale lets a costly operator have fewer schedules.
+	Scale bool
+	// ShrinkTime is the most that goes into shrinking one finding.
+	ShrinkTime time.Duration
+	// Enough ends the search at a finding. It may be nil.
+	Enough func(rule.Finding) bool
+}
+
+// A Result is what a check found.
+type Result struct {
+	// Findings are shrunk, and the most harmful comes first.
+	Findings []rule.Finding
+	// Accepted are the IDs that Ignore matched, and Unmatched its other entries.
+	Accepted, Unmatched []string
+	Rules               []*rule.Rule
+	Tally               *rule.Tally
+	Schedules, Runs     int
+}
+
+type search struct {
+	*Check
+	rules    []*rule.Rule
+	context  *rule.Context
+	runs     runs
+	findings findings
+	tried    map[string]schedule.Schedule // by their keys, which last as long as they do
+	budget   int                          // of schedules
+	costly   bool
+	busiest  schedule.Calls
+}
+
+// errEnough ends a search early.
+var errEnough = errors.New("enough was found")
+
+// Run tries schedules until the budget is spent. An error means that the check
+// could not go on, or learned nothing; the Result has what was found before.
+func (c *Check) Run() (Result, error) { return c.run((*search).explore) }
+
+// Try checks the given schedules, and no others.
+func (c *Check) Try(plans ...schedule.Schedule) (Result, error) {
+	return c.run(func(s *search) error { return s.tryAll(plans, len(plans)) })
+}
+
+func (c *Check) run(explore func(*search) error) (Result, error) {
+	s := &search{Check: c, rules: rule.All(), runs: runs{subject: c.Subject}, tried: map[string]schedule.Schedule{}, budget: c.Schedules}
+	for _, invariant := range c.Subject.Invariants {
+		s.rules = append(s.rules, rule.Invariant(invariant.Name))
+	}
+	s.rules = slices.DeleteFunc(s.rules, func(r *rule.Rule) bool { return !c.Settings.Checks(r) })
+	s.context = &rule.Context{
+		Settings: &c.Settings, Traces: s.runs.traces, Comparer: &state.Comparer{}, Effort: state.Careful, Tally: rule.NewTally(),
+		Wanted: func(r *rule.Rule, p rule.Place) bool { return c.Settings.Checks(r) && !s.findings.explain(r, p) },
+		Noisy:  s.findings.noisy,
+	}
+	err := explore(s)
+	result := Result{Rules: s.rules, Tally: s.context.Tally, Schedules: len(s.tried)}
+	var kept []found
+	kept, result.Accepted, result.Unmatched = s.findings.sift(c.Ignore)
+	result.Findings = s.shrinkAndMerge(kept)
+	result.Runs = s.runs.count
+	switch {
+	case errors.Is(err, errEnough):
+		err = nil
+	case err == nil && len(kept) == 0:
+		err = s.vacuous()
+	}
+	return result, err
+}
+
+func (s *search) generator(seed uint64) *schedule.Generator {
+	return &schedule.Generator{Rand: rand.New(rand.NewPCG(seed, 0)), Inputs: s.Inputs, Allowed: s.Allowed, Busiest: s.busiest}
+}
+
+// tryAll stops once most schedules have been tried in all.
+func (s *search) tryAll(plans []schedule.Schedule, most int) error {
+	for _, plan := range plans {
+		if len(s.tried) >= most {
+			break
+		}
+		if err := s.try(plan); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// try runs a schedule, and checks every rule.
+func (s *search) try(plan schedule.Schedule) error {
+	if _, done := s.tried[plan.Key()]; done {
+		return nil
+	}
+	c, err := s.open(s.context, plan, trace.Deletion)
+	if err != nil {
+		return err
+	}
+	s.tried[plan.Key()] = plan
+	s.busiest = s.busiest.Max(c.Trace.Busiest)
+	for _, r := range s.rules {
+		// A schedule of that rule's own restarts the manager at every turn.
+		if (r == rule.Notices) != plan.Has(schedule.Notice) && r != rule.NoLeak {
+			continue
+		}
+		if err := s.apply(c, r.Check); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// open returns the case of a schedule.
+func (s *search) open(context *rule.Context, plan schedule.Schedule, last trace.Phase) (*rule.Case, error) {
+	if err := s.Inputs.Err(); err != nil {
+		return nil, err
+	}
+	traces, err := s.runs.traces(plan, last, 1)
+	if err != nil {
+		return nil, err
+	}
+	return &rule.Case{Context: context, Plan: plan, Trace: traces[0]}, nil
+}
+
+// apply keeps what a check finds that is new.
+func (s *search) apply(c *rule.Case, check func(*rule.Case) ([]rule.Finding, error)) error {
+	all, err := c.Apply(check)
+	if err != nil {
+		return err
+	}
+	for _, f := range all {
+		if s.context.Wanted(f.Rule, f.Place) && s.mayBeMapOrder(f) {
+			calm, err := s.open(s.context, f.Plan.Calm(), trace.Ending)
+			if err == nil {
+				err = s.apply(calm, rule.MapOrder)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		if !s.context.Wanted(f.Rule, f.Place) {
+			continue
+		}
+		if s.findings = append(s.findings, found{f, check}); s.Enough != nil && s.Enough(f) {
+			return errEnough
+		}
+	}
+	return nil
+}
+
+// mayBeMapOrder reports whether a finding is worth the runs that would tell. Map
+// order breaks other rules too, and is the more useful thing to hear of.
+func (s *search) mayBeMapOrder(f rule.Finding) bool {
+	if len(f.Diff) == 0 || !s.Settings.Checks(rule.Deterministic) || f.Rule == rule.Deterministic || !rule.Deterministic.Explains(f.Rule) {
+		return false
+	}
+	return !s.costly || f.Rule == rule.Converges || f.Rule == rule.Quiet ||
+		slices.ContainsFunc(f.Diff, func(d state.Difference) bool { return s.context.Comparer.Varied(d.Path) })
+}
+
+func (s *search) vacuous() error {
+	seen := s.runs.seen
+	hint := ""
+	if seen.lastErr != "" {
+		hint = "; its last error was: " + seen.lastErr
+	}
+	switch {
+	case s.Settings.Managed && !seen.touchedSecret:
+		return errors.New("the check is vacuous: the manager that Subject.Setup was given never read or wrote a Secret" + hint)
+	case !seen.touchedSecret:
+		return errors.New("the check is vacuous: the reconciler never read or wrote a Secret through Env.Client or Env.Live" + hint)
+	case seen.noticeRuns > 0 && !seen.managerWrote && !s.Settings.Managed:
+		return errors.New("the check is vacuous: the manager that Subject.Setup was given never changed anything")
+	}
+	for _, entry := range s.Settings.Stable {
+		if !s.context.Tally.StableSeen[entry] && s.Settings.Checks(rule.Stable) {
+			return fmt.Errorf("the check is vacuous: Subject.Stable lists %q, and no such key was ever stored%s", entry, hint)
+		}
+	}
+	return nil
+}

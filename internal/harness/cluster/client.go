@@ -1,0 +1,197 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
+)
+
+// Client returns what stands for a manager's client when there is no manager. It
+// may lag, fail, or lose a reply, and spares the cost of HTTP.
+func (c *Cluster) Client() client.Client {
+	reads := faultyReader{c, true}
+	writes := aroundWrites(c.backend.client(), func(w clientWrite) error {
+		return c.write(write{
+			verb: w.verb, ref: w.ref, dryRun: len(w.dryRun) > 0,
+			data: func() map[string][]byte {
+				if secret := AsSecret(w.obj); secret != nil {
+					return DataOf(secret)
+				}
+				return nil
+			},
+			send: func(lost bool) (string, error) {
+				obj := w.obj
+				if lost {
+					obj = Clone(obj)
+				}
+				err := w.send(obj)
+				return obj.GetName(), err
+			},
+		})
+	})
+	return interceptor.NewClient(writes, interceptor.Funcs{
+		Get: func(ctx context.Context, _ client.WithWatch, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
+			return reads.Get(ctx, key, obj, opts...)
+		},
+		List: func(ctx context.Context, _ client.WithWatch, list client.ObjectList, opts ...client.ListOption) error {
+			return reads.List(ctx, list, opts...)
+		},
+	})
+}
+
+// RESTMapper returns the server's kinds. It makes no request that could fail.
+func (c *Cluster) RESTMapper() meta.RESTMapper { return c.backend.client().RESTMapper() }
+
+// Live returns what stands for a manager's API reader. It may fail, and never lags.
+func (c *Cluster) Live() client.Reader { return faultyReader{cluster: c} }
+
+type faultyReader struct {
+	cluster *Cluster
+	cached  bool
+}
+
+func (f faultyReader) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
+	kind := kindOf(f.cluster.backend.client(), obj)
+	return f.read(describeRead(kind, key), kind, obj, func(from client.Reader) error { return from.Get(ctx, key, obj, opts...) })
+}
+
+func (f faultyReader) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
+	kind := kindOf(f.cluster.backend.client(), list)
+	return f.read(describeRead(kind, client.ObjectKey{}), kind, list, func(from client.Reader) error { return from.List(ctx, list, opts...) })
+}
+
+func describeRead(kind string, key client.ObjectKey) string {
+	if key.Name == "" {
+		return "list of the kind " + kind
+	}
+	return "read of " + kind + " " + strings.TrimPrefix(key.String(), "/")
+}
+
+func (f faultyReader) read(what, kind string, into runtime.Object, read func(client.Reader) error) error {
+	c := f.cluster
+	if err := c.admitRead(what, kind); err != nil {
+		return err
+	}
+	var from client.Reader = c.backend.client()
+	if f.cached {
+		from = c.backend.cache()
+		c.mu.Lock()
+		if c.lag.covers(kind) {
+			from = c.lag.frozen
+		}
+		c.mu.Unlock()
+	}
+	err := read(from)
+	if err == nil && kind == "Secret" {
+		c.saw(into)
+	}
+	return err
+}
+
+// CacheRead records a read from a manager's own cache, which cannot fail.
+func (c *Cluster) CacheRead(into runtime.Object, err error) {
+	kind := kindOf(c.backend.client(), into)
+	if c.touch(kind); err == nil && kind == "Secret" {
+		c.saw(into)
+	}
+}
+
+// saw notes the Secrets in an object or a list that the operator has read.
+func (c *Cluster) saw(read runtime.Object) {
+	objects, err := meta.ExtractList(read)
+	if err != nil {
+		objects = []runtime.Object{read}
+	}
+	for _, obj := range objects {
+		if secret := AsSecret(obj); secret != nil {
+			c.sawSecret(secret)
+		}
+	}
+}
+
+// A clientWrite is one call of a client that may change obj. send makes the call,
+// and puts the reply into its argument, which is obj or a copy of it.
+type clientWrite struct {
+	verb   string
+	obj    client.Object
+	ref    ref
+	dryRun []string
+	send   func(client.Object) error
+}
+
+// aroundWrites hands every kind of write to handle.
+func aroundWrites(inner client.WithWatch, handle func(clientWrite) error) client.WithWatch {
+	type object = client.Object
+	do := func(verb string, obj object, dryRun []string, send func(object) error) error {
+		w := clientWrite{verb: verb, obj: obj, dryRun: dryRun, send: send}
+		// If the kind is unknown, the call itself says so.
+		w.ref.gvk, _ = inner.GroupVersionKindFor(obj)
+		w.ref.key = client.ObjectKeyFromObject(obj)
+		if namespaced, err := inner.IsObjectNamespaced(obj); err == nil && !namespaced {
+			w.ref.key.Namespace = ""
+		}
+		return handle(w)
+	}
+	apply := func(verb string, config runtime.ApplyConfiguration, dryRun []string, send func(runtime.ApplyConfiguration) error) error {
+		body, err := json.Marshal(config)
+		obj := &unstructured.Unstructured{}
+		if err != nil || obj.UnmarshalJSON(body) != nil {
+			return send(config) // The client has its own words for this.
+		}
+		return do(verb, obj, dryRun, func(o object) error {
+			if other := o.(*unstructured.Unstructured); other != obj {
+				return send(client.ApplyConfigurationFromUnstructured(other))
+			}
+			return send(config)
+		})
+	}
+	return interceptor.NewClient(inner, interceptor.Funcs{
+		Create: func(ctx context.Context, c client.WithWatch, obj object, opts ...client.CreateOption) error {
+			return do("create", obj, new(client.CreateOptions).ApplyOptions(opts).DryRun, func(o object) error { return c.Create(ctx, o, opts...) })
+		},
+		Update: func(ctx context.Context, c client.WithWatch, obj object, opts ...client.UpdateOption) error {
+			return do("update", obj, new(client.UpdateOptions).ApplyOptions(opts).DryRun, func(o object) error { return c.Update(ctx, o, opts...) })
+		},
+		Patch: func(ctx context.Context, c client.WithWatch, obj object, patch client.Patch, opts ...client.PatchOption) error {
+			return do("patch", obj, new(client.PatchOptions).ApplyOptions(opts).DryRun, func(o object) error { return c.Patch(ctx, o, patch, opts...) })
+		},
+		Delete: func(ctx context.Context, c client.WithWatch, obj object, opts ...client.DeleteOption) error {
+			return do("delete", obj, new(client.DeleteOptions).ApplyOptions(opts).DryRun, func(o object) error { return c.Delete(ctx, o, opts...) })
+		},
+		DeleteAllOf: func(ctx context.Context, c client.WithWatch, obj object, opts ...client.DeleteAllOfOption) error {
+			many := Clone(obj)
+			many.SetName("")
+			return do("delete", many, new(client.DeleteAllOfOptions).ApplyOptions(opts).DryRun, func(o object) error { return c.DeleteAllOf(ctx, o, opts...) })
+		},
+		Apply: func(ctx context.Context, c client.WithWatch, config runtime.ApplyConfiguration, opts ...client.ApplyOption) error {
+			return apply("apply", config, new(client.ApplyOptions).ApplyOptions(opts).DryRun,
+				func(a runtime.ApplyConfiguration) error { return c.Apply(ctx, a, opts...) })
+		},
+		SubResourceCreate: func(ctx context.Context, c client.Client, name string, obj, sub object, opts ...client.SubResourceCreateOption) error {
+			return do(name+" create", obj, new(client.SubResourceCreateOptions).ApplyOptions(opts).DryRun, func(o object) error {
+				if o != obj {
+					sub = Clone(sub)
+				}
+				return c.SubResource(name).Create(ctx, o, sub, opts...)
+			})
+		},
+		SubResourceUpdate: func(ctx context.Context, c client.Client, name string, obj object, opts ...client.SubResourceUpdateOption) error {
+			return do(name+" update", obj, new(client.SubResourceUpdateOptions).ApplyOptions(opts).DryRun,
+				func(o object) error { return c.SubResource(name).Update(ctx, o, opts...) })
+		},
+		SubResourcePatch: func(ctx context.Context, c client.Client, name string, obj object, patch client.Patch, opts ...client.SubResourcePatchOption) error {
+			return do(name+" patch", obj, new(client.SubResourcePatchOptions).ApplyOptions(opts).DryRun,
+				func(o object) error { return c.SubResource(name).Patch(ctx, o, patch, opts...) })
+		},
+		SubResourceApply: func(ctx context.Context, c client.Client, name string, config runtime.ApplyConfiguration, opts ...client.SubResourceApplyOption) error {
+			return apply(name+" apply", config, new(client.SubResourceApplyOptions).ApplyOpts(opts).DryRun,
+				func(a runtime.ApplyConfiguration) error { return c.SubResource(name).Apply(ctx, a, opts...) })
+		},
+	})
+}

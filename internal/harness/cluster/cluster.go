@@ -1,0 +1,212 @@
+// Package cluster is the API server of a run, simulated or real. Every call of
+// the operator passes through it, whether from a client or over HTTP: it injects
+// the faults and the lag, and records what is stored.
+package cluster
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/secretkit/secretkit/internal/harness/state"
+	"github.com/secretkit/secretkit/internal/harness/trace"
+)
+
+// A Cluster is safe for concurrent use.
+type Cluster struct {
+	// AfterWrite is called after each write of the operator, before the next can
+	// start. Set it before the first call.
+	AfterWrite func(client.Reader)
+
+	server  *Server
+	backend backend
+	record  *trace.Recorder
+	ctx     context.Context
+
+	// mu is held for each write together with its observation. Nothing sleeps under it.
+	mu      sync.Mutex
+	ours    map[ref]bool // every object written to, and whether it is the run's
+	objects map[state.ID]*Stored
+	outside state.Object
+	claimed map[state.ID]bool // other people's Secrets; true for a source
+	changes int
+	attempt *Attempt
+	dead    bool
+	lag     lag
+	err     error
+}
+
+// A Stored is an object as it was last observed. It must not be modified.
+type Stored struct {
+	Object client.Object
+	Flat   state.Object
+	Made   bool // by the operator
+	// Written is the value of Changes after the operator's last write to it, or 0.
+	Written int
+
+	ref ref
+}
+
+// Open returns an empty cluster. Runs that are compared need different variants.
+func (s *Server) Open(ctx context.Context, variant int, now func() time.Time, record *trace.Recorder) (*Cluster, error) {
+	b, err := s.open(ctx, variant, now)
+	return &Cluster{
+		server: s, backend: b, record: record, ctx: ctx,
+		ours: map[ref]bool{}, objects: map[state.ID]*Stored{}, claimed: map[state.ID]bool{},
+	}, err
+}
+
+// Close ends the operator's access, and deletes the run's objects from a real
+// server. It also returns the first error in observing the cluster.
+func (c *Cluster) Close() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.dead = true
+	if !c.server.Real() {
+		return c.err
+	}
+	objects, err := c.list(c.ctx)
+	for _, obj := range objects {
+		err = errors.Join(err, Remove(c.ctx, c.backend.client(), obj))
+	}
+	return errors.Join(c.err, err)
+}
+
+// Get returns an object, or nil.
+func (c *Cluster) Get(id state.ID) *Stored {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.objects[id]
+}
+
+// All returns the run's objects, in the order of their IDs.
+func (c *Cluster) All() []*Stored {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.all()
+}
+
+func (c *Cluster) all() []*Stored {
+	return slices.SortedFunc(maps.Values(c.objects), func(a, b *Stored) int { return a.Flat.Compare(b.Flat.ID) })
+}
+
+func objectsOf(all []*Stored) []client.Object {
+	objects := make([]client.Object, len(all))
+	for i, stored := range all {
+		objects[i] = stored.Object
+	}
+	return objects
+}
+
+// Changes counts the changes to objects so far.
+func (c *Cluster) Changes() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.changes
+}
+
+// Inspect calls read with a reader that never fails, while nothing can be written.
+func (c *Cluster) Inspect(read func(client.Reader)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	read(c.backend.cache())
+}
+
+// Act lets someone other than the operator change the cluster. It gives them a
+// client without faults and the run's objects, and records the outcome of all
+// their writes as one. act must not call the Cluster.
+func (c *Cluster) Act(act func(admin client.Client, objects []client.Object) error) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var written []ref
+	err := act(aroundWrites(c.backend.client(), func(w clientWrite) error {
+		if err := c.admit(w.ref); err != nil {
+			return err
+		}
+		err := w.send(w.obj)
+		written = append(written, c.named(w.ref, w.obj.GetName()))
+		return err
+	}), objectsOf(c.all()))
+	c.observe(false, false, written...)
+	return err
+}
+
+// Collect runs the garbage collector.
+func (c *Cluster) Collect() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	changed, err := c.backend.collect(c.ctx, c.list)
+	if !changed {
+		return err
+	}
+	for _, w := range c.observe(false, false, c.refs()...) {
+		if w.Gone && w.Kind != "Pod" {
+			c.record.Note("the garbage collector deletes " + w.String())
+		}
+	}
+	return err
+}
+
+// Claim records that a Secret belongs to someone else, or no longer does.
+func (c *Cluster) Claim(claim trace.Claim) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.claimed[claim.ID] = !claim.Taken; claim.Fields == nil {
+		delete(c.claimed, claim.ID)
+	}
+	c.record.Add(claim)
+}
+
+// Claimed reports whether a Secret belongs to someone else.
+func (c *Cluster) Claimed(id state.ID) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_, ok := c.claimed[id]
+	return ok
+}
+
+func (c *Cluster) refs() []ref {
+	var refs []ref
+	for _, stored := range c.all() {
+		refs = append(refs, stored.ref)
+	}
+	return refs
+}
+
+// list reads the run's objects again.
+func (c *Cluster) list(ctx context.Context) ([]client.Object, error) {
+	var objects []client.Object
+	for _, r := range c.refs() {
+		obj, err := get(ctx, c.backend.client(), r)
+		if err != nil {
+			return nil, err
+		}
+		if obj != nil {
+			objects = append(objects, obj)
+		}
+	}
+	return objects, nil
+}
+
+// admit prepares for a write to r, which may have no name yet.
+func (c *Cluster) admit(r ref) (err error) {
+	if _, known := c.ours[r]; !known && r.gvk.Kind != "" && !strings.Contains(r.key.Name, "/") {
+		c.ours[r], err = c.backend.admit(c.ctx, r)
+	}
+	return err
+}
+
+// named returns r with the name that the server gave it.
+func (c *Cluster) named(r ref, name string) ref {
+	if r.key.Name == "" && name != "" {
+		r.key.Name = name
+		c.ours[r] = true
+	}
+	return r
+}

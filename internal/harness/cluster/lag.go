@@ -1,0 +1,70 @@
+package cluster
+
+import (
+	"context"
+	"io"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/secretkit/secretkit/internal/harness/schedule"
+	"github.com/secretkit/secretkit/internal/harness/trace"
+)
+
+// A lag keeps changes from the operator's cache. The zero value is no lag.
+type lag struct {
+	scope  schedule.LagScope
+	frozen client.Reader // what Client reads
+	over   chan struct{} // what watches wait for
+}
+
+func (l lag) covers(kind string) bool { return l.over != nil && l.scope.Covers(kind) }
+
+// Lag stops the cache from seeing changes. It reports false if it lags already.
+func (c *Cluster) Lag(scope schedule.LagScope) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.lag.over != nil {
+		return false
+	}
+	c.lag = lag{scope, c.backend.freeze(objectsOf(c.all())), make(chan struct{})}
+	c.record.Add(trace.Lag{On: true, Scope: scope})
+	return true
+}
+
+// CatchUp ends the lag, and reports whether there was any.
+func (c *Cluster) CatchUp() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.lag.over == nil {
+		return false
+	}
+	close(c.lag.over)
+	c.lag = lag{}
+	c.record.Add(trace.Lag{})
+	return true
+}
+
+// A delayedWatch is the body of a watch. It holds events back while its kind
+// lags. An informer that starts during a lag still gets its first list.
+type delayedWatch struct {
+	io.ReadCloser
+	ctx     context.Context
+	cluster *Cluster
+	kind    string
+	opened  int // the count of changes
+}
+
+func (w delayedWatch) Read(p []byte) (int, error) {
+	n, err := w.ReadCloser.Read(p)
+	w.cluster.mu.Lock()
+	lag, changes := w.cluster.lag, w.cluster.changes
+	w.cluster.mu.Unlock()
+	if n > 0 && lag.covers(w.kind) && changes > w.opened {
+		select {
+		case <-lag.over:
+		case <-w.ctx.Done():
+			return 0, io.EOF
+		}
+	}
+	return n, err
+}

@@ -1,0 +1,109 @@
+package cluster
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+
+	"github.com/secretkit/secretkit/internal/harness/state"
+	"github.com/secretkit/secretkit/internal/harness/trace"
+)
+
+// observe records how the objects differ from when they were last seen.
+// deleting says that the operator has just asked for their deletion.
+func (c *Cluster) observe(byOperator, deleting bool, refs ...ref) []trace.Write {
+	var writes []trace.Write
+	for _, r := range refs {
+		if !c.ours[r] || r.key.Name == "" {
+			continue
+		}
+		w, changed := c.reread(r, byOperator)
+		if !changed {
+			continue
+		}
+		w.Deleted = w.Deleted || w.Gone && deleting
+		c.record.Add(w)
+		if byOperator && !IsRecord(w.Kind) {
+			c.record.Note(describe(w))
+		}
+		writes = append(writes, w)
+	}
+	return writes
+}
+
+// IsRecord reports whether objects of a kind only tell what has happened.
+func IsRecord(kind string) bool { return kind == "Event" || kind == "Lease" }
+
+func (c *Cluster) reread(r ref, byOperator bool) (w trace.Write, changed bool) {
+	id := r.id()
+	old := c.objects[id]
+	if old != nil {
+		r = old.ref // Another version of the kind would look like a change.
+	}
+	obj, err := get(c.ctx, c.backend.client(), r)
+	if err != nil {
+		c.err = cmp.Or(c.err, fmt.Errorf("reading %s: %w", id, err))
+		return w, false
+	}
+	if old == nil && obj == nil || old != nil && obj != nil && old.Object.GetResourceVersion() == obj.GetResourceVersion() {
+		return w, false
+	}
+	c.changes++
+	w = trace.Write{ID: id, ByOperator: byOperator, Created: old == nil, Gone: obj == nil}
+	if obj == nil {
+		w.Made = old.Made
+		delete(c.objects, id)
+		return w, true
+	}
+	next := Stored{Made: byOperator, ref: r}
+	if old != nil {
+		next = *old
+		w.Replaced = old.Object.GetUID() != obj.GetUID()
+		w.Deleted = old.Object.GetDeletionTimestamp() == nil && obj.GetDeletionTimestamp() != nil
+	}
+	flat := state.Flatten(obj)
+	w.Diff, w.UID, w.Made = state.Between(next.Flat, flat), string(obj.GetUID()), next.Made
+	next.Object, next.Flat = obj, flat
+	if byOperator {
+		next.Written = c.changes
+	}
+	c.objects[id] = &next
+	return w, true
+}
+
+func describe(w trace.Write) string {
+	switch {
+	case w.Kind == state.Outside:
+		return "writes to the outside store"
+	case w.Created:
+		return "creates " + w.String()
+	case w.Deleted:
+		return "deletes " + w.String()
+	case w.Gone:
+		return "lets " + w.String() + " go"
+	case w.StatusOnly():
+		return "updates the status of " + w.String()
+	}
+	return "updates " + w.String()
+}
+
+// ObserveOutside records what the outside store holds now.
+func (c *Cluster) ObserveOutside(content map[string][]byte, byOperator bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	before := c.outside
+	if c.outside = state.FlattenOutside(content); maps.Equal(before.Fields, c.outside.Fields) {
+		return
+	}
+	w := trace.Write{ID: c.outside.ID, ByOperator: byOperator, Diff: state.Between(before, c.outside)}
+	if c.record.Add(w); byOperator {
+		c.record.Note(describe(w))
+	}
+}
+
+// Outside returns the outside store as last observed. It has no fields if there is none.
+func (c *Cluster) Outside() state.Object {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.outside
+}

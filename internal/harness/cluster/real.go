@@ -1,0 +1,122 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+
+	"github.com/secretkit/secretkit/internal/harness/garbage"
+	"github.com/secretkit/secretkit/secrettest/sim"
+)
+
+// A realServer is a real API server.
+type realServer struct {
+	options    sim.Options
+	host       string
+	roundTrip  http.RoundTripper
+	live       client.WithWatch
+	namespaces sync.Map
+}
+
+func dial(config *rest.Config, options sim.Options) (*realServer, error) {
+	config = rest.CopyConfig(config)
+	config.QPS, config.RateLimiter = -1, nil
+	config.WarningHandler = rest.NoWarnings{}
+	config.Timeout = cmp.Or(config.Timeout, time.Minute)
+	host, _, err := rest.DefaultServerUrlFor(config)
+	if err != nil {
+		return nil, err
+	}
+	roundTrip, err := rest.TransportFor(config)
+	if err != nil {
+		return nil, err
+	}
+	live, err := client.NewWithWatch(config, client.Options{Scheme: options.Scheme})
+	return &realServer{options: options, host: host.String(), roundTrip: roundTrip, live: live}, err
+}
+
+func (s *realServer) client() client.WithWatch               { return s.live }
+func (s *realServer) transport() (string, http.RoundTripper) { return s.host, s.roundTrip }
+func (s *realServer) cache() client.Reader                   { return indexedReader{s.live, s} }
+
+func (s *realServer) admit(ctx context.Context, r ref) (bool, error) {
+	if _, done := s.namespaces.Load(r.key.Namespace); !done && r.key.Namespace != "" {
+		err := s.live.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: r.key.Namespace}})
+		if client.IgnoreAlreadyExists(err) != nil && !apierrors.IsInvalid(err) {
+			return false, err
+		}
+		s.namespaces.Store(r.key.Namespace, true)
+	}
+	if r.key.Name == "" {
+		return true, nil
+	}
+	// Without the namespace controller, a deleted namespace never goes.
+	existing, err := get(ctx, s.live, r)
+	return err == nil && existing == nil && r.gvk.Kind != "Namespace", nil
+}
+
+func (s *realServer) freeze(objects []client.Object) client.Reader {
+	builder := fake.NewClientBuilder().WithScheme(s.options.Scheme).WithRESTMapper(s.live.RESTMapper())
+	for _, obj := range objects {
+		obj = Clone(obj)
+		obj.SetManagedFields(nil)
+		builder.WithObjects(obj)
+	}
+	return indexedReader{builder.Build(), s}
+}
+
+// collect does not wait for the server's collector, since envtest has none.
+func (s *realServer) collect(ctx context.Context, list func(context.Context) ([]client.Object, error)) (bool, error) {
+	return true, garbage.Collect(ctx, s.live, list)
+}
+
+// An indexedReader serves the field indexes, which only a cache can.
+type indexedReader struct {
+	client.Reader
+	server *realServer
+}
+
+func (r indexedReader) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
+	options := (&client.ListOptions{}).ApplyOptions(opts)
+	selector := options.FieldSelector
+	if selector == nil || selector.Empty() {
+		return r.Reader.List(ctx, list, opts...)
+	}
+	options.FieldSelector = nil
+	if err := r.Reader.List(ctx, list, options); err != nil {
+		return err
+	}
+	items, err := meta.ExtractList(list)
+	if err != nil {
+		return err
+	}
+	kind := kindOf(r.server.live, list)
+	for _, want := range selector.Requirements() {
+		var extract client.IndexerFunc
+		for _, index := range r.server.options.Indexes {
+			if index.Field == want.Field && kindOf(r.server.live, index.Object) == kind {
+				extract = index.Extract
+			}
+		}
+		if extract == nil {
+			return fmt.Errorf("no index on %s has the field %q; add it to Subject.Indexes", kind, want.Field)
+		}
+		items = slices.DeleteFunc(items, func(item runtime.Object) bool {
+			return !slices.Contains(extract(item.(client.Object)), want.Value)
+		})
+	}
+	return meta.SetList(list, items)
+}

@@ -1,0 +1,175 @@
+package driver
+
+import (
+	"errors"
+	"flag"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/go-logr/logr"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+)
+
+// An operator also reaches for two things that belong to the whole process: the
+// global logger and the ambient kubeconfig. Tests run in parallel, so each use is
+// handed to the run in whose bubble it happens.
+var worlds sync.Map // of a bubble to its World
+
+// Inhabit makes w the world of the caller's bubble, until leave is called.
+func Inhabit(w World) (leave func()) {
+	bubble := currentBubble()
+	if bubble == "" {
+		return func() {}
+	}
+	worlds.Store(bubble, w)
+	return func() { worlds.Delete(bubble) }
+}
+
+func currentWorld() (World, bool) {
+	w, ok := worlds.Load(currentBubble())
+	if !ok {
+		return World{}, false
+	}
+	return w.(World), true
+}
+
+// CaptureGlobalLog sends controller-runtime's global logger to the runs, unless
+// the test has set it already. Left unset, it prints a warning as soon as half a
+// minute of a schedule has passed.
+var CaptureGlobalLog = sync.OnceFunc(func() { log.SetLogger(logr.New(globalSink{})) })
+
+type globalSink struct{ values []any }
+
+func (globalSink) Init(logr.RuntimeInfo)  {}
+func (globalSink) Enabled(level int) bool { return level <= logLevel }
+
+// WithName drops what controller-runtime itself says of its caches and sources.
+// Finding the run of each such line would take a tenth of a check's time.
+func (s globalSink) WithName(name string) logr.LogSink {
+	if name == "controller-runtime" {
+		return log.NullLogSink{}
+	}
+	return s
+}
+
+func (s globalSink) WithValues(values ...any) logr.LogSink {
+	return globalSink{append(s.values[:len(s.values):len(s.values)], values...)}
+}
+
+func (s globalSink) Info(level int, message string, values ...any) {
+	if w, ok := currentWorld(); ok {
+		w.Log.WithValues(s.values...).V(level).Info(message, values...)
+	}
+}
+
+func (s globalSink) Error(err error, message string, values ...any) {
+	if w, ok := currentWorld(); ok {
+		w.Log.WithValues(s.values...).Error(err, message, values...)
+	}
+}
+
+// The auth provider takes over the transport, so nothing is dialled. A program
+// that reads only the address finds a closed port.
+const decoyKubeconfig = `apiVersion: v1
+kind: Config
+current-context: secrettest
+contexts: [{name: secrettest, context: {cluster: secrettest, user: secrettest}}]
+clusters: [{name: secrettest, cluster: {server: "https://127.0.0.1:1"}}]
+users: [{name: secrettest, user: {auth-provider: {name: secrettest}}}]
+`
+
+var registerProvider = sync.OnceValue(func() error {
+	return rest.RegisterAuthProviderPlugin("secrettest", func(string, map[string]string, rest.AuthProviderConfigPersister) (rest.AuthProvider, error) {
+		return ambientRoute{}, nil
+	})
+})
+
+type ambientRoute struct{}
+
+func (ambientRoute) Login() error                                        { return nil }
+func (r ambientRoute) WrapTransport(http.RoundTripper) http.RoundTripper { return r }
+
+func (ambientRoute) RoundTrip(req *http.Request) (*http.Response, error) {
+	w, ok := currentWorld()
+	if !ok {
+		return nil, errors.New("secrettest hides the ambient kubeconfig while it runs an operator; use mgr.GetConfig()")
+	}
+	config := w.Cluster.Config()
+	server, err := url.Parse(config.Host)
+	if err != nil {
+		return nil, err
+	}
+	req = req.Clone(req.Context())
+	req.URL.Scheme, req.URL.Host = server.Scheme, server.Host
+	return config.Transport.RoundTrip(req)
+}
+
+var hidden struct {
+	sync.Mutex
+	users   int
+	restore func() error
+}
+
+// HideKubeconfig makes every usual way to load a kubeconfig find one that leads
+// to the run's cluster, until the last of its callers has called restore.
+func HideKubeconfig() (restore func() error, err error) {
+	hidden.Lock()
+	defer hidden.Unlock()
+	if hidden.users == 0 {
+		if hidden.restore, err = plantDecoy(); err != nil {
+			return nil, err
+		}
+	}
+	hidden.users++
+	return func() error {
+		hidden.Lock()
+		defer hidden.Unlock()
+		if hidden.users--; hidden.users > 0 {
+			return nil
+		}
+		return hidden.restore()
+	}, nil
+}
+
+func plantDecoy() (func() error, error) {
+	home, err := os.MkdirTemp("", "secrettest-")
+	if err != nil {
+		return nil, err
+	}
+	undo := []func() error{func() error { return os.RemoveAll(home) }}
+	restore := func() (err error) {
+		for _, f := range undo {
+			err = errors.Join(err, f())
+		}
+		return err
+	}
+	file := filepath.Join(home, clientcmd.RecommendedHomeDir, clientcmd.RecommendedFileName)
+	err = errors.Join(registerProvider(), os.Mkdir(filepath.Dir(file), 0o700), os.WriteFile(file, []byte(decoyKubeconfig), 0o600))
+
+	// An empty host switches the in-cluster configuration off.
+	for name, value := range map[string]string{"KUBECONFIG": file, "HOME": home, "KUBERNETES_SERVICE_HOST": "", "KUBERNETES_MASTER": ""} {
+		if old, set := os.LookupEnv(name); set {
+			undo = append(undo, func() error { return os.Setenv(name, old) })
+		} else {
+			undo = append(undo, func() error { return os.Unsetenv(name) })
+		}
+		err = errors.Join(err, os.Setenv(name, value))
+	}
+	if f := flag.Lookup("kubeconfig"); f != nil && f.Value.String() != "" {
+		old := f.Value.String()
+		undo = append(undo, func() error { return f.Value.Set(old) })
+		err = errors.Join(err, f.Value.Set(file))
+	}
+	old := clientcmd.RecommendedHomeFile
+	clientcmd.RecommendedHomeFile = file
+	undo = append(undo, func() error { clientcmd.RecommendedHomeFile = old; return nil })
+	if err != nil {
+		return nil, errors.Join(err, restore())
+	}
+	return restore, nil
+}

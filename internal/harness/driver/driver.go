@@ -1,0 +1,106 @@
+// Package driver starts, steps and stops the thing under test: a reconciler that
+// is called directly, or a whole operator under a real manager.
+package driver
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"strings"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/secretkit/secretkit/internal/harness/trace"
+)
+
+// A Driver runs the operator one reconcile at a time. One goroutine calls it.
+type Driver interface {
+	// Start starts a new process, which remembers nothing.
+	Start() error
+	// Stop ends the process, if there is one.
+	Stop() error
+	// Env returns what the running process was given.
+	Env() Env
+	// Tasks returns the reconciles that could run now.
+	Tasks() []Task
+	// Queued returns the reconciles that the operator itself has asked for, and
+	// waits up to patience for the first.
+	Queued(patience time.Duration) []Task
+	// Run runs one of them. When ctx ends, so does the reconcile's context.
+	Run(ctx context.Context, task Task) (Result, error)
+	// Pass lets time pass with no reconcile. It reports false, and does nothing,
+	// if the process has to be stopped for that long.
+	Pass(time.Duration) bool
+}
+
+// A Task is one reconcile.
+type Task struct {
+	Controller int // in the order in which they were added
+	Request    reconcile.Request
+}
+
+// Compare orders tasks by controller and request.
+func (t Task) Compare(other Task) int {
+	return cmp.Or(cmp.Compare(t.Controller, other.Controller), cmp.Compare(t.Request.String(), other.Request.String()))
+}
+
+// A Result is how a reconcile ended.
+type Result struct {
+	reconcile.Result
+	Err   error
+	Panic *trace.Panic
+}
+
+// Retries reports whether a manager would run the reconcile again, after a backoff.
+func (r Result) Retries() bool {
+	return r.Panic != nil || r.Err != nil && !errors.Is(r.Err, reconcile.TerminalError(nil))
+}
+
+// Requeues reports whether the reconciler asked to be called again soon.
+func (r Result) Requeues() bool {
+	return r.Err == nil && r.RequeueAfter == 0 && r.Requeue //nolint:staticcheck // Reconcilers still set the deprecated field.
+}
+
+// Call runs the operator's code, and catches its panic.
+func Call(code func() (reconcile.Result, error)) (out Result) {
+	defer func() {
+		if p := recover(); p != nil {
+			out = Result{Panic: &trace.Panic{Value: fmt.Sprint(p), Stack: panicStack()}}
+		}
+	}()
+	out.Result, out.Err = code()
+	return out
+}
+
+// Try is Call for a function of the Subject, whose panic is an error.
+func Try(code func() error) error {
+	out := Call(func() (reconcile.Result, error) { return reconcile.Result{}, code() })
+	if out.Panic != nil {
+		return fmt.Errorf("panic: %s\n%s", out.Panic.Value, out.Panic.Where())
+	}
+	return out.Err
+}
+
+// panicStack returns the frames between a panic and the harness. It leaves out
+// their arguments, which may be secret.
+func panicStack() []trace.Frame {
+	callers := make([]uintptr, 48)
+	frames := runtime.CallersFrames(callers[:runtime.Callers(3, callers)])
+	var stack []trace.Frame
+	for more := true; more; {
+		var frame runtime.Frame
+		if frame, more = frames.Next(); strings.Contains(frame.Function, "/internal/harness/") && len(stack) > 0 {
+			break
+		}
+		if frame.Function == "runtime.gopanic" { // What came so far had caught a panic, and raised it again.
+			stack = nil
+		}
+		if !strings.HasPrefix(frame.Function, "runtime.") && !strings.HasPrefix(frame.Function, "internal/") {
+			stack = append(stack, trace.Frame{Function: frame.Function, File: frame.File, Line: frame.Line})
+		}
+	}
+	return stack
+}

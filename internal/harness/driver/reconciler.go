@@ -1,0 +1,73 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/go-logr/logr"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/secretkit/secretkit/internal/harness/state"
+)
+
+// reconcileTimeout ends a reconcile that waits for something that never comes.
+const reconcileTimeout = time.Minute
+
+// A Reconciler drives one reconciler. With no queue, it can be called for any
+// owner at any time.
+type Reconciler struct {
+	World  World
+	New    func(Env) reconcile.Reconciler
+	Owners []state.ID
+
+	env     Env
+	running reconcile.Reconciler
+}
+
+// Start builds the reconciler.
+func (d *Reconciler) Start() error {
+	d.env = Env{World: d.World, Client: d.World.Cluster.Client(), Live: d.World.Cluster.Live()}
+	err := Try(func() error {
+		if d.running = d.New(d.env); d.running == nil {
+			return errors.New("it returned nil")
+		}
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("calling Subject.New: %w", err)
+	}
+	return nil
+}
+
+// Stop has nothing to stop.
+func (d *Reconciler) Stop() error { return nil }
+
+// Env returns what New was last given.
+func (d *Reconciler) Env() Env { return d.env }
+
+// Tasks returns one for each owner.
+func (d *Reconciler) Tasks() []Task {
+	tasks := make([]Task, len(d.Owners))
+	for i, id := range d.Owners {
+		tasks[i].Request.Namespace, tasks[i].Request.Name = id.Namespace, id.Name
+	}
+	return tasks
+}
+
+// Queued returns nothing.
+func (d *Reconciler) Queued(time.Duration) []Task { return nil }
+
+// Run calls the reconciler.
+func (d *Reconciler) Run(ctx context.Context, task Task) (Result, error) {
+	ctx, cancel := context.WithTimeout(logr.NewContext(ctx, d.World.Log), reconcileTimeout)
+	defer cancel()
+	return Call(func() (reconcile.Result, error) { return d.running.Reconcile(ctx, task.Request) }), nil
+}
+
+// Pass always can.
+func (d *Reconciler) Pass(span time.Duration) bool {
+	d.World.Clock.Advance(span)
+	return true
+}

@@ -1,0 +1,166 @@
+package execute
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/secretkit/secretkit/internal/harness/cluster"
+	"github.com/secretkit/secretkit/internal/harness/driver"
+	"github.com/secretkit/secretkit/internal/harness/schedule"
+	"github.com/secretkit/secretkit/internal/harness/state"
+	"github.com/secretkit/secretkit/internal/harness/trace"
+)
+
+// podsStartAfter is when workloads roll out for a reconcile that waits for them.
+const podsStartAfter = 3 * time.Second
+
+// An outcome is how one attempt ended.
+type outcome struct {
+	driver.Result
+	schedule.Reconciled
+	refused *trace.Failed // the last write that the server refused
+	crashed bool
+}
+
+// reconcileOnce takes a Reconcile or a Background step.
+func (r *run) reconcileOnce(st schedule.Step) {
+	if st.Fault.Kind == schedule.RaceSource {
+		r.Cluster.CatchUp() // A lagging cache would hide the edit.
+	}
+	if st.Op == schedule.Background {
+		r.sweep(st)
+		r.Record.Tell("run the background job")
+		return
+	}
+	tasks := r.driver.Tasks()
+	if p := r.pending(); len(tasks) == 0 && (p.retry != nil || p.requeue || p.after > 0) {
+		tasks = r.driver.Queued(time.Minute)
+	}
+	if len(tasks) == 0 {
+		return
+	}
+	// The owner that the step names goes first, if it has a reconcile coming.
+	named := slices.IndexFunc(tasks, func(task driver.Task) bool { return r.ownerOf(task) == st.Owner })
+	r.reconcile(tasks[max(0, named)], st)
+	r.Record.Tell("reconcile")
+}
+
+func (r *run) reconcile(task driver.Task, st schedule.Step) outcome {
+	out := r.attempt(st, func(ctx context.Context) driver.Result {
+		result, err := r.driver.Run(ctx, task)
+		r.must(err)
+		return result
+	})
+	out.Owner = r.ownerOf(task)
+	r.Record.Add(trace.Reconciled{Succeeded: !out.crashed && out.Err == nil && out.Panic == nil})
+	if !out.crashed {
+		r.results[task] = out
+	}
+	return out
+}
+
+// ownerOf returns the owner that a task names, or else the first.
+func (r *run) ownerOf(task driver.Task) int {
+	return max(0, slices.IndexFunc(r.trace.Owners, func(id state.ID) bool {
+		return id.Namespace == task.Request.Namespace && id.Name == task.Request.Name
+	}))
+}
+
+// sweep runs one pass of the background job, if there is one.
+func (r *run) sweep(st schedule.Step) {
+	if r.background == nil || r.stopped() {
+		return
+	}
+	r.attempt(st, func(ctx context.Context) driver.Result {
+		ctx, cancel := context.WithTimeout(logr.NewContext(ctx, r.Log), time.Minute)
+		defer cancel()
+		return driver.Call(func() (reconcile.Result, error) { return reconcile.Result{}, r.background(ctx) })
+	})
+}
+
+// attempt runs the operator's code once, under the step's fault.
+func (r *run) attempt(st schedule.Step, code func(context.Context) driver.Result) outcome {
+	ctx, cancel := context.WithCancel(r.ctx)
+	defer cancel()
+	var raced *corev1.Secret
+	a := &cluster.Attempt{
+		Fault: st.Fault, Cancel: cancel,
+		TakeName: func(id state.ID, data map[string][]byte) { r.must(r.actors.TakeName(id, data)) },
+		EditSource: func(id state.ID) {
+			if i := slices.IndexFunc(st.Sources, func(s *corev1.Secret) bool { return cluster.SecretID(s) == id }); i >= 0 {
+				if changed, err := r.actors.EditSource(st.Sources[i]); r.must(err) && changed {
+					r.Record.Note("reads " + id.String() + ", which someone then CHANGES")
+					raced = st.Sources[i]
+				}
+			}
+		},
+	}
+	mark := r.Record.Mark()
+	r.Cluster.Begin(a)
+	stop := r.rollOutMeanwhile()
+	out := outcome{Result: code(ctx)}
+	stop()
+	r.Cluster.End()
+	r.observeOutside(true)
+
+	out.Calls, out.crashed = a.Calls, a.Crashed
+	out.WroteSecret = slices.ContainsFunc(trace.Since[trace.Write](r.Record, mark), func(w trace.Write) bool {
+		return w.ByOperator && (w.Kind == "Secret" || w.Kind == state.Outside)
+	})
+	for _, failed := range trace.Since[trace.Failed](r.Record, mark) {
+		if failed.Reason != "" {
+			out.refused = &failed
+		}
+	}
+	r.Record.Count(func(s *trace.Stats) {
+		s.Reconciles++
+		s.Busiest = s.Busiest.Max(a.Calls)
+	})
+	if a.Torn && raced != nil {
+		r.Record.Add(trace.Torn{Step: r.step, Source: raced})
+	}
+	if out.Err != nil {
+		r.Record.Add(trace.Text{Medium: trace.Error, Text: out.Err.Error()})
+	}
+	switch {
+	case a.Crashed:
+		r.restart(nil)
+	case out.Panic != nil:
+		r.Record.Note("PANICS")
+		r.Record.Add(*out.Panic)
+	case out.Err != nil:
+		r.Record.Note("returns an error")
+	}
+	return out
+}
+
+// rollOutMeanwhile lets pods start for as long as a reconcile waits.
+func (r *run) rollOutMeanwhile() (stop func()) {
+	if !r.RollOut {
+		return func() {}
+	}
+	quit, done := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(done)
+		ticker := time.NewTicker(podsStartAfter)
+		defer ticker.Stop()
+		// Ticks without end would hide a reconcile that blocks for ever.
+		for range mostRounds {
+			select {
+			case <-quit:
+				return
+			case <-ticker.C:
+				r.rollOut()
+			}
+		}
+	}()
+	return func() {
+		close(quit)
+		<-done
+	}
+}

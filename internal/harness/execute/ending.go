@@ -1,0 +1,107 @@
+package execute
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/secretkit/secretkit/internal/harness/cluster"
+	"github.com/secretkit/secretkit/internal/harness/driver"
+	"github.com/secretkit/secretkit/internal/harness/schedule"
+	"github.com/secretkit/secretkit/internal/harness/trace"
+)
+
+// finish stops the faults, and lets the operator settle. The background job gets
+// to act too, with time for a minimum age.
+func (r *run) finish() {
+	r.trace.Ending, _ = r.settle(settling{})
+	if r.Background != nil && r.trace.Ending.Verdict == trace.Settled {
+		r.sweep(schedule.Step{})
+		r.pass(61 * time.Minute)
+		r.sweep(schedule.Step{})
+		r.trace.Ending, _ = r.settle(settling{})
+	}
+	r.Record.Tell("faults stop, and it reconciles until settled")
+	r.trace.Final = r.snapshot()
+}
+
+// idle restarts a settled operator a few times. One change may be a renewal that
+// has just come due, so after one it looks for a second.
+func (r *run) idle() {
+	if verdict := r.trace.Ending.Verdict; verdict != trace.Settled && verdict != trace.Failing {
+		return
+	}
+	for round, loud := 0, 0; (round < 2 || loud == 1 && round < 8) && !r.stopped(); round++ {
+		mark := r.Record.Mark()
+		r.restart(func() { r.Clock.Advance(2 * time.Second) })
+		r.reconcileEach()
+		r.Record.Tell("two seconds later, restart and reconcile")
+		if slices.ContainsFunc(trace.Since[trace.Write](r.Record, mark), func(w trace.Write) bool { return len(w.Loud()) > 0 }) {
+			loud++
+		}
+	}
+}
+
+// reconcileEach goes on for as long as there is a task that has not run.
+func (r *run) reconcileEach() {
+	done := map[driver.Task]bool{}
+	for fresh := true; fresh && !r.stopped(); {
+		tasks := r.driver.Tasks()
+		if fresh = slices.ContainsFunc(tasks, func(task driver.Task) bool { return !done[task] }); fresh {
+			for _, task := range tasks {
+				r.reconcile(task, schedule.Step{})
+				done[task] = true
+			}
+		}
+	}
+}
+
+// deleteOwners gives the operator, the garbage collector and the background job
+// all the time that they want, and records the Secrets that are left.
+func (r *run) deleteOwners() {
+	rest := r.trace.Ending
+	if rest.Verdict == trace.Panicking || rest.Verdict == trace.Blocking {
+		return
+	}
+	for i, id := range slices.Backward(r.trace.Owners) {
+		if deleted, err := r.actors.Delete(i); r.must(err) && deleted {
+			rest, _ = r.settle(settling{})
+			r.Record.Tell("delete " + id.String() + ", and reconcile until settled")
+		}
+	}
+	unexcused := func(l trace.Leftover) bool { return l.Excused == "" }
+	waited := false
+	for _, wait := range backoff {
+		if r.stopped() || rest.Verdict != trace.Settled || !slices.ContainsFunc(r.leftovers(), unexcused) {
+			break
+		}
+		r.pass(wait)
+		r.sweep(schedule.Step{})
+		rest, _ = r.settle(settling{})
+		waited = true
+	}
+	if rest.Verdict == trace.Settled {
+		for _, leftover := range r.leftovers() {
+			r.Record.Add(leftover)
+		}
+	}
+	if waited {
+		r.Record.Tell("days pass")
+	}
+}
+
+func (r *run) leftovers() (all []trace.Leftover) {
+	for _, stored := range r.Cluster.All() {
+		secret, ok := stored.Object.(*corev1.Secret)
+		if !ok || !stored.Made || r.Cluster.Claimed(stored.Flat.ID) {
+			continue
+		}
+		leftover := trace.Leftover{ID: stored.Flat.ID, Excused: r.excused[stored.Flat.ID]}
+		if r.Retained != nil && r.Retained(cluster.Clone(secret)) {
+			leftover.Excused = "picked by Subject.Retained"
+		}
+		all = append(all, leftover)
+	}
+	return all
+}

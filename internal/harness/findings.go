@@ -1,0 +1,96 @@
+package harness
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/secretkit/secretkit/internal/harness/rule"
+)
+
+// A found is a finding, and the check that finds it again.
+type found struct {
+	rule.Finding
+	check func(*rule.Case) ([]rule.Finding, error)
+}
+
+// unsteady reports whether the finding's place, and each of its echoes, differs
+// between any two runs.
+func (f found) unsteady() bool {
+	return len(f.Diff) > 0 && slices.Contains([]*rule.Rule{rule.Deterministic, rule.Converges, rule.Quiet}, f.Rule)
+}
+
+// explains reports whether a finding of r at p would have the same cause.
+func (f found) explains(r *rule.Rule, p rule.Place) bool {
+	return f.Rule.Explains(r) && (f.Place == p || (f.unsteady() || f.Rule != r) && slices.Contains(f.Echoes, p))
+}
+
+type findings []found
+
+func (all *findings) explain(r *rule.Rule, p rule.Place) bool {
+	return slices.ContainsFunc(*all, func(f found) bool { return f.explains(r, p) })
+}
+
+func (all *findings) noisy(p rule.Place) bool {
+	return slices.ContainsFunc(*all, func(f found) bool { return f.unsteady() && (f.Place == p || slices.Contains(f.Echoes, p)) })
+}
+
+// sift drops the symptoms that were found before their cause, and the findings
+// that ignore accepts. It returns the rest, the most harmful first.
+func (all *findings) sift(ignore []string) (kept []found, accepted, unmatched []string) {
+	matched := map[string]bool{}
+	for i, f := range *all {
+		// Nothing that was found earlier explains it, or it would not be here.
+		symptom := slices.ContainsFunc((*all)[i+1:], func(later found) bool { return later.explains(f.Rule, f.Place) })
+		ignored := false
+		for _, entry := range ignore {
+			if slices.ContainsFunc(expand(entry), func(id string) bool { return accepts(id, f.Finding) }) {
+				matched[entry], ignored = true, true
+			}
+		}
+		switch {
+		case symptom:
+		case ignored:
+			accepted = append(accepted, f.ID())
+		default:
+			kept = append(kept, f)
+		}
+	}
+	harm := func(f found) int {
+		if f.Place.Kind == "Secret" {
+			return 2*f.Rule.Harm + 1
+		}
+		return 2 * f.Rule.Harm
+	}
+	slices.SortStableFunc(kept, func(a, b found) int { return cmp.Or(cmp.Compare(harm(b), harm(a)), cmp.Compare(a.ID(), b.ID())) })
+	slices.Sort(accepted)
+	return kept, accepted, slices.DeleteFunc(slices.Clone(ignore), func(entry string) bool { return matched[entry] })
+}
+
+// expand returns an entry, and one more for each object between its braces.
+func expand(entry string) []string {
+	entry = strings.TrimSpace(entry)
+	all := []string{entry}
+	before, rest, _ := strings.Cut(entry, "{")
+	if names, after, ok := strings.Cut(rest, "}"); ok {
+		for name := range strings.SplitSeq(names, ",") {
+			all = append(all, before+strings.TrimSpace(name)+after)
+		}
+	}
+	return all
+}
+
+// accepts reports whether an entry of Ignore matches a finding, or is the very ID
+// of its cause. A seed may show the symptom and miss the cause.
+func accepts(entry string, f rule.Finding) bool {
+	pattern := "(?s)^" + strings.ReplaceAll(regexp.QuoteMeta(entry), `\*`, ".*") + "$"
+	if ok, _ := regexp.MatchString(pattern, f.ID()); ok { // Only invalid UTF-8 fails to compile, and it matches nothing.
+		return true
+	}
+	return slices.ContainsFunc(rule.All(), func(r *rule.Rule) bool {
+		cause := f
+		cause.Rule = r
+		return r.Explains(f.Rule) && cause.ID() == entry
+	})
+}

@@ -1,0 +1,94 @@
+package input
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/secretkit/secretkit/internal/harness/cluster"
+	"github.com/secretkit/secretkit/internal/harness/execute"
+	"github.com/secretkit/secretkit/internal/harness/manifest"
+	"github.com/secretkit/secretkit/internal/harness/state"
+	"github.com/secretkit/secretkit/secrettest/sim"
+)
+
+// admit creates each manifest in a cluster of its own, so that one which the
+// server refuses is reported with its file. It returns those that are owners.
+func (in *Inputs) admit() (samples, error) {
+	scratch, err := sim.New(in.options.Cluster)
+	if err != nil {
+		return nil, err
+	}
+	var owners samples
+	var namespaces []string
+	for _, m := range in.options.Manifests {
+		origin := fmt.Sprintf("%s: %s %s", m.File, m.GetKind(), m.GetName())
+		obj, stored, err := in.create(scratch.Client(), m)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", origin, err)
+		}
+		if namespace := obj.GetNamespace(); namespace != "" && !slices.Contains(namespaces, namespace) {
+			namespaces = append(namespaces, namespace)
+		}
+		secret, isSecret := obj.(*corev1.Secret)
+		custom, isUnstructured := stored.(*unstructured.Unstructured)
+		switch {
+		case isSecret:
+			in.secrets = append(in.secrets, secret)
+		case in.options.Owner == nil && isUnstructured && in.isCustom(m.GroupVersionKind()):
+			owners = append(owners, newSample(scratch.Client(), m.Unstructured, custom, in.schemaOf(m.GroupVersionKind())))
+		default:
+			in.provided = append(in.provided, execute.Object{Object: obj, Origin: origin})
+		}
+	}
+	// Some operators read their resource's namespace.
+	for _, name := range namespaces {
+		namespace := &corev1.Namespace{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}, ObjectMeta: metav1.ObjectMeta{Name: name}}
+		if !slices.ContainsFunc(in.provided, func(o execute.Object) bool { return state.IDOf(o) == state.IDOf(namespace) }) {
+			in.provided = append(in.provided, execute.Object{Object: namespace, Origin: "the namespace " + name})
+		}
+	}
+	return owners, nil
+}
+
+// create returns the object as it is to be created, and as the server stores it.
+func (in *Inputs) create(c client.Client, m manifest.Object) (obj, stored client.Object, err error) {
+	gvk := m.GroupVersionKind()
+	if in.schemaOf(gvk) == nil && !in.scheme().Recognizes(gvk) && !clientgoscheme.Scheme.Recognizes(gvk) {
+		return nil, nil, fmt.Errorf("no CRD in Subject.Manifests serves this kind as %s, and Subject.Scheme lacks it", gvk.GroupVersion())
+	}
+	if obj, err = in.prepare(m.Unstructured, ""); err != nil {
+		return nil, nil, err
+	}
+	obj.SetManagedFields(nil)
+	obj.SetOwnerReferences(nil) // No object here has the UID that they name.
+	stored = cluster.Clone(obj)
+	return obj, stored, c.Create(context.Background(), stored)
+}
+
+func (in *Inputs) isCustom(gvk schema.GroupVersionKind) bool {
+	builtIn := clientgoscheme.Scheme.IsGroupRegistered(gvk.Group) || strings.HasSuffix(gvk.Group, ".k8s.io")
+	return in.schemaOf(gvk) != nil || !builtIn
+}
+
+// schemaOf returns nil if no CRD serves the kind.
+func (in *Inputs) schemaOf(gvk schema.GroupVersionKind) *apiextensionsv1.JSONSchemaProps {
+	for _, crd := range in.options.Cluster.CRDs {
+		for _, version := range crd.Spec.Versions {
+			served := schema.GroupVersionKind{Group: crd.Spec.Group, Version: version.Name, Kind: crd.Spec.Names.Kind}
+			if served == gvk && version.Served && version.Schema != nil {
+				return version.Schema.OpenAPIV3Schema
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,143 @@
+package input
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"pgregory.net/rapid"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/secretkit/secretkit/internal/harness/cluster"
+	"github.com/secretkit/secretkit/internal/harness/schedule"
+	"github.com/secretkit/secretkit/internal/harness/state"
+)
+
+// draw calls one of the author's generators. Outside a property of its own,
+// rapid offers a *rapid.T only through Example.
+func draw[T any](r *rand.Rand, generate func(*rapid.T) T) (value T, err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("%v", p)
+		}
+	}()
+	return rapid.Custom(func(t *rapid.T) T {
+		rapid.Bool().Draw(t, "") // Custom wants a draw, and the author may make none.
+		return generate(t)
+	}).Example(int(r.Int32())), nil
+}
+
+func (in *Inputs) fail(field string, err error) {
+	if in.err == nil {
+		in.err = fmt.Errorf("drawing from Subject.%s: %w", field, err)
+	}
+}
+
+func (in *Inputs) drawSources(r *rand.Rand, owner client.Object) []*corev1.Secret {
+	if in.options.Sources == nil || in.err != nil {
+		return nil
+	}
+	all, err := draw(r, func(t *rapid.T) []*corev1.Secret { return in.options.Sources(t, in.typed(owner)) })
+	if err == nil && slices.Contains(all, nil) {
+		err = errors.New("a source is nil")
+	}
+	sources := make([]*corev1.Secret, len(all))
+	for i := 0; i < len(all) && err == nil; i++ {
+		var source client.Object
+		source, err = in.prepare(all[i], owner.GetNamespace())
+		sources[i] = cluster.AsSecret(source)
+	}
+	if err != nil {
+		in.fail("Sources", err)
+		return nil
+	}
+	return sources
+}
+
+// typed returns a copy of owner, which for a sample has its Go type if there is one.
+func (in *Inputs) typed(owner client.Object) client.Object {
+	if sample, ok := owner.(*unstructured.Unstructured); ok && in.samples != nil {
+		obj, err := in.scheme().New(sample.GroupVersionKind())
+		if typed, ok := obj.(client.Object); ok && err == nil && runtime.DefaultUnstructuredConverter.FromUnstructured(sample.Object, typed) == nil {
+			return typed
+		}
+	}
+	return cluster.Clone(owner)
+}
+
+// drawn is one owner that comes from Subject.Owner.
+type drawn struct{ in *Inputs }
+
+// owner draws one, with the name of first unless that is nil. After an error it
+// returns an empty object.
+func (d drawn) owner(r *rand.Rand, first client.Object) client.Object {
+	owner, err := draw(r, d.in.options.Owner)
+	if err == nil && (owner == nil || reflect.ValueOf(owner).IsNil()) {
+		err = errors.New("the owner is nil")
+	}
+	if err == nil {
+		owner, err = d.in.prepare(owner, "")
+	}
+	if err != nil {
+		d.in.fail("Owner", err)
+		return &unstructured.Unstructured{}
+	}
+	owner.SetName(cmp.Or(owner.GetName(), "owner"))
+	if first != nil {
+		owner.SetName(first.GetName())
+		owner.SetNamespace(first.GetNamespace())
+	}
+	owner.SetFinalizers(nil) // Nobody would remove them.
+	return owner
+}
+
+func (d drawn) first(r *rand.Rand) []client.Object { return []client.Object{d.owner(r, nil)} }
+
+func (d drawn) Edit(r *rand.Rand, s schedule.Schedule, _ int) client.Object {
+	return d.owner(r, s.Owners[0])
+}
+
+func (drawn) Survey(int) []schedule.Step { return nil }
+
+// Simpler picks the smallest of many draws.
+func (d drawn) Simpler(r *rand.Rand, s schedule.Schedule, _ int, obj client.Object) []client.Object {
+	const draws, keep = 60, 12
+	type sized struct {
+		client.Object
+		flat state.Object
+		size int
+	}
+	measure := func(obj client.Object) sized {
+		out := sized{Object: obj, flat: state.Flatten(obj)}
+		for field, value := range out.flat.Fields {
+			out.size += len(field) + len(value)
+		}
+		return out
+	}
+	var all []sized
+	for range draws {
+		all = append(all, measure(d.owner(r, s.Owners[0])))
+	}
+	slices.SortStableFunc(all, func(a, b sized) int { return cmp.Compare(a.size, b.size) })
+	all = slices.CompactFunc(all, func(a, b sized) bool { return len(state.Between(a.flat, b.flat)) == 0 })
+	var simpler []client.Object
+	for limit, i := measure(obj).size, 0; i < min(len(all), keep) && all[i].size < limit && d.in.err == nil; i++ {
+		simpler = append(simpler, all[i].Object)
+	}
+	return simpler
+}
+
+func (d drawn) ShortName(r *rand.Rand, name string) string {
+	for i := 0; i < 20 && len(name) > 8; i++ {
+		if other := d.owner(r, nil).GetName(); other != "" && len(other) < len(name) {
+			name = other
+		}
+	}
+	return name
+}

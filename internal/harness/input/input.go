@@ -1,0 +1,142 @@
+// Package input supplies the objects of schedules: owners and sources that the
+// author's generators draw, or that manifests hold, and edits of both.
+package input
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"pgregory.net/rapid"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+
+	"github.com/secretkit/secretkit/internal/harness/cluster"
+	"github.com/secretkit/secretkit/internal/harness/execute"
+	"github.com/secretkit/secretkit/internal/harness/manifest"
+	"github.com/secretkit/secretkit/internal/harness/schedule"
+	"github.com/secretkit/secretkit/secrettest/sim"
+)
+
+// Options are the fields of secrettest.Subject that say what is in the cluster.
+type Options struct {
+	Server    *cluster.Server
+	Cluster   sim.Options
+	Manifests []manifest.Object
+	Objects   []client.Object
+	Owner     func(*rapid.T) client.Object
+	Sources   func(*rapid.T, client.Object) []*corev1.Secret
+}
+
+// Inputs implements schedule.Inputs. Call Err before using what it has drawn.
+type Inputs struct {
+	owners
+	options  Options
+	samples  []client.Object // nil if owners are drawn
+	secrets  []*corev1.Secret
+	provided []execute.Object
+	err      error
+}
+
+// owners is the part of schedule.Inputs that differs between draws and samples.
+type owners interface {
+	first(*rand.Rand) []client.Object
+	Edit(r *rand.Rand, s schedule.Schedule, i int) client.Object
+	Survey(n int) []schedule.Step
+	Simpler(r *rand.Rand, s schedule.Schedule, i int, obj client.Object) []client.Object
+	ShortName(r *rand.Rand, name string) string
+}
+
+// New checks the manifests against a simulated API server, and sorts them into
+// owners, sources and the rest.
+func New(options Options) (*Inputs, error) {
+	in := &Inputs{options: options}
+	samples, err := in.admit()
+	if err != nil {
+		return nil, err
+	}
+	if options.Owner != nil {
+		in.owners = drawn{in}
+		return in, nil
+	}
+	if len(samples) == 0 {
+		return nil, errors.New("Subject.Manifests has no custom resource, and Subject.Owner is nil; add a sample to reconcile")
+	}
+	in.owners = samples
+	in.samples = samples.first(nil)
+	return in, nil
+}
+
+// Err returns the first error of the author's generators.
+func (in *Inputs) Err() error { return in.err }
+
+// Samples returns the owners as their manifests have them, or nil if they are drawn.
+func (in *Inputs) Samples() []client.Object { return in.samples }
+
+// HasSources reports whether there are any Secrets to edit.
+func (in *Inputs) HasSources() bool { return in.options.Sources != nil || len(in.secrets) > 0 }
+
+// First returns a schedule with owners and sources, and no steps.
+func (in *Inputs) First(r *rand.Rand) schedule.Schedule {
+	s := schedule.Schedule{Owners: in.first(r)}
+	s.Sources = slices.Concat(in.secrets, in.drawSources(r, s.Owners[0]))
+	return s
+}
+
+// Sources returns another version of the sources.
+func (in *Inputs) Sources(r *rand.Rand, s schedule.Schedule) []*corev1.Secret {
+	var sources []*corev1.Secret
+	for _, secret := range in.secrets {
+		sources = append(sources, editSecret(r, secret))
+	}
+	return append(sources, in.drawSources(r, s.Owners[0])...)
+}
+
+// Objects returns what exists before the owners do.
+func (in *Inputs) Objects(namespace string) ([]execute.Object, error) {
+	objects := slices.Clone(in.provided)
+	for i, obj := range in.options.Objects {
+		origin := fmt.Sprintf("Subject.Objects[%d]", i)
+		obj, err := in.prepare(obj, namespace)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", origin, err)
+		}
+		objects = append(objects, execute.Object{Object: obj, Origin: origin})
+	}
+	return objects, nil
+}
+
+// prepare returns a copy of obj that can be created, with its kind set.
+func (in *Inputs) prepare(obj client.Object, namespace string) (client.Object, error) {
+	gvk, err := apiutil.GVKForObject(obj, in.scheme())
+	if err != nil {
+		return nil, fmt.Errorf("%w; add the kind to Subject.Scheme", err)
+	}
+	obj = cluster.Unsaved(obj)
+	if secret := cluster.AsSecret(obj); secret != nil {
+		secret.Data, secret.StringData = cluster.DataOf(secret), nil
+		obj = secret
+	}
+	obj.GetObjectKind().SetGroupVersionKind(gvk)
+	namespaced, err := in.options.Server.Namespaced(obj)
+	switch {
+	case meta.IsNoMatchError(err) && !in.options.Server.Real(): // The simulated cluster serves any kind.
+		namespaced = true
+	case err != nil:
+		return nil, err
+	}
+	if namespaced {
+		obj.SetNamespace(cmp.Or(obj.GetNamespace(), namespace, metav1.NamespaceDefault))
+	} else {
+		obj.SetNamespace("")
+	}
+	return obj, nil
+}
+
+func (in *Inputs) scheme() *runtime.Scheme { return in.options.Cluster.Scheme }

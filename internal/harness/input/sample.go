@@ -1,0 +1,151 @@
+package input
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/secretkit/secretkit/internal/harness/cluster"
+	"github.com/secretkit/secretkit/internal/harness/manifest"
+	"github.com/secretkit/secretkit/internal/harness/schedule"
+	"github.com/secretkit/secretkit/internal/harness/state"
+)
+
+// mostAtOnce is how many edits one step of a survey makes. An edit that the
+// operator refuses hides the others in its step.
+const mostAtOnce = 6
+
+// samples are owners that come from manifests.
+type samples []*sample
+
+// A sample is one custom resource and its edited versions. Equal edits give the
+// very same object, so that schedules which share it share their runs.
+type sample struct {
+	server client.Client // holds the sample
+	stored *unstructured.Unstructured
+	base   client.Object
+	edits  []manifest.Edit
+
+	versions map[string]client.Object // by their edits; nil if the server refuses them
+	editsOf  map[client.Object][]int
+}
+
+func newSample(server client.Client, written, stored *unstructured.Unstructured, schema *apiextensionsv1.JSONSchemaProps) *sample {
+	base := asInput(stored)
+	if status, ok := written.Object["status"]; ok {
+		base.Object["status"] = status
+	}
+	return &sample{
+		server: server, stored: stored, base: base, edits: manifest.Edits(stored, schema),
+		versions: map[string]client.Object{}, editsOf: map[client.Object][]int{},
+	}
+}
+
+func asInput(stored *unstructured.Unstructured) *unstructured.Unstructured {
+	obj := cluster.Unsaved(stored).(*unstructured.Unstructured)
+	obj.SetManagedFields(nil)
+	obj.SetFinalizers(nil) // Nobody would remove them.
+	delete(obj.Object, "status")
+	return obj
+}
+
+// version returns the sample after some edits, or nil if that is not valid.
+func (s *sample) version(edits []int) client.Object {
+	if len(edits) == 0 {
+		return s.base
+	}
+	key := fmt.Sprint(edits)
+	if obj, known := s.versions[key]; known {
+		return obj
+	}
+	s.versions[key] = nil
+	edited := s.stored.DeepCopy()
+	for _, i := range edits {
+		s.edits[i].Apply(edited)
+	}
+	if s.server.Update(context.Background(), edited, client.DryRunAll) != nil {
+		return nil
+	}
+	obj := asInput(edited)
+	s.versions[key], s.editsOf[obj] = obj, slices.Clone(edits)
+	return obj
+}
+
+// extend returns edits with one more, unless that is not valid or changes nothing.
+func (s *sample) extend(edits []int, next int) []int {
+	more := append(slices.Clone(edits), next)
+	if obj := s.version(more); obj != nil && slices.ContainsFunc(
+		state.Between(state.Flatten(s.version(edits)), state.Flatten(obj)), func(d state.Difference) bool { return !d.InStatus() }) {
+		return more
+	}
+	return edits
+}
+
+func (all samples) first(*rand.Rand) []client.Object {
+	owners := make([]client.Object, len(all))
+	for i, s := range all {
+		owners[i] = s.base
+	}
+	return owners
+}
+
+// Edit makes a few edits, to the sample or to the schedule's last version of it.
+func (all samples) Edit(r *rand.Rand, plan schedule.Schedule, i int) client.Object {
+	s := all[i]
+	var edits []int
+	for _, st := range plan.Steps {
+		if st.Object != nil && st.Owner == i && r.IntN(2) == 0 {
+			edits = s.editsOf[st.Object]
+		}
+	}
+	want := len(edits) + 1 + r.IntN(3)
+	for try := 0; try < 10 && len(edits) < want; try++ {
+		// The operator's own fields come first in the list, and matter most.
+		edits = s.extend(edits, r.IntN(1+r.IntN(len(s.edits))))
+	}
+	return s.version(edits)
+}
+
+// Survey deals each sample's edits, in their order, to its share of n steps.
+func (all samples) Survey(n int) []schedule.Step {
+	var steps []schedule.Step
+	for i, s := range all {
+		groups := make([][]int, max(1, n/len(all)))
+		dealt := 0
+		for next := 0; next < len(s.edits) && dealt < mostAtOnce*len(groups); next++ {
+			group := &groups[dealt%len(groups)]
+			if more := s.extend(*group, next); len(more) > len(*group) {
+				*group = more
+				dealt++
+			}
+		}
+		for _, group := range groups[:min(dealt, len(groups))] {
+			steps = append(steps, schedule.Step{Op: schedule.Edit, Owner: i, Object: s.version(group)})
+		}
+	}
+	return steps
+}
+
+// Simpler returns the sample itself, and then each of obj's edits alone.
+func (all samples) Simpler(_ *rand.Rand, _ schedule.Schedule, i int, obj client.Object) []client.Object {
+	s := all[i]
+	edits := s.editsOf[obj]
+	if len(edits) == 0 {
+		return nil
+	}
+	simpler := []client.Object{s.base}
+	for _, edit := range edits {
+		if single := s.extend(nil, edit); len(edits) > 1 && len(single) == 1 {
+			simpler = append(simpler, s.version(single))
+		}
+	}
+	return simpler
+}
+
+// ShortName keeps the name, since other manifests may refer to it.
+func (samples) ShortName(_ *rand.Rand, name string) string { return name }

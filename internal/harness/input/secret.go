@@ -1,0 +1,72 @@
+package input
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/secretkit/secretkit/internal/harness/trace"
+)
+
+// Awkward are the pieces of text that break quoting in files, shells and URIs.
+var Awkward = []string{
+	`"`, `'`, `\`, `$HOME`, `${X}`, `$(id)`, "`id`", `%`, `%s`, `%(x)s`, `#`, `;`, `=`, `:`, `@`, `/`, `?`, `&`, `+`, `,`,
+	` `, "\t", "\n", "\r\n", `{{x}}`, `<`, `*`, `!`, `é`, `密`, `🔑`,
+}
+
+// password has a run of letters and digits by which a leak is recognised.
+func password(r *rand.Rand) string {
+	pieces := func(n int) (text string) {
+		for range n {
+			text += Awkward[r.IntN(len(Awkward))]
+		}
+		return text
+	}
+	return fmt.Sprintf("%sPw7k%06xQ%s", pieces(r.IntN(3)), r.IntN(1<<24), pieces(2+r.IntN(3)))
+}
+
+// editSecret returns a Secret of a manifest with new passwords. A Secret with no
+// key that is named like one gets the least change that its values can take.
+func editSecret(r *rand.Rand, secret *corev1.Secret) *corev1.Secret {
+	var passwords, files, words, names []string
+	for _, key := range slices.Sorted(maps.Keys(secret.Data)) {
+		text := strings.TrimSpace(string(secret.Data[key]))
+		switch {
+		case !utf8.ValidString(text):
+		case strings.Contains(text, "\n") || strings.ContainsAny(text, "{[") && json.Valid([]byte(text)):
+			files = append(files, key)
+		case trace.ConfidentialKey(key) && !trace.PublicKey(key):
+			passwords = append(passwords, key)
+		case json.Valid([]byte(text)) || strings.Contains(text, "://"): // a number, a boolean or a URL
+		case trace.PublicKey(key):
+			names = append(names, key)
+		default:
+			words = append(words, key)
+		}
+	}
+	secret = secret.DeepCopy()
+	if len(passwords) == 0 && len(files) == 0 {
+		passwords = words
+	}
+	switch {
+	case len(passwords) > 0:
+		for _, key := range passwords {
+			secret.Data[key] = []byte(password(r))
+		}
+	case len(files) > 0: // PEM, YAML, JSON and INI mean the same with more line breaks at their end.
+		for _, key := range files {
+			secret.Data[key] = append(secret.Data[key], strings.Repeat("\n", 1+r.IntN(16))...)
+		}
+	default:
+		for _, key := range names {
+			secret.Data[key] = fmt.Appendf(nil, "v%d%s", r.IntN(100), secret.Data[key])
+		}
+	}
+	return secret
+}

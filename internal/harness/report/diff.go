@@ -1,0 +1,98 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/secretkit/secretkit/internal/harness/state"
+	"github.com/secretkit/secretkit/internal/harness/trace"
+)
+
+const mostFields, mostLines = 6, 8
+
+// diff shows each field, and of a file the lines that differ.
+func diff(all []state.Difference, values *trace.Values) string {
+	var b strings.Builder
+	var seen []string // lines of Secrets
+	for _, d := range all[:min(len(all), mostFields)] {
+		fmt.Fprintf(&b, "  %s\n", values.Scrub(d.String()))
+		show := func(line string) string { return fmt.Sprintf("%q", clip(line, longestLine)) }
+		key, secret := d.DataKey()
+		if secret && trace.ConfidentialKey(key) { // One value, whatever line breaks it has.
+			d.A, d.B = strings.ReplaceAll(d.A, "\n", "\x00"), strings.ReplaceAll(d.B, "\n", "\x00")
+		}
+		if secret {
+			// Wrapped base64 can end in a line that looks like a setting.
+			file := strings.Contains(strings.TrimSpace(d.A), "\n") || strings.Contains(strings.TrimSpace(d.B), "\n")
+			file = file && !strings.Contains(d.A+d.B, "-----BEGIN ")
+			show = func(line string) string { return maskLine(line, file, values, &seen) }
+		} else {
+			d.A, d.B = values.Scrub(d.A), values.Scrub(d.B)
+		}
+		before, after, moved := changedLines(d)
+		for side, lines := range [][]string{before, after} {
+			for _, line := range lines[:min(len(lines), mostLines)] {
+				fmt.Fprintf(&b, "  %c   %s\n", "-+"[side], show(line))
+			}
+			if len(lines) > mostLines {
+				fmt.Fprintf(&b, "  %c   and %d more lines\n", "-+"[side], len(lines)-mostLines)
+			}
+		}
+		if moved {
+			b.WriteString("      (the same lines, in another order or number)\n")
+		}
+	}
+	if len(all) > mostFields {
+		fmt.Fprintf(&b, "  and %d more fields\n", len(all)-mostFields)
+	}
+	return b.String()
+}
+
+// changedLines returns the lines that only one side has. If there are none, it
+// returns those between the sides' common start and end.
+func changedLines(d state.Difference) (before, after []string, moved bool) {
+	if before, after = d.Lines(); len(before)+len(after) > 0 {
+		return before, after, false
+	}
+	if d.InA {
+		before = strings.Split(d.A, "\n")
+	}
+	if d.InB {
+		after = strings.Split(d.B, "\n")
+	}
+	if !d.InA || !d.InB {
+		return before, after, false
+	}
+	for len(before) > 0 && len(after) > 0 && before[0] == after[0] {
+		before, after = before[1:], after[1:]
+	}
+	for len(before) > 0 && len(after) > 0 && before[len(before)-1] == after[len(after)-1] {
+		before, after = before[:len(before)-1], after[:len(after)-1]
+	}
+	return before, after, true
+}
+
+// maskLine hides a line of a Secret's value. In a file it keeps the name of the
+// setting. Equal lines get equal numbers, so that a moved line shows.
+func maskLine(line string, file bool, values *trace.Values, seen *[]string) string {
+	if line == "" {
+		return `""`
+	}
+	if state.IsMask(line) {
+		return line
+	}
+	if !slices.Contains(*seen, line) {
+		*seen = append(*seen, line)
+	}
+	name := state.SettingName(line)
+	// A password with a line break in it can look like a file of settings.
+	inPassword := slices.ContainsFunc(values.All, func(v *trace.Value) bool {
+		key, _ := v.DataKey()
+		return trace.ConfidentialKey(key) && strings.Contains(v.Text, strings.TrimSpace(name))
+	})
+	if !file || inPassword || strings.Trim(line[len(name):], "=\r") == "" {
+		name = ""
+	}
+	return fmt.Sprintf("%s‹value %d›", values.Scrub(name), slices.Index(*seen, line)+1)
+}

@@ -1,0 +1,107 @@
+// Package report puts findings into words. Nothing that it returns holds a
+// Secret's value.
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/secretkit/secretkit/internal/harness/rule"
+	"github.com/secretkit/secretkit/internal/harness/trace"
+)
+
+const (
+	longestLine = 400
+	// A step with more events than fewEvents shows only those that matter.
+	fewEvents = 4
+)
+
+// Finding returns what a bug report would say: the rule, the steps, the
+// difference and the usual cause.
+func Finding(f rule.Finding) string {
+	values := f.Trace.Values()
+	var b strings.Builder
+	fmt.Fprintf(&b, "the rule %q is broken: %s\n", f.Rule.Name, clip(values.Scrub(f.What), 4*longestLine))
+	for _, other := range f.Also {
+		fmt.Fprintf(&b, "  and the same for %s\n", values.Scrub(other.Object()))
+	}
+	b.WriteString("\nSteps:\n")
+	for i, line := range f.Trace.Story(f.At) {
+		fmt.Fprintf(&b, "  %d. %s", i+1, clip(values.Scrub(line.Text), longestLine))
+		if shown := events(f, line); shown != "" {
+			fmt.Fprintf(&b, ": %s", clip(values.Scrub(shown), 2*longestLine))
+		}
+		b.WriteString("\n")
+	}
+	if f.Quote != "" {
+		fmt.Fprintf(&b, "\nThe text, values masked:\n  %s\n", excerpt(values.Scrub(f.Quote)))
+	}
+	if len(f.Diff) > 0 {
+		fmt.Fprintf(&b, "\nDiff (-%s +%s), values masked:\n%s", f.Sides[0], f.Sides[1], diff(f.Diff, values))
+	}
+	if advice := cmp.Or(f.Advice, f.Rule.Advice); f.Panic != nil {
+		fmt.Fprintf(&b, "\nStack:\n%s\n", f.Panic.Where())
+	} else if advice != "" {
+		fmt.Fprintf(&b, "\nUsual cause: %s\n", advice)
+	}
+	return b.String()
+}
+
+var (
+	// A fault is written in capitals.
+	isFault  = regexp.MustCompile(`\b(FAILS|LOST|CRASHES|PANICS|TAKES|CHANGES)\b`).MatchString
+	objectIn = regexp.MustCompile(`[A-Z]\w+ [-.:/\w]+`).FindString
+)
+
+// events returns those of a step, each once. Of many, it keeps the faults and
+// those about an object that the finding names.
+func events(f rule.Finding, line trace.Line) string {
+	var distinct []string
+	times := map[string]int{}
+	for _, event := range line.Events {
+		if times[event]++; times[event] == 1 {
+			distinct = append(distinct, event)
+		}
+	}
+	named := f.What + " "
+	for _, d := range f.Diff {
+		named += d.ID.String() + " "
+	}
+	shown := distinct
+	if len(distinct) > fewEvents {
+		shown = slices.DeleteFunc(slices.Clone(distinct), func(event string) bool {
+			object := objectIn(event)
+			return !isFault(event) && (object == "" || strings.Contains(event, "dry-run") || !strings.Contains(named, object+" "))
+		})
+	}
+	var parts []string
+	for _, event := range shown {
+		if times[event] > 1 {
+			event = fmt.Sprintf("%s (%d times)", event, times[event])
+		}
+		parts = append(parts, event)
+	}
+	if len(shown) > 0 && len(shown) < len(distinct) {
+		parts = append(parts, "...")
+	}
+	return strings.Join(parts, "; ")
+}
+
+// excerpt returns the part of text around its first mask.
+func excerpt(text string) string {
+	before, after, _ := strings.Cut(text, "‹")
+	if chars := []rune(before); len(chars) > longestLine/2 {
+		before = string(chars[:longestLine/4]) + "..." + string(chars[len(chars)-longestLine/4:])
+	}
+	return before + clip("‹"+after, longestLine/2)
+}
+
+func clip(text string, limit int) string {
+	if chars := []rune(text); len(chars) > limit {
+		return string(chars[:limit]) + "..."
+	}
+	return text
+}

@@ -1,0 +1,123 @@
+package rule
+
+import (
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/secretkit/secretkit/internal/harness/schedule"
+	"github.com/secretkit/secretkit/internal/harness/state"
+	"github.com/secretkit/secretkit/internal/harness/trace"
+)
+
+// Converges is broken by an operator that never settles, panics, or keeps failing without faults.
+var Converges = define(Rule{
+	Name: "converges", Harm: 70, Cause: 60,
+	Advice: "Each reconcile computes a new value, such as a salted hash, or undoes a default of the server's. Compare before writing.",
+})
+
+func init() { Converges.Check = checkConverges }
+
+func checkConverges(c *Case) (found []Finding, _ error) {
+	for at, p := range trace.All[trace.Panic](c.Trace) {
+		place := Place{Kind: "panic"}
+		if len(p.Stack) > 0 {
+			place.Name = path.Base(p.Stack[0].Function)
+		}
+		found = append(found, Finding{Rule: Converges, Place: place, At: at, What: "the reconciler panics: " + p.Value, Panic: &p})
+	}
+	for at, rest := range trace.All[trace.Rest](c.Trace) {
+		c.Tally.evaluate(Converges)
+		f := Finding{Rule: Converges, At: at, Place: Place{Kind: rest.Owner.Kind, Name: ownerName}}
+		switch {
+		case rest.Verdict != trace.Settled && rest.Excused != "":
+			c.Tally.exempt(Converges, rest.Excused)
+		case rest.Verdict == trace.Settled && rest.Err != "":
+			c.Tally.exempt(Converges, "a terminal error")
+		case rest.Verdict == trace.Restless:
+			f.What = fmt.Sprintf("it still makes changes after %d reconciles without faults", rest.Reconciles)
+			f.Diff, f.Sides = rest.Diff, [2]string{"before", "after"}
+			found = append(found, c.split(f)...)
+		case rest.Verdict == trace.Blocking:
+			f.Place.Field = "finalizers"
+			f.What = fmt.Sprintf("%s was deleted days ago, and still has the finalizers %q", rest.Owner, rest.Finalizers)
+			f.Advice = "The clean-up waits for something that never comes, or no code removes the finalizer."
+			found = append(found, f)
+		case rest.Verdict == trace.Failing:
+			failure, err := c.failure(f, rest)
+			if err != nil {
+				return nil, err
+			}
+			found = append(found, failure...)
+		}
+	}
+	return found, nil
+}
+
+// failure completes f for an operator that keeps returning errors, unless it may.
+func (c *Case) failure(f Finding, rest trace.Rest) ([]Finding, error) {
+	f.What = "it keeps failing without faults: " + rest.Err
+	if w := rest.Refused; w != nil && strings.Contains(rest.Err, w.Name) {
+		f.Place = c.place(state.Path{ID: w.ID, Field: "refused"})
+		f.Advice = "It repeats a write that the server refuses, such as a change to an immutable field. " +
+			"Replace the object, or return a reconcile.TerminalError for input that no retry can fix."
+		return []Finding{f}, nil
+	}
+	if refused, err := c.refusesEdit(rest); refused || err != nil {
+		c.Tally.exempt(Converges, "an error for an edit of a sample, which it also returns when created that way")
+		return nil, err
+	}
+	f.Place.Field = errorPattern(c.Trace, rest)
+	f.Advice = "It needs an object that does not exist, or retries input that is wrong. Add what it needs to Subject.Manifests or " +
+		"Subject.Objects, and return a reconcile.TerminalError for input that no retry can fix."
+	if strings.Contains(rest.Err, "dial tcp") {
+		f.Advice = "It calls an outside service. Give it a fake in Subject.Setup. If it calls only pods that are ready, " +
+			"secrettest.RollOut in Subject.Never keeps them from starting."
+	}
+	return []Finding{f}, nil
+}
+
+// refusesEdit reports whether an edited sample fails in that way from the start.
+// A schema allows more than works: a flag may need a Secret that no manifest has.
+func (c *Case) refusesEdit(rest trace.Rest) (bool, error) {
+	if c.Plain == nil || sameFailure(c.Plain, c.Plain.Ending, c.Trace, rest) {
+		return false, nil
+	}
+	plan := c.Plan.With()
+	versions := []schedule.Schedule{plan}
+	for _, st := range c.Plan.Steps {
+		if st.Object != nil {
+			plan = plan.WithOwner(st.Owner, st.Object)
+			versions = append(versions, plan)
+		}
+	}
+	for _, version := range versions {
+		if slices.Equal(version.Owners, c.Samples) {
+			continue
+		}
+		fresh, err := c.first(version, trace.Ending)
+		if err != nil || sameFailure(fresh, fresh.Ending, c.Trace, rest) {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
+
+var (
+	quoted    = regexp.MustCompile(`"[^"]*"|‹[^›]*›`)
+	plainWord = regexp.MustCompile(`^[A-Za-z]+[:,.]?$`).MatchString
+)
+
+// errorPattern returns the first plain words of an error.
+func errorPattern(t *trace.Trace, rest trace.Rest) string {
+	err, owner := t.Values().Scrub(rest.Err), rest.Owner.Name
+	words := []string{"error"}
+	for w := range strings.FieldsSeq(quoted.ReplaceAllString(err, "")) {
+		if bare := strings.TrimRight(w, ":,."); plainWord(w) && bare != owner && len(words) <= 5 {
+			words = append(words, strings.ToLower(bare))
+		}
+	}
+	return strings.Join(words, "-")
+}

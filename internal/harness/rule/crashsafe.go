@@ -1,0 +1,72 @@
+package rule
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/secretkit/secretkit/internal/harness/schedule"
+	"github.com/secretkit/secretkit/internal/harness/state"
+	"github.com/secretkit/secretkit/internal/harness/trace"
+)
+
+// CrashSafe is broken when faults change the final state, or a value that was never stored reaches another object.
+var CrashSafe = define(Rule{
+	Name: "crash-safe", Harm: 75, Cause: 20,
+	Advice: "A later write happens only in the reconcile that made an earlier one, or a write's error is dropped. " +
+		"Decide each write from what is stored, and pass on only values that were stored.",
+})
+
+func init() { CrashSafe.Check = checkCrashSafe }
+
+func checkCrashSafe(c *Case) ([]Finding, error) {
+	if !c.Plan.Faulty() {
+		return nil, nil
+	}
+	found, err := c.confirmEscapes(CrashSafe)
+	switch {
+	case err != nil:
+		return nil, err
+	case c.Plan.Contested():
+		c.Tally.exempt(CrashSafe, "someone else withheld or replaced a Secret")
+		return found, nil
+	case !c.Plan.Paced():
+		c.Tally.exempt(CrashSafe, "the faults decided which changes it saw")
+		return found, nil
+	case !c.isComparable(c.Trace):
+		return found, nil
+	}
+	c.Tally.evaluate(CrashSafe)
+	m := &comparison{Case: c, rule: CrashSafe, skip: isStatusCounter, matters: outlastsFaults}
+	calm := c.Plan.Calm()
+	diff, err := m.differ(c.runs(calm, trace.Ending), c.runs(c.Plan, trace.Ending))
+	if len(diff) > 0 && c.Managed {
+		// A fault brings a reconcile that the calm run may lack, if the operator
+		// misses an event. That is another bug, and a restart makes up for it.
+		restart := []schedule.Step{{Op: schedule.Settle}, {Op: schedule.Restart}}
+		faulty := c.Plan
+		if faulty.Has(schedule.EditSources) {
+			faulty = faulty.Then(restart...)
+		}
+		var still []state.Difference
+		still, err = m.differ(c.runs(calm.Then(restart...), trace.Ending), c.runs(faulty, trace.Ending))
+		diff = slices.DeleteFunc(diff, func(d state.Difference) bool { return !samePath(still, d) })
+	}
+	return append(found, c.split(Finding{
+		Rule: CrashSafe, At: c.Trace.End(), Diff: diff, Sides: [2]string{"without faults", "with faults"},
+		What: "it ends differently than it does without the faults",
+	})...), err
+}
+
+// outlastsFaults reports whether a field should be the same with faults as without.
+func outlastsFaults(d state.Difference) bool {
+	switch {
+	case isCounter(d), !d.InB && d.A == state.Time, !d.InA && d.B == state.Time:
+		return false
+	case !d.InStatus():
+		return true
+	case strings.HasSuffix(d.Field, "].status"):
+		return d.InA && d.InB
+	}
+	// A status may tell of past failures, but must not lack a result.
+	return !d.InB && !isNumber(d.A) && !strings.Contains(d.Field, ".conditions[")
+}

@@ -1,0 +1,119 @@
+package rule
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/secretkit/secretkit/internal/harness/state"
+	"github.com/secretkit/secretkit/internal/harness/trace"
+)
+
+// Deterministic is broken when the same schedule gives different results, random values aside.
+var Deterministic = define(Rule{
+	Name: "deterministic", Harm: 40, Cause: 70, NeedsOnlyFinal: true,
+	Advice: "A range over a map decides the order of the output, or where a loop stops. " +
+		"Range over a slice or sorted keys, and skip an item with continue rather than return. " +
+		"If there is no such range, look for code that fails on some generated values.",
+})
+
+func init() { Deterministic.Check = checkDeterministic }
+
+// It leaves out schedules with faults. Which call is the third may differ from
+// run to run in a controller that is right.
+func checkDeterministic(c *Case) ([]Finding, error) {
+	if c.Plan.Faulty() || !c.isComparable(c.Trace) {
+		return nil, nil
+	}
+	c.Tally.evaluate(Deterministic)
+	if slices.ContainsFunc(reverted(c.Trace), func(p state.Path) bool { return c.Wanted(Deterministic, c.place(p)) }) {
+		return MapOrder(c)
+	}
+	return c.unsteady(c.Comparer.Glance)
+}
+
+// reverted returns the Secrets' keys to which the operator gives an earlier value
+// again, though nothing was edited.
+func reverted(t *trace.Trace) (paths []state.Path) {
+	earlier := map[state.Path][]string{}
+	for _, e := range t.Entries {
+		switch f := e.Fact.(type) {
+		case trace.Edited:
+			clear(earlier)
+		case trace.Write:
+			for _, d := range f.Loud() {
+				if _, ok := d.DataKey(); ok && d.InA && d.InB {
+					if slices.Contains(earlier[d.Path], d.B) {
+						paths = append(paths, d.Path)
+					}
+					earlier[d.Path] = append(earlier[d.Path], d.A)
+				}
+			}
+		}
+	}
+	return paths
+}
+
+func (c *Case) unsteady(compare func(state.Runs, state.Focus, state.Effort) ([]state.Difference, error)) ([]Finding, error) {
+	m := &comparison{Case: c, rule: Deterministic}
+	// An operator that rewrites a Secret by chance also brings other fields up to date by chance.
+	var churns bool
+	for _, w := range trace.All[trace.Write](c.Trace) {
+		churns = churns || slices.ContainsFunc(w.Loud(), func(d state.Difference) bool {
+			_, data := d.DataKey()
+			return data && d.InA && c.Noisy(c.place(d.Path))
+		})
+	}
+	m.skip = func(p state.Path) bool {
+		return c.Managed && isStatusCounter(p) || churns && !strings.HasPrefix(p.Field, "data.") && !p.InPodTemplate()
+	}
+	if c.Managed {
+		// How often a manager reconciles, and in which order, is not the operator's choice.
+		m.matters = func(d state.Difference) bool { return !isCounter(d) && (!d.InStatus() || !isNumber(d.A)) }
+	}
+	news, err := compare(c.runs(c.Plan, trace.Ending), m.focus(), c.Effort)
+	if len(news) == 0 {
+		return nil, err
+	}
+	return c.split(Finding{
+		Rule: Deterministic, At: c.Trace.End(), Diff: m.found, Sides: [2]string{"one run", "another"},
+		What: "the same steps end differently from run to run",
+	}), nil
+}
+
+// MapOrder checks Deterministic harder than the rule itself does, for a schedule
+// without faults that has shown a symptom of it. A controller that rewrites until
+// two results agree mostly ends on the same one, so it also compares how often
+// each place was written.
+func MapOrder(c *Case) ([]Finding, error) {
+	traces, err := c.Traces(c.Plan, trace.Idle, c.Effort.Suspect())
+	if err != nil {
+		return nil, err
+	}
+	found, err := c.unsteady(c.Comparer.Unsteady)
+	if len(found) > 0 || err != nil || c.RealTime { // A real clock ticks in some runs only.
+		return found, err
+	}
+	counts := make([]map[Place]int, len(traces))
+	var rewrites []Finding
+	for i, t := range traces {
+		counts[i] = map[Place]int{}
+		for at, w := range trace.All[trace.Write](t) {
+			if w.Created || at.Phase > trace.Idle || w.Kind != "Secret" && w.Kind != state.Outside {
+				continue
+			}
+			for _, f := range c.split(Finding{Rule: Deterministic, Trace: t, At: at, Diff: w.Loud(), Sides: [2]string{"before", "after"}}) {
+				if counts[i][f.Place]++; counts[i][f.Place] == 1 {
+					rewrites = append(rewrites, f)
+				}
+			}
+		}
+	}
+	for _, f := range rewrites {
+		uneven := slices.ContainsFunc(counts, func(n map[Place]int) bool { return n[f.Place] != counts[0][f.Place] })
+		if uneven && !slices.ContainsFunc(found, func(o Finding) bool { return o.Place == f.Place }) {
+			f.What = "the same steps lead to more writes in some runs than in others"
+			found = append(found, f)
+		}
+	}
+	return found, nil
+}

@@ -1,0 +1,199 @@
+package rule
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/secretkit/secretkit/internal/harness/state"
+	"github.com/secretkit/secretkit/internal/harness/trace"
+)
+
+// NoLeak is broken when a Secret's value reaches metadata, an object of another kind, an event, an error or a log.
+var NoLeak = define(Rule{
+	Name: "no-leak", Harm: 95,
+	Advice: "A value, a whole object or a parser's error is formatted into text. " +
+		"Give names and sizes instead. If the value is not confidential, list its key in Subject.Public.",
+})
+
+func init() { NoLeak.Check = checkNoLeak }
+
+func checkNoLeak(c *Case) ([]Finding, error) {
+	c.Tally.evaluate(NoLeak)
+	return c.confirmEscapes(NoLeak)
+}
+
+var publicPEM = regexp.MustCompile(`^(\s*-----BEGIN (CERTIFICATE|CERTIFICATE REQUEST|(RSA )?PUBLIC KEY|X509 CRL)-----[^-]*-----END [A-Z0-9 ]+-----)+\s*$`).MatchString
+
+// A sink is a text that the operator let out, or a field that it set.
+type sink struct {
+	medium trace.Medium // empty for a field
+	path   state.Path
+	text   string
+}
+
+// An escape is a value that was found where it should not be.
+type escape struct {
+	value *trace.Value
+	sink  sink
+	at    trace.At
+	// sure means that the value is known to be confidential. Any other is so only
+	// if it is random, which a second run has to show.
+	sure bool
+}
+
+// An exposure is all that the operator let out in one run.
+type exposure struct {
+	sinks []sink
+	at    map[sink]trace.At
+	uids  []string
+	names []string
+	all   string // every sink's text
+}
+
+func exposureOf(t *trace.Trace) *exposure {
+	x := &exposure{at: map[sink]trace.At{}}
+	var all strings.Builder
+	add := func(at trace.At, s sink) {
+		if _, seen := x.at[s]; !seen && len(s.text) >= trace.ShortestValue {
+			x.at[s], x.sinks = at, append(x.sinks, s)
+			all.WriteString(s.text + "\x00")
+		}
+	}
+	for _, e := range t.Entries {
+		switch f := e.Fact.(type) {
+		case trace.Text:
+			add(e.At, sink{medium: f.Medium, text: f.Text})
+		case trace.Write:
+			if f.Created || f.Replaced {
+				x.uids = append(x.uids, f.UID)
+			}
+			for _, d := range f.Diff {
+				switch {
+				case !f.ByOperator || !d.InB:
+				case d.Field == state.Exists:
+					x.names = append(x.names, d.Name)
+					add(e.At, sink{path: state.Path{ID: d.ID, Field: "name"}, text: d.Name})
+				default:
+					add(e.At, sink{path: d.Path, text: d.B})
+				}
+			}
+		}
+	}
+	x.all = all.String()
+	return x
+}
+
+// fromServer reports whether a value is, or holds, a UID or a generated name.
+// Those are random, and in plain sight.
+func (x *exposure) fromServer(v *trace.Value) bool {
+	return slices.ContainsFunc(x.uids, func(uid string) bool { return strings.Contains(v.Text, uid) || strings.Contains(uid, v.Text) }) ||
+		slices.ContainsFunc(x.names, func(name string) bool {
+			return len(name) >= trace.ShortestValue && (strings.Contains(name, v.Text) || strings.HasPrefix(v.Text, name+"."))
+		})
+}
+
+// escapes looks for each value in all that the operator let out. For CrashSafe,
+// those are the values that were never stored, in other objects.
+func (c *Case) escapes(t *trace.Trace, rule *Rule) []escape {
+	values := t.Values()
+	if rule == CrashSafe && !slices.ContainsFunc(values.All, func(v *trace.Value) bool { return !v.Stored }) {
+		return nil
+	}
+	var found []escape
+	x := exposureOf(t)
+	for _, v := range values.All {
+		key, _ := v.DataKey()
+		declared := listed(c.Confidential, v.Path)
+		named := trace.ConfidentialKey(key) && !trace.PublicKey(key)
+		if !declared && (listed(c.Public, v.Path) || trace.PublicKey(key) || publicPEM(v.Text) || v.Given && (!named || trace.PlainWord(v.Text))) {
+			continue
+		}
+		if strings.Contains(values.Inputs, v.Text) || v.Given && repetitive(v.Text) {
+			continue
+		}
+		lost := !v.Stored && v.Novel && !x.fromServer(v) && (named || declared || listed(c.Stable, v.Path))
+		if rule == CrashSafe && !lost || rule == NoLeak && !named && !declared && x.fromServer(v) {
+			continue
+		}
+		forms := v.Forms()
+		if rule == CrashSafe {
+			sum := sha256.Sum256([]byte(v.Text))
+			forms = append(forms, hex.EncodeToString(sum[:6]))
+		}
+		forms = slices.DeleteFunc(forms, func(form string) bool { return !strings.Contains(x.all, form) })
+		for _, s := range x.sinks {
+			if !slices.ContainsFunc(forms, func(form string) bool { return strings.Contains(s.text, form) }) {
+				continue
+			}
+			_, inSecret := s.path.DataKey()
+			if passedOn := lost && s.medium == "" && s.path.ID != v.ID; passedOn == (rule == CrashSafe) && (passedOn || !inSecret) {
+				found = append(found, escape{v, s, x.at[s], rule == NoLeak && (v.Given || declared)})
+			}
+		}
+	}
+	return found
+}
+
+// repetitive reports whether text is as dull as the first draws of rapid can be.
+func repetitive(text string) bool {
+	chars := []rune(text)
+	slices.Sort(chars)
+	return len(slices.Compact(chars)) < 4
+}
+
+// confirmEscapes returns a finding for each sink, with the first value in it.
+func (c *Case) confirmEscapes(rule *Rule) (found []Finding, _ error) {
+	var second *trace.Trace
+	var again []escape
+	told := map[sink]bool{}
+	for _, e := range c.escapes(c.Trace, rule) {
+		if told[e.sink] {
+			continue
+		}
+		f := c.describeEscape(rule, e)
+		if !c.Wanted(rule, f.Place) {
+			told[e.sink] = true
+			continue
+		}
+		if !e.sure {
+			if second == nil {
+				var err error
+				if second, err = c.again(); err != nil {
+					return nil, err
+				}
+				again = c.escapes(second, rule)
+			}
+			// The same must happen again, with a value that is new.
+			if second.Values().Holds(e.value.Text) || !slices.ContainsFunc(again, func(o escape) bool { return o.value.Field == e.value.Field }) {
+				c.Tally.exempt(rule, "a value that is the same in every run")
+				continue
+			}
+		}
+		told[e.sink] = true
+		found = append(found, f)
+	}
+	return found, nil
+}
+
+func (c *Case) describeEscape(rule *Rule, e escape) Finding {
+	f := Finding{Rule: rule, At: e.at}
+	where := string(e.sink.medium)
+	if e.sink.medium != "" {
+		f.Place, f.Quote = c.place(e.value.Path), e.sink.text
+		f.Place.Field += ":" + e.sink.medium.Noun()
+	} else {
+		where = e.sink.path.Field + " of " + e.sink.path.ID.String()
+		f.Place = c.place(e.sink.path)
+		f.Diff, f.Sides = []state.Difference{{Path: e.sink.path, B: e.sink.text, InB: true}}, [2]string{"before", "after"}
+	}
+	key, _ := e.value.DataKey()
+	f.What = fmt.Sprintf("the value of %q in %s reaches %s", key, e.value.ID, where)
+	if rule == CrashSafe {
+		f.What = fmt.Sprintf("a value of %q that was never stored in %s reaches %s", key, e.value.ID, where)
+	}
+	return f
+}

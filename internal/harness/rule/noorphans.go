@@ -1,0 +1,35 @@
+package rule
+
+import (
+	"github.com/secretkit/secretkit/internal/harness/state"
+	"github.com/secretkit/secretkit/internal/harness/trace"
+)
+
+// NoOrphans is broken when a Secret outlives its owner.
+var NoOrphans = define(Rule{
+	Name: "no-orphans", Harm: 20, Cause: 40,
+	Advice: "An owner reference is missing, or a finalizer goes although its clean-up failed or missed something. " +
+		"If the Secret is meant to stay, say so in Subject.Retained.",
+})
+
+func init() { NoOrphans.Check = checkNoOrphans }
+
+func checkNoOrphans(c *Case) (found []Finding, _ error) {
+	if !c.isComparable(c.Trace) {
+		c.Tally.exempt(NoOrphans, "it had not settled")
+		return nil, nil
+	}
+	c.Tally.evaluate(NoOrphans)
+	for at, leftover := range trace.All[trace.Leftover](c.Trace) {
+		if leftover.Excused != "" {
+			c.Tally.exempt(NoOrphans, "a Secret "+leftover.Excused)
+			continue
+		}
+		at.Line-- // That days pass is said here.
+		found = append(found, Finding{
+			Rule: NoOrphans, Place: c.place(state.Path{ID: leftover.ID, Field: state.Exists}), At: at,
+			What: "days after its owner was deleted, there is still " + leftover.String(),
+		})
+	}
+	return found, nil
+}

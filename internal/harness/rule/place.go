@@ -1,0 +1,199 @@
+package rule
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/secretkit/secretkit/internal/harness/state"
+	"github.com/secretkit/secretkit/internal/harness/trace"
+)
+
+// A Place is where a rule is broken, without what differs from seed to seed:
+// the owner's name, random names, the user's keys and positions in lists.
+type Place struct{ Kind, Name, Field string }
+
+func (p Place) String() string { return strings.TrimSuffix(p.Object()+":"+p.Field, ":") }
+
+// Object returns the kind and the name.
+func (p Place) Object() string { return strings.TrimSuffix(p.Kind+"/"+p.Name, "/") }
+
+const ownerName = "<owner>"
+
+func (c *Case) place(p state.Path) Place {
+	if p.Kind == state.Outside {
+		key, _ := p.DataKey()
+		name, key := splitKey(key)
+		return Place{"outside", c.namePattern(name), key}
+	}
+	return Place{p.Kind, c.namePattern(p.Name), c.fieldPattern(p)}
+}
+
+var (
+	word = regexp.MustCompile(`[[:alnum:]]+`)
+	// A number, a digest, or the suffix of a generated name.
+	randomWord = regexp.MustCompile(`^(\d+|[0-9a-f]{6,}|[bcdfghjklmnpqrstvwxz2456789]{5,}|[[:alnum:]]{16,}|[a-z0-9]{2,}\d[a-z][a-z0-9]{4,}|[a-z0-9]{4,}\d[a-z][a-z0-9]{2,})$`).MatchString
+	randomRun  = regexp.MustCompile(`\*([-.]\*)+`)
+)
+
+func (c *Case) namePattern(name string) string {
+	before, after, found := c.cutOwner(name)
+	mask := func(s string) string {
+		return randomRun.ReplaceAllString(word.ReplaceAllStringFunc(s, func(w string) string {
+			if randomWord(w) {
+				return "*"
+			}
+			return w
+		}), "*")
+	}
+	if !found {
+		return mask(name)
+	}
+	return mask(before) + ownerName + mask(after)
+}
+
+// cutOwner cuts name around the longest owner's name in it, which may be
+// truncated, and may have hyphens in place of its dots.
+func (c *Case) cutOwner(name string) (before, after string, found bool) {
+	const truncatedFrom = 20
+	plain := strings.ReplaceAll(name, ".", "-")
+	boundary := func(i int) bool { return i < 0 || i >= len(plain) || !word.MatchString(plain[i:i+1]) }
+	longest := 0
+	for _, id := range c.Trace.Owners {
+		owner := strings.ReplaceAll(id.Name, ".", "-")
+		for start := range len(plain) {
+			n := 0
+			for n < len(owner) && start+n < len(plain) && plain[start+n] == owner[n] {
+				n++
+			}
+			if n > longest && boundary(start-1) && (n == len(owner) && boundary(start+n) || n >= truncatedFrom) {
+				before, after, longest = name[:start], name[start+n:], n
+			}
+		}
+	}
+	return before, after, longest > 0
+}
+
+var (
+	labelKey      = regexp.MustCompile(`^((.*\.)?(labels|matchLabels|nodeSelector|selector))\..*`)
+	annotationKey = regexp.MustCompile(`^((?:[^\[]*?\.)?annotations)\.(.*)`)
+)
+
+func (c *Case) fieldPattern(p state.Path) string {
+	field := p.Field
+	if field == state.Exists || field == state.Count {
+		return ""
+	}
+	if key, ok := strings.CutPrefix(field, "data."); ok {
+		return "data." + c.namePattern(key)
+	}
+	if m := annotationKey.FindStringSubmatch(field); m != nil {
+		if m[2] == trace.TheirKey || strings.Contains(c.Trace.Values().Inputs, "."+m[2]+"\n") {
+			return m[1]
+		}
+		return m[1] + "." + c.namePattern(m[2])
+	}
+	field = labelKey.ReplaceAllString(field, "$1")
+	// An item more or less shifts all that follow, so a list counts as a whole.
+	list, rest, inList := strings.Cut(field, "[")
+	item, inner, _ := strings.Cut(rest, "].")
+	switch {
+	case inList && strings.HasSuffix(list, ".conditions"):
+		return list + "[" + item + "]"
+	case inList && strings.HasSuffix(list, "ontainers"):
+		return list + "." + word.FindString(inner)
+	}
+	parts := strings.Split(list, ".")
+	return strings.Join(parts[:min(len(parts), 4)], ".")
+}
+
+// derived matches a digest, a number, a time or a mask.
+var derived = regexp.MustCompile(`^\d+$|[0-9a-f]{8}|[[:alnum:]+/_-]*\d[[:alnum:]+/_-]{15,}$|\d\d:\d\d:\d\d|‹`).MatchString
+
+// causes splits differences into those that say what is wrong, and their echoes:
+// a checksum in a pod template, a status, a file that holds a changed password,
+// and the fields of an object that only one side has.
+func causes(diff []state.Difference) (kept, echoes []state.Difference) {
+	// Of these levels, only the first that has a difference counts.
+	level := func(d state.Difference) int {
+		stamp := !strings.HasPrefix(d.Field, "data.") && (d.InPodTemplate() || strings.HasPrefix(d.Field, "annotations.") || strings.HasPrefix(d.Field, "labels.")) &&
+			(!d.InA || derived(d.A)) && (!d.InB || derived(d.B))
+		switch {
+		case d.InStatus():
+			return 3
+		case stamp && !d.InPodTemplate():
+			return 2
+		case stamp:
+			return 1
+		}
+		return 0
+	}
+	first := 3
+	whole := map[state.ID]bool{}
+	var values []state.Difference
+	for _, d := range diff {
+		first = min(first, level(d))
+		whole[d.ID] = whole[d.ID] || d.Field == state.Exists
+		if _, ok := d.DataKey(); ok && len(d.A) >= trace.ShortestValue && len(d.B) >= trace.ShortestValue {
+			values = append(values, d)
+		}
+	}
+	for _, d := range diff {
+		holds := func(v state.Difference) bool {
+			return len(v.A) < len(d.A) && strings.Contains(d.A, v.A) && strings.Contains(d.B, v.B)
+		}
+		if level(d) > first || whole[d.ID] && d.Field != state.Exists || slices.ContainsFunc(values, holds) {
+			echoes = append(echoes, d)
+		} else {
+			kept = append(kept, d)
+		}
+	}
+	return kept, echoes
+}
+
+// split returns a copy of f for each place among the causes of its Diff.
+func (c *Case) split(f Finding) []Finding {
+	kept, echoes := causes(f.Diff)
+	for _, d := range echoes {
+		f.Echoes = append(f.Echoes, c.place(d.Path))
+	}
+	var out []Finding
+	for _, d := range kept {
+		place := c.place(d.Path)
+		i := slices.IndexFunc(out, func(f Finding) bool { return f.Place == place })
+		if i < 0 {
+			i, f.Place, f.Diff = len(out), place, nil
+			out = append(out, f)
+		}
+		out[i].Diff = append(out[i].Diff, d)
+	}
+	return out
+}
+
+// listed reports whether one of the entries names the data key at p.
+func listed(entries []string, p state.Path) bool {
+	key, ok := p.DataKey()
+	if !ok {
+		return false
+	}
+	name := p.Name
+	if p.Kind == state.Outside {
+		name, key = splitKey(key)
+	}
+	return slices.ContainsFunc(entries, func(entry string) bool {
+		wantName, wantKey := splitKey(entry)
+		return glob(wantKey, key) && (wantName == "" || glob(wantName, name))
+	})
+}
+
+func splitKey(s string) (name, key string) {
+	name, key = path.Split(s)
+	return strings.TrimSuffix(name, "/"), key
+}
+
+func glob(pattern, s string) bool {
+	// In path.Match, * stops at a slash.
+	ok, _ := path.Match(strings.ReplaceAll(pattern, "/", "\x00"), strings.ReplaceAll(s, "/", "\x00"))
+	return ok
+}

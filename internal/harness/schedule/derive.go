@@ -1,0 +1,93 @@
+package schedule
+
+import "slices"
+
+// Faulty reports whether the schedule has a fault, a restart or a lagging cache.
+func (s Schedule) Faulty() bool {
+	return s.Has(Restart, Lag) || slices.ContainsFunc(s.Steps, func(st Step) bool { return st.Fault.Kind != NoFault })
+}
+
+// Contested reports whether someone else withholds or replaces a Secret in a
+// way that the operator may rightly remember.
+func (s Schedule) Contested() bool {
+	return s.Has(DeleteSources) || slices.ContainsFunc(s.Steps, func(st Step) bool {
+		return st.Fault.Kind == TakeName || st.Fault.Kind == RaceSource
+	})
+}
+
+// Calm returns the schedule without its faults.
+func (s Schedule) Calm() Schedule {
+	var steps []Step
+	for _, st := range s.Steps {
+		if st.Op != Restart && st.Op != Lag && st.Op != CatchUp {
+			if st.Fault.Kind == RaceSource {
+				st.Sources = nil
+			}
+			st.Fault = Fault{}
+			steps = append(steps, st)
+		}
+	}
+	// Every run settles at its end. Without these steps, many schedules share one
+	// calm form, and so its runs.
+	for len(steps) > 0 && slices.Contains([]Op{Reconcile, Progress, Settle}, steps[len(steps)-1].Op) {
+		steps = steps[:len(steps)-1]
+	}
+	return s.With(steps...)
+}
+
+// Paced reports whether the operator settles after each fault before the world
+// changes again. Only then must faults leave no trace. Otherwise they decide
+// which edits it ever sees, and a value that is written once, or a Job that is
+// made for each change, rightly depends on that.
+func (s Schedule) Paced() bool {
+	var behind, lagging, settled, jobBehind bool
+	for _, st := range s.Steps {
+		// Settling does not make up for a pass that the background job has lost, or
+		// for what it forgot in a restart.
+		jobBehind = jobBehind || st.Op == Background && (st.Fault.Kind != NoFault || lagging) ||
+			(st.Op == Restart || st.Fault.Kind == Crash) && s.Has(Background)
+		switch {
+		case st.Op == Settle:
+			behind, lagging, settled = false, false, true
+		case st.Op == Lag:
+			lagging = true
+			behind = behind || !settled
+		case st.Op == Restart:
+			behind = behind || !settled
+		case st.Op.changesWorld():
+			if behind || jobBehind {
+				return false
+			}
+			settled = false
+		case st.Fault.Kind != NoFault || lagging:
+			behind = true
+		}
+	}
+	return true
+}
+
+// Unhurried returns the schedule in which the operator settles before each change,
+// and so sees every state of the world.
+func (s Schedule) Unhurried() Schedule {
+	var steps []Step
+	for _, st := range s.Steps {
+		if st.Op.changesWorld() {
+			steps = append(steps, Step{Op: Settle}, st)
+		}
+	}
+	return s.With(steps...)
+}
+
+// Fresh returns the schedule that creates the owners as they were last edited.
+// It reports false unless edits are the only history that they have.
+func (s Schedule) Fresh() (Schedule, bool) {
+	if !s.Has(Edit) || s.Contested() || s.Has(Delete, Restore, AddKeys, EditSources) {
+		return Schedule{}, false
+	}
+	for _, st := range s.Steps {
+		if st.Op == Edit {
+			s = s.WithOwner(st.Owner, st.Object)
+		}
+	}
+	return s.With(), true
+}

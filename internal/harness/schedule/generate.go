@@ -1,0 +1,223 @@
+package schedule
+
+import (
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Inputs supplies the objects of schedules. Each method's result follows from
+// its arguments and from the earlier calls.
+type Inputs interface {
+	// First returns a schedule with owners and sources, and no steps.
+	First(*rand.Rand) Schedule
+	// Edit returns another version of owner i.
+	Edit(r *rand.Rand, s Schedule, i int) client.Object
+	// Sources returns another version of the sources.
+	Sources(*rand.Rand, Schedule) []*corev1.Secret
+	// Survey returns at most n Edit steps that together try what can be edited,
+	// or nil if there is no telling what that is.
+	Survey(n int) []Step
+	// Simpler returns versions to try in place of obj, which is a version of
+	// owner i, the simplest first.
+	Simpler(r *rand.Rand, s Schedule, i int, obj client.Object) []client.Object
+	// ShortName returns a name that the owner could have, and that is shorter
+	// than name, or else name.
+	ShortName(r *rand.Rand, name string) string
+}
+
+// Allowed says what a Generator may put into a schedule.
+type Allowed struct {
+	Edit, Recreate, Restore, Lag, AddKeys, TakeName bool
+	EditSources, DeleteSources                      bool
+	Background, DropFinalizers, RollOut             bool
+}
+
+// None of these is a round number of days, so that a few seconds of backoff
+// never decide whether something has expired.
+var waits = []time.Duration{
+	97 * time.Second, 47 * time.Minute, 31 * time.Hour, (45*24 + 7) * time.Hour, (86*24 + 7) * time.Hour, (400*24 + 7) * time.Hour,
+}
+
+// A Generator draws schedules.
+type Generator struct {
+	Rand    *rand.Rand
+	Inputs  Inputs
+	Allowed Allowed
+	// Busiest is the most calls that one reconcile has made. Faults fall within it.
+	Busiest Calls
+}
+
+func (g *Generator) oneIn(n int) bool { return g.Rand.IntN(n) == 0 }
+
+// changes returns the ways in which the world may change.
+func (g *Generator) changes() []Op {
+	allowed := map[Op]bool{
+		Delete: true, Wait: true, Edit: g.Allowed.Edit, Restore: g.Allowed.Restore, AddKeys: g.Allowed.AddKeys,
+		EditSources: g.Allowed.EditSources, DeleteSources: g.Allowed.DeleteSources,
+	}
+	return slices.DeleteFunc([]Op{Delete, Wait, Edit, Restore, AddKeys, EditSources, DeleteSources}, func(o Op) bool { return !allowed[o] })
+}
+
+// change returns the steps of one change. Owners may need each other, so they
+// are all deleted together, the last one first, and all created again.
+func (g *Generator) change(s Schedule, o Op) []Step {
+	version := func(i int) Step {
+		if g.oneIn(5) || !g.Allowed.Edit {
+			return Step{Op: o, Owner: i, Object: s.Owners[i]}
+		}
+		return Step{Op: o, Owner: i, Object: g.Inputs.Edit(g.Rand, s, i)}
+	}
+	var steps []Step
+	switch o {
+	case Edit:
+		return []Step{version(g.Rand.IntN(len(s.Owners)))}
+	case Recreate:
+		for i := range s.Owners {
+			steps = append(steps, version(i))
+		}
+		return steps
+	case Delete:
+		for i := len(s.Owners) - 1; i > 0; i-- {
+			steps = append(steps, Step{Op: Delete, Owner: i}, Step{Op: Settle})
+		}
+		return append(steps, Step{Op: Delete})
+	case EditSources:
+		return []Step{{Op: o, Sources: g.Inputs.Sources(g.Rand, s)}}
+	case Wait:
+		return []Step{{Op: o, Wait: waits[g.Rand.IntN(len(waits))]}}
+	}
+	return []Step{{Op: o}}
+}
+
+// Edits draws a schedule of edits alone.
+func (g *Generator) Edits() Schedule {
+	s := g.Inputs.First(g.Rand).With(Step{Op: Settle})
+	for i := g.Rand.IntN(2); i >= 0 && g.Allowed.Edit; i-- {
+		s = s.Then(g.change(s, Edit)...).Then(Step{Op: Settle})
+	}
+	return s
+}
+
+// EachChange draws one schedule for each way in which the world may change: the
+// operator settles, the change comes, and then what best shows its effect.
+func (g *Generator) EachChange() []Schedule {
+	var all []Schedule
+	settled := func() Schedule { return g.Inputs.First(g.Rand).With(Step{Op: Settle}) }
+	for _, o := range []Op{AddKeys, Restore, EditSources, Delete, Wait, DeleteSources} {
+		if !slices.Contains(g.changes(), o) {
+			continue
+		}
+		s := settled()
+		s = s.Then(g.change(s, o)...).Then(Step{Op: Settle})
+		switch {
+		case o == Delete && g.Allowed.Recreate:
+			s = s.Then(g.change(s, Recreate)...)
+		case o == AddKeys && g.Allowed.Edit:
+			s = s.Then(g.change(s, Edit)...)
+		}
+		all = append(all, s)
+	}
+	if g.Allowed.DropFinalizers {
+		s := settled().Then(Step{Op: Wait, Wait: waits[2]})
+		all = append(all, s.Then(g.change(s, Delete)...).Then(Step{Op: DropFinalizers}))
+	}
+	return all
+}
+
+// Notices draws a schedule that edits each source in turn.
+func (g *Generator) Notices() Schedule {
+	s := g.Inputs.First(g.Rand)
+	for range 2 {
+		for _, source := range g.Inputs.Sources(g.Rand, s) {
+			s = s.Then(Step{Op: Notice, Sources: []*corev1.Secret{source}})
+		}
+	}
+	return s
+}
+
+// Mixed draws a few changes, each with a few reconciles. It uses only some of
+// the possible changes, since a bug that needs one often hides behind another.
+func (g *Generator) Mixed(faults bool) Schedule {
+	s := g.Inputs.First(g.Rand)
+	ops := slices.DeleteFunc(g.changes(), func(o Op) bool { return o != Edit && g.oneIn(2) })
+	paced := g.oneIn(2)
+	lag := func() {
+		if faults && g.Allowed.Lag && g.oneIn(3) {
+			s = s.Then(Step{Op: Lag, Scope: LagScope(g.Rand.IntN(3))})
+		}
+	}
+	lag()
+	s = s.Then(g.work(s, faults)...)
+	deleted := false
+	for i := g.Rand.IntN(4); i > 0 && len(ops) > 0; i-- {
+		switch {
+		case paced || g.oneIn(3):
+			s = s.Then(Step{Op: Settle})
+		case g.Allowed.RollOut && g.oneIn(2):
+			s = s.Then(Step{Op: Stall})
+		}
+		lag()
+		o := ops[g.Rand.IntN(len(ops))]
+		if deleted {
+			if !g.Allowed.Recreate {
+				break
+			}
+			o = Recreate
+		}
+		deleted = o == Delete
+		s = s.Then(g.change(s, o)...)
+		if deleted && g.Allowed.DropFinalizers && g.oneIn(3) {
+			s = s.Then(Step{Op: DropFinalizers})
+		}
+		s = s.Then(g.work(s, faults)...)
+	}
+	return s
+}
+
+// work draws what happens between two changes.
+func (g *Generator) work(s Schedule, faults bool) []Step {
+	var steps []Step
+	for i := g.Rand.IntN(4); i > 0; i-- {
+		st := Step{Op: Reconcile, Owner: g.Rand.IntN(len(s.Owners))}
+		if g.Allowed.Background && g.oneIn(4) {
+			st.Op = Background
+		}
+		if faults && g.oneIn(2) {
+			if st.Fault = g.fault(); st.Fault.Kind == RaceSource {
+				st.Sources = g.Inputs.Sources(g.Rand, s)
+			}
+		}
+		steps = append(steps, st)
+		switch n := g.Rand.IntN(10); {
+		case n == 0:
+			steps = append(steps, Step{Op: Collect})
+		case n == 1 && faults:
+			steps = append(steps, Step{Op: Restart})
+		case n == 2 && faults:
+			steps = append(steps, Step{Op: CatchUp})
+		case n >= 8 && g.Allowed.RollOut:
+			steps = append(steps, Step{Op: RollOut})
+		}
+	}
+	return steps
+}
+
+func (g *Generator) fault() Fault {
+	kinds := []FaultKind{FailRead, FailWrite, LoseReply, Crash, FailRead, FailWrite, LoseReply, Crash}
+	if g.Allowed.TakeName {
+		kinds = append(kinds, TakeName)
+	}
+	if g.Allowed.EditSources {
+		kinds = append(kinds, RaceSource)
+	}
+	kind := kinds[g.Rand.IntN(len(kinds))]
+	limit := max(1, g.Busiest.Of(kind))
+	if g.oneIn(2) { // Most reconciles make fewer calls than the busiest.
+		limit = 1 + g.Rand.IntN(limit)
+	}
+	return Fault{kind, 1 + g.Rand.IntN(limit)}
+}

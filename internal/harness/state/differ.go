@@ -1,0 +1,130 @@
+package state
+
+import (
+	"maps"
+	"slices"
+	"strings"
+)
+
+// A Difference is a field with two values. In says which sides have the field.
+type Difference struct {
+	Path
+	A, B     string
+	InA, InB bool
+}
+
+// Between returns the fields in which two versions of an object differ, in order.
+func Between(a, b Object) []Difference {
+	var out []Difference
+	for field, after := range b.Fields {
+		if before, ok := a.Fields[field]; !ok || before != after {
+			out = append(out, Difference{Path{b.ID, field}, before, after, ok, true})
+		}
+	}
+	for field, before := range a.Fields {
+		if _, ok := b.Fields[field]; !ok {
+			out = append(out, Difference{Path: Path{b.ID, field}, A: before, InA: true})
+		}
+	}
+	slices.SortFunc(out, func(x, y Difference) int { return strings.Compare(x.Field, y.Field) })
+	return out
+}
+
+// Lines returns the lines that only A has, and those that only B has.
+func (d Difference) Lines() (onlyA, onlyB []string) {
+	only := func(text, other string) []string {
+		others := strings.Split(other, "\n")
+		return slices.DeleteFunc(strings.Split(text, "\n"), func(line string) bool { return line == "" || slices.Contains(others, line) })
+	}
+	return only(d.A, d.B), only(d.B, d.A)
+}
+
+// Constant returns the value at p and whether it is present. It reports false
+// if the runs disagree on either.
+func (s Sample) Constant(p Path) (value string, present, ok bool) {
+	value, present = s.Views[0][p]
+	for _, view := range s.Views[1:] {
+		if v, in := view[p]; v != value || in != present {
+			return "", false, false
+		}
+	}
+	return value, present, true
+}
+
+// Differences returns the fields on which the runs of a agree, the runs of b
+// agree, and a and b differ.
+func Differences(a, b Sample) []Difference {
+	var out []Difference
+	for _, p := range (Sample{Views: []View{a.Views[0], b.Views[0]}}).paths() {
+		d := Difference{Path: p}
+		var okA, okB bool
+		d.A, d.InA, okA = a.Constant(p)
+		d.B, d.InB, okB = b.Constant(p)
+		if okA && okB && (d.A != d.B || d.InA != d.InB) {
+			out = append(out, d)
+		}
+	}
+	return out
+}
+
+// alike reports whether the runs agree, and differ before masking only in
+// places that are known to be random. Two runs are enough for that. To tell
+// why runs are not alike takes more.
+func (s Sample) alike(random map[string]bool) bool {
+	for place := range s.masked {
+		if !random[place] {
+			return false
+		}
+	}
+	for _, view := range s.Views[1:] {
+		if !maps.Equal(view, s.Views[0]) {
+			return false
+		}
+	}
+	return true
+}
+
+// unsteady returns the fields whose variation randomness does not explain. It
+// wants a dozen runs or more.
+func (s Sample) unsteady() []Difference {
+	chance := byChance(len(s.Views))
+	var out []Difference
+	for _, p := range s.paths() {
+		counts, present := map[string]int{}, 0
+		for _, view := range s.Views {
+			if value, ok := view[p]; ok {
+				counts[value]++
+				present++
+			}
+		}
+		values := slices.Sorted(maps.Keys(counts))
+		switch {
+		case present <= chance: // The field's own name is random.
+		case len(s.Views)-present > chance:
+			out = append(out, Difference{Path: p, A: values[0], InA: true})
+		case slices.Contains(s.shuffled, p):
+			if !s.sortedByValue(p) {
+				out = append(out, Difference{p, values[0], values[1], true, true})
+			}
+		default:
+			if a, b, ok := conflict(withoutFlukes(values, counts, chance)); ok && !s.sortedByValue(p) {
+				out = append(out, Difference{p, a, b, true, true})
+			}
+		}
+	}
+	return out
+}
+
+// withoutFlukes drops the values that too few runs have.
+func withoutFlukes(values []string, counts map[string]int, chance int) []string {
+	// The last line of a wrapped key may hold one random byte, and come back often.
+	values = slices.DeleteFunc(values, func(v string) bool { return counts[v] <= 2*chance && strings.Contains(v, Random) })
+	// Map order can have many outcomes that are each rare, so they count together.
+	rare := 0
+	for _, v := range values {
+		if counts[v] <= chance {
+			rare += counts[v]
+		}
+	}
+	return slices.DeleteFunc(values, func(v string) bool { return counts[v] <= chance && rare <= chance })
+}

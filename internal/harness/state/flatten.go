@@ -1,0 +1,146 @@
+package state
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Outside is the kind of the one Object that stands for an outside store.
+const Outside = "the outside store"
+
+// Exists is the field that every Object has.
+const Exists = "exists"
+
+// ID names an object.
+type ID struct{ Kind, Namespace, Name string }
+
+// IDOf returns the ID of an object whose kind is set.
+func IDOf(obj client.Object) ID {
+	return ID{obj.GetObjectKind().GroupVersionKind().Kind, obj.GetNamespace(), obj.GetName()}
+}
+
+func (id ID) String() string {
+	if id.Namespace == "" {
+		return strings.TrimSpace(id.Kind + " " + id.Name)
+	}
+	return id.Kind + " " + id.Namespace + "/" + id.Name
+}
+
+// Compare orders IDs by kind, namespace and name.
+func (id ID) Compare(other ID) int {
+	return cmp.Or(cmp.Compare(id.Kind, other.Kind), cmp.Compare(id.Namespace, other.Namespace), cmp.Compare(id.Name, other.Name))
+}
+
+// Path names a field of an object.
+type Path struct {
+	ID
+	Field string
+}
+
+func (p Path) String() string { return p.ID.String() + " " + p.Field }
+
+// DataKey returns the key, if p is a value of a Secret or of the outside store.
+func (p Path) DataKey() (string, bool) {
+	if p.Kind != "Secret" && p.Kind != Outside {
+		return "", false
+	}
+	return strings.CutPrefix(p.Field, "data.")
+}
+
+// InStatus reports whether p is a field of the object's status.
+func (p Path) InStatus() bool { return strings.HasPrefix(p.Field, "status.") }
+
+// InPodTemplate reports whether a change at p would replace pods.
+func (p Path) InPodTemplate() bool {
+	return strings.HasPrefix(p.Field, "spec.template.") || strings.HasPrefix(p.Field, "spec.jobTemplate.")
+}
+
+// Object is an object as text, field by field.
+type Object struct {
+	ID
+	Fields map[string]string
+}
+
+// State is what one run left behind.
+type State []Object
+
+// Flatten returns the fields of obj that a controller chooses. It leaves out
+// the server's bookkeeping, and decodes a Secret's data.
+func Flatten(obj client.Object) Object {
+	out := Object{IDOf(obj), map[string]string{Exists: "true"}}
+	for k, v := range obj.GetLabels() {
+		out.Fields["labels."+k] = v
+	}
+	for k, v := range obj.GetAnnotations() {
+		out.Fields["annotations."+k] = v
+	}
+	for _, f := range obj.GetFinalizers() {
+		out.Fields["finalizers."+f] = "true"
+	}
+	var owners []string
+	for _, ref := range obj.GetOwnerReferences() {
+		owners = append(owners, ref.Kind+" "+ref.Name)
+	}
+	if len(owners) > 0 {
+		slices.Sort(owners)
+		out.Fields["ownerReferences"] = strings.Join(owners, "\n")
+	}
+
+	if secret, ok := obj.(*corev1.Secret); ok {
+		out.Fields["type"] = string(secret.Type)
+		if secret.Immutable != nil && *secret.Immutable {
+			out.Fields["immutable"] = "true"
+		}
+		for k, v := range secret.Data {
+			out.Fields["data."+k] = string(v)
+		}
+		return out
+	}
+	// Whatever a client could send or receive converts.
+	content, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
+	for k, v := range content {
+		if k != "metadata" && k != "apiVersion" && k != "kind" {
+			walk(out.Fields, k, v)
+		}
+	}
+	return out
+}
+
+// FlattenOutside returns the content of an outside store as an Object.
+func FlattenOutside(values map[string][]byte) Object {
+	out := Object{ID{Kind: Outside}, map[string]string{Exists: "true"}}
+	for k, v := range values {
+		out.Fields["data."+k] = string(v)
+	}
+	return out
+}
+
+func walk(fields map[string]string, path string, value any) {
+	switch v := value.(type) {
+	case nil:
+	case string:
+		fields[path] = v
+	case map[string]any:
+		for k, item := range v {
+			walk(fields, path+"."+k, item)
+		}
+	case []any:
+		for i, item := range v {
+			index := strconv.Itoa(i)
+			// The order of conditions tells only which was set first.
+			if m, ok := item.(map[string]any); ok && strings.HasSuffix(path, ".conditions") {
+				index = fmt.Sprint(m["type"])
+			}
+			walk(fields, path+"["+index+"]", item)
+		}
+	default:
+		fields[path] = fmt.Sprint(v)
+	}
+}

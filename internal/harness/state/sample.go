@@ -1,0 +1,273 @@
+package state
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+// The masks that stand in a View. A random value of a Secret is replaced,
+// wherever it occurs, by its own name in the same brackets.
+const (
+	Random = "‹random›"
+	Time   = "‹time›"
+)
+
+// Count is the only field of objects that share a name once it is masked.
+const Count = "count"
+
+// minValue is the length from which a value does not occur in others by chance.
+const minValue = 8
+
+var (
+	pemBlock  = regexp.MustCompile(`(?s)-----BEGIN [A-Z0-9 ]+-----.*?-----END [A-Z0-9 ]+-----`)
+	timestamp = regexp.MustCompile(`\b20\d\d-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z| ?[+-]\d\d:?\d\d)?)?|\b[12]\d{9}(\d{3}){0,3}\b`)
+	mask      = regexp.MustCompile(`‹[^›]*›`)
+	setting   = regexp.MustCompile(`^\s*"?[A-Za-z_][\w.-]*"?\s*[=:]`)
+)
+
+// A View is one run's State with its random parts masked.
+type View map[Path]string
+
+// A Sample is several runs, masked by comparison with each other.
+type Sample struct {
+	Views []View
+
+	// masked counts, for each place, the runs in which something was masked there.
+	// A place holds no object's name, so it means the same in other samples.
+	masked   map[string]int
+	shuffled []Path
+	places   []map[string]bool
+	// unmask puts a run's values back in place of their names.
+	unmask []*strings.Replacer
+}
+
+// NewSample masks what hardly any other of the states has. It needs two at least.
+func NewSample(states ...State) Sample {
+	s := Sample{masked: map[string]int{}}
+	raw := make([]View, len(states))
+	words := nameWords(states)
+	for i, st := range states {
+		s.places = append(s.places, map[string]bool{})
+		raw[i] = s.rename(i, st, words, len(states))
+		view := make(View, len(raw[i]))
+		for p, v := range raw[i] {
+			view[p] = normalize(v)
+		}
+		s.Views = append(s.Views, view)
+	}
+	s.nameValues(raw)
+	s.maskLines()
+	for _, places := range s.places {
+		for place := range places {
+			s.masked[place]++
+		}
+	}
+	return s
+}
+
+func splitName(name string) []string {
+	return strings.FieldsFunc(name, func(r rune) bool { return r == '-' || r == '.' })
+}
+
+// nameWords counts the states in which each word of a name occurs.
+func nameWords(states []State) map[string]int {
+	counts := map[string]int{}
+	for _, st := range states {
+		seen := map[string]bool{}
+		for _, obj := range st {
+			for _, word := range splitName(obj.Name) {
+				if !seen[word] {
+					seen[word] = true
+					counts[word]++
+				}
+			}
+		}
+	}
+	return counts
+}
+
+// rename writes * for each word of a name that most runs lack, in the object's
+// own name and wherever another object refers to it.
+func (s *Sample) rename(run int, st State, words map[string]int, runs int) View {
+	ids := make([]ID, len(st))
+	count := map[ID]int{}
+	var renames []string
+	for i, obj := range st {
+		ids[i] = obj.ID
+		parts := splitName(obj.Name)
+		for j, word := range parts {
+			if words[word]*2 <= runs {
+				parts[j] = "*"
+			}
+		}
+		if slices.Contains(parts, "*") {
+			ids[i].Name = strings.Join(parts, "-")
+			renames = append(renames, obj.Name, ids[i].Name)
+			s.places[run][obj.Kind+" name"] = true
+		}
+		count[ids[i]]++
+	}
+	replacer := strings.NewReplacer(renames...)
+	view := View{}
+	for i, obj := range st {
+		if n := count[ids[i]]; n > 1 {
+			view[Path{ids[i], Count}] = strconv.Itoa(n)
+			continue
+		}
+		for field, value := range obj.Fields {
+			if len(renames) > 0 {
+				value = replacer.Replace(value)
+			}
+			view[Path{ids[i], field}] = value
+		}
+	}
+	return view
+}
+
+// normalize masks times, and makes one line of binary data and of each PEM
+// block. The lines of a certificate would otherwise repeat by chance.
+func normalize(value string) string {
+	if !utf8.ValidString(value) {
+		return hex.EncodeToString([]byte(value))
+	}
+	if strings.Contains(value, "-----BEGIN ") {
+		value = pemBlock.ReplaceAllStringFunc(value, func(block string) string {
+			sum := sha256.Sum256([]byte(strings.Join(strings.Fields(block), "")))
+			return "pem" + hex.EncodeToString(sum[:16])
+		})
+	}
+	if len(value) >= len("2006-01-02") && strings.ContainsAny(value, "12") {
+		value = timestamp.ReplaceAllString(value, Time)
+	}
+	return value
+}
+
+// nameValues replaces each random value of a Secret by its name, everywhere. A
+// file that holds a password can then be compared, and a copy of the password
+// can be told from another password. Short values go first, since long ones
+// may be made of them.
+func (s *Sample) nameValues(raw []View) {
+	before := make([]View, len(raw))
+	for i, view := range s.Views {
+		before[i] = maps.Clone(view)
+	}
+	for i, view := range s.Views {
+		var paths []Path
+		for p := range view {
+			if _, ok := p.DataKey(); ok {
+				paths = append(paths, p)
+			}
+		}
+		slices.SortFunc(paths, func(a, b Path) int {
+			return cmp.Or(cmp.Compare(len(raw[i][a]), len(raw[i][b])), comparePaths(a, b))
+		})
+		var named []string
+		for _, p := range paths {
+			value := strings.TrimSuffix(view[p], "\n")
+			if len(value) < minValue || strings.ContainsAny(value, "\n‹") || !unique(before, i, p) || anagrams(before, p) {
+				continue
+			}
+			s.places[i][p.Kind+" "+p.Field] = true
+			key, _ := p.DataKey()
+			name := "‹" + strings.TrimPrefix(p.Name+"/"+key, "/") + "›"
+			named = append(named, name, value)
+			forms := slices.Concat(Forms(raw[i][p])[1:], []string{value})
+			for q, text := range view {
+				if len(text) < minValue {
+					continue
+				}
+				for _, form := range forms {
+					text = strings.ReplaceAll(text, form, name)
+				}
+				view[q] = text
+			}
+		}
+		s.unmask = append(s.unmask, strings.NewReplacer(named...))
+	}
+}
+
+func unique(views []View, run int, p Path) bool {
+	for i, view := range views {
+		if i != run && view[p] == views[run][p] {
+			return false
+		}
+	}
+	return true
+}
+
+// maskLines masks each line that other runs have in the same field only by chance.
+func (s *Sample) maskLines() {
+	for _, p := range s.paths() {
+		if _, _, ok := s.Constant(p); ok {
+			continue
+		}
+		if anagrams(s.Views, p) && s.Views[0][p] != "" {
+			s.shuffled = append(s.shuffled, p)
+			continue
+		}
+		runs := map[string]int{}
+		for _, view := range s.Views {
+			if value, ok := view[p]; ok {
+				for _, line := range slices.Compact(slices.Sorted(strings.SplitSeq(value, "\n"))) {
+					runs[line]++
+				}
+			}
+		}
+		for i, view := range s.Views {
+			value, ok := view[p]
+			if !ok {
+				continue
+			}
+			lines := strings.Split(value, "\n")
+			for j, line := range lines {
+				if runs[line] <= byChance(len(s.Views)) {
+					place := p.Kind + " " + p.Field
+					if len(lines) > 1 {
+						place += " " + SettingName(line)
+					}
+					s.places[i][place] = true
+					lines[j] = Random
+				}
+			}
+			view[p] = strings.Join(slices.CompactFunc(lines, func(a, b string) bool { return a == Random && b == Random }), "\n")
+		}
+	}
+}
+
+// SettingName returns the start of a line such as "NAME = value", up to the
+// value, or "" for any other line.
+func SettingName(line string) string { return setting.FindString(line) }
+
+// Settled returns value without the lines that are wholly random, and with one
+// mask in place of all others.
+func Settled(value string) string {
+	lines := strings.Split(mask.ReplaceAllString(value, Random), "\n")
+	return strings.Join(slices.DeleteFunc(lines, func(line string) bool { return line == Random || line == "" }), "\n")
+}
+
+// IsTime reports whether text is a date or a Unix time, and nothing else.
+func IsTime(text string) bool { return normalize(strings.TrimSpace(text)) == Time }
+
+// IsMask reports whether text is one mask and nothing else.
+func IsMask(text string) bool { return text != "" && mask.FindString(text) == text }
+
+func comparePaths(a, b Path) int {
+	return cmp.Or(a.Compare(b.ID), cmp.Compare(a.Field, b.Field))
+}
+
+func (s Sample) paths() []Path {
+	all := map[Path]bool{}
+	for _, view := range s.Views {
+		for p := range view {
+			all[p] = true
+		}
+	}
+	return slices.SortedFunc(maps.Keys(all), comparePaths)
+}

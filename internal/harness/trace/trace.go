@@ -1,0 +1,195 @@
+// Package trace is the record of one run: what was stored, logged and refused,
+// and the steps in words. Rules read nothing else.
+package trace
+
+import (
+	"iter"
+	"sync"
+
+	"github.com/secretkit/secretkit/internal/harness/schedule"
+	"github.com/secretkit/secretkit/internal/harness/state"
+)
+
+// A Trace never changes once its run has ended.
+type Trace struct {
+	Owners  []state.ID
+	Entries []Entry
+	Lines   []Line
+	// Final is what the operator is answerable for, once faults have stopped and
+	// it has settled. Ending is how that went.
+	Final  state.State
+	Ending Rest
+	// Settles has the reconciles of each Settle step.
+	Settles [][]schedule.Reconciled
+	Stats
+
+	values func() *Values
+}
+
+// Stats count what a run did.
+type Stats struct {
+	Busiest                           schedule.Calls // the most calls of one reconcile
+	Starts, Reconciles, Reads, Writes int
+	TouchedSecret                     bool // or wrote to the outside store
+	Invariants                        map[string]int
+}
+
+// An Entry is a fact and when it happened.
+type Entry struct {
+	At
+	Fact Fact
+}
+
+// An At is a moment in a run.
+type At struct {
+	Phase Phase
+	Line  int
+}
+
+// A Phase is a part of a run.
+type Phase int
+
+// The phases, in order. Only a full run has the last two.
+const (
+	Setup    Phase = iota // before the operator starts
+	Steps                 // the schedule's
+	Ending                // faults stop, and the operator settles
+	Idle                  // it is restarted a few times, while nothing changes
+	Deletion              // the owners are deleted
+)
+
+// A Line is one step in words.
+type Line struct {
+	Phase  Phase
+	Text   string
+	Events []string
+}
+
+// All returns the facts of one type, in order.
+func All[F Fact](t *Trace) iter.Seq2[At, F] {
+	return func(yield func(At, F) bool) {
+		for _, e := range t.Entries {
+			if f, ok := e.Fact.(F); ok && !yield(e.At, f) {
+				return
+			}
+		}
+	}
+}
+
+// Has reports whether there is a fact of that type.
+func Has[F Fact](t *Trace) bool {
+	for range All[F](t) {
+		return true
+	}
+	return false
+}
+
+// End returns the moment at which Final was taken.
+func (t *Trace) End() At {
+	at := At{Phase: Ending}
+	for i, line := range t.Lines {
+		if line.Phase <= Ending {
+			at.Line = i
+		}
+	}
+	return at
+}
+
+// Story returns the lines that lead to a moment.
+func (t *Trace) Story(at At) []Line {
+	var lines []Line
+	for _, line := range t.Lines[:min(at.Line+1, len(t.Lines))] {
+		if line.Phase != Idle || at.Phase == Idle && len(line.Events) > 0 {
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}
+
+// Values returns every value that was in a Secret during the run.
+func (t *Trace) Values() *Values { return t.values() }
+
+// A Recorder builds a Trace. It is safe for concurrent use, and calls nothing
+// while it holds its lock, since a client may log in the middle of a call.
+type Recorder struct {
+	mu      sync.Mutex
+	phase   Phase
+	entries []Entry
+	lines   []Line
+	events  []string // of the line that is not yet told
+	stats   Stats
+	closed  bool
+}
+
+// Enter starts a phase.
+func (r *Recorder) Enter(phase Phase) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.phase = phase
+}
+
+// Add records a fact. It belongs to the next line that is told.
+func (r *Recorder) Add(f Fact) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.closed {
+		r.entries = append(r.entries, Entry{At{r.phase, len(r.lines)}, f})
+	}
+}
+
+// Note adds an event to the next line.
+func (r *Recorder) Note(event string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.events = append(r.events, event)
+}
+
+// Tell ends a line.
+func (r *Recorder) Tell(text string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.lines = append(r.lines, Line{r.phase, text, r.events})
+	r.events = nil
+}
+
+// Count changes the statistics.
+func (r *Recorder) Count(change func(*Stats)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.closed {
+		change(&r.stats)
+	}
+}
+
+// A Mark is a position among the facts.
+type Mark int
+
+// Mark returns the position of the next fact.
+func (r *Recorder) Mark() Mark {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return Mark(len(r.entries))
+}
+
+// Since returns the facts of one type from a position on.
+func Since[F Fact](r *Recorder, from Mark) []F {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var facts []F
+	for _, e := range r.entries[from:] {
+		if f, ok := e.Fact.(F); ok {
+			facts = append(facts, f)
+		}
+	}
+	return facts
+}
+
+// Close completes t with what was recorded. Whatever comes later is dropped.
+func (r *Recorder) Close(t Trace) *Trace {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.closed = true
+	t.Entries, t.Lines, t.Stats = r.entries, r.lines, r.stats
+	t.values = sync.OnceValue(func() *Values { return valuesOf(&t) })
+	return &t
+}

@@ -1,0 +1,129 @@
+package trace
+
+import (
+	"cmp"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/secretkit/secretkit/internal/harness/state"
+)
+
+// ShortestValue is the length below which a value occurs in other text by chance.
+const ShortestValue = 6
+
+// What a key's name says about its value. Only the end of a key counts:
+// "token-url" is not a token.
+var (
+	ConfidentialKey = regexp.MustCompile(`(?i)(pass(word|wd|phrase|code)?|pwd|secret|token|key|credentials?|auth|dockerconfigjson)$`).MatchString
+	PublicKey       = regexp.MustCompile(`(?i:(user|name|host|hostname|port|namespace|database|\.crt|\.pub|public[-_.]?key|version|serial|fingerprint)$|(^|[-_.])(u?id|db|ca)$)|[a-z]I[dD]$`).MatchString
+)
+
+// PlainWord reports whether a message could hold the text by chance.
+var PlainWord = regexp.MustCompile(`^([A-Za-z][a-z]{0,14}|[A-Z]{1,15}|[0-9.]{1,11}|[^A-Za-z0-9]*)$`).MatchString
+
+// Values is every value that was in a Secret or in the outside store.
+type Values struct {
+	All []*Value
+	// Inputs is what the user wrote outside Secrets. That is in plain sight.
+	Inputs string
+}
+
+// A Value is one value of one key.
+type Value struct {
+	state.Path
+	Text   string
+	Given  bool // written by someone other than the operator
+	Stored bool // at this path; otherwise the server never took it
+	Novel  bool // not made of anything that was stored before
+}
+
+func valuesOf(t *Trace) *Values {
+	v := &Values{}
+	var inputs strings.Builder
+	for _, e := range t.Entries {
+		switch f := e.Fact.(type) {
+		case Write:
+			v.stored(f.Diff, !f.ByOperator)
+		case Failed:
+			for _, key := range slices.Sorted(maps.Keys(f.Data)) {
+				v.add(state.Path{ID: f.ID, Field: "data." + key}, string(f.Data[key]))
+			}
+		case Input:
+			inputs.WriteString(f.Namespace + "/" + f.Name + "\n")
+			fields := state.Between(state.Object{}, f.Object)
+			for _, d := range fields {
+				inputs.WriteString(d.Field + "\n")
+				if _, secret := d.DataKey(); !secret {
+					inputs.WriteString(d.B + "\n")
+				}
+			}
+			v.stored(fields, true)
+		}
+	}
+	v.Inputs = inputs.String()
+	return v
+}
+
+func (v *Values) stored(diff []state.Difference, given bool) {
+	diff = slices.DeleteFunc(slices.Clone(diff), func(d state.Difference) bool { _, secret := d.DataKey(); return !secret })
+	// A long value may be made of a short one in the same write.
+	slices.SortStableFunc(diff, func(a, b state.Difference) int { return cmp.Compare(len(a.B), len(b.B)) })
+	for _, d := range diff {
+		if known := v.add(d.Path, d.B); known != nil && !known.Stored {
+			known.Stored, known.Given = true, given
+		}
+	}
+}
+
+func (v *Values) add(p state.Path, text string) *Value {
+	if len(text) < ShortestValue || text == TheirValue {
+		return nil
+	}
+	if known := v.Find(p, text); known != nil {
+		return known
+	}
+	novel := !slices.ContainsFunc(v.All, func(known *Value) bool { return known.Stored && strings.Contains(text, known.Text) })
+	v.All = append(v.All, &Value{Path: p, Text: text, Novel: novel})
+	return v.All[len(v.All)-1]
+}
+
+// Find returns the value with that text at p, or nil.
+func (v *Values) Find(p state.Path, text string) *Value {
+	for _, known := range v.All {
+		if known.Path == p && known.Text == text {
+			return known
+		}
+	}
+	return nil
+}
+
+// Holds reports whether text was the value of any key.
+func (v *Values) Holds(text string) bool {
+	return slices.ContainsFunc(v.All, func(known *Value) bool { return known.Text == text })
+}
+
+// Scrub masks the values in text, in any of their forms.
+func (v *Values) Scrub(text string) string {
+	// A long value may hold a short one.
+	for _, known := range slices.SortedStableFunc(slices.Values(v.All), func(a, b *Value) int { return cmp.Compare(len(b.Text), len(a.Text)) }) {
+		key, _ := known.DataKey()
+		if len(known.Text) > 2*len(text) || !ConfidentialKey(key) && (PlainWord(known.Text) || strings.Contains(v.Inputs, known.Text)) {
+			continue
+		}
+		for _, form := range known.Forms() {
+			text = strings.ReplaceAll(text, form, "‹"+strings.TrimPrefix(known.Name+"/"+key, "/")+"›")
+		}
+	}
+	return text
+}
+
+// Forms returns the texts by which the value is recognised.
+func (v *Value) Forms() []string {
+	forms := state.Forms(v.Text)
+	if trimmed := strings.TrimSpace(v.Text); trimmed != v.Text && len(trimmed) >= ShortestValue && !PlainWord(trimmed) {
+		forms = append(forms, trimmed)
+	}
+	return forms
+}

@@ -1,0 +1,104 @@
+package secrettest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/secretkit/secretkit/internal/harness"
+	"github.com/secretkit/secretkit/internal/harness/cluster"
+	"github.com/secretkit/secretkit/internal/harness/driver"
+	"github.com/secretkit/secretkit/internal/harness/execute"
+	"github.com/secretkit/secretkit/internal/harness/input"
+	"github.com/secretkit/secretkit/internal/harness/manifest"
+	"github.com/secretkit/secretkit/internal/harness/rule"
+	"github.com/secretkit/secretkit/internal/harness/schedule"
+	"github.com/secretkit/secretkit/internal/harness/state"
+	"github.com/secretkit/secretkit/secrettest/sim"
+)
+
+// assemble turns a Subject into the parts of the harness.
+func (s *Subject) assemble(t *testing.T, seed uint64) (*harness.Check, error) {
+	if err := s.validate(); err != nil {
+		return nil, err
+	}
+	manifests, err := manifest.Load(s.Manifests)
+	if err != nil {
+		return nil, fmt.Errorf("Subject.Manifests: %w", err)
+	}
+	options := sim.Options{Scheme: s.Scheme, CRDs: manifests.CRDs, Indexes: s.Indexes, ClusterScoped: s.ClusterScoped}
+	server, err := cluster.Connect(s.Config, options)
+	if err != nil {
+		return nil, err
+	}
+	inputs, err := input.New(input.Options{
+		Server: server, Cluster: options, Manifests: manifests.Objects, Objects: s.Objects, Owner: s.Owner, Sources: s.Sources,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if !s.whole() && s.Setup != nil && !inputs.HasSources() {
+		return nil, errors.New("beside Subject.New, Subject.Setup needs Subject.Sources, whose edits the manager has to notice")
+	}
+	c := &harness.Check{
+		Subject: s.executable(t, server, inputs), Inputs: inputs, HasManager: s.Setup != nil, Ignore: s.Ignore,
+		Seed: seed, Schedules: s.schedules(), Scale: s.Schedules == 0, ShrinkTime: rapidFlag[time.Duration]("rapid.shrinktime"),
+		Allowed: schedule.Allowed{
+			Edit: s.allows(EditOwner), Recreate: s.allows(RecreateOwner), Restore: s.allows(Restore), Lag: s.allows(LagCache),
+			AddKeys: s.allows(AddKeys), TakeName: s.allows(TakeName), RollOut: s.allows(RollOut),
+			EditSources: inputs.HasSources(), DeleteSources: inputs.HasSources() && s.allows(DeleteSource),
+			// A controller that has only its finalizer can do nothing about its removal.
+			Background: s.Background != nil, DropFinalizers: s.Background != nil && s.allows(DropFinalizers),
+		},
+		Settings: rule.Settings{
+			Stable: s.Stable, Public: s.Public, Confidential: s.Confidential, Samples: inputs.Samples(),
+			FindStable: s.Owner == nil && len(s.Stable) == 0, Managed: s.whole(), RealTime: s.realTime(),
+		},
+	}
+	for _, r := range s.Skip {
+		c.Settings.Skip = append(c.Settings.Skip, string(r))
+	}
+	return c, nil
+}
+
+func (s *Subject) realTime() bool { return s.RealTime || s.Config != nil }
+
+func (s *Subject) schedules() int {
+	if s.Schedules > 0 {
+		return s.Schedules
+	}
+	n := rapidFlag[int]("rapid.checks")
+	if testing.Short() || s.Config != nil || s.RealTime && s.whole() {
+		n /= 5
+	}
+	return max(n, 1)
+}
+
+func (s *Subject) executable(t *testing.T, server *cluster.Server, inputs *input.Inputs) *execute.Subject {
+	e := &execute.Subject{
+		Server: server, Objects: inputs.Objects, Samples: inputs.Samples(), RollOut: s.allows(RollOut),
+		Retained: s.Retained, Probe: s.Probe, Reset: s.Reset,
+		// Not before now, so that a certificate that the test has made is valid.
+		Start: time.Now().Truncate(time.Minute).Add(time.Minute),
+		Driver: func(w driver.World, owners []state.ID, needsQueue bool) driver.Driver {
+			if s.whole() || needsQueue {
+				return &driver.Manager{World: w, Scheme: s.Scheme, Setup: s.Setup, Options: s.Options, Owners: owners}
+			}
+			return &driver.Reconciler{World: w, Owners: owners, New: func(env driver.Env) reconcile.Reconciler { return s.New(exportEnv(env)) }}
+		},
+	}
+	if !s.realTime() {
+		e.Isolate = func(run func() error) error { return driver.InBubble(t, run) }
+	}
+	if s.Background != nil {
+		e.Background = func(env driver.Env) func(context.Context) error { return s.Background(exportEnv(env)) }
+	}
+	for _, invariant := range s.Invariants {
+		e.Invariants = append(e.Invariants, execute.Invariant(invariant))
+	}
+	return e
+}

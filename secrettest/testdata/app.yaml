@@ -1,0 +1,6 @@
+apiVersion: gallery.example.com/v1
+kind: App
+metadata: {name: db, namespace: shop}
+spec:
+  labels: {team: payments}
+  cache: true
