@@ -4,32 +4,29 @@ import (
 	"context"
 	"testing"
 
-	"pgregory.net/rapid"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/secretkit/secretkit/ownership"
 	"github.com/secretkit/secretkit/secrettest"
 )
 
-func TestKeepsTheRulesUnderFaults(t *testing.T) {
-	reconciler := func(env secrettest.Env) *Reconciler {
-		return &Reconciler{Client: env.Client, Live: env.Live, Namespace: ownNamespace}
-	}
+func TestSecrets(t *testing.T) {
 	secrettest.Check(t, secrettest.Subject{
-		Scheme: newScheme(),
-		New:    func(env secrettest.Env) reconcile.Reconciler { return reconciler(env) },
-		Owner: func(t *rapid.T) client.Object {
-			return &App{Spec: AppSpec{Username: rapid.SampledFrom([]string{"shop", "blog", "wiki"}).Draw(t, "username")}}
+		Scheme:    newScheme(),
+		Manifests: []string{"config/crd.yaml", "config/sample.yaml"},
+		Options:   func(options *manager.Options) { options.Cache = ownership.CacheOptions(ownNamespace) },
+		Setup: func(mgr manager.Manager) error {
+			return (&Reconciler{Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Namespace: ownNamespace}).SetupWithManager(mgr)
 		},
-		Stable: []string{"token"},
+		// The schedule decides when the sweeper runs, and removes finalizers by hand.
 		Background: func(env secrettest.Env) func(context.Context) error {
-			sweeper := &ownership.Sweeper{Now: env.Clock.Now}
-			reconciler(env).configure(sweeper)
+			sweeper := &ownership.Sweeper{}
+			(&Reconciler{Client: env.Client, Live: env.Live, Namespace: ownNamespace}).configure(sweeper)
 			return func(ctx context.Context) error {
 				_, err := sweeper.Sweep(ctx)
 				return err
 			}
 		},
+		Stable: []string{"token"},
 	})
 }
