@@ -57,7 +57,15 @@ func TestBadSubjectsGetAClearError(t *testing.T) {
 		"blocks for ever": {func(s *subject) {
 			s.New = subjectOf(func(context.Context, secrettest.Env, *gallery.App) error { select {} }).New
 		}, "blocks for ever"},
-		"setup without sources": {func(s *subject) { s.Setup = func(manager.Manager) error { return nil } }, "Subject.Setup needs Subject.Sources"},
+		"setup without sources":     {func(s *subject) { s.Setup = func(manager.Manager) error { return nil } }, "Subject.Setup needs Subject.Sources"},
+		"options without a manager": {func(s *subject) { s.Options = func(*manager.Options) {} }, "Subject.Options needs Subject.Setup"},
+		"no such manifest":          {func(s *subject) { s.Manifests = []string{"testdata/none.yaml"} }, "testdata/none.yaml"},
+		"no sample":                 {func(s *subject) { s.Owner, s.Manifests = nil, manifests[:1] }, "has no custom resource"},
+		"an invariant with no name": {func(s *subject) { s.Invariants = []secrettest.Invariant{{}} }, "Subject.Invariants[0] needs a Name"},
+		"an invariant named like a rule": {func(s *subject) {
+			s.Invariants = []secrettest.Invariant{{Name: "quiet", Check: func(context.Context, client.Reader) error { return nil }}}
+		}, `is named "quiet", and so is another rule`},
+		"an operator with no controller": {func(s *subject) { s.New, s.Setup = nil, func(manager.Manager) error { return nil } }, "vacuous: the manager"},
 		"failing setup": {func(s *subject) {
 			s.Sources, s.Setup = drawSource, func(manager.Manager) error { return errors.New("no webhook") }
 		}, "calling Subject.Setup: no webhook"},

@@ -27,6 +27,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/secrettest"
 	"github.com/secretkit/secretkit/secrettest/internal/gallery"
 	"github.com/secretkit/secretkit/secrettest/sim"
@@ -327,6 +328,34 @@ func (p poller) Reconcile(ctx context.Context, service *corev1.Service) (reconci
 	}
 	meta.SetStatusCondition(&service.Status.Conditions, ready)
 	return reconcile.Result{RequeueAfter: 10 * time.Second}, errors.Join(err, p.Client.Status().Update(ctx, service))
+}
+
+func TestSchedulesThatLookLikeBugsRaiseNoAlarm(t *testing.T) {
+	type step = schedule.Step
+	settle, plain := step{Op: schedule.Settle}, step{Op: schedule.Reconcile}
+	on, off := appWith(gallery.AppSpec{Debug: true}), appWith(gallery.AppSpec{})
+	edit := func(app *gallery.App) step { return step{Op: schedule.Edit, Object: app} }
+	flagged := correct["a password that a flag switches off and on"]
+	for name, tc := range map[string]struct {
+		subject subject
+		steps   []step
+	}{
+		"a pass of the sweeper fails just before the owner is created again": {exhibitNamed(t, "sweeper spares old Secrets").subject(true), []step{
+			settle, {Op: schedule.Wait, Wait: time.Hour}, {Op: schedule.Delete}, {Op: schedule.DropFinalizers},
+			{Op: schedule.Background, Fault: schedule.Fault{Kind: schedule.FailRead, N: 1}}, settle, {Op: schedule.Recreate, Object: on},
+		}},
+		"a value is stored for a cached owner whose flag is already off": {flagged, []step{
+			{Op: schedule.Lag, Scope: schedule.LagOthers}, edit(off), plain, settle, edit(on),
+		}},
+		"a value is switched on again after a crash": {flagged, []step{
+			settle, edit(off), {Op: schedule.Reconcile, Fault: schedule.Fault{Kind: schedule.Crash, N: 1}}, edit(on),
+		}},
+	} {
+		tc.subject.Owner = func(*rapid.T) client.Object { return on }
+		if found := findIn(t, tc.subject, tc.steps...); len(found) > 0 {
+			t.Errorf("%s: found %s", name, found)
+		}
+	}
 }
 
 func TestCorrectControllersRaiseNoAlarm(t *testing.T) {

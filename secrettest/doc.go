@@ -1,25 +1,22 @@
 // Package secrettest finds the usual Secret bugs in any controller-runtime
-// reconciler, in seconds, inside go test, and with no cluster.
-//
-// Give [Check] a scheme, a constructor and a generator of the reconciled object.
-// It draws schedules of edits, restarts, a lagging cache, failed calls, lost
-// replies, crashes and restores. Then faults stop, and it judges each [Rule]. A
-// failure is the shortest story that it found, with no Secret's value in it.
+// operator, in seconds, inside go test, and with no cluster.
 //
 //	secrettest.Check(t, secrettest.Subject{
-//		Scheme: scheme,
-//		New: func(env secrettest.Env) reconcile.Reconciler {
-//			return &Reconciler{Client: env.Client, Live: env.Live}
+//		Scheme:    scheme,
+//		Manifests: []string{"../../config/crd/bases", "../../config/samples/db.yaml"},
+//		Setup: func(mgr manager.Manager) error {
+//			return (&Reconciler{Client: mgr.GetClient()}).SetupWithManager(mgr)
 //		},
-//		Owner: func(t *rapid.T) client.Object {
-//			return &Database{Spec: Spec{Labels: secrettest.Labels().Draw(t, "labels")}}
-//		},
-//		Stable: []string{"password"},
 //	})
+//
+// [Check] runs the operator under a real manager, through schedules of edits,
+// restarts, a lagging cache, failed calls, lost replies, crashes and restores.
+// Then faults stop, and it checks each [Rule]. Each [Finding] has the shortest
+// steps found, and no Secret's value.
 //
 // Random values, salts, UIDs and times need no declaring: Check runs a schedule
 // several times, and masks what never comes back.
 //
 // The package imports none of secretkit's packages for controllers, and the
-// reconciler need not either. docs/testing.md is the manual.
+// operator need not either. docs/testing.md is the manual.
 package secrettest

@@ -1,14 +1,19 @@
 package secrettest_test
 
 import (
+	"context"
+	"crypto/sha256"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
@@ -56,6 +61,51 @@ func TestReportsReadAsBugReports(t *testing.T) {
 		})
 	}
 }
+
+func TestReportsShowOnlyWhatMatters(t *testing.T) {
+	for name, tc := range map[string]struct {
+		run          script
+		rule         secrettest.Rule
+		want, spared []string
+	}{
+		"of a file, the changed lines, and not their echo in the pods": {
+			func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+				secret, err := keep(ctx, env, app, "settings", func(secret *corev1.Secret) {
+					once(secret, "app.ini", func() string { return fmt.Sprintf("PORT = 5432\nDEBUG = %t\nUSER = app\n", app.Spec.Debug) })
+				})
+				if err == nil {
+					_, err = deploy(ctx, env, app, func(d *appsv1.Deployment) {
+						d.Spec.Template.Annotations = map[string]string{"checksum": fmt.Sprintf("%x", sha256.Sum256(secret.Data["app.ini"]))}
+					})
+				}
+				return err
+			}, secrettest.HistoryFree, []string{"data.app.ini", "-   DEBUG =‹value 1›", "+   DEBUG =‹value 2›"}, []string{"PORT", "USER", "checksum"},
+		},
+		"a dry run": {
+			func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+				secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: app.Namespace, Name: "auth"}}
+				return client.IgnoreAlreadyExists(errors.Join(env.Client.Create(ctx, secret.DeepCopy(), client.DryRunAll), env.Client.Create(ctx, secret)))
+			}, secrettest.NoOrphans, []string{"makes a dry-run create of Secret shop/auth; creates Secret shop/auth"}, nil,
+		},
+		"a panic, from where it began": {
+			func(_ context.Context, _ secrettest.Env, app *gallery.App) error {
+				defer func() { panic(recover()) }() // as client-go's retries do
+				crash(app)
+				return nil
+			}, secrettest.Converges, []string{"nil map", "Stack:\n  secrettest_test.crash\n", "converges:panic/secrettest_test.crash"}, []string{"Usual cause", "harness"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			report := expect(t, operatorOf(tc.run), tc.rule).String()
+			has := func(text string) bool { return strings.Contains(report, text) }
+			if len(slices.DeleteFunc(slices.Clone(tc.want), has)) > 0 || slices.ContainsFunc(tc.spared, has) {
+				t.Errorf("want %q and none of %q, got:\n%s", tc.want, tc.spared, report)
+			}
+		})
+	}
+}
+
+func crash(app *gallery.App) { app.Annotations["seen"] = "true" }
 
 func TestReportsHoldNoValue(t *testing.T) {
 	const marker = "Marker4711"

@@ -8,8 +8,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/secrettest"
 	"github.com/secretkit/secretkit/secrettest/controlplane"
 	"github.com/secretkit/secretkit/secrettest/internal/gallery"
@@ -28,41 +31,70 @@ func TestMain(m *testing.M) {
 // onServer moves a subject into a namespace of its own on the real server.
 func onServer(t *testing.T, s secrettest.Subject) (secrettest.Subject, string) {
 	namespace := plane.Get(t).Namespace(t)
-	s.Config = plane.Get(t).Config
-	s.Owner = func(t *rapid.T) client.Object {
-		app := drawSmallApp(t)
-		app.SetNamespace(namespace)
-		return app
+	s.Config, s.Manifests = plane.Get(t).Config, nil
+	s.Owner = func(*rapid.T) client.Object {
+		return appIn(namespace, gallery.AppSpec{Host: "db.example.com", Debug: true})
+	}
+	if s.Setup != nil {
+		s.Options = func(options *manager.Options) {
+			options.Cache.DefaultNamespaces = map[string]cache.Config{namespace: {}}
+		}
 	}
 	return s, namespace
 }
 
+func appIn(namespace string, spec gallery.AppSpec) *gallery.App {
+	app := appWith(spec)
+	app.Namespace = namespace
+	return app
+}
+
 func TestRealServerGivesTheSameVerdicts(t *testing.T) {
-	for name, schedules := range map[string]int{
-		"flag never removed":           12,
-		"cache miss taken for absence": 40,
-		"failed clean-up":              40,
-		"owner-only watch":             1,
+	t.Parallel()
+	type steps = []schedule.Step
+	plain := schedule.Step{Op: schedule.Reconcile}
+	failing := func(kind schedule.FaultKind) schedule.Step {
+		return schedule.Step{Fault: schedule.Fault{Kind: kind, N: 1}}
+	}
+	for name, tc := range map[string]struct {
+		whole bool
+		steps func(namespace string) steps
+	}{
+		"flag never removed": {false, func(namespace string) steps {
+			return steps{plain, {Op: schedule.Edit, Object: appIn(namespace, gallery.AppSpec{Host: "db.example.com"})}}
+		}},
+		"cache miss taken for absence":  {false, func(string) steps { return steps{{Op: schedule.Lag}, plain, plain} }},
+		"failed clean-up":               {false, func(string) steps { return steps{plain, {Op: schedule.Delete}, failing(schedule.FailWrite)} }},
+		"failed read taken for absence": {true, func(string) steps { return steps{plain, failing(schedule.FailRead)} }},
+		"owner-only watch": {false, func(namespace string) steps {
+			return steps{{Op: schedule.Notice, Sources: []*corev1.Secret{{
+				TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},
+				ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: gallery.SourceName}, Data: map[string][]byte{"password": []byte("Next4711pw")},
+			}}}}
+		}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			e := exhibitNamed(t, name)
-			bug, namespace := onServer(t, e.subject(false))
-			bug.Schedules = schedules
-			expect(t, bug, e.rule)
-
-			twin := e.subject(true)
-			twin.Config, twin.Owner, twin.Schedules = bug.Config, bug.Owner, min(schedules, 12)
-			expect(t, twin, "")
-
-			var secrets corev1.SecretList
-			var apps gallery.AppList
-			for _, list := range []client.ObjectList{&secrets, &apps} {
-				if err := plane.Get(t).Client.List(t.Context(), list, client.InNamespace(namespace)); err != nil {
-					t.Fatal(err)
+			e.needs |= declared
+			for fixed, want := range map[bool]secrettest.Rule{false: e.rule, true: ""} {
+				s := e.subject(fixed)
+				if tc.whole {
+					s = e.operator(fixed)
 				}
-			}
-			if len(secrets.Items)+len(apps.Items) > 0 {
-				t.Errorf("left %d Secrets and %d Apps behind", len(secrets.Items), len(apps.Items))
+				s, namespace := onServer(t, s)
+				if found := findIn(t, s, tc.steps(namespace)...); ofRule(found, want).Rule != want || fixed && len(found) > 0 {
+					t.Errorf("want a finding of %q, got %s", want, found)
+				}
+				var secrets corev1.SecretList
+				var apps gallery.AppList
+				for _, list := range []client.ObjectList{&secrets, &apps} {
+					if err := plane.Get(t).Client.List(t.Context(), list, client.InNamespace(namespace)); err != nil {
+						t.Fatal(err)
+					}
+				}
+				if len(secrets.Items)+len(apps.Items) > 0 {
+					t.Errorf("left %d Secrets and %d Apps behind", len(secrets.Items), len(apps.Items))
+				}
 			}
 		})
 	}

@@ -43,7 +43,7 @@ func (s *search) shrink(f found) rule.Finding {
 		return f.Finding
 	}
 	limit := s.runs.count + shrinkRuns
-	if s.costly {
+	if s.costly || s.Settings.RealTime {
 		limit = s.runs.count + costlyShrinkRuns
 	}
 	deadline := time.Now().Add(s.ShrinkTime)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -79,8 +80,7 @@ func (s *sample) version(edits []int) client.Object {
 // extend returns edits with one more, unless that is not valid or changes nothing.
 func (s *sample) extend(edits []int, next int) []int {
 	more := append(slices.Clone(edits), next)
-	if obj := s.version(more); obj != nil && slices.ContainsFunc(
-		state.Between(state.Flatten(s.version(edits)), state.Flatten(obj)), func(d state.Difference) bool { return !d.InStatus() }) {
+	if obj := s.version(more); obj != nil && len(differences(s.version(edits), obj)) > 0 {
 		return more
 	}
 	return edits
@@ -115,20 +115,54 @@ func (all samples) Edit(r *rand.Rand, plan schedule.Schedule, i int) client.Obje
 func (all samples) Survey(n int) []schedule.Step {
 	var steps []schedule.Step
 	for i, s := range all {
-		groups := make([][]int, max(1, n/len(all)))
-		dealt := 0
-		for next := 0; next < len(s.edits) && dealt < mostAtOnce*len(groups); next++ {
-			group := &groups[dealt%len(groups)]
-			if more := s.extend(*group, next); len(more) > len(*group) {
-				*group = more
-				dealt++
-			}
-		}
-		for _, group := range groups[:min(dealt, len(groups))] {
+		for _, group := range s.deal(max(2, n/len(all))) {
 			steps = append(steps, schedule.Step{Op: schedule.Edit, Owner: i, Object: s.version(group)})
 		}
 	}
 	return steps
+}
+
+// deal returns at most n groups of edits. None hides another in its group.
+func (s *sample) deal(n int) (groups [][]int) {
+	for next, turn, dealt := 0, 0, 0; next < len(s.edits) && dealt < mostAtOnce*n; next++ {
+		alone := s.extend(nil, next)
+		if len(alone) == 0 {
+			continue
+		}
+		if dealt++; len(groups) < n {
+			groups = append(groups, alone)
+			continue
+		}
+		for range n {
+			group := &groups[turn%n]
+			if turn++; len(*group) < mostAtOnce && s.independent(*group, next) {
+				*group = append(*group, next)
+				break
+			}
+		}
+	}
+	return groups
+}
+
+// independent reports whether one more edit is valid, and touches other fields.
+// Metadata is edited apart from the spec, or a predicate that drops its events
+// would go unseen.
+func (s *sample) independent(edits []int, next int) bool {
+	more := s.extend(edits, next)
+	before, added, after := s.changes(edits), s.changes([]int{next}), s.changes(more)
+	isMetadata := func(d state.Difference) bool {
+		return strings.HasPrefix(d.Field, "labels.") || strings.HasPrefix(d.Field, "annotations.")
+	}
+	return len(after) == len(before)+len(added) && isMetadata(before[0]) == isMetadata(added[0])
+}
+
+// changes returns how a valid version differs from the sample.
+func (s *sample) changes(edits []int) []state.Difference {
+	return differences(s.base, s.version(edits))
+}
+
+func differences(a, b client.Object) []state.Difference {
+	return slices.DeleteFunc(state.Between(state.Flatten(a), state.Flatten(b)), state.Difference.InStatus)
 }
 
 // Simpler returns the sample itself, and then each of obj's edits alone.

@@ -50,6 +50,7 @@ func Edits(sample *unstructured.Unstructured, schema *apiextensionsv1.JSONSchema
 		for _, name := range []string{"apiVersion", "kind", "metadata", "status"} {
 			delete(root.Properties, name)
 		}
+		root.Required = append(slices.Clip(root.Required), "spec") // Nobody removes all of it.
 		f.fields(place{}, sample.Object, &root)
 	}
 	return inOrder(f.found)

@@ -93,7 +93,9 @@ func isNumber(text string) bool { return text != "" && strings.Trim(text, "01234
 func isCounter(d state.Difference) bool { return (isNumber(d.A) || isNumber(d.B)) && counter(d.Field) }
 
 // isStatusCounter is isCounter where the field alone tells.
-func isStatusCounter(p state.Path) bool { return p.InStatus() && strings.HasSuffix(p.Field, "bservedGeneration") }
+func isStatusCounter(p state.Path) bool {
+	return p.InStatus() && strings.HasSuffix(p.Field, "bservedGeneration")
+}
 
 func samePath(diff []state.Difference, d state.Difference) bool {
 	return slices.ContainsFunc(diff, func(o state.Difference) bool { return o.Path == d.Path })

@@ -49,7 +49,9 @@ func All() []*Rule {
 }
 
 // Explains reports whether a finding of r makes one of other, in the same place, a mere symptom.
-func (r *Rule) Explains(other *Rule) bool { return r == other || other.Cause > 0 && r.Cause > other.Cause }
+func (r *Rule) Explains(other *Rule) bool {
+	return r == other || other.Cause > 0 && r.Cause > other.Cause
+}
 
 // A Finding is a broken rule, with the run that shows it.
 type Finding struct {

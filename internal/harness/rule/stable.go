@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
@@ -224,6 +225,12 @@ func checkGenerated(c *Case) (found []Finding, _ error) {
 	for _, r := range replaced {
 		value := c.Trace.Values().Find(r.Path, r.A)
 		if value == nil || !value.Novel || value.Given || state.IsTime(r.A) || !c.Wanted(Stable, c.place(r.Path)) {
+			continue
+		}
+		// To pass on a value that was never stored is CrashSafe's concern.
+		if slices.ContainsFunc(c.Trace.Values().All, func(v *trace.Value) bool {
+			return !v.Stored && v.Novel && v.ID != r.ID && strings.Contains(r.A+"\n"+r.B, v.Text)
+		}) {
 			continue
 		}
 		calm, err := c.first(without, trace.Ending)

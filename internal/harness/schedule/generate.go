@@ -18,7 +18,7 @@ type Inputs interface {
 	Edit(r *rand.Rand, s Schedule, i int) client.Object
 	// Sources returns another version of the sources.
 	Sources(*rand.Rand, Schedule) []*corev1.Secret
-	// Survey returns at most n Edit steps that together try what can be edited,
+	// Survey returns about n Edit steps that together try what can be edited,
 	// or nil if there is no telling what that is.
 	Survey(n int) []Step
 	// Simpler returns versions to try in place of obj, which is a version of

@@ -4,6 +4,7 @@ import (
 	"maps"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -61,11 +62,12 @@ func (l *AppList) DeepCopyObject() runtime.Object {
 	return out
 }
 
-// Scheme knows App, and the core and apps groups.
+// Scheme knows App, and the core, apps and batch groups.
 var Scheme = func() *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	utilruntime.Must(corev1.AddToScheme(scheme))
 	utilruntime.Must(appsv1.AddToScheme(scheme))
+	utilruntime.Must(batchv1.AddToScheme(scheme))
 	version := schema.GroupVersion{Group: "gallery.example.com", Version: "v1"}
 	scheme.AddKnownTypes(version, &App{}, &AppList{})
 	metav1.AddToGroupVersion(scheme, version)
