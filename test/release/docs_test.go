@@ -34,7 +34,7 @@ type importer map[string]*types.Package
 
 func (i importer) Import(path string) (*types.Package, error) { return i[path], nil }
 
-// fragmentChecker returns a function that type-checks statements against the
+// fragmentChecker returns a function that type-checks statements or a test against the
 // prelude. It lets only unused names pass.
 func fragmentChecker(t *testing.T) func(fragment string) error {
 	prelude, err := os.ReadFile("testdata/prelude.go")
@@ -53,6 +53,9 @@ func fragmentChecker(t *testing.T) func(fragment string) error {
 		results := "error"
 		if strings.Contains(fragment, ".Result, ") {
 			results = "(ctrl.Result, error)"
+		}
+		if strings.HasPrefix(fragment, "func Test") {
+			fragment = "_ = func" + fragment[strings.Index(fragment, "("):]
 		}
 		fset := token.NewFileSet()
 		file, err := parser.ParseFile(fset, "", fmt.Sprintf("%s\nfunc _() %s {\n%s\npanic(0)\n}", prelude, results, fragment), 0)

@@ -8,7 +8,7 @@ import (
 
 func TestPackagesLinkOnlyWhatTheyNeed(t *testing.T) {
 	const ours = `secretkit(/(metadata|digest|policy|render|ownership|snapshot|outcome|internal/.*))?$`
-	const harness = `secretkit/internal/harness/`
+	const harness = `secretkit/internal/harness`
 	for packages, forbidden := range map[string]string{
 		"./policy ./render": `k8s\.io`,
 		". ./metadata ./digest ./policy ./render ./ownership ./snapshot ./outcome": `^testing$|rapid|secrettest|apiextensions-apiserver/pkg/apiserver|cel-go|` + harness,
