@@ -1,0 +1,111 @@
+package schedule_test
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"pgregory.net/rapid"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/secretkit/secretkit/internal/harness/schedule"
+)
+
+var versions = []client.Object{
+	&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "database"}},
+	&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "database"}, Data: map[string]string{"size": "2"}},
+}
+
+var sources = []*corev1.Secret{{ObjectMeta: metav1.ObjectMeta{Name: "login"}}}
+
+type inputs struct{ schedule.Inputs }
+
+func (inputs) First(*rand.Rand) schedule.Schedule {
+	return schedule.Schedule{Owners: versions[:1], Sources: sources}
+}
+func (inputs) Edit(r *rand.Rand, _ schedule.Schedule, _ int) client.Object {
+	return versions[r.IntN(2)]
+}
+func (inputs) Sources(*rand.Rand, schedule.Schedule) []*corev1.Secret                    { return sources }
+func (inputs) ShortName(*rand.Rand, string) string                                       { return "db" }
+func (inputs) Simpler(*rand.Rand, schedule.Schedule, int, client.Object) []client.Object { return nil }
+
+// generate returns schedules of every sort, and their generator.
+func generate(seed uint64, allowed schedule.Allowed) ([]schedule.Schedule, *schedule.Generator) {
+	calls := schedule.Calls{Reads: 2, Writes: 1, SecretCreates: 1, SourceReads: 1}
+	g := &schedule.Generator{Rand: rand.New(rand.NewPCG(seed, 0)), Inputs: inputs{}, Allowed: allowed, Busiest: calls}
+	all := append(g.EachChange(), g.Edits(), g.Lifecycle(schedule.Step{}))
+	all = append(all, g.Spread(g.SingleFaults(all[len(all)-1], [][]schedule.Reconciled{{{Calls: calls}}, {{Calls: calls}}}))...)
+	for range 10 {
+		all = append(all, g.Mixed(true))
+	}
+	return all, g
+}
+
+func forSchedules(t *testing.T, check func(*rapid.T, schedule.Schedule, *schedule.Generator)) {
+	rapid.Check(t, func(t *rapid.T) {
+		all, g := generate(rapid.Uint64().Draw(t, "seed"), rapid.Make[schedule.Allowed]().Draw(t, "allowed"))
+		for _, s := range all {
+			check(t, s, g)
+		}
+	})
+}
+
+func TestAGeneratorRepeatsWithItsSeed(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		seed, allowed := rapid.Uint64().Draw(t, "seed"), rapid.Make[schedule.Allowed]().Draw(t, "allowed")
+		first, _ := generate(seed, allowed)
+		second, _ := generate(seed, allowed)
+		if !slices.EqualFunc(first, second, func(a, b schedule.Schedule) bool { return a.Key() == b.Key() }) {
+			t.Fatalf("schedules (-first +second):\n%s", cmp.Diff(first, second))
+		}
+	})
+}
+
+func TestAGeneratorUsesOnlyWhatIsAllowed(t *testing.T) {
+	forSchedules(t, func(t *rapid.T, s schedule.Schedule, g *schedule.Generator) {
+		a := g.Allowed
+		banned := map[any]bool{
+			schedule.Edit: !a.Edit, schedule.Recreate: !a.Recreate, schedule.Restore: !a.Restore, schedule.Lag: !a.Lag,
+			schedule.AddKeys: !a.AddKeys, schedule.TakeName: !a.TakeName, schedule.EditSources: !a.EditSources,
+			schedule.RaceSource: !a.EditSources, schedule.DeleteSources: !a.DeleteSources, schedule.Background: !a.Background,
+			schedule.DropFinalizers: !a.DropFinalizers, schedule.RollOut: !a.RollOut, schedule.Stall: !a.RollOut,
+		}
+		for _, st := range s.Steps {
+			if banned[st.Op] || banned[st.Fault.Kind] || !a.Edit && st.Object == versions[1] {
+				t.Fatalf("the step %+v is not allowed", st)
+			}
+		}
+	})
+}
+
+func TestCalmDropsTheFaultsAndKeepsTheChanges(t *testing.T) {
+	forSchedules(t, func(t *rapid.T, s schedule.Schedule, _ *schedule.Generator) {
+		calm := s.Calm()
+		if calm.Faulty() || !calm.Paced() || calm.Calm().Key() != calm.Key() || calm.Unhurried().Key() != s.Unhurried().Key() {
+			t.Fatalf("the calm form of %+v is %+v", s.Steps, calm.Steps)
+		}
+	})
+}
+
+func TestShrinkLeavesOnlyTheStepsThatTheFailureNeeds(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		all, g := generate(rapid.Uint64().Draw(t, "seed"), rapid.Make[schedule.Allowed]().Draw(t, "allowed"))
+		s := all[len(all)-1].Then(all[0].Steps...)
+		needed := rapid.SliceOfNDistinct(rapid.SampledFrom(s.Steps), 1, 3, func(st schedule.Step) schedule.Op { return st.Op }).Draw(t, "needed")
+		fails := func(s schedule.Schedule) bool {
+			return !slices.ContainsFunc(needed, func(st schedule.Step) bool { return !s.Has(st.Op) })
+		}
+		before := s.Key()
+		shrunk := g.Shrink(s, fails)
+		if !fails(shrunk) || len(shrunk.Steps) != len(needed) {
+			t.Fatalf("%+v shrinks to %+v", s.Steps, shrunk.Steps)
+		}
+		if s.Key() != before || s.Owners[0].GetName() != "database" {
+			t.Fatal("Shrink modified its argument")
+		}
+	})
+}
