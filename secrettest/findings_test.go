@@ -50,7 +50,7 @@ func TestOneRunReportsFourBugsAndIgnoreAcceptsThem(t *testing.T) {
 	want := []string{
 		"stable:Secret/<owner>-auth:data.password",
 		"deterministic:Secret/<owner>-settings:data.dsn",
-		"no-orphans:Secret/shadow-*",
+		"no-orphans:Secret/shadow-<random>",
 		"history-free:Secret/<owner>-settings:data.DEBUG",
 	}
 	if d := cmp.Diff(want, idsOf(findAll(t, s, 1))); d != "" {

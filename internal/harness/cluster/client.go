@@ -1,15 +1,18 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
+	"sigs.k8s.io/yaml"
 )
 
 // Client returns what stands for a manager's client when there is no manager. It
@@ -20,10 +23,12 @@ func (c *Cluster) Client() client.Client {
 		return c.write(write{
 			verb: w.verb, ref: w.ref, dryRun: len(w.dryRun) > 0,
 			data: func() map[string][]byte {
-				if secret := AsSecret(w.obj); secret != nil {
-					return DataOf(secret)
+				secret := cmp.Or(AsSecret(w.obj), &corev1.Secret{}).DeepCopy()
+				if w.patch != nil {
+					body, _ := w.patch.Data(w.obj)
+					_ = yaml.Unmarshal(body, secret) // A JSON patch tells nothing here.
 				}
-				return nil
+				return DataOf(secret)
 			},
 			send: func(lost bool) (string, error) {
 				obj := w.obj
@@ -122,13 +127,14 @@ type clientWrite struct {
 	obj    client.Object
 	ref    ref
 	dryRun []string
+	patch  client.Patch // may be nil
 	send   func(client.Object) error
 }
 
 // aroundWrites hands every kind of write to handle.
 func aroundWrites(inner client.WithWatch, handle func(clientWrite) error) client.WithWatch {
 	type object = client.Object
-	do := func(verb string, obj object, dryRun []string, send func(object) error) error {
+	describe := func(verb string, obj object, dryRun []string, send func(object) error) clientWrite {
 		w := clientWrite{verb: verb, obj: obj, dryRun: dryRun, send: send}
 		// If the kind is unknown, the call itself says so.
 		w.ref.gvk, _ = inner.GroupVersionKindFor(obj)
@@ -136,7 +142,10 @@ func aroundWrites(inner client.WithWatch, handle func(clientWrite) error) client
 		if namespaced, err := inner.IsObjectNamespaced(obj); err == nil && !namespaced {
 			w.ref.key.Namespace = ""
 		}
-		return handle(w)
+		return w
+	}
+	do := func(verb string, obj object, dryRun []string, send func(object) error) error {
+		return handle(describe(verb, obj, dryRun, send))
 	}
 	apply := func(verb string, config runtime.ApplyConfiguration, dryRun []string, send func(runtime.ApplyConfiguration) error) error {
 		body, err := json.Marshal(config)
@@ -159,7 +168,9 @@ func aroundWrites(inner client.WithWatch, handle func(clientWrite) error) client
 			return do("update", obj, new(client.UpdateOptions).ApplyOptions(opts).DryRun, func(o object) error { return c.Update(ctx, o, opts...) })
 		},
 		Patch: func(ctx context.Context, c client.WithWatch, obj object, patch client.Patch, opts ...client.PatchOption) error {
-			return do("patch", obj, new(client.PatchOptions).ApplyOptions(opts).DryRun, func(o object) error { return c.Patch(ctx, o, patch, opts...) })
+			w := describe("patch", obj, new(client.PatchOptions).ApplyOptions(opts).DryRun, func(o object) error { return c.Patch(ctx, o, patch, opts...) })
+			w.patch = patch
+			return handle(w)
 		},
 		Delete: func(ctx context.Context, c client.WithWatch, obj object, opts ...client.DeleteOption) error {
 			return do("delete", obj, new(client.DeleteOptions).ApplyOptions(opts).DryRun, func(o object) error { return c.Delete(ctx, o, opts...) })

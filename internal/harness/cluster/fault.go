@@ -190,6 +190,7 @@ func (c *Cluster) write(w write) error {
 		failed(reason)
 		c.record.Note(fmt.Sprintf("its %s is refused (%s)", w, reason))
 	case w.dryRun:
+		failed("")
 		c.record.Note("makes a " + w.String())
 	default:
 		refs := []ref{c.named(w.ref, name)}

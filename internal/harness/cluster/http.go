@@ -160,7 +160,8 @@ func (p proxy) write(req *http.Request, t target) (*http.Response, error) {
 	var sendErr error
 	w.send = func(bool) (string, error) {
 		var reply []byte
-		if resp, reply, sendErr = p.send(req); sendErr == nil && resp.StatusCode >= http.StatusBadRequest {
+		resp, reply, sendErr = p.send(req) //nolint:bodyclose // It is in memory, and goes to the caller.
+		if sendErr == nil && resp.StatusCode >= http.StatusBadRequest {
 			status := metav1.Status{Code: int32(resp.StatusCode)}
 			if decoded, ok := decode(reply).(*metav1.Status); ok {
 				status = *decoded

@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -23,10 +24,7 @@ func diff(all []state.Difference, values *trace.Values) string {
 			d.A, d.B = strings.ReplaceAll(d.A, "\n", "\x00"), strings.ReplaceAll(d.B, "\n", "\x00")
 		}
 		if secret {
-			// Wrapped base64 can end in a line that looks like a setting.
-			file := strings.Contains(strings.TrimSpace(d.A), "\n") || strings.Contains(strings.TrimSpace(d.B), "\n")
-			file = file && !strings.Contains(d.A+d.B, "-----BEGIN ")
-			show = func(line string) string { return maskLine(line, file, values, &seen) }
+			show = func(line string) string { return maskLine(line, settingName(line, d, values), &seen) }
 		} else {
 			d.A, d.B = values.Scrub(d.A), values.Scrub(d.B)
 		}
@@ -73,9 +71,9 @@ func changedLines(d state.Difference) (before, after []string, moved bool) {
 	return before, after, true
 }
 
-// maskLine hides a line of a Secret's value. In a file it keeps the name of the
-// setting. Equal lines get equal numbers, so that a moved line shows.
-func maskLine(line string, file bool, values *trace.Values, seen *[]string) string {
+// maskLine hides a line of a Secret's value, after its name. Equal lines get
+// equal numbers, so that a moved line shows.
+func maskLine(line, name string, seen *[]string) string {
 	if line == "" {
 		return `""`
 	}
@@ -85,14 +83,29 @@ func maskLine(line string, file bool, values *trace.Values, seen *[]string) stri
 	if !slices.Contains(*seen, line) {
 		*seen = append(*seen, line)
 	}
-	name := state.SettingName(line)
-	// A password with a line break in it can look like a file of settings.
-	inPassword := slices.ContainsFunc(values.All, func(v *trace.Value) bool {
-		key, _ := v.DataKey()
-		return trace.ConfidentialKey(key) && strings.Contains(v.Text, strings.TrimSpace(name))
-	})
-	if !file || inPassword || strings.Trim(line[len(name):], "=\r") == "" {
-		name = ""
+	return fmt.Sprintf("%s‹value %d›", name, slices.Index(*seen, line)+1)
+}
+
+// identifier matches what a person names a setting, and a generator seldom draws.
+var identifier = regexp.MustCompile(`^([A-Z]+\d?|[A-Z]?[a-z]+\d?([A-Z][a-z]{2,})*)([-_.]+([A-Z]+|[A-Z]?[a-z]+)\d?)*$`).MatchString
+
+// settingName returns the start of a line such as "NAME = value", if it is surely
+// no part of a value. A password can hold "=" and line breaks, and a list of
+// tokens can have them before a colon.
+func settingName(line string, d state.Difference, values *trace.Values) string {
+	start := state.SettingName(line)
+	name := strings.Trim(start, "\"'=: \t")
+	inFile := func(text string) bool {
+		lines := strings.Split(strings.TrimRight(text, "\n"), "\n")
+		return len(lines) > 1 && slices.Contains(lines, line) && !strings.Contains(text, "-----BEGIN ")
 	}
-	return fmt.Sprintf("%s‹value %d›", values.Scrub(name), slices.Index(*seen, line)+1)
+	familiar := len(name) < trace.ShortestValue || strings.Contains(name, "_") || strings.Contains(d.A, start) && strings.Contains(d.B, start)
+	inValue := slices.ContainsFunc(values.All, func(v *trace.Value) bool {
+		key, _ := v.DataKey()
+		return trace.ConfidentialKey(key) && strings.Contains(v.Text, strings.TrimSpace(start))
+	})
+	if !identifier(name) || !familiar || inValue || !inFile(d.A) && !inFile(d.B) || strings.Trim(line[len(start):], "=\r") == "" {
+		return ""
+	}
+	return values.Scrub(start)
 }

@@ -20,13 +20,14 @@ var (
 	genPassword = rapid.StringMatching("[\n \"#]{0,2}(@[=: %é]{0,2}(\r?\n)?){1,3}")
 	genOneLine  = rapid.StringMatching("[ \"#]{0,2}@[=: \"%é@]{0,5}\n?")
 	genFile     = rapid.StringMatching("((user|token)(=| = |: )\"?@\"?\r?\n){2,4}")
+	genTokens   = rapid.StringMatching("(@:(admin|reader)\n){2,3}")
 	genWrapped  = rapid.SampledFrom([]string{"@\n@==\n", "-----BEGIN KEY-----\n@\n@=x\n-----END KEY-----\n"})
 	keys        = []struct {
 		name  string
 		shape *rapid.Generator[string]
 	}{
 		{"password", rapid.OneOf(genPassword, genFile)},
-		{"value", genOneLine},
+		{"value", rapid.OneOf(genOneLine, genPassword, genFile, genTokens)},
 		{"settings", rapid.OneOf(genFile, genWrapped)},
 	}
 )
@@ -54,7 +55,7 @@ func finding(key, before, after string, form, padding int) rule.Finding {
 func TestAReportIsTheSameWhateverTheSecretHolds(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		padding := rapid.SampledFrom([]int{0, 195, 392, 792, 1592}).Draw(t, "padding")
-		form := rapid.IntRange(0, 10).Draw(t, "form")
+		form := rapid.IntRange(0, 14).Draw(t, "form")
 		for _, key := range keys {
 			before, after := key.shape.Draw(t, "before"), key.shape.Draw(t, "after")
 			with := func(secret string) string {

@@ -19,9 +19,18 @@ func (p Place) String() string { return strings.TrimSuffix(p.Object()+":"+p.Fiel
 // Object returns the kind and the name.
 func (p Place) Object() string { return strings.TrimSuffix(p.Kind+"/"+p.Name, "/") }
 
-const ownerName = "<owner>"
+const ownerName, randomPart, secretPart = "<owner>", "<random>", "<secret>"
 
 func (c *Case) place(p state.Path) Place {
+	for _, v := range c.Trace.Values().All {
+		if !strings.Contains(p.Name, v.Text) && !strings.Contains(p.Field, v.Text) || trace.PlainWord(v.Text) {
+			continue
+		}
+		key, _ := v.DataKey()
+		if (trace.ConfidentialKey(key) || listed(c.Confidential, v.Path)) && !strings.Contains(c.Trace.Values().Inputs, v.Text) {
+			p.Name, p.Field = strings.ReplaceAll(p.Name, v.Text, secretPart), strings.ReplaceAll(p.Field, v.Text, secretPart)
+		}
+	}
 	if p.Kind == state.Outside {
 		key, _ := p.DataKey()
 		name, key := splitKey(key)
@@ -34,7 +43,7 @@ var (
 	word = regexp.MustCompile(`[[:alnum:]]+`)
 	// A number, a digest, or the suffix of a generated name.
 	randomWord = regexp.MustCompile(`^(\d+|[0-9a-f]{6,}|[bcdfghjklmnpqrstvwxz2456789]{5,}|[[:alnum:]]{16,}|[a-z0-9]{2,}\d[a-z][a-z0-9]{4,}|[a-z0-9]{4,}\d[a-z][a-z0-9]{2,})$`).MatchString
-	randomRun  = regexp.MustCompile(`\*([-.]\*)+`)
+	randomRun  = regexp.MustCompile(randomPart + `([-.]` + randomPart + `)+`)
 )
 
 func (c *Case) namePattern(name string) string {
@@ -42,10 +51,10 @@ func (c *Case) namePattern(name string) string {
 	mask := func(s string) string {
 		return randomRun.ReplaceAllString(word.ReplaceAllStringFunc(s, func(w string) string {
 			if randomWord(w) {
-				return "*"
+				return randomPart
 			}
 			return w
-		}), "*")
+		}), randomPart)
 	}
 	if !found {
 		return mask(name)

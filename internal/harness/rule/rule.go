@@ -89,7 +89,7 @@ func (f Finding) ID() string {
 		slices.Sort(objects)
 		place.Kind, place.Name = "{"+strings.Join(objects, ",")+"}", ""
 	}
-	return f.Rule.Name + ":" + f.Trace.Values().Scrub(place.String())
+	return f.Rule.Name + ":" + place.String()
 }
 
 // Settings are the author's choices, and what the rules need to know of the runs.

@@ -47,7 +47,7 @@ func (w Write) Loud() []state.Difference {
 // A Failed is a write of the operator that was not stored.
 type Failed struct {
 	state.ID
-	Reason string            // the server's; empty for an injected fault
+	Reason string            // the server's; empty for an injected fault or a dry run
 	Data   map[string][]byte // if it is a Secret
 }
 

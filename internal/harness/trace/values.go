@@ -106,10 +106,16 @@ func (v *Values) Holds(text string) bool {
 
 // Scrub masks the values in text, in any of their forms.
 func (v *Values) Scrub(text string) string {
+	var parts []*Value
+	for _, known := range v.All {
+		parts = append(append(parts, known), known.parts()...)
+	}
 	// A long value may hold a short one.
-	for _, known := range slices.SortedStableFunc(slices.Values(v.All), func(a, b *Value) int { return cmp.Compare(len(b.Text), len(a.Text)) }) {
+	slices.SortStableFunc(parts, func(a, b *Value) int { return cmp.Compare(len(b.Text), len(a.Text)) })
+	for _, known := range parts {
 		key, _ := known.DataKey()
-		if len(known.Text) > 2*len(text) || !ConfidentialKey(key) && (PlainWord(known.Text) || strings.Contains(v.Inputs, known.Text)) {
+		inPlainSight := !ConfidentialKey(key) && (PlainWord(known.Text) || strings.Contains(v.Inputs, known.Text))
+		if len(known.Text) > 2*len(text) || inPlainSight || strings.EqualFold(known.Text, key) {
 			continue
 		}
 		for _, form := range known.Forms() {
@@ -117,6 +123,26 @@ func (v *Values) Scrub(text string) string {
 		}
 	}
 	return text
+}
+
+// parts returns the lines of a file, and the values of its settings that are named
+// like a password. A parser's error may quote just one.
+func (v *Value) parts() (parts []*Value) {
+	if !strings.Contains(v.Text, "\n") {
+		return nil
+	}
+	for line := range strings.Lines(v.Text) {
+		texts := []string{strings.TrimSpace(line)}
+		if name := state.SettingName(line); ConfidentialKey(strings.Trim(name, "\"'=: \t")) {
+			texts = append(texts, strings.Trim(line[len(name):], "\"', \t\r\n"))
+		}
+		for _, text := range texts {
+			if len(text) >= ShortestValue && !PlainWord(text) {
+				parts = append(parts, &Value{Path: v.Path, Text: text})
+			}
+		}
+	}
+	return parts
 }
 
 // Forms returns the texts by which the value is recognised.
