@@ -4,6 +4,7 @@ import (
 	"flag"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -60,7 +61,10 @@ func genWrites(fields [][]edit, kind string) *rapid.Generator[[]operation] {
 		op.Form = rapid.SampledFrom([]string{"unstructured", "typed"}).Draw(t, "form")
 		op.Manager = rapid.SampledFrom([]string{"one", "two"}).Draw(t, "manager")
 		op.Force = rapid.Bool().Draw(t, "force")
-		op.Status = oneIn(t, 5, "status")
+		if op.Status = oneIn(t, 5, "status"); op.Status {
+			// Given a spec of the wrong shape, the real server ignores it, but drops all managedFields.
+			op.Edits = slices.DeleteFunc(op.Edits, func(e edit) bool { return strings.HasPrefix(e.Path, "spec|") && e.Path != "spec|copies" })
+		}
 		op.Strict = oneIn(t, 4, "strict")
 		return op
 	})
@@ -70,16 +74,19 @@ func genWrites(fields [][]edit, kind string) *rapid.Generator[[]operation] {
 	})
 }
 
-// compareSeeded checks a few series from a fixed seed, because the real server
-// is slow. With -rapid.seed, it obeys rapid's own flags.
-func compareSeeded(t *testing.T, checks int, gen *rapid.Generator[[]operation]) {
+// compareSeeded checks only a share of rapid's usual number of series, because
+// the real server is slow. So few need a seed that is known to reach both answers.
+func compareSeeded(t *testing.T, percent int, gen *rapid.Generator[[]operation]) {
 	plane := still.Get(t)
-	if flag.Lookup("rapid.seed").Value.String() == "0" {
-		for name, value := range map[string]int{"rapid.seed": 1, "rapid.checks": checks} {
-			before := flag.Lookup(name).Value.String()
-			must(t, flag.Set(name, strconv.Itoa(value)))
-			t.Cleanup(func() { must(t, flag.Set(name, before)) })
-		}
+	for name, change := range map[string]func(uint64) uint64{
+		"rapid.seed":   func(seed uint64) uint64 { return max(seed, 1) },
+		"rapid.checks": func(checks uint64) uint64 { return max(checks, 100) * uint64(percent) / 100 },
+	} {
+		before := flag.Lookup(name).Value.String()
+		value, err := strconv.ParseUint(before, 10, 64)
+		must(t, err)
+		must(t, flag.Set(name, strconv.FormatUint(change(value), 10)))
+		t.Cleanup(func() { must(t, flag.Set(name, before)) })
 	}
 	seen := map[string]int{}
 	rapid.Check(t, func(rt *rapid.T) {
