@@ -86,6 +86,9 @@ func find(t *testing.T, s Subject, seed uint64, run func(*harness.Check) (harnes
 		text := fmt.Sprintf("%s\nTo accept it, add to Subject.Ignore:\n\t%q,\n", report.Finding(f), f.ID())
 		findings = append(findings, Finding{ID: f.ID(), Rule: Rule(f.Rule.Name), report: text})
 	}
+	for _, note := range result.Notes {
+		t.Logf("secrettest: warning: %s", note)
+	}
 	if err != nil {
 		return findings, err
 	}

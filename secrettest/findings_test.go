@@ -100,7 +100,7 @@ func TestOneCauseInManyObjectsIsOneFinding(t *testing.T) {
 func TestChildProcess(t *testing.T) {
 	s := with(operatorOf(keepPassword), func(s *subject) { s.Schedules = 4 })
 	if os.Getenv("SECRETTEST_BUG") != "" {
-		s.Setup = unowned("-a").Setup
+		s.Setup, s.Manifests = unowned("-a").Setup, []string{manifests[0], "testdata/mistakes.yaml"}
 	}
 	s.Ignore = strings.Fields(os.Getenv("SECRETTEST_IGNORE"))
 	secrettest.Check(t, s)
@@ -115,7 +115,9 @@ func TestCheckFailsTheTestUnlessTheFindingIsAccepted(t *testing.T) {
 	}{
 		"a finding": {"", true, []string{`secrettest: the rule "no-orphans" is broken`, fmt.Sprintf("%q,", id), "Replay: go test -run '^TestChildProcess$' -rapid.seed=7"}},
 		"accepted": {id + " quiet:*", false, []string{
-			fmt.Sprintf("Subject.Ignore accepts %q", id), `the entry "quiet:*" of Subject.Ignore matched nothing`, "no-leak        evaluated 4 times",
+			fmt.Sprintf("Subject.Ignore accepts %q", id), `the entry "quiet:*" of Subject.Ignore matched nothing`, "no-orphans     evaluated 4 times",
+			`mistakes.yaml: App db: the server drops the unknown field "spec.debugg"`, `Secret unused: the server drops the unknown field "password"`,
+			"never read [Secret default/unused]",
 		}},
 	} {
 		child := exec.Command(os.Args[0], "-test.run=^TestChildProcess$", "-test.v", "-rapid.seed=7")

@@ -26,7 +26,7 @@ func TestBadManifestsNameTheFileAndTheCause(t *testing.T) {
 			strings.Replace(app, "/v1", "/v2", 1), "no CRD in Subject.Manifests serves this kind as gallery.example.com/v2",
 		},
 		"a Secret that is not base64": {"apiVersion: v1\nkind: Secret\nmetadata: {name: db}\ndata: {password: Marker!4711}\n", "base64"},
-		"a Secret with a bad key":     {"apiVersion: v1\nkind: Secret\nmetadata: {name: db}\nstringData: {a b: Marker!4711}\n", "a b"},
+		"a Secret with a bad key":     {"apiVersion: v1\nkind: Secret\nmetadata: {name: db}\nstringData: {password=Marker4711}\n", "a key of stringData is not valid"},
 		"a Secret with a number":      {"apiVersion: v1\nkind: Secret\nmetadata: {name: db}\nstringData: {pin: 47114711}\n", "pin"},
 	} {
 		file := filepath.Join(t.TempDir(), "bad.yaml")
@@ -83,5 +83,15 @@ status: {replicas: 7, readyReplicas: 7}
 	s.Manifests = []string{folder}
 	if found := findIn(t, s); len(found) > 0 {
 		t.Errorf("found %s", found)
+	}
+}
+
+func TestASourceInTheWrongNamespaceIsNoPass(t *testing.T) {
+	s := exhibitNamed(t, "owner-only watch").operator(true)
+	s.Manifests[2] = filepath.Join(t.TempDir(), "source.yaml")
+	write(t, s.Manifests[2], "{apiVersion: v1, kind: Secret, metadata: {name: database}, stringData: {password: Sample4711pw}}")
+	s.Ignore = []string{"converges:*"}
+	if _, err := secrettest.FindIn(t, s); err == nil || !strings.Contains(err.Error(), "found none of those that it asked for") {
+		t.Errorf("got %v, want the check to be vacuous", err)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -23,6 +24,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -185,6 +187,25 @@ func TestWorkloadsRollOutAndJobsComplete(t *testing.T) {
 	})
 }
 
+func TestAFinalizerMayWaitForAWorkloadThatNeverRollsOut(t *testing.T) {
+	s := operatorOf(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+		d, err := deploy(ctx, env, app, func(*appsv1.Deployment) {})
+		switch {
+		case err != nil:
+			return err
+		case app.DeletionTimestamp.IsZero():
+			controllerutil.AddFinalizer(app, "example.com/drain")
+		case d.Status.ReadyReplicas > 0:
+			controllerutil.RemoveFinalizer(app, "example.com/drain")
+		}
+		return errors.Join(keepPassword(ctx, env, app), env.Client.Update(ctx, app))
+	})
+	s.Never = []secrettest.Action{secrettest.RollOut}
+	if found := findIn(t, s); len(found) > 0 {
+		t.Errorf("found %s", found)
+	}
+}
+
 func TestFightsWithTheServerAreSeen(t *testing.T) {
 	for name, tc := range map[string]struct {
 		mutate func(*gallery.App, *appsv1.Deployment)
@@ -287,6 +308,33 @@ func TestBusyManagersStop(t *testing.T) {
 		steps = append(steps, schedule.Step{Op: schedule.Reconcile}, schedule.Step{Op: schedule.Restart})
 	}
 	if found := findIn(t, s, steps...); len(found) > 0 {
+		t.Errorf("found %s", found)
+	}
+}
+
+func TestAPredicateMayShareAMutexWithTheReconciler(t *testing.T) {
+	s := with(operatorOf(nil), func(s *subject) {
+		s.Setup = func(mgr manager.Manager) error {
+			var mu sync.Mutex
+			env := secrettest.EnvOf(mgr)
+			informer, err := mgr.GetCache().GetInformer(context.Background(), &corev1.Secret{})
+			if _, ok := informer.(toolscache.SharedIndexInformer); !ok {
+				return errors.Join(err, fmt.Errorf("the informer is a %T", informer))
+			}
+			return builder.ControllerManagedBy(mgr).For(&gallery.App{}).Owns(&corev1.Secret{}).
+				WithEventFilter(predicate.NewPredicateFuncs(func(client.Object) bool {
+					mu.Lock()
+					defer mu.Unlock()
+					return true
+				})).
+				Complete(reconcile.AsReconciler(env.Client, scripted{env, func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+					mu.Lock()
+					defer mu.Unlock()
+					return errors.Join(keepPassword(ctx, env, app), keepPassword(ctx, env, app))
+				}}))
+		}
+	})
+	if found := findIn(t, s); len(found) > 0 {
 		t.Errorf("found %s", found)
 	}
 }

@@ -30,6 +30,6 @@ const (
 	HandsOff Rule = "hands-off"
 	// ReadOnce: one reconcile acts on two versions of a source Secret.
 	ReadOnce Rule = "read-once"
-	// Notices: a change to a source Secret takes effect only when the manager restarts.
+	// Notices: a change to a source Secret has no effect until the next poll or restart.
 	Notices Rule = "notices"
 )

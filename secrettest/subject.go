@@ -82,7 +82,8 @@ type Subject struct {
 	// named like "password" or "token".
 	Public, Confidential []string
 
-	// Indexes are the field indexes that the reconciler of New lists by.
+	// Indexes are the field indexes that the reconciler of New, or an Invariant,
+	// lists by. A manager has those that Setup adds.
 	Indexes []sim.Index
 	// ClusterScoped lists the custom kinds that have no namespace, and no CRD in Manifests.
 	ClusterScoped []client.Object
@@ -112,8 +113,9 @@ type Invariant struct {
 	// Settled has it checked only when the operator has nothing left to do. Otherwise
 	// it is also checked after each of its writes, to an outside store too.
 	Settled bool
-	// Check returns an error if the rule is broken. The reader never lags or fails.
-	// Check must not call the operator's clients.
+	// Check returns an error if the rule is broken. The reader never lags or fails,
+	// and has the field indexes of Subject.Indexes. Check must call neither the
+	// operator's clients nor t.Fatal.
 	Check func(context.Context, client.Reader) error
 }
 

@@ -41,9 +41,11 @@ type Result struct {
 	Findings []rule.Finding
 	// Accepted are the IDs that Ignore matched, and Unmatched its other entries.
 	Accepted, Unmatched []string
-	Rules               []*rule.Rule
-	Tally               *rule.Tally
-	Schedules, Runs     int
+	// Notes say what may keep the check from seeing more.
+	Notes           []string
+	Rules           []*rule.Rule
+	Tally           *rule.Tally
+	Schedules, Runs int
 }
 
 type search struct {
@@ -86,7 +88,10 @@ func (c *Check) run(explore func(*search) error) (Result, error) {
 	var kept []found
 	kept, result.Accepted, result.Unmatched = s.findings.sift(c.Ignore)
 	result.Findings = s.shrinkAndMerge(kept)
-	result.Runs = s.runs.count
+	result.Runs, result.Notes = s.runs.count, slices.Clone(c.Inputs.Notes())
+	if unread := s.runs.seen.unread(); len(unread) > 0 && c.Settings.Samples != nil {
+		result.Notes = append(result.Notes, fmt.Sprintf("the operator never read %v; if it should, check the name and the namespace", unread))
+	}
 	switch {
 	case errors.Is(err, errEnough):
 		err = nil
@@ -195,6 +200,9 @@ func (s *search) vacuous() error {
 		return errors.New("the check is vacuous: the manager that Subject.Setup was given never read or wrote a Secret" + hint)
 	case !seen.touchedSecret:
 		return errors.New("the check is vacuous: the reconciler never read or wrote a Secret through Env.Client or Env.Live" + hint)
+	case s.Settings.Samples != nil && !seen.wroteSecret && len(seen.unread()) == len(seen.read):
+		return errors.New("the check is vacuous: the operator wrote no Secret, and found none of those that it asked for; " +
+			"put them into Subject.Manifests, in the sample's namespace" + hint)
 	case seen.noticeRuns > 0 && !seen.managerWrote && !s.Settings.Managed:
 		return errors.New("the check is vacuous: the manager that Subject.Setup was given never changed anything")
 	}

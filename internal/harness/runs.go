@@ -1,8 +1,12 @@
 package harness
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/secretkit/secretkit/internal/harness/execute"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
+	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
@@ -33,6 +37,8 @@ type repeats struct {
 // An activity is what any run has shown of the operator.
 type activity struct {
 	touchedSecret bool
+	wroteSecret   bool              // or to the outside store
+	read          map[state.ID]bool // false for a source that it never read
 	noticeRuns    int
 	managerWrote  bool   // in one of those
 	lastErr       string // without faults, and masked
@@ -73,10 +79,26 @@ func (a *activity) add(plan schedule.Schedule, t *trace.Trace) {
 	if t.Ending.Err != "" {
 		a.lastErr = t.Values().Scrub(t.Ending.Err)
 	}
-	if plan.Has(schedule.Notice) {
-		a.noticeRuns++
-		for _, w := range trace.All[trace.Write](t) {
-			a.managerWrote = a.managerWrote || w.ByOperator
+	if a.read == nil {
+		a.read = map[state.ID]bool{}
+	}
+	for _, source := range plan.Sources {
+		if id := state.IDOf(source); !a.read[id] {
+			a.read[id] = false
 		}
 	}
+	maps.Copy(a.read, t.Read)
+	notice := plan.Has(schedule.Notice)
+	if notice {
+		a.noticeRuns++
+	}
+	for _, w := range trace.All[trace.Write](t) {
+		a.managerWrote = a.managerWrote || w.ByOperator && notice
+		a.wroteSecret = a.wroteSecret || w.ByOperator && (w.Kind == "Secret" || w.Kind == state.Outside)
+	}
+}
+
+// unread returns the sources whose data no run has read.
+func (a *activity) unread() []state.ID {
+	return slices.DeleteFunc(slices.SortedFunc(maps.Keys(a.read), state.ID.Compare), func(id state.ID) bool { return a.read[id] })
 }

@@ -93,6 +93,12 @@ func (c *Cluster) admitRead(what, kind string) error {
 // sawSecret notes the version of a source that was read, and may then have it edited.
 func (c *Cluster) sawSecret(secret *corev1.Secret) {
 	id := SecretID(secret)
+	c.record.Count(func(s *trace.Stats) {
+		if s.Read == nil {
+			s.Read = map[state.ID]bool{}
+		}
+		s.Read[id] = true
+	})
 	c.mu.Lock()
 	a := c.attempt
 	if a == nil || !c.claimed[id] {

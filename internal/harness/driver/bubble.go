@@ -17,7 +17,7 @@ const (
 	// A run normally takes milliseconds. One that takes longer is looked at once a second.
 	lookEvery = time.Second
 	// It is given up when none of its goroutines could run for this many looks in a row,
-	networkLooks, lockLooks = 3, 20
+	networkLooks, lockLooks = 3, 8
 	// or at the latest after this many.
 	mostLooks = 120
 )
@@ -63,8 +63,8 @@ func InBubble(t *testing.T, run func() error) error {
 			return errors.New("the operator waits on the network. Simulated time cannot pass meanwhile: " +
 				"give it a fake in place of the outside service, or set Subject.RealTime")
 		case blocked >= lockLooks:
-			return errors.New("the operator waits for a lock, or for something that was made outside the run. " +
-				"Simulated time cannot pass meanwhile: create such things in Subject.New or Subject.Setup, or set Subject.RealTime")
+			return errors.New("the operator waits for a mutex whose holder sleeps, or for a channel that was made outside Subject.New " +
+				"and Subject.Setup. Simulated time cannot pass meanwhile: set Subject.RealTime")
 		}
 	}
 	return fmt.Errorf("one schedule has run for %v; if the operator uses the network or other processes, set Subject.RealTime", mostLooks*lookEvery)

@@ -24,6 +24,7 @@ type gate struct {
 	mu          sync.Mutex
 	reconcilers []reconcile.Reconciler
 	waiting     map[Task]chan turn
+	running     context.Context // ends with the latest reconcile; nil before the first
 }
 
 // A turn lets one reconcile run.
@@ -96,10 +97,26 @@ type valuesOf struct {
 func (c valuesOf) Value(key any) any { return c.values.Value(key) }
 
 func (g *gate) call(ctx context.Context, task Task) Result {
+	running, ended := context.WithTimeout(context.Background(), longestEventDelay)
+	defer ended()
 	g.mu.Lock()
 	reconciler := g.reconcilers[task.Controller]
+	g.running = running
 	g.mu.Unlock()
 	return Call(func() (reconcile.Result, error) { return reconciler.Reconcile(ctx, task.Request) })
+}
+
+// longestEventDelay lets a reconcile wait for what an event handler does.
+const longestEventDelay = time.Second
+
+// awaitReconcile returns once the reconcile that is running has ended.
+func (g *gate) awaitReconcile() {
+	g.mu.Lock()
+	running := g.running
+	g.mu.Unlock()
+	if running != nil {
+		<-running.Done()
+	}
 }
 
 // letEventsArrive returns when informers and event handlers have nothing left to

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -15,7 +14,6 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
@@ -114,7 +112,7 @@ func (d *Manager) build(p *process) (manager.Manager, error) {
 	options.NewCache = func(config *rest.Config, opts cache.Options) (cache.Cache, error) {
 		opts.HTTPClient = d.World.Cluster.InformerClient()
 		inner, err := newCache(config, opts)
-		return &observedCache{Cache: inner, env: &p.env}, err
+		return &observedCache{Cache: inner, env: &p.env, gate: p.gate}, err
 	}
 	mgr, err := manager.New(d.World.Cluster.Config(), options)
 	if err != nil {
@@ -237,35 +235,6 @@ type gatedManager struct {
 func (m gatedManager) Add(runnable manager.Runnable) error {
 	m.gate.guard(runnable)
 	return m.Manager.Add(runnable)
-}
-
-// An observedCache is up to date unless the schedule makes it lag, and reports
-// each read to the cluster.
-type observedCache struct {
-	cache.Cache
-	env  *Env
-	seen atomic.Int64 // how many changes have had time to arrive
-}
-
-func (c *observedCache) catchUp() {
-	if changes := int64(c.env.Cluster.Changes()); changes != c.seen.Load() {
-		letEventsArrive()
-		c.seen.Store(changes)
-	}
-}
-
-func (c *observedCache) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
-	c.catchUp()
-	err := c.Cache.Get(ctx, key, obj, opts...)
-	c.env.Cluster.CacheRead(obj, err)
-	return err
-}
-
-func (c *observedCache) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
-	c.catchUp()
-	err := c.Cache.List(ctx, list, opts...)
-	c.env.Cluster.CacheRead(list, err)
-	return err
 }
 
 // noWebhooks takes registrations, and serves nothing.

@@ -261,9 +261,13 @@ func (r *run) snapshot() state.State {
 	return out
 }
 
+func isWorkload(kind string) bool {
+	return slices.Contains([]string{"Deployment", "StatefulSet", "DaemonSet", "Job"}, kind)
+}
+
 // withoutServerFields drops what Kubernetes' own controllers and allocators write.
 func withoutServerFields(obj state.Object) state.Object {
-	workload := slices.Contains([]string{"Deployment", "StatefulSet", "DaemonSet", "Job"}, obj.Kind)
+	workload := isWorkload(obj.Kind)
 	if !workload && obj.Kind != "Service" {
 		return obj
 	}

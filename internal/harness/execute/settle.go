@@ -91,6 +91,10 @@ func (r *run) settle(s settling) (trace.Rest, []schedule.Reconciled) {
 	if living := r.living(); living > 0 && living < len(r.trace.Owners) && rest.Verdict != trace.Restless {
 		rest.Excused = "one sample is deleted while others live"
 	}
+	if !r.RollOut && (rest.Verdict == trace.Blocking || rest.Verdict == trace.Failing && rest.Refused == nil) &&
+		slices.ContainsFunc(r.Cluster.All(), func(s *cluster.Stored) bool { return isWorkload(s.Flat.Kind) }) {
+		rest.Excused = "it may wait for a workload, and none rolls out"
+	}
 	r.restless = r.restless || rest.Verdict == trace.Restless
 	r.Record.Add(rest)
 	if rest.Verdict == trace.Settled && r.last == trace.Deletion {

@@ -3,6 +3,7 @@ package input
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -10,6 +11,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -20,6 +22,8 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/secrettest/sim"
 )
+
+var unknownField = regexp.MustCompile(`unknown field "[^"]*"`).FindAllString
 
 // admit creates each manifest in a cluster of its own, so that one which the
 // server refuses is reported with its file. It returns those that are owners.
@@ -35,6 +39,9 @@ func (in *Inputs) admit() (samples, error) {
 		obj, stored, err := in.create(scratch.Client(), m)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", origin, err)
+		}
+		if fields := in.unknownFields(scratch.Client(), m, obj.GetNamespace()); fields != nil {
+			in.notes = append(in.notes, fmt.Sprintf("%s: the server drops the %s", origin, strings.Join(fields, " and the ")))
 		}
 		if namespace := obj.GetNamespace(); namespace != "" && !slices.Contains(namespaces, namespace) {
 			namespaces = append(namespaces, namespace)
@@ -73,6 +80,19 @@ func (in *Inputs) create(c client.Client, m manifest.Object) (obj, stored client
 	obj.SetOwnerReferences(nil) // No object here has the UID that they name.
 	stored = cluster.Clone(obj)
 	return obj, stored, c.Create(context.Background(), stored)
+}
+
+// unknownFields returns what kubectl would refuse. The server itself drops it.
+func (in *Inputs) unknownFields(c client.Client, m manifest.Object, namespace string) []string {
+	written := m.DeepCopy()
+	written.SetNamespace(namespace)
+	var err error
+	if in.schemaOf(m.GroupVersionKind()) != nil {
+		err = c.Create(context.Background(), written, client.DryRunAll, client.FieldValidation(metav1.FieldValidationStrict))
+	} else if typed, noType := in.scheme().New(m.GroupVersionKind()); noType == nil {
+		err = runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(written.Object, typed, true)
+	}
+	return unknownField(fmt.Sprint(err), -1)
 }
 
 func (in *Inputs) isCustom(gvk schema.GroupVersionKind) bool {

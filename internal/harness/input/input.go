@@ -41,6 +41,7 @@ type Inputs struct {
 	samples  []client.Object // nil if owners are drawn
 	secrets  []*corev1.Secret
 	provided []execute.Object
+	notes    []string
 	err      error
 }
 
@@ -75,6 +76,9 @@ func New(options Options) (*Inputs, error) {
 
 // Err returns the first error of the author's generators.
 func (in *Inputs) Err() error { return in.err }
+
+// Notes returns what looks like a mistake in the manifests, and is no error.
+func (in *Inputs) Notes() []string { return in.notes }
 
 // Samples returns the owners as their manifests have them, or nil if they are drawn.
 func (in *Inputs) Samples() []client.Object { return in.samples }

@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 func checkType(obj *unstructured.Unstructured) error {
@@ -52,6 +53,12 @@ func checkSecret(obj *unstructured.Unstructured) error {
 		return nil
 	}
 	for _, field := range []string{"data", "stringData"} {
+		entries, _ := obj.Object[field].(map[string]any)
+		for key := range entries {
+			if len(validation.IsConfigMapKey(key)) > 0 { // It may be a line such as KEY=value.
+				return fmt.Errorf("a key of %s is not valid; write key: value, with only letters, digits, '-', '_' and '.' in the key", field)
+			}
+		}
 		if err := checkStrings(field, obj.Object[field]); err != nil {
 			return err
 		}

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
@@ -24,7 +26,10 @@ func checkConverges(c *Case) (found []Finding, _ error) {
 	for at, p := range trace.All[trace.Panic](c.Trace) {
 		place := Place{Kind: "panic"}
 		if len(p.Stack) > 0 {
-			place.Name = path.Base(p.Stack[0].Function)
+			// A closure is named after whatever it was inlined into.
+			if place.Name = path.Base(p.Stack[0].Function); isClosure(place.Name) {
+				place.Name = path.Base(p.Stack[0].File)
+			}
 		}
 		found = append(found, Finding{Rule: Converges, Place: place, At: at, What: "the reconciler panics: " + p.Value, Panic: &p})
 	}
@@ -63,6 +68,9 @@ func (c *Case) failure(f Finding, rest trace.Rest) ([]Finding, error) {
 		f.Place = c.place(state.Path{ID: w.ID, Field: "refused"})
 		f.Advice = "It repeats a write that the server refuses, such as a change to an immutable field. " +
 			"Replace the object, or return a reconcile.TerminalError for input that no retry can fix."
+		if w.Reason == string(metav1.StatusReasonAlreadyExists) {
+			f.Advice = "It creates an object that exists, and that its cache does not show. Check that the object passes the cache's filters."
+		}
 		return []Finding{f}, nil
 	}
 	if refused, err := c.refusesEdit(rest); refused || err != nil {
@@ -106,6 +114,7 @@ func (c *Case) refusesEdit(rest trace.Rest) (bool, error) {
 }
 
 var (
+	isClosure = regexp.MustCompile(`\.func\d`).MatchString
 	quoted    = regexp.MustCompile(`"[^"]*"|‹[^›]*›`)
 	plainWord = regexp.MustCompile(`^[A-Za-z]+[:,.]?$`).MatchString
 )

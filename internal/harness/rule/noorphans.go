@@ -15,6 +15,11 @@ var NoOrphans = define(Rule{
 func init() { NoOrphans.Check = checkNoOrphans }
 
 func checkNoOrphans(c *Case) (found []Finding, _ error) {
+	var advice string
+	if trace.Has[trace.Restored](c.Trace) {
+		advice = "The owner reference is set only when the Secret is created, and a restore drops it. Set it on a Secret that exists too. " +
+			"If restores are not supported, put secrettest.Restore into Subject.Never."
+	}
 	if !c.isComparable(c.Trace) {
 		c.Tally.exempt(NoOrphans, "it had not settled")
 		return nil, nil
@@ -27,7 +32,7 @@ func checkNoOrphans(c *Case) (found []Finding, _ error) {
 		}
 		at.Line-- // That days pass is said here.
 		found = append(found, Finding{
-			Rule: NoOrphans, Place: c.place(state.Path{ID: leftover.ID, Field: state.Exists}), At: at,
+			Rule: NoOrphans, Place: c.place(state.Path{ID: leftover.ID, Field: state.Exists}), At: at, Advice: advice,
 			What: "days after its owner was deleted, there is still " + leftover.String(),
 		})
 	}

@@ -12,7 +12,7 @@ import (
 var Notices = define(Rule{
 	Name: "notices", Harm: 50,
 	Advice: "The controller watches only the Secrets that it owns, or a predicate drops the event. " +
-		"Watch the sources too, and map each to the objects that refer to it.",
+		"Watch the sources too, and map each to the objects that refer to it. If polling is enough, put secrettest.Notices into Subject.Skip.",
 })
 
 func init() { Notices.Check = checkNotices }
@@ -28,7 +28,7 @@ func checkNotices(c *Case) (found []Finding, _ error) {
 		if missed, _ = causes(missed); len(missed) > 0 {
 			found = append(found, Finding{
 				Rule: Notices, Place: c.place(state.Path{ID: edit.Source, Field: state.Exists}), At: at,
-				What: "a change to " + edit.Source.String() + " takes effect only when the manager restarts",
+				What: "a change to " + edit.Source.String() + " has no effect until the next poll or restart",
 				Diff: missed, Sides: [2]string{"before the restart", "after"},
 			})
 		}

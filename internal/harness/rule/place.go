@@ -46,20 +46,28 @@ var (
 	randomRun  = regexp.MustCompile(randomPart + `([-.]` + randomPart + `)+`)
 )
 
+func maskRandom(text string) string {
+	return randomRun.ReplaceAllString(word.ReplaceAllStringFunc(text, func(w string) string {
+		if randomWord(w) {
+			return randomPart
+		}
+		return w
+	}), randomPart)
+}
+
 func (c *Case) namePattern(name string) string {
-	before, after, found := c.cutOwner(name)
-	mask := func(s string) string {
-		return randomRun.ReplaceAllString(word.ReplaceAllStringFunc(s, func(w string) string {
-			if randomWord(w) {
-				return randomPart
-			}
-			return w
-		}), randomPart)
+	if before, after, found := c.cutOwner(name); found {
+		return maskRandom(before) + ownerName + maskRandom(after)
 	}
-	if !found {
-		return mask(name)
+	return maskRandom(name)
+}
+
+// keyPattern leaves a sample's name alone. That is fixed, and "db.conf" may hold it by chance.
+func (c *Case) keyPattern(key string) string {
+	if c.Samples != nil {
+		return maskRandom(key)
 	}
-	return mask(before) + ownerName + mask(after)
+	return c.namePattern(key)
 }
 
 // cutOwner cuts name around the longest owner's name in it, which may be
@@ -95,13 +103,13 @@ func (c *Case) fieldPattern(p state.Path) string {
 		return ""
 	}
 	if key, ok := strings.CutPrefix(field, "data."); ok {
-		return "data." + c.namePattern(key)
+		return "data." + c.keyPattern(key)
 	}
 	if m := annotationKey.FindStringSubmatch(field); m != nil {
 		if m[2] == trace.TheirKey || strings.Contains(c.Trace.Values().Inputs, "."+m[2]+"\n") {
 			return m[1]
 		}
-		return m[1] + "." + c.namePattern(m[2])
+		return m[1] + "." + c.keyPattern(m[2])
 	}
 	field = labelKey.ReplaceAllString(field, "$1")
 	// An item more or less shifts all that follow, so a list counts as a whole.
@@ -191,7 +199,7 @@ func listed(entries []string, p state.Path) bool {
 		name, key = splitKey(key)
 	}
 	return slices.ContainsFunc(entries, func(entry string) bool {
-		wantName, wantKey := splitKey(entry)
+		wantName, wantKey := splitKey(strings.ReplaceAll(entry, ownerName, "*"))
 		return glob(wantKey, key) && (wantName == "" || glob(wantName, name))
 	})
 }

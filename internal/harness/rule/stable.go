@@ -143,8 +143,12 @@ func (k *keeper) change(at trace.At, d state.Difference) {
 	default:
 		d.A, d.InA = first.value, true
 		key, _ := d.DataKey()
+		var advice string
+		if k.edits > first.edits && !k.Plan.Faulty() {
+			advice = "An edit makes it write the key again. Keep a value that is stored. If the edit is meant to change it, take the key out of Subject.Stable."
+		}
 		k.found = append(k.found, Finding{
-			Rule: Stable, Place: k.place(d.Path), At: at, Diff: []state.Difference{d}, Sides: [2]string{"first stored", "now"},
+			Rule: Stable, Advice: advice, Place: k.place(d.Path), At: at, Diff: []state.Difference{d}, Sides: [2]string{"first stored", "now"},
 			What: fmt.Sprintf("the key %q of %s changes while its owner lives", key, d.ID),
 		})
 	}

@@ -29,7 +29,7 @@ func Forms(value string) []string {
 		base64.StdEncoding.EncodeToString(raw),
 		base64.RawURLEncoding.EncodeToString(raw),
 		withinBase64(raw, 0), withinBase64(raw, 1), withinBase64(raw, 2),
-		hex.EncodeToString(raw),
+		hex.EncodeToString(raw), fmt.Sprintf("%X", raw),
 		numbers,
 		strings.ReplaceAll(numbers, " ", ","),
 	} {

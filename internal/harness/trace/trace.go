@@ -32,6 +32,7 @@ type Stats struct {
 	Starts, Reconciles, Reads, Writes int
 	TouchedSecret                     bool // or wrote to the outside store
 	Invariants                        map[string]int
+	Read                              map[state.ID]bool // the Secrets whose data the operator has read
 }
 
 // An Entry is a fact and when it happened.
