@@ -263,9 +263,6 @@ func TestAmbientKubeconfigLeadsToTheRun(t *testing.T) {
 }
 
 func TestWaitingOnTheNetworkGetsAHint(t *testing.T) {
-	if testing.Short() {
-		return // It takes three seconds of waiting.
-	}
 	t.Parallel()
 	silent, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {

@@ -54,8 +54,8 @@ func fragmentChecker(t *testing.T) func(fragment string) error {
 		if strings.Contains(fragment, ".Result, ") {
 			results = "(ctrl.Result, error)"
 		}
-		if strings.HasPrefix(fragment, "func Test") {
-			fragment = "_ = func" + fragment[strings.Index(fragment, "("):]
+		if name, rest, _ := strings.Cut(fragment, "("); strings.HasPrefix(name, "func Test") {
+			fragment = "_ = func(" + rest
 		}
 		fset := token.NewFileSet()
 		file, err := parser.ParseFile(fset, "", fmt.Sprintf("%s\nfunc _() %s {\n%s\npanic(0)\n}", prelude, results, fragment), 0)
