@@ -28,10 +28,10 @@ test: ## Run every module's tests, against real servers and parsers
 	@hack/test.sh all $(MODULES)
 
 race: ## Test with the newest controller-runtime, under the race detector
-	@$(call tools,kube) && hack/compat.sh race
+	@$(call tools,kube) && hack/race.sh
 
 oldest: ## Test the library with the oldest Go and controller-runtime that it supports
-	@$(call tools,kube) && hack/compat.sh oldest
+	@LIBRARY_GO=oldest hack/test.sh all .
 
 outside: ## Install the library and copy the examples as a user would, and run them
 	@$(call tools,kube vault) && echo "==> installing and copying" && \

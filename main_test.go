@@ -3,7 +3,9 @@ package secretkit_test
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
+	"os"
 	"sync/atomic"
 	"testing"
 
@@ -27,6 +29,12 @@ var shared controlplane.Shared
 
 func TestMain(m *testing.M) {
 	log.SetLogger(logr.Discard())
+	// Each case of a property makes many requests to the real server.
+	if os.Getenv("RAPID_CHECKS") == "" {
+		if err := flag.Set("rapid.checks", "40"); err != nil {
+			panic(err)
+		}
+	}
 	defer shared.Stop()
 	m.Run()
 }

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Builds an example and the demo in a temporary folder, and runs the example's
 # story on a real control plane. However it ends, no process or file stays.
+# To keep the programs for the next run, name a folder in DEMO_BIN.
 set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
@@ -27,6 +28,7 @@ export PATH="$found:$PATH"
 
 job=
 work=$(mktemp -d "${TMPDIR:-/tmp}/secretkit-demo.XXXXXX")
+bin=${DEMO_BIN:-$work/bin}
 
 # run COMMAND... gives the command a process group, which finish can end whole.
 # A trap would have to wait for a command in the foreground.
@@ -58,7 +60,7 @@ trap 'exit 143' TERM
 # build turns the go command's list of compiled packages into a count.
 build() {
   local line count=0
-  GOTMPDIR=$work TMPDIR=$work go build -v -ldflags='-s -w' -o "$work/bin/" "${packages[@]}" 2>&1 |
+  GOTMPDIR=$work TMPDIR=$work go build -v -ldflags='-s -w' -o "$bin/" "${packages[@]}" 2>&1 |
     while IFS= read -r line; do
       if [[ ! $line =~ ^[[:alnum:]._/-]+$ ]]; then
         echo "$line"
@@ -71,4 +73,4 @@ build() {
 echo "==> building ${packages[*]}; a first build compiles some 800 packages, and takes a few minutes"
 run build
 # envtest notes its ports in the user's cache folder.
-run env TMPDIR="$work" XDG_CACHE_HOME="$work" "$work/bin/demo" -programs "$work/bin" "$example"
+run env TMPDIR="$work" XDG_CACHE_HOME="$work" "$bin/demo" -programs "$bin" "$example"

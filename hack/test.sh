@@ -3,6 +3,8 @@
 #
 #   hack/test.sh all MODULE...     every test; installs the programs that they need
 #   hack/test.sh quick MODULE...   with -short, and with servers and parsers hidden
+#
+# With LIBRARY_GO=oldest, the library's module is tested with the oldest Go that it supports.
 set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
@@ -12,6 +14,11 @@ cd "$root"
 
 usage="usage: $0 all|quick MODULE..."
 [ $# -ge 2 ] || fail "$usage"
+case ${LIBRARY_GO:-} in
+'') library_go=env ;;
+oldest) library_go=hack/oldest-go.sh ;;
+*) fail "LIBRARY_GO is \"$LIBRARY_GO\"; set it to oldest, or leave it out" ;;
+esac
 case $1 in
 all)
   found=$(hack/tools.sh gotestsum kube vault)
@@ -42,9 +49,10 @@ trap 'rm -rf "$events"' EXIT
 # server. make lint runs go vet.
 status=0
 # shellcheck disable=SC2016
-printf '%s\n' "$@" | EVENTS=$events xargs -P 2 -I {} sh -c '
+printf '%s\n' "$@" | EVENTS=$events WITH=$library_go xargs -P 2 -I {} sh -c '
+  [ "$0" = . ] || WITH=env
   cd "$0" && echo "==> testing $0" &&
-  exec gotestsum --format standard-quiet --hide-summary all --jsonfile "$EVENTS/$$.json" -- "$@"
+  exec "$WITH" gotestsum --format standard-quiet --hide-summary all --jsonfile "$EVENTS/$$.json" -- "$@"
 ' {} -vet off -timeout 30m "${flags[@]}" ./... || status=1
 
 echo

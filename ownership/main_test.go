@@ -3,8 +3,10 @@ package ownership_test
 import (
 	"context"
 	"errors"
+	"flag"
 	"maps"
 	"net/http"
+	"os"
 	"slices"
 	"sync"
 	"testing"
@@ -33,6 +35,12 @@ var shared = controlplane.Shared{Options: controlplane.Options{GarbageCollector:
 
 func TestMain(m *testing.M) {
 	log.SetLogger(logr.Discard())
+	// Each case of a property makes many requests to the real server.
+	if os.Getenv("RAPID_CHECKS") == "" {
+		if err := flag.Set("rapid.checks", "30"); err != nil {
+			panic(err)
+		}
+	}
 	defer shared.Stop()
 	m.Run()
 }

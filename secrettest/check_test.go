@@ -85,6 +85,7 @@ func TestBadSubjectsGetAClearError(t *testing.T) {
 }
 
 func TestOptionsChangeTheVerdict(t *testing.T) {
+	long(t)
 	publishes := func(key string, value func() string) subject {
 		return subjectOf(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
 			secret, err := keep(ctx, env, app, "auth", func(secret *corev1.Secret) { once(secret, key, value) })

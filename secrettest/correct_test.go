@@ -35,6 +35,13 @@ import (
 
 type script = func(context.Context, secrettest.Env, *gallery.App) error
 
+// long skips, under -short, a test that takes seconds.
+func long(t *testing.T) {
+	if testing.Short() {
+		t.Skip("left out by -short")
+	}
+}
+
 func subjectOf(run script) secrettest.Subject {
 	return secrettest.Subject{
 		Scheme: gallery.Scheme,

@@ -44,6 +44,7 @@ func fourBugs(ctx context.Context, env secrettest.Env, app *gallery.App) error {
 }
 
 func TestOneRunReportsFourBugsAndIgnoreAcceptsThem(t *testing.T) {
+	long(t)
 	t.Parallel()
 	s := operatorOf(fourBugs)
 	s.Schedules = 100
@@ -57,7 +58,7 @@ func TestOneRunReportsFourBugsAndIgnoreAcceptsThem(t *testing.T) {
 		t.Fatalf("findings (-want +got):\n%s", d)
 	}
 	s.Ignore = want
-	for seed := 2; seed < 2+*gallerySeeds && !testing.Short(); seed++ {
+	for seed := 2; seed < 2+*gallerySeeds; seed++ {
 		if found := findAll(t, s, uint64(seed)); len(found) > 0 {
 			t.Errorf("seed %d: found %s", seed, found)
 		}
@@ -194,6 +195,7 @@ func TestInvariants(t *testing.T) {
 }
 
 func TestAnOperatorThatAlwaysFailsIsStillChecked(t *testing.T) {
+	long(t)
 	s := operatorOf(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
 		c := &controller{Client: env.Client}
 		return errors.Join(c.FlagNeverRemoved(ctx, app), errors.New("the database is unreachable"))
@@ -205,6 +207,7 @@ func TestAnOperatorThatAlwaysFailsIsStillChecked(t *testing.T) {
 }
 
 func TestAnEditMayBeRefusedButMustNotGetItStuck(t *testing.T) {
+	long(t)
 	failing := func(when func(*gallery.App) bool) subject {
 		return operatorOf(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
 			if when(app) {

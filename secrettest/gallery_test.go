@@ -254,7 +254,8 @@ func TestGalleryBugsAreFoundAndTwinsPass(t *testing.T) {
 	}
 	for i, e := range exhibits {
 		for m, mode := range modes {
-			if testing.Short() && i >= mainExhibits {
+			// Between them, the first two use sources, watches and an outside store.
+			if testing.Short() && i >= 2 {
 				continue
 			}
 			t.Run(mode.name+"/"+e.name, func(t *testing.T) {

@@ -76,6 +76,7 @@ func findIn(t *testing.T, s subject, steps ...schedule.Step) []secrettest.Findin
 }
 
 func TestOnlyTheManagerDecidesWhenToReconcile(t *testing.T) {
+	long(t)
 	copyLabel := func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
 		_, err := keep(ctx, env, app, "auth", func(secret *corev1.Secret) { secret.Data["team"] = []byte("is " + app.Labels["example.com/team"]) })
 		return err
@@ -207,6 +208,7 @@ func TestAFinalizerMayWaitForAWorkloadThatNeverRollsOut(t *testing.T) {
 }
 
 func TestFightsWithTheServerAreSeen(t *testing.T) {
+	long(t)
 	for name, tc := range map[string]struct {
 		mutate func(*gallery.App, *appsv1.Deployment)
 		want   string

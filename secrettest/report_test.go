@@ -63,6 +63,7 @@ func TestReportsReadAsBugReports(t *testing.T) {
 }
 
 func TestReportsShowOnlyWhatMatters(t *testing.T) {
+	long(t)
 	for name, tc := range map[string]struct {
 		run          script
 		rule         secrettest.Rule
@@ -128,6 +129,7 @@ func TestReportsHoldNoValue(t *testing.T) {
 }
 
 func TestSeedReplaysTheReport(t *testing.T) {
+	long(t)
 	for _, mode := range modes {
 		s := mode.subject(exhibitNamed(t, "rollout only after a write"), false)
 		first, second := findUntil(t, s, 7, secrettest.CrashSafe), findUntil(t, s, 7, secrettest.CrashSafe)

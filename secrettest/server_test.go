@@ -74,6 +74,9 @@ func TestRealServerGivesTheSameVerdicts(t *testing.T) {
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
+			if !tc.whole {
+				long(t)
+			}
 			e := exhibitNamed(t, name)
 			e.needs |= declared
 			for fixed, want := range map[bool]secrettest.Rule{false: e.rule, true: ""} {
@@ -101,6 +104,7 @@ func TestRealServerGivesTheSameVerdicts(t *testing.T) {
 }
 
 func TestRealServerServesIndexes(t *testing.T) {
+	long(t)
 	s, _ := onServer(t, indexed())
 	s.Schedules = 8
 	secrettest.Check(t, s)

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -17,6 +18,36 @@ import (
 )
 
 const script = "../../hack/demo.sh"
+
+// bin holds the programs, since linking them for each test would be a third of its cost.
+var bin string
+
+var build = sync.OnceValues(func() ([]byte, error) {
+	args := []string{"build", "-ldflags=-s -w", "-o", bin, ".", "../plain"}
+	for name := range stories {
+		args = append(args, "../"+name)
+	}
+	return exec.Command("go", args...).CombinedOutput()
+})
+
+func TestMain(m *testing.M) {
+	var err error
+	if bin, err = os.MkdirTemp("", "secretkit-programs"); err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(bin)
+	m.Run()
+}
+
+// built returns the folder of the programs.
+func built(t *testing.T) string {
+	t.Helper()
+	controlplane.Program(t, "kube-apiserver")
+	if out, err := build(); err != nil {
+		t.Fatalf("go build: %v: %s", err, out)
+	}
+	return bin
+}
 
 type ending struct {
 	output string
@@ -95,7 +126,7 @@ func TestEveryStoryRunsToItsEnd(t *testing.T) {
 			if name == "push" {
 				controlplane.Program(t, "vault")
 			}
-			run(t, "", nil, script, name).want(t, 0, "Everything above happened as told.")
+			run(t, "", nil, "env", "DEMO_BIN="+built(t), script, name).want(t, 0, "Everything above happened as told.")
 		})
 	}
 }
@@ -103,12 +134,11 @@ func TestEveryStoryRunsToItsEnd(t *testing.T) {
 func TestDemoFailsForAnOperatorWithTheUsualBugs(t *testing.T) {
 	t.Parallel()
 	programs := t.TempDir()
-	if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", programs, ".", "../plain").CombinedOutput(); err != nil {
-		t.Fatalf("go build: %v: %s", err, out)
+	for _, name := range []string{"plain", "settings"} {
+		must(t, os.Symlink(filepath.Join(built(t), "plain"), filepath.Join(programs, name)))
 	}
-	must(t, os.Symlink("plain", filepath.Join(programs, "settings")))
 
-	run(t, "", nil, filepath.Join(programs, "demo"), "-programs", programs, "-examples", "..", "settings").
+	run(t, "", nil, filepath.Join(built(t), "demo"), "-programs", programs, "-examples", "..", "settings").
 		want(t, 1, "this did not happen: secretkit")
 }
 
@@ -126,7 +156,11 @@ func TestInterruptLeavesNothingBehind(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			end := run(t, c.cue, c.interrupt, script)
+			kept := built(t)
+			if c.cue == "==> building" {
+				kept = ""
+			}
+			end := run(t, c.cue, c.interrupt, "env", "DEMO_BIN="+kept, script)
 			end.want(t, c.code, c.cue)
 			if strings.Contains(end.output, "In all:") {
 				t.Error("the demo ran on to its end")
