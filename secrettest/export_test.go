@@ -25,5 +25,16 @@ func FindIn(t *testing.T, s Subject, steps ...schedule.Step) ([]Finding, error) 
 	})
 }
 
+// SchedulesTried returns how many schedules a check tries, of a budget of n.
+func SchedulesTried(t *testing.T, s Subject, n int) (tried int, err error) {
+	_, err = find(t, s, 1, func(c *harness.Check) (harness.Result, error) {
+		c.Schedules = n
+		result, err := c.Run()
+		tried = result.Schedules
+		return result, err
+	})
+	return tried, err
+}
+
 // ReplayCommand is replayCommand.
 var ReplayCommand = replayCommand

@@ -85,6 +85,30 @@ func TestOnlyTheManagerDecidesWhenToReconcile(t *testing.T) {
 	expect(t, operatorOf(copyLabel, builder.WithPredicates(predicate.GenerationChangedPredicate{})), secrettest.HistoryFree)
 }
 
+func TestBusyOperatorGetsAThirdOfTheSchedules(t *testing.T) {
+	for name, tc := range map[string]struct{ reads, schedules, want int }{
+		"few calls":        {reads: 0, want: 6},
+		"many calls":       {reads: 300, want: 2},
+		"many more calls":  {reads: 900, want: 2},
+		"Schedules is set": {reads: 300, schedules: 6, want: 6},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := operatorOf(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+				for range tc.reads {
+					if err := env.Client.Get(ctx, client.ObjectKeyFromObject(app), &gallery.App{}); err != nil {
+						return client.IgnoreNotFound(err)
+					}
+				}
+				return keepPassword(ctx, env, app)
+			})
+			s.Schedules = tc.schedules
+			if got, err := secrettest.SchedulesTried(t, s, 6); err != nil || got != tc.want {
+				t.Errorf("tried %d schedules (error: %v), want %d", got, err, tc.want)
+			}
+		})
+	}
+}
+
 func TestOptionsReachTheManager(t *testing.T) {
 	s := operatorOf(keepPassword)
 	s.Options = func(options *manager.Options) {

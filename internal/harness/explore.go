@@ -42,7 +42,9 @@ func (s *search) fill(most int, draw func(i int) schedule.Schedule) error {
 const (
 	// fullCost is the most that a run may cost for a check to have all its schedules.
 	fullCost = 1000
-	// However costly, an operator keeps one in fewestOf.
+	// A costlier operator keeps one schedule in fewestOf. There are no grades in
+	// between: the calls of a busy operator vary by a third from run to run, and
+	// its schedules should not vary with them.
 	fewestOf = 3
 )
 
@@ -64,8 +66,8 @@ func (s *search) pilot(g *schedule.Generator) error {
 		if s.costly = cost(c.Trace) > fullCost/2 || s.Settings.RealTime; s.costly {
 			s.context.Effort = state.Thrifty
 		}
-		if s.Scale {
-			s.budget = max(1, s.budget/min(1+cost(c.Trace)/fullCost, fewestOf))
+		if s.Scale && cost(c.Trace) > fullCost {
+			s.budget = max(1, s.budget/fewestOf)
 		}
 	}
 	return s.try(plan)
