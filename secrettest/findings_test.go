@@ -238,6 +238,33 @@ func TestARotationThatFaultsLetItSeeIsNoFinding(t *testing.T) {
 	}
 }
 
+// Go starts a range over a small map at the same key in up to seven runs of eight,
+// so two runs of a shorter schedule mostly agree. A counter stands in for that chance.
+func TestAnOrderThatRarelyDiffersIsShrunkAllTheWay(t *testing.T) {
+	var run, period int
+	s := operatorOf(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+		_, err := keep(ctx, env, app, "settings", func(secret *corev1.Secret) {
+			secret.Data["dsn"] = []byte("host=db port=5432")
+			if run%period == 2 {
+				secret.Data["dsn"] = []byte("port=5432 host=db")
+			}
+		})
+		return err
+	})
+	s.Reset = func() { run++ }
+	var needless []schedule.Step
+	for _, host := range []string{"a.example.com", "b.example.com", "c.example.com"} {
+		needless = append(needless, schedule.Step{Op: schedule.Edit, Object: appWith(gallery.AppSpec{Host: host})}, schedule.Step{Op: schedule.Settle})
+	}
+	for period = 5; period <= 8; period++ {
+		run = 0
+		found := findIn(t, s, needless...)
+		if f := ofRule(found, secrettest.Deterministic); f.Rule == "" || stepsOf(f) > 2 {
+			t.Errorf("one run in %d differs: want it reported in at most two steps, found %s", period, found)
+		}
+	}
+}
+
 func appWith(spec gallery.AppSpec) *gallery.App {
 	return &gallery.App{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "gallery.example.com/v1", Kind: "App"},

@@ -42,16 +42,22 @@ func (s *search) shrink(f found) rule.Finding {
 	if f.Rule == rule.Notices && s.Settings.RealTime { // Each try would take half a minute.
 		return f.Finding
 	}
-	limit := s.runs.count + shrinkRuns
+	// The rule's own check looks no further when the first runs happen to agree,
+	// and would miss most cuts.
+	sure := f
+	if f.Rule == rule.Deterministic {
+		sure.check = rule.MapOrder
+	}
+	tried, limit := sure, s.runs.count+shrinkRuns
 	if s.costly || s.Settings.RealTime {
-		limit = s.runs.count + costlyShrinkRuns
+		tried, limit = f, s.runs.count+costlyShrinkRuns
 	}
 	deadline := time.Now().Add(s.ShrinkTime)
 	plan := s.generator(s.Seed).Shrink(f.Plan, func(plan schedule.Schedule) bool {
-		return s.runs.count < limit && time.Now().Before(deadline) && s.again(f, plan, state.Hasty) != nil
+		return s.runs.count < limit && time.Now().Before(deadline) && s.again(tried, plan, state.Hasty) != nil
 	})
 	if plan.Key() != f.Plan.Key() {
-		if smaller := s.again(f, plan, s.context.Effort); smaller != nil {
+		if smaller := s.again(sure, plan, s.context.Effort); smaller != nil {
 			return *smaller
 		}
 	}
