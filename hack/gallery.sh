@@ -19,7 +19,7 @@ trap 'rm -f "$table"' EXIT
 trap 'exit 130' INT TERM
 
 status=0
-go test -v -timeout 2h -run '^TestGalleryBugsAreFoundAndTwinsPass$' \
+go test -v -timeout 2h -run '^Test(Gallery|Habit)' \
 	-gallery.seeds="$seeds" -gallery.table="$table" >&2 || status=$?
 cat "$table"
 exit "$status"

@@ -51,12 +51,14 @@ func (s *Subject) assemble(t *testing.T, seed uint64) (*harness.Check, error) {
 			Edit: s.allows(EditOwner), Recreate: s.allows(RecreateOwner), Restore: s.allows(Restore), Lag: s.allows(LagCache),
 			AddKeys: s.allows(AddKeys), TakeName: s.allows(TakeName), RollOut: s.allows(RollOut),
 			EditSources: inputs.HasSources(), DeleteSources: inputs.HasSources() && s.allows(DeleteSource),
+			EmptySources: inputs.HasSources() && s.allows(EmptySource), EditOutside: s.EditOutside != nil,
+			DeleteOutput: s.allows(DeleteOutput), DeleteNamespace: s.allows(DeleteNamespace), AddTwin: s.allows(SecondOwner),
 			// A controller that has only its finalizer can do nothing about its removal.
 			Background: s.Background != nil, DropFinalizers: s.Background != nil && s.allows(DropFinalizers),
 		},
 		Settings: rule.Settings{
 			Stable: s.Stable, Public: s.Public, Confidential: s.Confidential, Samples: inputs.Samples(),
-			FindStable: s.Owner == nil && len(s.Stable) == 0, Managed: s.whole(), RealTime: s.realTime(),
+			FindStable: s.Owner == nil && len(s.Stable) == 0, Managed: s.whole(), RealTime: s.realTime(), RollOut: s.allows(RollOut),
 		},
 	}
 	for _, r := range s.Skip {
@@ -81,7 +83,7 @@ func (s *Subject) schedules() int {
 func (s *Subject) executable(t *testing.T, server *cluster.Server, inputs *input.Inputs) *execute.Subject {
 	e := &execute.Subject{
 		Server: server, Objects: inputs.Objects, Samples: inputs.Samples(), RollOut: s.allows(RollOut),
-		Retained: s.Retained, Probe: s.Probe, Reset: s.Reset,
+		Retained: s.Retained, Probe: s.Probe, Reset: s.Reset, EditOutside: s.EditOutside,
 		// Not before now, so that a certificate that the test has made is valid.
 		Start: time.Now().Truncate(time.Minute).Add(time.Minute),
 		Driver: func(w driver.World, owners []state.ID, needsQueue bool) driver.Driver {

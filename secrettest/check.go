@@ -98,10 +98,11 @@ func find(t *testing.T, s Subject, seed uint64, run func(*harness.Check) (harnes
 	for _, entry := range result.Unmatched {
 		t.Logf("secrettest: the entry %q of Subject.Ignore matched nothing; if its bug is fixed, remove it", entry)
 	}
+	effort := fmt.Sprintf("%d schedules in %d runs, with seed %d and %d of %d single faults", result.Schedules, result.Runs, seed, result.FaultsTried, result.Faults)
 	if len(findings) > 0 {
-		t.Logf("secrettest: tried %d schedules in %d runs, with seed %d", result.Schedules, result.Runs, seed)
+		t.Logf("secrettest: tried %s", effort)
 	} else {
-		t.Logf("secrettest: passed %d schedules in %d runs, with seed %d\n%s", result.Schedules, result.Runs, seed, report.Tally(result.Rules, result.Tally))
+		t.Logf("secrettest: passed %s\n%s", effort, report.Tally(result.Rules, result.Tally))
 	}
 	return findings, nil
 }

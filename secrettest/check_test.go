@@ -52,6 +52,7 @@ func TestBadSubjectsGetAClearError(t *testing.T) {
 		"misspelt action":      {func(s *subject) { s.Never = []secrettest.Action{"backup"} }, `unknown action "backup"`},
 		"negative schedules":   {func(s *subject) { s.Schedules = -1 }, "Subject.Schedules is -1"},
 		"probe without reset":  {func(s *subject) { s.Probe = func() map[string][]byte { return nil } }, "needs Subject.Reset"},
+		"edits without reset":  {func(s *subject) { s.EditOutside = func() {} }, "Subject.EditOutside needs Subject.Reset"},
 		"misspelt stable key":  {func(s *subject) { s.Stable = []string{"pasword"} }, `vacuous: Subject.Stable lists "pasword"`},
 		"never reads a Secret": {func(s *subject) { s.New = idle.New }, "never read or wrote a Secret through Env.Client or Env.Live; its last error was: terminal error: no licence"},
 		"blocks for ever": {func(s *subject) {
@@ -102,13 +103,22 @@ func TestOptionsChangeTheVerdict(t *testing.T) {
 		option        func(*subject)
 		without, with secrettest.Rule
 	}{
-		"a skipped rule":        {bug("time in an annotation"), func(s *subject) { s.Skip = []secrettest.Rule{secrettest.Quiet} }, secrettest.Quiet, ""},
-		"no edits":              {bug("new password on edit"), never(secrettest.EditOwner), secrettest.Stable, ""},
-		"no restore":            {bug("owner reference only on create"), never(secrettest.Restore), secrettest.NoOrphans, ""},
-		"no lag":                {bug("cache miss taken for absence"), never(secrettest.LagCache), secrettest.Stable, ""},
-		"no added keys":         {bug("label map replaced"), never(secrettest.AddKeys), secrettest.HandsOff, ""},
-		"no taken name":         {bug("Secret of another owner taken"), never(secrettest.TakeName), secrettest.HandsOff, ""},
-		"no dropped finalizers": {bug("sweeper spares old Secrets"), never(secrettest.DropFinalizers), secrettest.NoOrphans, ""},
+		"a skipped rule":               {bug("time in an annotation"), func(s *subject) { s.Skip = []secrettest.Rule{secrettest.Quiet} }, secrettest.Quiet, ""},
+		"no edits":                     {bug("new password on edit"), never(secrettest.EditOwner), secrettest.Stable, ""},
+		"no restore":                   {bug("owner reference only on create"), never(secrettest.Restore), secrettest.NoOrphans, ""},
+		"no lag":                       {bug("cache miss taken for absence"), never(secrettest.LagCache), secrettest.Stable, ""},
+		"no added keys":                {bug("label map replaced"), never(secrettest.AddKeys), secrettest.HandsOff, ""},
+		"no taken name":                {bug("apply with force"), never(secrettest.TakeName), secrettest.HandsOff, ""},
+		"no dropped finalizers":        {bug("sweeper spares old Secrets"), never(secrettest.DropFinalizers), secrettest.NoOrphans, ""},
+		"no deleted output":            {bug("status says synced"), never(secrettest.DeleteOutput), secrettest.Repairs, ""},
+		"no deleted namespace":         {bug("finalizer needs the source"), never(secrettest.DeleteNamespace), secrettest.Converges, ""},
+		"no empty source":              {bug("index into an empty value"), never(secrettest.EmptySource), secrettest.Converges, ""},
+		"no late source":               {bug("password invented for a late source"), never(secrettest.DeleteSource), secrettest.NoFallback, ""},
+		"no second owner":              {bug("one name for every Secret"), never(secrettest.SecondOwner), secrettest.HandsOff, ""},
+		"a source that is copied once": {bug("source copied only once"), func(s *subject) { s.Stable = []string{"token"} }, secrettest.HistoryFree, ""},
+		"a retained copy": {
+			bug("copy that is no longer listed"), func(s *subject) { s.Retained = func(*corev1.Secret) bool { return true } }, secrettest.HistoryFree, "",
+		},
 		"a public key": {
 			publishes("invitation", rand.Text), func(s *subject) { s.Public = []string{"au*/invit*"} }, secrettest.NoLeak, "",
 		},
@@ -144,7 +154,7 @@ func TestEachClauseOfARuleIsJudged(t *testing.T) {
 			return then(ctx, env, app, secret)
 		})
 	}
-	withSource := func(run func(context.Context, secrettest.Env, *corev1.Secret) error) subject {
+	onSource := func(run func(context.Context, secrettest.Env, *corev1.Secret) error) subject {
 		return with(subjectOf(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
 			source := &corev1.Secret{}
 			if err := env.Live.Get(ctx, client.ObjectKey{Namespace: app.Namespace, Name: gallery.SourceName}, source); err != nil {
@@ -198,11 +208,11 @@ func TestEachClauseOfARuleIsJudged(t *testing.T) {
 			}
 			return client.IgnoreAlreadyExists(env.Client.Create(ctx, secret))
 		}), func(s *subject) { s.Stable, s.Skip = []string{"password"}, []secrettest.Rule{secrettest.HandsOff} }), secrettest.Stable},
-		"a source that is rewritten": {withSource(func(ctx context.Context, env secrettest.Env, source *corev1.Secret) error {
+		"a source that is rewritten": {onSource(func(ctx context.Context, env secrettest.Env, source *corev1.Secret) error {
 			source.Data["username"] = []byte("normalised")
 			return env.Client.Update(ctx, source)
 		}), secrettest.HandsOff},
-		"a source that is deleted": {withSource(func(ctx context.Context, env secrettest.Env, source *corev1.Secret) error {
+		"a source that is deleted": {onSource(func(ctx context.Context, env secrettest.Env, source *corev1.Secret) error {
 			return env.Client.Delete(ctx, source)
 		}), secrettest.HandsOff},
 		"a large map in one line, written once": {writing(func(_ *gallery.App, secret *corev1.Secret) {

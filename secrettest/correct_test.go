@@ -257,8 +257,9 @@ var correct = map[string]secrettest.Subject{
 		return err
 	}), func(s *secrettest.Subject) { s.Sources = drawSource }),
 	"server-side apply in every reconcile": subjectOf(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
-		owner := metav1ac.OwnerReference().WithAPIVersion("gallery.example.com/v1").WithKind("App").WithName(app.Name).WithUID(app.UID)
-		secret := corev1ac.Secret("settings", app.Namespace).WithOwnerReferences(owner).
+		// The server refuses a second controller, so force takes no one's Secret.
+		owner := metav1ac.OwnerReference().WithAPIVersion("gallery.example.com/v1").WithKind("App").WithName(app.Name).WithUID(app.UID).WithController(true)
+		secret := corev1ac.Secret(app.Name+"-settings", app.Namespace).WithOwnerReferences(owner).
 			WithLabels(app.Spec.Labels).WithData(map[string][]byte{"host": []byte(app.Spec.Host)})
 		return env.Client.Apply(ctx, secret, client.FieldOwner("app"), client.ForceOwnership)
 	}),

@@ -25,15 +25,18 @@ func FindIn(t *testing.T, s Subject, steps ...schedule.Step) ([]Finding, error) 
 	})
 }
 
-// SchedulesTried returns how many schedules a check tries, of a budget of n.
-func SchedulesTried(t *testing.T, s Subject, n int) (tried int, err error) {
+// An Effort is what a check has tried.
+type Effort struct{ Schedules, Faults, FaultsTried int }
+
+// EffortOf returns what a check tries, with a budget of n.
+func EffortOf(t *testing.T, s Subject, n int) (effort Effort, err error) {
 	_, err = find(t, s, 1, func(c *harness.Check) (harness.Result, error) {
 		c.Schedules = n
 		result, err := c.Run()
-		tried = result.Schedules
+		effort = Effort{result.Schedules, result.Faults, result.FaultsTried}
 		return result, err
 	})
-	return tried, err
+	return effort, err
 }
 
 // ReplayCommand is replayCommand.

@@ -116,7 +116,7 @@ func TestCheckFailsTheTestUnlessTheFindingIsAccepted(t *testing.T) {
 	}{
 		"a finding": {"", true, []string{`secrettest: the rule "no-orphans" is broken`, fmt.Sprintf("%q,", id), "Replay: go test -run '^TestChildProcess$' -rapid.seed=7"}},
 		"accepted": {id + " quiet:*", false, []string{
-			fmt.Sprintf("Subject.Ignore accepts %q", id), `the entry "quiet:*" of Subject.Ignore matched nothing`, "no-orphans     evaluated 4 times",
+			fmt.Sprintf("Subject.Ignore accepts %q", id), `the entry "quiet:*" of Subject.Ignore matched nothing`, "no-orphans     evaluated ",
 			`mistakes.yaml: App db: the server drops the unknown field "spec.debugg"`, `Secret unused: the server drops the unknown field "password"`,
 			"never read [Secret default/unused]",
 		}},

@@ -2,6 +2,7 @@ package secrettest_test
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"maps"
@@ -43,6 +44,9 @@ const (
 	sweeper
 	longName
 	declared // only Subject.Stable can tell that the change is a bug
+	copies
+	noPods
+	logins // an invariant: the server accepts the password of each pod
 )
 
 type exhibit struct {
@@ -88,6 +92,28 @@ var exhibits = []exhibit{
 	{"label map replaced", secrettest.HandsOff, (*controller).ReplacesLabels, stable},
 	{"Secret of another owner taken", secrettest.HandsOff, (*controller).TakesOthersSecret, 0},
 	{"source read twice", secrettest.ReadOnce, (*controller).ReadsTwice, sources},
+
+	{"source copied only once", secrettest.HistoryFree, (*controller).CopiesOnlyOnce, sources},
+	{"status says synced", secrettest.Repairs, (*controller).TrustsSynced, 0},
+	{"owner reference on the source", secrettest.HandsOff, (*controller).OwnsSource, sources},
+	{"resource version in the pod template", secrettest.Quiet, (*controller).StampsResourceVersion, 0},
+	{"restart time only after a write", secrettest.CrashSafe, (*controller).RestartsOnlyAfterWrite, 0},
+	{"finalizer needs the source", secrettest.Converges, (*controller).FinalizerNeedsSource, sources},
+	{"password invented for a late source", secrettest.NoFallback, (*controller).InventsMissingPassword, sources},
+	{"owner references replaced", secrettest.HandsOff, (*controller).ReplacesOwners, stable},
+	{"copy that is no longer listed", secrettest.HistoryFree, (*controller).KeepsUnlistedCopies, sources | copies},
+	{"one name for every Secret", secrettest.HandsOff, (*controller).SharesOneName, stable},
+	{"leaf of the old CA", secrettest.Consistent, (*controller).KeepsLeafOfOldCA, 0},
+	{"dropped error", secrettest.CrashSafe, (*controller).DropsWriteError, 0},
+	{"section left out after a failed read", secrettest.NoFallback, (*controller).SkipsUnreadSection, sources},
+	{"orphan of an owner that is not ready", secrettest.NoOrphans, (*controller).OwnsOnlyOnCreateWhileNotReady, stable},
+	{"polling in place of a watch", secrettest.Notices, (*controller).PollsWhilePodsStart, sources | watches | noPods},
+	{"apply with force", secrettest.HandsOff, (*controller).AppliesWithForce, 0},
+	{"index into an empty value", secrettest.Converges, (*controller).IndexesEmptyValue, sources},
+	{"revoked before the rollout", "pods-can-log-in", (*controller).RevokesBeforeRollout, store | logins},
+	{"certificate for the old host", secrettest.HistoryFree, (*controller).KeepsOldNames, 0},
+	{"hash of the old password", secrettest.Consistent, (*controller).KeepsOldHash, sources},
+	{"server never gets the stored password", secrettest.CrashSafe, (*controller).TellsServerOnlyOnce, store},
 }
 
 func exhibitNamed(t *testing.T, name string) exhibit {
@@ -163,6 +189,22 @@ func (e exhibit) subject(fixed bool) secrettest.Subject {
 			return all
 		}
 	}
+	if e.needs&copies != 0 {
+		s.Owner = func(t *rapid.T) client.Object {
+			app := drawApp(t).(*gallery.App)
+			app.Spec.Copies = rapid.SampledFrom([][]string{{"reports"}, {"backup"}, {"reports", "backup"}}).Draw(t, "copies")
+			return app
+		}
+	}
+	if e.needs&noPods != 0 {
+		s.Never = []secrettest.Action{secrettest.RollOut}
+	}
+	if e.needs&logins != 0 {
+		s.Public = []string{"logins"} // They are digests.
+		s.Invariants = []secrettest.Invariant{{Name: string(e.rule), Check: func(ctx context.Context, reader client.Reader) error {
+			return podsCanLogIn(ctx, reader, paths)
+		}}}
+	}
 	if e.needs&watches != 0 {
 		s.Setup = func(mgr manager.Manager) error {
 			return build(secrettest.Env{Client: mgr.GetClient(), Live: mgr.GetAPIReader()}).OwnerOnlyWatch(mgr)
@@ -174,6 +216,17 @@ func (e exhibit) subject(fixed bool) secrettest.Subject {
 	return s
 }
 
+func podsCanLogIn(ctx context.Context, reader client.Reader, server map[string]map[string]string) error {
+	var pods corev1.PodList
+	err := reader.List(ctx, &pods)
+	for _, pod := range pods.Items {
+		if !strings.Contains(server[metav1.GetControllerOf(&pod).Name]["logins"], pod.Annotations["gallery.example.com/settings"]) {
+			return errors.New("the server refuses the password of a pod")
+		}
+	}
+	return err
+}
+
 // operator is the exhibit as a kubebuilder author would test it: under a manager,
 // from manifests, and with no word on what is stable in the cluster.
 func (e exhibit) operator(fixed bool) secrettest.Subject {
@@ -181,6 +234,7 @@ func (e exhibit) operator(fixed bool) secrettest.Subject {
 	s := secrettest.Subject{
 		Scheme: gallery.Scheme, Manifests: []string{"testdata/app-crd.yaml", "testdata/app.yaml"},
 		Probe: direct.Probe, Reset: direct.Reset, Background: direct.Background, Schedules: direct.Schedules,
+		Never: direct.Never, Invariants: direct.Invariants, Public: direct.Public,
 		Setup: func(mgr manager.Manager) error {
 			env := secrettest.EnvOf(mgr)
 			env.Recorder = mgr.GetEventRecorder("gallery")
@@ -196,6 +250,9 @@ func (e exhibit) operator(fixed bool) secrettest.Subject {
 	}
 	if e.needs&sources != 0 {
 		s.Manifests = append(s.Manifests, "testdata/source.yaml")
+	}
+	if e.needs&copies != 0 {
+		s.Manifests[1] = "testdata/app-copies.yaml"
 	}
 	if e.needs&longName != 0 {
 		s.Manifests[1] = "testdata/app-long-name.yaml"

@@ -85,27 +85,34 @@ func TestOnlyTheManagerDecidesWhenToReconcile(t *testing.T) {
 	expect(t, operatorOf(copyLabel, builder.WithPredicates(predicate.GenerationChangedPredicate{})), secrettest.HistoryFree)
 }
 
-func TestBusyOperatorGetsAThirdOfTheSchedules(t *testing.T) {
-	for name, tc := range map[string]struct{ reads, schedules, want int }{
-		"few calls":        {reads: 0, want: 6},
-		"many calls":       {reads: 300, want: 2},
-		"many more calls":  {reads: 900, want: 2},
-		"Schedules is set": {reads: 300, schedules: 6, want: 6},
-	} {
-		t.Run(name, func(t *testing.T) {
-			s := operatorOf(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
-				for range tc.reads {
-					if err := env.Client.Get(ctx, client.ObjectKeyFromObject(app), &gallery.App{}); err != nil {
-						return client.IgnoreNotFound(err)
-					}
+func TestEffortFollowsTheCountOfCalls(t *testing.T) {
+	long(t)
+	t.Parallel()
+	effort := func(reads, schedules, budget int) secrettest.Effort {
+		s := operatorOf(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+			for range reads {
+				if err := env.Client.Get(ctx, client.ObjectKeyFromObject(app), &gallery.App{}); err != nil {
+					return client.IgnoreNotFound(err)
 				}
-				return keepPassword(ctx, env, app)
-			})
-			s.Schedules = tc.schedules
-			if got, err := secrettest.SchedulesTried(t, s, 6); err != nil || got != tc.want {
-				t.Errorf("tried %d schedules (error: %v), want %d", got, err, tc.want)
 			}
+			return keepPassword(ctx, env, app)
 		})
+		s.Schedules = schedules
+		effort, err := secrettest.EffortOf(t, s, budget)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return effort
+	}
+	if few := effort(0, 0, 100); few.Faults < 20 || few.FaultsTried != few.Faults {
+		t.Errorf("with few calls: %+v, want every single fault tried", few)
+	}
+	busy, asked := effort(300, 0, 12), effort(300, 12, 12)
+	if busy.FaultsTried == 0 || busy.FaultsTried >= busy.Faults || busy.Schedules >= asked.Schedules {
+		t.Errorf("with many calls: %+v, want some faults, and less than the %+v of Subject.Schedules", busy, asked)
+	}
+	if again := effort(300, 0, 12); again != busy {
+		t.Errorf("the same check made the efforts %+v and %+v", busy, again)
 	}
 }
 

@@ -75,6 +75,9 @@ type Subject struct {
 	// Reset empties an outside store, and clears package-level state. It is called
 	// before each run of a schedule.
 	Reset func()
+	// EditOutside changes a value that the operator reads from an outside store, as a
+	// person would. After Reset, the same number of calls must lead to the same content.
+	EditOutside func()
 
 	// Public lists keys whose values NoLeak must let pass, and Confidential those
 	// that it must guard. For other keys it guards a random value unless the key
@@ -92,9 +95,10 @@ type Subject struct {
 	Skip []Rule
 	// Never keeps actions out of the schedules.
 	Never []Action
-	// Schedules is how many schedules to try. Zero means the value of -rapid.checks,
-	// which is 100. It means fewer with -short, with Config, and for a whole
-	// operator that makes many calls or runs in real time.
+	// Schedules is about how many schedules to try. Where runs are cheap, Check tries up
+	// to twice as many more, to reach every single fault. Zero means the value of
+	// -rapid.checks, which is 100. It means fewer with -short, with Config, and for a
+	// whole operator that makes many calls or runs in real time.
 	Schedules int
 
 	// RealTime runs the operator outside testing/synctest, so that it can use
@@ -124,18 +128,25 @@ type Action string
 
 // The actions that Subject.Never can leave out.
 const (
-	EditOwner      Action = "edit-owner"      // edit the owner
-	RecreateOwner  Action = "recreate-owner"  // create a deleted owner again
-	Restore        Action = "restore"         // restore from a backup: new UIDs, no owner references, no status
-	LagCache       Action = "lag-cache"       // keep changes from the cache for a while
-	AddKeys        Action = "add-keys"        // another actor adds a label, an annotation and a data key to each Secret
-	TakeName       Action = "take-name"       // another actor creates a Secret just before the reconciler does
-	DeleteSource   Action = "delete-source"   // a source Secret is missing for a while
-	DropFinalizers Action = "drop-finalizers" // someone removes a deleted owner's finalizers; only with Subject.Background
-	RollOut        Action = "roll-out"        // workloads roll out, and Jobs complete
+	EditOwner       Action = "edit-owner"       // edit the owner
+	RecreateOwner   Action = "recreate-owner"   // create a deleted owner again
+	Restore         Action = "restore"          // restore from a backup: new UIDs, no owner references, no status
+	LagCache        Action = "lag-cache"        // keep changes from the cache for a while
+	AddKeys         Action = "add-keys"         // another actor adds labels, annotations, data keys, owner references or finalizers
+	TakeName        Action = "take-name"        // another actor creates a Secret just before the reconciler does
+	DeleteSource    Action = "delete-source"    // a source Secret is late, is missing for a while, or is gone when a finalizer runs
+	DropFinalizers  Action = "drop-finalizers"  // someone removes a deleted owner's finalizers; only with Subject.Background
+	RollOut         Action = "roll-out"         // workloads roll out, and Jobs complete
+	DeleteOutput    Action = "delete-output"    // someone deletes a Secret that the operator has made
+	DeleteNamespace Action = "delete-namespace" // someone deletes the owner's namespace
+	EmptySource     Action = "empty-source"     // a source Secret has an empty value, or no keys
+	SecondOwner     Action = "second-owner"     // a copy of the owner is created beside it
 )
 
-var actions = []Action{EditOwner, RecreateOwner, Restore, LagCache, AddKeys, TakeName, DeleteSource, DropFinalizers, RollOut}
+var actions = []Action{
+	EditOwner, RecreateOwner, Restore, LagCache, AddKeys, TakeName, DeleteSource, DropFinalizers, RollOut,
+	DeleteOutput, DeleteNamespace, EmptySource, SecondOwner,
+}
 
 func (s *Subject) allows(action Action) bool { return !slices.Contains(s.Never, action) }
 
@@ -156,6 +167,8 @@ func (s *Subject) validate() error {
 		return fmt.Errorf("Subject.Schedules is %d; want zero or more", s.Schedules)
 	case s.Probe != nil && s.Reset == nil:
 		return errors.New("Subject.Probe needs Subject.Reset, since each schedule starts with an empty store")
+	case s.EditOutside != nil && s.Reset == nil:
+		return errors.New("Subject.EditOutside needs Subject.Reset, since each schedule starts with the same store")
 	case s.Options != nil && s.Setup == nil:
 		return errors.New("Subject.Options needs Subject.Setup, since there is no manager without it")
 	}

@@ -1,8 +1,10 @@
 package harness
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -26,7 +28,8 @@ type Check struct {
 	HasManager bool
 	Ignore     []string
 	Seed       uint64
-	Schedules  int
+	// Schedules is the effort: how many a check tries is in proportion to it.
+	Schedules int
 	// Scale lets a costly operator have fewer schedules.
 	Scale bool
 	// ShrinkTime is the most that goes into shrinking one finding.
@@ -46,18 +49,23 @@ type Result struct {
 	Rules           []*rule.Rule
 	Tally           *rule.Tally
 	Schedules, Runs int
+	// Faults is how many single faults the lifecycles have, and FaultsTried how many were tried.
+	Faults, FaultsTried int
 }
 
 type search struct {
 	*Check
-	rules    []*rule.Rule
-	context  *rule.Context
-	runs     runs
-	findings findings
-	tried    map[string]schedule.Schedule // by their keys, which last as long as they do
-	budget   int                          // of schedules
-	costly   bool
-	busiest  schedule.Calls
+	rules               []*rule.Rule
+	context             *rule.Context
+	runs                runs
+	findings            findings
+	tried               map[string]schedule.Schedule // by their keys, which last as long as they do
+	budget              int                          // Schedules, or less for a costly operator; each phase has its share
+	cost                int                          // of the plainest run
+	costly              bool
+	lives               []schedule.Schedule // see lifecycles
+	faults, faultsTried int
+	busiest             schedule.Calls
 }
 
 // errEnough ends a search early.
@@ -84,13 +92,16 @@ func (c *Check) run(explore func(*search) error) (Result, error) {
 		Noisy:  s.findings.noisy,
 	}
 	err := explore(s)
-	result := Result{Rules: s.rules, Tally: s.context.Tally, Schedules: len(s.tried)}
+	result := Result{Rules: s.rules, Tally: s.context.Tally, Schedules: len(s.tried), Faults: s.faults, FaultsTried: s.faultsTried}
 	var kept []found
 	kept, result.Accepted, result.Unmatched = s.findings.sift(c.Ignore)
 	result.Findings = s.shrinkAndMerge(kept)
 	result.Runs, result.Notes = s.runs.count, slices.Clone(c.Inputs.Notes())
 	if unread := s.runs.seen.unread(); len(unread) > 0 && c.Settings.Samples != nil {
 		result.Notes = append(result.Notes, fmt.Sprintf("the operator never read %v; if it should, check the name and the namespace", unread))
+	}
+	for _, place := range slices.SortedFunc(maps.Keys(result.Tally.Kept), func(a, b rule.Place) int { return cmp.Compare(a.Name, b.Name) }) {
+		result.Notes = append(result.Notes, fmt.Sprintf("an edit leaves %s behind; it holds a generated value, and so may stay", place))
 	}
 	switch {
 	case errors.Is(err, errEnough):
@@ -105,12 +116,9 @@ func (s *search) generator(seed uint64) *schedule.Generator {
 	return &schedule.Generator{Rand: rand.New(rand.NewPCG(seed, 0)), Inputs: s.Inputs, Allowed: s.Allowed, Busiest: s.busiest}
 }
 
-// tryAll stops once most schedules have been tried in all.
-func (s *search) tryAll(plans []schedule.Schedule, most int) error {
-	for _, plan := range plans {
-		if len(s.tried) >= most {
-			break
-		}
+// tryAll tries the first n schedules.
+func (s *search) tryAll(plans []schedule.Schedule, n int) error {
+	for _, plan := range plans[:min(len(plans), n)] {
 		if err := s.try(plan); err != nil {
 			return err
 		}
@@ -130,8 +138,7 @@ func (s *search) try(plan schedule.Schedule) error {
 	s.tried[plan.Key()] = plan
 	s.busiest = s.busiest.Max(c.Trace.Busiest)
 	for _, r := range s.rules {
-		// A schedule of that rule's own restarts the manager at every turn.
-		if (r == rule.Notices) != plan.Has(schedule.Notice) && r != rule.NoLeak {
+		if !r.Applies(plan) {
 			continue
 		}
 		if err := s.apply(c, r.Check); err != nil {
@@ -169,7 +176,7 @@ func (s *search) apply(c *rule.Case, check func(*rule.Case) ([]rule.Finding, err
 				return err
 			}
 		}
-		if !s.context.Wanted(f.Rule, f.Place) {
+		if !s.context.Wanted(f.Rule, f.Place) || s.needsPredicates(found{f, check}) {
 			continue
 		}
 		if s.findings = append(s.findings, found{f, check}); s.Enough != nil && s.Enough(f) {
@@ -179,10 +186,22 @@ func (s *search) apply(c *rule.Case, check func(*rule.Case) ([]rule.Finding, err
 	return nil
 }
 
+// needsPredicates reports whether a finding comes from calling a reconciler directly,
+// whose memory is kept up by its predicates. A restart cures that, and so does a manager.
+func (s *search) needsPredicates(f found) bool {
+	if s.Settings.Managed || !s.HasManager || f.Rule != rule.HistoryFree && f.Rule != rule.Repairs && f.Rule != rule.CrashSafe {
+		return false
+	}
+	managed := f.Plan
+	managed.Managed = true
+	restarted := f.Plan.Then(schedule.Step{Op: schedule.Settle}, schedule.Step{Op: schedule.Restart})
+	return s.again(f, restarted, state.Hasty) == nil && s.again(f, managed, state.Hasty) == nil
+}
+
 // mayBeMapOrder reports whether a finding is worth the runs that would tell. Map
 // order breaks other rules too, and is the more useful thing to hear of.
 func (s *search) mayBeMapOrder(f rule.Finding) bool {
-	if len(f.Diff) == 0 || !s.Settings.Checks(rule.Deterministic) || f.Rule == rule.Deterministic || !rule.Deterministic.Explains(f.Rule) {
+	if _, trial := f.Plan.Trial(); trial || len(f.Diff) == 0 || !s.Settings.Checks(rule.Deterministic) || f.Rule == rule.Deterministic || !rule.Deterministic.Explains(f.Rule) {
 		return false
 	}
 	return !s.costly || f.Rule == rule.Converges || f.Rule == rule.Quiet ||

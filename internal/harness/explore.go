@@ -1,11 +1,6 @@
 package harness
 
 import (
-	"cmp"
-	"slices"
-
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	"github.com/secretkit/secretkit/internal/harness/rule"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
@@ -20,18 +15,18 @@ func (s *search) explore() error {
 	if s.Inputs.Samples() != nil {
 		planned = s.generator(0)
 	}
-	for _, phase := range []func(*schedule.Generator) error{s.pilot, s.calm, s.singleFaults, s.notices} {
+	for _, phase := range []func(*schedule.Generator) error{s.pilot, s.calm, s.scenarios, s.singleFaults, s.notices} {
 		if err := phase(planned); err != nil {
 			return err
 		}
 	}
 	random := s.generator(s.Seed + 1<<32)
-	return s.fill(s.budget, func(int) schedule.Schedule { return random.Mixed(true) })
+	return s.fill((s.budget+3)/4, func(int) schedule.Schedule { return random.Mixed(true) })
 }
 
-// fill draws schedules until most have been tried, or it only repeats them.
-func (s *search) fill(most int, draw func(i int) schedule.Schedule) error {
-	for i := 0; len(s.tried) < most && i < 4*most; i++ {
+// fill draws schedules until n more have been tried, or it only repeats them.
+func (s *search) fill(n int, draw func(i int) schedule.Schedule) error {
+	for i, most := 0, len(s.tried)+n; len(s.tried) < most && i < 4*n; i++ {
 		if err := s.try(draw(i)); err != nil {
 			return err
 		}
@@ -62,11 +57,18 @@ func (s *search) pilot(g *schedule.Generator) error {
 	if s.Settings.Samples != nil {
 		s.context.Plain = c.Trace
 	}
-	if s.Settings.Managed {
-		if s.costly = cost(c.Trace) > fullCost/2 || s.Settings.RealTime; s.costly {
+	if c.Trace.Final.Has(state.ID{Kind: state.Outside}) {
+		runs, err := s.runs.traces(plan, trace.Ending, 2)
+		if err != nil {
+			return err
+		}
+		s.context.LearnPaths(runs[0], runs[1])
+	}
+	if s.cost = cost(c.Trace); s.Settings.Managed {
+		if s.costly = s.cost > fullCost/2 || s.Settings.RealTime; s.costly {
 			s.context.Effort = state.Thrifty
 		}
-		if s.Scale && cost(c.Trace) > fullCost {
+		if s.Scale && s.cost > fullCost {
 			s.budget = max(1, s.budget/fewestOf)
 		}
 	}
@@ -103,65 +105,7 @@ func (s *search) survey() []schedule.Step {
 	return s.Inputs.Survey((s.budget + 7) / 8)
 }
 
-// lifecycles is how many are tried with single faults. An owner that the
-// operator refuses makes few calls, so one is not enough.
-const lifecycles = 3
-
-// singleFaults tries one fault at a time on the calls of an owner's lifecycle.
-func (s *search) singleFaults(g *schedule.Generator) error {
-	edits, err := s.busiestEdits(g)
-	if err != nil {
-		return err
-	}
-	var all []schedule.Single
-	var first schedule.Schedule
-	for i, edit := range edits {
-		life := g.Lifecycle(edit)
-		if i == 0 {
-			first = life
-		} else if s.Inputs.Samples() != nil {
-			life = life.WithSourcesOf(first) // The runs before the edit are then the same.
-		}
-		c, err := s.open(s.context, life, trace.Ending)
-		if err != nil {
-			return err
-		}
-		all = append(all, g.SingleFaults(life, c.Trace.Settles)...)
-	}
-	share := 7
-	if s.Inputs.Samples() != nil {
-		share = 8
-	}
-	return s.tryAll(g.Spread(all), s.budget*share/10)
-}
-
-// busiestEdits returns the edits of samples that led to most changes of Secrets
-// and pods. For drawn owners it returns empty steps.
-func (s *search) busiestEdits(g *schedule.Generator) ([]schedule.Step, error) {
-	edits := s.survey()
-	if len(edits) == 0 {
-		return make([]schedule.Step, lifecycles), nil
-	}
-	first := s.Inputs.First(g.Rand)
-	changed := map[client.Object]int{}
-	for _, edit := range edits {
-		c, err := s.open(s.context, first.With(schedule.Step{Op: schedule.Settle}, edit), trace.Ending)
-		if err != nil {
-			return nil, err
-		}
-		objects := map[state.ID]bool{}
-		for at, w := range trace.All[trace.Write](c.Trace) {
-			if at.Phase == trace.Ending && c.Trace.Ending.Err == "" && (len(w.Loud()) > 0 || w.Kind == "Secret" && w.Deleted) {
-				objects[w.ID] = true
-			}
-		}
-		changed[edit.Object] = len(objects)
-	}
-	slices.SortStableFunc(edits, func(a, b schedule.Step) int { return cmp.Compare(changed[b.Object], changed[a.Object]) })
-	return edits[:min(len(edits), lifecycles)], nil
-}
-
-// notices edits the sources under a manager. These schedules are beside the budget.
+// notices edits the sources under a manager.
 func (s *search) notices(g *schedule.Generator) error {
 	if !s.HasManager || !s.Allowed.EditSources || !s.Settings.Checks(rule.Notices) {
 		return nil
@@ -172,7 +116,6 @@ func (s *search) notices(g *schedule.Generator) error {
 	}
 	// The operator may refuse a drawn owner, and then has nothing to notice.
 	for i := 0; i < tries || !s.runs.seen.managerWrote && i < 2*tries; i++ {
-		s.budget++
 		if err := s.try(g.Notices()); err != nil {
 			return err
 		}

@@ -38,6 +38,8 @@ type Options struct {
 	// Now gives the time for timestamps. Nil means time.Now.
 	// It must not call the Cluster.
 	Now func() time.Time
+	// UIDSeed decides the UIDs. Clusters with different seeds share none.
+	UIDSeed uint64
 }
 
 // Cluster is one simulated cluster. It is safe for concurrent use.
@@ -45,6 +47,7 @@ type Cluster struct {
 	kinds   *catalog
 	indexes map[indexKey][]Index
 	clock   func() time.Time
+	uidSeed uint64
 	typed   typedCopies
 
 	mu        sync.Mutex
@@ -69,7 +72,7 @@ func New(opts Options) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{kinds: kinds, indexes: map[indexKey][]Index{}, clock: opts.Now}
+	c := &Cluster{kinds: kinds, indexes: map[indexKey][]Index{}, clock: opts.Now, uidSeed: opts.UIDSeed}
 	for i, index := range opts.Indexes {
 		if err := c.addIndex(index); err != nil {
 			return nil, fmt.Errorf("sim: Options.Indexes[%d]: %w", i, err)

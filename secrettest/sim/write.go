@@ -2,6 +2,8 @@ package sim
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"maps"
@@ -71,8 +73,7 @@ func (c *Cluster) insert(r request, obj client.Object) (client.Object, error) {
 		}
 		return nil, err
 	}
-	b := c.store.draw()
-	obj.SetUID(types.UID(fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:16])))
+	obj.SetUID(c.newUID())
 	c.generate(&r, obj, nil)
 	if r.dryRun {
 		return obj, nil
@@ -86,6 +87,14 @@ func (c *Cluster) insert(r request, obj client.Object) (client.Object, error) {
 	}
 	c.commit(r, stored)
 	return r.kind.fromStorage(stored)
+}
+
+func (c *Cluster) newUID() types.UID {
+	b := c.store.draw()
+	if c.uidSeed != 0 {
+		b = sha256.Sum256(binary.BigEndian.AppendUint64(b[:], c.uidSeed))
+	}
+	return types.UID(fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:16]))
 }
 
 func (c *Cluster) generateName(r request, prefix string) string {

@@ -25,8 +25,10 @@ spec:
                   default: db.example.com
                 debug: {type: boolean}
                 cache: {type: boolean}
+                copies: {type: array, items: {type: string}}
             status:
               type: object
               properties:
                 secretName: {type: string}
                 url: {type: string}
+                conditions: {type: array, items: {type: object, x-kubernetes-preserve-unknown-fields: true}}

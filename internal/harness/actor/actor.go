@@ -30,6 +30,7 @@ type Actors struct {
 
 	applied  map[state.ID]client.Object // each owner as its user last wrote it
 	sources  map[state.ID]*corev1.Secret
+	missing  map[state.ID]bool // sources that are deleted for a while
 	standing map[state.ID]bool // created with a status
 	squatted state.ID          // the Secret whose name another owner has taken
 }

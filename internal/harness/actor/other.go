@@ -1,98 +1,94 @@
 package actor
 
 import (
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/secretkit/secretkit/internal/harness/cluster"
-	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-const (
-	otherOwner   = "other-owner"
-	otherManager = client.FieldOwner("other-actor")
-)
+const otherManager = client.FieldOwner("other-actor")
 
-// AddKeys is another controller that marks the operator's Secrets.
-func (a *Actors) AddKeys() error {
+func isOutput(stored *cluster.Stored) bool { return stored.Made && stored.Flat.Kind == "Secret" }
+
+// amend is another controller that changes some objects, and says what it does.
+func (a *Actors) amend(does, many string, pick func(*cluster.Stored) bool, change func(client.Client, client.Object) error) error {
 	var names []string
 	for _, stored := range a.Cluster.All() {
-		secret, ok := stored.Object.(*corev1.Secret)
-		if !ok || !stored.Made {
+		if !pick(stored) {
 			continue
 		}
-		secret = cluster.Clone(secret)
-		secret.Labels = withKey(secret.Labels, trace.TheirKey, trace.TheirValue)
-		secret.Annotations = withKey(secret.Annotations, trace.TheirKey, trace.TheirValue)
-		if secret.Immutable == nil || !*secret.Immutable {
-			secret.Data = withKey(secret.Data, trace.TheirDataKey, []byte(trace.TheirValue))
-		}
+		obj := cluster.Clone(stored.Object)
 		names = append(names, stored.Flat.String())
-		err := a.act("adding keys", func(admin client.Client) error { return admin.Update(a.Ctx, secret, otherManager) })
+		err := a.act("changing "+stored.Flat.String(), func(admin client.Client) error {
+			if err := change(admin, obj); err != nil {
+				return err
+			}
+			return admin.Update(a.Ctx, obj, otherManager)
+		})
 		if client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
 			return err
 		}
 	}
 	if len(names) > 2 {
-		names = []string{"each of its Secrets"}
+		names = []string{many}
 	}
 	if len(names) > 0 {
-		a.Record.Tell("another actor adds a label, an annotation and a key to " + strings.Join(names, " and "))
+		a.Record.Tell("another actor " + does + " " + strings.Join(names, " and "))
 	}
 	return nil
 }
 
-// TakeName creates, under the name that the operator is about to use, a Secret
-// that another owner controls. To adopt one that has no owner is a fair choice.
-func (a *Actors) TakeName(id state.ID, wanted map[string][]byte) error {
-	if a.squatted.Name != "" || id.Name == "" || a.Cluster.Get(id) != nil || a.sources[id] != nil {
-		return nil
-	}
-	owner := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: id.Namespace, Name: otherOwner}}
-	secret := &corev1.Secret{
-		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},
-		ObjectMeta: metav1.ObjectMeta{Namespace: id.Namespace, Name: id.Name, Labels: map[string]string{trace.TheirKey: trace.TheirValue}},
-		Data:       map[string][]byte{trace.TheirDataKey: []byte(trace.TheirValue)},
-	}
-	for key := range wanted {
-		secret.Data[key] = []byte(trace.TheirValue)
-	}
-	err := a.act("creating another owner's Secret", func(admin client.Client) error {
-		if admin.Create(a.Ctx, owner) != nil {
-			return nil // The operator's own create will say what is wrong with the namespace.
-		}
-		secret.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(owner, corev1.SchemeGroupVersion.WithKind("ConfigMap"))}
-		err := admin.Create(a.Ctx, cluster.Clone(secret), otherManager)
-		if apierrors.IsInvalid(err) {
-			return cluster.Remove(a.Ctx, admin, owner)
-		}
-		return err
-	})
-	if err == nil && a.Cluster.Get(id) != nil {
-		a.squatted = id
-		a.Cluster.Claim(trace.Claim{Object: state.Flatten(secret), Taken: true})
-		a.Record.Note("another owner TAKES the name of " + id.String())
-	}
-	return err
+func mark(_ client.Client, obj client.Object) error {
+	obj.SetLabels(withKey(obj.GetLabels(), trace.TheirKey, trace.TheirValue))
+	obj.SetAnnotations(withKey(obj.GetAnnotations(), trace.TheirKey, trace.TheirValue))
+	return nil
 }
 
-func (a *Actors) giveNameBack() error {
-	if a.squatted.Name == "" {
-		return nil
+// AddKeys marks the operator's Secrets, in their data too.
+func (a *Actors) AddKeys() error {
+	return a.amend("adds a label, an annotation and a key to", "each of its Secrets", isOutput, func(admin client.Client, obj client.Object) error {
+		if secret := cluster.AsSecret(obj); secret.Immutable == nil || !*secret.Immutable {
+			secret.Data = withKey(secret.Data, trace.TheirDataKey, []byte(trace.TheirValue))
+		}
+		return mark(admin, obj)
+	})
+}
+
+// Touch marks every Secret and ConfigMap, and changes no data.
+func (a *Actors) Touch() error {
+	holdsData := func(stored *cluster.Stored) bool {
+		return (stored.Flat.Kind == "Secret" || stored.Flat.Kind == "ConfigMap") && !slices.Contains(a.Owners, stored.Flat.ID)
 	}
-	for _, id := range []state.ID{a.squatted, {Kind: "ConfigMap", Namespace: a.squatted.Namespace, Name: otherOwner}} {
-		if stored := a.Cluster.Get(id); stored != nil {
-			if err := a.act("deleting another owner's objects", func(admin client.Client) error { return cluster.Remove(a.Ctx, admin, stored.Object) }); err != nil {
+	return a.amend("adds a label and an annotation to", "each Secret and ConfigMap", holdsData, mark)
+}
+
+// AddEntries puts a finalizer on the owners and on the operator's Secrets, and
+// gives those Secrets one more owner.
+func (a *Actors) AddEntries() error {
+	pick := func(stored *cluster.Stored) bool {
+		return stored.Object.GetDeletionTimestamp() == nil && (isOutput(stored) || slices.Contains(a.Owners, stored.Flat.ID))
+	}
+	owners := map[string]*corev1.ConfigMap{}
+	return a.amend("adds its finalizer or owner reference to", "the owners and their Secrets", pick, func(admin client.Client, obj client.Object) error {
+		if !controllerutil.AddFinalizer(obj, trace.TheirKey) || cluster.AsSecret(obj) == nil {
+			return nil
+		}
+		owner := owners[obj.GetNamespace()]
+		if owner == nil {
+			owner = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: obj.GetNamespace(), Name: trace.TheirOwner}}
+			owners[obj.GetNamespace()] = owner
+			if _, err := controllerutil.CreateOrUpdate(a.Ctx, admin, owner, func() error { return nil }); err != nil {
 				return err
 			}
 		}
-	}
-	a.Cluster.Claim(trace.Claim{Object: state.Object{ID: a.squatted}})
-	a.squatted = state.ID{}
-	return nil
+		return controllerutil.SetOwnerReference(owner, obj, admin.Scheme())
+	})
 }

@@ -56,6 +56,35 @@ func (a *Actors) Create(i int, owner client.Object) error {
 	return a.act(doing, func(admin client.Client) error { return create(a.Ctx, admin, owner, a.sample(i)) })
 }
 
+// AddTwin creates owner i, which is a copy of the first. In another namespace it
+// gets copies of the sources. It does nothing if the server refuses the copy.
+func (a *Actors) AddTwin(i int, twin client.Object) error {
+	if a.Owner(i) != nil {
+		return nil
+	}
+	first := a.Owners[0]
+	for _, id := range a.sourceIDs() {
+		if id.Namespace == first.Namespace {
+			source := a.sources[id].DeepCopy()
+			source.Namespace = twin.GetNamespace()
+			if _, err := a.EditSource(source); err != nil {
+				return err
+			}
+		}
+	}
+	a.Record.Add(trace.Input{Object: state.Flatten(twin)})
+	err := a.act("creating a second owner", func(admin client.Client) error { return create(a.Ctx, admin, twin, a.sample(0)) })
+	if apierrors.IsInvalid(err) {
+		return nil
+	}
+	text := "create " + a.Owners[i].String() + ", a copy of " + first.String()
+	if edit := describeEdit(state.Flatten(a.applied[first]), state.Flatten(twin)); edit != "" {
+		text += ", edited" + edit
+	}
+	a.Record.Tell(text)
+	return err
+}
+
 // Edit changes owner i to next.
 func (a *Actors) Edit(i int, next client.Object) error {
 	if !a.Alive(i) {
@@ -85,10 +114,7 @@ func (a *Actors) Delete(i int) (bool, error) {
 	if !a.Alive(i) {
 		return false, nil
 	}
-	owner := cluster.Clone(a.Owner(i))
-	return true, a.act("deleting "+a.Owners[i].String(), func(admin client.Client) error {
-		return client.IgnoreNotFound(admin.Delete(a.Ctx, owner, cluster.InBackground))
-	})
+	return true, a.delete(a.Cluster.Get(a.Owners[i]))
 }
 
 // DropFinalizers lets owner i go, if only its finalizers hold it.

@@ -1,6 +1,7 @@
 package actor
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -36,6 +37,10 @@ func (a *Actors) EditSources(sources []*corev1.Secret) (bool, error) {
 func (a *Actors) EditSource(next *corev1.Secret) (bool, error) {
 	flat := state.Flatten(next)
 	stored, last := a.Cluster.Get(flat.ID), a.sources[flat.ID]
+	if a.missing[flat.ID] {
+		last = nil
+		delete(a.missing, flat.ID)
+	}
 	if stored != nil && last != nil && maps.Equal(state.Flatten(last).Fields, flat.Fields) {
 		return false, nil
 	}
@@ -79,10 +84,11 @@ func (a *Actors) DeleteSources() error {
 			if err := a.act("deleting a source", func(admin client.Client) error { return cluster.Remove(a.Ctx, admin, stored.Object) }); err != nil {
 				return err
 			}
+			a.missing = withKey(a.missing, id, true)
 		}
 	}
 	if len(names) > 0 {
-		a.Record.Tell("someone deletes " + strings.Join(names, " and ") + " for a while")
+		a.Record.Tell("for a while, there is no " + strings.Join(names, " and no "))
 	}
 	return nil
 }
@@ -92,12 +98,46 @@ func (a *Actors) Relent() error {
 	if err := a.giveNameBack(); err != nil {
 		return err
 	}
+	var names []string
 	for _, id := range a.sourceIDs() {
-		if a.Cluster.Get(id) == nil {
-			if _, err := a.EditSource(a.sources[id]); err != nil {
-				return err
-			}
+		if !a.missing[id] && a.Cluster.Get(id) != nil {
+			continue
+		}
+		if names = append(names, id.String()); len(names) == 1 {
+			a.Record.Add(trace.Arrival{})
+		}
+		if _, err := a.EditSource(a.sources[id]); err != nil {
+			return err
 		}
 	}
+	if len(names) > 0 {
+		a.Record.Note("someone CREATES " + strings.Join(names, " and "))
+	}
 	return nil
+}
+
+// Empty gives a source an empty value, or no keys, until restore is called. It
+// does nothing if the Secret's type rules that out.
+func (a *Actors) Empty(empty *corev1.Secret) (restore func() error, _ error) {
+	id := cluster.SecretID(empty)
+	full := a.sources[id]
+	err := a.act("emptying a source", func(admin client.Client) error {
+		trial := empty.DeepCopy()
+		trial.Name = "emptied"
+		return admin.Create(a.Ctx, trial, client.DryRunAll)
+	})
+	if apierrors.IsInvalid(err) || full == nil {
+		return func() error { return nil }, nil
+	}
+	if _, err := a.EditSource(empty); err != nil {
+		return nil, err
+	}
+	text := id.String() + " has no keys"
+	for key, value := range empty.Data {
+		if len(value) == 0 && len(full.Data[key]) > 0 {
+			text = fmt.Sprintf("the value of %q in %s is empty", key, id)
+		}
+	}
+	a.Record.Tell(text)
+	return func() error { _, err := a.EditSource(full); return err }, nil
 }

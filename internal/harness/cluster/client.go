@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -13,6 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 	"sigs.k8s.io/yaml"
+
+	"github.com/secretkit/secretkit/internal/harness/state"
 )
 
 // Client returns what stands for a manager's client when there is no manager. It
@@ -62,25 +63,26 @@ type faultyReader struct {
 }
 
 func (f faultyReader) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
-	kind := kindOf(f.cluster.backend.client(), obj)
-	return f.read(describeRead(kind, key), kind, obj, func(from client.Reader) error { return from.Get(ctx, key, obj, opts...) })
+	return f.read(key, obj, func(from client.Reader) error { return from.Get(ctx, key, obj, opts...) })
 }
 
 func (f faultyReader) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
-	kind := kindOf(f.cluster.backend.client(), list)
-	return f.read(describeRead(kind, client.ObjectKey{}), kind, list, func(from client.Reader) error { return from.List(ctx, list, opts...) })
+	return f.read(client.ObjectKey{}, list, func(from client.Reader) error { return from.List(ctx, list, opts...) })
 }
 
-func describeRead(kind string, key client.ObjectKey) string {
+// admitGet is admitRead for an object, or for a list if key has no name.
+func (c *Cluster) admitGet(kind string, key client.ObjectKey) error {
+	id := state.ID{Kind: kind, Namespace: key.Namespace, Name: key.Name}
 	if key.Name == "" {
-		return "list of the kind " + kind
+		return c.admitRead("list of the kind "+kind, id)
 	}
-	return "read of " + kind + " " + strings.TrimPrefix(key.String(), "/")
+	return c.admitRead("read of "+id.String(), id)
 }
 
-func (f faultyReader) read(what, kind string, into runtime.Object, read func(client.Reader) error) error {
+func (f faultyReader) read(key client.ObjectKey, into runtime.Object, read func(client.Reader) error) error {
 	c := f.cluster
-	if err := c.admitRead(what, kind); err != nil {
+	kind := kindOf(c.backend.client(), into)
+	if err := c.admitGet(kind, key); err != nil {
 		return err
 	}
 	var from client.Reader = c.backend.client()
@@ -99,12 +101,21 @@ func (f faultyReader) read(what, kind string, into runtime.Object, read func(cli
 	return err
 }
 
-// CacheRead records a read from a manager's own cache, which cannot fail.
-func (c *Cluster) CacheRead(into runtime.Object, err error) {
+// CacheRead makes a read from a manager's own cache. Like any other it can fail,
+// as it does when an informer cannot start. It does so only for a reconcile, since
+// an event handler has no way to try again.
+func (c *Cluster) CacheRead(key client.ObjectKey, into runtime.Object, reconciling bool, read func() error) error {
 	kind := kindOf(c.backend.client(), into)
-	if c.touch(kind); err == nil && kind == "Secret" {
+	if !reconciling {
+		c.touch(kind)
+	} else if err := c.admitGet(kind, key); err != nil {
+		return err
+	}
+	err := read()
+	if err == nil && kind == "Secret" {
 		c.saw(into)
 	}
+	return err
 }
 
 // saw notes the Secrets in an object or a list that the operator has read.

@@ -78,6 +78,9 @@ func (c *Cluster) Close() error {
 	return errors.Join(c.err, err)
 }
 
+// Real reports whether the server is a real one.
+func (c *Cluster) Real() bool { return c.server.Real() }
+
 // Get returns an object, or nil.
 func (c *Cluster) Get(id state.ID) *Stored {
 	c.mu.Lock()
@@ -133,7 +136,7 @@ func (c *Cluster) Act(act func(admin client.Client, objects []client.Object) err
 		written = append(written, c.named(w.ref, w.obj.GetName()))
 		return err
 	}), objectsOf(c.all()))
-	c.observe(false, false, written...)
+	c.observe(trace.Write{}, written...)
 	return err
 }
 
@@ -145,12 +148,23 @@ func (c *Cluster) Collect() error {
 	if !changed {
 		return err
 	}
-	for _, w := range c.observe(false, false, c.refs()...) {
+	for _, w := range c.observe(trace.Write{Collected: true}, c.refs()...) {
 		if w.Gone && w.Kind != "Pod" {
 			c.record.Note("the garbage collector deletes " + w.String())
 		}
 	}
 	return err
+}
+
+// Disown counts an object that the operator has made as having been there before.
+func (c *Cluster) Disown(id state.ID) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if stored := c.objects[id]; stored != nil {
+		given := *stored
+		given.Made = false
+		c.objects[id] = &given
+	}
 }
 
 // Claim records that a Secret belongs to someone else, or no longer does.

@@ -2,6 +2,9 @@ package cluster
 
 import (
 	"fmt"
+	"hash/maphash"
+	"runtime"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -17,6 +20,8 @@ type Attempt struct {
 	Fault schedule.Fault
 	// Cancel is called when the fault is a crash.
 	Cancel func()
+	// Survey asks for Made.
+	Survey bool
 	// TakeName is called before the create that the fault strikes.
 	TakeName func(id state.ID, data map[string][]byte)
 	// EditSource is called after the read that the fault strikes.
@@ -24,6 +29,7 @@ type Attempt struct {
 
 	// The results, once End has returned.
 	Calls   schedule.Calls
+	Made    []schedule.Call // the reads and writes, in order
 	Crashed bool
 	Torn    bool // it read two versions of a source
 
@@ -33,6 +39,29 @@ type Attempt struct {
 func (a *Attempt) strikes(kind schedule.FaultKind) bool {
 	return a.Fault == schedule.Fault{Kind: kind, N: a.Calls.Of(kind)}
 }
+
+// note adds a call to Made. Its site stands for the call and the stack behind it.
+func (a *Attempt) note(write bool, what string, id state.ID) {
+	if !a.Survey {
+		return
+	}
+	var stack [48]uintptr
+	runtime.Callers(0, stack[:])
+	type site struct {
+		what  string
+		stack [48]uintptr
+	}
+	// What lies beyond the operator's own frames depends on the step.
+	for i, pc := range stack {
+		if f := runtime.FuncForPC(pc); f != nil && strings.HasSuffix(f.Name(), "/driver.Call") {
+			clear(stack[i:])
+			break
+		}
+	}
+	a.Made = append(a.Made, schedule.Call{Write: write, ID: id, Site: maphash.Comparable(siteSeed, site{what, stack})})
+}
+
+var siteSeed = maphash.MakeSeed()
 
 // Begin starts an attempt.
 func (c *Cluster) Begin(a *Attempt) {
@@ -74,19 +103,21 @@ func (c *Cluster) touch(kind string) {
 }
 
 // admitRead returns the error of a read that is to fail.
-func (c *Cluster) admitRead(what, kind string) error {
+func (c *Cluster) admitRead(what string, id state.ID) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.dead {
 		return errInjected()
 	}
 	if a := c.attempt; a != nil {
+		a.note(false, what, id)
 		if a.Calls.Reads++; a.strikes(schedule.FailRead) {
+			c.record.Add(trace.Struck{Fault: schedule.FailRead, Call: what})
 			c.record.Note("its " + what + " FAILS")
 			return errInjected()
 		}
 	}
-	c.touch(kind)
+	c.touch(id.Kind)
 	return nil
 }
 
@@ -138,16 +169,18 @@ func (w write) String() string {
 }
 
 // admitWrite says whether a write is to be sent, and whether its reply is then lost.
-func (c *Cluster) admitWrite(what string, secret bool) (send, lost bool) {
+func (c *Cluster) admitWrite(what string, id state.ID) (send, lost bool) {
 	c.record.Count(func(s *trace.Stats) {
 		s.Writes++
-		s.TouchedSecret = s.TouchedSecret || secret
+		s.TouchedSecret = s.TouchedSecret || id.Kind == "Secret" || id.Kind == state.Outside
 	})
 	a := c.attempt
 	if c.dead || a == nil {
 		return !c.dead, false
 	}
+	a.note(true, what, id)
 	if a.Calls.Writes++; a.strikes(schedule.FailWrite) {
+		c.record.Add(trace.Struck{Fault: schedule.FailWrite, Call: what, ID: id})
 		c.record.Note("its " + what + " FAILS")
 		return false, false
 	}
@@ -168,7 +201,7 @@ func (c *Cluster) loseReply(a *Attempt, what string) error {
 }
 
 func (c *Cluster) write(w write) error {
-	secret := w.ref.gvk.Kind == "Secret"
+	secret := w.ref.id().Kind == "Secret"
 	if secret && w.verb == "create" && !w.dryRun {
 		c.beforeSecretCreate(w)
 	}
@@ -181,7 +214,7 @@ func (c *Cluster) write(w write) error {
 		}
 		c.record.Add(f)
 	}
-	send, lost := c.admitWrite(w.String(), secret)
+	send, lost := c.admitWrite(w.String(), w.ref.id())
 	if !send {
 		failed("")
 		return errInjected()
@@ -203,7 +236,7 @@ func (c *Cluster) write(w write) error {
 		if refs[0].key.Name == "" {
 			refs = c.refs()
 		}
-		if len(c.observe(true, w.verb == "delete", refs...)) > 0 && c.AfterWrite != nil {
+		if len(c.observe(trace.Write{ByOperator: true, Verb: w.verb}, refs...)) > 0 && c.AfterWrite != nil {
 			c.AfterWrite(c.backend.cache())
 		}
 	}
@@ -230,7 +263,7 @@ func (c *Cluster) beforeSecretCreate(w write) {
 
 // ReadOutside runs one read of an outside store, or fails without running it.
 func (c *Cluster) ReadOutside(read func() error) error {
-	if err := c.admitRead("read of the outside store", ""); err != nil {
+	if err := c.admitRead("read of the outside store", state.ID{Kind: state.Outside}); err != nil {
 		return err
 	}
 	return read()
@@ -242,11 +275,12 @@ func (c *Cluster) WriteOutside(write func() error) error {
 	const what = "write to the outside store"
 	c.mu.Lock()
 	a := c.attempt
-	send, lost := c.admitWrite(what, true)
+	send, lost := c.admitWrite(what, state.ID{Kind: state.Outside})
 	c.mu.Unlock()
 	if !send {
 		return errInjected()
 	}
+	c.record.Add(trace.Sent{})
 	err := write() // The author's code may block, so the lock is not held.
 	if c.AfterWrite != nil {
 		c.Inspect(c.AfterWrite)

@@ -83,7 +83,7 @@ func (p proxy) RoundTrip(req *http.Request) (*http.Response, error) {
 		opened := p.cluster.Changes()
 		resp, err := p.inner.RoundTrip(req)
 		if err == nil && resp.StatusCode == http.StatusOK {
-			resp.Body = delayedWatch{resp.Body, req.Context(), p.cluster, t.gvk.Kind, opened}
+			resp.Body = delayedWatch{resp.Body, req.Context(), p.cluster, t.id().Kind, opened}
 		}
 		return resp, err
 	case p.faults:
@@ -93,14 +93,17 @@ func (p proxy) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 func (p proxy) read(req *http.Request, t target) (*http.Response, error) {
-	what := describeRead(t.gvk.Kind, t.key)
-	if t.gvk.Kind == "" {
-		what = "request for " + req.URL.Path
+	kind := t.id().Kind
+	var err error
+	if kind == "" {
+		err = p.cluster.admitRead("request for "+req.URL.Path, state.ID{})
+	} else {
+		err = p.cluster.admitGet(kind, t.key)
 	}
-	if err := p.cluster.admitRead(what, t.gvk.Kind); err != nil {
+	if err != nil {
 		return refuse(req, err)
 	}
-	if t.gvk.Kind != "Secret" {
+	if kind != "Secret" {
 		return p.inner.RoundTrip(req)
 	}
 	resp, body, err := p.send(req)
@@ -138,7 +141,7 @@ func (p proxy) write(req *http.Request, t target) (*http.Response, error) {
 	}
 	req = req.Clone(req.Context())
 	req.Body = io.NopCloser(bytes.NewReader(body))
-	if t.gvk.Kind == "Event" {
+	if t.id().Kind == "Event" {
 		return p.event(req, body)
 	}
 	w := write{verb: verbOf(req, t), ref: t.ref, dryRun: req.URL.Query().Has("dryRun")}
@@ -201,12 +204,13 @@ func (p proxy) event(req *http.Request, body []byte) (*http.Response, error) {
 		metav1.Object
 	}); ok {
 		var text []string
-		for _, d := range state.Between(state.Object{}, state.Flatten(event)) {
+		flat := state.Flatten(event)
+		for _, d := range state.Between(state.Object{}, flat) {
 			if d.Field == "reason" || d.Field == "message" || d.Field == "note" || d.Field == "action" || strings.HasPrefix(d.Field, "annotations.") {
 				text = append(text, d.B)
 			}
 		}
-		p.cluster.record.Add(trace.Text{Medium: trace.Event, Text: strings.Join(text, " ")})
+		p.cluster.record.Add(trace.Text{Medium: trace.Event, Text: strings.Join(text, " "), Warning: flat.Fields["type"] == corev1.EventTypeWarning})
 	}
 	return respond(req, http.StatusCreated, req.Header.Get("Content-Type"), body), nil
 }

@@ -83,9 +83,7 @@ func SecretID(obj client.Object) state.ID {
 	return state.ID{Kind: "Secret", Namespace: obj.GetNamespace(), Name: obj.GetName()}
 }
 
-func (r ref) id() state.ID {
-	return state.ID{Kind: r.gvk.Kind, Namespace: r.key.Namespace, Name: r.key.Name}
-}
+func (r ref) id() state.ID { return state.NewID(r.gvk.GroupKind(), r.key) }
 
 // get returns nil for an object that does not exist. Only a built-in kind is
 // typed: a Go type would add zero values to a custom resource.
@@ -110,7 +108,7 @@ func get(ctx context.Context, c client.Client, r ref) (client.Object, error) {
 func kindOf(c client.Client, obj runtime.Object) string {
 	gvk, _ := c.GroupVersionKindFor(obj)
 	if _, ok := obj.(client.ObjectList); ok && meta.IsListType(obj) {
-		return strings.TrimSuffix(gvk.Kind, "List")
+		gvk.Kind = strings.TrimSuffix(gvk.Kind, "List")
 	}
-	return gvk.Kind
+	return ref{gvk: gvk}.id().Kind
 }

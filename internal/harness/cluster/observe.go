@@ -10,20 +10,21 @@ import (
 )
 
 // observe records how the objects differ from when they were last seen.
-// deleting says that the operator has just asked for their deletion.
-func (c *Cluster) observe(byOperator, deleting bool, refs ...ref) []trace.Write {
+// Each write takes its ByOperator, Collected and Verb from by.
+func (c *Cluster) observe(by trace.Write, refs ...ref) []trace.Write {
 	var writes []trace.Write
 	for _, r := range refs {
 		if !c.ours[r] || r.key.Name == "" {
 			continue
 		}
-		w, changed := c.reread(r, byOperator)
+		w, changed := c.reread(r, by.ByOperator)
 		if !changed {
 			continue
 		}
-		w.Deleted = w.Deleted || w.Gone && deleting
+		w.Collected, w.Verb = by.Collected, by.Verb
+		w.Deleted = w.Deleted || w.Gone && by.Verb == "delete"
 		c.record.Add(w)
-		if byOperator && !IsRecord(w.Kind) {
+		if w.ByOperator && !IsRecord(w.Kind) {
 			c.record.Note(describe(w))
 		}
 		writes = append(writes, w)

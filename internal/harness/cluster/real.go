@@ -65,7 +65,7 @@ func (s *realServer) admit(ctx context.Context, r ref) (bool, error) {
 	}
 	// Without the namespace controller, a deleted namespace never goes.
 	existing, err := get(ctx, s.live, r)
-	return err == nil && existing == nil && r.gvk.Kind != "Namespace", nil
+	return err == nil && existing == nil && r.id().Kind != "Namespace", nil
 }
 
 func (s *realServer) freeze(objects []client.Object) client.Reader {

@@ -6,6 +6,7 @@ import (
 	"math"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -74,15 +75,19 @@ type ref struct {
 	key client.ObjectKey
 }
 
-// open returns an empty cluster. The simulated one repeats its UIDs, generated
-// names and resource versions in every run, which would make what derives from
-// them look fixed. So each variant starts further along.
+// opened counts the simulated clusters of the process. No two share a UID, since
+// an operator may keep state by UID in a package variable.
+var opened atomic.Uint64
+
+// open returns an empty cluster. The simulated one repeats its generated names
+// and resource versions in every run, which would make what derives from them
+// look fixed. So each variant starts further along.
 func (s *Server) open(ctx context.Context, variant int, now func() time.Time) (backend, error) {
 	if s.real != nil {
 		return s.real, nil
 	}
 	options := s.options
-	options.Now = now
+	options.Now, options.UIDSeed = now, opened.Add(1)
 	c, err := sim.New(options)
 	if err != nil {
 		return nil, err

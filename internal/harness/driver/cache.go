@@ -28,16 +28,12 @@ func (c *observedCache) catchUp() {
 
 func (c *observedCache) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
 	c.catchUp()
-	err := c.Cache.Get(ctx, key, obj, opts...)
-	c.env.Cluster.CacheRead(obj, err)
-	return err
+	return c.env.Cluster.CacheRead(key, obj, c.gate.reconciling(), func() error { return c.Cache.Get(ctx, key, obj, opts...) })
 }
 
 func (c *observedCache) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
 	c.catchUp()
-	err := c.Cache.List(ctx, list, opts...)
-	c.env.Cluster.CacheRead(list, err)
-	return err
+	return c.env.Cluster.CacheRead(client.ObjectKey{}, list, c.gate.reconciling(), func() error { return c.Cache.List(ctx, list, opts...) })
 }
 
 // GetInformer keeps event handlers from running during a reconcile. One that

@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/go-logr/logr/funcr"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -73,8 +74,8 @@ func Logger(record *trace.Recorder) logr.Logger {
 type Recorder struct{ Record *trace.Recorder }
 
 // Eventf records the event's text.
-func (r Recorder) Eventf(_, _ runtime.Object, _, reason, action, note string, args ...any) {
-	r.Record.Add(trace.Text{Medium: trace.Event, Text: reason + " " + action + " " + fmt.Sprintf(note, args...)})
+func (r Recorder) Eventf(_, _ runtime.Object, kind, reason, action, note string, args ...any) {
+	LegacyRecorder(r).Event(nil, kind, reason, action+" "+fmt.Sprintf(note, args...))
 }
 
 // AnnotatedEventf lets a reconciler assert a Recorder to the type that a manager returns.
@@ -86,8 +87,8 @@ func (r Recorder) AnnotatedEventf(_, _ runtime.Object, annotations map[string]st
 type LegacyRecorder struct{ Record *trace.Recorder }
 
 // Event records the event's text.
-func (r LegacyRecorder) Event(_ runtime.Object, _, reason, message string) {
-	r.Record.Add(trace.Text{Medium: trace.Event, Text: reason + " " + message})
+func (r LegacyRecorder) Event(_ runtime.Object, kind, reason, message string) {
+	r.Record.Add(trace.Text{Medium: trace.Event, Text: reason + " " + message, Warning: kind == corev1.EventTypeWarning})
 }
 
 // Eventf records the event's text.

@@ -109,6 +109,13 @@ func (g *gate) call(ctx context.Context, task Task) Result {
 // longestEventDelay lets a reconcile wait for what an event handler does.
 const longestEventDelay = time.Second
 
+// reconciling reports whether a reconcile runs, and no event handler does.
+func (g *gate) reconciling() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.running != nil && g.running.Err() == nil
+}
+
 // awaitReconcile returns once the reconcile that is running has ended.
 func (g *gate) awaitReconcile() {
 	g.mu.Lock()

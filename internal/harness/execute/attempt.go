@@ -57,7 +57,11 @@ func (r *run) reconcile(task driver.Task, st schedule.Step) outcome {
 		return result
 	})
 	out.Owner = r.ownerOf(task)
-	r.Record.Add(trace.Reconciled{Succeeded: !out.crashed && out.Err == nil && out.Panic == nil})
+	r.Record.Add(trace.Reconciled{
+		Owner:     r.trace.Owners[out.Owner],
+		Succeeded: !out.crashed && out.Err == nil && out.Panic == nil,
+		Again:     out.crashed || out.Retries() || out.Requeues() || out.Err == nil && out.RequeueAfter > 0,
+	})
 	if !out.crashed {
 		r.results[task] = out
 	}
@@ -89,7 +93,7 @@ func (r *run) attempt(st schedule.Step, code func(context.Context) driver.Result
 	defer cancel()
 	var raced *corev1.Secret
 	a := &cluster.Attempt{
-		Fault: st.Fault, Cancel: cancel,
+		Fault: st.Fault, Cancel: cancel, Survey: r.surveying,
 		TakeName: func(id state.ID, data map[string][]byte) { r.must(r.actors.TakeName(id, data)) },
 		EditSource: func(id state.ID) {
 			if i := slices.IndexFunc(st.Sources, func(s *corev1.Secret) bool { return cluster.SecretID(s) == id }); i >= 0 {
@@ -108,9 +112,9 @@ func (r *run) attempt(st schedule.Step, code func(context.Context) driver.Result
 	r.Cluster.End()
 	r.observeOutside(true)
 
-	out.Calls, out.crashed = a.Calls, a.Crashed
+	out.Calls, out.Made, out.crashed = a.Calls, a.Made, a.Crashed
 	out.WroteSecret = slices.ContainsFunc(trace.Since[trace.Write](r.Record, mark), func(w trace.Write) bool {
-		return w.ByOperator && (w.Kind == "Secret" || w.Kind == state.Outside)
+		return w.ByOperator && (w.Kind == "Secret" || w.Kind == "ConfigMap" || w.Kind == state.Outside)
 	})
 	for _, failed := range trace.Since[trace.Failed](r.Record, mark) {
 		if failed.Reason != "" {

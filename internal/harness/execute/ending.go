@@ -4,11 +4,11 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/secretkit/secretkit/internal/harness/cluster"
 	"github.com/secretkit/secretkit/internal/harness/driver"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
+	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
@@ -23,7 +23,44 @@ func (r *run) finish() {
 		r.trace.Ending, _ = r.settle(settling{})
 	}
 	r.Record.Tell("faults stop, and it reconciles until settled")
-	r.trace.Final = r.snapshot()
+	if r.lost != nil {
+		r.awaitRepair()
+	}
+	r.takeFinal()
+}
+
+// A manager reconciles every object after resyncPeriod, unless a predicate drops the event.
+const resyncPeriod = 10 * time.Hour
+
+// awaitRepair gives the operator a day to make a deleted Secret again. It is not
+// restarted, since that would make up for what it wrongly keeps in memory.
+func (r *run) awaitRepair() {
+	loss := trace.Loss{ID: r.lost.Flat.ID}
+	if ref := metav1.GetControllerOf(r.lost.Object); ref != nil {
+		loss.Controlled = slices.ContainsFunc(r.trace.Owners, func(id state.ID) bool { return id.Name == ref.Name })
+	}
+	back := func() bool {
+		return r.Cluster.Get(loss.ID) != nil || slices.ContainsFunc(trace.Since[trace.Write](r.Record, r.lostAt), func(w trace.Write) bool {
+			return w.ByOperator && w.Created && w.Kind == "Secret"
+		})
+	}
+	poll := r.pending().after
+	polls := poll > 0 && poll <= resyncPeriod
+	for _, wait := range []time.Duration{min(poll, resyncPeriod), 25 * time.Hour} {
+		if back() || wait == 0 || r.trace.Ending.Verdict != trace.Settled || r.trace.Ending.Err != "" || r.stopped() {
+			continue
+		}
+		if r.Clock.Advance(wait); r.Clock.Real { // A real manager's timers do not follow.
+			r.restart(nil)
+		}
+		r.sweep(schedule.Step{})
+		swept := back()
+		r.trace.Ending, _ = r.settle(settling{})
+		loss.Resynced = !polls && !swept
+		r.Record.Tell(span(wait) + " pass")
+	}
+	loss.Back = back()
+	r.Record.Add(loss)
 }
 
 // idle restarts a settled operator a few times. One change may be a renewal that
@@ -93,12 +130,11 @@ func (r *run) deleteOwners() {
 
 func (r *run) leftovers() (all []trace.Leftover) {
 	for _, stored := range r.Cluster.All() {
-		secret, ok := stored.Object.(*corev1.Secret)
-		if !ok || !stored.Made || r.Cluster.Claimed(stored.Flat.ID) {
+		if stored.Flat.Kind != "Secret" || !stored.Made || r.Cluster.Claimed(stored.Flat.ID) {
 			continue
 		}
 		leftover := trace.Leftover{ID: stored.Flat.ID, Excused: r.excused[stored.Flat.ID]}
-		if r.Retained != nil && r.Retained(cluster.Clone(secret)) {
+		if r.retains(stored) {
 			leftover.Excused = "picked by Subject.Retained"
 		}
 		all = append(all, leftover)

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -41,10 +40,11 @@ type Subject struct {
 	Invariants []Invariant
 
 	// The rest may be nil, and mean what they do in secrettest.Subject.
-	Background func(driver.Env) func(context.Context) error
-	Retained   func(*corev1.Secret) bool
-	Probe      func() map[string][]byte
-	Reset      func()
+	Background  func(driver.Env) func(context.Context) error
+	Retained    func(*corev1.Secret) bool
+	Probe       func() map[string][]byte
+	Reset       func()
+	EditOutside func()
 }
 
 // An Object exists before the owners do. Origin names it in an error.
@@ -76,7 +76,12 @@ type run struct {
 	edits      trace.Mark              // where the schedule's edits begin
 	lifeBegan  int                     // the cluster's changes when an owner was last created
 	excused    map[state.ID]string     // restored, and perhaps never wanted again
-	restless   bool                    // it has failed to settle before
+	lost       *cluster.Stored         // the Secret that DeleteOutput deleted
+	lostAt     trace.Mark
+	taken      []schedule.Op // the steps so far
+	gated      bool          // its reconciles wait for the schedule
+	surveying  bool          // the calls of each reconcile are wanted
+	restless   bool          // it has failed to settle before
 	trace      trace.Trace
 
 	mu  sync.Mutex
@@ -114,13 +119,13 @@ func (r *run) play(variant int) (err error) {
 		return fmt.Errorf("opening the cluster: %w", err)
 	}
 	defer driver.Inhabit(r.World)()
-	if r.last == trace.Deletion && len(r.Invariants) > 0 {
+	if r.checksInvariants() {
 		r.Cluster.AfterWrite = func(reader client.Reader) { r.checkInvariants(reader, false) }
 	}
 	for _, owner := range r.plan.Owners {
 		r.trace.Owners = append(r.trace.Owners, state.IDOf(owner))
 	}
-	r.driver = r.Driver(r.World, r.trace.Owners, r.plan.Has(schedule.Notice))
+	r.driver = r.Driver(r.World, r.trace.Owners, r.plan.Managed || r.plan.Has(schedule.Notice))
 	defer func() {
 		r.must(r.driver.Stop())
 		r.must(r.Cluster.Close())
@@ -170,7 +175,9 @@ func (r *run) populate() {
 		r.must(err)
 	}
 	for i, owner := range r.plan.Owners {
-		r.must(r.actors.Create(i, owner))
+		if !r.plan.Twin || i < len(r.plan.Owners)-1 {
+			r.must(r.actors.Create(i, owner))
+		}
 	}
 	r.observeOutside(false)
 	r.edits = r.Record.Mark()
@@ -190,7 +197,7 @@ func (r *run) takeSteps() {
 		}
 	}
 	if r.last == trace.Steps {
-		r.trace.Final = r.snapshot()
+		r.takeFinal()
 	}
 }
 
@@ -205,7 +212,19 @@ func (r *run) restart(meanwhile func()) {
 	r.Cluster.Revive()
 	r.results = map[driver.Task]outcome{}
 	r.Record.Count(func(s *trace.Stats) { s.Starts++ })
-	if r.stopped() || !r.must(r.driver.Start()) || r.Background == nil {
+	r.Record.Add(trace.Restarted{})
+	mark := r.Record.Mark()
+	if r.stopped() || !r.must(r.driver.Start()) {
+		return
+	}
+	// What it makes before any reconcile, such as a signing key, belongs to no owner.
+	r.gated = r.gated || len(r.driver.Tasks()) > 0
+	for _, w := range trace.Since[trace.Write](r.Record, mark) {
+		if r.gated && w.Created {
+			r.Cluster.Disown(w.ID)
+		}
+	}
+	if r.Background == nil {
 		return
 	}
 	if err := driver.Try(func() error { r.background = r.Background(r.driver.Env()); return nil }); err != nil {
@@ -220,6 +239,12 @@ func (r *run) pass(span time.Duration) (restarted bool) {
 	}
 	r.restart(func() { r.Clock.Advance(span) })
 	return true
+}
+
+// checksInvariants is false for a trial, which no author can be expected to allow for.
+func (r *run) checksInvariants() bool {
+	trial, ok := r.plan.Trial()
+	return r.last == trace.Deletion && len(r.Invariants) > 0 && (!ok || trial == schedule.Notice)
 }
 
 func (r *run) checkInvariants(reader client.Reader, settled bool) {
@@ -241,42 +266,4 @@ func (r *run) checkInvariants(reader client.Reader, settled bool) {
 			r.Record.Add(trace.Violation{Invariant: invariant.Name, Err: broken.Error()})
 		}
 	}
-}
-
-// snapshot returns what the operator is answerable for.
-func (r *run) snapshot() state.State {
-	ownerless := !slices.ContainsFunc(r.trace.Owners, func(id state.ID) bool { return r.Cluster.Get(id) != nil })
-	out := state.State{}
-	for _, stored := range r.Cluster.All() {
-		id := stored.Flat.ID
-		// How long a past owner's Secret lasts depends on when the sweeper restarted.
-		awaitsSweep := r.Background != nil && stored.Written > 0 && (stored.Written <= r.lifeBegan || ownerless) && !slices.Contains(r.trace.Owners, id)
-		if !cluster.IsRecord(id.Kind) && !r.Cluster.Claimed(id) && !awaitsSweep && (id.Kind != "Pod" || stored.Made) {
-			out = append(out, withoutServerFields(stored.Flat))
-		}
-	}
-	if r.Probe != nil {
-		out = append(out, r.Cluster.Outside())
-	}
-	return out
-}
-
-func isWorkload(kind string) bool {
-	return slices.Contains([]string{"Deployment", "StatefulSet", "DaemonSet", "Job"}, kind)
-}
-
-// withoutServerFields drops what Kubernetes' own controllers and allocators write.
-func withoutServerFields(obj state.Object) state.Object {
-	workload := isWorkload(obj.Kind)
-	if !workload && obj.Kind != "Service" {
-		return obj
-	}
-	out := state.Object{ID: obj.ID, Fields: make(map[string]string, len(obj.Fields))}
-	for field, value := range obj.Fields {
-		allocated := (field == "spec.clusterIP" || field == "spec.clusterIPs[0]") && value != corev1.ClusterIPNone
-		if !allocated && (!workload || !(state.Path{Field: field}).InStatus()) {
-			out.Fields[field] = value
-		}
-	}
-	return out
 }

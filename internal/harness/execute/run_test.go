@@ -88,7 +88,8 @@ func TestTheSameScheduleGivesTheSameTrace(t *testing.T) {
 	s := newSubject(t)
 	rapid.Check(t, func(t *rapid.T) {
 		plan := genPlan.Draw(t, "plan")
-		if d := cmp.Diff(run(t, s, plan, trace.Deletion), run(t, s, plan, trace.Deletion), cmpopts.IgnoreUnexported(trace.Trace{})); d != "" {
+		uids := cmpopts.IgnoreFields(trace.Write{}, "UID") // No two runs share one.
+		if d := cmp.Diff(run(t, s, plan, trace.Deletion), run(t, s, plan, trace.Deletion), cmpopts.IgnoreUnexported(trace.Trace{}), uids); d != "" {
 			t.Fatalf("trace (-first +second):\n%s", d)
 		}
 	})

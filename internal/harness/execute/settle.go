@@ -34,6 +34,16 @@ const (
 // backoff is long enough in all for a sweeper that waits out a minimum age.
 var backoff = []time.Duration{time.Second, 61 * time.Second, 11 * time.Minute, 61 * time.Minute, 25 * time.Hour, 193 * time.Hour}
 
+// briefly is how many of those waits are spent on an operator that has cause to fail.
+const briefly = 2
+
+// mayFail reports whether the schedule has given the operator such cause.
+func (r *run) mayFail() bool {
+	return slices.ContainsFunc(r.taken, func(op schedule.Op) bool {
+		return op == schedule.AddEntries || op == schedule.DeleteOutput || op == schedule.LoseSources || op == schedule.AddTwin
+	})
+}
+
 // A pending is what the last reconciles have asked for.
 type pending struct {
 	retry   *outcome // one that will be retried
@@ -63,6 +73,8 @@ func (r *run) pending() (p pending) {
 type settling struct {
 	most    int  // stop before another reconcile after this many; 0 means never
 	stalled bool // no workload rolls out
+	// deprived leaves the sources as they are, and waits for no retry.
+	deprived bool
 
 	made     []schedule.Reconciled
 	mark     trace.Mark
@@ -79,10 +91,12 @@ type settling struct {
 // returns how that went, and the reconciles that it took.
 func (r *run) settle(s settling) (trace.Rest, []schedule.Reconciled) {
 	r.Cluster.CatchUp()
-	r.must(r.actors.Relent())
+	if !s.deprived {
+		r.must(r.actors.Relent())
+	}
 	s.mark, s.seen, s.rewrites, s.rounds = r.Record.Mark(), map[state.Path]bool{}, map[state.ID]int{}, map[driver.Task]int{}
 	rest, ended := r.converge(&s)
-	if rest.Reconciles = len(s.made); !ended || s.stalled || r.stopped() {
+	if rest.Reconciles = len(s.made); !ended || s.stalled || s.deprived || r.stopped() {
 		return rest, s.made
 	}
 	if p := r.pending(); p.err != nil {
@@ -92,12 +106,12 @@ func (r *run) settle(s settling) (trace.Rest, []schedule.Reconciled) {
 		rest.Excused = "one sample is deleted while others live"
 	}
 	if !r.RollOut && (rest.Verdict == trace.Blocking || rest.Verdict == trace.Failing && rest.Refused == nil) &&
-		slices.ContainsFunc(r.Cluster.All(), func(s *cluster.Stored) bool { return isWorkload(s.Flat.Kind) }) {
+		slices.ContainsFunc(r.Cluster.All(), func(s *cluster.Stored) bool { return s.Flat.IsWorkload() }) {
 		rest.Excused = "it may wait for a workload, and none rolls out"
 	}
 	r.restless = r.restless || rest.Verdict == trace.Restless
 	r.Record.Add(rest)
-	if rest.Verdict == trace.Settled && r.last == trace.Deletion {
+	if rest.Verdict == trace.Settled && r.checksInvariants() {
 		r.Cluster.Inspect(func(reader client.Reader) { r.checkInvariants(reader, true) })
 	}
 	return rest, s.made
@@ -106,7 +120,7 @@ func (r *run) settle(s settling) (trace.Rest, []schedule.Reconciled) {
 // converge reports false if it stopped early.
 func (r *run) converge(s *settling) (rest trace.Rest, ended bool) {
 	limit := mostRewrites
-	if r.restless { // It has been shown once.
+	if r.restless || r.plan.Twin { // It has been shown once, or does not count.
 		limit = pollingRounds
 	}
 	for round := 0; !r.stopped(); round++ {
@@ -119,7 +133,7 @@ func (r *run) converge(s *settling) (rest trace.Rest, ended bool) {
 			s.rounds[task]++
 		}
 		changed, status := s.review(r.Record)
-		p, deleting := r.pending(), r.deleting()
+		p, held := r.pending(), r.held()
 		eager := func(tasks []driver.Task) bool {
 			return slices.ContainsFunc(tasks, func(task driver.Task) bool { return s.rounds[task] < pollingRounds })
 		}
@@ -130,9 +144,9 @@ func (r *run) converge(s *settling) (rest trace.Rest, ended bool) {
 		case eager(r.driver.Queued(0)), (status || p.requeue) && eager(r.driver.Tasks()):
 		case !s.stalled && r.rollOut():
 		case p.requeue && eager(r.driver.Queued(longestBackoff)):
-		case (p.retry != nil || deleting >= 0) && !s.stalled:
-			if s.waited == len(backoff) {
-				return r.giveUp(p.retry, deleting), true
+		case (p.retry != nil || held != nil) && !s.stalled:
+			if s.waited == len(backoff) || s.waited == briefly && (s.deprived || r.mayFail()) {
+				return r.giveUp(p.retry, held), true
 			}
 			r.pass(backoff[s.waited])
 			r.sweep(schedule.Step{})
@@ -197,22 +211,38 @@ func (s *settling) review(record *trace.Recorder) (changed, status bool) {
 	return len(touched) > 0, status
 }
 
-// deleting returns an owner that waits for its finalizers, or -1.
-func (r *run) deleting() int {
-	for i := range r.trace.Owners {
-		if r.actors.Owner(i) != nil && !r.actors.Alive(i) {
-			return i
+// held returns an owner that waits for its finalizers, or else any object that
+// keeps a deleted namespace from going. Another actor's finalizer does not count.
+func (r *run) held() *cluster.Stored {
+	waits := func(stored *cluster.Stored) bool {
+		return stored != nil && stored.Object.GetDeletionTimestamp() != nil &&
+			slices.ContainsFunc(stored.Object.GetFinalizers(), func(name string) bool { return name != trace.TheirKey })
+	}
+	for _, id := range r.trace.Owners {
+		if stored := r.Cluster.Get(id); waits(stored) {
+			return stored
 		}
 	}
-	return -1
+	if slices.Contains(r.taken, schedule.DeleteNamespace) {
+		for _, stored := range r.Cluster.All() {
+			if stored.Flat.Kind == "Secret" && stored.Written > 0 && waits(stored) {
+				return stored
+			}
+		}
+	}
+	return nil
 }
 
-func (r *run) giveUp(retry *outcome, deleting int) trace.Rest {
+func (r *run) giveUp(retry *outcome, held *cluster.Stored) (rest trace.Rest) {
+	if held != nil {
+		rest = trace.Rest{Verdict: trace.Blocking, Owner: held.Flat.ID, Held: held.Flat.ID, Finalizers: held.Object.GetFinalizers()}
+	}
 	switch {
 	case retry == nil:
-		return trace.Rest{Verdict: trace.Blocking, Owner: r.trace.Owners[deleting], Finalizers: r.actors.Owner(deleting).GetFinalizers()}
 	case retry.Panic != nil:
-		return trace.Rest{Verdict: trace.Panicking}
+		rest.Verdict = trace.Panicking
+	default:
+		rest.Verdict, rest.Owner, rest.Refused = trace.Failing, r.trace.Owners[retry.Owner], retry.refused
 	}
-	return trace.Rest{Verdict: trace.Failing, Owner: r.trace.Owners[retry.Owner], Refused: retry.refused}
+	return rest
 }

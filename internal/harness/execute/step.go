@@ -2,16 +2,23 @@ package execute
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/secretkit/secretkit/internal/harness/cluster"
+	"github.com/secretkit/secretkit/internal/harness/driver"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
 func (r *run) take(st schedule.Step) {
+	if st.Op.ChangesWorld() {
+		// A restart time in whole seconds has to differ from the last.
+		r.Clock.Advance(time.Second)
+		r.Record.Add(trace.Change{Op: st.Op})
+	}
+	r.taken, r.surveying = append(r.taken, st.Op), st.Op == schedule.Settle && !r.plan.Faulty()
+	defer func() { r.surveying = false }()
 	switch st.Op {
 	case schedule.Reconcile, schedule.Background:
 		r.reconcileOnce(st)
@@ -47,18 +54,47 @@ func (r *run) take(st schedule.Step) {
 		if r.rollOut() {
 			r.Record.Tell("pods start")
 		}
-	case schedule.Wait:
+	case schedule.Wait, schedule.Age:
 		if r.pass(st.Wait) {
 			r.Record.Note("the controller restarts")
 		}
 		r.Record.Tell(span(st.Wait) + " pass")
 	case schedule.Restore:
 		r.restore()
+	case schedule.DelaySources:
+		r.must(r.actors.DeleteSources())
+		r.reconcileDeprived()
+	case schedule.EmptySources:
+		if restore, err := r.actors.Empty(st.Sources[0]); r.must(err) {
+			r.reconcileDeprived()
+			r.must(restore())
+		}
+	case schedule.TakeNames:
+		r.must(r.actors.TakeName(cluster.SecretID(st.Sources[0]), st.Sources[0].Data))
+		r.reconcileDeprived()
+	case schedule.EditOutside:
+		r.editOutside()
 	case schedule.Notice:
 		r.notice(st)
 	default:
 		r.must(r.act(st))
 	}
+}
+
+func (r *run) reconcileDeprived() {
+	r.settle(settling{deprived: true})
+	r.Record.Tell("reconcile for a while")
+}
+
+// editOutside causes no event, so it then waits for the operator's next poll.
+func (r *run) editOutside() {
+	r.must(driver.Try(func() error { r.EditOutside(); return nil }))
+	r.Record.Add(trace.Edited{})
+	r.observeOutside(false)
+	if poll := r.pending().after; poll <= resyncPeriod && r.pass(poll) {
+		r.Record.Note("the controller restarts")
+	}
+	r.Record.Tell("someone changes the outside store")
 }
 
 // act takes a step that needs only an actor.
@@ -84,6 +120,19 @@ func (r *run) act(st schedule.Step) (err error) {
 		_, err = r.actors.EditSources(st.Sources)
 	case schedule.DeleteSources:
 		return r.actors.DeleteSources()
+	case schedule.Touch:
+		return r.actors.Touch()
+	case schedule.AddEntries:
+		return r.actors.AddEntries()
+	case schedule.DeleteOutput:
+		r.lostAt = r.Record.Mark()
+		r.lost, err = r.actors.DeleteOutput(st.Count)
+	case schedule.LoseSources:
+		return r.actors.LoseSources()
+	case schedule.DeleteNamespace:
+		return r.actors.DeleteNamespace(r.trace.Owners[0].Namespace)
+	case schedule.AddTwin:
+		return r.actors.AddTwin(st.Owner, r.plan.Owners[st.Owner])
 	}
 	return err
 }
@@ -111,6 +160,7 @@ func (r *run) restore() {
 		return
 	}
 	var restored []state.ID
+	conditions, failed := r.conditions(), r.pending().err != nil
 	r.restart(func() {
 		r.must(r.actors.Relent())
 		r.must(r.Cluster.Collect())
@@ -122,60 +172,26 @@ func (r *run) restore() {
 	rest, _ := r.settle(settling{})
 	r.Record.Tell("restore from a backup (new UIDs, no owner references, no status) and reconcile until settled")
 
-	// The restore itself orphans a Secret that the operator has no more use for.
-	notReady := slices.ContainsFunc(r.trace.Owners, func(id state.ID) bool {
-		owner := r.Cluster.Get(id)
-		return owner != nil && owner.Flat.Fields["status.conditions[Ready].status"] == "False"
-	})
+	// The restore itself orphans a Secret that the operator has no more use for, or refuses.
+	refuses := rest.Err != "" && !failed || state.ReportsAnew(conditions, r.conditions())
 	for _, id := range restored {
 		if len(trace.Since[trace.Edited](r.Record, r.edits)) > 0 {
 			r.excused[id] = "restored after an edit"
-		} else if rest.Err != "" || rest.Verdict != trace.Settled || notReady {
-			r.excused[id] = "restored for an owner that is not ready"
+		} else if refuses {
+			r.excused[id] = "restored for an owner that then reports a problem"
 		}
 	}
 }
 
-// noticeWithin is shorter than the period of a controller that polls. In real
-// time the machine may be busy, so a manager gets realNoticeWithin.
-const noticeWithin, realNoticeWithin = 5 * time.Second, 15 * time.Second
-
-// notice edits a source under a manager. A new manager reconciles everything, so
-// whatever it still has to change, the old one has missed.
-func (r *run) notice(st schedule.Step) {
-	restarted := func() state.State {
-		r.restart(nil)
-		r.settle(settling{})
-		return r.snapshot()
+// conditions returns those of the owners, as they are now.
+func (r *run) conditions() map[state.Path]string {
+	var owners state.State
+	for _, id := range r.trace.Owners {
+		if stored := r.Cluster.Get(id); stored != nil {
+			owners = append(owners, stored.Flat)
+		}
 	}
-	if r.step == 0 || r.plan.Steps[r.step-1].Op != schedule.Notice {
-		r.settle(settling{})
-		restarted()
-		r.Record.Tell("start a manager, and let it settle")
-	}
-	changed, err := r.actors.EditSources(st.Sources)
-	if !r.must(err) || !changed {
-		return
-	}
-	edit := trace.SourceEdit{Source: cluster.SecretID(st.Sources[0])}
-	patience := noticeWithin
-	if r.Clock.Real {
-		patience = realNoticeWithin
-	}
-	if edit.Reconciled = len(r.driver.Queued(patience)) > 0; edit.Reconciled {
-		r.settle(settling{})
-		r.Record.Tell("reconcile until settled")
-	} else {
-		r.Record.Tell("seconds pass, and the manager runs no reconcile")
-	}
-	edit.Before = r.snapshot()
-	before := r.Cluster.Changes()
-	edit.Restarted = restarted()
-	if edit.RestartedAgain = edit.Restarted; r.Cluster.Changes() != before {
-		edit.RestartedAgain = restarted()
-	}
-	r.Record.Add(edit)
-	r.Record.Tell("restart the manager")
+	return state.Conditions(owners...)
 }
 
 func span(d time.Duration) string {

@@ -99,7 +99,8 @@ func settingName(line string, d state.Difference, values *trace.Values) string {
 		lines := strings.Split(strings.TrimRight(text, "\n"), "\n")
 		return len(lines) > 1 && slices.Contains(lines, line) && !strings.Contains(text, "-----BEGIN ")
 	}
-	familiar := len(name) < trace.ShortestValue || strings.Contains(name, "_") || strings.Contains(d.A, start) && strings.Contains(d.B, start)
+	familiar := len(name) < trace.ShortestValue || strings.Contains(name, "_") || strings.HasSuffix(start, " =") ||
+		strings.Contains(d.A, start) && strings.Contains(d.B, start)
 	inValue := slices.ContainsFunc(values.All, func(v *trace.Value) bool {
 		key, _ := v.DataKey()
 		return trace.ConfidentialKey(key) && strings.Contains(v.Text, strings.TrimSpace(start))

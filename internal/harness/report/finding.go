@@ -52,7 +52,7 @@ func Finding(f rule.Finding) string {
 
 var (
 	// A fault is written in capitals.
-	isFault  = regexp.MustCompile(`\b(FAILS|LOST|CRASHES|PANICS|TAKES|CHANGES)\b`).MatchString
+	isFault  = regexp.MustCompile(`\b(FAILS|LOST|CRASHES|PANICS|TAKES|CHANGES|CREATES)\b`).MatchString
 	objectIn = regexp.MustCompile(`[A-Z]\w+ [-.:/\w]+`).FindString
 )
 

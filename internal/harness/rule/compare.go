@@ -59,6 +59,8 @@ type comparison struct {
 	rule    *Rule
 	skip    func(state.Path) bool       // fields that never count; may be nil
 	matters func(state.Difference) bool // may be nil
+	// excused picks causes that are none, and so takes their echoes along. It may be nil.
+	excused func(state.Difference) bool
 	// found is the last differences that mattered, with their echoes.
 	found []state.Difference
 }
@@ -70,6 +72,10 @@ func (m *comparison) focus() state.Focus {
 		Pick: func(diff []state.Difference) []state.Difference {
 			m.found = slices.DeleteFunc(slices.Clone(diff), func(d state.Difference) bool { return skip(d.Path) || m.matters != nil && !m.matters(d) })
 			kept, _ := causes(m.found)
+			if m.excused != nil && slices.ContainsFunc(kept, m.excused) {
+				kept = slices.DeleteFunc(kept, m.excused)
+				m.found = slices.Clone(kept)
+			}
 			return slices.DeleteFunc(kept, func(d state.Difference) bool { return !m.Wanted(m.rule, m.place(d.Path)) })
 		},
 	}
@@ -96,6 +102,26 @@ func isCounter(d state.Difference) bool { return (isNumber(d.A) || isNumber(d.B)
 func isStatusCounter(p state.Path) bool {
 	return p.InStatus() && strings.HasSuffix(p.Field, "bservedGeneration")
 }
+
+// hashesTime reports whether a difference is in a label or an annotation that may be
+// a hash of a pod template, where one of the runs has a restart time in that template.
+func hashesTime(d state.Difference, runs ...*trace.Trace) bool {
+	isMetadata := labelKey.MatchString(d.Field) || annotationKey.MatchString(d.Field)
+	if !isMetadata || !d.InA || !d.InB || strings.Contains(runs[0].Values().Inputs, "\n"+d.A+"\n") {
+		return false
+	}
+	return slices.ContainsFunc(runs, func(t *trace.Trace) bool {
+		for field, value := range t.Final.Get(d.ID).Fields {
+			if (state.Path{Field: field}).InPodTemplate() && state.IsTime(value) {
+				return !d.InPodTemplate() && digestLike(d.A) || d.B == state.Random
+			}
+		}
+		return false
+	})
+}
+
+// digestLike matches a hash, a short one too, or the mask of one.
+func digestLike(text string) bool { return derived(text) || randomWord(text) }
 
 func samePath(diff []state.Difference, d state.Difference) bool {
 	return slices.ContainsFunc(diff, func(o state.Difference) bool { return o.Path == d.Path })

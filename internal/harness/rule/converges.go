@@ -16,7 +16,7 @@ import (
 
 // Converges is broken by an operator that never settles, panics, or keeps failing without faults.
 var Converges = define(Rule{
-	Name: "converges", Harm: 70, Cause: 60,
+	Name: "converges", Harm: 70, Cause: 60, Trials: everyTrial[1:], // Notice restarts it at every turn.
 	Advice: "Each reconcile computes a new value, such as a salted hash, or undoes a default of the server's. Compare before writing.",
 })
 
@@ -33,6 +33,10 @@ func checkConverges(c *Case) (found []Finding, _ error) {
 		}
 		found = append(found, Finding{Rule: Converges, Place: place, At: at, What: "the reconciler panics: " + p.Value, Panic: &p})
 	}
+	trial, tried := c.Plan.Trial()
+	if tried && trial != schedule.DeleteNamespace {
+		return found, nil // It has cause to fail, or to wait.
+	}
 	for at, rest := range trace.All[trace.Rest](c.Trace) {
 		c.Tally.evaluate(Converges)
 		f := Finding{Rule: Converges, At: at, Place: Place{Kind: rest.Owner.Kind, Name: ownerName}}
@@ -41,6 +45,18 @@ func checkConverges(c *Case) (found []Finding, _ error) {
 			c.Tally.exempt(Converges, rest.Excused)
 		case rest.Verdict == trace.Settled && rest.Err != "":
 			c.Tally.exempt(Converges, "a terminal error")
+		case tried && at.Phase == trace.Ending && rest.Held.Name != "":
+			f.Place = c.place(state.Path{ID: rest.Held, Field: "finalizers"})
+			f.What = fmt.Sprintf("the namespace was deleted days ago, and %s still has the finalizers %q", rest.Held, rest.Finalizers)
+			if rest.Err != "" {
+				f.What += ": " + rest.Err
+			}
+			f.Advice = "The clean-up reads a Secret or another object that was deleted first, or creates one, which the namespace no longer allows. " +
+				"Let the finalizer go when what it needs is gone, or protect that with a finalizer of its own."
+			if !c.failsAsAlways(c.Trace) {
+				found = append(found, f)
+			}
+		case tried:
 		case rest.Verdict == trace.Restless:
 			f.What = fmt.Sprintf("it still makes changes after %d reconciles without faults", rest.Reconciles)
 			f.Diff, f.Sides = rest.Diff, [2]string{"before", "after"}
@@ -64,12 +80,13 @@ func checkConverges(c *Case) (found []Finding, _ error) {
 // failure completes f for an operator that keeps returning errors, unless it may.
 func (c *Case) failure(f Finding, rest trace.Rest) ([]Finding, error) {
 	f.What = "it keeps failing without faults: " + rest.Err
-	if w := rest.Refused; w != nil && strings.Contains(rest.Err, w.Name) {
+	if w := rest.Refused; w != nil && strings.Contains(rest.Err, w.Name) && !c.quotesEdit(rest.Err) {
 		f.Place = c.place(state.Path{ID: w.ID, Field: "refused"})
 		f.Advice = "It repeats a write that the server refuses, such as a change to an immutable field. " +
 			"Replace the object, or return a reconcile.TerminalError for input that no retry can fix."
 		if w.Reason == string(metav1.StatusReasonAlreadyExists) {
-			f.Advice = "It creates an object that exists, and that its cache does not show. Check that the object passes the cache's filters."
+			f.Advice = "It creates an object that exists. Check that it looks for the object first, under the same kind and name, " +
+				"and that the object passes the cache's filters."
 		}
 		return []Finding{f}, nil
 	}
@@ -85,6 +102,15 @@ func (c *Case) failure(f Finding, rest trace.Rest) ([]Finding, error) {
 			"secrettest.RollOut in Subject.Never keeps them from starting."
 	}
 	return []Finding{f}, nil
+}
+
+// quotesEdit reports whether an error quotes text that an edit has added to a sample.
+// A key that suits a label need not suit a Secret's data.
+func (c *Case) quotesEdit(err string) bool {
+	return c.Plain != nil && slices.ContainsFunc(quoted.FindAllString(err, -1), func(text string) bool {
+		text = "." + strings.Trim(text, `"`) + "\n"
+		return strings.Contains(c.Trace.Values().Inputs, text) && !strings.Contains(c.Plain.Values().Inputs, text)
+	})
 }
 
 // refusesEdit reports whether an edited sample fails in that way from the start.

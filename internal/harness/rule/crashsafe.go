@@ -36,25 +36,54 @@ func checkCrashSafe(c *Case) ([]Finding, error) {
 		return found, nil
 	}
 	c.Tally.evaluate(CrashSafe)
-	m := &comparison{Case: c, rule: CrashSafe, skip: isStatusCounter, matters: outlastsFaults}
-	calm := c.Plan.Calm()
-	diff, err := m.differ(c.runs(calm, trace.Ending), c.runs(c.Plan, trace.Ending))
-	if len(diff) > 0 && c.Managed {
-		// A fault brings a reconcile that the calm run may lack, if the operator
-		// misses an event. That is another bug, and a restart makes up for it.
-		restart := []schedule.Step{{Op: schedule.Settle}, {Op: schedule.Restart}}
-		faulty := c.Plan
-		if faulty.Has(schedule.EditSources) {
-			faulty = faulty.Then(restart...)
-		}
-		var still []state.Difference
-		still, err = m.differ(c.runs(calm.Then(restart...), trace.Ending), c.runs(faulty, trace.Ending))
-		diff = slices.DeleteFunc(diff, func(d state.Difference) bool { return !samePath(still, d) })
+	calm, err := c.first(c.Plan.Calm(), trace.Ending)
+	if err != nil || !c.isComparable(calm) {
+		return found, err
 	}
+	found = slices.Concat(found, c.unretried(), c.lostRollouts(calm), c.partedValues(calm))
+	diff, err := c.againstCalm(calm)
 	return append(found, c.split(Finding{
 		Rule: CrashSafe, At: c.Trace.End(), Diff: diff, Sides: [2]string{"without faults", "with faults"},
 		What: "it ends differently than it does without the faults",
 	})...), err
+}
+
+func (c *Case) againstCalm(calmRun *trace.Trace) ([]state.Difference, error) {
+	m := &comparison{Case: c, rule: CrashSafe, skip: isStatusCounter, excused: c.issuedAgain(calmRun)}
+	waits := c.stillWaits(calmRun)
+	m.matters = func(d state.Difference) bool {
+		if waits && strings.Contains(d.Field, ".conditions[") {
+			c.Tally.exempt(CrashSafe, "the conditions of an owner that never becomes ready")
+			return false
+		}
+		return outlastsFaults(d) && !hashesTime(d, calmRun, c.Trace)
+	}
+	calm := c.Plan.Calm()
+	diff, err := m.differ(c.runs(calm, trace.Ending), c.runs(c.Plan, trace.Ending))
+	if len(diff) == 0 || !c.Managed {
+		return diff, err
+	}
+	// A fault brings a reconcile that the calm run may lack, if the operator
+	// misses an event. That is another bug, and a restart makes up for it.
+	restart := []schedule.Step{{Op: schedule.Settle}, {Op: schedule.Restart}}
+	faulty := c.Plan
+	if faulty.Has(schedule.EditSources, schedule.EditOutside) {
+		faulty = faulty.Then(restart...)
+	}
+	still, err := m.differ(c.runs(calm.Then(restart...), trace.Ending), c.runs(faulty, trace.Ending))
+	return slices.DeleteFunc(diff, func(d state.Difference) bool { return !samePath(still, d) }), err
+}
+
+// stillWaits reports whether an owner ends waiting for its pods. It may then keep the
+// condition of a past failure, which it would clear once they were ready.
+func (c *Case) stillWaits(t *trace.Trace) bool {
+	if !slices.ContainsFunc(t.Final, state.Object.IsWorkload) {
+		return false
+	}
+	return !c.RollOut || slices.ContainsFunc(t.Owners, func(id state.ID) bool {
+		fields := t.Final.Get(id).Fields
+		return fields["status.conditions[Ready].status"] == "False" || fields["status.conditions[Available].status"] == "False"
+	})
 }
 
 // outlastsFaults reports whether a field should be the same with faults as without.

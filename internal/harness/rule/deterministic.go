@@ -37,7 +37,7 @@ func reverted(t *trace.Trace) (paths []state.Path) {
 	earlier := map[state.Path][]string{}
 	for _, e := range t.Entries {
 		switch f := e.Fact.(type) {
-		case trace.Edited:
+		case trace.Edited, trace.Change:
 			clear(earlier)
 		case trace.Write:
 			for _, d := range f.Loud() {
@@ -56,13 +56,7 @@ func reverted(t *trace.Trace) (paths []state.Path) {
 func (c *Case) unsteady(compare func(state.Runs, state.Focus, state.Effort) ([]state.Difference, error)) ([]Finding, error) {
 	m := &comparison{Case: c, rule: Deterministic}
 	// An operator that rewrites a Secret by chance also brings other fields up to date by chance.
-	var churns bool
-	for _, w := range trace.All[trace.Write](c.Trace) {
-		churns = churns || slices.ContainsFunc(w.Loud(), func(d state.Difference) bool {
-			_, data := d.DataKey()
-			return data && d.InA && c.Noisy(c.place(d.Path))
-		})
-	}
+	churns := c.churned()
 	m.skip = func(p state.Path) bool {
 		return c.Managed && isStatusCounter(p) || churns && !strings.HasPrefix(p.Field, "data.") && !p.InPodTemplate()
 	}
@@ -78,6 +72,18 @@ func (c *Case) unsteady(compare func(state.Runs, state.Focus, state.Effort) ([]s
 		Rule: Deterministic, At: c.Trace.End(), Diff: m.found, Sides: [2]string{"one run", "another"},
 		What: "the same steps end differently from run to run",
 	}), nil
+}
+
+// churned reports whether the run rewrites a key that is known to differ by chance.
+func (c *Case) churned() bool {
+	for _, w := range trace.All[trace.Write](c.Trace) {
+		for _, d := range w.Loud() {
+			if _, data := d.DataKey(); data && d.InA && c.Noisy(c.place(d.Path)) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // MapOrder checks Deterministic harder than the rule itself does, for a schedule

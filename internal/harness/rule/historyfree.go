@@ -5,11 +5,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// HistoryFree is broken when an edited owner ends with other metadata or settings than a fresh one.
+// HistoryFree is broken when edits of an owner or a source lead to other Secrets,
+// metadata or settings than a fresh start does.
 var HistoryFree = define(Rule{
 	Name: "history-free", Harm: 10, Cause: 30, NeedsOnlyFinal: true,
 	Advice: "Something is set when the object is created and not when it is updated, or is added and never removed. " +
@@ -27,22 +29,40 @@ func checkHistoryFree(c *Case) ([]Finding, error) {
 		Rule: HistoryFree, At: c.Trace.End(), Diff: diff, Sides: [2]string{"fresh", "edited"},
 		What: "an edited owner ends differently from one that was created that way",
 	}
-	if !c.Plan.Faulty() {
-		return c.split(f), nil
+	switch {
+	case c.Plan.Has(schedule.DelaySources):
+		f.What, f.Sides[1] = "an owner whose source came late ends differently from one that had it from the start", "late"
+		f.Advice = "It gives up, or settles for less, when a Secret is missing. Try again until the Secret is there, and then use it."
+	case c.Plan.Has(schedule.EditSources, schedule.EditOutside) && !c.Plan.Has(schedule.Edit):
+		f.What = "after a source has changed, it ends differently than if the source had always been so"
+		f.Advice = "A value is copied only when it is absent, or a key that the source has lost is never removed. " +
+			"Compare with the source in every reconcile. If a key is meant to be written once, list it in Subject.Stable."
 	}
-	calm := &Case{Context: c.Context, Plan: c.Plan.Calm()}
-	if calm.Trace, err = c.first(calm.Plan, trace.Ending); err != nil {
-		return nil, err
+	if c.Plan.Faulty() {
+		calm := &Case{Context: c.Context, Plan: c.Plan.Calm()}
+		if calm.Trace, err = c.first(calm.Plan, trace.Ending); err != nil {
+			return nil, err
+		}
+		found, err := calm.Apply(checkHistoryFree)
+		if len(found) > 0 || err != nil {
+			return found, err
+		}
+		f.Rule, f.What, f.Advice = CrashSafe, "after faults, "+f.What, ""
 	}
-	found, err := calm.Apply(checkHistoryFree)
-	if len(found) > 0 || err != nil {
-		return found, err
+	found := c.split(f)
+	for i, f := range found {
+		if isLeftover(f.Diff[0]) && f.Rule == HistoryFree {
+			found[i].What, found[i].Diff = "an edit leaves "+f.Diff[0].ID.String()+" behind, which a fresh owner would not have", nil
+			found[i].Advice = "Secrets are made for what the spec lists, and never deleted when it no longer does. " +
+				"List your own Secrets by a label, and delete those that are not wanted. If it is meant to stay, say so in Subject.Retained."
+		}
 	}
-	f.Rule, f.What = CrashSafe, "after faults, "+f.What
-	return c.split(f), nil
+	return found, nil
 }
 
-// againstFresh compares the run with one that creates the owners as they end.
+func isLeftover(d state.Difference) bool { return d.Field == state.Exists && !d.InA }
+
+// againstFresh compares the run with one that creates the owners and sources as they end.
 func (c *Case) againstFresh() ([]state.Difference, error) {
 	plan, ok := c.Plan.Fresh()
 	edited := c.Trace
@@ -62,24 +82,52 @@ func (c *Case) againstFresh() ([]state.Difference, error) {
 			return nil, err
 		}
 	}
-	if refuses(fresh) || !maps.Equal(conditions(edited), conditions(fresh)) {
+	// Once its source is there, it has no reason left to report a problem.
+	if refuses(fresh) || !maps.Equal(conditions(edited), conditions(fresh)) && !c.Plan.Has(schedule.DelaySources) {
 		c.Tally.exempt(HistoryFree, "an edit that the controller refuses")
 		return nil, nil
 	}
 	c.Tally.evaluate(HistoryFree)
-	m := &comparison{Case: c, rule: HistoryFree}
-	m.skip = func(p state.Path) bool {
-		return slices.Contains(edited.Owners, p.ID) || p.Kind == state.Outside || p.Kind == "Job" || p.Kind == "Pod" || p.InStatus() ||
-			// A leftover is NoOrphans' concern.
-			!slices.ContainsFunc(fresh.Final, func(o state.Object) bool { return sameName(o.ID, p.ID) }) && !hasRandomName(edited, fresh, p.ID)
+	m := c.historyComparison(edited, fresh)
+	diff, err := m.differ(c.runs(plan, trace.Ending), c.runs(c.Plan, trace.Ending))
+	// What derives from a value that is written once differs along with it.
+	if slices.ContainsFunc(diff, func(d state.Difference) bool { return listed(c.Stable, d.Path) }) {
+		c.Tally.exempt(HistoryFree, "a key in Subject.Stable that is written once")
+		return nil, err
 	}
+	if len(diff) == 0 || !c.followsSources() && !slices.ContainsFunc(diff, isLeftover) {
+		return diff, err
+	}
+	// To be slow about a source is Notices' concern, and a leftover may have a grace period.
+	still, err := m.differ(c.runs(plan.Patient(), trace.Ending), c.runs(c.Plan.Patient(), trace.Ending))
+	return slices.DeleteFunc(diff, func(d state.Difference) bool { return !samePath(still, d) }), err
+}
+
+func (c *Case) followsSources() bool {
+	return c.Plan.Has(schedule.EditSources, schedule.EditOutside, schedule.DelaySources)
+}
+
+func (c *Case) historyComparison(edited, fresh *trace.Trace) *comparison {
+	inFresh := func(id state.ID) bool {
+		return slices.ContainsFunc(fresh.Final, func(o state.Object) bool { return sameName(o.ID, id) })
+	}
+	m := &comparison{Case: c, rule: HistoryFree, excused: c.issuedAgain(fresh)}
+	m.skip = func(p state.Path) bool {
+		mayBeLeftover := p.Kind == "Secret" && (p.Field == state.Exists || strings.HasPrefix(p.Field, "data."))
+		return slices.Contains(edited.Owners, p.ID) || p.Kind == state.Outside || p.Kind == "Job" || p.Kind == "Pod" || p.InStatus() ||
+			isImmutable(p, fresh.Final.Get(p.ID), edited.Final.Get(p.ID)) || !inFresh(p.ID) && !mayBeLeftover && !hasRandomName(edited, fresh, p.ID)
+	}
+	sources := sourceHistoryOf(edited)
 	m.matters = func(d state.Difference) bool {
+		_, ofCertificate := d.Certificate()
 		switch {
-		case isCounter(d):
+		case isCounter(d), ofCertificate && d.InA != d.InB, hashesTime(d, fresh, edited), d.InPodTemplate() && d.A == state.Time && !d.InB:
 			return false
 		case strings.Contains(d.Name, "*") && (d.Field == state.Count || !eachHasOne(edited, fresh, d.ID)):
 			return false
-		case !slices.ContainsFunc(fresh.Final, func(o state.Object) bool { return sameName(o.ID, d.ID) }):
+		case !inFresh(d.ID):
+			return d.Field == state.Exists && c.mustGo(d.ID, fresh)
+		case c.followsSources() && sources.remembers(d):
 			return false
 		case !d.InA:
 			// A random value or a time that is left over may be kept on purpose.
@@ -87,23 +135,32 @@ func (c *Case) againstFresh() ([]state.Difference, error) {
 		}
 		return d.InA != d.InB || state.Settled(d.A) != state.Settled(d.B)
 	}
-	diff, err := m.differ(c.runs(plan, trace.Ending), c.runs(c.Plan, trace.Ending))
-	// What derives from a value that is written once differs along with it.
-	if slices.ContainsFunc(diff, func(d state.Difference) bool { return listed(c.Stable, d.Path) }) {
-		c.Tally.exempt(HistoryFree, "a key in Subject.Stable that is written once")
-		return nil, err
+	return m
+}
+
+// fixedFields are those that the server lets no one change, by their kind.
+var fixedFields = map[string][]string{
+	"Deployment":            {"spec.selector."},
+	"DaemonSet":             {"spec.selector."},
+	"StatefulSet":           {"spec.selector.", "spec.volumeClaimTemplates", "spec.serviceName", "spec.podManagementPolicy"},
+	"Service":               {"spec.clusterIP"},
+	"PersistentVolumeClaim": {"spec."},
+	"RoleBinding":           {"roleRef."},
+	"ClusterRoleBinding":    {"roleRef."},
+}
+
+// isImmutable also covers a pod's label that has to match a selector.
+func isImmutable(p state.Path, a, b state.Object) bool {
+	if label, ok := strings.CutPrefix(p.Field, "spec.template.metadata.labels."); ok {
+		return a.Fields["spec.selector.matchLabels."+label] != b.Fields["spec.selector.matchLabels."+label]
 	}
-	return diff, err
+	return slices.ContainsFunc(fixedFields[p.Kind], func(prefix string) bool { return strings.HasPrefix(p.Field, prefix) })
 }
 
 // hasRandomName reports whether id may be the counterpart of an object that
 // only the fresh run has.
 func hasRandomName(edited, fresh *trace.Trace, id state.ID) bool {
-	return slices.ContainsFunc(fresh.Final, func(o state.Object) bool { return o.Kind == id.Kind && !has(edited, o.ID) })
-}
-
-func has(t *trace.Trace, id state.ID) bool {
-	return slices.ContainsFunc(t.Final, func(o state.Object) bool { return o.ID == id })
+	return slices.ContainsFunc(fresh.Final, func(o state.Object) bool { return o.Kind == id.Kind && !edited.Final.Has(o.ID) })
 }
 
 // sameName reports whether id is an object that masked stands for.
@@ -117,7 +174,7 @@ func sameName(id, masked state.ID) bool {
 func eachHasOne(a, b *trace.Trace, masked state.ID) bool {
 	count := func(t *trace.Trace) (n int) {
 		for _, obj := range t.Final {
-			if sameName(obj.ID, masked) && (!has(a, obj.ID) || !has(b, obj.ID)) {
+			if sameName(obj.ID, masked) && (!a.Final.Has(obj.ID) || !b.Final.Has(obj.ID)) {
 				n++
 			}
 		}
@@ -126,22 +183,7 @@ func eachHasOne(a, b *trace.Trace, masked state.ID) bool {
 	return count(a) == 1 && count(b) == 1
 }
 
-// conditions returns the status of each of the owners' conditions, with its reason
-// if it is not plainly true.
+// conditions returns those that the owners end with.
 func conditions(t *trace.Trace) map[state.Path]string {
-	out := map[state.Path]string{}
-	for _, obj := range t.Final {
-		if !slices.Contains(t.Owners, obj.ID) {
-			continue
-		}
-		for field, value := range obj.Fields {
-			p := state.Path{ID: obj.ID, Field: field}
-			if name, ok := strings.CutSuffix(field, "].status"); ok && p.InStatus() && value != "True" {
-				out[p] = value + obj.Fields[name+"].reason"]
-			} else if ok && p.InStatus() || field == "status.phase" {
-				out[p] = value
-			}
-		}
-	}
-	return out
+	return state.Conditions(slices.DeleteFunc(slices.Clone(t.Final), func(o state.Object) bool { return !slices.Contains(t.Owners, o.ID) })...)
 }

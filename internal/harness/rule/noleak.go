@@ -14,7 +14,7 @@ import (
 
 // NoLeak is broken when a Secret's value reaches metadata, an object of another kind, an event, an error or a log.
 var NoLeak = define(Rule{
-	Name: "no-leak", Harm: 95,
+	Name: "no-leak", Harm: 95, Trials: everyTrial,
 	Advice: "A value, a whole object or a parser's error is formatted into text. " +
 		"Give names and sizes instead. If the value is not confidential, list its key in Subject.Public.",
 })
@@ -112,7 +112,7 @@ func (c *Case) escapes(t *trace.Trace, rule *Rule) []escape {
 		if !declared && (listed(c.Public, v.Path) || trace.PublicKey(key) || publicPEM(v.Text) || v.Given && (!named || trace.PlainWord(v.Text))) {
 			continue
 		}
-		if strings.Contains(values.Inputs, v.Text) || v.Given && repetitive(v.Text) {
+		if strings.Contains(values.Inputs, v.Text) || v.Given && repetitive(v.Text) || !named && !declared && state.IsTime(v.Text) {
 			continue
 		}
 		lost := !v.Stored && v.Novel && !x.fromServer(v) && (named || declared || listed(c.Stable, v.Path))
@@ -130,12 +130,53 @@ func (c *Case) escapes(t *trace.Trace, rule *Rule) []escape {
 				continue
 			}
 			_, inSecret := s.path.DataKey()
+			if s.path.Kind == state.Outside && !sentAfterFailure(t, v) {
+				continue
+			}
 			if passedOn := lost && s.medium == "" && s.path.ID != v.ID; passedOn == (rule == CrashSafe) && (passedOn || !inSecret) {
 				found = append(found, escape{v, s, x.at[s], rule == NoLeak && (v.Given || declared)})
 			}
 		}
 	}
 	return found
+}
+
+// sentAfterFailure reports whether the operator wrote to the outside store after it had
+// failed to store a value. Otherwise the store had the value first: it issued it, or
+// was told before the clients. Then it is enough that both end equal.
+func sentAfterFailure(t *trace.Trace, v *trace.Value) bool {
+	failed := false
+	for _, e := range t.Entries {
+		switch f := e.Fact.(type) {
+		case trace.Failed:
+			key, _ := v.DataKey()
+			failed = failed || f.ID == v.ID && string(f.Data[key]) == v.Text
+		case trace.Sent:
+			if failed {
+				return true
+			}
+		case trace.Reconciled:
+			if failed {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// hidden returns a value less its times and the public values in it. A URL is not
+// confidential for holding a random user name.
+func (c *Case) hidden(t *trace.Trace, v *trace.Value) string {
+	if key, _ := v.DataKey(); trace.ConfidentialKey(key) || listed(c.Confidential, v.Path) {
+		return v.Text
+	}
+	text := v.Text
+	for _, other := range t.Values().All {
+		if key, _ := other.DataKey(); (trace.PublicKey(key) || listed(c.Public, other.Path)) && !listed(c.Confidential, other.Path) {
+			text = strings.ReplaceAll(text, other.Text, "")
+		}
+	}
+	return state.Timeless(text)
 }
 
 // repetitive reports whether text is as dull as the first draws of rapid can be.
@@ -168,7 +209,10 @@ func (c *Case) confirmEscapes(rule *Rule) (found []Finding, _ error) {
 				again = c.escapes(second, rule)
 			}
 			// The same must happen again, with a value that is new.
-			if second.Values().Holds(e.value.Text) || !slices.ContainsFunc(again, func(o escape) bool { return o.value.Field == e.value.Field }) {
+			isNew := func(o escape) bool {
+				return o.value.Field == e.value.Field && c.hidden(second, o.value) != c.hidden(c.Trace, e.value)
+			}
+			if second.Values().Holds(e.value.Text) || !slices.ContainsFunc(again, isNew) {
 				c.Tally.exempt(rule, "a value that is the same in every run")
 				continue
 			}

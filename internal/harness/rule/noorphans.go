@@ -1,13 +1,14 @@
 package rule
 
 import (
+	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
 // NoOrphans is broken when a Secret outlives its owner.
 var NoOrphans = define(Rule{
-	Name: "no-orphans", Harm: 20, Cause: 40,
+	Name: "no-orphans", Harm: 20, Cause: 40, Trials: []schedule.Op{schedule.LoseSources, schedule.DeleteNamespace},
 	Advice: "An owner reference is missing, or a finalizer goes although its clean-up failed or missed something. " +
 		"If the Secret is meant to stay, say so in Subject.Retained.",
 })

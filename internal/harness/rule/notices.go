@@ -4,13 +4,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
 // Notices is broken when a change to a source Secret does not reach the operator's output.
 var Notices = define(Rule{
-	Name: "notices", Harm: 50,
+	Name: "notices", Harm: 50, Trials: []schedule.Op{schedule.Notice},
 	Advice: "The controller watches only the Secrets that it owns, or a predicate drops the event. " +
 		"Watch the sources too, and map each to the objects that refer to it. If polling is enough, put secrettest.Notices into Subject.Skip.",
 })
@@ -18,6 +19,9 @@ var Notices = define(Rule{
 func init() { Notices.Check = checkNotices }
 
 func checkNotices(c *Case) (found []Finding, _ error) {
+	if c.Managed && c.Plan.Has(schedule.DelaySources) {
+		return c.missedArrival()
+	}
 	for at, edit := range trace.All[trace.SourceEdit](c.Trace) {
 		c.Tally.evaluate(Notices)
 		atEachStart := moved(edit.Restarted, edit.RestartedAgain)
@@ -34,6 +38,45 @@ func checkNotices(c *Case) (found []Finding, _ error) {
 		}
 	}
 	return found, nil
+}
+
+// missedArrival returns the work that is left until a restart, once a late source is
+// there and the operator's retries and polls have had their turn.
+func (c *Case) missedArrival() ([]Finding, error) {
+	c.Tally.evaluate(Notices)
+	late := idleWork(c.Trace)
+	if len(late) == 0 || len(c.Plan.Sources) == 0 {
+		return nil, nil
+	}
+	prompt, err := c.first(c.Plan.With(), trace.Idle)
+	if err != nil {
+		return nil, err
+	}
+	anyway := idleWork(prompt)
+	late, _ = causes(slices.DeleteFunc(late, func(d state.Difference) bool { return samePath(anyway, d) || c.Noisy(c.place(d.Path)) }))
+	if len(late) == 0 || c.churned() {
+		return nil, nil
+	}
+	source := state.IDOf(c.Plan.Sources[0])
+	return []Finding{{
+		Rule: Notices, Place: c.place(state.Path{ID: source, Field: state.Exists}), At: trace.At{Phase: trace.Idle, Line: c.Trace.End().Line + 1},
+		What: "it gives up when " + source.String() + " is missing, and does not notice when that arrives",
+		Diff: late, Sides: [2]string{"before the restart", "after"},
+		Advice: "A missing Secret ends the reconcile with no error and no requeue, and no watch sees the Secret being created. " +
+			"Return the error, or watch every Secret that a resource refers to.",
+	}}, nil
+}
+
+// idleWork returns what the restarts after the schedule create, or change for pods to see.
+func idleWork(t *trace.Trace) (work []state.Difference) {
+	for at, w := range trace.All[trace.Write](t) {
+		if at.Phase == trace.Idle && w.ByOperator && w.Created && w.Kind != "Event" {
+			work = append(work, state.Difference{Path: state.Path{ID: w.ID, Field: state.Exists}, B: "true", InB: true})
+		} else if at.Phase == trace.Idle {
+			work = append(work, w.Loud()...)
+		}
+	}
+	return work
 }
 
 // moved returns what has changed, times, counters and messages aside.

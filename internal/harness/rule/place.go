@@ -33,26 +33,52 @@ func (c *Case) place(p state.Path) Place {
 	}
 	if p.Kind == state.Outside {
 		key, _ := p.DataKey()
-		name, key := splitKey(key)
+		name, key := splitKey(c.maskPath(key))
 		return Place{"outside", c.namePattern(name), key}
 	}
 	return Place{p.Kind, c.namePattern(p.Name), c.fieldPattern(p)}
 }
 
 var (
-	word = regexp.MustCompile(`[[:alnum:]]+`)
 	// A number, a digest, or the suffix of a generated name.
 	randomWord = regexp.MustCompile(`^(\d+|[0-9a-f]{6,}|[bcdfghjklmnpqrstvwxz2456789]{5,}|[[:alnum:]]{16,}|[a-z0-9]{2,}\d[a-z][a-z0-9]{4,}|[a-z0-9]{4,}\d[a-z][a-z0-9]{2,})$`).MatchString
 	randomRun  = regexp.MustCompile(randomPart + `([-.]` + randomPart + `)+`)
 )
 
 func maskRandom(text string) string {
-	return randomRun.ReplaceAllString(word.ReplaceAllStringFunc(text, func(w string) string {
+	return randomRun.ReplaceAllString(state.Word.ReplaceAllStringFunc(text, func(w string) string {
 		if randomWord(w) {
 			return randomPart
 		}
 		return w
 	}), randomPart)
+}
+
+// LearnPaths notes which words of the outside store's paths differ between two
+// runs of one schedule. Each is known by what comes before it.
+func (c *Context) LearnPaths(a, b *trace.Trace) {
+	var others []string
+	for p := range b.Final.Get(state.ID{Kind: state.Outside}).Data() {
+		others = append(others, state.Word.FindAllString(p.Field, -1)...)
+	}
+	for p := range a.Final.Get(state.ID{Kind: state.Outside}).Data() {
+		key, _ := p.DataKey()
+		for _, at := range state.Word.FindAllStringIndex(key, -1) {
+			if !slices.Contains(others, key[at[0]:at[1]]) {
+				c.beforeRandom = append(c.beforeRandom, key[:at[0]])
+				break
+			}
+		}
+	}
+}
+
+func (c *Context) maskPath(path string) string {
+	for _, prefix := range c.beforeRandom {
+		if rest, ok := strings.CutPrefix(path, prefix); ok {
+			return prefix + randomPart + strings.TrimPrefix(rest, state.Word.FindString(rest))
+		}
+	}
+	return path
 }
 
 func (c *Case) namePattern(name string) string {
@@ -75,7 +101,7 @@ func (c *Case) keyPattern(key string) string {
 func (c *Case) cutOwner(name string) (before, after string, found bool) {
 	const truncatedFrom = 20
 	plain := strings.ReplaceAll(name, ".", "-")
-	boundary := func(i int) bool { return i < 0 || i >= len(plain) || !word.MatchString(plain[i:i+1]) }
+	boundary := func(i int) bool { return i < 0 || i >= len(plain) || !state.Word.MatchString(plain[i:i+1]) }
 	longest := 0
 	for _, id := range c.Trace.Owners {
 		owner := strings.ReplaceAll(id.Name, ".", "-")
@@ -102,6 +128,9 @@ func (c *Case) fieldPattern(p state.Path) string {
 	if field == state.Exists || field == state.Count {
 		return ""
 	}
+	if _, ok := p.Certificate(); ok {
+		return c.keyPattern(field)
+	}
 	if key, ok := strings.CutPrefix(field, "data."); ok {
 		return "data." + c.keyPattern(key)
 	}
@@ -119,77 +148,17 @@ func (c *Case) fieldPattern(p state.Path) string {
 	case inList && strings.HasSuffix(list, ".conditions"):
 		return list + "[" + item + "]"
 	case inList && strings.HasSuffix(list, "ontainers"):
-		return list + "." + word.FindString(inner)
+		return list + "." + state.Word.FindString(inner)
 	}
 	parts := strings.Split(list, ".")
 	return strings.Join(parts[:min(len(parts), 4)], ".")
 }
 
-// derived matches a digest, a number, a time or a mask.
-var derived = regexp.MustCompile(`^\d+$|[0-9a-f]{8}|[[:alnum:]+/_-]*\d[[:alnum:]+/_-]{15,}$|\d\d:\d\d:\d\d|‹`).MatchString
-
-// causes splits differences into those that say what is wrong, and their echoes:
-// a checksum in a pod template, a status, a file that holds a changed password,
-// and the fields of an object that only one side has.
-func causes(diff []state.Difference) (kept, echoes []state.Difference) {
-	// Of these levels, only the first that has a difference counts.
-	level := func(d state.Difference) int {
-		stamp := !strings.HasPrefix(d.Field, "data.") && (d.InPodTemplate() || strings.HasPrefix(d.Field, "annotations.") || strings.HasPrefix(d.Field, "labels.")) &&
-			(!d.InA || derived(d.A)) && (!d.InB || derived(d.B))
-		switch {
-		case d.InStatus():
-			return 3
-		case stamp && !d.InPodTemplate():
-			return 2
-		case stamp:
-			return 1
-		}
-		return 0
-	}
-	first := 3
-	whole := map[state.ID]bool{}
-	var values []state.Difference
-	for _, d := range diff {
-		first = min(first, level(d))
-		whole[d.ID] = whole[d.ID] || d.Field == state.Exists
-		if _, ok := d.DataKey(); ok && len(d.A) >= trace.ShortestValue && len(d.B) >= trace.ShortestValue {
-			values = append(values, d)
-		}
-	}
-	for _, d := range diff {
-		holds := func(v state.Difference) bool {
-			return len(v.A) < len(d.A) && strings.Contains(d.A, v.A) && strings.Contains(d.B, v.B)
-		}
-		if level(d) > first || whole[d.ID] && d.Field != state.Exists || slices.ContainsFunc(values, holds) {
-			echoes = append(echoes, d)
-		} else {
-			kept = append(kept, d)
-		}
-	}
-	return kept, echoes
-}
-
-// split returns a copy of f for each place among the causes of its Diff.
-func (c *Case) split(f Finding) []Finding {
-	kept, echoes := causes(f.Diff)
-	for _, d := range echoes {
-		f.Echoes = append(f.Echoes, c.place(d.Path))
-	}
-	var out []Finding
-	for _, d := range kept {
-		place := c.place(d.Path)
-		i := slices.IndexFunc(out, func(f Finding) bool { return f.Place == place })
-		if i < 0 {
-			i, f.Place, f.Diff = len(out), place, nil
-			out = append(out, f)
-		}
-		out[i].Diff = append(out[i].Diff, d)
-	}
-	return out
-}
-
 // listed reports whether one of the entries names the data key at p.
 func listed(entries []string, p state.Path) bool {
+	if value, ok := p.Certificate(); ok {
+		p = value
+	}
 	key, ok := p.DataKey()
 	if !ok {
 		return false

@@ -2,14 +2,16 @@ package rule
 
 import (
 	"slices"
+	"strings"
 
+	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
 // Quiet is broken by an operator that keeps changing Secrets, pod templates or the outside store after settling.
 var Quiet = define(Rule{
-	Name: "quiet", Harm: 30, Cause: 50,
+	Name: "quiet", Harm: 30, Cause: 50, Trials: []schedule.Op{schedule.Touch},
 	Advice: "The time, or something kept in memory, reaches the output. " +
 		"Derive what is written from the owner and from what is stored, and from nothing else.",
 })
@@ -23,6 +25,9 @@ func checkQuiet(c *Case) (found []Finding, _ error) {
 		return nil, nil
 	}
 	c.Tally.evaluate(Quiet)
+	if c.Plan.Has(schedule.Touch) {
+		return c.needlessRollouts()
+	}
 	var moments []trace.At
 	rounds := map[trace.At][]state.Difference{}
 	for at, w := range trace.All[trace.Write](c.Trace) {
@@ -50,4 +55,43 @@ func checkQuiet(c *Case) (found []Finding, _ error) {
 		c.Tally.exempt(Quiet, "a single renewal")
 	}
 	return found, nil
+}
+
+// needlessRollouts returns the changes to pod templates that follow a change of
+// metadata alone. To pass that metadata on to the pods is the operator's choice.
+func (c *Case) needlessRollouts() ([]Finding, error) {
+	var found []Finding
+	for at, w := range trace.Writes(trace.After(c.Trace.Until(trace.Idle), schedule.Touch)) {
+		diff := slices.DeleteFunc(w.Loud(), func(d state.Difference) bool { return !d.InPodTemplate() })
+		if !w.Created && !slices.ContainsFunc(diff, func(d state.Difference) bool { return strings.Contains(d.Field, trace.TheirKey) }) {
+			found = append(found, c.split(Finding{
+				Rule: Quiet, At: at, Diff: diff, Sides: [2]string{"before", "after"},
+				What: "the pods of " + w.String() + " are replaced, though only a label and an annotation of a Secret or a ConfigMap have changed",
+				Advice: "The pod template follows a resourceVersion, or a hash of a whole object. Those change with any write. " +
+					"Put a digest of the data there, and of nothing else.",
+			})...)
+		}
+	}
+	if len(found) == 0 {
+		return nil, nil
+	}
+	// It may have been about to change them anyway.
+	untouched, err := c.first(c.Plan.With(slices.DeleteFunc(slices.Clone(c.Plan.Steps), func(st schedule.Step) bool { return st.Op == schedule.Touch })...), trace.Idle)
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(found, func(f Finding) bool {
+		p := f.Diff[0].Path
+		return c.Noisy(f.Place) || changes(c.Trace.Until(trace.Idle), p) <= changes(untouched.Until(trace.Idle), p) || c.churned()
+	}), nil
+}
+
+// changes counts the operator's changes to one field.
+func changes(entries []trace.Entry, p state.Path) (n int) {
+	for _, w := range trace.Writes(entries) {
+		if w.ByOperator && w.ID == p.ID && (w.Gone || slices.ContainsFunc(w.Diff, func(d state.Difference) bool { return d.Path == p })) {
+			n++
+		}
+	}
+	return n
 }

@@ -25,6 +25,8 @@ type Rule struct {
 	Advice string
 	// NeedsOnlyFinal spares a run its phases after trace.Ending.
 	NeedsOnlyFinal bool
+	// Trials are those after which it still holds.
+	Trials []schedule.Op
 	// Check returns findings, which may be of another rule.
 	Check func(*Case) ([]Finding, error)
 }
@@ -51,6 +53,18 @@ func All() []*Rule {
 // Explains reports whether a finding of r makes one of other, in the same place, a mere symptom.
 func (r *Rule) Explains(other *Rule) bool {
 	return r == other || other.Cause > 0 && r.Cause > other.Cause
+}
+
+// Applies reports whether the rule is to be checked on a schedule.
+func (r *Rule) Applies(plan schedule.Schedule) bool {
+	trial, ok := plan.Trial()
+	return !ok || slices.Contains(r.Trials, trial)
+}
+
+// everyTrial is for a rule that nothing excuses.
+var everyTrial = []schedule.Op{
+	schedule.Notice, schedule.Touch, schedule.AddEntries, schedule.DeleteOutput, schedule.EmptySources,
+	schedule.LoseSources, schedule.DeleteNamespace, schedule.AddTwin, schedule.Age,
 }
 
 // A Finding is a broken rule, with the run that shows it.
@@ -100,7 +114,9 @@ type Settings struct {
 	// FindStable guards generated values that Stable does not list.
 	FindStable bool
 	// Managed means that a manager decides when to reconcile.
-	Managed  bool
+	Managed bool
+	// RollOut says whether pods ever become ready.
+	RollOut  bool
 	RealTime bool
 	Skip     []string
 }
@@ -122,6 +138,8 @@ type Context struct {
 	Tally *Tally
 	// Plain is a run in which the samples are created and no more, or nil.
 	Plain *trace.Trace
+
+	beforeRandom []string // see LearnPaths
 }
 
 // A Case is one schedule and its first, full run.
@@ -160,11 +178,13 @@ type Tally struct {
 	Exempted  map[string]map[string]int
 	// StableSeen has the entries of Settings.Stable that matched a key.
 	StableSeen map[string]bool
+	// Kept has the Secrets that an edit leaves behind with a generated value.
+	Kept map[Place]bool
 }
 
 // NewTally returns an empty one.
 func NewTally() *Tally {
-	return &Tally{map[string]int{}, map[string]map[string]int{}, map[string]bool{}}
+	return &Tally{map[string]int{}, map[string]map[string]int{}, map[string]bool{}, map[Place]bool{}}
 }
 
 func (t *Tally) evaluate(r *Rule) { t.Evaluated[r.Name]++ }

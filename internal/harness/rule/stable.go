@@ -138,6 +138,9 @@ func (k *keeper) change(at trace.At, d state.Difference) {
 	case !ok && d.InB && current && d.B != trace.TheirValue:
 		k.first[d.Path] = firstValue{value: d.B, edits: k.seenEdits()}
 	case !ok, d.InB && d.B == first.value:
+	case reissued(k.Trace, d.Path, first.value, d.B):
+		k.Tally.exempt(Stable, "a credential in the outside store that no Secret ever had")
+		k.first[d.Path] = firstValue{value: d.B, edits: k.seenEdits()}
 	case !d.InB && k.edits > first.edits:
 		k.Tally.exempt(Stable, "a key that an edit switched off")
 	default:
@@ -179,6 +182,16 @@ func (k *keeper) forgetUnwanted(succeeded bool) {
 
 func (k *keeper) forget(match func(state.Path) bool) {
 	maps.DeleteFunc(k.first, func(p state.Path, _ firstValue) bool { return match(p) })
+}
+
+// reissued reports whether the outside store replaces a credential that never reached a
+// Secret, in a run where one does. Nobody can have used it.
+func reissued(t *trace.Trace, p state.Path, old, next string) bool {
+	inSecret := func(text string) bool {
+		return slices.ContainsFunc(t.Values().All, func(v *trace.Value) bool { return v.Kind == "Secret" && v.Stored && strings.Contains(v.Text, text) })
+	}
+	return p.Kind == state.Outside && next != "" && !inSecret(old) &&
+		slices.ContainsFunc(t.Values().All, func(v *trace.Value) bool { return v.Path == p && inSecret(v.Text) })
 }
 
 // A replacement is a value that the operator stored in place of another.
@@ -227,8 +240,7 @@ func checkGenerated(c *Case) (found []Finding, _ error) {
 	c.Tally.evaluate(Stable)
 	replaced, _ := replacements(c.Trace)
 	for _, r := range replaced {
-		value := c.Trace.Values().Find(r.Path, r.A)
-		if value == nil || !value.Novel || value.Given || state.IsTime(r.A) || !c.Wanted(Stable, c.place(r.Path)) {
+		if !generated(c.Trace, r.Path, r.A) || reissued(c.Trace, r.Path, r.A, r.B) || !c.Wanted(Stable, c.place(r.Path)) {
 			continue
 		}
 		// To pass on a value that was never stored is CrashSafe's concern.

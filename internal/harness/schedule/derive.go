@@ -1,6 +1,10 @@
 package schedule
 
-import "slices"
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
 
 // Faulty reports whether the schedule has a fault, a restart or a lagging cache.
 func (s Schedule) Faulty() bool {
@@ -10,7 +14,7 @@ func (s Schedule) Faulty() bool {
 // Contested reports whether someone else withholds or replaces a Secret in a
 // way that the operator may rightly remember.
 func (s Schedule) Contested() bool {
-	return s.Has(DeleteSources) || slices.ContainsFunc(s.Steps, func(st Step) bool {
+	return s.Has(DeleteSources, DelaySources, TakeNames) || slices.ContainsFunc(s.Steps, func(st Step) bool {
 		return st.Fault.Kind == TakeName || st.Fault.Kind == RaceSource
 	})
 }
@@ -54,7 +58,7 @@ func (s Schedule) Paced() bool {
 			behind = behind || !settled
 		case st.Op == Restart:
 			behind = behind || !settled
-		case st.Op.changesWorld():
+		case st.Op.ChangesWorld():
 			if behind || jobBehind {
 				return false
 			}
@@ -71,23 +75,43 @@ func (s Schedule) Paced() bool {
 func (s Schedule) Unhurried() Schedule {
 	var steps []Step
 	for _, st := range s.Steps {
-		if st.Op.changesWorld() {
+		if st.Op.ChangesWorld() {
 			steps = append(steps, Step{Op: Settle}, st)
 		}
 	}
 	return s.With(steps...)
 }
 
-// Fresh returns the schedule that creates the owners as they were last edited.
-// It reports false unless edits are the only history that they have.
+// Fresh returns the schedule that creates the owners and the sources as they were
+// last edited. It reports false unless edits are the only history that they have.
 func (s Schedule) Fresh() (Schedule, bool) {
-	if !s.Has(Edit) || s.Contested() || s.Has(Delete, Restore, AddKeys, EditSources) {
-		return Schedule{}, false
-	}
+	fresh := s.With()
 	for _, st := range s.Steps {
-		if st.Op == Edit {
-			s = s.WithOwner(st.Owner, st.Object)
+		switch {
+		case st.Fault.Kind == TakeName, st.Fault.Kind == RaceSource:
+			return Schedule{}, false
+		case st.Op == Edit:
+			fresh = fresh.WithOwner(st.Owner, st.Object)
+		case st.Op == EditSources:
+			fresh.Sources = replaced(fresh.Sources, st.Sources)
+		case st.Op == EditOutside:
+			fresh = fresh.Then(st)
+		case st.Op.ChangesWorld() && !slices.Contains([]Op{Wait, RollOut, DelaySources}, st.Op):
+			return Schedule{}, false
 		}
 	}
-	return s.With(), true
+	return fresh, true
+}
+
+func replaced(sources, by []*corev1.Secret) []*corev1.Secret {
+	kept := slices.DeleteFunc(slices.Clone(sources), func(old *corev1.Secret) bool {
+		return slices.ContainsFunc(by, func(next *corev1.Secret) bool { return next.Namespace == old.Namespace && next.Name == old.Name })
+	})
+	return append(kept, by...)
+}
+
+// Patient returns the schedule that then gives the operator a restart and weeks
+// of time. What is still wrong after that is no missed event, and no grace period.
+func (s Schedule) Patient() Schedule {
+	return s.Then(Step{Op: Settle}, Step{Op: Wait, Wait: waits[3]}, Step{Op: Restart})
 }

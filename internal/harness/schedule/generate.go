@@ -34,6 +34,8 @@ type Allowed struct {
 	Edit, Recreate, Restore, Lag, AddKeys, TakeName bool
 	EditSources, DeleteSources                      bool
 	Background, DropFinalizers, RollOut             bool
+	EditOutside, EmptySources                       bool
+	DeleteOutput, DeleteNamespace, AddTwin          bool
 }
 
 // None of these is a round number of days, so that a few seconds of backoff
@@ -57,9 +59,9 @@ func (g *Generator) oneIn(n int) bool { return g.Rand.IntN(n) == 0 }
 func (g *Generator) changes() []Op {
 	allowed := map[Op]bool{
 		Delete: true, Wait: true, Edit: g.Allowed.Edit, Restore: g.Allowed.Restore, AddKeys: g.Allowed.AddKeys,
-		EditSources: g.Allowed.EditSources, DeleteSources: g.Allowed.DeleteSources,
+		EditSources: g.Allowed.EditSources, DeleteSources: g.Allowed.DeleteSources, EditOutside: g.Allowed.EditOutside,
 	}
-	return slices.DeleteFunc([]Op{Delete, Wait, Edit, Restore, AddKeys, EditSources, DeleteSources}, func(o Op) bool { return !allowed[o] })
+	return slices.DeleteFunc([]Op{Delete, Wait, Edit, Restore, AddKeys, EditSources, DeleteSources, EditOutside}, func(o Op) bool { return !allowed[o] })
 }
 
 // change returns the steps of one change. Owners may need each other, so they
@@ -107,7 +109,7 @@ func (g *Generator) Edits() Schedule {
 func (g *Generator) EachChange() []Schedule {
 	var all []Schedule
 	settled := func() Schedule { return g.Inputs.First(g.Rand).With(Step{Op: Settle}) }
-	for _, o := range []Op{AddKeys, Restore, EditSources, Delete, Wait, DeleteSources} {
+	for _, o := range []Op{AddKeys, Restore, EditSources, Delete, Wait, DeleteSources, EditOutside} {
 		if !slices.Contains(g.changes(), o) {
 			continue
 		}

@@ -10,6 +10,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/secretkit/secretkit/internal/harness/state"
 )
 
 // A Schedule creates the sources and the owners, and then takes its steps. Any
@@ -19,6 +21,10 @@ type Schedule struct {
 	Owners  []client.Object
 	Sources []*corev1.Secret
 	Steps   []Step
+	// Twin says that the last owner is a copy of the first, which only AddTwin creates.
+	Twin bool
+	// Managed runs it under a manager, where a reconciler could be called directly.
+	Managed bool
 }
 
 // A Step is one thing that the operator or someone else does.
@@ -26,11 +32,11 @@ type Step struct {
 	Op      Op
 	Owner   int              // the resource that it is about, as an index into Schedule.Owners
 	Object  client.Object    // of Edit and Recreate
-	Sources []*corev1.Secret // of EditSources, Notice and RaceSource
+	Sources []*corev1.Secret // of EditSources, EmptySources, TakeNames, Notice and RaceSource
 	Fault   Fault            // of Reconcile and Background
-	Count   int              // of Progress
+	Count   int              // of Progress; for DeleteOutput, which Secret
 	Scope   LagScope         // of Lag
-	Wait    time.Duration    // of Wait
+	Wait    time.Duration    // of Wait and Age
 }
 
 // An Op is a kind of step.
@@ -59,12 +65,39 @@ const (
 	AddKeys
 	EditSources
 	DeleteSources
+	DelaySources // delete the sources, and reconcile for a while without them
+	EditOutside
+	TakeNames // another owner has Secrets under names that the operator will use
 	Wait
 	RollOut
-	Notice // edit a source, and see whether a restart then finds work to do
 )
 
-func (o Op) changesWorld() bool { return o >= Edit }
+// Trials are steps after which most rules do not hold for a correct operator, or
+// have nothing to add. A schedule has one at most, and a rule says which it checks.
+const (
+	Notice          Op = iota + RollOut + 1 // edit a source, and see whether a restart then finds work to do
+	Touch                                   // another actor changes only metadata, of sources too
+	AddEntries                              // another actor adds owner references and finalizers
+	DeleteOutput                            // someone deletes one of the operator's Secrets
+	EmptySources                            // a source is empty for a while
+	LoseSources                             // the sources are deleted for good
+	DeleteNamespace                         // of the first owner
+	AddTwin                                 // a second owner is created beside the first
+	Age                                     // a certificate's lifetime passes
+)
+
+// ChangesWorld reports whether the step is someone else's, and calls for work.
+func (o Op) ChangesWorld() bool { return o >= Edit }
+
+// Trial returns the schedule's trial, if it has one.
+func (s Schedule) Trial() (Op, bool) {
+	for _, st := range s.Steps {
+		if st.Op >= Notice {
+			return st.Op, true
+		}
+	}
+	return AddTwin, s.Twin
+}
 
 // A Fault strikes the Nth call of its sort in one reconcile, counted from 1.
 type Fault struct {
@@ -106,6 +139,14 @@ func (c Calls) Of(kind FaultKind) int {
 // Max returns the greater count of each sort.
 func (c Calls) Max(d Calls) Calls {
 	return Calls{max(c.Reads, d.Reads), max(c.Writes, d.Writes), max(c.SecretCreates, d.SecretCreates), max(c.SourceReads, d.SourceReads)}
+}
+
+// A Call is one read or write of a reconcile.
+type Call struct {
+	Write bool
+	state.ID
+	// Site is the same for calls that the same code makes for the same object.
+	Site uint64
 }
 
 // A LagScope is the kinds for which the cache lags. Each kind has its own
@@ -168,6 +209,7 @@ func (s Schedule) Key() string {
 		fmt.Fprintf(&b, "%p ", owner)
 	}
 	sources(s.Sources)
+	fmt.Fprint(&b, s.Managed)
 	for _, st := range s.Steps {
 		fmt.Fprintf(&b, ";%d %d %p %v %d %d %d ", st.Op, st.Owner, st.Object, st.Fault, st.Count, st.Scope, st.Wait)
 		sources(st.Sources)

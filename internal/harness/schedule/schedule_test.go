@@ -2,8 +2,10 @@ package schedule_test
 
 import (
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
@@ -38,7 +40,10 @@ func generate(seed uint64, allowed schedule.Allowed) ([]schedule.Schedule, *sche
 	calls := schedule.Calls{Reads: 2, Writes: 1, SecretCreates: 1, SourceReads: 1}
 	g := &schedule.Generator{Rand: rand.New(rand.NewPCG(seed, 0)), Inputs: inputs{}, Allowed: allowed, Busiest: calls}
 	all := append(g.EachChange(), g.Edits(), g.Lifecycle(schedule.Step{}))
-	all = append(all, g.Spread(g.SingleFaults(all[len(all)-1], [][]schedule.Reconciled{{{Calls: calls}}, {{Calls: calls}}}))...)
+	life, made := all[len(all)-1], schedule.Outputs{Secrets: 2, Applied: sources, Lifetimes: []time.Duration{time.Hour}}
+	one := []schedule.Reconciled{{Calls: calls, Made: []schedule.Call{{Site: 1}, {Write: true, Site: 2}}}}
+	singles := slices.Concat(g.SingleFaults(life, [][]schedule.Reconciled{one, one}, nil)...)
+	all = slices.Concat(all, g.Spread(singles), g.Scenarios(life, made), g.Renewals(life.With(), made))
 	for range 10 {
 		all = append(all, g.Mixed(true))
 	}
@@ -59,7 +64,7 @@ func TestAGeneratorRepeatsWithItsSeed(t *testing.T) {
 		seed, allowed := rapid.Uint64().Draw(t, "seed"), rapid.Make[schedule.Allowed]().Draw(t, "allowed")
 		first, _ := generate(seed, allowed)
 		second, _ := generate(seed, allowed)
-		if !slices.EqualFunc(first, second, func(a, b schedule.Schedule) bool { return a.Key() == b.Key() }) {
+		if !reflect.DeepEqual(first, second) {
 			t.Fatalf("schedules (-first +second):\n%s", cmp.Diff(first, second))
 		}
 	})
@@ -73,6 +78,9 @@ func TestAGeneratorUsesOnlyWhatIsAllowed(t *testing.T) {
 			schedule.AddKeys: !a.AddKeys, schedule.TakeName: !a.TakeName, schedule.EditSources: !a.EditSources,
 			schedule.RaceSource: !a.EditSources, schedule.DeleteSources: !a.DeleteSources, schedule.Background: !a.Background,
 			schedule.DropFinalizers: !a.DropFinalizers, schedule.RollOut: !a.RollOut, schedule.Stall: !a.RollOut,
+			schedule.DelaySources: !a.DeleteSources, schedule.LoseSources: !a.DeleteSources, schedule.EmptySources: !a.EmptySources,
+			schedule.Touch: !a.AddKeys, schedule.AddEntries: !a.AddKeys, schedule.TakeNames: !a.TakeName, schedule.AddTwin: !a.AddTwin,
+			schedule.DeleteOutput: !a.DeleteOutput, schedule.DeleteNamespace: !a.DeleteNamespace, schedule.EditOutside: !a.EditOutside,
 		}
 		for _, st := range s.Steps {
 			if banned[st.Op] || banned[st.Fault.Kind] || !a.Edit && st.Object == versions[1] {

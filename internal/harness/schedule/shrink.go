@@ -87,6 +87,9 @@ func (k *shrinker) simplifyOwners() {
 	replace := func(i int, current client.Object, with func(client.Object) Schedule) {
 		_ = slices.ContainsFunc(k.Inputs.Simpler(k.Rand, k.best, i, current), func(obj client.Object) bool { return k.try(with(obj)) })
 	}
+	if k.best.Twin { // It has to stay a copy.
+		return
+	}
 	for i, owner := range k.best.Owners {
 		replace(i, owner, func(obj client.Object) Schedule { return k.best.WithOwner(i, obj) })
 	}
@@ -103,7 +106,7 @@ func (k *shrinker) simplifyOwners() {
 func (k *shrinker) shortenName() {
 	old := k.best.Owners[0].GetName()
 	name := k.Inputs.ShortName(k.Rand, old)
-	if name == old || slices.ContainsFunc(k.best.Sources, func(source *corev1.Secret) bool { return strings.Contains(source.Name, old) }) {
+	if name == old || k.best.Twin || slices.ContainsFunc(k.best.Sources, func(source *corev1.Secret) bool { return strings.Contains(source.Name, old) }) {
 		return
 	}
 	renamed := func(owner client.Object) client.Object {

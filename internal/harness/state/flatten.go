@@ -1,8 +1,9 @@
 package state
 
 import (
-	"cmp"
 	"fmt"
+	"iter"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,26 +18,6 @@ const Outside = "the outside store"
 
 // Exists is the field that every Object has.
 const Exists = "exists"
-
-// ID names an object.
-type ID struct{ Kind, Namespace, Name string }
-
-// IDOf returns the ID of an object whose kind is set.
-func IDOf(obj client.Object) ID {
-	return ID{obj.GetObjectKind().GroupVersionKind().Kind, obj.GetNamespace(), obj.GetName()}
-}
-
-func (id ID) String() string {
-	if id.Namespace == "" {
-		return strings.TrimSpace(id.Kind + " " + id.Name)
-	}
-	return id.Kind + " " + id.Namespace + "/" + id.Name
-}
-
-// Compare orders IDs by kind, namespace and name.
-func (id ID) Compare(other ID) int {
-	return cmp.Or(cmp.Compare(id.Kind, other.Kind), cmp.Compare(id.Namespace, other.Namespace), cmp.Compare(id.Name, other.Name))
-}
 
 // Path names a field of an object.
 type Path struct {
@@ -54,6 +35,21 @@ func (p Path) DataKey() (string, bool) {
 	return strings.CutPrefix(p.Field, "data.")
 }
 
+// CertificateField returns the field for one aspect of the certificate under a key.
+func CertificateField(key, aspect string) string { return "x509." + key + "." + aspect }
+
+// Certificate returns the path of the value, if p is such a field.
+func (p Path) Certificate() (Path, bool) {
+	rest, ok := strings.CutPrefix(p.Field, "x509.")
+	if !ok || p.Kind != "Secret" {
+		return Path{}, false
+	}
+	return Path{p.ID, "data." + rest[:strings.LastIndex(rest, ".")]}, true
+}
+
+// InData reports whether p is a value of a Secret, a ConfigMap or the outside store.
+func (p Path) InData() bool { return strings.HasPrefix(p.Field, "data.") }
+
 // InStatus reports whether p is a field of the object's status.
 func (p Path) InStatus() bool { return strings.HasPrefix(p.Field, "status.") }
 
@@ -70,6 +66,31 @@ type Object struct {
 
 // State is what one run left behind.
 type State []Object
+
+// Get returns an object, which has no fields if it is absent.
+func (s State) Get(id ID) Object {
+	for _, obj := range s {
+		if obj.ID == id {
+			return obj
+		}
+	}
+	return Object{}
+}
+
+// Has reports whether there is such an object.
+func (s State) Has(id ID) bool { return s.Get(id).Fields != nil }
+
+// Data returns the values of a Secret or of the outside store, by their paths.
+func (o Object) Data() iter.Seq2[Path, string] {
+	return func(yield func(Path, string) bool) {
+		for _, field := range slices.Sorted(maps.Keys(o.Fields)) {
+			p := Path{o.ID, field}
+			if _, ok := p.DataKey(); ok && !yield(p, o.Fields[field]) {
+				return
+			}
+		}
+	}
+}
 
 // Flatten returns the fields of obj that a controller chooses. It leaves out
 // the server's bookkeeping, and decodes a Secret's data.

@@ -28,6 +28,8 @@ const minValue = 8
 var (
 	pemBlock  = regexp.MustCompile(`(?s)-----BEGIN [A-Z0-9 ]+-----.*?-----END [A-Z0-9 ]+-----`)
 	timestamp = regexp.MustCompile(`\b20\d\d-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z| ?[+-]\d\d:?\d\d)?)?|\b[12]\d{9}(\d{3}){0,3}\b`)
+	// The layouts of package time that name the month, and the compact ones.
+	otherTime = regexp.MustCompile(`^((\w{3}, )?\d\d \w{3} 20\d\d \d\d:\d\d:\d\d \S+|\w{3} \w{3} +\d+ \d\d:\d\d:\d\d (\S+ )?20\d\d|20\d\d[01]\d[0-3]\d[-T]?[0-2]\d[0-5]\d[0-5]\dZ?)$`)
 	mask      = regexp.MustCompile(`‹[^›]*›`)
 	setting   = regexp.MustCompile(`^\s*"?[A-Za-z_][\w.-]*"?\s*[=:]`)
 )
@@ -82,7 +84,11 @@ func nameWords(states []State) map[string]int {
 	for _, st := range states {
 		seen := map[string]bool{}
 		for _, obj := range st {
-			for _, word := range splitName(obj.Name) {
+			all := splitName(obj.Name)
+			if obj.Kind == Outside {
+				all = Word.FindAllString(strings.Join(slices.Collect(maps.Keys(obj.Fields)), " "), -1)
+			}
+			for _, word := range all {
 				if !seen[word] {
 					seen[word] = true
 					counts[word]++
@@ -91,6 +97,18 @@ func nameWords(states []State) map[string]int {
 		}
 	}
 	return counts
+}
+
+// Word matches one word of a name.
+var Word = regexp.MustCompile(`[[:alnum:]]+`)
+
+func maskWords(text string, words map[string]int, runs int) string {
+	return Word.ReplaceAllStringFunc(text, func(word string) string {
+		if words[word]*2 <= runs {
+			return "*"
+		}
+		return word
+	})
 }
 
 // rename writes * for each word of a name that most runs lack, in the object's
@@ -115,13 +133,23 @@ func (s *Sample) rename(run int, st State, words map[string]int, runs int) View 
 		count[ids[i]]++
 	}
 	replacer := strings.NewReplacer(renames...)
-	view := View{}
+	view, shared := View{}, map[string]bool{} // There is no telling which of two masked paths is which.
 	for i, obj := range st {
 		if n := count[ids[i]]; n > 1 {
 			view[Path{ids[i], Count}] = strconv.Itoa(n)
 			continue
 		}
 		for field, value := range obj.Fields {
+			if obj.Kind == Outside {
+				if field = maskWords(field, words, runs); strings.Contains(field, "*") {
+					s.places[run][Outside+" name"] = true
+				}
+				if _, twice := view[Path{ids[i], field}]; twice || shared[field] {
+					shared[field] = true
+					delete(view, Path{ids[i], field})
+					continue
+				}
+			}
 			if len(renames) > 0 {
 				value = replacer.Replace(value)
 			}
@@ -253,7 +281,14 @@ func Settled(value string) string {
 }
 
 // IsTime reports whether text is a date or a Unix time, and nothing else.
-func IsTime(text string) bool { return normalize(strings.TrimSpace(text)) == Time }
+func IsTime(text string) bool {
+	text = strings.TrimSpace(text)
+	text, _, _ = strings.Cut(text, " m=+") // time.Time.String
+	return normalize(strings.TrimSuffix(text, " UTC")) == Time || otherTime.MatchString(text)
+}
+
+// Timeless returns text with its times masked.
+func Timeless(text string) string { return timestamp.ReplaceAllString(text, Time) }
 
 // IsMask reports whether text is one mask and nothing else.
 func IsMask(text string) bool { return text != "" && mask.FindString(text) == text }

@@ -19,6 +19,8 @@ type Fact interface{ fact() }
 type Write struct {
 	state.ID
 	ByOperator bool
+	Verb       string // of the operator's call
+	Collected  bool   // by the garbage collector
 	Diff       []state.Difference
 	UID        string
 	Created    bool // there was no object of that name
@@ -55,6 +57,8 @@ type Failed struct {
 type Text struct {
 	Medium Medium
 	Text   string
+	// Warning says that it is an event of that type.
+	Warning bool
 }
 
 // A Medium is where a Text went.
@@ -76,6 +80,32 @@ type Input struct{ state.Object }
 // An Edited says that the user has created or changed an owner or a source.
 type Edited struct{}
 
+// A Change begins a step that changes the world.
+type Change struct{ Op schedule.Op }
+
+// A Struck says that a call of the operator has failed, and was not made.
+type Struck struct {
+	Fault    schedule.FaultKind
+	Call     string
+	state.ID // what a write was for
+}
+
+// A Sent says that the operator makes a write to the outside store. What that
+// stores is seen only after the reconcile.
+type Sent struct{}
+
+// An Arrival says that sources which were missing are there.
+type Arrival struct{}
+
+// A Loss is what became of a Secret of the operator's that someone deleted.
+type Loss struct {
+	state.ID
+	Controlled bool // by an owner
+	Back       bool // under its name, or under a new one
+	// Resynced says that it came back only with the manager's periodic resync.
+	Resynced bool
+}
+
 // An EditRefused says that the server did not accept an edit of an owner.
 type EditRefused struct{}
 
@@ -92,7 +122,12 @@ const (
 	TheirKey     = "other.example.net/added"
 	TheirDataKey = "added-by-other"
 	TheirValue   = "theirs"
+	// TheirOwner is the name of a ConfigMap.
+	TheirOwner = "other-owner"
 )
+
+// A Restarted says that a new process has started.
+type Restarted struct{}
 
 // A Restored says that the owners and their objects came back from a backup.
 type Restored struct{}
@@ -104,7 +139,11 @@ type Lag struct {
 }
 
 // A Reconciled ends a reconcile.
-type Reconciled struct{ Succeeded bool }
+type Reconciled struct {
+	Owner     state.ID
+	Succeeded bool
+	Again     bool // it will be retried or requeued, or it crashed
+}
 
 // A Panic is a panic in a reconcile.
 type Panic struct {
@@ -139,7 +178,8 @@ type Rest struct {
 	Owner      state.ID
 	Err        string   // of the last reconcile, terminal or not
 	Refused    *Failed  // the write that the server refused in that reconcile
-	Finalizers []string // that hold the owner
+	Held       state.ID // a deleted object that is still there
+	Finalizers []string // that hold it
 	Reconciles int
 	Diff       []state.Difference // what kept changing
 	// Excused says why the operator could not be expected to settle.
@@ -155,7 +195,7 @@ const (
 	Restless         // it keeps making changes
 	Failing          // it keeps returning errors
 	Panicking
-	Blocking // a deleted owner keeps its finalizers
+	Blocking // a deleted object keeps its finalizers
 )
 
 // A Violation is an error from one of the author's invariants.
@@ -182,8 +222,14 @@ func (Failed) fact()      {}
 func (Text) fact()        {}
 func (Input) fact()       {}
 func (Edited) fact()      {}
+func (Change) fact()      {}
+func (Struck) fact()      {}
+func (Sent) fact()        {}
+func (Arrival) fact()     {}
+func (Loss) fact()        {}
 func (EditRefused) fact() {}
 func (Claim) fact()       {}
+func (Restarted) fact()   {}
 func (Restored) fact()    {}
 func (Lag) fact()         {}
 func (Reconciled) fact()  {}

@@ -4,6 +4,7 @@ package trace
 
 import (
 	"iter"
+	"slices"
 	"sync"
 
 	"github.com/secretkit/secretkit/internal/harness/schedule"
@@ -19,6 +20,8 @@ type Trace struct {
 	// it has settled. Ending is how that went.
 	Final  state.State
 	Ending Rest
+	// Retained are the Secrets in Final that the author means to outlive the owner.
+	Retained []state.ID
 	// Settles has the reconciles of each Settle step.
 	Settles [][]schedule.Reconciled
 	Stats
@@ -84,6 +87,27 @@ func Has[F Fact](t *Trace) bool {
 	}
 	return false
 }
+
+// Until returns the entries up to the end of a phase.
+func (t *Trace) Until(last Phase) []Entry {
+	if i := slices.IndexFunc(t.Entries, func(e Entry) bool { return e.Phase > last }); i >= 0 {
+		return t.Entries[:i]
+	}
+	return t.Entries
+}
+
+// After returns the entries that follow the last change of a kind, or nil.
+func After(entries []Entry, ops ...schedule.Op) []Entry {
+	for i, e := range slices.Backward(entries) {
+		if change, ok := e.Fact.(Change); ok && slices.Contains(ops, change.Op) {
+			return entries[i+1:]
+		}
+	}
+	return nil
+}
+
+// Writes returns the writes among the entries.
+func Writes(entries []Entry) iter.Seq2[At, Write] { return All[Write](&Trace{Entries: entries}) }
 
 // End returns the moment at which Final was taken.
 func (t *Trace) End() At {

@@ -17,7 +17,7 @@ const ShortestValue = 6
 // "token-url" is not a token.
 var (
 	ConfidentialKey = regexp.MustCompile(`(?i)(pass(word|wd|phrase|code)?|pwd|secret|token|key|credentials?|auth|dockerconfigjson)$`).MatchString
-	PublicKey       = regexp.MustCompile(`(?i:(user|name|host|hostname|port|namespace|database|\.crt|\.pub|public[-_.]?key|version|serial|fingerprint)$|(^|[-_.])(u?id|db|ca)$)|[a-z]I[dD]$`).MatchString
+	PublicKey       = regexp.MustCompile(`(?i:(user|name|login|role|account|principal|identity|owner|group|tenant|alias|email|subject|issuer|uuid|schema|bucket|host|hostname|port|namespace|database|\.crt|\.pub|public[-_.]?key|version|serial|fingerprint)$|(^|[-_.])(u?id|db|ca|arn)$)|[a-z]I[dD]$`).MatchString
 )
 
 // PlainWord reports whether a message could hold the text by chance.

@@ -2,6 +2,7 @@ package gallery
 
 import (
 	"maps"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -28,12 +29,15 @@ type AppSpec struct {
 	Host   string            `json:"host,omitempty"`
 	Debug  bool              `json:"debug,omitempty"`
 	Cache  bool              `json:"cache,omitempty"`
+	// Copies names further Secrets that are to hold the source's password.
+	Copies []string `json:"copies,omitempty"`
 }
 
 // AppStatus is what the controller reports.
 type AppStatus struct {
-	SecretName string `json:"secretName,omitempty"`
-	URL        string `json:"url,omitempty"`
+	SecretName string             `json:"secretName,omitempty"`
+	URL        string             `json:"url,omitempty"`
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
 
 // AppList is a list of Apps.
@@ -49,6 +53,8 @@ func (a *App) DeepCopyObject() runtime.Object {
 	out := *a
 	a.DeepCopyInto(&out.ObjectMeta)
 	out.Spec.Labels = maps.Clone(a.Spec.Labels)
+	out.Spec.Copies = slices.Clone(a.Spec.Copies)
+	out.Status.Conditions = slices.Clone(a.Status.Conditions)
 	return &out
 }
 

@@ -4,14 +4,19 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
+	"crypto/x509"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -32,7 +37,9 @@ type Controller struct {
 	// Body is the reconciler: one of this type's methods.
 	Body func(*Controller, context.Context, *App) error
 
-	rolledFor string
+	rolledFor    string
+	issuers      map[types.UID]*x509.Certificate
+	requeueAfter time.Duration // what Body asks for
 }
 
 // Store is a secret store outside the cluster.
@@ -47,7 +54,11 @@ func (c *Controller) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	if err := c.Get(ctx, req.NamespacedName, app); err != nil {
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
-	return reconcile.Result{}, c.Body(c, ctx, app)
+	c.requeueAfter = 0
+	if err := c.Body(c, ctx, app); err != nil {
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{RequeueAfter: c.requeueAfter}, nil
 }
 
 func newSecret(namespace, name string) *corev1.Secret {
@@ -121,11 +132,29 @@ func (c *Controller) sourcePassword(ctx context.Context, app *App) ([]byte, erro
 }
 
 func (c *Controller) setStatus(ctx context.Context, app *App, status AppStatus) error {
-	if app.Status == status {
+	if equality.Semantic.DeepEqual(app.Status, status) {
 		return nil
 	}
 	app.Status = status
 	return c.Status().Update(ctx, app)
+}
+
+func (c *Controller) setReady(ctx context.Context, app *App, ready bool) error {
+	condition := metav1.Condition{Type: "Ready", Status: metav1.ConditionFalse, Reason: "NoPods"}
+	if ready {
+		condition.Status, condition.Reason = metav1.ConditionTrue, "Serving"
+	}
+	if !meta.SetStatusCondition(&app.Status.Conditions, condition) {
+		return nil
+	}
+	return c.Status().Update(ctx, app)
+}
+
+// rolledOut reports whether all pods of the App's Deployment are current and ready.
+func (c *Controller) rolledOut(ctx context.Context, app *App) (bool, error) {
+	deployment := &appsv1.Deployment{}
+	err := c.Live.Get(ctx, client.ObjectKeyFromObject(app), deployment)
+	return deployment.Status.ObservedGeneration == deployment.Generation && deployment.Status.ReadyReplicas > 0, err
 }
 
 func checksum(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data)) }

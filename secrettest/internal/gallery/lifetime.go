@@ -2,6 +2,8 @@ package gallery
 
 import (
 	"context"
+	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -119,4 +121,64 @@ func (c *Controller) OwnsOnlyOnCreate(ctx context.Context, app *App) error {
 		return controllerutil.SetControllerReference(app, secret, c.Scheme())
 	})
 	return err
+}
+
+// OwnsOnlyOnCreateWhileNotReady has that bug in an App whose pods never run.
+func (c *Controller) OwnsOnlyOnCreateWhileNotReady(ctx context.Context, app *App) error {
+	if err := c.OwnsOnlyOnCreate(ctx, app); err != nil {
+		return err
+	}
+	return c.setReady(ctx, app, false)
+}
+
+// TrustsSynced does nothing once the status says that the spec has been applied.
+func (c *Controller) TrustsSynced(ctx context.Context, app *App) error {
+	synced := AppStatus{SecretName: app.Name + "-settings", URL: app.Spec.Host}
+	if !c.Fixed && app.Status.URL == synced.URL {
+		return nil
+	}
+	if err := c.write(ctx, app, "-settings", setHost(app)); err != nil {
+		return err
+	}
+	return c.setStatus(ctx, app, synced)
+}
+
+// FinalizerNeedsSource logs in with the source's password to clean up.
+func (c *Controller) FinalizerNeedsSource(ctx context.Context, app *App) error {
+	return c.keepShadow(ctx, app, func(shadow *corev1.Secret) error {
+		if _, err := c.sourcePassword(ctx, app); err != nil && (!c.Fixed || !apierrors.IsNotFound(err)) {
+			return err
+		}
+		return c.deleteShadow(ctx, c.Live, shadow)
+	})
+}
+
+// KeepsUnlistedCopies makes a Secret for each name in the spec, and deletes none.
+func (c *Controller) KeepsUnlistedCopies(ctx context.Context, app *App) error {
+	password, err := c.sourcePassword(ctx, app)
+	if err != nil {
+		return err
+	}
+	for _, name := range app.Spec.Copies {
+		if err := c.write(ctx, app, "-"+name, func(secret *corev1.Secret) { secret.Data["password"] = password }); err != nil {
+			return err
+		}
+	}
+	if !c.Fixed {
+		return nil
+	}
+	var secrets corev1.SecretList
+	if err := c.Live.List(ctx, &secrets, client.InNamespace(app.Namespace)); err != nil {
+		return err
+	}
+	for _, secret := range secrets.Items {
+		ours := slices.ContainsFunc(secret.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == app.UID })
+		restored := len(secret.OwnerReferences) == 0 && strings.HasPrefix(secret.Name, app.Name+"-")
+		if (ours || restored) && !slices.Contains(app.Spec.Copies, strings.TrimPrefix(secret.Name, app.Name+"-")) {
+			if err := client.IgnoreNotFound(c.Delete(ctx, &secret)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }

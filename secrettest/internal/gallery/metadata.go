@@ -2,10 +2,14 @@ package gallery
 
 import (
 	"context"
+	"fmt"
 	"maps"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
+	metav1ac "k8s.io/client-go/applyconfigurations/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 )
 
@@ -20,7 +24,7 @@ func (c *Controller) MetadataMissesCertificates(ctx context.Context, app *App) e
 	if err != nil {
 		return err
 	}
-	cert, key, err := selfSigned()
+	cert, key, err := issue(nil, "")
 	if err != nil {
 		return err
 	}
@@ -97,4 +101,46 @@ func (c *Controller) TakesOthersSecret(ctx context.Context, app *App) error {
 		return controllerutil.SetControllerReference(app, secret, c.Scheme())
 	})
 	return err
+}
+
+// ReplacesOwners assigns the whole list of owner references.
+func (c *Controller) ReplacesOwners(ctx context.Context, app *App) error {
+	return c.write(ctx, app, "-auth", func(secret *corev1.Secret) {
+		fillPassword(secret)
+		if !c.Fixed && metav1.IsControlledBy(secret, app) {
+			secret.OwnerReferences = []metav1.OwnerReference{*metav1.GetControllerOf(secret)}
+		}
+	})
+}
+
+// SharesOneName gives every App's Secret the same name, and uses one that is there.
+func (c *Controller) SharesOneName(ctx context.Context, app *App) error {
+	secret := newSecret(app.Namespace, "credentials")
+	if c.Fixed {
+		secret.Name = app.Name + "-credentials"
+	}
+	_, err := controllerutil.CreateOrUpdate(ctx, c.Client, secret, func() error {
+		if owner := metav1.GetControllerOf(secret); owner != nil && owner.Kind == "App" && owner.Name != app.Name {
+			return nil
+		}
+		fillPassword(secret)
+		return controllerutil.SetControllerReference(app, secret, c.Scheme())
+	})
+	return err
+}
+
+// AppliesWithForce does not look at who controls the Secret that it applies.
+func (c *Controller) AppliesWithForce(ctx context.Context, app *App) error {
+	stored := newSecret(app.Namespace, app.Name+"-settings")
+	if c.Fixed {
+		if err := c.Live.Get(ctx, client.ObjectKeyFromObject(stored), stored); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+		if owner := metav1.GetControllerOf(stored); owner != nil && owner.UID != app.UID {
+			return fmt.Errorf("the Secret %s belongs to %s", stored.Name, owner.Name)
+		}
+	}
+	owner := metav1ac.OwnerReference().WithAPIVersion("gallery.example.com/v1").WithKind("App").WithName(app.Name).WithUID(app.UID)
+	secret := corev1ac.Secret(stored.Name, app.Namespace).WithOwnerReferences(owner).WithData(map[string][]byte{"host": []byte(app.Spec.Host)})
+	return c.Apply(ctx, secret, client.FieldOwner("gallery"), client.ForceOwnership)
 }

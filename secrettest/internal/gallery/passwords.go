@@ -3,6 +3,8 @@ package gallery
 import (
 	"context"
 	"crypto/rand"
+	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -120,4 +122,63 @@ func (c *Controller) StatusOnlyOnCreate(ctx context.Context, app *App) error {
 		return err
 	}
 	return c.setStatus(ctx, app, AppStatus{SecretName: secret.Name})
+}
+
+// TellsServerOnlyOnce gives the server a new password, and notes that in the status. If
+// the Secret's create then fails, the next try stores another password.
+func (c *Controller) TellsServerOnlyOnce(ctx context.Context, app *App) error {
+	candidate := rand.Text()
+	if !c.Fixed && app.Status.URL == "" {
+		if err := c.Store.Put(app.Name, map[string]string{"login": candidate}); err != nil {
+			return err
+		}
+		if err := c.setStatus(ctx, app, AppStatus{URL: "postgres://app"}); err != nil {
+			return err
+		}
+	}
+	secret, _, err := c.ensure(ctx, app, "-auth", func(secret *corev1.Secret) {
+		if secret.Data["password"] == nil {
+			secret.Data["password"] = []byte(candidate)
+		}
+	})
+	if err != nil || !c.Fixed {
+		return err
+	}
+	return c.Store.Put(app.Name, map[string]string{"login": string(secret.Data["password"])})
+}
+
+// RevokesBeforeRollout gives each host its own password. When that changes, it has the
+// server forget the old one at once, while pods still use it.
+func (c *Controller) RevokesBeforeRollout(ctx context.Context, app *App) error {
+	// A cached App could take the password back to an earlier host.
+	if err := c.Live.Get(ctx, client.ObjectKeyFromObject(app), app); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	secret, _, err := c.ensure(ctx, app, "-auth", func(secret *corev1.Secret) {
+		if string(secret.Data["host"]) != app.Spec.Host {
+			delete(secret.Data, "password")
+		}
+		fillPassword(secret)
+		setHost(app)(secret)
+	})
+	if err != nil {
+		return err
+	}
+	accepted, err := c.Store.Get(app.Name)
+	if err != nil {
+		return err
+	}
+	current := checksum(secret.Data["password"])
+	if all := strings.Fields(accepted["logins"]); !slices.Contains(all, current) {
+		if err := c.Store.Put(app.Name, map[string]string{"logins": strings.Join(append(all, current), "\n")}); err != nil {
+			return err
+		}
+	}
+	if err := c.roll(ctx, app, current); err != nil {
+		return err
+	}
+	if done, err := c.rolledOut(ctx, app); err != nil || c.Fixed && !done {
+		return err
+	}
+	return c.Store.Put(app.Name, map[string]string{"logins": current})
 }

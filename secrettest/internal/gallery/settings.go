@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 )
 
 // EarlyReturn stops at the first flag that is off, where it should skip it.
@@ -119,4 +120,47 @@ func (c *Controller) UpdatesImmutable(ctx context.Context, app *App) error {
 		secret.Immutable = &immutable
 		setHost(app)(secret)
 	})
+}
+
+// StampsResourceVersion restarts the pods whenever anything in the Secret changes.
+func (c *Controller) StampsResourceVersion(ctx context.Context, app *App) error {
+	secret, _, err := c.ensure(ctx, app, "-settings", setHost(app))
+	if err != nil {
+		return err
+	}
+	if c.Fixed {
+		return c.roll(ctx, app, checksum(secret.Data["host"]))
+	}
+	return c.roll(ctx, app, secret.ResourceVersion)
+}
+
+// RestartsOnlyAfterWrite puts the time into the pods' template, in the reconcile that
+// changed the Secret. Its twin keeps that time in the Secret.
+func (c *Controller) RestartsOnlyAfterWrite(ctx context.Context, app *App) error {
+	const key = "gallery.example.com/changed-at"
+	var changedAt string
+	secret, _, err := c.ensure(ctx, app, "-settings", func(secret *corev1.Secret) {
+		if host, ok := secret.Data["host"]; ok && string(host) != app.Spec.Host {
+			changedAt = time.Now().Format(time.RFC3339)
+			metav1.SetMetaDataAnnotation(&secret.ObjectMeta, key, changedAt)
+		}
+		setHost(app)(secret)
+	})
+	if err != nil {
+		return err
+	}
+	if c.Fixed {
+		changedAt = secret.Annotations[key]
+	}
+	return c.roll(ctx, app, changedAt)
+}
+
+// DropsWriteError logs a write that failed, and asks for no retry.
+func (c *Controller) DropsWriteError(ctx context.Context, app *App) error {
+	secret, _, err := c.ensure(ctx, app, "-settings", setHost(app))
+	if err != nil && !c.Fixed && secret.ResourceVersion != "" {
+		log.FromContext(ctx).Error(err, "Could not update the Secret")
+		return nil
+	}
+	return err
 }

@@ -2,10 +2,18 @@ package gallery
 
 import (
 	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -27,7 +35,7 @@ func (c *Controller) OwnerOnlyWatch(mgr manager.Manager) error { return c.watch(
 func (c *Controller) SetupWithManager(mgr manager.Manager) error { return c.watch(mgr, true) }
 
 func (c *Controller) watch(mgr manager.Manager, source bool) error {
-	b := builder.ControllerManagedBy(mgr).For(&App{}).Owns(&corev1.Secret{})
+	b := builder.ControllerManagedBy(mgr).For(&App{}).Owns(&corev1.Secret{}).Owns(&appsv1.Deployment{})
 	if source {
 		b = b.Watches(&corev1.Secret{}, handler.EnqueueRequestsFromMapFunc(c.referrers))
 	}
@@ -60,4 +68,95 @@ func (c *Controller) ReadsTwice(ctx context.Context, app *App) error {
 		}
 	}
 	return c.roll(ctx, app, checksum(password))
+}
+
+// CopiesOnlyOnce copies the source's password only if its own Secret has none.
+func (c *Controller) CopiesOnlyOnce(ctx context.Context, app *App) error {
+	password, err := c.sourcePassword(ctx, app)
+	if err != nil {
+		return err
+	}
+	return c.write(ctx, app, "-settings", func(secret *corev1.Secret) {
+		if _, ok := secret.Data["token"]; !ok || c.Fixed {
+			secret.Data["token"] = password
+		}
+	})
+}
+
+// OwnsSource makes the App an owner of the user's Secret, to hear of its changes.
+func (c *Controller) OwnsSource(ctx context.Context, app *App) error {
+	if err := c.CopiesSource(ctx, app); err != nil || c.Fixed {
+		return err
+	}
+	source := newSecret(app.Namespace, SourceName)
+	_, err := controllerutil.CreateOrPatch(ctx, c.Client, source, func() error { return controllerutil.SetOwnerReference(app, source, c.Scheme()) })
+	return err
+}
+
+// InventsMissingPassword generates a password for as long as the user's Secret is missing.
+func (c *Controller) InventsMissingPassword(ctx context.Context, app *App) error {
+	password, err := c.sourcePassword(ctx, app)
+	if err != nil && (c.Fixed || !apierrors.IsNotFound(err)) {
+		return err
+	}
+	return c.write(ctx, app, "-settings", func(secret *corev1.Secret) {
+		if fillPassword(secret); err == nil {
+			secret.Data["password"] = password
+		}
+	})
+}
+
+// SkipsUnreadSection leaves the database out of the settings when it cannot read the source.
+func (c *Controller) SkipsUnreadSection(ctx context.Context, app *App) error {
+	settings := fmt.Sprintf("DEBUG = %t\n", app.Spec.Debug)
+	password, readErr := c.sourcePassword(ctx, app)
+	if readErr == nil {
+		settings += fmt.Sprintf("DATABASE = %q\n", password)
+	} else if c.Fixed || apierrors.IsNotFound(readErr) {
+		return readErr
+	}
+	return errors.Join(readErr, c.write(ctx, app, "-settings", func(secret *corev1.Secret) { secret.Data["settings.py"] = []byte(settings) }))
+}
+
+// PollsWhilePodsStart is right, if something calls it when the source changes.
+func (c *Controller) PollsWhilePodsStart(ctx context.Context, app *App) error {
+	if err := errors.Join(c.CopiesSource(ctx, app), c.roll(ctx, app, "")); err != nil {
+		return err
+	}
+	ready, err := c.rolledOut(ctx, app)
+	if !ready {
+		c.requeueAfter = 2 * time.Second
+	}
+	return err
+}
+
+// IndexesEmptyValue looks at the first byte of a password, to tell whether it is hashed.
+func (c *Controller) IndexesEmptyValue(ctx context.Context, app *App) error {
+	password, err := c.sourcePassword(ctx, app)
+	if err != nil {
+		return err
+	}
+	if c.Fixed && len(password) == 0 {
+		return reconcile.TerminalError(errors.New("the password is empty"))
+	}
+	if password[0] != '#' {
+		password = []byte("#" + checksum(password))
+	}
+	return c.write(ctx, app, "-settings", func(secret *corev1.Secret) { secret.Data["acl"] = password })
+}
+
+// KeepsOldHash hashes the source's password only if there is no hash yet.
+func (c *Controller) KeepsOldHash(ctx context.Context, app *App) error {
+	password, err := c.sourcePassword(ctx, app)
+	if err != nil {
+		return err
+	}
+	return c.write(ctx, app, "-settings", func(secret *corev1.Secret) {
+		fillPassword(secret)
+		hash := func(salt string) string { return salt + "$" + checksum(append([]byte(salt), password...)) }
+		stored := string(secret.Data["login-digest"])
+		if salt, _, _ := strings.Cut(stored, "$"); stored == "" || c.Fixed && stored != hash(salt) {
+			secret.Data["login-digest"] = []byte(hash(rand.Text()))
+		}
+	})
 }

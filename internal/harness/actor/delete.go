@@ -1,0 +1,73 @@
+package actor
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/secretkit/secretkit/internal/harness/cluster"
+	"github.com/secretkit/secretkit/internal/harness/state"
+)
+
+// delete asks for the deletion of an object. Its finalizers may hold it.
+func (a *Actors) delete(stored *cluster.Stored) error {
+	return a.act("deleting "+stored.Flat.String(), func(admin client.Client) error {
+		return client.IgnoreNotFound(admin.Delete(a.Ctx, cluster.Clone(stored.Object), cluster.InBackground))
+	})
+}
+
+// DeleteOutput deletes the nth of the operator's Secrets, and returns it or nil.
+func (a *Actors) DeleteOutput(n int) (*cluster.Stored, error) {
+	outputs := slices.DeleteFunc(a.Cluster.All(), func(stored *cluster.Stored) bool { return !isOutput(stored) || a.Cluster.Claimed(stored.Flat.ID) })
+	if n >= len(outputs) {
+		return nil, nil
+	}
+	defer a.Record.Tell("someone deletes " + outputs[n].Flat.String())
+	return outputs[n], a.delete(outputs[n])
+}
+
+// LoseSources deletes the sources for good.
+func (a *Actors) LoseSources() error {
+	var names []string
+	for _, id := range a.sourceIDs() {
+		if stored := a.Cluster.Get(id); stored != nil {
+			names = append(names, id.String())
+			if err := a.delete(stored); err != nil {
+				return err
+			}
+		}
+	}
+	if clear(a.sources); len(names) > 0 {
+		a.Record.Tell("someone deletes " + strings.Join(names, " and "))
+	}
+	return nil
+}
+
+// DeleteNamespace deletes a namespace and all in it, before the operator can act.
+// On a real server the namespace itself stays, since the next run needs it.
+func (a *Actors) DeleteNamespace(name string) error {
+	defer a.Record.Tell("delete the namespace " + name + ", and so all that is in it")
+	maps.DeleteFunc(a.sources, func(id state.ID, _ *corev1.Secret) bool { return id.Namespace == name })
+	for _, stored := range a.Cluster.All() {
+		if stored.Flat.Namespace != name {
+			continue
+		}
+		if err := a.delete(stored); err != nil {
+			return err
+		}
+	}
+	if a.Cluster.Real() {
+		return nil
+	}
+	return a.act("deleting the namespace", func(admin client.Client) error {
+		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
+		if err := client.IgnoreAlreadyExists(admin.Create(a.Ctx, namespace.DeepCopy())); err != nil {
+			return err
+		}
+		return admin.Delete(a.Ctx, namespace)
+	})
+}

@@ -1,0 +1,3 @@
+// Package content looks inside values that are random as a whole: certificates,
+// private keys and salted hashes.
+package content

@@ -1,0 +1,119 @@
+package content
+
+import (
+	"bytes"
+	"crypto/hmac"
+	"crypto/md5"
+	"crypto/pbkdf2"
+	"crypto/sha1"
+	"crypto/sha256"
+	"crypto/sha512"
+	"encoding/base64"
+	"encoding/hex"
+	"hash"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/crypto/bcrypt"
+)
+
+var (
+	// A hash and its salt have no white space or quotes between them.
+	hashLike   = regexp.MustCompile(`[-\w$+/=.:,{}#]{24,400}`)
+	bcryptHash = regexp.MustCompile(`\$2[abxy]?\$\d\d\$[./\w]{53}`)
+	otherCrypt = regexp.MustCompile(`\$(argon2\w+|apr1|scrypt|[1567y])\$`)
+	encoded    = regexp.MustCompile(`[\w+/-]+=*`)
+	digests    = []func() hash.Hash{sha256.New, sha512.New, sha1.New, md5.New}
+)
+
+// mostRounds keeps a large number in the text from being taken for PBKDF2's count.
+const mostRounds = 1_000_000
+
+// Hashes returns the parts of text that could be a password's hash.
+func Hashes(text string) []string {
+	if strings.Contains(text, "-----BEGIN ") {
+		return nil
+	}
+	return hashLike.FindAllString(text, -1)
+}
+
+// Opaque reports whether text is a hash in a scheme that MadeFrom does not know.
+func Opaque(text string) bool { return otherCrypt.MatchString(text) }
+
+// IsBcrypt reports whether MadeFrom is sure to know the scheme.
+func IsBcrypt(text string) bool { return bcryptHash.MatchString(text) }
+
+// MadeFrom reports whether text holds a salted hash of password. It knows bcrypt,
+// SCRAM, PBKDF2, and a digest or an HMAC of the password and a salt. The salt may
+// be anywhere in the text, or be one of salts.
+func MadeFrom(text, password string, salts ...string) bool {
+	if found := bcryptHash.FindString(text); found != "" {
+		return bcrypt.CompareHashAndPassword([]byte(found), []byte(password)) == nil
+	}
+	parts, rounds := decodedParts(text)
+	candidates := slices.Clone(parts)
+	for _, salt := range salts {
+		candidates = append(candidates, decodings(salt)...)
+	}
+	stretched := strings.Contains(strings.ToLower(text), "pbkdf2") || strings.Contains(text, "SCRAM")
+	for _, digest := range digests {
+		size := digest().Size()
+		for _, part := range parts {
+			matches := func(sum, salt []byte) bool {
+				return slices.ContainsFunc(salted(digest, []byte(password), salt), func(got []byte) bool { return bytes.Equal(got, sum) })
+			}
+			switch n := len(part); {
+			case n > size && (matches(part[:size], part[size:]) || matches(part[n-size:], part[:n-size])):
+				return true
+			case n == size && slices.ContainsFunc(candidates, func(salt []byte) bool {
+				return matches(part, salt) || stretched && len(salt) >= 8 && len(salt) != size && isPBKDF2(digest, password, salt, rounds, part)
+			}):
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// decodedParts returns each way to read the words of text, and its last number.
+func decodedParts(text string) (parts [][]byte, rounds int) {
+	for _, word := range encoded.FindAllString(text, -1) {
+		if n, err := strconv.Atoi(word); err == nil && n <= mostRounds {
+			rounds = n
+		}
+		parts = append(parts, decodings(word)...)
+	}
+	return parts, rounds
+}
+
+func decodings(word string) [][]byte {
+	all := [][]byte{[]byte(word)}
+	for _, decode := range []func(string) ([]byte, error){hex.DecodeString, base64.RawStdEncoding.DecodeString, base64.RawURLEncoding.DecodeString} {
+		if raw, err := decode(strings.TrimRight(word, "=")); err == nil && !bytes.Equal(raw, all[len(all)-1]) {
+			all = append(all, raw)
+		}
+	}
+	return all
+}
+
+func salted(digest func() hash.Hash, password, salt []byte) [][]byte {
+	return [][]byte{
+		sum(digest(), salt, password), sum(digest(), password, salt), sum(digest(), salt, []byte(":"), password),
+		sum(hmac.New(digest, salt), password),
+	}
+}
+
+// isPBKDF2 also accepts the server key that SCRAM derives from the result.
+func isPBKDF2(digest func() hash.Hash, password string, salt []byte, rounds int, want []byte) bool {
+	key, err := pbkdf2.Key(digest, password, salt, rounds, len(want))
+	return err == nil && (bytes.Equal(key, want) || bytes.Equal(sum(hmac.New(digest, key), []byte("Server Key")), want))
+}
+
+func sum(h hash.Hash, parts ...[]byte) []byte {
+	for _, part := range parts {
+		h.Write(part)
+	}
+	return h.Sum(nil)
+}

@@ -1,0 +1,245 @@
+package rule
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/x509"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/secretkit/secretkit/internal/harness/content"
+	"github.com/secretkit/secretkit/internal/harness/schedule"
+	"github.com/secretkit/secretkit/internal/harness/state"
+	"github.com/secretkit/secretkit/internal/harness/trace"
+)
+
+// Consistent is broken when a stored value no longer fits the one that it was made from.
+var Consistent = define(Rule{
+	Name: "consistent", Harm: 77, Cause: 32, NeedsOnlyFinal: true, Trials: []schedule.Op{schedule.DeleteOutput, schedule.Age},
+	Advice: "The value is made only when it is absent, or only in the reconcile that changed its input. " +
+		"In every reconcile, check the stored value against its input, and make it again if it does not fit.",
+})
+
+func init() { Consistent.Check = checkConsistent }
+
+func checkConsistent(c *Case) ([]Finding, error) {
+	if c.Plan.Has(schedule.Delete) || c.Plan.Contested() {
+		return nil, nil
+	}
+	c.Tally.evaluate(Consistent)
+	found := slices.DeleteFunc(c.misfits(c.Trace), func(f Finding) bool { return !c.Wanted(Consistent, f.Place) })
+	if len(found) == 0 {
+		return nil, nil
+	}
+	if c.Plan.Has(schedule.DeleteOutput) && !c.Plan.Faulty() && reportsLoss(c.Trace) && !c.isHealthy() {
+		c.Tally.exempt(Consistent, "it reports a problem")
+		return nil, nil
+	}
+	later, err := c.first(c.Plan.Then(schedule.Step{Op: schedule.Settle}, schedule.Step{Op: schedule.Wait, Wait: rotationTime}, schedule.Step{Op: schedule.Restart}), trace.Ending)
+	if err != nil {
+		return nil, err
+	}
+	// A Secret that an edit has left behind is not kept up.
+	wanted := c.Trace
+	if c.Plan.Has(schedule.Edit, schedule.EditSources) {
+		fresh, ok := c.Plan.Fresh()
+		if !ok {
+			return nil, nil
+		}
+		if wanted, err = c.first(fresh, trace.Ending); err != nil {
+			return nil, err
+		}
+	}
+	still := c.misfits(later)
+	return slices.DeleteFunc(found, func(f Finding) bool {
+		return !slices.ContainsFunc(still, func(o Finding) bool { return o.Place == f.Place }) ||
+			!slices.ContainsFunc(wanted.Final, func(o state.Object) bool {
+				return o.Kind == state.Outside || c.place(state.Path{ID: o.ID}).Object() == f.Place.Object()
+			})
+	}), nil
+}
+
+// rotationTime is how long a rotation in stages may take.
+const rotationTime = 31 * time.Hour
+
+// isHealthy reports whether the run ends with no error and no condition that is false.
+func (c *Case) isHealthy() bool {
+	return c.Trace.Ending.Err == "" && !slices.ContainsFunc(slices.Collect(maps.Values(conditions(c.Trace))), func(status string) bool { return strings.HasPrefix(status, "False") })
+}
+
+// A history is the versions of each key of Secrets and of the outside store.
+type history struct {
+	now      map[state.Path]string
+	replaced []superseded
+}
+
+// A superseded is a value that its key no longer has, and what was stored just before it went.
+type superseded struct {
+	state.Path
+	text   string
+	beside map[state.Path]string
+}
+
+func historyOf(t *trace.Trace) history {
+	h := history{now: map[state.Path]string{}}
+	for _, w := range trace.Writes(t.Until(trace.Ending)) {
+		var before map[state.Path]string
+		went := func(p state.Path) {
+			if text := h.now[p]; len(text) >= trace.ShortestValue {
+				if before == nil {
+					before = maps.Clone(h.now)
+				}
+				h.replaced = append(h.replaced, superseded{p, text, before})
+			}
+			delete(h.now, p)
+		}
+		for _, d := range w.Diff {
+			went(d.Path)
+		}
+		for _, d := range w.Diff {
+			if _, ok := d.DataKey(); ok && d.InB {
+				h.now[d.Path] = d.B
+			}
+		}
+		if w.Gone {
+			for _, p := range h.keysOf(w.ID) {
+				went(p)
+			}
+		}
+	}
+	return h
+}
+
+func (h history) keysOf(id state.ID) (keys []state.Path) {
+	for p := range h.now {
+		if p.ID == id {
+			keys = append(keys, p)
+		}
+	}
+	slices.SortFunc(keys, func(a, b state.Path) int { return strings.Compare(a.Field, b.Field) })
+	return keys
+}
+
+// holds reports whether any value of an object satisfies f.
+func (h history) holds(id state.ID, f func(text string) bool) bool {
+	return slices.ContainsFunc(h.keysOf(id), func(p state.Path) bool { return f(h.now[p]) })
+}
+
+// misfits looks at the end of one run.
+func (c *Case) misfits(t *trace.Trace) (found []Finding) {
+	if t.Ending.Verdict != trace.Settled || t.Ending.Err != "" {
+		return nil
+	}
+	h := historyOf(t)
+	for _, obj := range t.Final {
+		if obj.Fields["immutable"] != "" || slices.Contains(t.Owners, obj.ID) {
+			continue
+		}
+		for p := range obj.Data() {
+			if v := t.Values().Find(p, h.now[p]); v == nil || v.Given || listed(c.Stable, p) {
+				continue
+			}
+			what := h.wrongKey(p)
+			for _, old := range h.replaced {
+				if next := h.now[old.Path]; what == "" && old.Path != p && next != "" && next != old.text {
+					what = cmp.Or(h.oldIssuer(p, old), c.oldHash(t, h, p, old), c.oldCopy(t, h, p, old))
+				}
+			}
+			if key, _ := p.DataKey(); what != "" {
+				found = append(found, Finding{Rule: Consistent, Place: c.place(p), At: t.End(), What: fmt.Sprintf("%q in %s %s", key, p.ID, what)})
+			}
+		}
+	}
+	return found
+}
+
+func (old superseded) String() string {
+	key, _ := old.DataKey()
+	return fmt.Sprintf("%q in %s", key, old.ID)
+}
+
+// wrongKey looks at a certificate, and the private key that is named like it.
+func (h history) wrongKey(p state.Path) string {
+	stem := strings.NewReplacer(".crt", ".key", "cert.pem", "key.pem", ".cert", ".key", "-cert", "-key")
+	keyPath := state.Path{ID: p.ID, Field: stem.Replace(p.Field)}
+	key, certs := content.KeyOf(h.now[keyPath]), content.Certificates(h.now[p])
+	if key == nil || len(certs) == 0 || slices.ContainsFunc(certs, func(cert *x509.Certificate) bool { return key.Equal(cert.PublicKey) }) {
+		return ""
+	}
+	return fmt.Sprintf("does not match the private key in %q", strings.TrimPrefix(keyPath.Field, "data."))
+}
+
+// oldIssuer lets a leaf stay for as long as some Secret has both the old CA and the new.
+func (h history) oldIssuer(p state.Path, old superseded) string {
+	certs, before, after := content.Certificates(h.now[p]), content.Certificates(old.text), content.Certificates(h.now[old.Path])
+	if len(certs) == 0 || len(after) == 0 || bytes.Equal(certs[0].RawIssuer, certs[0].RawSubject) && content.Signs(certs[:1], certs[0]) ||
+		!content.Signs(before, certs[0]) || content.Signs(after, certs[0]) {
+		return ""
+	}
+	for q := range h.now {
+		trustsOld := func(text string) bool { return content.Signs(content.Certificates(text), certs[0]) }
+		hasNew := func(text string) bool { return slices.ContainsFunc(content.Certificates(text), after[0].Equal) }
+		if h.holds(q.ID, trustsOld) && h.holds(q.ID, hasNew) {
+			return ""
+		}
+	}
+	return fmt.Sprintf("is still signed by the CA that %s has replaced", old)
+}
+
+// oldHash lets the hash of an old password stay beside one of the new.
+func (c *Case) oldHash(t *trace.Trace, h history, p state.Path, old superseded) string {
+	if len(old.text) > longestPassword || len(old.beside[p]) == 0 {
+		return ""
+	}
+	var salts []string
+	for _, q := range h.keysOf(p.ID) {
+		if strings.Contains(strings.ToLower(q.Field), "salt") {
+			salts = append(salts, h.now[q])
+		}
+	}
+	for _, hash := range content.Hashes(h.now[p]) {
+		if !strings.Contains(old.beside[p], hash) || strings.Contains(hash, old.text) {
+			continue
+		}
+		hashesNew := func(text string) bool {
+			return slices.ContainsFunc(content.Hashes(text), func(hash string) bool { return content.MadeFrom(hash, h.now[old.Path], salts...) })
+		}
+		if (content.MadeFrom(hash, old.text, salts...) || c.onlyInput(t, p, hash, old)) && !h.holds(p.ID, hashesNew) {
+			return fmt.Sprintf("still holds the hash of an earlier value of %s", old)
+		}
+	}
+	return ""
+}
+
+const longestPassword = 128
+
+var hashKey = regexp.MustCompile(`(?i)(hash(ed)?([-_.]?password)?|htpasswd|verifier)$`).MatchString
+
+// onlyInput reports whether a hash in an unknown scheme can only be of a source's
+// password, since there is no other.
+func (c *Case) onlyInput(t *trace.Trace, p state.Path, hash string, old superseded) bool {
+	if content.IsBcrypt(hash) || !content.Opaque(hash) && !hashKey(p.Field) || !c.isConfidential(old.Path) {
+		return false
+	}
+	given := t.Values().Find(old.Path, old.text)
+	return given != nil && given.Given && !slices.ContainsFunc(t.Values().All, func(v *trace.Value) bool {
+		other := v.Path != p && v.Path != old.Path && v.Novel && !strings.Contains(strings.ToLower(v.Field), "salt")
+		return other && (c.isConfidential(v.Path) || !v.Given && len(content.Hashes(v.Text)) > 0 && !hashKey(v.Field))
+	})
+}
+
+// oldCopy looks for a value that was lost with a deleted Secret, and is still in use.
+func (c *Case) oldCopy(t *trace.Trace, h history, p state.Path, old superseded) string {
+	for _, loss := range trace.All[trace.Loss](t) {
+		hasNew := func(text string) bool { return strings.Contains(text, h.now[old.Path]) }
+		if loss.ID == old.ID && c.isConfidential(old.Path) && !trace.PlainWord(old.text) && strings.Contains(old.beside[p], old.text) &&
+			strings.Contains(h.now[p], old.text) && !h.holds(p.ID, hasNew) {
+			return fmt.Sprintf("still holds the value that %s had before it was deleted and made again", old)
+		}
+	}
+	return ""
+}

@@ -1,0 +1,93 @@
+package rule
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/secretkit/secretkit/internal/harness/state"
+	"github.com/secretkit/secretkit/internal/harness/trace"
+)
+
+// This file has what HistoryFree lets an operator keep of the past.
+
+var digestInName = regexp.MustCompile(`[-.]([0-9a-f]{6,}|[bcdfghjkmnpqrstvwxz2456789]{5,}|v\d+)\b`)
+
+// mustGo reports whether a Secret that only the edited run has should have been deleted.
+func (c *Case) mustGo(id state.ID, fresh *trace.Trace) bool {
+	secret := c.Trace.Final.Get(id)
+	unversioned := func(id state.ID) string { return digestInName.ReplaceAllString(id.Name, "") }
+	switch {
+	case id.Kind != "Secret" || secret.Fields == nil:
+		return false
+	case slices.Contains(c.Trace.Retained, id):
+		c.Tally.exempt(HistoryFree, "a leftover that Subject.Retained picks")
+		return false
+	case secret.Fields["immutable"] != "",
+		slices.ContainsFunc(fresh.Final, func(o state.Object) bool { return o.Kind == id.Kind && unversioned(o.ID) == unversioned(id) }):
+		c.Tally.exempt(HistoryFree, "an old version of a Secret")
+		return false
+	}
+	// An error of a run would come back in any later one, and is reported there.
+	unedited, err := c.first(c.Plan.With(), trace.Ending)
+	if err != nil {
+		return false
+	}
+	if warns(fresh) && !warns(unedited) || state.ReportsAnew(conditions(unedited), conditions(fresh)) {
+		c.Tally.exempt(HistoryFree, "an edit that the controller refuses")
+		return false
+	}
+	traces, err := c.Traces(c.Plan, trace.Ending, 2)
+	if err != nil {
+		return false
+	}
+	for p, text := range traces[0].Final.Get(id).Data() {
+		if listed(c.Stable, p) || state.Timeless(text) != state.Timeless(traces[1].Final.Get(id).Fields[p.Field]) {
+			c.Tally.exempt(HistoryFree, "a leftover that holds a generated value")
+			c.Tally.Kept[c.place(state.Path{ID: id})] = true
+			return false
+		}
+	}
+	return true
+}
+
+func warns(t *trace.Trace) bool {
+	return slices.ContainsFunc(t.Until(trace.Ending), func(e trace.Entry) bool { text, _ := e.Fact.(trace.Text); return text.Warning })
+}
+
+// A sourceHistory is the values that the sources of a run have had.
+type sourceHistory struct {
+	current, superseded, removed []*trace.Value
+}
+
+func sourceHistoryOf(t *trace.Trace) (h sourceHistory) {
+	now := historyOf(t).now
+	for _, v := range t.Values().All {
+		switch text, ok := now[v.Path]; {
+		case !v.Given:
+		case !ok:
+			h.removed = append(h.removed, v)
+		case text == v.Text:
+			h.current = append(h.current, v)
+		default:
+			h.superseded = append(h.superseded, v)
+		}
+	}
+	return h
+}
+
+// remembers reports whether a difference only shows that a source has changed: a count
+// of changes, or an earlier value that is kept beside the current one.
+func (h sourceHistory) remembers(d state.Difference) bool {
+	in := func(text string) func(*trace.Value) bool {
+		return func(v *trace.Value) bool {
+			return slices.ContainsFunc(v.Forms(), func(form string) bool { return strings.Contains(text, form) })
+		}
+	}
+	if onlyFresh, _ := d.Lines(); d.InB && len(onlyFresh) == 0 {
+		return !slices.ContainsFunc(h.removed, in(d.B))
+	}
+	wanted := slices.DeleteFunc(slices.Clone(h.current), func(v *trace.Value) bool { return !in(d.A)(v) })
+	follows := len(wanted) > 0 && !slices.ContainsFunc(wanted, func(v *trace.Value) bool { return !in(d.B)(v) })
+	return isNumber(d.A) && isNumber(d.B) || follows && slices.ContainsFunc(h.superseded, in(d.B))
+}

@@ -1,0 +1,72 @@
+package rule
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/secretkit/secretkit/internal/harness/schedule"
+	"github.com/secretkit/secretkit/internal/harness/state"
+	"github.com/secretkit/secretkit/internal/harness/trace"
+)
+
+// Repairs is broken when a Secret that someone deleted stays away, and nothing says why.
+var Repairs = define(Rule{
+	Name: "repairs", Harm: 55, NeedsOnlyFinal: true, Trials: []schedule.Op{schedule.DeleteOutput},
+	Advice: "The work is skipped because a status, a generation or something in memory says that it is done. " +
+		"Look at the Secret in every reconcile. If it must not be made again, say so in a condition or a warning event.",
+})
+
+func init() { Repairs.Check = checkRepairs }
+
+const unwatched = "The controller does not watch the Secrets that it makes, or a predicate drops the event. " +
+	"Add Owns(&corev1.Secret{}), or a watch that maps the Secret to its resource."
+
+func checkRepairs(c *Case) (found []Finding, _ error) {
+	if c.Plan.Faulty() {
+		return nil, nil
+	}
+	for _, loss := range trace.All[trace.Loss](c.Trace) {
+		c.Tally.evaluate(Repairs)
+		f := Finding{Rule: Repairs, Place: c.place(state.Path{ID: loss.ID, Field: state.Exists}), At: c.Trace.End()}
+		switch {
+		case !loss.Back && reportsLoss(c.Trace):
+			c.Tally.exempt(Repairs, "it reports a problem")
+		case !loss.Back:
+			f.What = "a day after " + loss.String() + " was deleted, it is still missing, and nothing says so"
+			if !slices.ContainsFunc(trace.After(c.Trace.Until(trace.Ending), schedule.DeleteOutput), is[trace.Reconciled]) {
+				f.Advice = unwatched
+			}
+			found = append(found, f)
+		case loss.Resynced && loss.Controlled && c.Managed && c.Checks(Notices):
+			f.What = loss.String() + " was deleted, and comes back only with the manager's resync, hours later"
+			f.Advice = unwatched
+			found = append(found, f)
+		}
+	}
+	return found, nil
+}
+
+// reportsLoss reports whether the operator answers the deletion of a Secret with an
+// error, a warning event or another status.
+func reportsLoss(t *trace.Trace) bool {
+	before, after := map[state.Path]string{}, map[state.Path]string{}
+	for _, e := range trace.After(t.Until(trace.Ending), schedule.DeleteOutput) {
+		switch f := e.Fact.(type) {
+		case trace.Text:
+			if f.Warning {
+				return true
+			}
+		case trace.Write:
+			for _, d := range f.Diff {
+				if !f.ByOperator || !d.InStatus() || isNumber(d.A) && isNumber(d.B) {
+					continue
+				}
+				if _, seen := before[d.Path]; !seen {
+					before[d.Path] = state.Timeless(d.A)
+				}
+				after[d.Path] = state.Timeless(d.B)
+			}
+		}
+	}
+	return t.Ending.Err != "" || !maps.Equal(before, after)
+}

@@ -1,0 +1,384 @@
+package secrettest_test
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"golang.org/x/crypto/bcrypt"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/secretkit/secretkit/secrettest"
+	"github.com/secretkit/secretkit/secrettest/internal/gallery"
+)
+
+// A habit is what public operators do, and rightly. Each call of it builds a script
+// with state of its own, and may add to the Subject.
+type habit func(*subject) script
+
+// watching is operatorOf with a source, which it watches.
+func watching(run script) subject {
+	return subject{Scheme: gallery.Scheme, Manifests: manifests, Setup: func(mgr manager.Manager) error {
+		env := secrettest.EnvOf(mgr)
+		c := &controller{Client: env.Client, Body: func(_ *controller, ctx context.Context, app *gallery.App) error { return run(ctx, env, app) }}
+		return c.SetupWithManager(mgr)
+	}}
+}
+
+// checked returns the habit's subject, as a reconciler or as a whole operator.
+func (h habit) checked(whole bool) subject {
+	var run script
+	indirect := func(ctx context.Context, env secrettest.Env, app *gallery.App) error { return run(ctx, env, app) }
+	s := subjectOf(indirect)
+	if whole {
+		s = watching(indirect)
+	}
+	s.Schedules = 100
+	run = h(&s)
+	return s
+}
+
+func withSource(s *subject) {
+	if s.Owner != nil {
+		s.Sources = drawSource
+	} else {
+		s.Manifests = append(slices.Clip(s.Manifests), "testdata/source.yaml")
+	}
+}
+
+// withStore returns an outside store that the Subject resets and probes.
+func withStore(s *subject) map[string][]byte {
+	store := map[string][]byte{}
+	s.Reset, s.Probe = func() { clear(store) }, func() map[string][]byte { return maps.Clone(store) }
+	return store
+}
+
+func readSource(ctx context.Context, env secrettest.Env, app *gallery.App) (map[string][]byte, error) {
+	source := &corev1.Secret{}
+	err := env.Client.Get(ctx, client.ObjectKey{Namespace: app.Namespace, Name: gallery.SourceName}, source)
+	return source.Data, err
+}
+
+// fromSource is a controller of one Secret that is made from the source.
+func fromSource(mutate func(source map[string][]byte, secret *corev1.Secret)) habit {
+	return func(s *subject) script {
+		withSource(s)
+		return func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+			source, err := readSource(ctx, env, app)
+			if err == nil {
+				_, err = keep(ctx, env, app, "auth", func(secret *corev1.Secret) { mutate(source, secret) })
+			}
+			return err
+		}
+	}
+}
+
+func plainly(run script) habit { return func(*subject) script { return run } }
+
+func setCondition(ctx context.Context, env secrettest.Env, app *gallery.App, kind string, holds bool) error {
+	condition := metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: "Checked"}
+	if holds {
+		condition.Status = metav1.ConditionTrue
+	}
+	if !meta.SetStatusCondition(&app.Status.Conditions, condition) {
+		return nil
+	}
+	return env.Client.Status().Update(ctx, app)
+}
+
+// issuedBy stores a credential that the server makes, and asks again if it has none.
+func issuedBy(issue func(n int) string) habit {
+	return func(s *subject) script {
+		store := withStore(s)
+		return func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+			secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: app.Namespace, Name: app.Name + "-token"}}
+			if err := env.Live.Get(ctx, client.ObjectKeyFromObject(secret), secret); client.IgnoreNotFound(err) != nil {
+				return err
+			}
+			token := secret.Data["token"]
+			if token == nil {
+				err := env.WriteOutside(func() error {
+					store["server/issued"] = append(store["server/issued"], 'x')
+					token = []byte(issue(len(store["server/issued"])))
+					store[app.Name+"/token"] = token
+					return nil
+				})
+				if err != nil {
+					return err
+				}
+			}
+			_, err := keep(ctx, env, app, secret.Name, func(secret *corev1.Secret) { secret.Data["token"] = token })
+			return err
+		}
+	}
+}
+
+func clearsFailureWhenReady(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+	d, err := deploy(ctx, env, app, func(*appsv1.Deployment) {})
+	if err = errors.Join(err, keepPassword(ctx, env, app)); err != nil {
+		return errors.Join(err, setCondition(ctx, env, app, "Degraded", true))
+	}
+	if d.Status.ReadyReplicas > 0 || len(app.Status.Conditions) == 0 {
+		return setCondition(ctx, env, app, "Degraded", false)
+	}
+	return nil
+}
+
+// namesakes makes a custom resource of each kind, beside the core objects of that name.
+func namesakes(s *subject) script {
+	s.Manifests = append(slices.Clip(s.Manifests), "testdata/namesake-crds.yaml")
+	return func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+		errs := []error{keepPassword(ctx, env, app)}
+		service := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: app.Namespace, Name: "auth"}}
+		_, err := controllerutil.CreateOrUpdate(ctx, env.Client, service, func() error {
+			service.Spec.Type, service.Spec.ExternalName = corev1.ServiceTypeExternalName, app.Spec.Host
+			return controllerutil.SetControllerReference(app, service, gallery.Scheme)
+		})
+		for _, kind := range []string{"Secret", "Service"} {
+			obj := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "cloud.example.com/v1", "kind": kind}}
+			obj.SetNamespace(app.Namespace)
+			obj.SetName("auth")
+			_, err := controllerutil.CreateOrUpdate(ctx, env.Client, obj, func() error {
+				obj.Object["data"] = map[string]any{"host": app.Spec.Host}
+				return nil // It has no owner, which no rule asks of a custom kind.
+			})
+			errs = append(errs, err)
+		}
+		return errors.Join(append(errs, err)...)
+	}
+}
+
+var habits = map[string]habit{
+	"waits for the status of another object": func(s *subject) script {
+		s.Objects = []client.Object{&corev1.PersistentVolumeClaim{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "data"}, Status: corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimBound},
+		}}
+		s.Stable = []string{"password"} // It is vacuous unless the wait ends.
+		return func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+			claim := &corev1.PersistentVolumeClaim{}
+			if err := env.Client.Get(ctx, client.ObjectKey{Namespace: "shop", Name: "data"}, claim); err != nil || claim.Status.Phase != corev1.ClaimBound {
+				return err
+			}
+			return keepPassword(ctx, env, app)
+		}
+	},
+	"stores a random token that a server issues":   issuedBy(func(int) string { return rand.Text() }),
+	"stores a numbered token that a server issues": issuedBy(func(n int) string { return fmt.Sprintf("token-%06d", n) }),
+	"makes a role with a random name on a server": func(s *subject) script {
+		store := withStore(s)
+		return func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+			secret, err := keep(ctx, env, app, "auth", func(secret *corev1.Secret) {
+				role := once(secret, "ROLE", func() string { return "app-" + from("abcdefghijklmnopqrstuvwxyz", 6)() })
+				secret.Data["LOGIN"], secret.Data["JDBC_URL"] = []byte(role+"@db"), []byte("jdbc:postgresql://db/app?user="+role)
+				password(app, secret)
+			})
+			if err == nil {
+				err = env.WriteOutside(func() error { store[string(secret.Data["ROLE"])+"/password"] = secret.Data["password"]; return nil })
+			}
+			if err != nil {
+				return err
+			}
+			return publish(ctx, env, app, fmt.Sprintf("%s at %s", secret.Data["LOGIN"], secret.Data["JDBC_URL"]))
+		}
+	},
+	"stores the time of a condition": plainly(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+		_, err := keep(ctx, env, app, "auth", func(secret *corev1.Secret) {
+			password(app, secret)
+			once(secret, "issued-at", func() string { return time.Now().UTC().Format(time.RFC3339) })
+		})
+		if err != nil {
+			return err
+		}
+		return setCondition(ctx, env, app, "Ready", true)
+	}),
+	"clears a failure once pods are ready": plainly(clearsFailureWhenReady),
+	"clears a failure once pods are ready, which they never are": func(s *subject) script {
+		s.Never = []secrettest.Action{secrettest.RollOut}
+		return clearsFailureWhenReady
+	},
+	"sets claim templates only on create": plainly(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+		set := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: app.Namespace, Name: "db"}}
+		_, err := controllerutil.CreateOrUpdate(ctx, env.Client, set, func() error {
+			if set.Spec.Selector == nil {
+				set.Spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{"host": app.Spec.Host}}
+				set.Spec.Template = podTemplate(set.Spec.Selector.MatchLabels)
+				set.Spec.VolumeClaimTemplates = []corev1.PersistentVolumeClaim{{ObjectMeta: metav1.ObjectMeta{Name: "data", Labels: app.Spec.Labels}}}
+			}
+			return controllerutil.SetControllerReference(app, set, gallery.Scheme)
+		})
+		return errors.Join(err, keepPassword(ctx, env, app))
+	}),
+	"hashes a template that holds a restart time": plainly(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+		if err := keepPassword(ctx, env, app); err != nil {
+			return err
+		}
+		_, err := deploy(ctx, env, app, func(d *appsv1.Deployment) {
+			template := &d.Spec.Template.ObjectMeta
+			if host, ok := template.Annotations["host"]; ok && host != app.Spec.Host {
+				metav1.SetMetaDataAnnotation(template, "restartedAt", time.Now().Format(time.RFC3339))
+			}
+			metav1.SetMetaDataAnnotation(template, "host", app.Spec.Host)
+			metav1.SetMetaDataLabel(&d.ObjectMeta, "hash", fmt.Sprintf("%.5x", sha256.Sum256(fmt.Append(nil, template.Annotations))))
+		})
+		return err
+	}),
+	"keeps state by UID in a package variable": plainly(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+		if cluster, _ := firstSeen.LoadOrStore(app.UID, env.Clock); cluster != env.Clock {
+			return errors.New("this UID belongs to an App of another cluster")
+		}
+		return keepPassword(ctx, env, app)
+	}),
+	"has custom kinds named Secret and Service": namesakes,
+
+	"reports a lost password, and makes no other": plainly(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+		err := env.Live.Get(ctx, client.ObjectKey{Namespace: app.Namespace, Name: "auth"}, &corev1.Secret{})
+		if apierrors.IsNotFound(err) && app.Status.URL != "" {
+			return setCondition(ctx, env, app, "Lost", true)
+		}
+		if err := errors.Join(client.IgnoreNotFound(err), keepPassword(ctx, env, app)); err != nil {
+			return err
+		}
+		return publish(ctx, env, app, "issued")
+	}),
+	"keeps the source's previous password": fromSource(func(source map[string][]byte, secret *corev1.Secret) {
+		if old, ok := secret.Data["password"]; ok && string(old) != string(source["password"]) {
+			secret.Data["previous"] = old
+		}
+		secret.Data["password"] = source["password"]
+		secret.Data["accepted"] = fmt.Appendf(nil, "%q %q", source["password"], secret.Data["previous"])
+	}),
+	"hashes its own password and the source's": fromSource(func(source map[string][]byte, secret *corev1.Secret) {
+		password(nil, secret)
+		for key, value := range map[string][]byte{"own-hash": secret.Data["password"], "user-hash": source["password"]} {
+			if bcrypt.CompareHashAndPassword(secret.Data[key], value) != nil {
+				secret.Data[key], _ = bcrypt.GenerateFromPassword(value, bcrypt.MinCost)
+			}
+		}
+	}),
+	"leaves out an optional source": func(s *subject) script {
+		withSource(s)
+		return func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+			source, err := readSource(ctx, env, app)
+			if client.IgnoreNotFound(err) != nil {
+				return err
+			}
+			settings := "host = " + app.Spec.Host + "\n"
+			if err == nil {
+				settings += fmt.Sprintf("password = %q\n", source["password"])
+			}
+			_, err = keep(ctx, env, app, "settings", func(secret *corev1.Secret) { secret.Data["app.ini"] = []byte(settings) })
+			return err
+		}
+	},
+	"keeps a generated password that a flag has switched off": plainly(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+		if app.Spec.Cache {
+			if _, err := keep(ctx, env, app, "cache", func(secret *corev1.Secret) { password(app, secret) }); err != nil {
+				return err
+			}
+		}
+		return keepPassword(ctx, env, app)
+	}),
+	"shares one Secret between its owners": plainly(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: app.Namespace, Name: "pull"}}
+		_, err := controllerutil.CreateOrUpdate(ctx, env.Client, secret, func() error {
+			if owner := metav1.GetControllerOf(secret); owner != nil {
+				return errors.New("the Secret belongs to " + owner.Name)
+			}
+			if secret.Data == nil {
+				secret.Data = map[string][]byte{"password": []byte(rand.Text())}
+			}
+			return controllerutil.SetOwnerReference(app, secret, gallery.Scheme)
+		})
+		return err
+	}),
+}
+
+// firstSeen outlasts every run. Each run has a clock of its own.
+var firstSeen sync.Map
+
+func TestHabitsOfPublicOperatorsRaiseNoAlarm(t *testing.T) {
+	long(t)
+	for name, h := range habits {
+		for mode, whole := range map[string]bool{"reconciler": false, "operator": true} {
+			t.Run(mode+"/"+name, func(t *testing.T) {
+				t.Parallel()
+				onEachSeed(t, func(seed uint64) []secrettest.Finding { return findAll(t, h.checked(whole), seed) })
+			})
+		}
+	}
+}
+
+func onEachSeed(t *testing.T, find func(seed uint64) []secrettest.Finding) {
+	t.Helper()
+	for seed := uint64(1); seed <= uint64(*gallerySeeds); seed++ {
+		if alarms := find(seed); len(alarms) > 0 {
+			t.Errorf("seed %d: false alarm:\n%s", seed, alarms)
+		}
+	}
+}
+
+// A forgetful reconciler skips an App that it has served, until an event clears its memory.
+type forgetful struct {
+	secrettest.Env
+	served sync.Map // of types.UID
+}
+
+func (f *forgetful) Reconcile(ctx context.Context, app *gallery.App) (reconcile.Result, error) {
+	if _, done := f.served.Load(app.UID); done {
+		return reconcile.Result{}, nil
+	}
+	source, err := readSource(ctx, f.Env, app)
+	if err == nil {
+		_, err = keep(ctx, f.Env, app, "settings", func(secret *corev1.Secret) {
+			secret.Data["host"], secret.Data["password"] = []byte(app.Spec.Host), source["password"]
+		})
+	}
+	if err == nil {
+		f.served.Store(app.UID, true)
+	}
+	return reconcile.Result{}, err
+}
+
+func TestHabitOfClearingMemoryInAPredicateRaisesNoAlarm(t *testing.T) {
+	long(t)
+	operator := subject{Scheme: gallery.Scheme, Manifests: manifests, Schedules: 100, Setup: func(mgr manager.Manager) error {
+		f := &forgetful{Env: secrettest.EnvOf(mgr)}
+		forget := predicate.NewPredicateFuncs(func(client.Object) bool { f.served.Clear(); return true })
+		app := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []reconcile.Request {
+			return []reconcile.Request{{NamespacedName: types.NamespacedName{Namespace: "shop", Name: "db"}}}
+		})
+		return builder.ControllerManagedBy(mgr).For(&gallery.App{}).Watches(&corev1.Secret{}, app).WithEventFilter(forget).
+			Complete(reconcile.AsReconciler(f.Client, f))
+	}}
+	withSource(&operator)
+	reconciler := operator
+	reconciler.New = func(env secrettest.Env) reconcile.Reconciler {
+		return reconcile.AsReconciler(env.Client, &forgetful{Env: env})
+	}
+	for mode, s := range map[string]subject{"reconciler": reconciler, "operator": operator} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			onEachSeed(t, func(seed uint64) []secrettest.Finding { return findAll(t, s, seed) })
+		})
+	}
+}
