@@ -275,6 +275,7 @@ var habits = map[string]habit{
 			}
 		}
 	}),
+	"follows a value in an outside store": fromStore(true),
 	"leaves out an optional source": func(s *subject) script {
 		withSource(s)
 		return func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
@@ -297,6 +298,36 @@ var habits = map[string]habit{
 			}
 		}
 		return keepPassword(ctx, env, app)
+	}),
+	"makes a signing key when it starts": func(s *subject) script {
+		if setup := s.Setup; setup != nil {
+			s.Setup = func(mgr manager.Manager) error {
+				key := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "signing"}, StringData: map[string]string{"key": rand.Text()}}
+				if err := mgr.GetClient().Create(context.Background(), key); !apierrors.IsAlreadyExists(err) && !apierrors.IsForbidden(err) && err != nil {
+					return err
+				}
+				return setup(mgr)
+			}
+		}
+		return keepPassword
+	},
+	"refuses an edit in a condition, and keeps its Secret": plainly(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+		var err error
+		if !app.Spec.Debug {
+			_, err = keep(ctx, env, app, "settings", func(secret *corev1.Secret) { secret.Data["host"] = []byte(app.Spec.Host) })
+		}
+		if err != nil {
+			return err
+		}
+		return setCondition(ctx, env, app, "Ready", !app.Spec.Debug)
+	}),
+	"restarts its pods once after it has made them": plainly(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+		_, err := deploy(ctx, env, app, func(d *appsv1.Deployment) {
+			if app.Generation == 1 && app.Spec.Debug && d.Spec.Template.Annotations == nil {
+				d.Spec.Template.Annotations = map[string]string{"restartedAt": time.Now().Format(time.RFC3339)}
+			}
+		})
+		return errors.Join(err, keepPassword(ctx, env, app))
 	}),
 	"shares one Secret between its owners": plainly(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
 		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: app.Namespace, Name: "pull"}}

@@ -32,7 +32,7 @@ func TestAKeptRunStandsInForANewOne(t *testing.T) {
 			if err := env.Client.Get(ctx, req.NamespacedName, owner); err != nil {
 				return reconcile.Result{}, client.IgnoreNotFound(err)
 			}
-			secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db"}, StringData: map[string]string{"uid": string(owner.UID)}}
+			secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db"}, StringData: map[string]string{"version": owner.ResourceVersion}}
 			return reconcile.Result{}, client.IgnoreAlreadyExists(env.Client.Create(ctx, secret))
 		})
 	}

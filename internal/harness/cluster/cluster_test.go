@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -101,7 +102,7 @@ func TestAFaultIsTheSameThroughAClientAndOverHTTP(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		calls := genCalls.Draw(t, "calls")
 		fault := schedule.Fault{Kind: genKind.Draw(t, "kind"), N: rapid.IntRange(1, 3).Draw(t, "n")}
-		if d := cmp.Diff(attempt(direct, fault, calls), attempt(overHTTP, fault, calls)); d != "" {
+		if d := cmp.Diff(attempt(direct, fault, calls), attempt(overHTTP, fault, calls), cmpopts.IgnoreFields(trace.Write{}, "UID")); d != "" {
 			t.Fatalf("outcome (-client +HTTP):\n%s", d)
 		}
 	})

@@ -2,9 +2,6 @@ package cluster
 
 import (
 	"fmt"
-	"hash/maphash"
-	"runtime"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -39,29 +36,6 @@ type Attempt struct {
 func (a *Attempt) strikes(kind schedule.FaultKind) bool {
 	return a.Fault == schedule.Fault{Kind: kind, N: a.Calls.Of(kind)}
 }
-
-// note adds a call to Made. Its site stands for the call and the stack behind it.
-func (a *Attempt) note(write bool, what string, id state.ID) {
-	if !a.Survey {
-		return
-	}
-	var stack [48]uintptr
-	runtime.Callers(0, stack[:])
-	type site struct {
-		what  string
-		stack [48]uintptr
-	}
-	// What lies beyond the operator's own frames depends on the step.
-	for i, pc := range stack {
-		if f := runtime.FuncForPC(pc); f != nil && strings.HasSuffix(f.Name(), "/driver.Call") {
-			clear(stack[i:])
-			break
-		}
-	}
-	a.Made = append(a.Made, schedule.Call{Write: write, ID: id, Site: maphash.Comparable(siteSeed, site{what, stack})})
-}
-
-var siteSeed = maphash.MakeSeed()
 
 // Begin starts an attempt.
 func (c *Cluster) Begin(a *Attempt) {

@@ -24,7 +24,7 @@ var (
 	hashLike   = regexp.MustCompile(`[-\w$+/=.:,{}#]{24,400}`)
 	bcryptHash = regexp.MustCompile(`\$2[abxy]?\$\d\d\$[./\w]{53}`)
 	otherCrypt = regexp.MustCompile(`\$(argon2\w+|apr1|scrypt|[1567y])\$`)
-	encoded    = regexp.MustCompile(`[\w+/-]+=*`)
+	encoded    = regexp.MustCompile(`[\w+/-]+`)
 	digests    = []func() hash.Hash{sha256.New, sha512.New, sha1.New, md5.New}
 )
 

@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// issue returns a certificate for host that lasts ten years. With no CA, it returns a CA.
-func issue(ca *tls.Certificate, host string) (cert, key []byte, err error) {
+// Issue returns a certificate for host that lasts ten years. With no CA, it returns a CA.
+func Issue(ca *tls.Certificate, host string) (cert, key []byte, err error) {
 	public, private, err := ed25519.GenerateKey(rand.Reader)
 	if err != nil {
 		return nil, nil, err
@@ -44,7 +44,7 @@ func (c *Controller) keepPair(ctx context.Context, app *App, suffix string, ca *
 		if pair, pairErr = tls.X509KeyPair(secret.Data["tls.crt"], secret.Data["tls.key"]); pairErr == nil && good(pair.Leaf) {
 			return
 		}
-		if secret.Data["tls.crt"], secret.Data["tls.key"], pairErr = issue(ca, app.Spec.Host); pairErr == nil {
+		if secret.Data["tls.crt"], secret.Data["tls.key"], pairErr = Issue(ca, app.Spec.Host); pairErr == nil {
 			pair, pairErr = tls.X509KeyPair(secret.Data["tls.crt"], secret.Data["tls.key"])
 		}
 	})

@@ -24,7 +24,7 @@ func (c *Controller) MetadataMissesCertificates(ctx context.Context, app *App) e
 	if err != nil {
 		return err
 	}
-	cert, key, err := issue(nil, "")
+	cert, key, err := Issue(nil, "")
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,218 @@
+package secrettest_test
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"golang.org/x/crypto/bcrypt"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"pgregory.net/rapid"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/secretkit/secretkit/internal/harness/schedule"
+	"github.com/secretkit/secretkit/secrettest"
+	"github.com/secretkit/secretkit/secrettest/internal/gallery"
+)
+
+// unwatching has a habit run under a manager that watches only the App.
+func unwatching(h habit) habit {
+	return func(s *subject) script {
+		run := h(s)
+		s.Setup = func(mgr manager.Manager) error {
+			env := secrettest.EnvOf(mgr)
+			return builder.ControllerManagedBy(mgr).For(&gallery.App{}).Complete(reconcile.AsReconciler(env.Client, scripted{env, run}))
+		}
+		return run
+	}
+}
+
+// fromStore copies a password from an outside store.
+func fromStore(follows bool) habit {
+	return func(s *subject) script {
+		store := withStore(s)
+		s.Reset = func() { store["db/password"] = []byte("Stored0815pw") }
+		s.EditOutside = func() { store["db/password"] = fmt.Appendf(nil, "x%s", store["db/password"]) }
+		return func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+			var value []byte
+			if err := env.ReadOutside(func() error { value = store["db/password"]; return nil }); err != nil {
+				return err
+			}
+			_, err := keep(ctx, env, app, "auth", func(secret *corev1.Secret) {
+				if follows || secret.Data["password"] == nil {
+					secret.Data["password"] = value
+				}
+			})
+			return err
+		}
+	}
+}
+
+// inOperatorsNamespace keeps one Secret there, by a name that leaves out the App's namespace.
+func inOperatorsNamespace(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "operator", Name: app.Name}}
+	_, err := controllerutil.CreateOrUpdate(ctx, env.Client, secret, func() error {
+		secret.StringData = map[string]string{"namespace": app.Namespace}
+		return nil
+	})
+	return err
+}
+
+// These are kinds of bug that the gallery has in another form.
+func TestOtherFormsOfTheGallerysBugsAreFound(t *testing.T) {
+	long(t)
+	for name, tc := range map[string]struct {
+		bug  habit
+		want string
+	}{
+		"a key that the source has lost": {
+			fromSource(func(source map[string][]byte, secret *corev1.Secret) { maps.Copy(secret.Data, source) }),
+			"history-free:Secret/auth:data.extra",
+		},
+		"a value of the outside store, copied once": {fromStore(false), "history-free:Secret/auth:data.password"},
+		"an htpasswd file, written once": {fromSource(func(source map[string][]byte, secret *corev1.Secret) {
+			password(nil, secret)
+			once(secret, "auth", func() string {
+				hash, _ := bcrypt.GenerateFromPassword(source["password"], bcrypt.MinCost)
+				return fmt.Sprintf("admin:%s\n", hash)
+			})
+		}), "consistent:Secret/auth:data.auth"},
+		"a hash in an unknown scheme, written once": {fromSource(func(_ map[string][]byte, secret *corev1.Secret) {
+			once(secret, "shadow", func() string { return "$argon2id$v=19$" + rand.Text() + "$" + rand.Text() })
+		}), "consistent:Secret/auth:data.shadow"},
+		"a copy of a password that was made again": {plainly(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+			auth, err := keep(ctx, env, app, "auth", func(secret *corev1.Secret) { password(app, secret) })
+			if err == nil {
+				_, err = keep(ctx, env, app, "client", func(secret *corev1.Secret) {
+					once(secret, "uri", func() string { return fmt.Sprintf("postgres://app:%s@db", auth.Data["password"]) })
+				})
+			}
+			return err
+		}), "consistent:Secret/client:data.uri"},
+		"a certificate beside another's key": {plainly(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+			cert, _, err := gallery.Issue(nil, "")
+			_, key, keyErr := gallery.Issue(nil, "")
+			_, writeErr := keep(ctx, env, app, "tls", func(secret *corev1.Secret) {
+				once(secret, "tls.crt", func() string { return string(cert) })
+				once(secret, "tls.key", func() string { return string(key) })
+			})
+			return errors.Join(err, keyErr, writeErr)
+		}), "consistent:Secret/tls:data.tls.crt"},
+		"its own Secrets are not watched": {unwatching(plainly(keepPassword)), "repairs:Secret/auth"},
+		"the finalizers are replaced": {plainly(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+			if app.Finalizers = nil; app.DeletionTimestamp.IsZero() {
+				app.Finalizers = []string{"example.com/mine"}
+			}
+			return errors.Join(keepPassword(ctx, env, app), env.Client.Update(ctx, app))
+		}), "hands-off:App/<owner>:others-finalizers"},
+		"a name that leaves out the namespace": {plainly(inOperatorsNamespace), "hands-off:Secret/<owner>:shared"},
+		"a default in a file, for a late source": {func(s *subject) script {
+			withSource(s)
+			return func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+				source, err := readSource(ctx, env, app)
+				if client.IgnoreNotFound(err) != nil {
+					return err
+				} else if err != nil {
+					source = map[string][]byte{"password": []byte("changeme")}
+				}
+				_, err = keep(ctx, env, app, "settings", func(secret *corev1.Secret) {
+					secret.Data["app.ini"] = fmt.Appendf(nil, "user = app\npassword = %q\n", source["password"])
+				})
+				return err
+			}
+		}, "no-fallback:Secret/settings:data.app.ini"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			rule, _, _ := strings.Cut(tc.want, ":")
+			if found := findUntil(t, tc.bug.checked(true), 1, secrettest.Rule(rule)); !slices.Contains(idsOf(found), tc.want) {
+				t.Errorf("want %q, found %s", tc.want, found)
+			}
+		})
+	}
+}
+
+func TestALateSourceMustBeNoticed(t *testing.T) {
+	late := func(onMissing func(error) error) subject {
+		return unwatching(func(s *subject) script {
+			withSource(s)
+			return func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+				if _, err := readSource(ctx, env, app); err != nil {
+					return onMissing(err)
+				}
+				return keepPassword(ctx, env, app)
+			}
+		}).checked(true)
+	}
+	delay := schedule.Step{Op: schedule.DelaySources}
+	if got := idsOf(findIn(t, late(client.IgnoreNotFound), delay)); !slices.Equal(got, []string{"notices:Secret/database"}) {
+		t.Errorf("if it gives up: found %q", got)
+	}
+	if found := findIn(t, late(func(err error) error { return err }), delay); len(found) > 0 {
+		t.Errorf("if it retries: found %s", found)
+	}
+}
+
+// The sample's password is the word "password", which the name of a volume holds too.
+func TestAPlainWordIsNoSignOfAnInventedValue(t *testing.T) {
+	s := subjectOf(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+		_, err := deploy(ctx, env, app, func(d *appsv1.Deployment) { d.Spec.Template.Spec.Volumes = []corev1.Volume{{Name: "admin-password"}} })
+		_, writeErr := keep(ctx, env, app, "settings", func(secret *corev1.Secret) { secret.Data["login"] = []byte("by password") })
+		return errors.Join(err, writeErr)
+	})
+	s.Sources = func(*rapid.T, client.Object) []*corev1.Secret {
+		return []*corev1.Secret{{ObjectMeta: metav1.ObjectMeta{Name: "admin"}, StringData: map[string]string{"password": "password"}}}
+	}
+	if found := findIn(t, s, schedule.Step{Op: schedule.DelaySources}); len(found) > 0 {
+		t.Errorf("found %s", found)
+	}
+}
+
+// An edit adds a map entry whose key suits a label, and not a Secret's data.
+func TestAnEditThatOnlyTheOperatorCanTellIsInvalidMayFail(t *testing.T) {
+	long(t)
+	s := operatorOf(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+		_, err := keep(ctx, env, app, "settings", func(secret *corev1.Secret) {
+			maps.DeleteFunc(secret.Data, func(_ string, value []byte) bool { return string(value) == "set" })
+			for key := range app.Spec.Labels {
+				secret.Data[key] = []byte("set")
+			}
+		})
+		return err
+	})
+	expect(t, s, "")
+}
+
+// Map order changes the file in any reconcile, which must not hide a section that is lost.
+func TestALostSectionIsFoundBesideMapOrder(t *testing.T) {
+	long(t)
+	s := habit(func(s *subject) script {
+		withSource(s)
+		return func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+			var settings string
+			for name := range map[string]bool{"A": true, "B": true, "C": true} {
+				settings += name + " = 1\n"
+			}
+			source, readErr := readSource(ctx, env, app)
+			if readErr == nil {
+				settings += fmt.Sprintf("DATABASES = %q\n", source["password"])
+			}
+			_, err := keep(ctx, env, app, "settings", func(secret *corev1.Secret) { secret.Data["settings.py"] = []byte(settings) })
+			return errors.Join(readErr, err)
+		}
+	}).checked(false)
+	if got := expect(t, s, secrettest.NoFallback); !strings.Contains(got.String(), "DATABASES =") {
+		t.Errorf("the report does not name the section:\n%s", got)
+	}
+}
