@@ -386,3 +386,10 @@ func write(t *testing.T, path, text string) {
 		t.Fatal(err)
 	}
 }
+
+func TestAWatchMayListThroughACacheOfSomeNamespaces(t *testing.T) {
+	s := exhibitNamed(t, "owner-only watch").operator(true)
+	s.Schedules = 1
+	s.Options = func(options *manager.Options) { options.Cache.DefaultNamespaces = map[string]cache.Config{"shop": {}} }
+	expect(t, s, "")
+}

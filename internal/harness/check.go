@@ -1,7 +1,6 @@
 package harness
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -100,9 +99,7 @@ func (c *Check) run(explore func(*search) error) (Result, error) {
 	if unread := s.runs.seen.unread(); len(unread) > 0 && c.Settings.Samples != nil {
 		result.Notes = append(result.Notes, fmt.Sprintf("the operator never read %v; if it should, check the name and the namespace", unread))
 	}
-	for _, place := range slices.SortedFunc(maps.Keys(result.Tally.Kept), func(a, b rule.Place) int { return cmp.Compare(a.Name, b.Name) }) {
-		result.Notes = append(result.Notes, fmt.Sprintf("an edit leaves %s behind; it holds a generated value, and so may stay", place))
-	}
+	result.Notes = append(result.Notes, slices.Sorted(maps.Keys(result.Tally.Warnings))...)
 	switch {
 	case errors.Is(err, errEnough):
 		err = nil

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -36,6 +37,13 @@ func (m mapper) RESTMappings(gk schema.GroupKind, versions ...string) ([]*meta.R
 	if !slices.ContainsFunc(versions, func(v string) bool { return v != "" }) {
 		for _, k := range m.kinds.served(func(gvk schema.GroupVersionKind) bool { return gvk.GroupKind() == gk }) {
 			mappings = append(mappings, k.mapping())
+		}
+	}
+	// A real mapper knows the kinds of lists too, and a cache of several namespaces asks for those.
+	if item, isList := strings.CutSuffix(gk.Kind, "List"); isList && len(mappings) == 0 {
+		mappings, _ = m.RESTMappings(schema.GroupKind{Group: gk.Group, Kind: item}, versions...)
+		for _, mapping := range mappings {
+			mapping.GroupVersionKind.Kind = gk.Kind
 		}
 	}
 	if len(mappings) == 0 {

@@ -205,6 +205,9 @@ func TestMapperAndDiscoveryMatchTheRealServer(t *testing.T) {
 				if m.Resource.Resource != r.Name || (m.Scope.Name() == meta.RESTScopeNameNamespace) != r.Namespaced {
 					t.Errorf("%s maps %s to %s in scope %s; the real server has %s, namespaced: %t", side, gvk, m.Resource.Resource, m.Scope.Name(), r.Name, r.Namespaced)
 				}
+				if list, err := mapper.RESTMapping(schema.GroupKind{Group: gvk.Group, Kind: r.Kind + "List"}, gvk.Version); err != nil || list.Scope != m.Scope {
+					t.Errorf("%s: the list of %s has the mapping %v, %v", side, gvk, list, err)
+				}
 				if back, err := mapper.KindFor(m.Resource); back != gvk {
 					t.Errorf("%s: KindFor(%s) = %s, %v", side, m.Resource, back, err)
 				}

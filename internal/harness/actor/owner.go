@@ -38,6 +38,9 @@ func (a *Actors) sample(i int) client.Object {
 
 // Create creates owner i, unless it exists.
 func (a *Actors) Create(i int, owner client.Object) error {
+	if a.Owner(i) != nil && a.applied[a.Owners[i]] == nil {
+		return fmt.Errorf("Subject.Owner has drawn %s, which is in Subject.Manifests or Subject.Objects too", a.Owners[i])
+	}
 	if a.Owner(i) != nil {
 		return nil
 	}
@@ -77,6 +80,7 @@ func (a *Actors) AddTwin(i int, twin client.Object) error {
 	if apierrors.IsInvalid(err) {
 		return nil
 	}
+	a.applied[a.Owners[i]] = twin
 	text := "create " + a.Owners[i].String() + ", a copy of " + first.String()
 	if edit := describeEdit(state.Flatten(a.applied[first]), state.Flatten(twin)); edit != "" {
 		text += ", edited" + edit

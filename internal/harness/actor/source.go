@@ -93,6 +93,11 @@ func (a *Actors) DeleteSources() error {
 	return nil
 }
 
+// LacksSource reports whether a source is gone that Relent would create again.
+func (a *Actors) LacksSource() bool {
+	return slices.ContainsFunc(a.sourceIDs(), func(id state.ID) bool { return a.Cluster.Get(id) == nil })
+}
+
 // Relent gives a taken name back, and creates missing sources again.
 func (a *Actors) Relent() error {
 	if err := a.giveNameBack(); err != nil {

@@ -206,11 +206,11 @@ func (p proxy) event(req *http.Request, body []byte) (*http.Response, error) {
 		var text []string
 		flat := state.Flatten(event)
 		for _, d := range state.Between(state.Object{}, flat) {
-			if d.Field == "reason" || d.Field == "message" || d.Field == "note" || d.Field == "action" || strings.HasPrefix(d.Field, "annotations.") {
+			if d.Field == "message" || d.Field == "note" || d.Field == "action" || strings.HasPrefix(d.Field, "annotations.") {
 				text = append(text, d.B)
 			}
 		}
-		p.cluster.record.Add(trace.Text{Medium: trace.Event, Text: strings.Join(text, " "), Warning: flat.Fields["type"] == corev1.EventTypeWarning})
+		p.cluster.record.Add(trace.NewEvent(flat.Fields["type"], flat.Fields["reason"], strings.Join(text, " ")))
 	}
 	return respond(req, http.StatusCreated, req.Header.Get("Content-Type"), body), nil
 }

@@ -34,6 +34,14 @@ func TestCertificatesAreToldApartByKeyAndAlikeByNames(t *testing.T) {
 		if key := content.KeyOf(text); !key.Equal(one[0].PublicKey) || key.Equal(another[0].PublicKey) || !content.Signs(one, one[0]) || content.Signs(another, one[0]) {
 			t.Fatal("a key or a signature is misjudged")
 		}
+		cert, key, err := content.Rekeyed(text, text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		rekeyed := content.Certificates(string(cert))
+		if !content.KeyOf(string(key)).Equal(rekeyed[0].PublicKey) || content.Signs(one, rekeyed[0]) || content.Names(rekeyed[0]) != content.Names(one[0]) {
+			t.Fatal("Rekeyed has kept the key, or changed the names")
+		}
 		same := slices.Equal(slices.Sorted(slices.Values(names)), slices.Sorted(slices.Values(others)))
 		if a, b := content.Names(one[0]), content.Names(another[0]); (a == b) != same {
 			t.Fatalf("the names are %q and %q", a, b)

@@ -8,7 +8,6 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/go-logr/logr/funcr"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -88,7 +87,7 @@ type LegacyRecorder struct{ Record *trace.Recorder }
 
 // Event records the event's text.
 func (r LegacyRecorder) Event(_ runtime.Object, kind, reason, message string) {
-	r.Record.Add(trace.Text{Medium: trace.Event, Text: reason + " " + message, Warning: kind == corev1.EventTypeWarning})
+	r.Record.Add(trace.NewEvent(kind, reason, message))
 }
 
 // Eventf records the event's text.

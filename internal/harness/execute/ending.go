@@ -6,6 +6,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/secretkit/secretkit/internal/harness/cluster"
 	"github.com/secretkit/secretkit/internal/harness/driver"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
@@ -130,7 +131,7 @@ func (r *run) deleteOwners() {
 
 func (r *run) leftovers() (all []trace.Leftover) {
 	for _, stored := range r.Cluster.All() {
-		if stored.Flat.Kind != "Secret" || !stored.Made || r.Cluster.Claimed(stored.Flat.ID) {
+		if stored.Flat.Kind != "Secret" || !stored.Made || r.Cluster.Claimed(stored.Flat.ID) || r.isAnothers(stored) {
 			continue
 		}
 		leftover := trace.Leftover{ID: stored.Flat.ID, Excused: r.excused[stored.Flat.ID]}
@@ -140,4 +141,15 @@ func (r *run) leftovers() (all []trace.Leftover) {
 		all = append(all, leftover)
 	}
 	return all
+}
+
+// isAnothers reports whether an object belongs to a resource that was there beforehand,
+// and that the operator reconciles too.
+func (r *run) isAnothers(stored *cluster.Stored) bool {
+	return slices.ContainsFunc(stored.Object.GetOwnerReferences(), func(ref metav1.OwnerReference) bool {
+		id := r.trace.Owners[0]
+		id.Name = ref.Name
+		other := r.Cluster.Get(id)
+		return other != nil && other.Object.GetUID() == ref.UID && !slices.Contains(r.trace.Owners, id)
+	})
 }

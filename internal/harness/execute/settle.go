@@ -109,6 +109,9 @@ func (r *run) settle(s settling) (trace.Rest, []schedule.Reconciled) {
 		slices.ContainsFunc(r.Cluster.All(), func(s *cluster.Stored) bool { return s.Flat.IsWorkload() }) {
 		rest.Excused = "it may wait for a workload, and none rolls out"
 	}
+	if rest.Verdict == trace.Failing && r.actors.LacksSource() {
+		rest.Excused = "it has lost a source, which hands-off reports"
+	}
 	r.restless = r.restless || rest.Verdict == trace.Restless
 	r.Record.Add(rest)
 	if rest.Verdict == trace.Settled && r.checksInvariants() {

@@ -50,7 +50,7 @@ func (in *Inputs) admit() (samples, error) {
 		custom, isUnstructured := stored.(*unstructured.Unstructured)
 		switch {
 		case isSecret:
-			in.secrets = append(in.secrets, secret)
+			in.secrets, in.rekeyed = append(in.secrets, secret), append(in.rekeyed, rekeyed(secret))
 		case in.options.Owner == nil && isUnstructured && in.isCustom(m.GroupVersionKind()):
 			owners = append(owners, newSample(scratch.Client(), m.Unstructured, custom, in.schemaOf(m.GroupVersionKind())))
 		default:

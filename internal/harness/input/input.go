@@ -40,6 +40,7 @@ type Inputs struct {
 	options  Options
 	samples  []client.Object // nil if owners are drawn
 	secrets  []*corev1.Secret
+	rekeyed  []*corev1.Secret // the secrets, as their edits start
 	provided []execute.Object
 	notes    []string
 	err      error
@@ -96,7 +97,7 @@ func (in *Inputs) First(r *rand.Rand) schedule.Schedule {
 // Sources returns another version of the sources.
 func (in *Inputs) Sources(r *rand.Rand, s schedule.Schedule) []*corev1.Secret {
 	var sources []*corev1.Secret
-	for _, secret := range in.secrets {
+	for _, secret := range in.rekeyed {
 		sources = append(sources, editSecret(r, secret))
 	}
 	return append(sources, in.drawSources(r, s.Owners[0])...)

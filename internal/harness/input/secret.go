@@ -1,6 +1,7 @@
 package input
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -11,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/secretkit/secretkit/internal/harness/content"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
@@ -66,6 +68,29 @@ func editSecret(r *rand.Rand, secret *corev1.Secret) *corev1.Secret {
 	default:
 		for _, key := range names {
 			secret.Data[key] = fmt.Appendf(nil, "v%d%s", r.IntN(100), secret.Data[key])
+		}
+	}
+	return secret
+}
+
+// rekeyed returns a Secret with a new key for its self-signed certificate, such as the
+// user's CA. Without one, it returns the Secret itself.
+func rekeyed(secret *corev1.Secret) *corev1.Secret {
+	for _, certName := range slices.Sorted(maps.Keys(secret.Data)) {
+		for _, keyName := range slices.Sorted(maps.Keys(secret.Data)) {
+			oldCert := secret.Data[certName]
+			cert, key, err := content.Rekeyed(string(oldCert), string(secret.Data[keyName]))
+			if err != nil || certName == keyName {
+				continue
+			}
+			secret = secret.DeepCopy()
+			for name, value := range secret.Data {
+				if bytes.Equal(value, oldCert) {
+					secret.Data[name] = cert
+				}
+			}
+			secret.Data[keyName] = key
+			return secret
 		}
 	}
 	return secret

@@ -11,81 +11,98 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
+// A pairing follows the first owner's Secrets through a run with its twin.
+type pairing struct {
+	*Case
+	first, twin state.ID
+	secrets     map[state.ID]map[string]string // the first owner's, as they were before the twin came
+	fields      map[state.Path]string          // of all objects, as they are now
+	overwritten map[state.Path]bool            // by a reconcile of the twin
+
+	twinCame, restarted bool
+	gone                state.ID // the one of the two that was deleted
+	served, refused     bool     // the twin, while both lived
+	found               []Finding
+}
+
 // collisions returns, for HandsOff, the first owner's Secrets that its twin uses too.
 // The twin may be refused, and owners may share a Secret that none of them has alone.
-func (c *Case) collisions() (found []Finding) {
-	t := c.Trace
-	first, twin := t.Owners[0], t.Owners[len(t.Owners)-1]
-	firsts := map[state.ID]map[string]string{} // its Secrets, as they were before the twin came
-	var stage struct{ twin, restarted, deleted, refused bool }
-	var gone state.ID
-	reconciled := map[state.ID]bool{}
-	now := map[state.Path]string{}
-	for _, e := range t.Until(trace.Ending) {
+func (c *Case) collisions() []Finding {
+	owners := c.Trace.Owners
+	p := &pairing{
+		Case: c, first: owners[0], twin: owners[len(owners)-1],
+		secrets: map[state.ID]map[string]string{}, fields: map[state.Path]string{}, overwritten: map[state.Path]bool{},
+	}
+	entries := c.Trace.Until(trace.Ending)
+	for i, e := range entries {
 		switch f := e.Fact.(type) {
 		case trace.Change:
-			if f.Op == schedule.Delete && !stage.deleted {
-				stage.refused = stage.refused || !sameReport(now, first, twin)
-			}
-			stage.twin, stage.deleted = stage.twin || f.Op == schedule.AddTwin, stage.deleted || f.Op == schedule.Delete
+			p.twinCame = p.twinCame || f.Op == schedule.AddTwin
+			p.refused = p.refused || f.Op == schedule.Delete && !sameReport(p.fields, p.first, p.twin)
 		case trace.Restarted:
-			stage.restarted = stage.twin
+			p.restarted = p.twinCame
 		case trace.Text:
-			stage.refused = stage.refused || stage.twin && f.Warning
+			p.refused = p.refused || p.twinCame && isNewWarning(c.Trace, f, schedule.AddTwin)
 		case trace.Reconciled:
-			if stage.twin && !stage.deleted {
-				reconciled[f.Owner] = f.Succeeded
+			if f.Owner == p.twin && p.twinCame && p.gone.Name == "" {
+				p.served = f.Succeeded
 			}
 		case trace.Write:
-			for _, d := range f.Diff {
-				if now[d.Path] = d.B; !d.InB {
-					delete(now, d.Path)
-				}
-			}
-			if !f.ByOperator && (f.Deleted || f.Gone) && (f.ID == first || f.ID == twin) && gone.Name == "" {
-				gone = f.ID
-			}
-			if !stage.twin && f.Kind == "Secret" && f.Made {
-				firsts[f.ID] = withFields(firsts[f.ID], f.Diff)
-			}
-			before := firsts[f.ID]
-			if !stage.twin || before == nil {
-				continue
-			}
-			firstAlone := before["ownerReferences"] == first.Kind+" "+first.Name
-			var what string
-			named := c.namesIt(f.ID)
-			diff := slices.DeleteFunc(slices.Clone(f.Diff), func(d state.Difference) bool {
-				key, data := d.DataKey()
-				switch {
-				case stage.deleted || !f.ByOperator:
-				case d.Field == "ownerReferences" && firstAlone && !slices.Contains(strings.Split(d.B, "\n"), before[d.Field]):
-					what = "it takes %s from %s, for %s"
-					return false
-				case data && !named && before[d.Field] != "" && !c.Noisy(c.place(d.Path)) && (stage.restarted || trace.ConfidentialKey(key) && generated(t, d.Path, d.A)):
-					what = "the content of %s is overwritten in turn, for %s and for %s"
-					return false
-				}
-				return true
-			})
-			switch {
-			case named:
-			case gone == twin && (f.Deleted || f.Gone):
-				what = "%s, which %s still uses, is deleted with %s"
-			case gone == first && f.Created && firstAlone && reconciled[twin] && !stage.refused:
-				what = "%s goes with %s, though %s was using it too"
-			}
-			if what != "" {
-				found = append(found, Finding{
-					Rule: HandsOff, Place: c.place(state.Path{ID: f.ID, Field: shared}), At: e.At, Diff: diff, Sides: [2]string{"before", "after"},
-					What: fmt.Sprintf(what, f.ID, first, twin),
-					Advice: "Two resources get the same Secret. Put the resource's name into the Secret's, and its namespace too if the Secret is in another. " +
-						"Or refuse the second resource. If there is only ever one, put secrettest.SecondOwner into Subject.Never.",
-				})
-			}
+			during, _ := splitAtReconcile(entries[i:])
+			p.write(e.At, f, len(during) > 0 && during[len(during)-1].Fact.(trace.Reconciled).Owner == p.twin)
 		}
 	}
-	return found
+	return p.found
+}
+
+func (p *pairing) write(at trace.At, w trace.Write, forTwin bool) {
+	for _, d := range w.Diff {
+		if p.fields[d.Path] = d.B; !d.InB {
+			delete(p.fields, d.Path)
+		}
+	}
+	if !w.ByOperator && (w.Deleted || w.Gone) && (w.ID == p.first || w.ID == p.twin) && p.gone.Name == "" {
+		p.gone = w.ID
+	}
+	if !p.twinCame && w.Kind == "Secret" && w.Made {
+		p.secrets[w.ID] = withFields(p.secrets[w.ID], w.Diff)
+	}
+	before := p.secrets[w.ID]
+	if !p.twinCame || before == nil {
+		return
+	}
+	report := func(format string, diff ...state.Difference) {
+		p.found = append(p.found, Finding{
+			Rule: HandsOff, Place: p.place(state.Path{ID: w.ID, Field: shared}), At: at, Diff: diff, Sides: [2]string{"before", "after"},
+			What: fmt.Sprintf(format, w.ID, p.first, p.twin),
+			Advice: "Two resources get the same Secret. Put the resource's name into the Secret's, and its namespace too if the Secret is in another. " +
+				"Or refuse the second resource. If there is only ever one, put secrettest.SecondOwner into Subject.Never.",
+		})
+	}
+	firstAlone, named := before["ownerReferences"] == p.first.Kind+" "+p.first.Name, p.namesIt(w.ID)
+	switch {
+	case p.gone == p.twin && (w.Deleted || w.Gone) && !named && (forTwin || w.Collected):
+		report("%s, which %s still uses, is deleted with %s")
+	case p.gone == p.first && w.Created && firstAlone && !named && p.served && !p.refused:
+		report("%s goes with %s, though %s was using it too")
+	case p.gone == p.first && w.Created && firstAlone && !named:
+		p.Tally.Warnings[fmt.Sprintf("every resource in a namespace gets %s, so a second one is refused", p.place(state.Path{ID: w.ID}))] = true
+	}
+	for _, d := range w.Diff {
+		key, data := d.DataKey()
+		switch {
+		case p.gone.Name != "" || !w.ByOperator:
+		case d.Field == "ownerReferences" && firstAlone && !slices.Contains(strings.Split(d.B, "\n"), before[d.Field]):
+			report("it takes %s from %s, for %s", d)
+		case !data || before[d.Field] == "" || p.Noisy(p.place(d.Path)):
+		case forTwin && firstAlone && trace.ConfidentialKey(key) && generated(p.Trace, d.Path, d.A):
+			report("in %s, the password of %s is replaced by one for %s", d)
+		case forTwin:
+			p.overwritten[d.Path] = true
+		case p.overwritten[d.Path] && p.restarted:
+			report("the content of %s is overwritten in turn, for %s and for %s", d)
+		}
+	}
 }
 
 func withFields(fields map[string]string, diff []state.Difference) map[string]string {
@@ -99,10 +116,10 @@ func withFields(fields map[string]string, diff []state.Difference) map[string]st
 }
 
 // namesIt reports whether the first owner's spec may have chosen a Secret's name.
-// Its twin then asks for the same Secret, and may have anything but its ownership.
+// Its twin then asks for the same Secret, and may share it.
 func (c *Case) namesIt(secret state.ID) bool {
 	for field, value := range state.Flatten(c.Plan.Owners[0]).Fields {
-		if value != "" && !strings.HasPrefix(field, "labels.") && strings.Contains("-"+secret.Name+"-", "-"+value+"-") {
+		if len(value) > 2 && !strings.HasPrefix(field, "labels.") && strings.Contains("-"+secret.Name+"-", "-"+value+"-") {
 			return true
 		}
 	}

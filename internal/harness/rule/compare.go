@@ -106,8 +106,7 @@ func isStatusCounter(p state.Path) bool {
 // hashesTime reports whether a difference is in a label or an annotation that may be
 // a hash of a pod template, where one of the runs has a restart time in that template.
 func hashesTime(d state.Difference, runs ...*trace.Trace) bool {
-	isMetadata := labelKey.MatchString(d.Field) || annotationKey.MatchString(d.Field)
-	if !isMetadata || !d.InA || !d.InB || strings.Contains(runs[0].Values().Inputs, "\n"+d.A+"\n") {
+	if !isMetadata(d) || !d.InA || !d.InB || strings.Contains(runs[0].Values().Inputs, "\n"+d.A+"\n") {
 		return false
 	}
 	return slices.ContainsFunc(runs, func(t *trace.Trace) bool {
@@ -118,6 +117,10 @@ func hashesTime(d state.Difference, runs ...*trace.Trace) bool {
 		}
 		return false
 	})
+}
+
+func isMetadata(d state.Difference) bool {
+	return labelKey.MatchString(d.Field) || annotationKey.MatchString(d.Field)
 }
 
 // digestLike matches a hash, a short one too, or the mask of one.

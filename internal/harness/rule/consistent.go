@@ -71,64 +71,6 @@ func (c *Case) isHealthy() bool {
 	return c.Trace.Ending.Err == "" && !slices.ContainsFunc(slices.Collect(maps.Values(conditions(c.Trace))), func(status string) bool { return strings.HasPrefix(status, "False") })
 }
 
-// A history is the versions of each key of Secrets and of the outside store.
-type history struct {
-	now      map[state.Path]string
-	replaced []superseded
-}
-
-// A superseded is a value that its key no longer has, and what was stored just before it went.
-type superseded struct {
-	state.Path
-	text   string
-	beside map[state.Path]string
-}
-
-func historyOf(t *trace.Trace) history {
-	h := history{now: map[state.Path]string{}}
-	for _, w := range trace.Writes(t.Until(trace.Ending)) {
-		var before map[state.Path]string
-		went := func(p state.Path) {
-			if text := h.now[p]; len(text) >= trace.ShortestValue {
-				if before == nil {
-					before = maps.Clone(h.now)
-				}
-				h.replaced = append(h.replaced, superseded{p, text, before})
-			}
-			delete(h.now, p)
-		}
-		for _, d := range w.Diff {
-			went(d.Path)
-		}
-		for _, d := range w.Diff {
-			if _, ok := d.DataKey(); ok && d.InB {
-				h.now[d.Path] = d.B
-			}
-		}
-		if w.Gone {
-			for _, p := range h.keysOf(w.ID) {
-				went(p)
-			}
-		}
-	}
-	return h
-}
-
-func (h history) keysOf(id state.ID) (keys []state.Path) {
-	for p := range h.now {
-		if p.ID == id {
-			keys = append(keys, p)
-		}
-	}
-	slices.SortFunc(keys, func(a, b state.Path) int { return strings.Compare(a.Field, b.Field) })
-	return keys
-}
-
-// holds reports whether any value of an object satisfies f.
-func (h history) holds(id state.ID, f func(text string) bool) bool {
-	return slices.ContainsFunc(h.keysOf(id), func(p state.Path) bool { return f(h.now[p]) })
-}
-
 // misfits looks at the end of one run.
 func (c *Case) misfits(t *trace.Trace) (found []Finding) {
 	if t.Ending.Verdict != trace.Settled || t.Ending.Err != "" {
@@ -158,8 +100,7 @@ func (c *Case) misfits(t *trace.Trace) (found []Finding) {
 }
 
 func (old superseded) String() string {
-	key, _ := old.DataKey()
-	return fmt.Sprintf("%q in %s", key, old.ID)
+	return fmt.Sprintf("%q in %s", strings.TrimPrefix(old.Field, "data."), old.ID)
 }
 
 // wrongKey looks at a certificate, and the private key that is named like it.
@@ -173,7 +114,7 @@ func (h history) wrongKey(p state.Path) string {
 	return fmt.Sprintf("does not match the private key in %q", strings.TrimPrefix(keyPath.Field, "data."))
 }
 
-// oldIssuer lets a leaf stay for as long as some Secret has both the old CA and the new.
+// oldIssuer lets a leaf stay for as long as some object has both the old CA and the new.
 func (h history) oldIssuer(p state.Path, old superseded) string {
 	certs, before, after := content.Certificates(h.now[p]), content.Certificates(old.text), content.Certificates(h.now[old.Path])
 	if len(certs) == 0 || len(after) == 0 || bytes.Equal(certs[0].RawIssuer, certs[0].RawSubject) && content.Signs(certs[:1], certs[0]) ||
@@ -192,7 +133,7 @@ func (h history) oldIssuer(p state.Path, old superseded) string {
 
 // oldHash lets the hash of an old password stay beside one of the new.
 func (c *Case) oldHash(t *trace.Trace, h history, p state.Path, old superseded) string {
-	if len(old.text) > longestPassword || len(old.beside[p]) == 0 {
+	if old.Kind == "ConfigMap" || len(old.text) > longestPassword || len(old.beside[p]) == 0 {
 		return ""
 	}
 	var salts []string

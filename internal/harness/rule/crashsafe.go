@@ -12,7 +12,7 @@ import (
 // CrashSafe is broken when faults change the final state, or a value that was never stored reaches another object.
 var CrashSafe = define(Rule{
 	Name: "crash-safe", Harm: 75, Cause: 20,
-	Advice: "A later write happens only in the reconcile that made an earlier one, or a write's error is dropped. " +
+	Advice: "A later write happens only in the reconcile that made an earlier one, an error is dropped, or a failed reconcile is recorded as done. " +
 		"Decide each write from what is stored, and pass on only values that were stored.",
 })
 

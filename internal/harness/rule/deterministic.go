@@ -60,9 +60,10 @@ func (c *Case) unsteady(compare func(state.Runs, state.Focus, state.Effort) ([]s
 	m.skip = func(p state.Path) bool {
 		return c.Managed && isStatusCounter(p) || churns && !strings.HasPrefix(p.Field, "data.") && !p.InPodTemplate()
 	}
-	if c.Managed {
+	m.matters = func(d state.Difference) bool {
 		// How often a manager reconciles, and in which order, is not the operator's choice.
-		m.matters = func(d state.Difference) bool { return !isCounter(d) && (!d.InStatus() || !isNumber(d.A)) }
+		counts := c.Managed && (isCounter(d) || d.InStatus() && isNumber(d.A))
+		return !counts && (!churns || d.A != state.Time)
 	}
 	news, err := compare(c.runs(c.Plan, trace.Ending), m.focus(), c.Effort)
 	if len(news) == 0 {

@@ -51,8 +51,14 @@ func checkHistoryFree(c *Case) ([]Finding, error) {
 	}
 	found := c.split(f)
 	for i, f := range found {
-		if isLeftover(f.Diff[0]) && f.Rule == HistoryFree {
-			found[i].What, found[i].Diff = "an edit leaves "+f.Diff[0].ID.String()+" behind, which a fresh owner would not have", nil
+		switch d := f.Diff[0]; {
+		case f.Rule != HistoryFree:
+		case isMetadata(d) && !d.InA:
+			found[i].Advice = "Labels or annotations are merged in, and never taken out. Note which keys you have set, and remove those that are no longer wanted."
+		case isMetadata(d) && f.Advice == "":
+			found[i].Advice = "Labels or annotations are set only when the object is created, or a predicate drops the edit. Set them in every reconcile."
+		case isLeftover(d):
+			found[i].What, found[i].Diff = "an edit leaves "+d.ID.String()+" behind, which a fresh owner would not have", nil
 			found[i].Advice = "Secrets are made for what the spec lists, and never deleted when it no longer does. " +
 				"List your own Secrets by a label, and delete those that are not wanted. If it is meant to stay, say so in Subject.Retained."
 		}
@@ -90,6 +96,10 @@ func (c *Case) againstFresh() ([]state.Difference, error) {
 	c.Tally.evaluate(HistoryFree)
 	m := c.historyComparison(edited, fresh)
 	diff, err := m.differ(c.runs(plan, trace.Ending), c.runs(c.Plan, trace.Ending))
+	masked := len(diff) == 0 && err == nil && c.followsSources()
+	if masked {
+		diff = c.staleCopies(edited, fresh)
+	}
 	// What derives from a value that is written once differs along with it.
 	if slices.ContainsFunc(diff, func(d state.Difference) bool { return listed(c.Stable, d.Path) }) {
 		c.Tally.exempt(HistoryFree, "a key in Subject.Stable that is written once")
@@ -99,7 +109,14 @@ func (c *Case) againstFresh() ([]state.Difference, error) {
 		return diff, err
 	}
 	// To be slow about a source is Notices' concern, and a leftover may have a grace period.
-	still, err := m.differ(c.runs(plan.Patient(), trace.Ending), c.runs(c.Plan.Patient(), trace.Ending))
+	var still []state.Difference
+	if masked {
+		if edited, err = c.first(c.Plan.Patient(), trace.Ending); err == nil {
+			still = c.staleCopies(edited, fresh)
+		}
+	} else {
+		still, err = m.differ(c.runs(plan.Patient(), trace.Ending), c.runs(c.Plan.Patient(), trace.Ending))
+	}
 	return slices.DeleteFunc(diff, func(d state.Difference) bool { return !samePath(still, d) }), err
 }
 
@@ -111,7 +128,12 @@ func (c *Case) historyComparison(edited, fresh *trace.Trace) *comparison {
 	inFresh := func(id state.ID) bool {
 		return slices.ContainsFunc(fresh.Final, func(o state.Object) bool { return sameName(o.ID, id) })
 	}
-	m := &comparison{Case: c, rule: HistoryFree, excused: c.issuedAgain(fresh)}
+	issued := c.issuedAgain(fresh)
+	m := &comparison{Case: c, rule: HistoryFree}
+	// Where a fresh owner gets a generated password, the one in use may stay.
+	m.excused = func(d state.Difference) bool {
+		return issued != nil && issued(d) || d.InB && d.A != state.Time && state.IsMask(d.A) && c.isConfidential(d.Path)
+	}
 	m.skip = func(p state.Path) bool {
 		mayBeLeftover := p.Kind == "Secret" && (p.Field == state.Exists || strings.HasPrefix(p.Field, "data."))
 		return slices.Contains(edited.Owners, p.ID) || p.Kind == state.Outside || p.Kind == "Job" || p.Kind == "Pod" || p.InStatus() ||

@@ -1,6 +1,7 @@
 package rule
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -44,7 +45,7 @@ func (c *Case) mustGo(id state.ID, fresh *trace.Trace) bool {
 	for p, text := range traces[0].Final.Get(id).Data() {
 		if listed(c.Stable, p) || state.Timeless(text) != state.Timeless(traces[1].Final.Get(id).Fields[p.Field]) {
 			c.Tally.exempt(HistoryFree, "a leftover that holds a generated value")
-			c.Tally.Kept[c.place(state.Path{ID: id})] = true
+			c.Tally.Warnings[fmt.Sprintf("an edit leaves %s behind; it holds a generated value, and so may stay", c.place(state.Path{ID: id}))] = true
 			return false
 		}
 	}
@@ -52,7 +53,7 @@ func (c *Case) mustGo(id state.ID, fresh *trace.Trace) bool {
 }
 
 func warns(t *trace.Trace) bool {
-	return slices.ContainsFunc(t.Until(trace.Ending), func(e trace.Entry) bool { text, _ := e.Fact.(trace.Text); return text.Warning })
+	return slices.ContainsFunc(t.Until(trace.Ending), func(e trace.Entry) bool { text, _ := e.Fact.(trace.Text); return text.Warning != "" })
 }
 
 // A sourceHistory is the values that the sources of a run have had.
@@ -79,15 +80,36 @@ func sourceHistoryOf(t *trace.Trace) (h sourceHistory) {
 // remembers reports whether a difference only shows that a source has changed: a count
 // of changes, or an earlier value that is kept beside the current one.
 func (h sourceHistory) remembers(d state.Difference) bool {
-	in := func(text string) func(*trace.Value) bool {
-		return func(v *trace.Value) bool {
-			return slices.ContainsFunc(v.Forms(), func(form string) bool { return strings.Contains(text, form) })
-		}
-	}
 	if onlyFresh, _ := d.Lines(); d.InB && len(onlyFresh) == 0 {
 		return !slices.ContainsFunc(h.removed, in(d.B))
 	}
 	wanted := slices.DeleteFunc(slices.Clone(h.current), func(v *trace.Value) bool { return !in(d.A)(v) })
 	follows := len(wanted) > 0 && !slices.ContainsFunc(wanted, func(v *trace.Value) bool { return !in(d.B)(v) })
 	return isNumber(d.A) && isNumber(d.B) || follows && slices.ContainsFunc(h.superseded, in(d.B))
+}
+
+// in returns a function that reports whether text holds a value, in any form.
+func in(text string) func(*trace.Value) bool {
+	return func(v *trace.Value) bool {
+		return slices.ContainsFunc(v.Forms(), func(form string) bool { return strings.Contains(text, form) })
+	}
+}
+
+// staleCopies returns the keys that hold a source's earlier password where a fresh run
+// has the current one. A comparison misses those on a line that is also random.
+func (c *Case) staleCopies(edited, fresh *trace.Trace) (diff []state.Difference) {
+	h := sourceHistoryOf(edited)
+	for _, obj := range edited.Final {
+		for p, text := range obj.Data() {
+			want := fresh.Final.Get(p.ID).Fields[p.Field]
+			stale := slices.ContainsFunc(h.current, func(v *trace.Value) bool {
+				return c.isConfidential(v.Path) && !trace.PlainWord(v.Text) && in(want)(v) && !in(text)(v) &&
+					slices.ContainsFunc(h.superseded, func(old *trace.Value) bool { return old.Path == v.Path && in(text)(old) })
+			})
+			if stale && obj.Kind == "Secret" && !slices.Contains(edited.Owners, p.ID) && c.Wanted(HistoryFree, c.place(p)) {
+				diff = append(diff, state.Difference{Path: p, A: want, B: text, InA: true, InB: true})
+			}
+		}
+	}
+	return diff
 }

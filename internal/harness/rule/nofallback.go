@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
+	"github.com/secretkit/secretkit/internal/harness/content"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
@@ -157,7 +159,7 @@ func (c *Case) invented() (found []Finding, _ error) {
 		for _, d := range w.Loud() {
 			for _, v := range prompt.Values().All {
 				key, _ := v.DataKey()
-				if !v.Given || v.Kind != "Secret" || !c.isConfidential(v.Path) {
+				if !v.Given || v.Kind != "Secret" || !c.isConfidential(v.Path) && (trace.PublicKey(key) || !c.isConfidential(d.Path)) {
 					continue
 				}
 				wanted := prompt.Final.Get(d.ID).Fields[d.Field]
@@ -187,19 +189,30 @@ func (c *Case) isConfidential(p state.Path) bool {
 	return listed(c.Confidential, p) || trace.ConfidentialKey(key) && !trace.PublicKey(key) && !listed(c.Public, p)
 }
 
-// standsIn reports whether text has something else at the place where wanted has v.
+// leadIn is how much of the text before a value tells its place in a file.
+const leadIn = 12
+
+// standsIn reports whether text has something else at the place where wanted has v, or
+// a hash where wanted has that of v.
 func standsIn(text, wanted string, v *trace.Value) bool {
-	return slices.ContainsFunc(v.Forms(), func(form string) bool {
+	if wanted == v.Text {
+		return text != ""
+	}
+	for _, form := range v.Forms() {
 		before, after, found := strings.Cut(wanted, form)
-		if !found || wanted == form {
-			return found && text != ""
+		if !found {
+			continue
 		}
-		before, after = before[strings.LastIndex(before, "\n")+1:], strings.SplitN(after, "\n", 2)[0]
-		for line := range strings.SplitSeq(text, "\n") {
-			if before != "" && len(line) > len(before)+len(after) && strings.HasPrefix(line, before) && strings.HasSuffix(line, after) {
-				return true
-			}
+		// Within base64, the letters before the form depend on the value too.
+		before = strings.TrimRightFunc(before, func(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) })
+		before = before[max(strings.LastIndex(before, "\n")+1, len(before)-leadIn):]
+		_, rest, there := strings.Cut(text, before)
+		if before == "" || !there || strings.Count(wanted, before) > 1 {
+			return wanted == form && text != ""
 		}
-		return false
-	})
+		rest, _, _ = strings.Cut(rest, "\n")
+		return rest != "" && (after == "" || rest[0] != after[0])
+	}
+	hashes := content.Hashes(wanted)
+	return len(content.Hashes(text)) >= len(hashes) && slices.ContainsFunc(hashes, func(hash string) bool { return content.MadeFrom(hash, v.Text) })
 }

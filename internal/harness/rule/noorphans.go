@@ -18,7 +18,7 @@ func init() { NoOrphans.Check = checkNoOrphans }
 func checkNoOrphans(c *Case) (found []Finding, _ error) {
 	var advice string
 	if trace.Has[trace.Restored](c.Trace) {
-		advice = "The owner reference is set only when the Secret is created, and a restore drops it. Set it on a Secret that exists too. " +
+		advice = "A restore drops the owner reference, and the operator does not put it back. Set it on a Secret that exists too, also if that has none. " +
 			"If restores are not supported, put secrettest.Restore into Subject.Never."
 	}
 	if !c.isComparable(c.Trace) {

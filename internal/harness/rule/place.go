@@ -42,12 +42,14 @@ func (c *Case) place(p state.Path) Place {
 var (
 	// A number, a digest, or the suffix of a generated name.
 	randomWord = regexp.MustCompile(`^(\d+|[0-9a-f]{6,}|[bcdfghjklmnpqrstvwxz2456789]{5,}|[[:alnum:]]{16,}|[a-z0-9]{2,}\d[a-z][a-z0-9]{4,}|[a-z0-9]{4,}\d[a-z][a-z0-9]{2,})$`).MatchString
-	randomRun  = regexp.MustCompile(randomPart + `([-.]` + randomPart + `)+`)
+	// As in ".dockerconfigjson".
+	longWord  = regexp.MustCompile(`^[a-z]{0,6}[g-z][a-z]{9,}$`).MatchString
+	randomRun = regexp.MustCompile(randomPart + `([-.]` + randomPart + `)+`)
 )
 
 func maskRandom(text string) string {
 	return randomRun.ReplaceAllString(state.Word.ReplaceAllStringFunc(text, func(w string) string {
-		if randomWord(w) {
+		if randomWord(w) && (!longWord(w) || !strings.ContainsAny(w, "aeiou")) {
 			return randomPart
 		}
 		return w

@@ -13,7 +13,8 @@ import (
 var Repairs = define(Rule{
 	Name: "repairs", Harm: 55, NeedsOnlyFinal: true, Trials: []schedule.Op{schedule.DeleteOutput},
 	Advice: "The work is skipped because a status, a generation or something in memory says that it is done. " +
-		"Look at the Secret in every reconcile. If it must not be made again, say so in a condition or a warning event.",
+		"Look at the Secret in every reconcile. If it must not be made again, say so in a condition or a warning event. " +
+		"If users are meant to delete it, accept the finding.",
 })
 
 func init() { Repairs.Check = checkRepairs }
@@ -53,7 +54,7 @@ func reportsLoss(t *trace.Trace) bool {
 	for _, e := range trace.After(t.Until(trace.Ending), schedule.DeleteOutput) {
 		switch f := e.Fact.(type) {
 		case trace.Text:
-			if f.Warning {
+			if isNewWarning(t, f, schedule.DeleteOutput) {
 				return true
 			}
 		case trace.Write:
@@ -69,4 +70,13 @@ func reportsLoss(t *trace.Trace) bool {
 		}
 	}
 	return t.Ending.Err != "" || !maps.Equal(before, after)
+}
+
+// isNewWarning reports whether an event is a warning whose reason was not given before a step.
+func isNewWarning(t *trace.Trace, event trace.Text, step schedule.Op) bool {
+	before := t.Entries[:len(t.Entries)-len(trace.After(t.Entries, step))]
+	return event.Warning != "" && !slices.ContainsFunc(before, func(e trace.Entry) bool {
+		earlier, _ := e.Fact.(trace.Text)
+		return earlier.Warning == event.Warning
+	})
 }

@@ -178,13 +178,13 @@ type Tally struct {
 	Exempted  map[string]map[string]int
 	// StableSeen has the entries of Settings.Stable that matched a key.
 	StableSeen map[string]bool
-	// Kept has the Secrets that an edit leaves behind with a generated value.
-	Kept map[Place]bool
+	// Warnings tell of what may be a bug, and fails nothing.
+	Warnings map[string]bool
 }
 
 // NewTally returns an empty one.
 func NewTally() *Tally {
-	return &Tally{map[string]int{}, map[string]map[string]int{}, map[string]bool{}, map[Place]bool{}}
+	return &Tally{map[string]int{}, map[string]map[string]int{}, map[string]bool{}, map[string]bool{}}
 }
 
 func (t *Tally) evaluate(r *Rule) { t.Evaluated[r.Name]++ }

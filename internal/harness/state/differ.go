@@ -112,7 +112,26 @@ func (s Sample) unsteady() []Difference {
 			}
 		}
 	}
-	return out
+	return s.fromTwoRuns(out)
+}
+
+// fromTwoRuns takes each object's values from the two runs that its first difference
+// is between, where those differ. Otherwise a report could show what no run had.
+func (s Sample) fromTwoRuns(diff []Difference) []Difference {
+	var a, b int
+	for i, d := range diff {
+		if i == 0 || d.ID != diff[i-1].ID {
+			a = slices.IndexFunc(s.Views, func(v View) bool { return v[d.Path] == d.A })
+			b = slices.IndexFunc(s.Views, func(v View) bool { return v[d.Path] == d.B })
+		}
+		if a < 0 || b < 0 || !d.InB {
+			continue
+		}
+		if x, y := s.Views[a][d.Path], s.Views[b][d.Path]; x != y && x != "" && y != "" && !mask.MatchString(x+y) {
+			diff[i].A, diff[i].B = x, y
+		}
+	}
+	return diff
 }
 
 // withoutFlukes drops the values that too few runs have.

@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"slices"
@@ -57,8 +58,17 @@ type Failed struct {
 type Text struct {
 	Medium Medium
 	Text   string
-	// Warning says that it is an event of that type.
-	Warning bool
+	// Warning is the reason of an event of that type.
+	Warning string
+}
+
+// NewEvent returns the Text of an event.
+func NewEvent(eventType, reason, message string) Text {
+	event := Text{Medium: Event, Text: reason + " " + message}
+	if eventType == corev1.EventTypeWarning {
+		event.Warning = cmp.Or(reason, eventType)
+	}
+	return event
 }
 
 // A Medium is where a Text went.

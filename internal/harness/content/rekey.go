@@ -1,0 +1,53 @@
+package content
+
+import (
+	"crypto"
+	"crypto/ecdsa"
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+)
+
+// Rekeyed returns a self-signed certificate that is like the given one, with a new key
+// of the same sort and in the same format. It fails for any other certificate.
+func Rekeyed(certPEM, keyPEM string) (newCert, newKey []byte, err error) {
+	certs, public := Certificates(certPEM), KeyOf(keyPEM)
+	if len(certs) != 1 || public == nil || !public.Equal(certs[0].PublicKey) || !Signs(certs, certs[0]) {
+		return nil, nil, errors.New("not a self-signed certificate with its key")
+	}
+	var key crypto.Signer
+	switch public := public.(type) {
+	case *rsa.PublicKey:
+		key, err = rsa.GenerateKey(rand.Reader, public.N.BitLen())
+	case *ecdsa.PublicKey:
+		key, err = ecdsa.GenerateKey(public.Curve, rand.Reader)
+	default:
+		_, key, err = ed25519.GenerateKey(rand.Reader)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	template := certs[0]
+	template.PublicKey, template.SerialNumber, template.SubjectKeyId, template.AuthorityKeyId = nil, nil, nil, nil
+	cert, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	if err != nil {
+		return nil, nil, err
+	}
+	all := blocks(keyPEM)
+	block := &pem.Block{Type: all[len(all)-1].Type} // EC parameters may come first.
+	rsaKey, isRSA := key.(*rsa.PrivateKey)
+	ecKey, isEC := key.(*ecdsa.PrivateKey)
+	switch {
+	case isRSA && block.Type == "RSA PRIVATE KEY":
+		block.Bytes = x509.MarshalPKCS1PrivateKey(rsaKey)
+	case isEC && block.Type == "EC PRIVATE KEY":
+		block.Bytes, err = x509.MarshalECPrivateKey(ecKey)
+	default:
+		block.Type = "PRIVATE KEY"
+		block.Bytes, err = x509.MarshalPKCS8PrivateKey(key)
+	}
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), pem.EncodeToMemory(block), err
+}
