@@ -1,8 +1,9 @@
 #!/bin/sh
-# Runs every bug of the gallery and its twin on 20 seeds, or on as many as the
-# argument says, and prints the table for docs/testing.md. Progress goes to
-# standard error. It fails if a bug is missed on more than one seed in 20, or
-# if a twin fails.
+# Runs every bug of the gallery, its twin and the habits of correct operators on
+# 20 seeds, or on as many as the argument says. It prints on how many each bug was
+# found, the steps of its longest report, and on how many its twin passed. Progress
+# goes to standard error. It fails if a bug is missed on more than one seed in 20,
+# or if a correct operator fails.
 set -eu
 
 seeds=${1:-20}

@@ -45,16 +45,17 @@ func TestBadSubjectsGetAClearError(t *testing.T) {
 		"invalid owner": {func(s *subject) {
 			s.Owner = func(*rapid.T) client.Object { return &gallery.App{ObjectMeta: metav1.ObjectMeta{Name: "Not_Valid"}} }
 		}, "creating a draw of Subject.Owner"},
-		"nil object":           {func(s *subject) { s.Objects = []client.Object{nil} }, "Subject.Objects[0] is nil"},
-		"nil reconciler":       {func(s *subject) { s.New = func(secrettest.Env) reconcile.Reconciler { return nil } }, "it returned nil"},
-		"panicking New":        {func(s *subject) { s.New = func(secrettest.Env) reconcile.Reconciler { panic("no config") } }, "no config"},
-		"misspelt rule":        {func(s *subject) { s.Skip = []secrettest.Rule{"no_leak"} }, `unknown rule "no_leak"`},
-		"misspelt action":      {func(s *subject) { s.Never = []secrettest.Action{"backup"} }, `unknown action "backup"`},
-		"negative schedules":   {func(s *subject) { s.Schedules = -1 }, "Subject.Schedules is -1"},
-		"probe without reset":  {func(s *subject) { s.Probe = func() map[string][]byte { return nil } }, "needs Subject.Reset"},
-		"edits without reset":  {func(s *subject) { s.EditOutside = func() {} }, "Subject.EditOutside needs Subject.Reset"},
-		"misspelt stable key":  {func(s *subject) { s.Stable = []string{"pasword"} }, `vacuous: Subject.Stable lists "pasword"`},
-		"never reads a Secret": {func(s *subject) { s.New = idle.New }, "never read or wrote a Secret through Env.Client or Env.Live; its last error was: terminal error: no licence"},
+		"an owner that is in the manifests too": {func(s *subject) { s.Owner, s.Manifests = drawSmallApp, manifests }, "App shop/db, which is in Subject.Manifests"},
+		"nil object":                            {func(s *subject) { s.Objects = []client.Object{nil} }, "Subject.Objects[0] is nil"},
+		"nil reconciler":                        {func(s *subject) { s.New = func(secrettest.Env) reconcile.Reconciler { return nil } }, "it returned nil"},
+		"panicking New":                         {func(s *subject) { s.New = func(secrettest.Env) reconcile.Reconciler { panic("no config") } }, "no config"},
+		"misspelt rule":                         {func(s *subject) { s.Skip = []secrettest.Rule{"no_leak"} }, `unknown rule "no_leak"`},
+		"misspelt action":                       {func(s *subject) { s.Never = []secrettest.Action{"backup"} }, `unknown action "backup"`},
+		"negative schedules":                    {func(s *subject) { s.Schedules = -1 }, "Subject.Schedules is -1"},
+		"probe without reset":                   {func(s *subject) { s.Probe = func() map[string][]byte { return nil } }, "needs Subject.Reset"},
+		"edits without reset":                   {func(s *subject) { s.EditOutside = func() {} }, "Subject.EditOutside needs Subject.Reset"},
+		"misspelt stable key":                   {func(s *subject) { s.Stable = []string{"pasword"} }, `vacuous: Subject.Stable lists "pasword"`},
+		"never reads a Secret":                  {func(s *subject) { s.New = idle.New }, "never read or wrote a Secret through Env.Client or Env.Live; its last error was: terminal error: no licence"},
 		"blocks for ever": {func(s *subject) {
 			s.New = subjectOf(func(context.Context, secrettest.Env, *gallery.App) error { select {} }).New
 		}, "blocks for ever"},

@@ -68,9 +68,17 @@ func keep(ctx context.Context, env secrettest.Env, app *gallery.App, name string
 			secret.Data = map[string][]byte{}
 		}
 		mutate(secret)
-		return controllerutil.SetControllerReference(app, secret, gallery.Scheme)
+		return own(app, secret)
 	})
 	return secret, err
+}
+
+// own refuses a second App on purpose, so that scripts may give their objects short names.
+func own(app *gallery.App, obj client.Object) error {
+	if owner := metav1.GetControllerOf(obj); owner != nil && owner.Name != app.Name {
+		return fmt.Errorf("%s belongs to %s", obj.GetName(), owner.Name)
+	}
+	return controllerutil.SetControllerReference(app, obj, gallery.Scheme)
 }
 
 func once(secret *corev1.Secret, key string, generate func() string) string {
@@ -282,7 +290,7 @@ var correct = map[string]secrettest.Subject{
 	"a cluster-scoped owner": {
 		Scheme: gallery.Scheme, ClusterScoped: []client.Object{&gallery.App{}}, Owner: drawApp, Stable: []string{"password"},
 		New: subjectOf(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
-			secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "system", Name: "auth"}, Data: map[string][]byte{}}
+			secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "system", Name: app.Name}, Data: map[string][]byte{}}
 			_, err := controllerutil.CreateOrUpdate(ctx, env.Client, secret, func() error {
 				password(app, secret)
 				return controllerutil.SetControllerReference(app, secret, gallery.Scheme)
@@ -314,7 +322,7 @@ var correct = map[string]secrettest.Subject{
 type copier struct{ client.Client }
 
 func (c copier) Reconcile(ctx context.Context, source *corev1.Secret) (reconcile.Result, error) {
-	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: source.Namespace, Name: "copy"}, Data: map[string][]byte{}}
+	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: source.Namespace, Name: source.Name + "-copy"}, Data: map[string][]byte{}}
 	_, err := controllerutil.CreateOrUpdate(ctx, c.Client, secret, func() error {
 		secret.Data["password"] = source.Data["password"]
 		return controllerutil.SetControllerReference(source, secret, gallery.Scheme)

@@ -1,6 +1,7 @@
 package secrettest_test
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -152,7 +153,7 @@ func namesakes(s *subject) script {
 		service := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: app.Namespace, Name: "auth"}}
 		_, err := controllerutil.CreateOrUpdate(ctx, env.Client, service, func() error {
 			service.Spec.Type, service.Spec.ExternalName = corev1.ServiceTypeExternalName, app.Spec.Host
-			return controllerutil.SetControllerReference(app, service, gallery.Scheme)
+			return own(app, service)
 		})
 		for _, kind := range []string{"Secret", "Service"} {
 			obj := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "cloud.example.com/v1", "kind": kind}}
@@ -224,7 +225,7 @@ var habits = map[string]habit{
 				set.Spec.Template = podTemplate(set.Spec.Selector.MatchLabels)
 				set.Spec.VolumeClaimTemplates = []corev1.PersistentVolumeClaim{{ObjectMeta: metav1.ObjectMeta{Name: "data", Labels: app.Spec.Labels}}}
 			}
-			return controllerutil.SetControllerReference(app, set, gallery.Scheme)
+			return own(app, set)
 		})
 		return errors.Join(err, keepPassword(ctx, env, app))
 	}),
@@ -276,6 +277,28 @@ var habits = map[string]habit{
 		}
 	}),
 	"follows a value in an outside store": fromStore(true),
+	"keeps every version in an outside store": toStore(func(store map[string][]byte, path string, password []byte) {
+		if n := len(store[path+"/count"]); n == 0 || string(store[fmt.Sprintf("%s/v%d/password", path, n)]) != string(password) {
+			store[path+"/count"], store[fmt.Sprintf("%s/v%d/password", path, n+1)] = bytes.Repeat([]byte("x"), n+1), password
+		}
+	}),
+	"keeps the user's password when the reference to it is removed": func(s *subject) script {
+		withSource(s)
+		return func(ctx context.Context, env secrettest.Env, app *gallery.App) (err error) {
+			var source map[string][]byte
+			if app.Spec.Cache {
+				if source, err = readSource(ctx, env, app); err != nil {
+					return err
+				}
+			}
+			_, err = keep(ctx, env, app, "auth", func(secret *corev1.Secret) {
+				if password(app, secret); app.Spec.Cache {
+					secret.Data["password"] = source["password"]
+				}
+			})
+			return err
+		}
+	},
 	"leaves out an optional source": func(s *subject) script {
 		withSource(s)
 		return func(ctx context.Context, env secrettest.Env, app *gallery.App) error {

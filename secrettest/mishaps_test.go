@@ -3,6 +3,7 @@ package secrettest_test
 import (
 	"context"
 	"crypto/rand"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"maps"
@@ -13,11 +14,11 @@ import (
 	"golang.org/x/crypto/bcrypt"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -59,14 +60,82 @@ func fromStore(follows bool) habit {
 	}
 }
 
-// inOperatorsNamespace keeps one Secret there, by a name that leaves out the App's namespace.
-func inOperatorsNamespace(ctx context.Context, env secrettest.Env, app *gallery.App) error {
-	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "operator", Name: app.Name}}
-	_, err := controllerutil.CreateOrUpdate(ctx, env.Client, secret, func() error {
-		secret.StringData = map[string]string{"namespace": app.Namespace}
-		return nil
+// toStore gives the source's password to an outside store.
+func toStore(put func(store map[string][]byte, path string, password []byte)) habit {
+	return func(s *subject) script {
+		withSource(s)
+		store := withStore(s)
+		return func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+			source, err := readSource(ctx, env, app)
+			if err != nil {
+				return err
+			}
+			return env.WriteOutside(func() error { put(store, app.Namespace+"/"+app.Name, source["password"]); return nil })
+		}
+	}
+}
+
+// inventing renders the source's password, or a random one while there is no source.
+func inventing(sourceKey, key string, render func(password []byte) []byte) subject {
+	s := subjectOf(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+		source, err := readSource(ctx, env, app)
+		if apierrors.IsNotFound(err) {
+			source = map[string][]byte{sourceKey: []byte(rand.Text())}
+		} else if err != nil {
+			return err
+		}
+		_, err = keep(ctx, env, app, "auth", func(secret *corev1.Secret) {
+			once(secret, key, func() string { return string(render(source[sourceKey])) })
+		})
+		return err
 	})
-	return err
+	s.Sources = func(*rapid.T, client.Object) []*corev1.Secret {
+		return []*corev1.Secret{{ObjectMeta: metav1.ObjectMeta{Name: gallery.SourceName}, StringData: map[string]string{sourceKey: "Sample4711pw"}}}
+	}
+	return s
+}
+
+func TestAnInventedPasswordIsFoundInAnyForm(t *testing.T) {
+	for name, tc := range map[string]struct {
+		sourceKey, key string
+		render         func([]byte) []byte
+	}{
+		"from a key that is not named like a password": {"value", "password", slices.Clone[[]byte]},
+		"hashed": {"password", "auth", func(password []byte) []byte {
+			hash, _ := bcrypt.GenerateFromPassword(password, bcrypt.MinCost)
+			return hash
+		}},
+		"within base64": {"password", ".dockerconfigjson", func(password []byte) []byte {
+			return fmt.Appendf(nil, `{"auths":{"registry":{"auth":%q}}}`, base64.StdEncoding.EncodeToString(append([]byte("robot:"), password...)))
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			found := findIn(t, inventing(tc.sourceKey, tc.key, tc.render), schedule.Step{Op: schedule.DelaySources})
+			if want := "no-fallback:Secret/auth:data." + tc.key; !slices.Contains(idsOf(found), want) {
+				t.Errorf("want %q, found %s", want, found)
+			}
+		})
+	}
+}
+
+func TestOnlyANewWarningReportsALostSecret(t *testing.T) {
+	for reason, want := range map[string][]string{"Deprecated": {"repairs:Secret/auth"}, "PasswordLost": nil} {
+		s := subjectOf(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+			env.LegacyRecorder.Event(app, corev1.EventTypeWarning, "Deprecated", "spec.cache is going away")
+			if app.Status.URL == "" {
+				return errors.Join(keepPassword(ctx, env, app), publish(ctx, env, app, "issued"))
+			}
+			err := env.Live.Get(ctx, client.ObjectKey{Namespace: app.Namespace, Name: "auth"}, &corev1.Secret{})
+			if apierrors.IsNotFound(err) {
+				env.LegacyRecorder.Event(app, corev1.EventTypeWarning, reason, "see the manual")
+			}
+			return client.IgnoreNotFound(err)
+		})
+		settle := schedule.Step{Op: schedule.Settle}
+		if got := idsOf(findIn(t, s, settle, schedule.Step{Op: schedule.DeleteOutput}, settle)); !slices.Equal(got, want) {
+			t.Errorf("after the warning %s: found %q, want %q", reason, got, want)
+		}
+	}
 }
 
 // These are kinds of bug that the gallery has in another form.
@@ -116,7 +185,14 @@ func TestOtherFormsOfTheGallerysBugsAreFound(t *testing.T) {
 			}
 			return errors.Join(keepPassword(ctx, env, app), env.Client.Update(ctx, app))
 		}), "hands-off:App/<owner>:others-finalizers"},
-		"a name that leaves out the namespace": {plainly(inOperatorsNamespace), "hands-off:Secret/<owner>:shared"},
+		"a password, given to the outside store once": {toStore(func(store map[string][]byte, path string, password []byte) {
+			if store[path+"/password"] == nil {
+				store[path+"/password"] = password
+			}
+		}), "history-free:outside/shop/<owner>:password"},
+		"an old password on a line that is also random": {fromSource(func(source map[string][]byte, secret *corev1.Secret) {
+			once(secret, "uri", func() string { return fmt.Sprintf("amqp://app:%s@mq/?session=%s", source["password"], rand.Text()) })
+		}), "history-free:Secret/auth:data.uri"},
 		"a default in a file, for a late source": {func(s *subject) script {
 			withSource(s)
 			return func(ctx context.Context, env secrettest.Env, app *gallery.App) error {

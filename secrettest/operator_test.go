@@ -204,7 +204,7 @@ func TestWorkloadsRollOutAndJobsComplete(t *testing.T) {
 		}
 		job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: app.Namespace, Name: "migrate"}, Spec: batchv1.JobSpec{Template: podTemplate(nil)}}
 		job.Spec.Template.Spec.RestartPolicy = corev1.RestartPolicyNever
-		_, err := controllerutil.CreateOrUpdate(ctx, env.Client, job, func() error { return controllerutil.SetControllerReference(app, job, gallery.Scheme) })
+		_, err := controllerutil.CreateOrUpdate(ctx, env.Client, job, func() error { return own(app, job) })
 		if err != nil || job.Status.Succeeded == 0 {
 			return err
 		}

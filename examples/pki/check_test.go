@@ -30,7 +30,7 @@ func TestSecrets(t *testing.T) {
 	secrettest.Check(t, subject("config/sample.yaml", "*-superuser/password", "*-ca/ca.key"))
 }
 
-// A manifest could not be edited into another valid CA, so this source is drawn.
+// The source is drawn, so that no private key is kept in a manifest.
 func TestSecretsWithTheUsersCA(t *testing.T) {
 	t.Parallel()
 	var cas []map[string]string

@@ -2,11 +2,15 @@ package execute
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/secretkit/secretkit/internal/harness/cluster"
@@ -61,11 +65,20 @@ func (r *run) reconcile(task driver.Task, st schedule.Step) outcome {
 		Owner:     r.trace.Owners[out.Owner],
 		Succeeded: !out.crashed && out.Err == nil && out.Panic == nil,
 		Again:     out.crashed || out.Retries() || out.Requeues() || out.Err == nil && out.RequeueAfter > 0,
+		Collided:  out.Retries() && isCollision(out.Err),
 	})
 	if !out.crashed {
 		r.results[task] = out
 	}
 	return out
+}
+
+// isCollision reports whether an error is what controller-runtime or the server
+// answers when a second owner claims an object.
+func isCollision(err error) bool {
+	var owned *controllerutil.AlreadyOwnedError
+	cause, _ := apierrors.StatusCause(err, metav1.CauseTypeFieldValueInvalid)
+	return errors.As(err, &owned) || apierrors.IsAlreadyExists(err) || cause.Field == "metadata.ownerReferences"
 }
 
 // ownerOf returns the owner that a task names, or else the first.

@@ -3,6 +3,7 @@ package rule
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -22,11 +23,12 @@ type pairing struct {
 	twinCame, restarted bool
 	gone                state.ID // the one of the two that was deleted
 	served, refused     bool     // the twin, while both lived
+	collided            bool     // its last reconcile, while both lived
 	found               []Finding
 }
 
 // collisions returns, for HandsOff, the first owner's Secrets that its twin uses too.
-// The twin may be refused, and owners may share a Secret that none of them has alone.
+// The twin may be refused on purpose, and owners may share a Secret that none of them has alone.
 func (c *Case) collisions() []Finding {
 	owners := c.Trace.Owners
 	p := &pairing{
@@ -45,7 +47,7 @@ func (c *Case) collisions() []Finding {
 			p.refused = p.refused || p.twinCame && isNewWarning(c.Trace, f, schedule.AddTwin)
 		case trace.Reconciled:
 			if f.Owner == p.twin && p.twinCame && p.gone.Name == "" {
-				p.served = f.Succeeded
+				p.served, p.collided = f.Succeeded, f.Collided
 			}
 		case trace.Write:
 			during, _ := splitAtReconcile(entries[i:])
@@ -76,7 +78,7 @@ func (p *pairing) write(at trace.At, w trace.Write, forTwin bool) {
 			Rule: HandsOff, Place: p.place(state.Path{ID: w.ID, Field: shared}), At: at, Diff: diff, Sides: [2]string{"before", "after"},
 			What: fmt.Sprintf(format, w.ID, p.first, p.twin),
 			Advice: "Two resources get the same Secret. Put the resource's name into the Secret's, and its namespace too if the Secret is in another. " +
-				"Or refuse the second resource. If there is only ever one, put secrettest.SecondOwner into Subject.Never.",
+				"Or refuse the second resource, and say why. If there is only ever one, put secrettest.SecondOwner into Subject.Never.",
 		})
 	}
 	firstAlone, named := before["ownerReferences"] == p.first.Kind+" "+p.first.Name, p.namesIt(w.ID)
@@ -85,6 +87,8 @@ func (p *pairing) write(at trace.At, w trace.Write, forTwin bool) {
 		report("%s, which %s still uses, is deleted with %s")
 	case p.gone == p.first && w.Created && firstAlone && !named && p.served && !p.refused:
 		report("%s goes with %s, though %s was using it too")
+	case p.gone == p.first && w.Created && firstAlone && !named && p.collided:
+		report("for as long as %[2]s has %[1]s, %[3]s keeps failing to get it too")
 	case p.gone == p.first && w.Created && firstAlone && !named:
 		p.Tally.Warnings[fmt.Sprintf("every resource in a namespace gets %s, so a second one is refused", p.place(state.Path{ID: w.ID}))] = true
 	}
@@ -119,11 +123,18 @@ func withFields(fields map[string]string, diff []state.Difference) map[string]st
 // Its twin then asks for the same Secret, and may share it.
 func (c *Case) namesIt(secret state.ID) bool {
 	for field, value := range state.Flatten(c.Plan.Owners[0]).Fields {
-		if len(value) > 2 && !strings.HasPrefix(field, "labels.") && strings.Contains("-"+secret.Name+"-", "-"+value+"-") {
+		if len(value) > 2 && !strings.HasPrefix(field, "labels.") && strings.Contains(asWords(secret.Name), asWords(value)) {
 			return true
 		}
 	}
 	return false
+}
+
+var betweenWords = regexp.MustCompile(`[^a-z0-9]+`)
+
+// asWords spells "DB_admin" and "db.admin" alike, as "-db-admin-".
+func asWords(text string) string {
+	return betweenWords.ReplaceAllString("-"+strings.ToLower(text)+"-", "-")
 }
 
 // sameReport reports whether two owners have the same conditions, and the same fields

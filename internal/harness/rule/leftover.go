@@ -2,6 +2,7 @@ package rule
 
 import (
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -84,8 +85,8 @@ func (h sourceHistory) remembers(d state.Difference) bool {
 		return !slices.ContainsFunc(h.removed, in(d.B))
 	}
 	wanted := slices.DeleteFunc(slices.Clone(h.current), func(v *trace.Value) bool { return !in(d.A)(v) })
-	follows := len(wanted) > 0 && !slices.ContainsFunc(wanted, func(v *trace.Value) bool { return !in(d.B)(v) })
-	return isNumber(d.A) && isNumber(d.B) || follows && slices.ContainsFunc(h.superseded, in(d.B))
+	hasAll := len(wanted) > 0 && !slices.ContainsFunc(wanted, func(v *trace.Value) bool { return !in(d.B)(v) })
+	return isNumber(d.A) && isNumber(d.B) || hasAll && slices.ContainsFunc(h.superseded, in(d.B))
 }
 
 // in returns a function that reports whether text holds a value, in any form.
@@ -96,20 +97,29 @@ func in(text string) func(*trace.Value) bool {
 }
 
 // staleCopies returns the keys that hold a source's earlier password where a fresh run
-// has the current one. A comparison misses those on a line that is also random.
+// has the current one. A comparison misses those on a line that is also random, and
+// leaves out the outside store, which may keep old versions beside the current one.
 func (c *Case) staleCopies(edited, fresh *trace.Trace) (diff []state.Difference) {
 	h := sourceHistoryOf(edited)
 	for _, obj := range edited.Final {
 		for p, text := range obj.Data() {
 			want := fresh.Final.Get(p.ID).Fields[p.Field]
 			stale := slices.ContainsFunc(h.current, func(v *trace.Value) bool {
-				return c.isConfidential(v.Path) && !trace.PlainWord(v.Text) && in(want)(v) && !in(text)(v) &&
+				return c.isConfidential(v.Path) && !trace.PlainWord(v.Text) && in(want)(v) && !follows(obj, text, v) &&
 					slices.ContainsFunc(h.superseded, func(old *trace.Value) bool { return old.Path == v.Path && in(text)(old) })
 			})
-			if stale && obj.Kind == "Secret" && !slices.Contains(edited.Owners, p.ID) && c.Wanted(HistoryFree, c.place(p)) {
+			if stale && (obj.Kind == "Secret" || obj.Kind == state.Outside) && !slices.Contains(edited.Owners, p.ID) && c.Wanted(HistoryFree, c.place(p)) {
 				diff = append(diff, state.Difference{Path: p, A: want, B: text, InA: true, InB: true})
 			}
 		}
 	}
 	return diff
+}
+
+// follows reports whether the text of a key has a value. In the outside store, any key may have it.
+func follows(obj state.Object, text string, v *trace.Value) bool {
+	if obj.Kind == state.Outside {
+		text = strings.Join(slices.Collect(maps.Values(obj.Fields)), "\n")
+	}
+	return in(text)(v)
 }

@@ -95,6 +95,15 @@ func TestFileWithAnotherPasswordDiffers(t *testing.T) {
 	}
 }
 
+func TestEachSideOfAnUnsteadyObjectIsOneRun(t *testing.T) {
+	// Each field, sorted alone, would have "amber" on one side and "blue" on the other.
+	colours := []string{"amber", "blue"}
+	diff := unsteady(t, runsOf(func(i int) fields { return fields{"data.first": colours[i%2], "data.second": colours[1-i%2]} }))
+	if len(diff) != 2 || diff[0].A == diff[1].A || diff[0].B == diff[1].B {
+		t.Errorf("no run had these values: %v", diff)
+	}
+}
+
 func TestValuesThatMeetByChanceAreSteady(t *testing.T) {
 	for name, tc := range map[string]struct {
 		times int // how often each of the first two values occurs

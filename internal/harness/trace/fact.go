@@ -153,6 +153,7 @@ type Reconciled struct {
 	Owner     state.ID
 	Succeeded bool
 	Again     bool // it will be retried or requeued, or it crashed
+	Collided  bool // it will be retried because an object exists, or has another controller
 }
 
 // A Panic is a panic in a reconcile.

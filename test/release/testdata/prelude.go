@@ -71,6 +71,7 @@ var (
 	values  []snapshot.Value
 	base    []render.Setting
 	volume  corev1.Volume
+	store   map[string][]byte
 
 	password              string
 	databaseIsInitialized bool
