@@ -217,6 +217,28 @@ var habits = map[string]habit{
 		s.Never = []secrettest.Action{secrettest.RollOut}
 		return clearsFailureWhenReady
 	},
+	"starts its nodes together, or else one by one, and none becomes ready": func(s *subject) script {
+		s.Never = []secrettest.Action{secrettest.RollOut}
+		return func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+			if err := keepPassword(ctx, env, app); err != nil {
+				return err
+			}
+			for _, name := range []string{"node-0", "node-1"} {
+				d := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: app.Namespace, Name: name}}
+				op, err := controllerutil.CreateOrUpdate(ctx, env.Client, d, func() error {
+					if d.Spec.Selector == nil {
+						d.Spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{"node": name}}
+						d.Spec.Template = podTemplate(d.Spec.Selector.MatchLabels)
+					}
+					return own(app, d)
+				})
+				if err != nil || op != controllerutil.OperationResultCreated && d.Status.ReadyReplicas == 0 {
+					return err
+				}
+			}
+			return nil
+		}
+	},
 	"sets claim templates only on create": plainly(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
 		set := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: app.Namespace, Name: "db"}}
 		_, err := controllerutil.CreateOrUpdate(ctx, env.Client, set, func() error {

@@ -24,7 +24,8 @@ const (
 	longestLifetime = 50 * 365 * 24 * time.Hour
 )
 
-// lifecycles returns those whose edits lead to most changes of Secrets and pods.
+// lifecycles returns those whose edits lead to most changes of Secrets and pods. If all
+// of those change data, it adds one that does not: a retry may compare only the data.
 func (s *search) lifecycles(g *schedule.Generator) ([]schedule.Schedule, error) {
 	if s.lives != nil {
 		return s.lives, nil
@@ -33,7 +34,7 @@ func (s *search) lifecycles(g *schedule.Generator) ([]schedule.Schedule, error) 
 	if len(edits) == 0 {
 		edits = make([]schedule.Step, min(drawnLifecycles, max(1, s.budget/mostLifecycles)))
 	}
-	changed := map[string]int{}
+	changed := map[string]effect{}
 	var lives []schedule.Schedule
 	for _, edit := range edits {
 		life := g.Lifecycle(edit)
@@ -48,32 +49,41 @@ func (s *search) lifecycles(g *schedule.Generator) ([]schedule.Schedule, error) 
 		if err != nil {
 			return nil, err
 		}
-		lives, changed[life.Key()] = append(lives, life), effect(c.Trace)
+		lives, changed[life.Key()] = append(lives, life), effectOf(c.Trace)
 	}
-	slices.SortStableFunc(lives, func(a, b schedule.Schedule) int { return cmp.Compare(changed[b.Key()], changed[a.Key()]) })
-	s.lives = lives[:min(len(lives), mostLifecycles)]
+	slices.SortStableFunc(lives, func(a, b schedule.Schedule) int { return cmp.Compare(changed[b.Key()].weight, changed[a.Key()].weight) })
+	s.lives = slices.Clip(lives[:min(len(lives), mostLifecycles)])
+	if i := slices.IndexFunc(lives, func(life schedule.Schedule) bool { return changed[life.Key()].metadataOnly }); i >= mostLifecycles {
+		s.lives = append(s.lives, lives[i])
+	}
 	return s.lives, nil
 }
 
-// effect rates what a run's last step has led to. New settings count most, since pods
-// then have to restart.
-func effect(t *trace.Trace) (sum int) {
+// An effect is what a run's last step has led to.
+type effect struct {
+	weight       int  // new settings count most, since pods then have to restart
+	metadataOnly bool // a Secret has changed, and no data has
+}
+
+func effectOf(t *trace.Trace) (e effect) {
 	objects := map[state.ID]int{}
+	var data, secret bool
 	for at, w := range trace.All[trace.Write](t) {
 		if at.Phase != trace.Ending || !w.ByOperator || t.Ending.Err != "" {
 			continue
 		}
 		switch {
 		case (w.Kind == "Secret" || w.Kind == "ConfigMap") && slices.ContainsFunc(w.Diff, state.Difference.InData):
-			objects[w.ID] = 10
+			objects[w.ID], data = 10, true
 		case len(w.Loud()) > 0, w.Kind == "Secret" && w.Deleted:
-			objects[w.ID] = max(objects[w.ID], 1)
+			objects[w.ID], secret = max(objects[w.ID], 1), secret || w.Kind == "Secret" && !w.Deleted
 		}
 	}
 	for _, n := range objects {
-		sum += n
+		e.weight += n
 	}
-	return sum
+	e.metadataOnly = secret && !data
+	return e
 }
 
 // outputs returns what the operator makes for the owners of a schedule.

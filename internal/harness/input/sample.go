@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"slices"
-	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -122,20 +122,23 @@ func (all samples) Survey(n int) []schedule.Step {
 	return steps
 }
 
-// deal returns at most n groups of edits. None hides another in its group.
+// deal returns n groups of edits, and more if a topic would have none. No edit hides
+// another in its group.
 func (s *sample) deal(n int) (groups [][]int) {
 	for next, turn, dealt := 0, 0, 0; next < len(s.edits) && dealt < mostAtOnce*n; next++ {
 		alone := s.extend(nil, next)
 		if len(alone) == 0 {
 			continue
 		}
-		if dealt++; len(groups) < n {
+		about := s.topicOf(alone)
+		sameTopic := func(group []int) bool { return s.topicOf(group) == about }
+		if dealt++; len(groups) < n || !slices.ContainsFunc(groups, sameTopic) {
 			groups = append(groups, alone)
 			continue
 		}
-		for range n {
-			group := &groups[turn%n]
-			if turn++; len(*group) < mostAtOnce && s.independent(*group, next) {
+		for range groups {
+			group := &groups[turn%len(groups)]
+			if turn++; len(*group) < mostAtOnce && sameTopic(*group) && s.independent(*group, next) {
 				*group = append(*group, next)
 				break
 			}
@@ -144,16 +147,33 @@ func (s *sample) deal(n int) (groups [][]int) {
 	return groups
 }
 
-// independent reports whether one more edit is valid, and touches other fields.
-// Metadata is edited apart from the spec, or a predicate that drops its events
-// would go unseen.
-func (s *sample) independent(edits []int, next int) bool {
-	more := s.extend(edits, next)
-	before, added, after := s.changes(edits), s.changes([]int{next}), s.changes(more)
-	isMetadata := func(d state.Difference) bool {
-		return strings.HasPrefix(d.Field, "labels.") || strings.HasPrefix(d.Field, "annotations.")
+// A topic is what edits are about. Those of two topics are never made together.
+type topic int
+
+const (
+	settings topic = iota
+	// ownMetadata is apart, or a predicate that drops its events would go unseen.
+	ownMetadata
+	// childMetadata is labels and annotations in the spec. A change of data would bring
+	// them along, in an operator that compares only the data.
+	childMetadata
+)
+
+var metadataMap = regexp.MustCompile(`(?i)(labels|annotations)\.`)
+
+func (s *sample) topicOf(edits []int) topic {
+	switch at := metadataMap.FindStringIndex(s.changes(edits[:1])[0].Field); {
+	case at == nil:
+		return settings
+	case at[0] == 0:
+		return ownMetadata
 	}
-	return len(after) == len(before)+len(added) && isMetadata(before[0]) == isMetadata(added[0])
+	return childMetadata
+}
+
+// independent reports whether one more edit is valid, and touches other fields.
+func (s *sample) independent(edits []int, next int) bool {
+	return len(s.changes(s.extend(edits, next))) == len(s.changes(edits))+len(s.changes([]int{next}))
 }
 
 // changes returns how a valid version differs from the sample.

@@ -27,6 +27,27 @@ func sameFailure(t *trace.Trace, rest trace.Rest, u *trace.Trace, other trace.Re
 	return rest.Verdict == trace.Failing && other.Verdict == trace.Failing && errorPattern(t, rest) == errorPattern(u, other)
 }
 
+// isHeldUp reports whether the run has started fewer workloads than another while none
+// rolls out. The operator may then wait for one before it goes on.
+func (c *Case) isHeldUp(rule *Rule, other *trace.Trace) bool {
+	started := workloads(c.Trace)
+	if c.RollOut || started == 0 || started >= workloads(other) {
+		return false
+	}
+	c.Tally.exempt(rule, "it may wait for one workload before the next, and none rolls out")
+	return true
+}
+
+// workloads counts those that a run ends with.
+func workloads(t *trace.Trace) (n int) {
+	for _, obj := range t.Final {
+		if obj.IsWorkload() {
+			n++
+		}
+	}
+	return n
+}
+
 // runs returns the final states of a schedule, made as they are needed.
 func (c *Case) runs(s schedule.Schedule, last trace.Phase) state.Runs {
 	return func(n int) ([]state.State, error) {

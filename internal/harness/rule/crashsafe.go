@@ -49,6 +49,9 @@ func checkCrashSafe(c *Case) ([]Finding, error) {
 }
 
 func (c *Case) againstCalm(calmRun *trace.Trace) ([]state.Difference, error) {
+	if c.isHeldUp(CrashSafe, calmRun) {
+		return nil, nil
+	}
 	m := &comparison{Case: c, rule: CrashSafe, skip: isStatusCounter, excused: c.issuedAgain(calmRun)}
 	waits := c.stillWaits(calmRun)
 	m.matters = func(d state.Difference) bool {
@@ -77,7 +80,7 @@ func (c *Case) againstCalm(calmRun *trace.Trace) ([]state.Difference, error) {
 // stillWaits reports whether an owner ends waiting for its pods. It may then keep the
 // condition of a past failure, which it would clear once they were ready.
 func (c *Case) stillWaits(t *trace.Trace) bool {
-	if !slices.ContainsFunc(t.Final, state.Object.IsWorkload) {
+	if workloads(t) == 0 {
 		return false
 	}
 	return !c.RollOut || slices.ContainsFunc(t.Owners, func(id state.ID) bool {

@@ -93,6 +93,9 @@ func (c *Case) againstFresh() ([]state.Difference, error) {
 		c.Tally.exempt(HistoryFree, "an edit that the controller refuses")
 		return nil, nil
 	}
+	if c.isHeldUp(HistoryFree, fresh) {
+		return nil, nil
+	}
 	c.Tally.evaluate(HistoryFree)
 	m := c.historyComparison(edited, fresh)
 	diff, err := m.differ(c.runs(plan, trace.Ending), c.runs(c.Plan, trace.Ending))
