@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/crypto/bcrypt"
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -145,6 +146,24 @@ func clearsFailureWhenReady(ctx context.Context, env secrettest.Env, app *galler
 	return nil
 }
 
+// createsOnce creates an object with a generated name, and then notes that in its Secret.
+func createsOnce(build func() client.Object) script {
+	return func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+		secret, err := keep(ctx, env, app, "auth", func(secret *corev1.Secret) { password(app, secret) })
+		if err != nil || secret.Data["done"] != nil {
+			return err
+		}
+		obj := build()
+		obj.SetNamespace(app.Namespace)
+		obj.SetGenerateName("setup-")
+		if err := errors.Join(own(app, obj), env.Client.Create(ctx, obj)); err != nil {
+			return err
+		}
+		secret.Data["done"] = []byte("yes")
+		return env.Client.Update(ctx, secret)
+	}
+}
+
 // namesakes makes a custom resource of each kind, beside the core objects of that name.
 func namesakes(s *subject) script {
 	s.Manifests = append(slices.Clip(s.Manifests), "testdata/namesake-crds.yaml")
@@ -239,6 +258,11 @@ var habits = map[string]habit{
 			return nil
 		}
 	},
+	"runs a Job at least once": plainly(createsOnce(func() client.Object {
+		job := &batchv1.Job{Spec: batchv1.JobSpec{Template: podTemplate(nil)}}
+		job.Spec.Template.Spec.RestartPolicy = corev1.RestartPolicyNever
+		return job
+	})),
 	"sets claim templates only on create": plainly(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
 		set := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: app.Namespace, Name: "db"}}
 		_, err := controllerutil.CreateOrUpdate(ctx, env.Client, set, func() error {

@@ -178,6 +178,9 @@ func TestOtherFormsOfTheGallerysBugsAreFound(t *testing.T) {
 			})
 			return errors.Join(err, keyErr, writeErr)
 		}), "consistent:Secret/tls:data.tls.crt"},
+		"a second object with a generated name": {
+			plainly(createsOnce(func() client.Object { return &corev1.ConfigMap{} })), "crash-safe:ConfigMap/setup-*",
+		},
 		"its own Secrets are not watched": {unwatching(plainly(keepPassword)), "repairs:Secret/auth"},
 		"the finalizers are replaced": {plainly(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
 			if app.Finalizers = nil; app.DeletionTimestamp.IsZero() {

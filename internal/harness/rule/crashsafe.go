@@ -59,6 +59,13 @@ func (c *Case) againstCalm(calmRun *trace.Trace) ([]state.Difference, error) {
 			c.Tally.exempt(CrashSafe, "the conditions of an owner that never becomes ready")
 			return false
 		}
+		if without, with := countOwn(calmRun, c.Trace, d.ID), countOwn(c.Trace, calmRun, d.ID); without != with && without > 0 && with > 0 {
+			if with > without && (d.Kind == "Job" || d.Kind == "Pod") {
+				c.Tally.exempt(CrashSafe, "a Job or a Pod that runs again")
+				return false
+			}
+			return d.Field == state.Count // Several objects have no other field.
+		}
 		return outlastsFaults(d) && !hashesTime(d, calmRun, c.Trace)
 	}
 	calm := c.Plan.Calm()
