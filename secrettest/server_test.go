@@ -53,8 +53,8 @@ func TestRealServerGivesTheSameVerdicts(t *testing.T) {
 	t.Parallel()
 	type steps = []schedule.Step
 	plain := schedule.Step{Op: schedule.Reconcile}
-	failing := func(kind schedule.FaultKind) schedule.Step {
-		return schedule.Step{Fault: schedule.Fault{Kind: kind, N: 1}}
+	failing := func(kind schedule.FaultKind, call int) schedule.Step {
+		return schedule.Step{Fault: schedule.Fault{Kind: kind, N: call}}
 	}
 	for name, tc := range map[string]struct {
 		whole bool
@@ -64,8 +64,8 @@ func TestRealServerGivesTheSameVerdicts(t *testing.T) {
 			return steps{plain, {Op: schedule.Edit, Object: appIn(namespace, gallery.AppSpec{Host: "db.example.com"})}}
 		}},
 		"cache miss taken for absence":  {false, func(string) steps { return steps{{Op: schedule.Lag}, plain, plain} }},
-		"failed clean-up":               {false, func(string) steps { return steps{plain, {Op: schedule.Delete}, failing(schedule.FailWrite)} }},
-		"failed read taken for absence": {true, func(string) steps { return steps{plain, failing(schedule.FailRead)} }},
+		"failed clean-up":               {false, func(string) steps { return steps{plain, {Op: schedule.Delete}, failing(schedule.FailWrite, 1)} }},
+		"failed read taken for absence": {true, func(string) steps { return steps{plain, failing(schedule.FailRead, 2)} }}, // The first is of the App.
 		"owner-only watch": {false, func(namespace string) steps {
 			return steps{{Op: schedule.Notice, Sources: []*corev1.Secret{{
 				TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},

@@ -59,7 +59,7 @@ func (c *Case) againstCalm(calmRun *trace.Trace) ([]state.Difference, error) {
 			c.Tally.exempt(CrashSafe, "the conditions of an owner that never becomes ready")
 			return false
 		}
-		if without, with := countOwn(calmRun, c.Trace, d.ID), countOwn(c.Trace, calmRun, d.ID); without != with && without > 0 && with > 0 {
+		if without, with := countNamed(calmRun, d.ID), countNamed(c.Trace, d.ID); without != with && without > 0 && with > 0 {
 			if with > without && (d.Kind == "Job" || d.Kind == "Pod") {
 				c.Tally.exempt(CrashSafe, "a Job or a Pod that runs again")
 				return false
@@ -94,6 +94,16 @@ func (c *Case) stillWaits(t *trace.Trace) bool {
 		fields := t.Final.Get(id).Fields
 		return fields["status.conditions[Ready].status"] == "False" || fields["status.conditions[Available].status"] == "False"
 	})
+}
+
+// countNamed counts the objects that a run ends with under a masked name.
+func countNamed(t *trace.Trace, masked state.ID) (n int) {
+	for _, obj := range t.Final {
+		if sameName(obj.ID, masked) {
+			n++
+		}
+	}
+	return n
 }
 
 // outlastsFaults reports whether a field should be the same with faults as without.

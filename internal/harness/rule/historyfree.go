@@ -197,17 +197,15 @@ func sameName(id, masked state.ID) bool {
 // eachHasOne reports whether both runs end with exactly one object under a masked
 // name. Otherwise there is no telling which ones to compare.
 func eachHasOne(a, b *trace.Trace, masked state.ID) bool {
-	return countOwn(a, b, masked) == 1 && countOwn(b, a, masked) == 1
-}
-
-// countOwn counts the objects under a masked name that t ends with, and other does not.
-func countOwn(t, other *trace.Trace, masked state.ID) (n int) {
-	for _, obj := range t.Final {
-		if sameName(obj.ID, masked) && !other.Final.Has(obj.ID) {
-			n++
+	count := func(t *trace.Trace) (n int) {
+		for _, obj := range t.Final {
+			if sameName(obj.ID, masked) && (!a.Final.Has(obj.ID) || !b.Final.Has(obj.ID)) {
+				n++
+			}
 		}
+		return n
 	}
-	return n
+	return count(a) == 1 && count(b) == 1
 }
 
 // conditions returns those that the owners end with.
