@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/crypto/bcrypt"
 	appsv1 "k8s.io/api/apps/v1"
@@ -20,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/secretkit/secretkit/internal/harness/schedule"
@@ -58,6 +60,36 @@ func fromStore(follows bool) habit {
 			return err
 		}
 	}
+}
+
+// pollsHourly copies a password from an outside store, and reports success only when it writes.
+// No event follows its own writes, so only a poll finds nothing to do.
+func pollsHourly(s *subject) script {
+	s.Never = []secrettest.Action{secrettest.EditOwner, secrettest.DeleteOutput}
+	run := func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+		if err := env.ReadOutside(func() error { return nil }); err != nil {
+			return errors.Join(err, setCondition(ctx, env, app, "Synced", false))
+		}
+		err := env.Live.Get(ctx, client.ObjectKey{Namespace: app.Namespace, Name: "auth"}, &corev1.Secret{})
+		if !apierrors.IsNotFound(err) {
+			return err
+		}
+		if err := setCondition(ctx, env, app, "Synced", true); err != nil {
+			return err
+		}
+		return keepPassword(ctx, env, app)
+	}
+	s.Setup = func(mgr manager.Manager) error {
+		env := secrettest.EnvOf(mgr)
+		hourly := func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+			if _, err := reconcile.AsReconciler(env.Client, scripted{env, run}).Reconcile(ctx, req); err != nil {
+				return reconcile.Result{}, err
+			}
+			return reconcile.Result{RequeueAfter: time.Hour}, nil
+		}
+		return builder.ControllerManagedBy(mgr).For(&gallery.App{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).Complete(reconcile.Func(hourly))
+	}
+	return run
 }
 
 // toStore gives the source's password to an outside store.
@@ -181,7 +213,8 @@ func TestOtherFormsOfTheGallerysBugsAreFound(t *testing.T) {
 		"a second object with a generated name": {
 			plainly(createsOnce(func() client.Object { return &corev1.ConfigMap{} })), "crash-safe:ConfigMap/setup-*",
 		},
-		"its own Secrets are not watched": {unwatching(plainly(keepPassword)), "repairs:Secret/auth"},
+		"a failed poll stays in the status": {pollsHourly, "crash-safe:App/<owner>:status.conditions[Synced]"},
+		"its own Secrets are not watched":   {unwatching(plainly(keepPassword)), "repairs:Secret/auth"},
 		"the finalizers are replaced": {plainly(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
 			if app.Finalizers = nil; app.DeletionTimestamp.IsZero() {
 				app.Finalizers = []string{"example.com/mine"}

@@ -159,7 +159,7 @@ func (s *search) singleFaults(g *schedule.Generator) error {
 		}
 		for j, singles := range g.SingleFaults(life, c.Trace.Settles, made.Inputs) {
 			// The others repeat the first, but for the change that sets them apart.
-			if i == 0 || j > 0 && (i >= len(lives) && storesAfter(c.Trace.Settles[j]) || life.Steps[2*j-1].Op == schedule.Edit) {
+			if i == 0 || j > 0 && (i >= len(lives) && storesOrPolls(c.Trace.Settles[j]) || life.Steps[2*j-1].Op == schedule.Edit) {
 				all = append(all, singles...)
 			}
 		}
@@ -177,6 +177,9 @@ func (s *search) singleFaults(g *schedule.Generator) error {
 	return s.tryAll(plans, most)
 }
 
-func storesAfter(made []schedule.Reconciled) bool {
-	return slices.ContainsFunc(made, func(r schedule.Reconciled) bool { return r.WroteSecret })
+// storesOrPolls reports whether a reconcile stores data, or calls the outside store.
+func storesOrPolls(made []schedule.Reconciled) bool {
+	return slices.ContainsFunc(made, func(r schedule.Reconciled) bool {
+		return r.WroteSecret || slices.ContainsFunc(r.Made, func(c schedule.Call) bool { return c.Kind == state.Outside })
+	})
 }
