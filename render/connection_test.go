@@ -10,6 +10,7 @@ import (
 func TestURIShapes(t *testing.T) {
 	for want, c := range map[string]render.Connection{
 		"redis://:p%2C%3D@cache:6379/0":  {Scheme: "redis", Password: "p,=", Host: "cache", Port: 6379, Database: "0"},
+		"amqps://mq?heartbeat=5":         {Scheme: "amqps", Host: "mq", Params: settings{{Key: "heartbeat", Value: 5}}},
 		"amqp://guest@[2001:db8::1]/%2F": {Scheme: "amqp", User: "guest", Host: "2001:db8::1", Database: "/"},
 		"http://[::1]:80/a%20b/c":        {Scheme: "http", Host: "[::1]", Port: 80, Path: "/a b/c"},
 		"http://[fe80::1%25eth0]":        {Scheme: "http", Host: "fe80::1%eth0"},

@@ -91,7 +91,7 @@ var (
 	shellPart    = regexp.MustCompile(`'([^']*)'|\\(')`)
 	property     = regexp.MustCompile(`^((?:\\[ -~]|[^\\ =:#!\n])+)=((?:\\[ -~]|[^\\ \n])(?:\\[ -~]|[^\\\n])*)\n$`)
 	libpqPairs   = regexp.MustCompile(`(?s)^host='db' user='app' password='((?:\\[\\']|[^\\'])+)'$`)
-	pgpassLine   = regexp.MustCompile(`^db:\*:\*:app:((?:\\[\\:*]|[^\\:*\r\n])+)\n$`)
+	pgpassLine   = regexp.MustCompile(`^db:\*:\*:app:((?:\\[\\:]|[^\\:\r\n])+)\n$`)
 	backslashed  = regexp.MustCompile(`\\(.)`)
 )
 

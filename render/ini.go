@@ -16,7 +16,7 @@ import (
 // alone would show them in every section. Bools and numbers become text; nil,
 // lists and deeper nesting are refused.
 func INI(s []Setting) ([]byte, error) {
-	return iniDialect{function: "INI", value: sharedINIValue, foldsKeys: true, defaultAlone: true}.render(s)
+	return iniDialect{function: "INI", value: sharedINIValue, python: true, goINI: true}.render(s)
 }
 
 // INIPython is like [INI] for Python's configparser alone, with its default
@@ -24,29 +24,31 @@ func INI(s []Setting) ([]byte, error) {
 // starts or ends with white space, and a later line that starts with # or ;.
 // Every section inherits the keys under [DEFAULT].
 func INIPython(s []Setting) ([]byte, error) {
-	return iniDialect{function: "INIPython", value: pythonINIValue, foldsKeys: true}.render(s)
+	return iniDialect{function: "INIPython", value: pythonINIValue, python: true}.render(s)
 }
 
 // INIGo is like [INI] for gopkg.in/ini.v1 alone: values are quoted where needed.
 // It refuses a value with %(name)s, and one of several lines with both of
 // go-ini's quotes, ` and """.
 func INIGo(s []Setting) ([]byte, error) {
-	return iniDialect{function: "INIGo", value: goINIValue}.render(s)
+	return iniDialect{function: "INIGo", value: goINIValue, goINI: true}.render(s)
 }
 
 const defaultSection = "DEFAULT"
 
 type iniDialect struct {
-	function     string
-	value        func(text string) (string, error)
-	foldsKeys    bool // keys that differ only in case are one key
-	defaultAlone bool // no section may stand beside [DEFAULT]
+	function      string
+	value         func(text string) (string, error)
+	python, goINI bool // the readers
 }
 
 func (d iniDialect) render(s []Setting) ([]byte, error) {
 	return file(d.function, s, 2, func(o *output, top []node) error {
 		header, plain, sections := splitINI(top)
 		if err := d.checkDefault(plain, sections); err != nil {
+			return err
+		}
+		if err := d.checkInheritance(s); err != nil {
 			return err
 		}
 		if err := o.members(header, nil); err != nil {
@@ -89,9 +91,22 @@ func (d iniDialect) checkDefault(plain, sections []node) error {
 		return atKey(defaultSection, errors.New("the section appears twice, since settings outside any section go there"))
 	}
 	other := slices.IndexFunc(sections, func(n node) bool { return n.keyed() && n.key != defaultSection })
-	if d.defaultAlone && other >= 0 && (named || len(plain) > 0) {
+	if d.python && d.goINI && other >= 0 && (named || len(plain) > 0) {
 		return atKey(sections[other].key, errors.New("the section would inherit the settings outside any section, or under DEFAULT, "+
 			"in configparser but not in go-ini; move them into a section, or use INIPython or INIGo"))
+	}
+	return nil
+}
+
+// checkInheritance refuses what Override has found, and could not refuse for every format.
+func (d iniDialect) checkInheritance(settings []Setting) error {
+	for _, s := range settings {
+		switch found, _ := s.Value.(inheritance); {
+		case d.python && found.python != nil:
+			return found.python
+		case d.goINI && found.goINI != nil:
+			return found.goINI
+		}
 	}
 	return nil
 }
@@ -111,7 +126,7 @@ func (d iniDialect) section(o *output, name string, members []node) error {
 		if !madeOf(n.key, " _-./@*+") || padded(n.key) || n.key == "-" {
 			return errors.New("the key must be ASCII letters, digits, inner spaces and any of _-./@*+, and not a lone -")
 		}
-		if d.foldsKeys {
+		if d.python {
 			key := lowerASCII(n.key)
 			if folded[key] {
 				return errors.New("the key appears twice, since configparser ignores letter case")

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"reflect"
 	"slices"
-	"strconv"
-	"strings"
 )
 
 // Override returns base with a user's settings layered over it.
@@ -18,36 +16,29 @@ import (
 // and the user a map, the two are layered in the same way; any other value is
 // replaced whole.
 //
-// A protected name is refused whether or not base has it, and in any ASCII
+// A protected name is refused whether or not base has it, and in any
 // letter case, since some readers ignore case. Dots reach into nested values:
 // "database.password" also guards against replacing "database" whole, and
 // "database" covers all that is below it. The error names the keys.
+//
+// A key that only an INI reader would take for a protected one is refused by the
+// INI functions. To tell them, the result then ends with an omitted setting.
 func Override(base []Setting, user any, protected ...string) ([]Setting, error) {
 	top, err := userLayer(user)
 	if err != nil {
 		return nil, refused("Override", err)
 	}
-	l := layering{protected: make(map[string]bool), above: make(map[string]bool)}
-	for _, name := range protected {
-		name = lowerASCII(name)
-		l.protected[name] = true
-		for _, parent := range parents(name) {
-			l.above[parent] = true
-		}
+	var refusals violations
+	root := newGuard(protected)
+	merged := merge(base, top.kids, root, &refusals)
+	if err := refusals.err("protected settings cannot be overridden"); err != nil {
+		return nil, refused("Override", err)
 	}
-	merged := l.merge(base, top.kids, "")
-	if len(l.violations) > 0 {
-		names := strings.Join(l.violations[:min(len(l.violations), shownViolations)], ", ")
-		if more := len(l.violations) - shownViolations; more > 0 {
-			names += " and " + strconv.Itoa(more) + " more"
-		}
-		return nil, refused("Override", errors.New("protected settings cannot be overridden; remove "+names))
+	if inherited := inheritanceOf(top.kids, merged, root.below); inherited != (inheritance{}) {
+		merged = append(merged, Setting{Value: inherited, Omit: true})
 	}
 	return merged, nil
 }
-
-// shownViolations keeps the error short enough for a condition.
-const shownViolations = 20
 
 func userLayer(user any) (node, error) {
 	top, err := new(builder).value(reflect.ValueOf(user), 0)
@@ -75,31 +66,14 @@ func checkNoCode(n node) error {
 	return nil
 }
 
-// parents returns "a" and "a.b" for "a.b.c".
-func parents(path string) []string {
-	var all []string
-	for i := range len(path) {
-		if path[i] == '.' {
-			all = append(all, path[:i])
-		}
-	}
-	return all
-}
-
-type layering struct {
-	protected  map[string]bool // in lower case
-	above      map[string]bool // their parents
-	violations []string
-}
-
-// merge layers the members of one group. The prefix is empty or ends in a dot.
-func (l *layering) merge(base []Setting, user []node, prefix string) []Setting {
+// merge layers the members of one group.
+func merge(base []Setting, user []node, group *guard, refusals *violations) []Setting {
 	merged := slices.Clone(base)
 	places := placesOf(base)
 	for _, n := range user {
-		path := prefix + n.key
-		if l.covers(path) {
-			l.violations = append(l.violations, showKey(path))
+		member, protected := group.enter(n.key)
+		if protected {
+			refusals.add(member.path)
 			continue
 		}
 		i, replaces := places[n.key]
@@ -112,29 +86,18 @@ func (l *layering) merge(base []Setting, user []node, prefix string) []Setting {
 		}
 		section, isSection := sectionOf(reflect.Indirect(reflect.ValueOf(old)))
 		whole := !isSection || n.kind != kindGroup
-		if whole && l.above[lowerASCII(path)] && holdsKeys(old) {
-			l.violations = append(l.violations, showKey(path))
+		if whole && len(member.below) > 0 && holdsKeys(old) {
+			refusals.add(member.path)
 			continue
 		}
 		merged[i] = Setting{Key: n.key}
 		if n.kind == kindGroup {
-			merged[i].Value = l.merge(section, n.kids, path+".")
+			merged[i].Value = merge(section, n.kids, &member, refusals)
 		} else {
 			merged[i].Value = n.goValue()
 		}
 	}
 	return merged
-}
-
-// covers reports whether path is protected, or lies below what is.
-func (l *layering) covers(path string) bool {
-	path = lowerASCII(path)
-	for name := range l.protected {
-		if rest, ok := strings.CutPrefix(path, name); ok && (rest == "" || rest[0] == '.') {
-			return true
-		}
-	}
-	return false
 }
 
 // holdsKeys reports whether replacing value could drop a key inside it.
@@ -148,7 +111,7 @@ func placesOf(settings []Setting) map[string]int {
 	places := make(map[string]int, len(settings))
 	for i, s := range settings {
 		switch s.Value.(type) {
-		case commentText, statements:
+		case commentText, statements, inheritance:
 			continue
 		}
 		if first, seen := places[s.Key]; !seen || settings[first].Omit && !s.Omit {

@@ -79,6 +79,8 @@ func TestOverrideRefuses(t *testing.T) {
 		{"each protected key", map[string]string{"mode": marker, "debug": marker, "ok": marker}, `remove "debug", "mode"`},
 		{"one that the operator does not set", map[string]string{"secret": marker}, `remove "secret"`},
 		{"another letter case", map[string]string{"MODE": marker}, `remove "MODE"`},
+		{"a letter that folds to ASCII", map[string]string{"ſecret": marker}, `remove "ſecret"`},
+		{"the Kelvin sign", json.RawMessage(`{"s3": {"\u212aey": "hunter2"}}`), "remove \"s3.\u212aey\""},
 		{"a key in a section", json.RawMessage(`{"db": {"Password": "hunter2"}}`), `remove "db.Password"`},
 		{"a key in an omitted section", json.RawMessage(`{"s3": {"key": "hunter2"}}`), `remove "s3.key"`},
 		{"a key in a new section", json.RawMessage(`{"new": {"key": "hunter2"}}`), `remove "new.key"`},
@@ -97,6 +99,44 @@ func TestOverrideRefuses(t *testing.T) {
 			if merged != nil {
 				t.Errorf("got %v beside the error", merged)
 			}
+		})
+	}
+}
+
+func TestINIRefusesAnOverrideThatAProtectedSettingWouldInherit(t *testing.T) {
+	base := settings{{Key: "database", Value: settings{{Key: "name", Value: "shop"}}}, {Key: "log.file", Value: settings{}}}
+	for _, c := range []struct {
+		name, protected, user string
+		python, goINI         string // what the refusal names
+	}{
+		{"at the top level", "database.host", `{"Host": "hunter2"}`, "Host", ""},
+		{"under DEFAULT", "database.host", `{"DEFAULT": {"host": "hunter2"}}`, "DEFAULT.host", ""},
+		{"under DEFAULT, for the top level", "host", `{"DEFAULT": {"host": "hunter2"}}`, "DEFAULT.host", "DEFAULT.host"},
+		{"beside a protected section", "database", `{"port": 1}`, "port", ""},
+		{"in a parent section", "log.file.path", `{"log": {"path": "hunter2"}}`, "", "log.path"},
+		{"in another section", "database.host", `{"cache": {"host": "hunter2"}}`, "", ""},
+		{"under another name", "database.host", `{"ghost": 1, "ost": 2}`, "", ""},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			merged, err := render.Override(base, json.RawMessage(c.user), c.protected)
+			if err == nil { // A second layer must not lose the refusal.
+				merged, err = render.Override(merged, map[string]any{"more": map[string]int{"a": 1}})
+			}
+			if err != nil {
+				t.Fatal(err)
+			}
+			rendered(t, render.YAML, merged)
+			check := func(format func([]render.Setting) ([]byte, error), named string) {
+				t.Helper()
+				if named == "" {
+					rendered(t, format, merged)
+					return
+				}
+				_, err := format(merged)
+				wantRefusal(t, err, "remove "+strconv.Quote(named))
+			}
+			check(render.INIPython, c.python)
+			check(render.INIGo, c.goINI)
 		})
 	}
 }

@@ -11,7 +11,7 @@ import (
 
 var (
 	libpqEscapes  = strings.NewReplacer(`\`, `\\`, `'`, `\'`)
-	pgpassEscapes = strings.NewReplacer(`\`, `\\`, `:`, `\:`, `*`, `\*`)
+	pgpassEscapes = strings.NewReplacer(`\`, `\\`, `:`, `\:`)
 )
 
 // Libpq renders PostgreSQL's keyword/value form, host='db' user='app' and so on,
@@ -106,7 +106,12 @@ func (c Connection) writePGPass(o *output) error {
 		case strings.ContainsAny(field.text, "\r\n"):
 			return fmt.Errorf("the %s holds a line break, which the format cannot", field.name)
 		}
-		o.write(cmp.Or(pgpassEscapes.Replace(field.text), "*"), field.end)
+		text := pgpassEscapes.Replace(field.text)
+		// Only libpq unescapes a *, so it is escaped only where it would be a wildcard.
+		if text == "*" && field.name != "Password" {
+			text = `\*`
+		}
+		o.write(cmp.Or(text, "*"), field.end)
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"runtime"
+	"strings"
 	"testing"
 
 	"github.com/secretkit/secretkit/render"
@@ -16,9 +17,12 @@ func workloads(count int) map[string]func() error {
 		list[i] = render.Setting{Key: fmt.Sprintf("KEY_%05d", i), Value: fmt.Sprintf("it's the value of %05d", i)}
 		values[list[i].Key] = list[i].Value
 	}
+	// The key grows with its children.
+	nested := map[string]any{strings.Repeat("k", 40*count): values}
 	calls := map[string]func() error{
-		"Override":           func() error { _, err := render.Override(list, values, "SECRET_KEY"); return err },
-		"peer encoding-json": func() error { _, err := json.MarshalIndent(values, "", "  "); return err },
+		"Override below a long key": func() error { _, err := render.Override(nil, nested, "SECRET_KEY", "db.password"); return err },
+		"Override":                  func() error { _, err := render.Override(list, values, "SECRET_KEY"); return err },
+		"peer encoding-json":        func() error { _, err := json.MarshalIndent(values, "", "  "); return err },
 	}
 	for _, f := range formats {
 		calls[f.name] = func() error { _, err := f.render(list); return err }

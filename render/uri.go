@@ -45,8 +45,9 @@ func (c Connection) writeURI(o *output) error {
 	if err != nil {
 		return err
 	}
-	// MongoDB's drivers want the slash before a query.
-	if c.Database != "" || c.Path != "" || len(params) > 0 {
+	// MongoDB's drivers want the slash before a query. In AMQP it names the virtual host "".
+	amqp := lowerASCII(c.Scheme) == "amqp" || lowerASCII(c.Scheme) == "amqps"
+	if c.Database != "" || c.Path != "" || len(params) > 0 && !amqp {
 		o.write("/")
 	}
 	o.percent(c.Database, "")

@@ -5,6 +5,7 @@ go 1.26.0
 require (
 	github.com/docker/cli v29.10.2+incompatible
 	github.com/google/go-cmp v0.7.0
+	github.com/jackc/pgpassfile v1.0.0
 	github.com/joho/godotenv v1.5.1
 	github.com/secretkit/secretkit v0.0.0
 	go.yaml.in/yaml/v3 v3.0.5
