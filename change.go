@@ -58,17 +58,20 @@ func (c Change) String() string {
 	return string(c.Operation) + ": " + strings.Join(parts, "; ")
 }
 
-func (p *plan) change() Change {
-	c := Change{Operation: controllerutil.OperationResultNone, Keys: p.decision.Verdicts}
-	if !p.writes {
+func (d *draft) change() Change {
+	c := Change{Operation: controllerutil.OperationResultNone, Keys: d.decision.Verdicts}
+	switch {
+	case !d.writes:
 		return c
-	}
-	if c.Operation = controllerutil.OperationResultUpdated; p.creates {
+	case d.absent != nil:
 		c.Operation = controllerutil.OperationResultCreated
+	default:
+		c.Operation = controllerutil.OperationResultUpdated
+		c.Ownership = d.takes || !reflect.DeepEqual(d.stored.OwnerReferences, d.next.OwnerReferences)
 	}
-	c.Labels, c.Annotations = differing(p.stored.Labels, p.next.Labels), differing(p.stored.Annotations, p.next.Annotations)
-	c.Ownership = !p.creates && (p.takes || !reflect.DeepEqual(p.stored.OwnerReferences, p.next.OwnerReferences))
-	c.Immutable = p.next.Immutable != p.stored.Immutable
+	c.Labels = differing(d.stored.Labels, d.next.Labels)
+	c.Annotations = differing(d.stored.Annotations, d.next.Annotations)
+	c.Immutable = d.next.Immutable != d.stored.Immutable
 	return c
 }
 

@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	"github.com/secretkit/secretkit"
 	"github.com/secretkit/secretkit/outcome"
@@ -134,6 +135,13 @@ func TestNoErrorQuotesAValue(t *testing.T) {
 				return nil, fmt.Errorf("parsing %q", d["password"])
 			}))
 		},
+		"a source that quotes a URI": func(_ *world, s *secretkit.Secret) {
+			s.Data[0].Value = policy.Text("p@ss " + marker)
+			s.Data = append(s.Data, policy.Always("dsn", func(_ context.Context, d policy.Data) ([]byte, error) {
+				uri, _ := render.URI(render.Connection{Scheme: "redis", Host: "db", Password: string(d["password"])})
+				return nil, fmt.Errorf("dialling %s", uri)
+			}))
+		},
 		"a proxy that echoes the request": func(w *world, _ *secretkit.Secret) {
 			w.around = func(func() error) error {
 				return errors.New("bad body: " + base64.StdEncoding.EncodeToString([]byte(marker)))
@@ -150,22 +158,27 @@ func TestNoErrorQuotesAValue(t *testing.T) {
 	}
 }
 
-func TestAdmissionPolicyThatQuotesAValueIsMasked(t *testing.T) {
-	w := newWorld(t)
+// deny has the server refuse an operation on the namespace's Secrets, and quote the password.
+func deny(t *testing.T, w *world, operation admissionv1.OperationType, object string) {
 	name := metav1.ObjectMeta{Name: w.owner.Namespace}
 	must(t, w.api.Create(ctx, &admissionv1.ValidatingAdmissionPolicy{ObjectMeta: name, Spec: admissionv1.ValidatingAdmissionPolicySpec{
 		MatchConstraints: &admissionv1.MatchResources{
 			NamespaceSelector: &metav1.LabelSelector{MatchLabels: pairs{corev1.LabelMetadataName: w.owner.Namespace}},
 			ResourceRules: []admissionv1.NamedRuleWithOperations{{RuleWithOperations: admissionv1.RuleWithOperations{
-				Operations: []admissionv1.OperationType{admissionv1.Create},
+				Operations: []admissionv1.OperationType{operation},
 				Rule:       admissionv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"secrets"}},
 			}}},
 		},
-		Validations: []admissionv1.Validation{{Expression: "false", MessageExpression: "'too weak: ' + string(object.data.password)"}},
+		Validations: []admissionv1.Validation{{Expression: "false", MessageExpression: "'too weak: ' + string(" + object + ".data.password)"}},
 	}}))
 	must(t, w.api.Create(ctx, &admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: name, Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
 		PolicyName: name.Name, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
 	}}))
+}
+
+func TestAdmissionPolicyThatQuotesAValueIsMasked(t *testing.T) {
+	w := newWorld(t)
+	deny(t, w, admissionv1.Create, "object")
 	eventually(t, "the server quotes the value", func() bool {
 		probe := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: w.owner.Namespace, Name: "probe"}, StringData: pairs{"password": marker}}
 		err := w.api.Create(ctx, probe, client.DryRunAll)
@@ -177,6 +190,40 @@ func TestAdmissionPolicyThatQuotesAValueIsMasked(t *testing.T) {
 	if !apierrors.IsInvalid(err) || !strings.Contains(err.Error(), "too weak: [redacted]") {
 		t.Errorf("the cause is lost: %v", err)
 	}
+}
+
+func TestRefusedDeleteThatQuotesAValueIsMasked(t *testing.T) {
+	w := newWorld(t)
+	declare := func(password string) secretkit.Secret {
+		return secretkit.Secret{Name: w.name, Data: []policy.Entry{policy.Always("password", policy.Text(password))}}
+	}
+	_, err := w.EnsureVersioned(ctx, w.owner, declare(marker), 1)
+	must(t, err)
+	deny(t, w, admissionv1.Delete, "oldObject")
+	eventually(t, "the server quotes the value", func() bool {
+		err := w.api.Delete(ctx, w.stored(), client.DryRunAll)
+		return err != nil && leaks(err.Error())
+	})
+
+	report, pruneErr := (&ownership.Cleaner{Client: w.api, Live: w.api}).Prune(ctx, w.owner, ownership.PruneOptions{})
+	noLeak(t, report)
+	_, expiryErr := w.EnsureVersioned(ctx, w.owner, declare("another"), 1)
+	for _, err := range []error{pruneErr, expiryErr} {
+		noLeakInError(t, err)
+		if !apierrors.IsInvalid(err) || !strings.Contains(err.Error(), "too weak: [redacted]") {
+			t.Errorf("the cause is lost: %v", err)
+		}
+	}
+
+	blind := interceptor.NewClient(w.api, interceptor.Funcs{List: func(ctx context.Context, c client.WithWatch, list client.ObjectList, opts ...client.ListOption) error {
+		if _, whole := list.(*corev1.SecretList); whole {
+			return errNetwork
+		}
+		return c.List(ctx, list, opts...)
+	}})
+	_, err = (&ownership.Cleaner{Client: blind, Live: blind}).Prune(ctx, w.owner, ownership.PruneOptions{})
+	noLeakInError(t, err)
+	same(t, "withheld where the values cannot be read", true, strings.Contains(err.Error(), "422 Invalid; the message is withheld"))
 }
 
 func TestMostVerboseLogHoldsNoValue(t *testing.T) {

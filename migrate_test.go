@@ -6,7 +6,9 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"testing"
+	"time"
 
+	"golang.org/x/crypto/bcrypt"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -58,6 +60,32 @@ func after(ctx context.Context, w *secretkit.Writer, db *corev1.ConfigMap, templ
 	}
 	delete(template.Annotations, "checksum/settings")
 	return nil
+}
+
+func hashEntry() policy.Entry {
+	return policy.Rotating("hash", hashPassword, policy.Triggers{
+		Now: time.Now(),
+		Due: func(_ context.Context, current, settled policy.Data) (time.Time, error) {
+			if bcrypt.CompareHashAndPassword(current["hash"], settled["password"]) != nil {
+				return time.Time{}, nil // due at once
+			}
+			return time.Now().AddDate(100, 0, 0), nil
+		},
+	})
+}
+
+func hashPassword(_ context.Context, d policy.Data) ([]byte, error) {
+	return bcrypt.GenerateFromPassword(d["password"], bcrypt.MinCost)
+}
+
+func TestHashThatWasStaleBeforeTheMoveIsMadeAgain(t *testing.T) {
+	w := newWorld(t)
+	old, err := hashPassword(ctx, policy.Data{"password": []byte("earlier")})
+	must(t, err)
+	w.plant(pairs{"password": "current", "hash": string(old)})
+	want := secretkit.Secret{Name: w.name, Ownership: ownership.Options{Adopt: true}, Data: []policy.Entry{policy.Once("password", w.password), hashEntry()}}
+	must(t, bcrypt.CompareHashAndPassword(w.ensure(want).Data["hash"], []byte("current")))
+	same(t, "writes once it is right", 0, w.writesOf(func() { w.ensure(want) }))
 }
 
 func TestMovingFromCreateOrUpdateChangesNoPasswordAndRollsNoPod(t *testing.T) {

@@ -6,17 +6,25 @@ import (
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/events"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 )
 
-// observe tells the log, the recorder and the metrics what a job did.
-func (j *job) observe(ctx context.Context, change Change, stored *corev1.Secret) {
-	j.w.Metrics.count(change)
+// An observer tells the log, the recorder and the metrics what happens. The last two may be nil.
+type observer struct {
+	recorder events.EventRecorder
+	metrics  *Metrics
+}
+
+func (o observer) observe(ctx context.Context, owner client.Object, change Change, stored *corev1.Secret) {
+	o.metrics.count(change)
 	if change.Operation == controllerutil.OperationResultNone {
 		return
 	}
-	logr.FromContextOrDiscard(ctx).V(1).Info("Wrote a Secret", "secret", j.key().String(), "change", change.String())
-	if j.w.Recorder == nil {
+	name := client.ObjectKeyFromObject(stored).String()
+	logr.FromContextOrDiscard(ctx).V(1).Info("Wrote a Secret", "secret", name, "change", change.String())
+	if o.recorder == nil {
 		return
 	}
 	reason, action := "SecretUpdated", "Update"
@@ -29,5 +37,13 @@ func (j *job) observe(ctx context.Context, change Change, stored *corev1.Secret)
 		Namespace: stored.Namespace, Name: stored.Name, UID: stored.UID, ResourceVersion: stored.ResourceVersion,
 	}}
 	// The server refuses a note over 1 KiB. Names are ASCII.
-	j.w.Recorder.Eventf(j.owner.Object, related, corev1.EventTypeNormal, reason, action, "%.1024s", "Secret "+j.key().String()+" "+change.String())
+	o.recorder.Eventf(owner, related, corev1.EventTypeNormal, reason, action, "%.1024s", "Secret "+name+" "+change.String())
+}
+
+// warnOfVersion reports an old version that nothing will delete.
+func (o observer) warnOfVersion(ctx context.Context, owner client.Object, why error) {
+	logr.FromContextOrDiscard(ctx).Error(why, "Left an old version alone; delete it by hand")
+	if o.recorder != nil {
+		o.recorder.Eventf(owner, nil, corev1.EventTypeWarning, "VersionLeft", "Expire", "%.1024s", why.Error())
+	}
 }

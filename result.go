@@ -14,7 +14,7 @@ import (
 
 	"github.com/secretkit/secretkit/digest"
 	"github.com/secretkit/secretkit/internal/fault"
-	"github.com/secretkit/secretkit/internal/quiet"
+	"github.com/secretkit/secretkit/internal/live"
 	"github.com/secretkit/secretkit/internal/record"
 	"github.com/secretkit/secretkit/metadata"
 	"github.com/secretkit/secretkit/policy"
@@ -39,8 +39,8 @@ type Result struct {
 	RecheckAt time.Time
 
 	// Values are two pointers away, where no printer follows.
-	job    *job
-	stored *version
+	stored  *storedSecret
+	version *storedSecret // only from EnsureVersioned
 }
 
 // Format prints the name, the change and the key names, whatever the verb.
@@ -49,50 +49,57 @@ func (r Result) Format(f fmt.State, _ rune) {
 	_, _ = fmt.Fprintf(f, "{%s %v %v}", r.Name, r.Change, r.Data)
 }
 
-// A version is a Secret as the server returned it. Nothing changes it.
-type version struct {
+// A storedSecret is a Secret as the server returned it. Nothing changes it.
+type storedSecret struct {
+	reader *client.Reader
 	secret *corev1.Secret
-}
-
-func (v *version) record() record.Record {
-	rec, _ := record.Read(v.secret) // result has read it
-	return rec
+	rec    record.Record
+	keys   []string // those that are declared
+	live   bool     // it is not from the cache
 }
 
 var errEmptyResult = fault.Invalid.Errorf("the Result is empty; check the error that came with it")
 
-func (j *job) result(stored *corev1.Secret, p *plan, change Change) (Result, error) {
-	// Admission can change what is stored.
-	rec, err := record.Read(stored)
-	if err != nil {
-		return Result{}, err
+func newResult(reader *client.Reader, keys []string, d *draft, change Change, stored *corev1.Secret) (_ Result, err error) {
+	rec := d.before
+	if d.writes { // Admission can change what is stored.
+		if rec, err = record.Read(stored); err != nil {
+			return Result{}, err
+		}
 	}
-	if len(j.keys) > 0 && len(rec.Salt) == 0 {
+	if len(keys) > 0 && len(rec.Salt) == 0 {
 		return Result{}, fault.Preconditions.Errorf("it was stored without the annotation %s; check the cluster's mutating webhooks", record.Annotation)
 	}
-	data := make(policy.Data, len(j.keys))
-	for _, k := range j.keys {
+	data := make(policy.Data, len(keys))
+	for _, k := range keys {
 		if v, ok := stored.Data[k]; ok {
 			data[k] = append([]byte{}, v...) // unlike make, it does not clear the bytes first
-		} else if _, sent := p.next.Data[k]; sent {
+		} else if _, sent := d.next.Data[k]; sent {
 			return Result{}, fault.Preconditions.Errorf("it was stored without the key %q; check the cluster's mutating webhooks", k)
 		}
 	}
 	return Result{
 		Name: stored.Name, Operation: change.Operation, Data: data, Change: change,
-		Clashes: p.clashes, RecheckAt: p.decision.RecheckAt,
-		job: j, stored: &version{stored},
+		Clashes: d.clashes, RecheckAt: d.decision.RecheckAt,
+		stored: &storedSecret{reader, stored, rec, keys, d.owner.reader != nil},
 	}, nil
 }
 
-func (v *version) digest(keys []string) digest.Digest {
-	data := make(map[string][]byte, len(keys))
+func (s *storedSecret) key() client.ObjectKey { return client.ObjectKeyFromObject(s.secret) }
+
+func (s *storedSecret) digest(keys []string) digest.Digest {
+	return digest.Keyed(s.rec.Salt, pick(s.secret.Data, keys))
+}
+
+// pick returns those of the keys that data has.
+func pick(data map[string][]byte, keys []string) map[string][]byte {
+	picked := make(map[string][]byte, len(keys))
 	for _, k := range keys {
-		if value, ok := v.secret.Data[k]; ok {
-			data[k] = value
+		if value, ok := data[k]; ok {
+			picked[k] = value
 		}
 	}
-	return digest.Keyed(v.record().Salt, data)
+	return picked
 }
 
 // Digest returns the digest of the declared keys, keyed with the Secret's salt,
@@ -101,35 +108,42 @@ func (r Result) Digest() digest.Digest {
 	if r.stored == nil {
 		return digest.Digest{}
 	}
-	return r.stored.digest(r.job.keys)
+	return r.stored.digest(r.stored.keys)
 }
 
 // Confirm reads the Secret live, and returns ErrStale if it is gone, has been
 // replaced, or no longer holds these values. Other changes do not count.
+// After EnsureVersioned it also reads the version, which has to be there to stay.
 func (r Result) Confirm(ctx context.Context) error {
 	if r.stored == nil {
 		return errEmptyResult
 	}
-	_, err := r.confirm(ctx)
+	if _, err := r.stored.confirm(ctx); err != nil || r.version == nil {
+		return err
+	}
+	rec, err := r.version.confirm(ctx)
+	if err == nil && len(rec.Managers) == 0 {
+		return stale(r.version.key())
+	}
 	return err
 }
 
 // confirm returns the live record.
-func (r Result) confirm(ctx context.Context) (record.Record, error) {
-	was, now := r.stored.secret, &corev1.Secret{}
-	err := r.job.w.Live.Get(quiet.Context(ctx), client.ObjectKeyFromObject(was), now)
-	if err != nil && !apierrors.IsNotFound(err) {
-		return record.Record{}, r.job.fail(fmt.Errorf("reading it: %w", err))
+func (s *storedSecret) confirm(ctx context.Context) (record.Record, error) {
+	now, err := live.Secrets{Live: *s.reader}.Get(ctx, s.key())
+	if apierrors.IsNotFound(err) {
+		return record.Record{}, stale(s.key())
+	} else if err != nil {
+		return record.Record{}, about(s.key(), err)
 	}
 	differs := func(k string) bool {
-		a, had := was.Data[k]
+		a, had := s.secret.Data[k]
 		b, has := now.Data[k]
 		return had != has || !bytes.Equal(a, b)
 	}
-	rec, recordErr := record.Read(now)
-	if err != nil || recordErr != nil || now.UID != was.UID ||
-		!bytes.Equal(rec.Salt, r.stored.record().Salt) || slices.ContainsFunc(r.job.keys, differs) {
-		return record.Record{}, fmt.Errorf("secret %s %w", r.job.key(), ErrStale)
+	rec, err := record.Read(now)
+	if err != nil || now.UID != s.secret.UID || !bytes.Equal(rec.Salt, s.rec.Salt) || slices.ContainsFunc(s.keys, differs) {
+		return record.Record{}, stale(s.key())
 	}
 	return rec, nil
 }
@@ -146,15 +160,13 @@ func (r Result) Stamp(ctx context.Context, t *corev1.PodTemplateSpec, name strin
 		return false, errEmptyResult
 	}
 	if t == nil {
-		return false, r.job.fail(fault.Invalid.Errorf("the pod template to stamp is nil"))
+		return false, about(r.stored.key(), fault.Invalid.Errorf("the pod template to stamp is nil"))
 	}
-	for _, k := range keys {
-		if !slices.Contains(r.job.keys, k) {
-			return false, r.job.fail(fault.Invalid.Errorf("key %.260q is not among the declared keys %q", k, r.job.keys))
-		}
+	if key, ok := undeclared(keys, r.stored.keys); ok {
+		return false, about(r.stored.key(), fault.Invalid.Errorf("key %.260q is not among the declared keys %q", key, r.stored.keys))
 	}
 	if len(keys) == 0 {
-		keys = r.job.keys
+		keys = r.stored.keys
 	}
 	d := r.stored.digest(keys)
 	if digest.Stamped(t, name, d) {

@@ -8,51 +8,56 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/secretkit/secretkit/internal/fault"
-	"github.com/secretkit/secretkit/internal/memo"
-	"github.com/secretkit/secretkit/policy"
 )
 
-var (
-	nameProblems      = memo.Func(1<<20, validation.IsDNS1123Subdomain)
-	namespaceProblems = memo.Func(1<<18, validation.IsDNS1123Label)
-	keyProblems       = memo.Func(1<<18, validation.IsConfigMapKey)
-)
-
-func validateName(namespace, name string) error {
-	if problems := nameProblems(name); len(problems) > 0 {
+// validateName and validateKeys are for the way to the server. What a cache has, the server has validated.
+func validateName(key client.ObjectKey) error {
+	namespace, name := key.Namespace, key.Name
+	if problems := validation.IsDNS1123Subdomain(name); len(problems) > 0 {
 		if len(name) > validation.DNS1123SubdomainMaxLength {
-			problems = append(slices.Clone(problems), "metadata.Name shortens a derived name")
+			problems = append(problems, "metadata.Name shortens a derived name")
 		}
 		return fault.Invalid.Errorf("secret %.260q: invalid name: %s", name, strings.Join(problems, "; "))
 	}
 	if namespace == "" {
 		return fault.Invalid.Errorf("secret %s: set Namespace, since the owner has none", name)
 	}
-	if problems := namespaceProblems(namespace); len(problems) > 0 {
+	if problems := validation.IsDNS1123Label(namespace); len(problems) > 0 {
 		return fault.Invalid.Errorf("secret %s: invalid namespace %.70q: %s", name, namespace, strings.Join(problems, "; "))
 	}
 	return nil
 }
 
-// validateKeys returns the declared keys.
-func validateKeys(want *Secret) ([]string, error) {
-	keys, err := policy.Keys(want.Data)
-	if err != nil {
-		return nil, err
-	}
+func validateKeys(keys []string) error { return validateAbsent(keys, &corev1.Secret{}) }
+
+// validateAbsent validates the keys that are not stored, such as a Previous key.
+func validateAbsent(keys []string, stored *corev1.Secret) error {
 	for _, k := range keys {
-		if problems := keyProblems(k); len(problems) > 0 {
-			return nil, fault.Invalid.Errorf("invalid key %.260q: %s", k, strings.Join(problems, "; "))
+		if _, ok := stored.Data[k]; ok {
+			continue
+		}
+		if problems := validation.IsConfigMapKey(k); len(problems) > 0 {
+			return fault.Invalid.Errorf("invalid key %.260q: %s", k, strings.Join(problems, "; "))
 		}
 	}
-	for _, k := range want.Issued {
-		if !slices.Contains(keys, k) {
-			return nil, fault.Invalid.Errorf("key %.260q is in Issued, and is not declared", k)
+	return nil
+}
+
+// undeclared returns the first of some keys that is not declared.
+func undeclared(some, declared []string) (key string, found bool) {
+	if len(some) == 0 {
+		return "", false
+	}
+	declared = slices.Sorted(slices.Values(declared))
+	for _, key := range some {
+		if _, ok := slices.BinarySearch(declared, key); !ok {
+			return key, true
 		}
 	}
-	return keys, nil
+	return "", false
 }
 
 // typeOf allows for fake clients, which do not default the type.

@@ -1,29 +1,17 @@
 package secretkit
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/secretkit/secretkit/internal/fault"
 	"github.com/secretkit/secretkit/internal/live"
 	"github.com/secretkit/secretkit/ownership"
 	"github.com/secretkit/secretkit/policy"
-)
-
-// Errors to test for with errors.Is. Package outcome gives each its retry.
-var (
-	// ErrStale says that the Secret or its owner has moved on since it was read.
-	// Reconcile again.
-	ErrStale = live.ErrStale
-	// ErrImmutable says that the data of an immutable Secret, or a Secret's type,
-	// would have to change. The metadata has been brought up to date, and nothing
-	// has been deleted.
-	ErrImmutable = fault.Immutable.Errorf("cannot be changed in place")
-	// ErrCredentialLost says that a key in Secret.Issued is not stored.
-	ErrCredentialLost = fault.CredentialLost.Errorf("was issued and is no longer stored")
 )
 
 // Writer writes Secrets. It keeps no state, and is safe for concurrent use.
@@ -63,6 +51,9 @@ type Secret struct {
 	// another Result, set it to that Result's Confirm: no value is then passed on
 	// from a stale cache, and a reconcile with nothing to do still makes no request.
 	Confirm func(context.Context) error
+	// InUse, if set, is asked before EnsureVersioned deletes an old version, and
+	// keeps it by returning true. Say whether a pod still refers to that Secret.
+	InUse func(ctx context.Context, name string) (bool, error)
 }
 
 // Ensure makes the Secret what want declares, in at most one write, and returns
@@ -76,30 +67,57 @@ type Secret struct {
 //     annotations and keys that others wrote are left alone.
 //   - If another writer comes first, it reads again and decides again.
 //
-// An old copy of the owner cannot replace or remove a value, change a rotation
-// token or end Retain: the error is ErrStale.
+// An old copy of the owner can add a key and set a label. For any other change
+// the error is ErrStale.
 //
 // On error the Result is empty, and nothing was written, except after
 // ErrImmutable, a lost reply, or a webhook that dropped part of the write.
 func (w *Writer) Ensure(ctx context.Context, owner client.Object, want Secret) (Result, error) {
-	j, err := w.newJob(owner, want)
+	t, whole, err := w.forOwned(owner, want)
 	if err != nil {
 		return Result{}, err
 	}
-	return j.run(ctx)
+	return t.apply(ctx, whole.plan)
 }
 
 // DryRun returns the change that Ensure would make now, or its refusal. It reads
 // live, writes nothing and calls no generator. So it cannot judge values that
 // have yet to be made, and keys that may depend on one are policy.Undecided.
 func (w *Writer) DryRun(ctx context.Context, owner client.Object, want Secret) (Change, error) {
-	j, err := w.newJob(owner, want)
+	t, whole, err := w.forOwned(owner, want)
 	if err != nil {
 		return Change{}, err
 	}
-	p, err := j.planLive(ctx, policy.Preview)
+	d, err := t.planLive(ctx, whole.plan, true)
 	if err != nil {
-		return Change{}, j.fail(err)
+		return Change{}, err
 	}
-	return p.change(), j.fail(p.blocked)
+	return d.change(), t.fail(d.blocked)
+}
+
+func (w *Writer) forOwned(owner client.Object, want Secret) (*target, owned, error) {
+	t, err := w.target(owner, want.Namespace, want.Name)
+	if err != nil {
+		return nil, owned{}, err
+	}
+	data, err := declare(want.Data, want.Issued, want.Confirm)
+	t.keys = data.keys
+	return t, owned{
+		values: data, scheme: w.Client.Scheme(), options: want.Ownership,
+		kind: cmp.Or(want.Type, corev1.SecretTypeOpaque), immutable: want.Immutable,
+	}, t.fail(err)
+}
+
+func (w *Writer) target(owner client.Object, namespace, name string) (*target, error) {
+	if err := live.CheckClients(w.Client, w.Live); err != nil {
+		return nil, fmt.Errorf("writer: %w", err)
+	}
+	id, err := live.Identify(owner, w.Client.Scheme())
+	if err != nil {
+		return nil, fmt.Errorf("secret %.260q: %w", name, err)
+	}
+	return &target{
+		Secrets: live.Secrets{Client: w.Client, Live: w.Live}, observer: observer{w.Recorder, w.Metrics}, liveReader: &w.Live,
+		owner: id, key: client.ObjectKey{Namespace: cmp.Or(namespace, id.Namespace), Name: name},
+	}, nil
 }

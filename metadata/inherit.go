@@ -13,8 +13,8 @@ type Filter struct{ Labels, Annotations []string }
 
 // Inherit returns a copy of the labels and annotations of from that f passes.
 //
-// A pattern never passes a deployment tool's tracking keys, a replicator's
-// instructions or kubernetes.io/service-account.*; name such a key exactly to
+// A pattern never passes the keys by which a deployment, backup or Secret tool
+// knows its objects, a replicator's instructions or kubernetes.io/service-account.*; name such a key exactly to
 // pass it. Nothing passes this library's own keys, or an annotation that holds a
 // whole object, such as kubectl's last-applied-configuration.
 func Inherit(from metav1.Object, f Filter) Set {

@@ -61,6 +61,14 @@ func TestSpecialKeysPassOnlyByName(t *testing.T) {
 		"config.k8s.io/owning-inventory":                   true,
 		"replicator.v1.mittwald.de/replicate-from":         true,
 		"reflector.v1.k8s.emberstack.com/reflects":         true,
+		"secret-generator.v1.mittwald.de/autogenerate":     true,
+		"accurate.cybozu.com/propagate":                    true,
+		"sealedsecrets.bitnami.com/managed":                true,
+		"velero.io/backup-name":                            true,
+		"velero.io/restore-name":                           true,
+		"generate.kyverno.io/policy-name":                  true,
+		"kopf.zalando.org/last-handled-configuration":      false,
+		"app.oam.dev/last-applied-configuration":           false,
 		"kubed.appscode.com/sync":                          true,
 		"kubernetes.io/service-account.name":               true,
 	} {
@@ -128,6 +136,21 @@ func TestBadLayerIsNamedWithItsKey(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestALabelIsValidJustIfApimachinerySaysSo(t *testing.T) {
+	part := rapid.SampledFrom([]string{"a", "a", "b", "Z", "0", "-", ".", "_", "/", "é", strings.Repeat("x", 62), strings.Repeat("x.", 125)})
+	rapid.Check(t, func(t *rapid.T) {
+		for range 100 {
+			text := strings.Join(rapid.SliceOfN(part, 0, 6).Draw(t, "parts"), "")
+			valid := func(labels pairs) bool {
+				_, _, err := metadata.Merge(metadata.Layer{Set: metadata.Set{Labels: labels}})
+				return err == nil
+			}
+			same(t, "as a key", len(validation.IsQualifiedName(text)) == 0, valid(pairs{text: ""}))
+			same(t, "as a value", len(validation.IsValidLabelValue(text)) == 0, valid(pairs{"a": text}))
+		}
+	})
 }
 
 func TestApplyUpgradeMatchesFreshInstall(t *testing.T) {

@@ -3,7 +3,6 @@ package metadata
 import (
 	"strings"
 
-	"github.com/secretkit/secretkit/internal/memo"
 	"github.com/secretkit/secretkit/internal/record"
 )
 
@@ -12,7 +11,7 @@ type class int
 
 const (
 	ordinary class = iota
-	tracking       // tells a deployment tool to prune the object
+	tracking       // tells another tool that the object is its own, to prune, fill or copy
 	guarded        // makes another controller put data into a Secret, or copy it out
 	payload        // holds a whole object
 	reserved       // the library's own
@@ -27,6 +26,8 @@ var special = []struct {
 	{payload, []string{
 		"kubectl.kubernetes.io/last-applied-configuration",
 		"kapp.k14s.io/original", "objectset.rio.cattle.io/applied", "banzaicloud.com/last-applied",
+		"kopf.zalando.org/last-handled-configuration", "metacontroller.k8s.io/last-applied-configuration",
+		"*.oam.dev/last-applied-configuration",
 	}},
 	{guarded, []string{
 		"kubernetes.io/service-account.*",
@@ -39,18 +40,43 @@ var special = []struct {
 		"meta.helm.sh/*", "helm.sh/*", "kapp.k14s.io/*", "objectset.rio.cattle.io/*",
 		"applyset.kubernetes.io/*", "applyset.k8s.io/*", "config.k8s.io/owning-inventory",
 		"configmanagement.gke.io/*", "configsync.gke.io/*", "tanka.dev/*", "*.spinnaker.io/*",
+		"kluctl.io/*", "generate.kyverno.io/*", "hnc.x-k8s.io/inherited-from", "velero.io/backup-name", "velero.io/restore-name",
+		"secret-generator.v1.mittwald.de/*", "accurate.cybozu.com/*", "sealedsecrets.bitnami.com/*", "reconcile.external-secrets.io/*",
 	}},
 }
 
-var classOf = memo.Func(1<<18, func(key string) class {
-	key = strings.ToLower(key)
+// A rule is one pattern of special.
+type rule struct {
+	pattern string
+	class   class
+}
+
+// rulesBySite has the rules by the last two labels of their prefix, where none has a wildcard.
+var rulesBySite = func() map[string][]rule {
+	rules := map[string][]rule{}
 	for _, s := range special {
-		if matchesAny(s.patterns, key) {
-			return s.class
+		for _, pattern := range s.patterns {
+			rules[siteOf(pattern)] = append(rules[siteOf(pattern)], rule{pattern, s.class})
+		}
+	}
+	return rules
+}()
+
+func siteOf(key string) string {
+	prefix, _, _ := strings.Cut(key, "/")
+	last := max(0, strings.LastIndexByte(prefix, '.'))
+	return prefix[strings.LastIndexByte(prefix[:last], '.')+1:]
+}
+
+func classOf(key string) class {
+	key = strings.ToLower(key)
+	for _, r := range rulesBySite[siteOf(key)] {
+		if matches(r.pattern, key) {
+			return r.class
 		}
 	}
 	return ordinary
-})
+}
 
 func matchesAny(patterns []string, key string) bool {
 	for _, p := range patterns {

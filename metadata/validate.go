@@ -6,16 +6,48 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/secretkit/secretkit/internal/fault"
-	"github.com/secretkit/secretkit/internal/memo"
 	"github.com/secretkit/secretkit/internal/record"
 )
 
-// apimachinery's messages for keys and label values do not quote the input.
-var (
-	keyProblems   = memo.Func(1<<18, validation.IsQualifiedName)
-	valueProblems = memo.Func(1<<20, validation.IsValidLabelValue)
-	anyKey        = []string{"*"}
-)
+var anyKey = []string{"*"}
+
+// keyProblems and valueProblems ask apimachinery only about what is not plainly valid, since
+// its regular expressions would take longer than all else. Its messages do not quote the input.
+func keyProblems(key string) []string {
+	prefix, name, prefixed := strings.Cut(key, "/")
+	if !prefixed && isPlain(key, "-._") || prefixed && isPlainDomain(prefix) && isPlain(name, "-._") {
+		return nil
+	}
+	return validation.IsQualifiedName(key)
+}
+
+func valueProblems(value string) []string {
+	if value == "" || isPlain(value, "-._") {
+		return nil
+	}
+	return validation.IsValidLabelValue(value)
+}
+
+func isPlainDomain(domain string) bool {
+	for label := range strings.SplitSeq(domain, ".") {
+		if !isPlain(label, "-") {
+			return false
+		}
+	}
+	return len(domain) <= validation.DNS1123SubdomainMaxLength && domain == strings.ToLower(domain)
+}
+
+// isPlain reports whether s is 1 to 63 letters and digits, with any of inner between them.
+func isPlain(s, inner string) bool {
+	for i := range len(s) {
+		c := s[i]
+		alphanumeric := 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9'
+		if !alphanumeric && (i == 0 || i == len(s)-1 || strings.IndexByte(inner, c) < 0) {
+			return false
+		}
+	}
+	return s != "" && len(s) <= validation.LabelValueMaxLength
+}
 
 // validate returns an error for the first bad key, labels before annotations.
 // Of the guarded keys, s may hold those that allow matches.

@@ -5,38 +5,42 @@ import (
 	"reflect"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 
 	"github.com/secretkit/secretkit/internal/fault"
 )
 
-func classify(err error) fault.Class {
+// classify returns the class that the condition names, and whether a race was lost beside it.
+func classify(err error) (class fault.Class, stale bool) {
 	for e := err; e != nil; e = errors.Unwrap(e) {
 		if c, ok := e.(fault.Classed); ok { //nolint:errorlint // errors.As would look past a join
-			return c.FaultClass()
+			return c.FaultClass(), c.FaultClass() == fault.Stale
 		}
-		// One failure must not cost another its retry.
-		var most fault.Class
+		// One failure must not cost another its retry, nor a lost race hide a failure.
 		for _, part := range joined(e) {
-			if class := classify(part); most == "" || urgency[class] > urgency[most] {
-				most = class
+			partClass, partStale := classify(part)
+			if class == "" || urgency[partClass] > urgency[class] {
+				class = partClass
 			}
+			stale = stale || partStale
 		}
-		if most != "" {
-			return most
+		if class != "" {
+			return class, stale
 		}
 	}
 	if class, ok := fault.ClassOf(err); ok {
-		return class
+		return class, class == fault.Stale
 	}
-	if apierrors.IsConflict(err) {
-		return fault.Stale
+	// A conflict of server-side apply lasts until someone gives the field up.
+	if apierrors.IsConflict(err) && !apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict) {
+		return fault.Stale, true
 	}
-	return fault.Failed
+	return fault.Failed, false
 }
 
 // urgency is zero for the classes that are waited out.
-var urgency = map[fault.Class]int{fault.Failed: 2, fault.Stale: 1, fault.Invalid: -1, fault.OwnerGone: -2}
+var urgency = map[fault.Class]int{fault.Failed: 1, fault.Invalid: -1, fault.Stale: -2, fault.OwnerGone: -3}
 
 var joinType = reflect.TypeOf(errors.Join(errors.ErrUnsupported))
 

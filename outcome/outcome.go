@@ -11,7 +11,7 @@
 //	UnreadableRecord     the record is damaged, or of a newer version   after Options.RetryAfter
 //	Stale                a cache lagged, or another writer came first   after a second
 //	OwnerGone            the owner is deleted, or being deleted         none
-//	Failed               anything else, such as a failed read           the controller's backoff
+//	Failed               a failed read, an apply conflict, all else     the controller's backoff
 //
 // Only InvalidInput and Failed are returned to the controller as errors. The
 // others are states to wait out, and are logged at debug level.
@@ -65,7 +65,8 @@ type Outcome struct {
 }
 
 // Of returns the outcome of a reconcile that ended with err, which may be nil.
-// The outermost class counts; of joined errors, the one that is retried most.
+// The outermost class counts. Joined errors get the soonest retry of any of them,
+// and a lost race among them does not keep the others out of the condition.
 // The condition's message is err's text, so keep values out of your own errors.
 func Of(ctx context.Context, err error, opts Options) Outcome {
 	o := Outcome{Condition: metav1.Condition{
@@ -74,22 +75,22 @@ func Of(ctx context.Context, err error, opts Options) Outcome {
 	if err == nil {
 		return o
 	}
-	class := classify(err)
+	class, stale := classify(err)
 	message := err.Error()
 	o.Condition.Status, o.Condition.Reason = metav1.ConditionFalse, string(class)
 	o.Condition.Message = strings.ToValidUTF8(message[:min(len(message), maxMessage)], "")
 
-	switch class {
-	case fault.Failed:
+	if class == fault.Stale || class == fault.OwnerGone {
+		o.Condition.Status = metav1.ConditionUnknown
+	}
+	switch {
+	case class == fault.Failed:
 		o.Err = err
-	case fault.Invalid:
-		o.Err = reconcile.TerminalError(err)
-	case fault.OwnerGone:
-		o.Condition.Status = metav1.ConditionUnknown
-	case fault.Stale:
-		o.Condition.Status = metav1.ConditionUnknown
+	case stale:
 		o.Result.RequeueAfter = time.Second
-	default:
+	case class == fault.Invalid:
+		o.Err = reconcile.TerminalError(err)
+	case class != fault.OwnerGone:
 		o.Result.RequeueAfter = cmp.Or(max(opts.RetryAfter, 0), 10*time.Second)
 	}
 	if o.Err == nil {

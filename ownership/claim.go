@@ -46,8 +46,9 @@ func claim(owner live.Owner, obj *metav1.ObjectMeta, exists bool, opts Options) 
 		rec = record.Record{Salt: rec.Salt, Managers: record.With(nil, opts.Manager, record.Share{Labels: s.Labels, Annotations: s.Annotations})}
 	}
 	retained := rec.Retained()
+	handedOver := handOver(&rec, opts)
 	rewrite := gains
-	if s := rec.Managers[opts.Manager]; !s.Owns || s.Retain != opts.Retain || s.Reclaim != opts.Reclaim {
+	if s := rec.Managers[opts.Manager]; handedOver || !s.Owns || s.Retain != opts.Retain || s.Reclaim != opts.Reclaim {
 		s.Owns, s.Retain, s.Reclaim = true, opts.Retain, opts.Reclaim
 		rec.Managers, rewrite = record.With(rec.Managers, opts.Manager, s), true
 		gains = gains || retained && !rec.Retained()
@@ -75,6 +76,31 @@ func claim(owner live.Owner, obj *metav1.ObjectMeta, exists bool, opts Options) 
 		obj.Labels = labels
 	}
 	return rewrite || moved || !labelled, nil
+}
+
+// handOver moves the shares of the former managers into the manager's own.
+func handOver(rec *record.Record, opts Options) (changed bool) {
+	for _, name := range opts.FormerManagers {
+		former, ok := rec.Managers[name]
+		if !ok || name == opts.Manager {
+			continue
+		}
+		own := rec.Managers[opts.Manager]
+		own.Owns = true
+		own.Labels, own.Annotations = union(own.Labels, former.Labels), union(own.Annotations, former.Annotations)
+		own.Versions = slices.Concat(own.Versions, slices.DeleteFunc(slices.Clone(former.Versions), func(v string) bool { return slices.Contains(own.Versions, v) }))
+		keys := map[string]record.Key{}
+		maps.Copy(keys, former.Keys)
+		maps.Copy(keys, own.Keys)
+		own.Keys = keys
+		rec.Managers = record.With(record.With(rec.Managers, name, record.Share{}), opts.Manager, own)
+		changed = true
+	}
+	return changed
+}
+
+func union(a, b []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
 }
 
 // mayTake returns why obj may not become or stay the owner's.

@@ -7,14 +7,11 @@ import (
 	"fmt"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/secretkit/secretkit/internal/fault"
 	"github.com/secretkit/secretkit/internal/live"
-	"github.com/secretkit/secretkit/internal/quiet"
 	"github.com/secretkit/secretkit/internal/record"
 )
 
@@ -66,131 +63,11 @@ func (c *Cleaner) DeleteAll(ctx context.Context, owner client.Object) (Report, e
 		}
 		return reason, err
 	}}
-	err = found.list(ctx, c.Live, c.Namespaces, ownedBy(id))
-	return c.deleteDoomed(ctx, &found, err)
+	err = found.list(ctx, c.Live, c.Namespaces, id.Selector())
+	return c.deleteUnwanted(ctx, &found, err)
 }
 
-// PruneOptions says which of an owner's Secrets are still wanted.
-type PruneOptions struct {
-	// Keep has the wanted Secrets. An empty namespace means the owner's.
-	// The versions of a wanted Secret are wanted too.
-	Keep []client.ObjectKey
-	// Manager is the one whose Secrets are pruned, as in Options.
-	Manager string
-	// DeleteGenerated also deletes Secrets with values that cannot be made again:
-	// generated ones, and those kept under the policy None. Without it those are
-	// kept and reported, as is any Secret whose data secretkit.Writer did not write.
-	DeleteGenerated bool
-}
-
-// Prune deletes the owner's Secrets that are no longer wanted, as after a rename,
-// and reports the unwanted ones that remain. It spares another manager's.
-//
-// With nothing to delete and a cached Client it makes no request. Otherwise it
-// confirms live that owner is current, since an old spec would name old Secrets.
-func (c *Cleaner) Prune(ctx context.Context, owner client.Object, opts PruneOptions) (Report, error) {
-	id, err := c.identify(owner)
-	if err != nil {
-		return Report{}, err
-	}
-	wanted := map[client.ObjectKey]bool{}
-	for _, key := range opts.Keep {
-		if key.Namespace == "" {
-			key.Namespace = id.Namespace
-		}
-		if key.Namespace == "" || key.Name == "" {
-			return Report{}, fault.Invalid.Errorf("secret %q in Keep needs a name, and under a cluster-scoped owner a namespace", key)
-		}
-		wanted[key] = true
-	}
-	judge := func(secret *metav1.ObjectMeta) (Reason, error) {
-		rec, reason, err := inspectFor(id, secret)
-		if wanted[keyOf(secret)] || wanted[client.ObjectKey{Namespace: secret.Namespace, Name: rec.VersionOf}] {
-			return passOver, nil
-		}
-		if reason == "" {
-			reason = opts.spare(rec)
-		}
-		return reason, err
-	}
-
-	// A cache that shows no wanted Secret, or no record, may be one that drops them.
-	cached := scan{judge: judge}
-	seen, err := c.listCached(ctx, id, &cached)
-	opts.spareVersions(&cached)
-	if err == nil && len(cached.doomed) == 0 && (seen > 0 || len(wanted) == 0) && cached.report.Counts[ReasonUnreadableRecord] == 0 {
-		return cached.report, nil
-	}
-	found := scan{judge: judge}
-	err = found.list(ctx, c.Live, c.Namespaces, ownedBy(id))
-	opts.spareVersions(&found)
-	if len(found.doomed) > 0 {
-		if err := id.Confirm(ctx, c.Live, true); err != nil {
-			return Report{}, err
-		}
-	}
-	return c.deleteDoomed(ctx, &found, err)
-}
-
-func (o PruneOptions) spare(rec record.Record) Reason {
-	if !rec.Managers[o.Manager].Owns || len(rec.Managers) > 1 || len(rec.Guests) > 0 {
-		return ReasonOtherManager
-	}
-	keys := rec.Managers[o.Manager].Keys
-	generated := len(keys) == 0 // so nothing is known of its data
-	for _, key := range keys {
-		generated = generated || key.Generated || key.Keep
-	}
-	if generated && !o.DeleteGenerated {
-		return ReasonGenerated
-	}
-	return ""
-}
-
-// spareVersions lets a version go only with its head, whose record alone says
-// whether the values were generated. The heads go last.
-func (o PruneOptions) spareVersions(s *scan) {
-	headOf := func(secret *metav1.ObjectMeta) client.ObjectKey {
-		rec, _ := record.Read(secret) // the judge has read it
-		return client.ObjectKey{Namespace: secret.Namespace, Name: rec.VersionOf}
-	}
-	var heads, versions []*metav1.ObjectMeta
-	going := map[client.ObjectKey]bool{}
-	for _, secret := range s.doomed {
-		if headOf(secret).Name == "" {
-			heads, going[keyOf(secret)] = append(heads, secret), true
-		}
-	}
-	for _, secret := range s.doomed {
-		switch head := headOf(secret); {
-		case head.Name == "":
-		case going[head] || o.DeleteGenerated:
-			versions = append(versions, secret)
-		default:
-			s.report.keep(secret, ReasonGenerated, nil)
-		}
-	}
-	s.doomed = slices.Concat(versions, heads)
-}
-
-// listCached lists whole Secrets, to share the informer that Writer reads from.
-func (c *Cleaner) listCached(ctx context.Context, owner live.Owner, s *scan) (seen int, err error) {
-	for _, namespace := range scope(c.Namespaces) {
-		var list corev1.SecretList
-		if err := c.Client.List(quiet.Context(ctx), &list, &client.ListOptions{Namespace: namespace, LabelSelector: ownedBy(owner)}); err != nil {
-			return 0, err
-		}
-		seen += len(list.Items)
-		// A cache lists in map order.
-		slices.SortFunc(list.Items, func(a, b corev1.Secret) int {
-			return slices.Compare([]string{a.Namespace, a.Name}, []string{b.Namespace, b.Name})
-		})
-		for i := range list.Items {
-			s.visit(&list.Items[i].ObjectMeta)
-		}
-	}
-	return seen, nil
-}
+func (c *Cleaner) secrets() live.Secrets { return live.Secrets{Client: c.Client, Live: c.Live} }
 
 func (c *Cleaner) identify(owner client.Object) (live.Owner, error) {
 	if err := cmp.Or(live.CheckClients(c.Client, c.Live), checkScope(c.Namespaces)); err != nil {
@@ -199,11 +76,11 @@ func (c *Cleaner) identify(owner client.Object) (live.Owner, error) {
 	return live.Identify(owner, c.Client.Scheme())
 }
 
-func (c *Cleaner) deleteDoomed(ctx context.Context, found *scan, listErr error) (Report, error) {
+func (c *Cleaner) deleteUnwanted(ctx context.Context, found *scan, listErr error) (Report, error) {
 	failed := []error{listErr}
 	var stale error
-	for _, secret := range found.doomed {
-		if err := found.delete(ctx, c.Client, secret); errors.Is(err, live.ErrStale) {
+	for _, secret := range found.unwanted {
+		if err := found.delete(ctx, c.secrets(), secret); errors.Is(err, live.ErrStale) {
 			stale = err
 		} else {
 			failed = append(failed, err)
@@ -214,10 +91,6 @@ func (c *Cleaner) deleteDoomed(ctx context.Context, found *scan, listErr error) 
 		return found.report, err
 	}
 	return found.report, stale
-}
-
-func ownedBy(owner live.Owner) labels.Selector {
-	return labels.SelectorFromValidatedSet(labels.Set{Label: string(owner.UID)})
 }
 
 // inspectFor is inspect for the Secrets of one owner.

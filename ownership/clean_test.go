@@ -289,7 +289,9 @@ func TestPruneIsRightWithAnyCache(t *testing.T) {
 func TestPruneMakesNoRequestWithNothingToDelete(t *testing.T) {
 	w := newWorld(t)
 	owner := w.owner("app")
-	w.shadowOf(owner, "wanted")
+	labelsOnly := w.shadowOf(owner, "wanted")
+	labelsOnly.Annotations = nil
+	w.copyTo(labelsOnly, w.shadow, "replica")
 	w.shadowOf(owner, "generated")
 	var requests atomic.Int32
 	mgr := w.manager(tap(w.plane.Config, func(r *http.Request, _ int) {
@@ -304,6 +306,6 @@ func TestPruneMakesNoRequestWithNothingToDelete(t *testing.T) {
 	cleaner := &ownership.Cleaner{Client: mgr.GetClient(), Live: mgr.GetAPIReader()}
 	report, err := cleaner.Prune(w.ctx, owner, ownership.PruneOptions{Keep: []client.ObjectKey{{Namespace: w.shadow, Name: "wanted"}}})
 	w.must(err)
-	w.wantReport(report, verdicts{"generated": ownership.ReasonGenerated})
+	w.wantReport(report, verdicts{"generated": ownership.ReasonGenerated, "replica": ownership.ReasonCopied})
 	w.equal("requests", requests.Load(), int32(0))
 }

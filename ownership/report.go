@@ -35,7 +35,7 @@ const (
 	ReasonKindNotListed    Reason = "KindNotListed"    // the owner's kind is not in Owners
 	ReasonUIDMissing       Reason = "UIDMissing"       // Label is empty, or is not the recorded UID
 	ReasonUnreadableRecord Reason = "UnreadableRecord" // missing, damaged or of a newer version
-	ReasonCopied           Reason = "Copied"           // the record was written for another object
+	ReasonCopied           Reason = "Copied"           // the record was written for another object, or only the label was copied
 	ReasonRetained         Reason = "Retained"         // written with Retain
 	ReasonGarbageCollected Reason = "GarbageCollected" // the garbage collector governs it
 	ReasonOtherManager     Reason = "OtherManager"     // another manager or owner writes to it

@@ -29,24 +29,53 @@ const (
 // A scan sorts Secrets into those that stay and those that are to go.
 type scan struct {
 	// judge returns why a Secret stays. With no reason, it is to go.
-	judge  func(*metav1.ObjectMeta) (Reason, error)
-	report Report
-	doomed []*metav1.ObjectMeta
-	unseen []string // the namespaces that could not be listed to the end
+	judge    func(*metav1.ObjectMeta) (Reason, error)
+	report   Report
+	unwanted []*metav1.ObjectMeta
+	unseen   []string // the namespaces that could not be listed to the end
+
+	recorded  map[string]bool // the values of Label on Secrets that have a record
+	labelOnly []labelledSecret
+}
+
+type labelledSecret struct {
+	client.ObjectKey
+	label string
 }
 
 // passOver is the reason for a Secret that is none of the scan's business.
 const passOver Reason = "-"
 
 func (s *scan) visit(secret *metav1.ObjectMeta) {
+	uid, recorded := secret.Labels[Label], metav1.HasAnnotation(*secret, record.Annotation)
+	if recorded {
+		if s.recorded == nil {
+			s.recorded = map[string]bool{}
+		}
+		s.recorded[uid] = true
+	}
 	switch reason, err := s.judge(secret); {
 	case reason == passOver:
+	case !recorded && !slices.ContainsFunc(secret.OwnerReferences, func(ref metav1.OwnerReference) bool { return string(ref.UID) == uid }):
+		s.labelOnly = append(s.labelOnly, labelledSecret{keyOf(secret), uid})
 	case reason != "":
 		s.report.keep(secret, reason, err)
 	case secret.DeletionTimestamp != nil:
 		s.report.keep(secret, ReasonTerminating, nil)
 	default:
-		s.doomed = append(s.doomed, secret.DeepCopy()) // lets go of the page
+		s.unwanted = append(s.unwanted, secret.DeepCopy()) // lets go of the page
+	}
+}
+
+// end reports the Secrets that have the label and no more. Some replicators copy only
+// labels, so one is taken for a copy if it has an original, and else has lost its record.
+func (s *scan) end() {
+	for _, secret := range s.labelOnly {
+		reason := ReasonUnreadableRecord
+		if s.recorded[secret.label] {
+			reason = ReasonCopied
+		}
+		s.report.keep(&metav1.ObjectMeta{Namespace: secret.Namespace, Name: secret.Name}, reason, nil)
 	}
 }
 
@@ -96,6 +125,7 @@ func (s *scan) list(ctx context.Context, reader client.Reader, namespaces []stri
 			break
 		}
 	}
+	s.end()
 	return errors.Join(errs...)
 }
 
@@ -128,8 +158,8 @@ func (s *scan) pages(ctx context.Context, reader client.Reader, opts *client.Lis
 func expired(err error) bool { return apierrors.IsResourceExpired(err) || apierrors.IsGone(err) }
 
 // delete deletes a Secret as it was listed, and reports the outcome.
-func (s *scan) delete(ctx context.Context, c client.Writer, secret *metav1.ObjectMeta) error {
-	err := live.DeleteSecret(ctx, c, secret)
+func (s *scan) delete(ctx context.Context, secrets live.Secrets, secret *metav1.ObjectMeta) error {
+	err := secrets.Delete(ctx, &corev1.Secret{ObjectMeta: *secret})
 	switch {
 	case errors.Is(err, live.ErrStale):
 		s.report.keep(secret, ReasonChanged, err)

@@ -41,6 +41,9 @@ type Options struct {
 	Retain bool
 	// Manager tells apart controllers that write to one object or for one owner.
 	Manager string
+	// FormerManagers are names that this controller had before, "" included. What they
+	// recorded on the object becomes Manager's, to keep, update and prune.
+	FormerManagers []string
 }
 
 // Result is what SetInheritedDataAndOwnership did.

@@ -119,7 +119,7 @@ func (s *Sweeper) Sweep(ctx context.Context) (Report, error) {
 	pass := sweep{Sweeper: s, kinds: kinds, owners: map[record.Owner]sighting{}, next: map[orphan]time.Time{}}
 	found := scan{judge: func(secret *metav1.ObjectMeta) (Reason, error) { return pass.judge(ctx, secret) }}
 	err = found.list(ctx, s.Live, s.Namespaces, labelled())
-	for _, secret := range found.doomed {
+	for _, secret := range found.unwanted {
 		// The owner may have come back while the list went on.
 		clear(pass.owners)
 		switch reason, err := pass.judge(ctx, secret); {
@@ -128,7 +128,7 @@ func (s *Sweeper) Sweep(ctx context.Context) (Report, error) {
 		case s.DryRun:
 			found.report.Deleted = append(found.report.Deleted, keyOf(secret))
 		default:
-			_ = found.delete(ctx, s.Client, secret) // it is in the report
+			_ = found.delete(ctx, live.Secrets{Client: s.Client, Live: s.Live}, secret) // it is in the report
 		}
 	}
 	// What was not seen is neither known to be gone nor to have an owner.

@@ -156,6 +156,8 @@ func TestSweepKeepsWhatItCannotBeSureOf(t *testing.T) {
 
 	original := w.orphan("plain-orphan", ownership.Options{})
 	w.copyTo(original, w.shadow, "renamed-copy")
+	original.Annotations = nil
+	w.copyTo(original, w.shadow, "copy-of-labels")
 
 	unsaved := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: w.shadow, Name: "owner-without-uid"}}
 	_, err := ownership.SetInheritedDataAndOwnership(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: w.home, Name: "unsaved"}}, unsaved, w.c.Scheme(), ownership.Options{})
@@ -193,6 +195,7 @@ func TestSweepKeepsWhatItCannotBeSureOf(t *testing.T) {
 		"unknown-field":        ownership.ReasonUnreadableRecord,
 		"retained":             ownership.ReasonRetained,
 		"renamed-copy":         ownership.ReasonCopied,
+		"copy-of-labels":       ownership.ReasonCopied,
 		"other-kind":           ownership.ReasonKindNotListed,
 		"beside-owner":         ownership.ReasonGarbageCollected,
 		"cluster-scoped-owner": ownership.ReasonGarbageCollected,

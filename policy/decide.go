@@ -54,11 +54,19 @@ func (d *decider) decide(ctx context.Context, entries []Entry) (Decision, error)
 	}
 	d.Decision = Decision{Data: d.stored.Data, State: d.stored.State, Verdicts: make([]Verdict, 0, len(keys))}
 	d.settled = make(Data, len(keys))
+	var unborn map[string]bool
 	for i := range entries {
 		s := newStep(d, &entries[i])
 		if err := s.decide(ctx); err != nil {
 			text := redact.Values(err.Error(), d.stored.Data, d.Data)
 			return Decision{}, fmt.Errorf("key %q: %w", s.key(0), redact.As(text, err))
+		}
+		if previous := entries[i].Previous; previous != "" && d.settled[previous] == nil {
+			if unborn == nil {
+				unborn = map[string]bool{}
+				ctx = context.WithValue(ctx, unbornKeys{}, unborn)
+			}
+			unborn[previous] = true
 		}
 	}
 	d.dropUndeclared(keys)

@@ -57,7 +57,7 @@ func (s *step) readToken(ctx context.Context) (changed bool, err error) {
 	if err != nil || len(token) == 0 && s.token != "" {
 		return false, err
 	}
-	return advance(&s.token, fingerprint(s.stored.Salt, "token", s.anchor(), token)), nil
+	return advance(&s.token, fingerprint(s.stored.Salt, "token", s.anchor, token)), nil
 }
 
 func (s *step) readInputs(ctx context.Context, values Data) (changed bool, err error) {
@@ -72,7 +72,7 @@ func (s *step) readInputs(ctx context.Context, values Data) (changed bool, err e
 	for _, k := range own.keys() {
 		parts = append(parts, own[k])
 	}
-	return advance(&s.inputs, fingerprint(s.stored.Salt, "inputs", s.anchor(), parts...)), nil
+	return advance(&s.inputs, fingerprint(s.stored.Salt, "inputs", s.anchor, parts...)), nil
 }
 
 // advance records next, and reports whether it replaced another fingerprint.

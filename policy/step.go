@@ -14,19 +14,23 @@ type step struct {
 	*decider
 	entry  *Entry
 	frozen bool // the policy is None
+	// anchor is the key that the fingerprints are kept with: in a group, the first in bytewise order.
+	anchor string
 	// The triggers' fingerprints: as recorded, and then as they are to be.
-	// A group's are kept with the first of its keys in bytewise order.
 	token, inputs string
 }
 
 func newStep(d *decider, e *Entry) step {
 	update, _ := ParseUpdate(string(e.Update)) // Keys has checked it
-	s := step{decider: d, entry: e, frozen: update == None}
+	s := step{decider: d, entry: e, frozen: update == None, anchor: e.Key}
+	if e.grouped() {
+		s.anchor = slices.Min(e.Group.Keys)
+	}
 	if e.When.Token != nil {
-		s.token = d.stored.State[s.anchor()].Token
+		s.token = d.stored.State[s.anchor].Token
 	}
 	if e.When.Inputs != nil {
-		s.inputs = d.stored.State[s.anchor()].Inputs
+		s.inputs = d.stored.State[s.anchor].Inputs
 	}
 	return s
 }
@@ -38,13 +42,6 @@ func (s *step) key(i int) string {
 		return s.entry.Key
 	}
 	return s.entry.Group.Keys[i]
-}
-
-func (s *step) anchor() string {
-	if s.entry.Key != "" {
-		return s.entry.Key
-	}
-	return slices.Min(s.entry.Group.Keys)
 }
 
 func (s *step) decide(ctx context.Context) error {
@@ -149,7 +146,12 @@ func (s *step) own(data Data) Data {
 // finish gives the verdicts and state of keys that were written.
 func (s *step) finish(reason Reason) {
 	for i := range s.size() {
-		s.wrote(s.key(i), reason, s.state(s.key(i)))
+		key := s.key(i)
+		if old, had := s.stored.Data[key]; had && s.entry.grouped() && !s.preview && bytes.Equal(old, s.Data[key]) {
+			s.keepKey(key, Unchanged, nil) // as a private key is, when its certificate is renewed
+		} else {
+			s.wrote(key, reason, s.state(key))
+		}
 	}
 	old, replaced := s.stored.Data[s.entry.Key]
 	if previous := s.entry.Previous; previous != "" && replaced {
@@ -204,7 +206,7 @@ func (s *step) keepKey(key string, action Action, same []byte) {
 
 func (s *step) state(key string) KeyState {
 	state := KeyState{Keep: s.frozen, Generated: s.entry.Value == nil}
-	if key == s.anchor() {
+	if key == s.anchor {
 		state.Token, state.Inputs = s.token, s.inputs
 	}
 	return state

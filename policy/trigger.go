@@ -40,19 +40,29 @@ type Triggers struct {
 func (t *Triggers) any() bool { return t.Token != nil || t.Inputs != nil || t.Due != nil }
 
 // ValuesOf is a source for Triggers.Inputs that changes when the value of any of
-// the keys does. The keys have to be declared before the entry.
+// the keys does. The keys have to be declared before the entry. A Previous key
+// counts as empty until it exists.
 func ValuesOf(keys ...string) Source {
-	return func(_ context.Context, settled Data) ([]byte, error) {
+	return func(ctx context.Context, settled Data) ([]byte, error) {
 		var joined []byte
 		for _, k := range keys {
 			v, ok := settled[k]
-			if !ok {
+			if !ok && !isUnborn(ctx, k) {
 				return nil, fault.Invalid.Errorf("its input %q is not declared before it", k)
 			}
 			joined = appendPart(joined, v)
 		}
 		return joined, nil
 	}
+}
+
+// unbornKeys is the context's key for the Previous keys that are declared, and absent so far.
+// They cannot be in settled, where a source would take them for present.
+type unbornKeys struct{}
+
+func isUnborn(ctx context.Context, key string) bool {
+	unborn, _ := ctx.Value(unbornKeys{}).(map[string]bool)
+	return unborn[key]
 }
 
 func appendPart(b, part []byte) []byte {

@@ -12,6 +12,7 @@ import (
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/secretkit/secretkit/internal/live"
 	"github.com/secretkit/secretkit/internal/quiet"
 )
 
@@ -84,7 +85,7 @@ func (m *memory) get(ctx context.Context, key client.ObjectKey, obj client.Objec
 	id := identify(m.scheme, key, obj)
 	seen, err := m.once(ctx, id, func() (client.Object, error) {
 		whole := blank(m.scheme, obj)
-		return whole, m.live.Get(quiet.Context(ctx), key, whole, opts...)
+		return whole, live.About(key.Name, m.live.Get(quiet.Context(ctx), key, whole, opts...))
 	})
 	if err != nil {
 		return err

@@ -1,5 +1,4 @@
-// Package memo remembers the results of pure functions of a string, so that a
-// reconcile with nothing to do neither parses nor validates again.
+// Package memo remembers the results of a pure function of a string.
 package memo
 
 import (
@@ -7,10 +6,11 @@ import (
 	"sync"
 )
 
-// Func returns f with a memory. Once the arguments kept exceed budget bytes it
-// forgets them all. Callers share the results, and must not change them.
+// Func returns f with a memory for arguments of budget bytes in all. A new argument
+// displaces as few others as it must, at random, so a caller that goes round more of them
+// than fit still finds some. Callers share the results, and must not change them.
 func Func[T any](budget int, f func(string) T) func(string) T {
-	const overhead = 64 // of a map entry, roughly
+	const overhead = 256 // so that short arguments cannot make for many results
 	var (
 		mu      sync.RWMutex
 		results = map[string]T{}
@@ -26,11 +26,19 @@ func Func[T any](budget int, f func(string) T) func(string) T {
 		result = f(s)
 		mu.Lock()
 		defer mu.Unlock()
-		if used += len(s) + overhead; used > budget {
-			results, used = map[string]T{}, 0
-		} else {
-			results[strings.Clone(s)] = result
+		size := len(s) + overhead
+		if _, ok := results[s]; ok || size > budget {
+			return result
 		}
+		for other := range results { // A range starts at a random entry.
+			if used+size <= budget {
+				break
+			}
+			delete(results, other)
+			used -= len(other) + overhead
+		}
+		results[strings.Clone(s)] = result
+		used += size
 		return result
 	}
 }

@@ -34,3 +34,15 @@ func TestItRemembersWithinItsBudgetAlone(t *testing.T) {
 		t.Error("kept more than its budget")
 	}
 }
+
+func TestGoingRoundMoreThanFitsStillFindsMost(t *testing.T) {
+	const fits, arguments, rounds = 1000, 1100, 10
+	calls := 0
+	f := memo.Func(fits*260, func(string) bool { calls++; return true })
+	for i := range arguments * rounds {
+		f(strconv.Itoa(1000 + i%arguments))
+	}
+	if calls > arguments*rounds/2 {
+		t.Errorf("%d of %d calls were not remembered", calls, arguments*rounds)
+	}
+}

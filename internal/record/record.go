@@ -4,16 +4,13 @@ package record
 
 import (
 	"encoding/json"
-	"fmt"
 	"maps"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/secretkit/secretkit/internal/fault"
-	"github.com/secretkit/secretkit/internal/memo"
 )
 
 // The library's keys, and the format's constants.
@@ -74,61 +71,6 @@ type Key struct {
 	Inputs    string `json:"inputs,omitempty"`
 }
 
-type parsed struct {
-	record Record
-	err    error
-}
-
-var parseOnce = memo.Func(4<<20, func(text string) *parsed {
-	r, err := parse(text)
-	return &parsed{r, err}
-})
-
-// Read returns obj's record, or the zero Record if it has none.
-func Read(obj metav1.Object) (Record, error) {
-	text, ok := obj.GetAnnotations()[Annotation]
-	if !ok {
-		return Record{}, nil
-	}
-	p := parseOnce(text)
-	return p.record, p.err
-}
-
-func parse(text string) (Record, error) {
-	var head struct {
-		Version int `json:"v"`
-	}
-	err := json.Unmarshal([]byte(text), &head)
-	if err == nil && head.Version > version {
-		return Record{}, fmt.Errorf("%w: it has format version %d, and this release knows %d; upgrade the operator", ErrUnreadable, head.Version, version)
-	}
-	var r Record
-	if err == nil {
-		decoder := json.NewDecoder(strings.NewReader(text))
-		// What this release does not know, it would drop on the next write.
-		decoder.DisallowUnknownFields()
-		err = decoder.Decode(&r)
-	}
-	if err != nil || r.Version != version || !r.salted() ||
-		r.Owned() && (r.Owner.Kind == "" || r.Owner.Name == "") {
-		return Record{}, fmt.Errorf("%w: it is damaged; restore it, or remove it and adopt the object", ErrUnreadable)
-	}
-	return r, nil
-}
-
-// salted reports whether the salt is whole, or is absent and not needed. Under a
-// new salt every fingerprint would differ, and its value would be replaced.
-func (r Record) salted() bool {
-	for _, shares := range []map[string]Share{r.Managers, r.Guests} {
-		for _, s := range shares {
-			if len(s.Keys) > 0 {
-				return len(r.Salt) == SaltSize
-			}
-		}
-	}
-	return len(r.Salt) == 0 || len(r.Salt) == SaltSize
-}
-
 // Write gives obj a new map of annotations with r in it, or with no record if r
 // has nothing to say. On error obj is untouched.
 func Write(obj metav1.Object, r Record) error {
@@ -173,14 +115,20 @@ func (r Record) Describes(obj metav1.Object) bool {
 	return r.Owned() && r.Name == obj.GetName() && r.Namespace == obj.GetNamespace()
 }
 
+// Follows returns the name of the Secret in the same namespace that this one is a
+// part of, and so stays or goes with. For a Secret in its own right it is empty.
+func (r Record) Follows() string { return r.VersionOf }
+
 // Retained reports whether any manager wants the object to outlive its owner.
-func (r Record) Retained() bool { return r.anyManager(func(s Share) bool { return s.Retain }) }
+func (r Record) Retained() bool { return anyShare(r.Managers, func(s Share) bool { return s.Retain }) }
 
 // Reclaimable reports whether any manager lets a successor take the object back.
-func (r Record) Reclaimable() bool { return r.anyManager(func(s Share) bool { return s.Reclaim }) }
+func (r Record) Reclaimable() bool {
+	return anyShare(r.Managers, func(s Share) bool { return s.Reclaim })
+}
 
-func (r Record) anyManager(has func(Share) bool) bool {
-	for _, s := range r.Managers {
+func anyShare(shares map[string]Share, has func(Share) bool) bool {
+	for _, s := range shares {
 		if has(s) {
 			return true
 		}

@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"index/suffixarray"
 	"strconv"
 	"strings"
 )
@@ -23,87 +24,122 @@ const (
 
 // Values returns text without any of the values, as they are or in the usual
 // encodings.
-func Values(text string, data ...map[string][]byte) string {
-	hidden := make([]bool, len(text))
-	eachForm(data, func(form string) { hideWhole(text, form, hidden) })
-	return masked(text, hidden)
-}
+func Values(text string, data ...map[string][]byte) string { return cut(text, data, false) }
 
 // Fragments is Values for text that may also quote a part of a value.
-func Fragments(text string, data ...map[string][]byte) string {
+func Fragments(text string, data ...map[string][]byte) string { return cut(text, data, true) }
+
+func cut(text string, data []map[string][]byte, fragments bool) string {
+	forms := formsOf(data)
+	hideTo := make([]int, len(text)) // for each byte, the end of what is hidden from there
+	for _, r := range readings(text) {
+		hide := func(from, to int) { hideTo[r.at[from]] = max(hideTo[r.at[from]], r.at[to]) }
+		findWhole(r.text, forms, hide)
+		if fragments {
+			findRuns(r.text, forms, hide)
+		}
+	}
+	var b strings.Builder
+	for i, end := 0, -1; i < len(text); i++ {
+		if hideTo[i] > i && i > end {
+			b.WriteString(mask)
+		}
+		if hideTo[i] > i {
+			end = max(end, hideTo[i])
+		}
+		if i >= end {
+			b.WriteByte(text[i])
+		}
+	}
+	return b.String()
+}
+
+func formsOf(data []map[string][]byte) map[string]bool {
+	forms := map[string]bool{}
+	for _, values := range data {
+		for _, v := range values {
+			asJSON, _ := json.Marshal(string(v)) // cannot fail on a string
+			for _, enclosed := range []string{strconv.Quote(string(v)), string(asJSON), fmt.Sprintf("%d", v)} {
+				forms[enclosed[1:len(enclosed)-1]] = true
+			}
+			for _, form := range []string{string(v), string(bytes.TrimSpace(v)), base64.RawStdEncoding.EncodeToString(v), hex.EncodeToString(v)} {
+				forms[form] = true
+			}
+		}
+	}
+	delete(forms, "")
+	return forms
+}
+
+// A reading is the text, decoded in one way.
+type reading struct {
+	text []byte
+	at   []int // where each byte begins in the original, and then its end
+}
+
+// readings undoes percent-encoding, since no two encoders escape the same characters.
+func readings(text string) []reading {
+	all := []reading{read(text, false, '+')}
+	if strings.Contains(text, "%") {
+		all = append(all, read(text, true, '+'))
+	}
+	if strings.Contains(text, "+") {
+		all = append(all, read(text, true, ' '))
+	}
+	return all
+}
+
+func read(text string, unescape bool, plus byte) (r reading) {
+	for i := 0; i < len(text); i++ {
+		c := text[i]
+		r.at = append(r.at, i)
+		if c == '+' {
+			c = plus
+		} else if unescape && c == '%' && i+2 < len(text) {
+			if decoded, err := hex.DecodeString(text[i+1 : i+3]); err == nil {
+				c = decoded[0]
+				i += 2
+			}
+		}
+		r.text = append(r.text, c)
+	}
+	r.at = append(r.at, len(text))
+	return r
+}
+
+func findWhole(text []byte, forms map[string]bool, hide func(from, to int)) {
+	index := suffixarray.New(text)
+	for form := range forms {
+		for _, start := range index.Lookup([]byte(form), -1) {
+			if end := start + len(form); len(form) > word || !inWord(text, start-1) && !inWord(text, end) {
+				hide(start, end)
+			}
+		}
+	}
+}
+
+func findRuns(text []byte, forms map[string]bool, hide func(from, to int)) {
 	starts := map[string][]int{}
 	for i := 0; i+run <= len(text); i++ {
-		starts[text[i:i+run]] = append(starts[text[i:i+run]], i)
+		part := string(text[i : i+run])
+		starts[part] = append(starts[part], i)
 	}
-	hidden := make([]bool, len(text))
-	eachForm(data, func(form string) {
-		hideWhole(text, form, hidden)
+	for form := range forms {
 		for i := 0; i+run <= len(form); i++ {
 			for _, start := range starts[form[i:i+run]] {
-				hide(hidden[start : start+run])
+				hide(start, start+run)
 			}
 			delete(starts, form[i:i+run])
 		}
-	})
-	return masked(text, hidden)
-}
-
-func eachForm(data []map[string][]byte, visit func(string)) {
-	for _, values := range data {
-		for _, v := range values {
-			if len(v) == 0 {
-				continue
-			}
-			asJSON, _ := json.Marshal(string(v)) // cannot fail on a string
-			for _, enclosed := range []string{strconv.Quote(string(v)), string(asJSON), fmt.Sprintf("%d", v)} {
-				visit(enclosed[1 : len(enclosed)-1])
-			}
-			visit(string(v))
-			visit(string(bytes.TrimSpace(v)))
-			visit(base64.RawStdEncoding.EncodeToString(v))
-			visit(hex.EncodeToString(v))
-		}
 	}
 }
 
-func hideWhole(text, form string, hidden []bool) {
-	for from := 0; form != ""; {
-		i := strings.Index(text[from:], form)
-		if i < 0 {
-			return
-		}
-		start, end := from+i, from+i+len(form)
-		if len(form) > word || !inWord(text, start-1) && !inWord(text, end) {
-			hide(hidden[start:end])
-		}
-		from = end
-	}
-}
-
-func inWord(text string, i int) bool {
+func inWord(text []byte, i int) bool {
 	if i < 0 || i >= len(text) {
 		return false
 	}
 	c := text[i]
 	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9'
-}
-
-func hide(part []bool) {
-	for i := range part {
-		part[i] = true
-	}
-}
-
-func masked(text string, hidden []bool) string {
-	var b strings.Builder
-	for i, h := range hidden {
-		if !h {
-			b.WriteByte(text[i])
-		} else if i == 0 || !hidden[i-1] {
-			b.WriteString(mask)
-		}
-	}
-	return b.String()
 }
 
 // As returns an error that prints as text, and answers errors.Is and errors.As

@@ -1,6 +1,7 @@
 package redact_test
 
 import (
+	"net/url"
 	"strings"
 	"testing"
 
@@ -28,4 +29,17 @@ func TestVeryShortValueIsCutOnlyAsAWord(t *testing.T) {
 	if got := redact.Values(`cannot apply "app"`, map[string][]byte{"user": []byte("app\n")}); got != `cannot apply "[redacted]"` {
 		t.Errorf("got %q", got)
 	}
+}
+
+func TestAValueIsCutHoweverAURIEscapesIt(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		value := rapid.StringMatching(`X[Y @/+%:é!$]{3,8}Z`).Draw(t, "value")
+		for _, escaped := range []string{
+			url.QueryEscape(value), url.PathEscape(value), url.User(value).String(), strings.ReplaceAll(url.QueryEscape(value), "%2F", "%2f"),
+		} {
+			if got := redact.Values("100% bad: db://app:"+escaped+"@db", map[string][]byte{"k": []byte(value)}); got != "100% bad: db://app:[redacted]@db" {
+				t.Fatalf("got %q", got)
+			}
+		}
+	})
 }

@@ -42,15 +42,24 @@ type rig struct {
 	fields []field
 }
 
+func ownerIn(namespace, name string) *corev1.ConfigMap {
+	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
+		Namespace: namespace, Name: name, Labels: map[string]string{"example.com/team": "a", "example.com/tier": "b", "other": "c"},
+	}}
+}
+
+// fieldsOf leaves one of the keys for the password.
+func fieldsOf(keys, size int) (fields []field) {
+	for i := 1; i < keys; i++ {
+		fields = append(fields, field{fmt.Sprint("key-", i), strings.Repeat("v", size)})
+	}
+	return fields
+}
+
 func newRig(b testing.TB, keys, size int) *rig {
 	plane := shared.Get(b)
-	r := &rig{ctx: b.Context(), owner: &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
-		Namespace: plane.Namespace(b), Name: "db", Labels: map[string]string{"example.com/team": "a", "example.com/tier": "b", "other": "c"},
-	}}}
+	r := &rig{ctx: b.Context(), owner: ownerIn(plane.Namespace(b), "db"), fields: fieldsOf(keys, size)}
 	must(b, plane.Client.Create(r.ctx, r.owner))
-	for i := 1; i < keys; i++ {
-		r.fields = append(r.fields, field{fmt.Sprint("key-", i), strings.Repeat("v", size)})
-	}
 	informers, err := cache.New(plane.Config, cache.Options{})
 	must(b, err)
 	go func() { _ = informers.Start(r.ctx) }()

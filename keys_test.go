@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
 
 	"github.com/secretkit/secretkit"
@@ -105,4 +106,31 @@ func TestGuestIsRefusedByAnImmutableSecret(t *testing.T) {
 	_, advice, _ := strings.Cut(err.Error(), "; ")
 	same(t, "advice", "name a mutable Secret", advice)
 	same(t, "data", pairs{"theirs": "x"}, text(w.stored().Data))
+}
+
+func TestRemoveKeysSparesThoseOfWhoeverWantsThemNow(t *testing.T) {
+	w := newWorld(t)
+	w.plant(nil)
+	keys := secretkit.Keys{Name: w.name, Data: []policy.Entry{policy.Once("password", w.password)}}
+	ensure := func() pairs {
+		res, err := w.EnsureKeys(ctx, w.owner, keys)
+		must(t, err)
+		return text(res.Data)
+	}
+	old := w.outdate()
+	stored := ensure()
+	_, err := w.RemoveKeys(ctx, old, keys)
+	fails(t, secretkit.ErrStale, err)
+	same(t, "after an old copy of the owner", stored, text(w.stored().Data))
+
+	predecessor := w.owner
+	must(t, w.api.Delete(ctx, predecessor.DeepCopy()))
+	_, err = w.RemoveKeys(ctx, predecessor, keys)
+	must(t, err)
+	w.owner = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: predecessor.Namespace, Name: predecessor.Name}}
+	must(t, w.api.Create(ctx, w.owner))
+	stored = ensure()
+	same(t, "writes of a finalizer that runs again", 0, w.writesOf(func() { _, err = w.RemoveKeys(ctx, predecessor, keys) }))
+	must(t, err)
+	same(t, "the successor's keys", stored, text(w.stored().Data))
 }

@@ -1,20 +1,14 @@
-// Package live holds the uncached reads that justify a write, and the guarded
-// delete.
 package live
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"reflect"
 
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
@@ -22,32 +16,6 @@ import (
 	"github.com/secretkit/secretkit/internal/quiet"
 	"github.com/secretkit/secretkit/internal/record"
 )
-
-// The public packages export these.
-var (
-	ErrOwnerGone = fault.OwnerGone.Errorf("the owner is gone or is being deleted")
-	ErrStale     = fault.Stale.Errorf("changed since it was read")
-)
-
-// CheckClients refuses a missing client, and a reader that is known to remember.
-func CheckClients(c client.Client, reader client.Reader) error {
-	if c == nil {
-		return fault.Invalid.Errorf("field Client is nil; set it to mgr.GetClient()")
-	}
-	if reader == nil {
-		return fault.Invalid.Errorf("field Live is nil; set it to mgr.GetAPIReader()")
-	}
-	if _, ok := reader.(cache.Informers); ok || isSnapshot(reader) {
-		return fault.Invalid.Errorf("field Live is a %T, which remembers what it read; set it to mgr.GetAPIReader()", reader)
-	}
-	return nil
-}
-
-// isSnapshot goes by the type's name, since ownership may not import snapshot.
-func isSnapshot(reader client.Reader) bool {
-	t := reflect.TypeOf(reader)
-	return t.Kind() == reflect.Pointer && t.Elem().PkgPath() == "github.com/secretkit/secretkit/snapshot"
-}
 
 // Owner is an owner as the caller knows it, which may be from a cache.
 type Owner struct {
@@ -89,17 +57,6 @@ func (o Owner) Read(ctx context.Context, reader client.Reader) (*metav1.PartialO
 		return nil, fmt.Errorf("reading owner %s: %w", o.Owner, err)
 	}
 	return now, nil
-}
-
-// isAbsent tells the 404 for a missing object from the 404 for a kind that is
-// not served, which says nothing about the object.
-func isAbsent(err error, name string) bool {
-	var status apierrors.APIStatus
-	if !apierrors.IsNotFound(err) || !errors.As(err, &status) || apierrors.IsUnexpectedServerError(err) {
-		return false
-	}
-	details := status.Status().Details
-	return details != nil && details.Name == name
 }
 
 // Confirm returns ErrOwnerGone unless this very owner exists and is not being
@@ -149,21 +106,5 @@ func (o Owner) same(now *metav1.PartialObjectMetadata) error {
 		return fault.Invalid.Errorf("owner %s has no UID; pass it as read from the cluster", o.Owner)
 	default:
 		return fmt.Errorf("%s: %w", o.Owner, ErrOwnerGone)
-	}
-}
-
-// DeleteSecret deletes exactly the version that was read, or returns ErrStale.
-// A Secret that is already gone is no error.
-func DeleteSecret(ctx context.Context, c client.Writer, read *metav1.ObjectMeta) error {
-	uid, version := read.UID, read.ResourceVersion
-	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: read.Namespace, Name: read.Name}}
-	err := c.Delete(quiet.Context(ctx), secret, client.Preconditions{UID: &uid, ResourceVersion: &version})
-	switch {
-	case err == nil || apierrors.IsNotFound(err):
-		return nil
-	case apierrors.IsConflict(err):
-		return fmt.Errorf("secret %s/%s %w", read.Namespace, read.Name, ErrStale)
-	default:
-		return fmt.Errorf("deleting secret %s/%s: %w", read.Namespace, read.Name, err)
 	}
 }

@@ -1,0 +1,62 @@
+package live
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/secretkit/secretkit/internal/fault"
+	"github.com/secretkit/secretkit/internal/redact"
+)
+
+// The public packages export these.
+var (
+	ErrOwnerGone = fault.OwnerGone.Errorf("the owner is gone or is being deleted")
+	ErrStale     = fault.Stale.Errorf("changed since it was read")
+)
+
+// isAbsent tells the API server's 404 for a missing object from a proxy's, and from the
+// one for a kind that is not served. Those say nothing about the object.
+func isAbsent(err error, name string) bool {
+	var status apierrors.APIStatus
+	if !apierrors.IsNotFound(err) || !errors.As(err, &status) || apierrors.IsUnexpectedServerError(err) {
+		return false
+	}
+	details := status.Status().Details
+	return details != nil && details.Name == name
+}
+
+// About returns the error of a request about the named object, in a form that satisfies
+// apierrors.IsNotFound only if that object is absent.
+func About(name string, err error) error {
+	if !apierrors.IsNotFound(err) || isAbsent(err, name) {
+		return err
+	}
+	return fmt.Errorf("a 404 that does not say that %q is absent, as from a proxy: %s", name, err.Error())
+}
+
+// masked returns err with clean applied to its text and its status. The server, a webhook
+// or a proxy may have quoted a Secret.
+func masked(err error, clean func(string) string) error {
+	cause := err
+	if api := apierrors.APIStatus(nil); errors.As(err, &api) {
+		original := api.Status()
+		status := original.DeepCopy()
+		status.Message = clean(status.Message)
+		if status.Details != nil {
+			for i := range status.Details.Causes {
+				status.Details.Causes[i].Message = clean(status.Details.Causes[i].Message)
+			}
+		}
+		if !reflect.DeepEqual(*status, original) {
+			cause = &apierrors.StatusError{ErrStatus: *status}
+		}
+	}
+	return redact.As(clean(err.Error()), cause)
+}
+
+func without(data ...map[string][]byte) func(string) string {
+	return func(text string) string { return redact.Fragments(text, data...) }
+}
