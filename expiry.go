@@ -70,7 +70,7 @@ func (e *expiry) unlisted(ctx context.Context) (names []string) {
 			return true
 		}
 		rec, _ := record.Read(&s)
-		return rec.VersionOf != e.key.Name || !e.holds(rec) && (len(rec.Managers) > 0 || listsVersion(e.head.rec, s.Name))
+		return rec.VersionOf != e.key.Name || !e.holds(rec) && (len(rec.Managers) > 0 || listsVersion(e.head.record(), s.Name))
 	})
 	// A creation time has whole seconds.
 	slices.SortFunc(secrets, func(a, b corev1.Secret) int {
@@ -126,7 +126,7 @@ func (e *expiry) planRelease(ctx context.Context, d *draft) (err error) {
 
 func (e *expiry) remove(ctx context.Context, name string) error {
 	released, err := e.sibling(name, nil).applyLive(ctx, e.planRelease)
-	if err != nil || len(released.stored.rec.Managers) > 0 {
+	if err != nil || len(released.stored.record().Managers) > 0 {
 		return err
 	}
 	head, err := e.readHead(ctx)

@@ -61,10 +61,10 @@ func (w *Writer) RemoveKeys(ctx context.Context, owner client.Object, from Keys)
 	return res.Change, err
 }
 
-func (w *Writer) forKeys(owner client.Object, want Keys) (*target, guest, error) {
+func (w *Writer) forKeys(owner client.Object, want Keys) (target, guest, error) {
 	t, err := w.target(owner, want.Namespace, want.Name)
 	if err != nil {
-		return nil, guest{}, err
+		return target{}, guest{}, err
 	}
 	data, err := declare(want.Data, want.Issued, want.Confirm)
 	if !utf8.ValidString(want.Manager) {

@@ -53,7 +53,7 @@ func (r Result) Format(f fmt.State, _ rune) {
 type storedSecret struct {
 	reader *client.Reader
 	secret *corev1.Secret
-	rec    record.Record
+	salt   []byte
 	keys   []string // those that are declared
 	live   bool     // it is not from the cache
 }
@@ -81,14 +81,19 @@ func newResult(reader *client.Reader, keys []string, d *draft, change Change, st
 	return Result{
 		Name: stored.Name, Operation: change.Operation, Data: data, Change: change,
 		Clashes: d.clashes, RecheckAt: d.decision.RecheckAt,
-		stored: &storedSecret{reader, stored, rec, keys, d.owner.reader != nil},
+		stored: &storedSecret{reader, stored, rec.Salt, keys, d.owner.reader != nil},
 	}, nil
 }
 
 func (s *storedSecret) key() client.ObjectKey { return client.ObjectKeyFromObject(s.secret) }
 
+func (s *storedSecret) record() record.Record {
+	rec, _ := record.Read(s.secret) // newResult has read it
+	return rec
+}
+
 func (s *storedSecret) digest(keys []string) digest.Digest {
-	return digest.Keyed(s.rec.Salt, pick(s.secret.Data, keys))
+	return digest.Keyed(s.salt, pick(s.secret.Data, keys))
 }
 
 // pick returns those of the keys that data has.
@@ -142,7 +147,7 @@ func (s *storedSecret) confirm(ctx context.Context) (record.Record, error) {
 		return had != has || !bytes.Equal(a, b)
 	}
 	rec, err := record.Read(now)
-	if err != nil || now.UID != s.secret.UID || !bytes.Equal(rec.Salt, s.rec.Salt) || slices.ContainsFunc(s.keys, differs) {
+	if err != nil || now.UID != s.secret.UID || !bytes.Equal(rec.Salt, s.salt) || slices.ContainsFunc(s.keys, differs) {
 		return record.Record{}, stale(s.key())
 	}
 	return rec, nil

@@ -36,14 +36,14 @@ func (w *Writer) EnsureVersioned(ctx context.Context, owner client.Object, want 
 	if keep < 1 {
 		return Result{}, t.fail(fault.Invalid.Errorf("keep is %d, and has to be at least 1", keep))
 	}
-	s := series{target: t, head: whole, kind: whole.kind}
+	s := series{target: &t, head: whole, kind: whole.kind}
 	s.head.kind, s.head.immutable = corev1.SecretTypeOpaque, false
 
 	res, err := t.apply(ctx, s.planHead)
 	if err != nil {
 		return Result{}, err
 	}
-	names := res.stored.rec.Managers[want.Ownership.Manager].Versions
+	names := res.stored.record().Managers[want.Ownership.Manager].Versions
 	if len(names) == 0 {
 		return Result{}, t.fail(fault.Preconditions.Errorf("it was stored without its list of versions; check the cluster's mutating webhooks"))
 	}
@@ -51,7 +51,7 @@ func (w *Writer) EnsureVersioned(ctx context.Context, owner client.Object, want 
 	if err != nil {
 		return Result{}, err
 	}
-	old := expiry{target: t, owned: &s.head, head: res.stored, names: names, inUse: want.InUse}
+	old := expiry{target: &t, owned: &s.head, head: res.stored, names: names, inUse: want.InUse}
 	if err := old.run(ctx, keep-1); err != nil {
 		return Result{}, err
 	}
@@ -103,7 +103,7 @@ func (s *series) publish(ctx context.Context, head Result, name string) (Result,
 			return err
 		}
 		if len(d.rec.Salt) == 0 {
-			d.rec.Salt = head.stored.rec.Salt
+			d.rec.Salt = head.stored.salt
 			d.dirty = true
 		}
 		if d.rec.VersionOf != s.key.Name {

@@ -95,10 +95,10 @@ func (w *Writer) DryRun(ctx context.Context, owner client.Object, want Secret) (
 	return d.change(), t.fail(d.blocked)
 }
 
-func (w *Writer) forOwned(owner client.Object, want Secret) (*target, owned, error) {
+func (w *Writer) forOwned(owner client.Object, want Secret) (target, owned, error) {
 	t, err := w.target(owner, want.Namespace, want.Name)
 	if err != nil {
-		return nil, owned{}, err
+		return target{}, owned{}, err
 	}
 	data, err := declare(want.Data, want.Issued, want.Confirm)
 	t.keys = data.keys
@@ -108,15 +108,15 @@ func (w *Writer) forOwned(owner client.Object, want Secret) (*target, owned, err
 	}, t.fail(err)
 }
 
-func (w *Writer) target(owner client.Object, namespace, name string) (*target, error) {
+func (w *Writer) target(owner client.Object, namespace, name string) (target, error) {
 	if err := live.CheckClients(w.Client, w.Live); err != nil {
-		return nil, fmt.Errorf("writer: %w", err)
+		return target{}, fmt.Errorf("writer: %w", err)
 	}
 	id, err := live.Identify(owner, w.Client.Scheme())
 	if err != nil {
-		return nil, fmt.Errorf("secret %.260q: %w", name, err)
+		return target{}, fmt.Errorf("secret %.260q: %w", name, err)
 	}
-	return &target{
+	return target{
 		Secrets: live.Secrets{Client: w.Client, Live: w.Live}, observer: observer{w.Recorder, w.Metrics}, liveReader: &w.Live,
 		owner: id, key: client.ObjectKey{Namespace: cmp.Or(namespace, id.Namespace), Name: name},
 	}, nil

@@ -41,7 +41,7 @@ func ApplyAs(manager string, obj metav1.Object, want Set) (changed bool, err err
 	}
 	share := rec.Managers[manager]
 	labels, annotations := obj.GetLabels(), obj.GetAnnotations()
-	if applied(labels, want.Labels, share.Labels) && applied(annotations, want.Annotations, share.Annotations) {
+	if record.Applied(labels, want.Labels, share.Labels) && record.Applied(annotations, want.Annotations, share.Annotations) {
 		return false, nil
 	}
 	if err := validate(want, anyKey); err != nil {
@@ -62,21 +62,6 @@ func ApplyAs(manager string, obj metav1.Object, want Set) (changed bool, err err
 	obj.SetLabels(converge(labels, want.Labels, before.Labels, keepLabels))
 	obj.SetAnnotations(next.Annotations)
 	return true, nil
-}
-
-// applied reports whether want is on the object, and is just what is recorded.
-func applied(have, want map[string]string, recorded []string) bool {
-	if len(recorded) != len(want) {
-		return false
-	}
-	for i, k := range recorded {
-		w, wanted := want[k]
-		h, present := have[k]
-		if !wanted || !present || h != w || i > 0 && recorded[i-1] >= k {
-			return false
-		}
-	}
-	return true
 }
 
 func converge(have, want map[string]string, recorded, keep []string) map[string]string {

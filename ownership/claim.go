@@ -30,11 +30,7 @@ var (
 )
 
 // claim sets the record's owner, the label and the owner reference.
-func claim(owner live.Owner, obj *metav1.ObjectMeta, exists bool, opts Options) (changed bool, err error) {
-	rec, err := record.Read(obj)
-	if err != nil {
-		return false, err
-	}
+func claim(owner live.Owner, obj *metav1.ObjectMeta, rec record.Record, exists bool, opts Options) (changed bool, err error) {
 	if err := mayTake(owner.Owner, obj, rec, exists, opts); err != nil {
 		return false, err
 	}

@@ -78,12 +78,19 @@ func SetInheritedDataAndOwnership(owner, obj client.Object, scheme *runtime.Sche
 	if err != nil {
 		return Result{}, err
 	}
+	rec, err := record.Read(obj)
+	if err != nil {
+		return Result{}, err
+	}
+	if isSettled(id, obj, rec, want, opts) {
+		return Result{Clashes: clashes}, nil
+	}
 	next := &metav1.ObjectMeta{
 		Namespace: obj.GetNamespace(), Name: obj.GetName(),
 		Labels: obj.GetLabels(), Annotations: obj.GetAnnotations(), OwnerReferences: obj.GetOwnerReferences(),
 	}
 	exists := obj.GetResourceVersion() != "" || obj.GetUID() != "" || !obj.GetCreationTimestamp().Time.IsZero()
-	claimed, err := claim(id, next, exists, opts)
+	claimed, err := claim(id, next, rec, exists, opts)
 	if err != nil {
 		return Result{}, err
 	}
@@ -97,6 +104,16 @@ func SetInheritedDataAndOwnership(owner, obj client.Object, scheme *runtime.Sche
 		obj.SetOwnerReferences(next.OwnerReferences)
 	}
 	return Result{claimed || applied, clashes}, nil
+}
+
+// isSettled knows the usual case of nothing to do at a glance: one manager, and one reference.
+func isSettled(owner live.Owner, obj client.Object, rec record.Record, want metadata.Set, opts Options) bool {
+	share, refs, labels := rec.Managers[opts.Manager], obj.GetOwnerReferences(), obj.GetLabels()
+	uid, labelled := labels[Label]
+	return rec.Owner == owner.Owner && rec.Describes(obj) && labelled && uid == string(owner.UID) &&
+		len(rec.Managers) == 1 && share.Owns && !share.Retain && !opts.Retain && share.Reclaim == opts.Reclaim &&
+		len(refs) == 1 && owner.Is(refs[0], obj.GetNamespace()) && current(refs[0], owner, false) &&
+		record.Applied(labels, want.Labels, share.Labels) && record.Applied(obj.GetAnnotations(), want.Annotations, share.Annotations)
 }
 
 var anyKey = []string{"*"}

@@ -110,11 +110,18 @@ func cutField(text *string, start string) string {
 	return value
 }
 
+var isLiteral = func() (table [256]bool) {
+	for c := ' '; c <= '~'; c++ {
+		table[c] = c != '"' && c != '\\'
+	}
+	return table
+}()
+
 // cutString takes a string that needs no unescaping off the front of text, if one is there.
 func cutString(text *string, start, end string) (value string, ok bool) {
 	rest, ok := strings.CutPrefix(*text, start)
 	n := 0
-	for ok && n < len(rest) && rest[n] != '"' && rest[n] != '\\' && ' ' <= rest[n] && rest[n] <= '~' {
+	for ok && n < len(rest) && isLiteral[rest[n]] {
 		n++
 	}
 	if !ok || !strings.HasPrefix(rest[n:], end) {

@@ -106,6 +106,21 @@ func With(shares map[string]Share, name string, s Share) map[string]Share {
 	return next
 }
 
+// Applied reports whether the wanted labels or annotations are on an object, and are just those recorded.
+func Applied(have, want map[string]string, recorded []string) bool {
+	if len(recorded) != len(want) {
+		return false
+	}
+	for i, k := range recorded {
+		w, wanted := want[k]
+		h, present := have[k]
+		if !wanted || !present || h != w || i > 0 && recorded[i-1] >= k {
+			return false
+		}
+	}
+	return true
+}
+
 // Owned reports whether the record names an owner.
 func (r Record) Owned() bool { return r.Owner != Owner{} }
 
