@@ -6,6 +6,8 @@
 
 MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod examples/go.mod test/*/go.mod))
 EXAMPLE ?= settings
+FAULTS ?= 1
+SWITCHES ?= 2
 
 # Properties draw the same cases on every run. Try others with RAPID_SEED=n.
 export RAPID_SEED ?= 1
@@ -13,7 +15,7 @@ export RAPID_NOFAILFILE ?= true
 
 tools = found=$$(hack/tools.sh $(1)) && export PATH="$$found:$$PATH"
 
-.PHONY: help demo quick test race oldest outside lint verify generate bench soak gallery
+.PHONY: help demo quick test race oldest outside lint verify generate bench soak gallery explore
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "%-12s %s\n", $$1, $$2}' Makefile
@@ -55,3 +57,6 @@ generate: ## Write the examples' deep-copy code, CRDs and roles
 
 gallery: ## Run the gallery of faulty reconcilers on 20 seeds, and print its table
 	@hack/gallery.sh
+
+explore: ## Run two writers in every order and with every fault, to a large bound; about 10 minutes
+	@go test ./internal/explore -run EveryInterleaving -count 1 -v -timeout 3h -explore.faults $(FAULTS) -explore.switches $(SWITCHES)

@@ -1,0 +1,210 @@
+package explore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// A fate is what becomes of a request.
+type fate string
+
+const (
+	succeeds   fate = ""
+	fails      fate = "FAILS"
+	losesReply fate = "LOSES ITS REPLY"
+	crashes    fate = "IS THE LAST BEFORE A CRASH"
+)
+
+// A crash after a read is like a failed read: either way the actor stops before its next write.
+var (
+	localFates = []fate{succeeds}
+	readFates  = []fate{succeeds, fails}
+	writeFates = []fate{succeeds, fails, losesReply, crashes}
+)
+
+// A step is one request, or a look into a cache, or an edit by the user.
+type step struct {
+	actor, verb string
+	key         client.ObjectKey
+	fate        fate
+}
+
+func (s step) String() string {
+	return fmt.Sprintf("%s: %s %s %s", s.actor, s.verb, s.key.Name, s.fate)
+}
+
+// A task is what an actor has called the library for.
+type task int
+
+const (
+	ensuring task = iota
+	pruning
+	finalizing
+	sweeping
+)
+
+// An actor is one process of the operator.
+type actor struct {
+	world         *world
+	name, manager string
+	owner         *corev1.ConfigMap // its copy
+	cache         client.Reader
+	// wait returns when it is the actor's turn, with one of the fates. If it is nil, all succeeds at once.
+	wait    func([]fate) fate
+	crashed bool
+
+	task       task
+	read       map[client.ObjectKey]sighting // live, in this call
+	readFailed bool
+}
+
+// A sighting is a live read of a Secret, and the true owner at that moment.
+type sighting struct {
+	secret *corev1.Secret // nil if it was absent
+	owner  *corev1.ConfigMap
+}
+
+func (w *world) actor(name, manager string) *actor {
+	return &actor{world: w, name: name, manager: manager, owner: w.owner, cache: w.api}
+}
+
+func (a *actor) freezeCache() { a.cache = a.world.cluster.At(a.world.cluster.Revision()) }
+
+// after has the user do something to the owner, which the actor then reconciles.
+func (a *actor) after(what string, act func()) func() error {
+	return func() error {
+		a.take(what, client.ObjectKey{}, localFates)
+		act()
+		a.owner = a.world.owner
+		return a.reconcile()
+	}
+}
+
+func (a *actor) call(t task, library func() error) error {
+	a.task, a.read, a.readFailed = t, map[client.ObjectKey]sighting{}, false
+	err := library()
+	a.judgeEnd(err)
+	return err
+}
+
+// take waits for the actor's turn. Once it has crashed, nothing that it sends arrives.
+func (a *actor) take(verb string, key client.ObjectKey, fates []fate) fate {
+	if a.crashed {
+		return fails
+	}
+	f := succeeds
+	if a.wait != nil {
+		f = a.wait(fates)
+	}
+	a.crashed = f == crashes
+	a.world.steps = append(a.world.steps, step{a.name, verb, key, f})
+	return f
+}
+
+var errLost = errors.New("connection reset")
+
+// lostRoute is the worst way for a read to fail, since it looks like an absence.
+func lostRoute(name string) error {
+	return apierrors.NewGenericServerResponse(http.StatusNotFound, "GET", corev1.Resource("secrets"), name, "404 page not found", 0, true)
+}
+
+// quoting is the worst way for a write to fail.
+func quoting(secret *corev1.Secret) error {
+	if secret == nil {
+		return errLost
+	}
+	return apierrors.NewForbidden(corev1.Resource("secrets"), secret.Name, fmt.Errorf("a policy denies %q", map[string][]byte(secret.Data)))
+}
+
+func (a *actor) live() client.Reader { return liveReader{a} }
+
+type liveReader struct{ *actor }
+
+func (r liveReader) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
+	if r.take("get", key, readFates) == fails {
+		r.readFailed = true
+		return lostRoute(key.Name)
+	}
+	err := r.world.api.Get(ctx, key, obj, opts...)
+	if secret, ok := obj.(*corev1.Secret); ok && err == nil {
+		r.read[key] = sighting{secret.DeepCopy(), r.world.owner}
+	} else if ok {
+		r.read[key] = sighting{nil, r.world.owner}
+	}
+	return err
+}
+
+func (r liveReader) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
+	if r.take("list", client.ObjectKey{}, readFates) == fails {
+		return lostRoute("")
+	}
+	if _, whole := list.(*corev1.SecretList); !whole {
+		for _, secret := range r.world.secrets() {
+			r.read[client.ObjectKeyFromObject(&secret)] = sighting{&secret, r.world.owner}
+		}
+	}
+	return r.world.api.List(ctx, list, opts...)
+}
+
+func (a *actor) client() client.Client { return cachedClient{a.world.api, a} }
+
+type cachedClient struct {
+	client.Client
+	*actor
+}
+
+func (c cachedClient) Get(ctx context.Context, key client.ObjectKey, obj client.Object, _ ...client.GetOption) error {
+	c.look(key)
+	return c.cache.Get(ctx, key, obj)
+}
+
+func (c cachedClient) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
+	c.look(client.ObjectKey{})
+	return c.cache.List(ctx, list, opts...)
+}
+
+// look takes a turn, unless the cache is frozen and so the moment makes no difference.
+func (c cachedClient) look(key client.ObjectKey) {
+	if _, follows := c.cache.(client.Client); follows {
+		c.take("look in the cache for", key, localFates)
+	}
+}
+
+func (c cachedClient) Create(ctx context.Context, obj client.Object, opts ...client.CreateOption) error {
+	return c.write("create", client.ObjectKeyFromObject(obj), obj.(*corev1.Secret), func() error { return c.Client.Create(ctx, obj, opts...) })
+}
+
+func (c cachedClient) Update(ctx context.Context, obj client.Object, opts ...client.UpdateOption) error {
+	return c.write("update", client.ObjectKeyFromObject(obj), obj.(*corev1.Secret), func() error { return c.Client.Update(ctx, obj, opts...) })
+}
+
+func (c cachedClient) Delete(ctx context.Context, obj client.Object, opts ...client.DeleteOption) error {
+	return c.write("delete", client.ObjectKeyFromObject(obj), nil, func() error { return c.Client.Delete(ctx, obj, opts...) })
+}
+
+// write sends a request, and judges what it has changed. sent is nil for a delete.
+func (a *actor) write(verb string, key client.ObjectKey, sent *corev1.Secret, send func() error) error {
+	f := a.take(verb, key, writeFates)
+	before := a.world.secret(key)
+	if f == fails {
+		return quoting(cmp.Or(sent, before))
+	}
+	err := send()
+	if err == nil {
+		after := a.world.secret(key)
+		a.judgeWrite(key, before, after)
+		a.world.history[key] = append(a.world.history[key], after)
+		a.read[key] = sighting{after, a.read[key].owner} // The reply is as good as a read.
+	}
+	if f != succeeds {
+		return errLost
+	}
+	return err
+}

@@ -1,0 +1,114 @@
+package explore
+
+import (
+	"crypto/rand"
+	"flag"
+	"fmt"
+	"os"
+	"regexp"
+	"runtime"
+	"runtime/debug"
+	"strings"
+	"sync"
+	"testing"
+)
+
+var (
+	faults   = flag.Int("explore.faults", -1, "the most faults in one run; without it, a small bound is used")
+	switches = flag.Int("explore.switches", 2, "with -explore.faults, the most switches between the writers in one run")
+	only     = flag.String("explore.only", "", "a regular expression for the scenarios to run")
+)
+
+// sameBytes makes salts, and so the names of versions, the same each time that a run is replayed.
+type sameBytes struct{}
+
+func (sameBytes) Read(p []byte) (int, error) {
+	clear(p)
+	return len(p), nil
+}
+
+func TestMain(m *testing.M) {
+	rand.Reader = sameBytes{}
+	debug.SetGCPercent(800) // The heap is a few MiB, and short-lived.
+	m.Run()
+}
+
+// A tally keeps the shortest run for each violation.
+type tally struct {
+	mu       sync.Mutex
+	runs     int
+	shortest map[violation]example
+}
+
+type example struct {
+	scenario string
+	steps    []step
+}
+
+func (t *tally) add(sc scenario, w *world) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.runs++
+	for _, v := range w.violations {
+		if old, ok := t.shortest[v]; !ok || len(w.steps) < len(old.steps) {
+			t.shortest[v] = example{sc.name, w.steps}
+		}
+	}
+}
+
+func TestEveryInterleavingKeepsTheGuarantees(t *testing.T) {
+	bounds := []bound{{faults: 0, switches: 2}, {faults: 1, switches: 0}}
+	switch {
+	case *faults >= 0:
+		bounds = []bound{{*faults, *switches}}
+	case testing.Short():
+		bounds = []bound{{}}
+	}
+	chosen := regexp.MustCompile(*only)
+	for _, b := range bounds {
+		found, count := tally{shortest: map[violation]example{}}, 0
+		work := make(chan scenario)
+		var workers sync.WaitGroup
+		for range runtime.GOMAXPROCS(0) {
+			workers.Go(func() {
+				for sc := range work {
+					search(sc, b, func(w *world) { found.add(sc, w) })
+				}
+			})
+		}
+		for _, sc := range scenarios() {
+			if chosen.MatchString(sc.name) {
+				work <- sc
+				count++
+			}
+		}
+		close(work)
+		workers.Wait()
+
+		t.Logf("%d interleavings of %d scenarios, with at most %d faults and %d switches in each", found.runs, count, b.faults, b.switches)
+		if count == 0 {
+			t.Errorf("no scenario matches %q", *only)
+		}
+		for v, e := range found.shortest {
+			var steps strings.Builder
+			for i, s := range e.steps {
+				fmt.Fprintf(&steps, "\n%3d. %s", i+1, s)
+			}
+			t.Errorf("%s: %s\nin %s%s", v.guarantee, v.what, e.scenario, &steps)
+		}
+	}
+}
+
+func TestEachDocumentedGuaranteeIsChecked(t *testing.T) {
+	page, err := os.ReadFile("../../docs/guarantees.md")
+	must(err)
+	_, table, _ := strings.Cut(string(page), "|---|---|\n")
+	table, _, _ = strings.Cut(table, "\n\n")
+	var documented []guarantee
+	for row := range strings.Lines(table) {
+		documented = append(documented, guarantee(strings.TrimSpace(strings.Split(row, "|")[1])))
+	}
+	if fmt.Sprint(documented) != fmt.Sprint(guarantees) {
+		t.Errorf("the docs have %q, and the explorer checks %q", documented, guarantees)
+	}
+}

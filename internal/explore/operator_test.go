@@ -1,0 +1,167 @@
+package explore
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/secretkit/secretkit"
+	"github.com/secretkit/secretkit/metadata"
+	"github.com/secretkit/secretkit/ownership"
+	"github.com/secretkit/secretkit/policy"
+)
+
+const (
+	home, away = "home", "away"
+	// marker starts every value.
+	marker = "VALUE"
+)
+
+// A spec is what an owner asks for. It is stored in the owner, which is a ConfigMap.
+type spec struct {
+	Name        string
+	Update      policy.Update // of the password
+	Token       string
+	Input       string // of a hash, if it is not empty
+	Setting     string
+	Extra       bool // a second generated key, under None
+	Label       string
+	Group       bool
+	Previous    bool
+	Immutable   bool
+	Retain      bool
+	Elsewhere   bool // in another namespace, with Reclaim
+	Versions    int  // how many to keep, if any
+	Guest       bool
+	TwoManagers bool
+	Prune       bool
+}
+
+func specOf(owner *corev1.ConfigMap) (s spec) {
+	if err := json.Unmarshal([]byte(owner.Data["spec"]), &s); err != nil {
+		panic(err)
+	}
+	return s
+}
+
+func (s spec) data() map[string]string {
+	text, _ := json.Marshal(s)
+	return map[string]string{"spec": string(text)}
+}
+
+func (s spec) key() client.ObjectKey {
+	if s.Elsewhere {
+		return client.ObjectKey{Namespace: away, Name: s.Name}
+	}
+	return client.ObjectKey{Namespace: home, Name: s.Name}
+}
+
+func (s spec) managers() []string {
+	if s.TwoManagers {
+		return []string{"", "second"}
+	}
+	return []string{""}
+}
+
+// madeFor returns the token or input that a generated value was made for.
+func madeFor(value []byte) string { return strings.Split(string(value), "/")[1] }
+
+func (a *actor) generate(trigger string) policy.Generator {
+	return func(context.Context, policy.Data) ([]byte, error) {
+		a.judgeGenerator()
+		a.world.made++
+		return fmt.Appendf(nil, "%s/%s/%d", marker, trigger, a.world.made), nil
+	}
+}
+
+func (a *actor) entries(s spec) []policy.Entry {
+	password := policy.Entry{Key: "password", Update: s.Update, Generate: a.generate(s.Token)}
+	if s.Token != "" {
+		password.When.Token = policy.Text(s.Token)
+	}
+	switch {
+	case s.Group:
+		password.Key, password.Generate = "", nil
+		password.Group = policy.Group{Keys: []string{"password", "user"}, Generate: func(ctx context.Context, _, _ policy.Data) (policy.Data, error) {
+			value, err := a.generate(s.Token)(ctx, nil)
+			return policy.Data{"password": value, "user": value}, err
+		}}
+	case s.Previous:
+		password.Previous = "previous"
+	}
+	entries := []policy.Entry{password, policy.Always("setting", policy.Text(marker+"/"+s.Setting))}
+	if s.Input != "" {
+		entries = append(entries, policy.Rotating("hash", a.generate(s.Input), policy.Triggers{Inputs: policy.Text(s.Input)}))
+	}
+	if s.Extra {
+		entries = append(entries, policy.Once("extra", a.generate("")))
+	}
+	return entries
+}
+
+// reconcile is the operator, for the actor's copy of the owner.
+func (a *actor) reconcile() error {
+	s := specOf(a.owner)
+	key := s.key()
+	want := secretkit.Secret{Namespace: key.Namespace, Name: key.Name, Immutable: s.Immutable, Data: a.entries(s)}
+	want.Ownership = ownership.Options{Manager: a.manager, Retain: s.Retain, Reclaim: s.Elsewhere}
+	if s.Label != "" {
+		want.Ownership.Fixed = metadata.Set{Labels: map[string]string{s.Label: "set"}}
+	}
+	w := secretkit.Writer{Client: a.client(), Live: a.live()}
+	err := a.call(ensuring, func() (err error) {
+		var res secretkit.Result
+		switch {
+		case s.Guest:
+			res, err = w.EnsureKeys(ctx, a.owner, secretkit.Keys{Namespace: key.Namespace, Name: key.Name, Manager: a.manager, Data: want.Data})
+		case s.Versions > 0:
+			if res, err = w.EnsureVersioned(ctx, a.owner, want, s.Versions); err == nil {
+				err = res.Confirm(ctx)
+			}
+		default:
+			res, err = w.Ensure(ctx, a.owner, want)
+		}
+		if err == nil {
+			a.judgeResult(key, res)
+		}
+		return err
+	})
+	if err != nil || !s.Prune {
+		return err
+	}
+	return a.call(pruning, func() error {
+		_, err := a.cleaner().Prune(ctx, a.owner, ownership.PruneOptions{Manager: a.manager, Keep: []client.ObjectKey{key}, DeleteGenerated: s.Versions > 0})
+		return err
+	})
+}
+
+func (a *actor) cleaner() *ownership.Cleaner {
+	return &ownership.Cleaner{Client: a.client(), Live: a.live()}
+}
+
+// finalize is the operator's finalizer.
+func (a *actor) finalize() error {
+	return a.call(finalizing, func() (err error) {
+		if s := specOf(a.owner); s.Guest {
+			w := secretkit.Writer{Client: a.client(), Live: a.live()}
+			_, err = w.RemoveKeys(ctx, a.owner, secretkit.Keys{Namespace: s.key().Namespace, Name: s.Name, Manager: a.manager})
+		} else {
+			_, err = a.cleaner().DeleteAll(ctx, a.owner)
+		}
+		return err
+	})
+}
+
+func (a *actor) sweep() error {
+	return a.call(sweeping, func() error {
+		report, err := (&ownership.Sweeper{Client: a.client(), Live: a.live(), Owners: []client.Object{&corev1.ConfigMap{}}, MinAge: -1}).Sweep(ctx)
+		for _, kept := range report.Kept {
+			a.judgeError(kept.Err)
+		}
+		return err
+	})
+}

@@ -1,0 +1,182 @@
+package explore
+
+import (
+	"slices"
+
+	"github.com/secretkit/secretkit/policy"
+)
+
+// A feature is part of an owner's first spec, and of its edit.
+type feature struct {
+	name  string
+	apply func(first, edited *spec)
+}
+
+func always(set func(*spec)) func(first, edited *spec) {
+	return func(first, edited *spec) { set(first); set(edited) }
+}
+
+var features = []feature{
+	{"nothing more", func(_, _ *spec) {}},
+	{"Replace, then None", func(first, edited *spec) { first.Update, edited.Update = policy.Replace, policy.None }},
+	{"a new token", func(first, edited *spec) { first.Token, edited.Token = "1", "2" }},
+	{"Once, then a token", func(first, edited *spec) { first.Update, edited.Token = policy.None, "2" }},
+	{"a new input", func(first, edited *spec) { first.Input, edited.Input = "1", "2" }},
+	{"a new setting", func(_, edited *spec) { edited.Setting = "2" }},
+	{"a new key", func(_, edited *spec) { edited.Extra = true }},
+	{"another label", func(first, edited *spec) { first.Label, edited.Label = "one", "two" }},
+	{"a group", func(first, edited *spec) {
+		first.Group, edited.Group = true, true
+		first.Token, edited.Token = "1", "2"
+	}},
+	{"Previous", func(first, edited *spec) {
+		first.Previous, edited.Previous = true, true
+		first.Token, edited.Token = "1", "2"
+	}},
+	{"Immutable, then not", func(first, _ *spec) { first.Immutable = true }},
+	{"Retain switched on", func(_, edited *spec) { edited.Retain = true }},
+	{"Retain switched off", func(first, _ *spec) { first.Retain = true }},
+	{"two managers", always(func(s *spec) { s.TwoManagers = true })},
+	{"keys in another's Secret", always(func(s *spec) { s.Guest = true })},
+	{"versions", always(func(s *spec) { s.Versions = 1 })},
+	{"more versions", func(first, edited *spec) { first.Versions, edited.Versions, edited.Setting = 1, 2, "2" }},
+	{"a rename with Prune", func(first, edited *spec) { first.Prune, edited.Prune, edited.Name = true, true, "renamed" }},
+	{"the sweeper", always(func(s *spec) { s.Elsewhere = true })},
+}
+
+// A story says how two actors come to meet. It prepares the world, and returns what each does.
+type story struct {
+	name string
+	// applies may be nil.
+	applies func(first, edited spec) bool
+	begin   func(w *world, first, edited spec) [2]func() error
+}
+
+func isEdited(first, edited spec) bool { return first != edited }
+
+// pair returns two actors with the owner as it is now. They are two replicas, or the two managers.
+func (w *world) pair(s spec) (a, b *actor) {
+	managers := s.managers()
+	a, b = w.actor("A", managers[0]), w.actor("B", managers[len(managers)-1])
+	a.wait, b.wait = w.waitAs(0), w.waitAs(1)
+	return a, b
+}
+
+var stories = []story{
+	{"both create", nil, func(w *world, _, edited spec) [2]func() error {
+		w.createOwner("db", edited)
+		a, b := w.pair(edited)
+		return [2]func() error{a.reconcile, b.reconcile}
+	}},
+	{"two owners want one name", func(_, edited spec) bool { return !edited.Guest }, func(w *world, _, edited spec) [2]func() error {
+		w.createOwner("rival", edited)
+		a, _ := w.pair(edited)
+		w.createOwner("db", edited)
+		_, b := w.pair(edited)
+		return [2]func() error{a.reconcile, b.reconcile}
+	}},
+	{"both see an edit", isEdited, func(w *world, first, edited spec) [2]func() error {
+		w.settleOn(first)
+		w.editOwner(edited)
+		a, b := w.pair(edited)
+		return [2]func() error{a.reconcile, b.reconcile}
+	}},
+	{"A has the old owner", isEdited, func(w *world, first, edited spec) [2]func() error {
+		w.settleOn(first)
+		a, _ := w.pair(first)
+		w.editOwner(edited)
+		_, b := w.pair(edited)
+		return [2]func() error{a.reconcile, b.reconcile}
+	}},
+	{"A has the old owner, and nothing is stored", isEdited, func(w *world, first, edited spec) [2]func() error {
+		w.createOwner("db", first)
+		a, _ := w.pair(first)
+		w.editOwner(edited)
+		_, b := w.pair(edited)
+		return [2]func() error{a.reconcile, b.reconcile}
+	}},
+	{"A has an old cache", isEdited, func(w *world, first, edited spec) [2]func() error {
+		w.settleOn(first)
+		w.editOwner(edited)
+		a, b := w.pair(edited)
+		a.freezeCache()
+		return [2]func() error{a.reconcile, b.reconcile}
+	}},
+	{"B takes the edit back", isEdited, func(w *world, first, edited spec) [2]func() error {
+		w.settleOn(first)
+		w.editOwner(edited)
+		a, b := w.pair(edited)
+		return [2]func() error{a.reconcile, b.after("the owner is edited back", func() { w.editOwner(first) })}
+	}},
+	{"B takes the edit back, with an old cache", isEdited, func(w *world, first, edited spec) [2]func() error {
+		w.settleOn(first)
+		w.editOwner(edited)
+		a, b := w.pair(edited)
+		b.freezeCache()
+		return [2]func() error{a.reconcile, b.after("the owner is edited back", func() { w.editOwner(first) })}
+	}},
+	{"the head has lost its record", func(first, edited spec) bool {
+		return first.Versions > 0 && !first.Retain && !first.Elsewhere && first.Name == edited.Name
+	},
+		func(w *world, first, edited spec) [2]func() error {
+			w.settleOn(first)
+			w.loseRecord(first.key())
+			w.editOwner(edited)
+			a, b := w.pair(edited)
+			return [2]func() error{a.reconcile, b.reconcile}
+		}},
+	{"A does not know that the owner is going", nil, func(w *world, first, edited spec) [2]func() error {
+		w.settleOn(first)
+		w.editOwner(edited)
+		a, b := w.pair(edited)
+		w.deleteOwner()
+		return [2]func() error{a.reconcile, b.finalize}
+	}},
+	{"A runs a finalizer again, and B makes a successor", nil, func(w *world, first, edited spec) [2]func() error {
+		w.settleOn(first)
+		a, b := w.pair(first)
+		w.deleteOwner()
+		for _, manager := range first.managers() {
+			must(w.actor("the first finalizer", manager).finalize())
+		}
+		w.releaseOwner()
+		return [2]func() error{a.finalize, b.after("an owner of that name is created", func() { w.createOwner("db", edited) })}
+	}},
+	{"A sweeps, and B restores the owner", func(first, _ spec) bool { return first.Elsewhere && !first.Guest }, func(w *world, first, edited spec) [2]func() error {
+		w.settleOn(first)
+		a, b := w.pair(first)
+		w.deleteOwner()
+		w.releaseOwner()
+		return [2]func() error{a.sweep, b.after("an owner of that name is created", func() { w.createOwner("db", edited) })}
+	}},
+}
+
+// A scenario is a story about two features.
+type scenario struct {
+	name          string
+	first, edited spec
+	story         story
+}
+
+func scenarios() (all []scenario) {
+	for i, f := range features {
+		for _, g := range features[i+1:] {
+			first := spec{Name: "app", Update: policy.Replace, Setting: "1"}
+			edited := first
+			f.apply(&first, &edited)
+			g.apply(&first, &edited)
+			// A guest has keys, and nothing else.
+			if first.Guest && slices.ContainsFunc([]spec{first, edited}, func(s spec) bool {
+				return s.Versions > 0 || s.Prune || s.Retain || s.Immutable || s.Label != ""
+			}) {
+				continue
+			}
+			for _, st := range stories {
+				if st.applies == nil || st.applies(first, edited) {
+					all = append(all, scenario{f.name + " + " + g.name + ": " + st.name, first, edited, st})
+				}
+			}
+		}
+	}
+	return all
+}

@@ -1,0 +1,112 @@
+package explore
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/secretkit/secretkit/secrettest/sim"
+)
+
+var ctx = context.Background()
+
+func must(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+// theirs names the label and the key that someone else has put on a Secret.
+const theirs = "theirs"
+
+// A world is the cluster of one run, and what has happened in it.
+type world struct {
+	cluster *sim.Cluster
+	api     client.Client
+	owner   *corev1.ConfigMap // the latest, or nil if it is gone
+	made    int               // generated values
+	// history has each version of each Secret that an actor has stored.
+	history map[client.ObjectKey][]*corev1.Secret
+	// handedOut has the immutable versions that an actor has confirmed, as before it points pods there.
+	handedOut map[string]bool
+
+	turns      [2]turn
+	steps      []step
+	violations []violation
+}
+
+func newWorld(s spec) *world {
+	cluster, err := sim.New(sim.Options{})
+	must(err)
+	w := &world{cluster: cluster, api: cluster.Client(), history: map[client.ObjectKey][]*corev1.Secret{}, handedOut: map[string]bool{}}
+	if s.Guest {
+		must(w.api.Create(ctx, &corev1.Secret{
+			ObjectMeta: metav1.ObjectMeta{Namespace: s.key().Namespace, Name: s.Name, Labels: map[string]string{theirs: ""}},
+			Data:       map[string][]byte{theirs: []byte(theirs)},
+		}))
+	}
+	return w
+}
+
+// secret returns nil for one that is absent.
+func (w *world) secret(key client.ObjectKey) *corev1.Secret {
+	secret := &corev1.Secret{}
+	if w.api.Get(ctx, key, secret) != nil {
+		return nil
+	}
+	return secret
+}
+
+func (w *world) secrets() []corev1.Secret {
+	var list corev1.SecretList
+	must(w.api.List(ctx, &list))
+	return list.Items
+}
+
+func (w *world) createOwner(name string, s spec) {
+	w.owner = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: name, Finalizers: []string{"example.com/secrets"}}, Data: s.data()}
+	must(w.api.Create(ctx, w.owner))
+}
+
+func (w *world) editOwner(s spec) {
+	w.owner = w.owner.DeepCopy()
+	w.owner.Data = s.data()
+	must(w.api.Update(ctx, w.owner))
+}
+
+func (w *world) deleteOwner() {
+	must(w.api.Delete(ctx, w.owner.DeepCopy()))
+	key := client.ObjectKeyFromObject(w.owner)
+	w.owner = &corev1.ConfigMap{}
+	must(w.api.Get(ctx, key, w.owner))
+}
+
+// releaseOwner removes the finalizer of a deleted owner.
+func (w *world) releaseOwner() {
+	released := w.owner.DeepCopy()
+	released.Finalizers = nil
+	must(w.api.Update(ctx, released))
+	must(w.cluster.CollectGarbage(ctx))
+	w.owner = nil
+}
+
+// settleOn creates an owner and its Secrets, and has someone else add to them.
+func (w *world) settleOn(s spec) {
+	w.createOwner("db", s)
+	for _, manager := range s.managers() {
+		must(w.actor("the first reconcile", manager).reconcile())
+	}
+	if secret := w.secret(s.key()); !s.Guest && !s.Immutable {
+		secret.Labels[theirs], secret.Data[theirs] = "", []byte(theirs)
+		must(w.api.Update(ctx, secret))
+	}
+	clear(w.handedOut)
+}
+
+func (w *world) loseRecord(key client.ObjectKey) {
+	secret := w.secret(key)
+	secret.Annotations = nil
+	must(w.api.Update(ctx, secret))
+}
