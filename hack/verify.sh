@@ -21,5 +21,5 @@ OUTPUT=$work hack/generate.sh
   }
 done
 
-echo "==> comparing the API with the released commit"
-go -C test/release test -tags api -vet off -count 1 -v -run '^TestAPI'
+echo "==> comparing the API and the stored data with the released commit"
+go -C test/release test -tags api -vet off -count 1 -v -run '^Test(API|Release)'

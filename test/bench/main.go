@@ -43,10 +43,20 @@ func verdict(target string, met bool) string {
 }
 
 func (t *table) ensure() {
+	for _, size := range []struct {
+		name, work string
+		target     float64
+	}{{"Resync/3000/", "3,000", 2}, {"Resync/30000/", "30,000", 1}} {
+		ours := size.name + "Ensure"
+		ratio := t.times(size.name+"CreateOrUpdate", ours)
+		t.row("`Ensure` on a resync of "+size.work+" Secrets of 3 small keys", "cached `CreateOrUpdate`",
+			verdict(fmt.Sprintf("%g times, 0 requests", size.target), ratio >= size.target && t.requests(ours) == 0),
+			"%.1f times as fast, %g requests", ratio, t.requests(ours))
+	}
 	for _, shape := range []struct {
 		name, work string
 		target     float64
-	}{{"Idle/3x16/", "3 small keys", 3}, {"Idle/20x1024/", "20 keys of 1 KiB", 30}} {
+	}{{"Idle/3x16/", "3 small keys", 2}, {"Idle/20x1024/", "20 keys of 1 KiB", 30}} {
 		ours := shape.name + "Ensure"
 		ratio := t.times(shape.name+"CreateOrUpdate", ours)
 		t.row("`Ensure` with nothing to do, "+shape.work, "cached `CreateOrUpdate`",

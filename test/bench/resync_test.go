@@ -44,7 +44,7 @@ func BenchmarkResync(b *testing.B) {
 			r.live, err = client.New(r.tap(cluster.Config()), client.Options{})
 			must(b, err)
 
-			for range 3 { // The two sides take turns.
+			for range 5 { // The two sides take turns.
 				for j, w := range ways {
 					b.Run(w.name, func(b *testing.B) {
 						i := 0
