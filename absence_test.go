@@ -17,14 +17,14 @@ import (
 	"github.com/secretkit/secretkit/snapshot"
 )
 
-// A lostRoute answers one method's requests for a Secret as a proxy with no backend does.
+// A lostRoute answers some requests as a proxy with no backend does.
 type lostRoute struct {
 	http.RoundTripper
-	method string
+	route string // a method and a resource
 }
 
 func (l lostRoute) RoundTrip(r *http.Request) (*http.Response, error) {
-	if r.Method != l.method || !strings.Contains(r.URL.Path, "/secrets/") {
+	if method, resource, _ := strings.Cut(l.route, " "); r.Method != method || !strings.Contains(r.URL.Path, "/"+resource+"/") {
 		return l.RoundTripper.RoundTrip(r)
 	}
 	return &http.Response{
@@ -36,27 +36,31 @@ func (l lostRoute) RoundTrip(r *http.Request) (*http.Response, error) {
 func TestAProxys404IsNoAbsence(t *testing.T) {
 	next := worlds(t)
 	for name, c := range map[string]struct {
-		method string
-		call   func(*world, secretkit.Result) error
+		route string
+		call  func(*world, secretkit.Result) error
 	}{
-		"Ensure": {http.MethodGet, func(w *world, _ secretkit.Result) error { _, err := w.Ensure(ctx, w.owner, w.secret("on")); return err }},
-		"Ensure, updating": {http.MethodPut, func(w *world, _ secretkit.Result) error {
+		"Ensure": {"GET secrets", func(w *world, _ secretkit.Result) error { _, err := w.Ensure(ctx, w.owner, w.secret("on")); return err }},
+		"Ensure, updating": {"PUT secrets", func(w *world, _ secretkit.Result) error {
 			_, err := w.Ensure(ctx, w.owner, w.secret("off"))
 			return err
 		}},
-		"Confirm": {http.MethodGet, func(_ *world, res secretkit.Result) error { return res.Confirm(ctx) }},
-		"RemoveKeys": {http.MethodGet, func(w *world, _ secretkit.Result) error {
+		"Confirm": {"GET secrets", func(_ *world, res secretkit.Result) error { return res.Confirm(ctx) }},
+		"RemoveKeys": {"GET secrets", func(w *world, _ secretkit.Result) error {
 			_, err := w.RemoveKeys(ctx, w.owner, secretkit.Keys{Name: w.name})
 			return err
 		}},
-		"an optional key": {http.MethodGet, func(w *world, _ secretkit.Result) error {
+		"an optional key": {"GET secrets", func(w *world, _ secretkit.Result) error {
 			_, err := snapshot.New(w.Live).Read(ctx, w.owner, []snapshot.Ref{{Name: w.name, Key: "password", Optional: true}}, snapshot.ReadOptions{})
 			return err
 		}},
-		"a snapshot's Get": {http.MethodGet, func(w *world, _ secretkit.Result) error {
+		"a snapshot's Get": {"GET secrets", func(w *world, _ secretkit.Result) error {
 			return snapshot.New(w.Live).Get(ctx, w.key(), &corev1.Secret{})
 		}},
-		"DeleteAll": {http.MethodDelete, func(w *world, _ secretkit.Result) error {
+		"Ensure, reading the owner": {"GET configmaps", func(w *world, _ secretkit.Result) error {
+			_, err := w.Ensure(ctx, w.owner, w.secret("off"))
+			return err
+		}},
+		"DeleteAll": {"DELETE secrets", func(w *world, _ secretkit.Result) error {
 			w.editOwner(func(o *corev1.ConfigMap) { o.Finalizers = []string{"example.com/hold"} })
 			must(w.t, w.api.Delete(ctx, w.owner.DeepCopy()))
 			_, err := (&ownership.Cleaner{Client: w.Client, Live: w.Live}).DeleteAll(ctx, w.owner)
@@ -67,7 +71,7 @@ func TestAProxys404IsNoAbsence(t *testing.T) {
 			w := next(t)
 			res := w.ensure(w.secret("on"))
 			config := rest.CopyConfig(shared.Get(t).Config)
-			config.Wrap(func(rt http.RoundTripper) http.RoundTripper { return lostRoute{rt, c.method} })
+			config.Wrap(func(rt http.RoundTripper) http.RoundTripper { return lostRoute{rt, c.route} })
 			proxied, err := client.New(config, client.Options{})
 			must(t, err)
 			w.Client, w.Live = proxied, proxied

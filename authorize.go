@@ -19,12 +19,17 @@ func authorize(ctx context.Context, d *draft) error {
 	case !d.writes || d.owner.departed:
 		return nil
 	// A token may come from the status, and the end of Retain dooms the Secret of an owner that is going.
-	case hasNewToken(d.before.Managers, d.rec.Managers), hasNewToken(d.before.Guests, d.rec.Guests), d.before.Retained() && !d.rec.Retained():
+	case hasNewToken(d.before.Managers, d.rec.Managers), hasNewToken(d.before.Guests, d.rec.Guests), endsRetain(d):
 		return d.owner.latest(ctx)
 	case onlyAddsKeysAndSetsLabels(d):
 		return nil
 	}
 	return d.owner.current(ctx)
+}
+
+// endsRetain does not count a version that its last manager lets go.
+func endsRetain(d *draft) bool {
+	return d.before.Retained() && !d.rec.Retained() && len(d.rec.Managers) > 0
 }
 
 func hasNewToken(before, after map[string]record.Share) bool {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"pgregory.net/rapid"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/secretkit/secretkit"
@@ -110,7 +111,7 @@ func TestATriggerIsCarriedOutOnceWhoeverSeesIt(t *testing.T) {
 				first(w, when("1"))
 				second(w, when("2")) // It joins as the trigger changes.
 				same(t, "values made", 2, w.made.Load())
-				for i, value := range []string{"3", "2", "3"} {
+				for i, value := range []string{"3", "4", "2"} {
 					first, second = second, first
 					same(t, "writes", 1, w.writesOf(func() {
 						for range 3 {
@@ -120,22 +121,47 @@ func TestATriggerIsCarriedOutOnceWhoeverSeesIt(t *testing.T) {
 					}))
 					same(t, "values made", int64(3+i), w.made.Load())
 				}
+				for range 2 { // The trigger goes back, and the one that was told sees that first.
+					second(w, when("4"))
+					first(w, when("4"))
+				}
+				same(t, "values made", 6, w.made.Load())
 			})
 		}
-		t.Run(trigger+"/a rollback after an earlier release let the shares disagree", func(t *testing.T) {
+		t.Run(trigger+"/a rename and its rollback", func(t *testing.T) {
 			w := next(t)
 			asManager("old")(w, when("1"))
-			before := w.stored().Annotations["secretkit/record"]
-			asManager("renamed")(w, when("2"))
-			w.edit(func(s *corev1.Secret) {
-				_, renamed, _ := strings.Cut(s.Annotations["secretkit/record"], `,"renamed":`)
-				s.Annotations["secretkit/record"] = strings.TrimSuffix(before, "}}") + `,"renamed":` + renamed
-			})
-			same(t, "writes under the new name", 0, w.writesOf(func() { asManager("renamed")(w, when("2")) }))
-			asManager("old")(w, when("2"))
-			same(t, "values made", 2, w.made.Load())
+			for _, value := range []string{"2", "1", "2"} {
+				asManager("renamed")(w, when(value))
+			}
+			same(t, "writes after the rollback", 0, w.writesOf(func() { asManager("old")(w, when("2")) }))
+			same(t, "values made", 4, w.made.Load())
 		})
 	}
+}
+
+func TestManagersWithTheirOwnTokensSettle(t *testing.T) {
+	next := worlds(t)
+	rapid.Check(t, func(t *rapid.T) {
+		w := next(t)
+		var tokens [2]string
+		round := func() {
+			for i, rotate := range []rotator{asManager(""), asGuest} {
+				rotate(w, triggers["token"](tokens[i]))
+			}
+		}
+		round()
+		for request := range rapid.IntRange(1, 4).Draw(t, "requests") {
+			tokens[rapid.IntRange(0, 1).Draw(t, "whose")] = fmt.Sprint(request)
+			round()
+			round()
+			same(t, "writes once both have seen it", 0, w.writesOf(round))
+			same(t, "values made", int64(2+request), w.made.Load())
+		}
+		_, err := w.RemoveKeys(ctx, w.owner, secretkit.Keys{Name: w.name})
+		must(t, err)
+		same(t, "a note is left for the guest", false, strings.Contains(w.stored().Annotations["secretkit/overwritten-tokens"], "guest"))
+	})
 }
 
 func TestAnotherOwnersTokenIsAnotherRequest(t *testing.T) {
@@ -147,6 +173,17 @@ func TestAnotherOwnersTokenIsAnotherRequest(t *testing.T) {
 		asGuest(guest, triggers["token"](tokens[1]))
 	}
 	same(t, "values made", []int64{2, 1}, []int64{host.made.Load(), guest.made.Load()})
+}
+
+func TestAnotherOwnersInputsReplaceNothing(t *testing.T) {
+	next := worlds(t)
+	host, guest := next(t), next(t)
+	guest.name = host.name
+	for range 3 {
+		asManager("")(host, triggers["inputs"]("a"))
+		asGuest(guest, triggers["inputs"]("b"))
+	}
+	same(t, "values made", []int64{1, 0}, []int64{host.made.Load(), guest.made.Load()})
 }
 
 func TestFormerManagerHandsItsShareOver(t *testing.T) {

@@ -24,13 +24,14 @@ type draft struct {
 	absent  error // says that there is no Secret, and stored is a blank
 	preview bool  // no generator may run
 
-	next     corev1.Secret
-	rec      record.Record
-	dirty    bool // rec has yet to be written to next
-	writes   bool
-	decision policy.Decision
-	clashes  []metadata.Clash
-	takes    bool // the owner gains the Secret, or ceases to retain it
+	next        corev1.Secret
+	rec         record.Record
+	dirty       bool               // rec has yet to be written to next
+	overwritten []record.Overwrite // goes with it
+	writes      bool
+	decision    policy.Decision
+	clashes     []metadata.Clash
+	takes       bool // the owner gains the Secret, or ceases to retain it
 	// blocked says why the data cannot follow. The metadata still does.
 	blocked error
 	// confirm, if set, has to succeed before the write.
@@ -63,7 +64,7 @@ func (d *draft) fill(ctx context.Context, plan planner) (err error) {
 		return err
 	}
 	d.writes = true
-	return record.Write(&d.next, d.rec)
+	return record.Write(&d.next, d.rec, d.overwritten...)
 }
 
 // undecided reports whether a preview has passed over values that are yet to be made.

@@ -66,11 +66,11 @@ func (e *expiry) run(ctx context.Context, keep int) error {
 func (e *expiry) unlisted(ctx context.Context) (names []string) {
 	secrets, _ := e.CachedOf(ctx, e.owner, e.key.Namespace)
 	secrets = slices.DeleteFunc(secrets, func(s corev1.Secret) bool {
-		if slices.Contains(e.names, s.Name) {
+		if slices.Contains(e.names, s.Name) || s.DeletionTimestamp != nil {
 			return true
 		}
 		rec, _ := record.Read(&s)
-		return rec.VersionOf != e.key.Name || !e.holds(rec) && (len(rec.Managers) > 0 || listsVersion(e.head.record(), s.Name))
+		return rec.VersionOf != e.key.Name || !rec.Describes(&s) || !e.holds(rec) && (len(rec.Managers) > 0 || listsVersion(e.head.record(), s.Name))
 	})
 	// A creation time has whole seconds.
 	slices.SortFunc(secrets, func(a, b corev1.Secret) int {

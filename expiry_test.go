@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -147,4 +149,35 @@ func TestVersionInUseOutlastsABadChangeAndItsFix(t *testing.T) {
 
 	serving = fixed
 	w.hasVersions(bad, w.publish("fixed", 2, inUse))
+}
+
+func TestCopiesAndDeletedVersionsAreLeftInPeace(t *testing.T) {
+	w := newWorld(t)
+	adopting := func(s *secretkit.Secret) { s.Ownership.Adopt = true }
+	held := w.publish("a", 1, adopting)
+	w.editVersion(held, func(s *corev1.Secret) {
+		backup := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: w.name + "-backup", Labels: s.Labels, Annotations: s.Annotations}}
+		must(t, w.api.Create(ctx, backup))
+		s.Finalizers = []string{"example.com/hold"}
+	})
+	current := w.publish("b", 1, adopting)
+	same(t, "writes once settled", 0, w.writesOf(func() { w.publish("b", 1, adopting) }))
+	w.hasVersions(held, held+"-backup", current)
+}
+
+func TestANewStatusDoesNotHoldUpARetainedVersion(t *testing.T) {
+	w := newWorld(t)
+	owner := &policyv1.PodDisruptionBudget{ObjectMeta: metav1.ObjectMeta{Namespace: w.owner.Namespace, Name: "db"}}
+	must(t, w.api.Create(ctx, owner))
+	newer := owner.DeepCopy()
+	newer.Status.ExpectedPods = 1
+	must(t, w.api.Status().Update(ctx, newer))
+	for _, flag := range []string{"a", "b"} {
+		want := w.secret(flag)
+		want.Ownership.Retain = true
+		_, err := w.EnsureVersioned(ctx, owner, want, 1)
+		must(t, err)
+	}
+	w.owner.UID = owner.UID
+	same(t, "the head and its versions", 2, len(w.secrets()))
 }

@@ -21,6 +21,7 @@ type Keys struct {
 	// Namespace defaults to the owner's.
 	Namespace string
 	// Manager tells apart controllers that write keys for one owner.
+	// After you rename it, call RemoveKeys under the new name and then the old.
 	Manager string
 	Data    []policy.Entry
 	// Issued and Confirm are as in Secret.
@@ -107,7 +108,7 @@ func (g *guest) planRemoval(ctx context.Context, d *draft) error {
 		return err
 	}
 	// A share is recorded by the owner's name, so a successor has the same one.
-	succeeded := now != nil && now.UID != d.owner.UID
+	succeeded := now != nil && d.owner.UID != "" && now.UID != d.owner.UID
 	d.owner.departed = now == nil || now.DeletionTimestamp != nil
 
 	state := d.state(g.share)

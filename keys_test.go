@@ -1,6 +1,7 @@
 package secretkit_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -122,6 +123,9 @@ func TestRemoveKeysSparesThoseOfWhoeverWantsThemNow(t *testing.T) {
 	_, err := w.RemoveKeys(ctx, old, keys)
 	fails(t, secretkit.ErrStale, err)
 	same(t, "after an old copy of the owner", stored, text(w.stored().Data))
+
+	_, err = w.RemoveKeys(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: old.Namespace, Name: old.Name}}, keys)
+	same(t, "an owner with no UID is refused", true, strings.Contains(fmt.Sprint(err), "has no UID"))
 
 	predecessor := w.owner
 	must(t, w.api.Delete(ctx, predecessor.DeepCopy()))

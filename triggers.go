@@ -12,8 +12,7 @@ import (
 )
 
 // Whether a trigger has been carried out is a fact about a value. The record has a place for it
-// in each share, so this file has the shares read and write it together. A token is one owner's
-// request, and so is common only to that owner's shares.
+// in each share, so this file has the shares of one owner read and write it together.
 
 func (d *draft) isOwners(id shareID) bool {
 	if id.guest {
@@ -22,63 +21,66 @@ func (d *draft) isOwners(id shareID) bool {
 	return d.rec.Owner.Named() == d.owner.Named()
 }
 
-// learnTriggers gives stored.State the fingerprints that other shares have for the declared keys.
-func (d *draft) learnTriggers(ctx context.Context, id shareID, stored policy.Stored, want values) {
+// learnTriggers gives stored.State the fingerprints that it lacks, and that another share has.
+func (d *draft) learnTriggers(id shareID, stored policy.Stored, want values) {
 	for other, share := range d.others(id) {
 		for _, key := range want.keys {
 			theirs := share.Keys[key]
-			if !d.isOwners(other) {
-				theirs.Token = ""
-			}
-			if _, present := stored.Data[key]; !present || theirs.Token == "" && theirs.Inputs == "" {
+			if _, present := stored.Data[key]; !present || !d.isOwners(other) || theirs.Token == "" && theirs.Inputs == "" {
 				continue
 			}
 			own, listed := stored.State[key]
 			own.Found = own.Found || !listed
-			own.Token, own.Inputs = cmp.Or(own.Token, theirs.Token), cmp.Or(own.Inputs, theirs.Inputs)
+			own.Token = cmp.Or(own.Token, theirs.Token)
+			own.Inputs = cmp.Or(own.Inputs, theirs.Inputs)
 			stored.State[key] = own
-
-			// Earlier releases let shares disagree. The value was made for either.
-			instead := own
-			instead.Token, instead.Inputs = cmp.Or(theirs.Token, own.Token), cmp.Or(theirs.Inputs, own.Inputs)
-			if instead != own && wouldReplace(ctx, stored, want, key) {
-				stored.State[key] = instead
-				if wouldReplace(ctx, stored, want, key) {
-					stored.State[key] = own
-				}
-			}
 		}
 	}
 }
 
-func wouldReplace(ctx context.Context, stored policy.Stored, want values, key string) bool {
+// recallTokens puts back each token that another share has overwritten, if the caller still has
+// that one. The two then answer to different requests, and would else rotate in turn without end.
+func (d *draft) recallTokens(ctx context.Context, id shareID, stored policy.Stored, want values) {
+	for _, note := range record.Overwritten(d.stored, d.before) {
+		if (shareID{note.Guest, note.Share}) != id || !seesNewToken(ctx, stored, want, note.Key) {
+			continue
+		}
+		state := stored.State[note.Key]
+		recalled := state
+		recalled.Token = note.Was
+		stored.State[note.Key] = recalled
+		if seesNewToken(ctx, stored, want, note.Key) {
+			stored.State[note.Key] = state
+		}
+	}
+}
+
+func seesNewToken(ctx context.Context, stored policy.Stored, want values, key string) bool {
 	decision, err := policy.Preview(ctx, stored, want.entries)
 	return err != nil || slices.ContainsFunc(decision.Verdicts, func(v policy.Verdict) bool {
-		return v.Key == key && (v.Action.Writes() || v.Action == policy.Undecided)
+		return v.Key == key && (v.Reason == policy.ReasonTokenChanged || v.Action == policy.Undecided)
 	})
 }
 
-// tellTriggers passes new fingerprints on to the shares that had the old ones. A share that had
-// another token answers to another request.
+// tellTriggers passes new fingerprints on. A token goes only to the owner's shares that had the
+// old one. Inputs go to all, since their fingerprint covers the value, which has changed.
 func (d *draft) tellTriggers(id shareID, before, after policy.State) {
 	for other, share := range d.others(id) {
 		keys := maps.Clone(share.Keys)
 		for key, theirs := range share.Keys {
-			keys[key] = withTriggers(theirs, before[key], after[key], d.isOwners(other))
+			was, is := before[key], after[key]
+			if d.isOwners(other) && theirs.Token != "" && theirs.Token == was.Token && is.Token != "" && is.Token != was.Token {
+				d.overwritten = append(d.overwritten, record.Overwrite{Guest: other.guest, Share: other.name, Key: key, Was: was.Token, Is: is.Token})
+				theirs.Token = is.Token
+			}
+			if theirs.Inputs != "" && was.Inputs != "" && is.Inputs != "" && is.Inputs != was.Inputs {
+				theirs.Inputs = is.Inputs
+			}
+			keys[key] = theirs
 		}
 		if !maps.Equal(keys, share.Keys) {
 			share.Keys = keys
 			d.setShare(other, share)
 		}
 	}
-}
-
-func withTriggers(theirs record.Key, before, after policy.KeyState, sameOwner bool) record.Key {
-	if sameOwner && theirs.Token != "" && theirs.Token == before.Token {
-		theirs.Token = cmp.Or(after.Token, theirs.Token)
-	}
-	if theirs.Inputs != "" && after.Inputs != before.Inputs {
-		theirs.Inputs = cmp.Or(after.Inputs, theirs.Inputs)
-	}
-	return theirs
 }

@@ -42,7 +42,8 @@ func (d *draft) decide(ctx context.Context, id shareID, want values, preview boo
 	}
 	stored := policy.Stored{Data: d.stored.Data, State: d.state(id), Salt: d.rec.Salt}
 	if !d.alone(id) {
-		d.learnTriggers(ctx, id, stored, want)
+		d.learnTriggers(id, stored, want)
+		d.recallTokens(ctx, id, stored, want)
 	}
 	if preview || d.preview {
 		d.decision, err = policy.Preview(ctx, stored, want.entries)

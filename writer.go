@@ -53,6 +53,7 @@ type Secret struct {
 	Confirm func(context.Context) error
 	// InUse, if set, is asked before EnsureVersioned deletes an old version, and
 	// keeps it by returning true. Say whether a pod still refers to that Secret.
+	// Its error fails the call. Ensure ignores it.
 	InUse func(ctx context.Context, name string) (bool, error)
 }
 

@@ -43,6 +43,7 @@ type Options struct {
 	Manager string
 	// FormerManagers are names that this controller had before, "" included. What they
 	// recorded on the object becomes Manager's, to keep, update and prune.
+	// Their Retain and Reclaim end.
 	FormerManagers []string
 }
 

@@ -3,13 +3,13 @@ package ownership
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -193,7 +193,7 @@ func (p *sweep) judge(ctx context.Context, secret *metav1.ObjectMeta) (Reason, e
 	id := orphan{keyOf(secret), secret.UID, rec.Owner.UID}
 	seen := p.look(ctx, live.Owner{Owner: rec.Owner, Kind: kind})
 	switch {
-	case meta.IsNoMatchError(seen.err) || apierrors.IsNotFound(seen.err):
+	case meta.IsNoMatchError(seen.err) || errors.Is(seen.err, live.ErrNotServed):
 		p.forget(id)
 		return ReasonKindNotServed, seen.err
 	case seen.err != nil:

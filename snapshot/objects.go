@@ -75,5 +75,5 @@ func flatten(objects []*unstructured.Unstructured, documents []any) (_ []*unstru
 func isList(obj *unstructured.Unstructured) bool {
 	items, listed := obj.Object["items"]
 	empty := listed && items == nil && obj.GetName() == ""
-	return obj.GetKind() == "List" && items == nil || strings.HasSuffix(obj.GetKind(), "List") && (obj.IsList() || empty)
+	return obj.GetKind() == "List" || strings.HasSuffix(obj.GetKind(), "List") && (obj.IsList() || empty)
 }

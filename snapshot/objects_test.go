@@ -68,6 +68,7 @@ func TestBadManifestsAreRefusedUnquoted(t *testing.T) {
 		"a wrong tag":              {"a: !!int " + marker, "holds bad YAML in document 1"},
 		"a password":               {marker, "has a plain value in place of manifest 1"},
 		"no kind":                  {good + `{"apiVersion":"` + marker + `"}`, "has no apiVersion or no kind in manifest 2"},
+		"items that are no list":   {`{"apiVersion":"v1","kind":"List","items":{}}`, "has no apiVersion or no kind in manifest 1"},
 		"binary":                   {"\x80" + marker, "is not UTF-8 text"},
 		"gzip":                     {packed(good), "is still gzip; ReadOptions.Gunzip unpacks one layer"},
 		"aliases of aliases":       {laughs, expands},
@@ -88,6 +89,15 @@ func TestBadManifestsAreRefusedUnquoted(t *testing.T) {
 		}
 		if syntax := (*json.SyntaxError)(nil); errors.As(err, &syntax) {
 			t.Errorf("%s: the parser's own error can be unwrapped", name)
+		}
+	}
+}
+
+func TestABlockOfTextAtTheEndKeepsItsLineBreak(t *testing.T) {
+	for _, end := range []string{"", "\n", "\r\n"} {
+		objects, err := valueOf(t, "apiVersion: v1\nkind: A\ntext: |+\n  a"+end).Objects()
+		if err != nil || objects[0].Object["text"] != "a\n" {
+			t.Errorf("ending in %q: got %v, error %v", end, objects, err)
 		}
 	}
 }

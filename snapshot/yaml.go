@@ -22,7 +22,9 @@ var yamlLine = regexp.MustCompile(`^yaml: line (\d+):`)
 // parseYAML gives the values that kubectl gives, since users store digests of them.
 func parseYAML(text []byte) ([]any, error) {
 	var documents []any
-	input := &meter{rest: []byte(asKubectlSplits.Replace("\n" + string(text))[1:])}
+	// kubectl ends the last line, which gives a block of text there its final line break.
+	lines := "\n" + strings.TrimSuffix(string(text), "\n") + "\n"
+	input := &meter{rest: []byte(asKubectlSplits.Replace(lines)[1:])}
 	decoder := yaml.NewDecoder(input)
 	left := budget{values: maxValues, bytes: 4*len(text) + 1<<20}
 	for ; ; input.separators = 0 {

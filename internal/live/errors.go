@@ -17,6 +17,9 @@ var (
 	ErrStale     = fault.Stale.Errorf("changed since it was read")
 )
 
+// ErrNotServed is a 404 that says nothing about an object.
+var ErrNotServed = errors.New("a 404 from a proxy or for a kind that is not served")
+
 // isAbsent tells the API server's 404 for a missing object from a proxy's, and from the
 // one for a kind that is not served. Those say nothing about the object.
 func isAbsent(err error, name string) bool {
@@ -34,7 +37,7 @@ func About(name string, err error) error {
 	if !apierrors.IsNotFound(err) || isAbsent(err, name) {
 		return err
 	}
-	return fmt.Errorf("a 404 that does not say that %q is absent, as from a proxy: %s", name, err.Error())
+	return fmt.Errorf("%w, and not for an absent %q: %s", ErrNotServed, name, err.Error())
 }
 
 // masked returns err with clean applied to its text and its status. The server, a webhook

@@ -54,7 +54,7 @@ func (o Owner) Read(ctx context.Context, reader client.Reader) (*metav1.PartialO
 		return nil, nil
 	}
 	if err != nil {
-		return nil, fmt.Errorf("reading owner %s: %w", o.Owner, err)
+		return nil, fmt.Errorf("reading owner %s: %w", o.Owner, About(o.Name, err))
 	}
 	return now, nil
 }

@@ -72,11 +72,13 @@ type Key struct {
 }
 
 // Write gives obj a new map of annotations with r in it, or with no record if r
-// has nothing to say. On error obj is untouched.
-func Write(obj metav1.Object, r Record) error {
+// has nothing to say. It adds the notes, and drops those that r outdates.
+// On error obj is untouched.
+func Write(obj metav1.Object, r Record, notes ...Overwrite) error {
 	annotations := map[string]string{}
 	maps.Copy(annotations, obj.GetAnnotations())
 	delete(annotations, Annotation)
+	setOverwritten(annotations, append(Overwritten(obj, r), notes...))
 	if r.Owned() || len(r.Managers) > 0 || len(r.Guests) > 0 {
 		r.Version = version
 		text, err := json.Marshal(r)
