@@ -54,7 +54,7 @@ const (
 type actor struct {
 	world         *world
 	name, manager string
-	owner         *corev1.ConfigMap // its copy
+	owner         *database // its copy
 	cache         client.Reader
 	// wait returns when it is the actor's turn, with one of the fates. If it is nil, all succeeds at once.
 	wait    func([]fate) fate
@@ -68,7 +68,7 @@ type actor struct {
 // A sighting is a live read of a Secret, and the true owner at that moment.
 type sighting struct {
 	secret *corev1.Secret // nil if it was absent
-	owner  *corev1.ConfigMap
+	owner  *database
 }
 
 func (w *world) actor(name, manager string) *actor {

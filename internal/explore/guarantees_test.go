@@ -48,11 +48,26 @@ func (w *world) expect(holds bool, g guarantee, otherwise string) {
 
 // The checks read the record as docs/stored-format.md describes it, and use none of the library's code.
 type record struct {
-	VersionOf string
-	Managers  map[string]struct {
-		Retain   bool
-		Versions []string
-	}
+	VersionOf        string
+	Managers, Guests map[string]share
+}
+
+type share struct {
+	Retain   bool
+	Versions []string
+	Keys     map[string]struct{ Token string }
+}
+
+func (r record) retained() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(r.Managers)), func(s share) bool { return s.Retain })
+}
+
+func (r record) shares() []share {
+	return slices.AppendSeq(slices.Collect(maps.Values(r.Managers)), maps.Values(r.Guests))
+}
+
+func (r record) hasToken(token string) bool {
+	return slices.ContainsFunc(r.shares(), func(s share) bool { return s.Keys["password"].Token == token })
 }
 
 func recordOf(secret *corev1.Secret) (r record) {
@@ -97,11 +112,21 @@ func (a *actor) judgeWrite(key client.ObjectKey, before, after *corev1.Secret) {
 	w.expect(!a.readFailed || a.task == sweeping, noAbsence, "a write follows a failed read")
 	// What counts is the owner at the live read. An edit after it may rightly come after the write.
 	alive := seen.owner != nil && seen.owner.DeletionTimestamp == nil
-	current := seen.owner != nil && seen.owner.ResourceVersion == a.owner.ResourceVersion || a.owner.Name == "rival"
+	current := seen.owner != nil && seen.owner.UID == a.owner.UID && seen.owner.Generation == a.owner.Generation || a.owner.Name == "rival"
+	latest := current && seen.owner.Status == a.owner.Status
 	if after == nil {
-		a.judgeDelete(before, current)
+		a.judgeDelete(before, current, latest)
 		return
 	}
+	was, is := recordOf(before), recordOf(after)
+	for _, share := range is.shares() {
+		for key := range share.Keys {
+			w.expect(after.Data[key] != nil, onlyOurs, "a key is removed that a share still lists")
+		}
+		token := share.Keys["password"].Token
+		w.expect(latest || token == "" || was.hasToken(token), currentOwner, "a new token comes from an old status")
+	}
+	w.expect(latest || !was.retained() || is.retained() || len(is.Managers) == 0, currentOwner, "an old status ends Retain")
 	w.expect(!strings.Contains(fmt.Sprint(after.Labels, after.Annotations), marker), noLeak, "metadata holds a value")
 	if before != nil {
 		_, hadKey := before.Data[theirs]
@@ -110,43 +135,37 @@ func (a *actor) judgeWrite(key client.ObjectKey, before, after *corev1.Secret) {
 		w.expect(hadLabel == hasLabel && (!hadKey || string(after.Data[theirs]) == theirs), onlyOurs, "another's key or label changes")
 	}
 	if a.task == finalizing {
-		w.expect(!alive, currentOwner, "a finalizer removes a successor's keys")
+		w.expect(!alive || current, currentOwner, "the keys of a successor or of a newer spec are removed")
 		return
 	}
 	w.expect(current || before != nil && onlyAdds(before, after), currentOwner, "an old copy of the owner does more than add keys and set labels")
 	gains := before == nil || before.Labels[ownership.Label] != after.Labels[ownership.Label] || specOf(a.owner).Guest
 	w.expect(alive || !gains, explicitTake, "an owner that is going gains something")
 	if before != nil {
-		w.expect(before.Labels[ownership.Label] == after.Labels[ownership.Label] || !w.lives(before), explicitTake, "a living owner's Secret is taken")
-		a.judgeData(before.Data, after.Data)
-	} else if head := recordOf(after).VersionOf; head != "" {
+		w.expect(before.Labels[ownership.Label] == after.Labels[ownership.Label] || !w.lives(before.Labels[ownership.Label]), explicitTake, "a living owner's Secret is taken")
+		a.judgeData(before.Data, after.Data, was)
+	} else if head := is.VersionOf; head != "" {
 		_, confirmed := a.read[client.ObjectKey{Namespace: key.Namespace, Name: head}]
 		w.expect(confirmed, liveReads, "a version is made of values that were not read live")
 	}
+	w.expect(!specOf(a.owner).Issued || is.VersionOf != "" || before != nil && before.Data["password"] != nil, policyGate, "an issued value is made again")
 }
 
-// lives reports whether the owner that a Secret's label names exists, and is not being deleted.
-func (w *world) lives(secret *corev1.Secret) bool {
-	var owners corev1.ConfigMapList
-	must(w.api.List(ctx, &owners))
-	return slices.ContainsFunc(owners.Items, func(o corev1.ConfigMap) bool {
-		return string(o.UID) == secret.Labels[ownership.Label] && o.DeletionTimestamp == nil
-	})
-}
-
-func (a *actor) judgeData(before, after map[string][]byte) {
+func (a *actor) judgeData(before, after map[string][]byte, was record) {
 	w, s := a.world, specOf(a.owner)
+	// A manager that joins with a token of its own rotates once, as docs/values.md says.
+	joins := s.SecondToken != "" && len(was.shares()) == 1
 	for _, key := range []string{"password", "hash", "extra"} {
 		if old, had := before[key]; had && !bytes.Equal(old, after[key]) {
 			w.expect(key != "extra" && (key != "password" || s.Update == policy.Replace), policyGate, "a value under None changes")
-			w.expect(after[key] != nil && madeFor(old) != madeFor(after[key]), policyGate, "a value is replaced again for the same trigger")
+			w.expect(after[key] != nil && (madeFor(old) != madeFor(after[key]) || joins), policyGate, "a value is replaced again for the same trigger")
 			w.expect(key != "password" || !s.Previous || s.Group || bytes.Equal(after["previous"], old), policyGate, "Previous misses the old value")
 		}
 	}
 	w.expect(!s.Group || bytes.Equal(after["password"], after["user"]), policyGate, "a group is written in part")
 }
 
-func (a *actor) judgeDelete(secret *corev1.Secret, current bool) {
+func (a *actor) judgeDelete(secret *corev1.Secret, current, latest bool) {
 	w, rec := a.world, recordOf(secret)
 	switch a.task {
 	case ensuring:
@@ -159,14 +178,12 @@ func (a *actor) judgeDelete(secret *corev1.Secret, current bool) {
 		w.expect(current, currentOwner, "an old copy of the owner deletes a version")
 		return
 	case pruning:
-		w.expect(current, guarded, "Prune goes by an old copy of the owner")
+		w.expect(latest, guarded, "Prune goes by an old copy of the owner")
 		w.expect(specOf(a.owner).Versions > 0, guarded, "Prune deletes a generated value")
 	default:
-		w.expect(!w.lives(secret), guarded, "the Secret of a living owner is cleaned up")
+		w.expect(!w.lives(secret.Labels[ownership.Label]), guarded, "the Secret of a living owner is cleaned up")
 	}
-	for _, share := range rec.Managers {
-		w.expect(!share.Retain, guarded, "a retained Secret is deleted")
-	}
+	w.expect(!rec.retained(), guarded, "a retained Secret is deleted")
 }
 
 // onlyAdds reports whether all that a write does is add keys and set labels.
@@ -243,7 +260,7 @@ func (w *world) judgeRest(sc scenario) {
 		revision = w.cluster.Revision()
 		for _, manager := range s.managers() {
 			err := w.actor("afterwards", manager).reconcile()
-			refused = errors.Is(err, secretkit.ErrImmutable) || errors.Is(err, ownership.ErrOwnedByOther)
+			refused = errors.Is(err, secretkit.ErrImmutable) || errors.Is(err, ownership.ErrOwnedByOther) || errors.Is(err, secretkit.ErrCredentialLost)
 			w.expect(err == nil || refused, noHidden, "it keeps failing")
 		}
 		if revision == w.cluster.Revision() {
@@ -257,9 +274,9 @@ func (w *world) judgeRest(sc scenario) {
 	}
 	w.expect(string(secret.Data["setting"]) == marker+"/"+s.Setting, noHidden, "a value does not follow its source")
 	// A value with no recorded trigger stays, and so does one that None has frozen.
-	recorded := !strings.Contains(sc.story.name, "lost its record")
+	recorded := !strings.Contains(sc.story.name, "head has lost its record")
 	w.expect(!recorded || s.Input == "" || madeFor(secret.Data["hash"]) == s.Input, policyGate, "a change of inputs is lost")
-	w.expect(!recorded || sc.first.Token == "" || s.Update == policy.None || madeFor(secret.Data["password"]) == s.Token, policyGate, "a rotation is lost")
+	w.expect(!recorded || sc.first.Token == "" || s.SecondToken != "" || s.Update == policy.None || madeFor(secret.Data["password"]) == s.Token, policyGate, "a rotation is lost")
 	if s.Versions > 0 {
 		versions := slices.DeleteFunc(w.secrets(), func(v corev1.Secret) bool {
 			return recordOf(&v).VersionOf != s.Name || v.Labels[ownership.Label] != string(w.owner.UID)

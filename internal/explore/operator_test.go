@@ -2,11 +2,9 @@ package explore
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/secretkit/secretkit"
@@ -21,52 +19,6 @@ const (
 	marker = "VALUE"
 )
 
-// A spec is what an owner asks for. It is stored in the owner, which is a ConfigMap.
-type spec struct {
-	Name        string
-	Update      policy.Update // of the password
-	Token       string
-	Input       string // of a hash, if it is not empty
-	Setting     string
-	Extra       bool // a second generated key, under None
-	Label       string
-	Group       bool
-	Previous    bool
-	Immutable   bool
-	Retain      bool
-	Elsewhere   bool // in another namespace, with Reclaim
-	Versions    int  // how many to keep, if any
-	Guest       bool
-	TwoManagers bool
-	Prune       bool
-}
-
-func specOf(owner *corev1.ConfigMap) (s spec) {
-	if err := json.Unmarshal([]byte(owner.Data["spec"]), &s); err != nil {
-		panic(err)
-	}
-	return s
-}
-
-func (s spec) data() map[string]string {
-	text, _ := json.Marshal(s)
-	return map[string]string{"spec": string(text)}
-}
-
-func (s spec) key() client.ObjectKey {
-	if s.Elsewhere {
-		return client.ObjectKey{Namespace: away, Name: s.Name}
-	}
-	return client.ObjectKey{Namespace: home, Name: s.Name}
-}
-
-func (s spec) managers() []string {
-	if s.TwoManagers {
-		return []string{"", "second"}
-	}
-	return []string{""}
-}
-
 // madeFor returns the token or input that a generated value was made for.
 func madeFor(value []byte) string { return strings.Split(string(value), "/")[1] }
 
@@ -79,6 +31,9 @@ func (a *actor) generate(trigger string) policy.Generator {
 }
 
 func (a *actor) entries(s spec) []policy.Entry {
+	if a.manager != "" && s.SecondToken != "" {
+		s.Token = s.SecondToken
+	}
 	password := policy.Entry{Key: "password", Update: s.Update, Generate: a.generate(s.Token)}
 	if s.Token != "" {
 		password.When.Token = policy.Text(s.Token)
@@ -100,6 +55,9 @@ func (a *actor) entries(s spec) []policy.Entry {
 	if s.Extra {
 		entries = append(entries, policy.Once("extra", a.generate("")))
 	}
+	if s.Optional {
+		entries = append(entries, policy.Always("optional", policy.Text(marker)))
+	}
 	return entries
 }
 
@@ -109,6 +67,9 @@ func (a *actor) reconcile() error {
 	key := s.key()
 	want := secretkit.Secret{Namespace: key.Namespace, Name: key.Name, Immutable: s.Immutable, Data: a.entries(s)}
 	want.Ownership = ownership.Options{Manager: a.manager, Retain: s.Retain, Reclaim: s.Elsewhere}
+	if s.Issued {
+		want.Issued = []string{"password"}
+	}
 	if s.Label != "" {
 		want.Ownership.Fixed = metadata.Set{Labels: map[string]string{s.Label: "set"}}
 	}
@@ -117,7 +78,7 @@ func (a *actor) reconcile() error {
 		var res secretkit.Result
 		switch {
 		case s.Guest:
-			res, err = w.EnsureKeys(ctx, a.owner, secretkit.Keys{Namespace: key.Namespace, Name: key.Name, Manager: a.manager, Data: want.Data})
+			res, err = w.EnsureKeys(ctx, a.owner, secretkit.Keys{Namespace: key.Namespace, Name: key.Name, Manager: a.manager, Data: want.Data, Issued: want.Issued})
 		case s.Versions > 0:
 			if res, err = w.EnsureVersioned(ctx, a.owner, want, s.Versions); err == nil {
 				err = res.Confirm(ctx)
@@ -158,7 +119,7 @@ func (a *actor) finalize() error {
 
 func (a *actor) sweep() error {
 	return a.call(sweeping, func() error {
-		report, err := (&ownership.Sweeper{Client: a.client(), Live: a.live(), Owners: []client.Object{&corev1.ConfigMap{}}, MinAge: -1}).Sweep(ctx)
+		report, err := (&ownership.Sweeper{Client: a.client(), Live: a.live(), Owners: []client.Object{&database{}}, MinAge: -1}).Sweep(ctx)
 		for _, kept := range report.Kept {
 			a.judgeError(kept.Err)
 		}

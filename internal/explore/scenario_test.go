@@ -3,6 +3,8 @@ package explore
 import (
 	"slices"
 
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/secretkit/secretkit/policy"
 )
 
@@ -24,6 +26,9 @@ var features = []feature{
 	{"a new input", func(first, edited *spec) { first.Input, edited.Input = "1", "2" }},
 	{"a new setting", func(_, edited *spec) { edited.Setting = "2" }},
 	{"a new key", func(_, edited *spec) { edited.Extra = true }},
+	{"a key is dropped", func(first, _ *spec) { first.Optional = true }},
+	{"Issued", func(_, edited *spec) { edited.Issued = true }},
+	{"the token and Retain in the status", always(func(s *spec) { s.InStatus = true })},
 	{"another label", func(first, edited *spec) { first.Label, edited.Label = "one", "two" }},
 	{"a group", func(first, edited *spec) {
 		first.Group, edited.Group = true, true
@@ -37,6 +42,10 @@ var features = []feature{
 	{"Retain switched on", func(_, edited *spec) { edited.Retain = true }},
 	{"Retain switched off", func(first, _ *spec) { first.Retain = true }},
 	{"two managers", always(func(s *spec) { s.TwoManagers = true })},
+	{"a token for each manager", func(first, edited *spec) {
+		always(func(s *spec) { s.TwoManagers, s.SecondToken = true, "1" })(first, edited)
+		first.Token, edited.Token = "1", "2"
+	}},
 	{"keys in another's Secret", always(func(s *spec) { s.Guest = true })},
 	{"versions", always(func(s *spec) { s.Versions = 1 })},
 	{"more versions", func(first, edited *spec) { first.Versions, edited.Versions, edited.Setting = 1, 2, "2" }},
@@ -53,6 +62,11 @@ type story struct {
 }
 
 func isEdited(first, edited spec) bool { return first != edited }
+
+// canLoseRecord reports whether there are versions, with an owner reference to be known by.
+func canLoseRecord(first, edited spec) bool {
+	return first.Versions > 0 && !first.Retain && !first.Elsewhere && first.Name == edited.Name
+}
 
 // pair returns two actors with the owner as it is now. They are two replicas, or the two managers.
 func (w *world) pair(s spec) (a, b *actor) {
@@ -115,16 +129,35 @@ var stories = []story{
 		b.freezeCache()
 		return [2]func() error{a.reconcile, b.after("the owner is edited back", func() { w.editOwner(first) })}
 	}},
-	{"the head has lost its record", func(first, edited spec) bool {
-		return first.Versions > 0 && !first.Retain && !first.Elsewhere && first.Name == edited.Name
-	},
-		func(w *world, first, edited spec) [2]func() error {
-			w.settleOn(first)
-			w.loseRecord(first.key())
-			w.editOwner(edited)
-			a, b := w.pair(edited)
-			return [2]func() error{a.reconcile, b.reconcile}
-		}},
+	{"the head has lost its record", canLoseRecord, func(w *world, first, edited spec) [2]func() error {
+		w.settleOn(first)
+		w.loseRecord(first.key())
+		w.editOwner(edited)
+		a, b := w.pair(edited)
+		return [2]func() error{a.reconcile, b.reconcile}
+	}},
+	{"a version has lost its record", canLoseRecord, func(w *world, first, edited spec) [2]func() error {
+		w.settleOn(first)
+		w.loseRecord(client.ObjectKey{Namespace: home, Name: recordOf(w.secret(first.key())).Managers[""].Versions[0]})
+		w.editOwner(edited)
+		a, b := w.pair(edited)
+		return [2]func() error{a.reconcile, b.reconcile}
+	}},
+	{"the Secret is deleted, and A's cache still has it", func(first, _ spec) bool { return !first.Guest }, func(w *world, first, edited spec) [2]func() error {
+		w.settleOn(first)
+		w.editOwner(edited)
+		a, b := w.pair(edited)
+		a.freezeCache()
+		must(w.api.Delete(ctx, w.secret(first.key())))
+		return [2]func() error{a.reconcile, b.reconcile}
+	}},
+	{"A removes its keys for the old owner", func(first, edited spec) bool { return first.Guest && first != edited }, func(w *world, first, edited spec) [2]func() error {
+		w.settleOn(first)
+		a, _ := w.pair(first)
+		w.editOwner(edited)
+		_, b := w.pair(edited)
+		return [2]func() error{a.finalize, b.reconcile}
+	}},
 	{"A does not know that the owner is going", nil, func(w *world, first, edited spec) [2]func() error {
 		w.settleOn(first)
 		w.editOwner(edited)

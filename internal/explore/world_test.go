@@ -25,8 +25,9 @@ const theirs = "theirs"
 type world struct {
 	cluster *sim.Cluster
 	api     client.Client
-	owner   *corev1.ConfigMap // the latest, or nil if it is gone
-	made    int               // generated values
+	owner   *database // the latest, or nil if it is gone
+	names   []string  // of all owners so far
+	made    int       // generated values
 	// history has each version of each Secret that an actor has stored.
 	history map[client.ObjectKey][]*corev1.Secret
 	// handedOut has the immutable versions that an actor has confirmed, as before it points pods there.
@@ -38,7 +39,7 @@ type world struct {
 }
 
 func newWorld(s spec) *world {
-	cluster, err := sim.New(sim.Options{})
+	cluster, err := sim.New(sim.Options{Scheme: scheme})
 	must(err)
 	w := &world{cluster: cluster, api: cluster.Client(), history: map[client.ObjectKey][]*corev1.Secret{}, handedOut: map[string]bool{}}
 	if s.Guest {
@@ -63,33 +64,6 @@ func (w *world) secrets() []corev1.Secret {
 	var list corev1.SecretList
 	must(w.api.List(ctx, &list))
 	return list.Items
-}
-
-func (w *world) createOwner(name string, s spec) {
-	w.owner = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: name, Finalizers: []string{"example.com/secrets"}}, Data: s.data()}
-	must(w.api.Create(ctx, w.owner))
-}
-
-func (w *world) editOwner(s spec) {
-	w.owner = w.owner.DeepCopy()
-	w.owner.Data = s.data()
-	must(w.api.Update(ctx, w.owner))
-}
-
-func (w *world) deleteOwner() {
-	must(w.api.Delete(ctx, w.owner.DeepCopy()))
-	key := client.ObjectKeyFromObject(w.owner)
-	w.owner = &corev1.ConfigMap{}
-	must(w.api.Get(ctx, key, w.owner))
-}
-
-// releaseOwner removes the finalizer of a deleted owner.
-func (w *world) releaseOwner() {
-	released := w.owner.DeepCopy()
-	released.Finalizers = nil
-	must(w.api.Update(ctx, released))
-	must(w.cluster.CollectGarbage(ctx))
-	w.owner = nil
 }
 
 // settleOn creates an owner and its Secrets, and has someone else add to them.
