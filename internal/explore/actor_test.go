@@ -63,6 +63,7 @@ type actor struct {
 	task       task
 	read       map[client.ObjectKey]sighting // live, in this call
 	readFailed bool
+	replaced   bool // it has changed data, in this call
 }
 
 // A sighting is a live read of a Secret, and the true owner at that moment.
@@ -70,6 +71,8 @@ type sighting struct {
 	secret *corev1.Secret // nil if it was absent
 	owner  *database
 }
+
+func (s sighting) ownerLives() bool { return s.owner != nil && s.owner.DeletionTimestamp == nil }
 
 func (w *world) actor(name, manager string) *actor {
 	return &actor{world: w, name: name, manager: manager, owner: w.owner, cache: w.api}
@@ -88,7 +91,7 @@ func (a *actor) after(what string, act func()) func() error {
 }
 
 func (a *actor) call(t task, library func() error) error {
-	a.task, a.read, a.readFailed = t, map[client.ObjectKey]sighting{}, false
+	a.task, a.read, a.readFailed, a.replaced = t, map[client.ObjectKey]sighting{}, false, false
 	err := library()
 	a.judgeEnd(err)
 	return err

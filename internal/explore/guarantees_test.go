@@ -78,8 +78,9 @@ func recordOf(secret *corev1.Secret) (r record) {
 }
 
 func (a *actor) judgeGenerator() {
-	_, read := a.read[specOf(a.owner).key()]
+	seen, read := a.read[specOf(a.owner).key()]
 	a.world.expect(read, liveReads, "a generator runs with no live read")
+	a.world.expect(!read || seen.secret != nil || seen.ownerLives(), explicitTake, "a Secret is generated for an owner that is going")
 }
 
 func (a *actor) judgeError(err error) {
@@ -88,6 +89,7 @@ func (a *actor) judgeError(err error) {
 
 func (a *actor) judgeEnd(err error) {
 	a.judgeError(err)
+	a.world.expect(a.task != finalizing || !errors.Is(err, ownership.ErrOwnerGone), guarded, "a finalizer fails because its owner is gone")
 	waitsOut := errors.Is(err, secretkit.ErrStale) || errors.Is(err, ownership.ErrOwnerGone)
 	a.world.expect(!a.readFailed || a.crashed || a.task == sweeping || err != nil && !waitsOut, noAbsence, "a failed read passes for an answer")
 }
@@ -103,6 +105,11 @@ func (a *actor) judgeResult(key client.ObjectKey, res secretkit.Result) {
 	}
 }
 
+func (a *actor) judgeVersion(head client.ObjectKey, name string) {
+	_, readVersion := a.read[client.ObjectKey{Namespace: head.Namespace, Name: name}]
+	a.world.expect(readVersion || !a.replaced, liveReads, "the version for new values comes from the cache")
+}
+
 // judgeWrite is given nil for a Secret that was absent, or is deleted.
 func (a *actor) judgeWrite(key client.ObjectKey, before, after *corev1.Secret) {
 	w := a.world
@@ -111,9 +118,9 @@ func (a *actor) judgeWrite(key client.ObjectKey, before, after *corev1.Secret) {
 		liveReads, "a write changes a Secret that is not the one that was read live")
 	w.expect(!a.readFailed || a.task == sweeping, noAbsence, "a write follows a failed read")
 	// What counts is the owner at the live read. An edit after it may rightly come after the write.
-	alive := seen.owner != nil && seen.owner.DeletionTimestamp == nil
+	alive := seen.ownerLives()
 	current := seen.owner != nil && seen.owner.UID == a.owner.UID && seen.owner.Generation == a.owner.Generation || a.owner.Name == "rival"
-	latest := current && seen.owner.Status == a.owner.Status
+	latest := current && seen.owner != nil && seen.owner.Status == a.owner.Status
 	if after == nil {
 		a.judgeDelete(before, current, latest)
 		return
@@ -143,6 +150,7 @@ func (a *actor) judgeWrite(key client.ObjectKey, before, after *corev1.Secret) {
 	w.expect(alive || !gains, explicitTake, "an owner that is going gains something")
 	if before != nil {
 		w.expect(before.Labels[ownership.Label] == after.Labels[ownership.Label] || !w.lives(before.Labels[ownership.Label]), explicitTake, "a living owner's Secret is taken")
+		a.replaced = a.replaced || !maps.EqualFunc(before.Data, after.Data, bytes.Equal)
 		a.judgeData(before.Data, after.Data, was)
 	} else if head := is.VersionOf; head != "" {
 		_, confirmed := a.read[client.ObjectKey{Namespace: key.Namespace, Name: head}]
@@ -276,7 +284,9 @@ func (w *world) judgeRest(sc scenario) {
 	// A value with no recorded trigger stays, and so does one that None has frozen.
 	recorded := !strings.Contains(sc.story.name, "head has lost its record")
 	w.expect(!recorded || s.Input == "" || madeFor(secret.Data["hash"]) == s.Input, policyGate, "a change of inputs is lost")
-	w.expect(!recorded || sc.first.Token == "" || s.SecondToken != "" || s.Update == policy.None || madeFor(secret.Data["password"]) == s.Token, policyGate, "a rotation is lost")
+	// A token that goes back is a request only for the manager that carried the last one out.
+	shared := s.SecondToken != "" || sc.edited.Renamed && !s.Renamed
+	w.expect(!recorded || sc.first.Token == "" || shared || s.Update == policy.None || madeFor(secret.Data["password"]) == s.Token, policyGate, "a rotation is lost")
 	if s.Versions > 0 {
 		versions := slices.DeleteFunc(w.secrets(), func(v corev1.Secret) bool {
 			return recordOf(&v).VersionOf != s.Name || v.Labels[ownership.Label] != string(w.owner.UID)

@@ -61,12 +61,22 @@ func (a *actor) entries(s spec) []policy.Entry {
 	return entries
 }
 
+func (a *actor) managerName(renamed bool) string {
+	if renamed {
+		return "new" + a.manager
+	}
+	return a.manager
+}
+
 // reconcile is the operator, for the actor's copy of the owner.
 func (a *actor) reconcile() error {
 	s := specOf(a.owner)
 	key := s.key()
 	want := secretkit.Secret{Namespace: key.Namespace, Name: key.Name, Immutable: s.Immutable, Data: a.entries(s)}
-	want.Ownership = ownership.Options{Manager: a.manager, Retain: s.Retain, Reclaim: s.Elsewhere}
+	want.Ownership = ownership.Options{Manager: a.managerName(s.Renamed), Retain: s.Retain, Reclaim: s.Elsewhere}
+	if s.Versions > 0 {
+		want.Ownership.FormerManagers = []string{a.managerName(!s.Renamed)}
+	}
 	if s.Issued {
 		want.Issued = []string{"password"}
 	}
@@ -78,9 +88,10 @@ func (a *actor) reconcile() error {
 		var res secretkit.Result
 		switch {
 		case s.Guest:
-			res, err = w.EnsureKeys(ctx, a.owner, secretkit.Keys{Namespace: key.Namespace, Name: key.Name, Manager: a.manager, Data: want.Data, Issued: want.Issued})
+			res, err = w.EnsureKeys(ctx, a.owner, secretkit.Keys{Namespace: key.Namespace, Name: key.Name, Manager: a.managerName(s.Renamed), Data: want.Data, Issued: want.Issued})
 		case s.Versions > 0:
 			if res, err = w.EnsureVersioned(ctx, a.owner, want, s.Versions); err == nil {
+				a.judgeVersion(key, res.Name)
 				err = res.Confirm(ctx)
 			}
 		default:
@@ -95,7 +106,7 @@ func (a *actor) reconcile() error {
 		return err
 	}
 	return a.call(pruning, func() error {
-		_, err := a.cleaner().Prune(ctx, a.owner, ownership.PruneOptions{Manager: a.manager, Keep: []client.ObjectKey{key}, DeleteGenerated: s.Versions > 0})
+		_, err := a.cleaner().Prune(ctx, a.owner, ownership.PruneOptions{Manager: a.managerName(s.Renamed), Keep: []client.ObjectKey{key}, DeleteGenerated: s.Versions > 0})
 		return err
 	})
 }
@@ -109,7 +120,7 @@ func (a *actor) finalize() error {
 	return a.call(finalizing, func() (err error) {
 		if s := specOf(a.owner); s.Guest {
 			w := secretkit.Writer{Client: a.client(), Live: a.live()}
-			_, err = w.RemoveKeys(ctx, a.owner, secretkit.Keys{Namespace: s.key().Namespace, Name: s.Name, Manager: a.manager})
+			_, err = w.RemoveKeys(ctx, a.owner, secretkit.Keys{Namespace: s.key().Namespace, Name: s.Name, Manager: a.managerName(s.Renamed)})
 		} else {
 			_, err = a.cleaner().DeleteAll(ctx, a.owner)
 		}

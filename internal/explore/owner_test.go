@@ -52,6 +52,7 @@ type spec struct {
 	Versions    int  // how many to keep, if any
 	Guest       bool
 	TwoManagers bool
+	Renamed     bool   // the managers have other names
 	SecondToken string // the second manager's own, if it is not empty
 	Prune       bool
 }

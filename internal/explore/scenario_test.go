@@ -42,6 +42,7 @@ var features = []feature{
 	{"Retain switched on", func(_, edited *spec) { edited.Retain = true }},
 	{"Retain switched off", func(first, _ *spec) { first.Retain = true }},
 	{"two managers", always(func(s *spec) { s.TwoManagers = true })},
+	{"a renamed manager", func(_, edited *spec) { edited.Renamed = true }},
 	{"a token for each manager", func(first, edited *spec) {
 		always(func(s *spec) { s.TwoManagers, s.SecondToken = true, "1" })(first, edited)
 		first.Token, edited.Token = "1", "2"
