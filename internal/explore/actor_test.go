@@ -60,10 +60,16 @@ type actor struct {
 	wait    func([]fate) fate
 	crashed bool
 
+	memory
+}
+
+// A memory is what an actor has done in one call of the library.
+type memory struct {
 	task       task
-	read       map[client.ObjectKey]sighting // live, in this call
+	ownerLived bool                          // at its last live read
+	read       map[client.ObjectKey]sighting // live
 	readFailed bool
-	replaced   bool // it has changed data, in this call
+	replaced   bool // it has changed data
 }
 
 // A sighting is a live read of a Secret, and the true owner at that moment.
@@ -91,7 +97,7 @@ func (a *actor) after(what string, act func()) func() error {
 }
 
 func (a *actor) call(t task, library func() error) error {
-	a.task, a.read, a.readFailed, a.replaced = t, map[client.ObjectKey]sighting{}, false, false
+	a.memory = memory{task: t, read: map[client.ObjectKey]sighting{}}
 	err := library()
 	a.judgeEnd(err)
 	return err
@@ -140,6 +146,8 @@ func (r liveReader) Get(ctx context.Context, key client.ObjectKey, obj client.Ob
 		r.read[key] = sighting{secret.DeepCopy(), r.world.owner}
 	} else if ok {
 		r.read[key] = sighting{nil, r.world.owner}
+	} else {
+		r.ownerLived = err == nil && obj.GetDeletionTimestamp() == nil
 	}
 	return err
 }

@@ -2,7 +2,6 @@ package explore
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -46,37 +45,6 @@ func (w *world) expect(holds bool, g guarantee, otherwise string) {
 	}
 }
 
-// The checks read the record as docs/stored-format.md describes it, and use none of the library's code.
-type record struct {
-	VersionOf        string
-	Managers, Guests map[string]share
-}
-
-type share struct {
-	Retain   bool
-	Versions []string
-	Keys     map[string]struct{ Token string }
-}
-
-func (r record) retained() bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(r.Managers)), func(s share) bool { return s.Retain })
-}
-
-func (r record) shares() []share {
-	return slices.AppendSeq(slices.Collect(maps.Values(r.Managers)), maps.Values(r.Guests))
-}
-
-func (r record) hasToken(token string) bool {
-	return slices.ContainsFunc(r.shares(), func(s share) bool { return s.Keys["password"].Token == token })
-}
-
-func recordOf(secret *corev1.Secret) (r record) {
-	if secret != nil {
-		_ = json.Unmarshal([]byte(secret.Annotations["secretkit/record"]), &r) // It may have none.
-	}
-	return r
-}
-
 func (a *actor) judgeGenerator() {
 	seen, read := a.read[specOf(a.owner).key()]
 	a.world.expect(read, liveReads, "a generator runs with no live read")
@@ -97,7 +65,7 @@ func (a *actor) judgeEnd(err error) {
 func (a *actor) judgeResult(key client.ObjectKey, res secretkit.Result) {
 	w := a.world
 	w.expect(slices.ContainsFunc(w.history[key], func(stored *corev1.Secret) bool {
-		return stored != nil && !slices.ContainsFunc(slices.Collect(maps.Keys(res.Data)), func(k string) bool { return !bytes.Equal(stored.Data[k], res.Data[k]) })
+		return stored != nil && holdsAll(stored, res.Data)
 	}), storedOnly, "a Result has values that were never stored together")
 	if res.Name != key.Name {
 		w.expect(w.secret(client.ObjectKey{Namespace: key.Namespace, Name: res.Name}) != nil, storedOnly, "a confirmed Result names a version that is gone")
@@ -152,11 +120,31 @@ func (a *actor) judgeWrite(key client.ObjectKey, before, after *corev1.Secret) {
 		w.expect(before.Labels[ownership.Label] == after.Labels[ownership.Label] || !w.lives(before.Labels[ownership.Label]), explicitTake, "a living owner's Secret is taken")
 		a.replaced = a.replaced || !maps.EqualFunc(before.Data, after.Data, bytes.Equal)
 		a.judgeData(before.Data, after.Data, was)
-	} else if head := is.VersionOf; head != "" {
-		_, confirmed := a.read[client.ObjectKey{Namespace: key.Namespace, Name: head}]
-		w.expect(confirmed, liveReads, "a version is made of values that were not read live")
 	}
+	a.judgeVersions(before, after)
 	w.expect(!specOf(a.owner).Issued || is.VersionOf != "" || before != nil && before.Data["password"] != nil, policyGate, "an issued value is made again")
+}
+
+// judgeVersions is for the write of a head or of a version.
+func (a *actor) judgeVersions(before, after *corev1.Secret) {
+	w, was, is := a.world, recordOf(before), recordOf(after)
+	if is.VersionOf != "" {
+		_, readHead := a.read[client.ObjectKey{Namespace: after.Namespace, Name: is.VersionOf}]
+		w.expect(readHead || before != nil, liveReads, "a version is made of values that were not read live")
+		w.expect(readHead || len(is.Managers) > 0, liveReads, "a version is let go on the word of a cache")
+	}
+	for _, share := range is.Managers {
+		if len(share.Versions) == 0 || was.isCurrent(share.Versions[0]) {
+			continue
+		}
+		if version := w.secret(client.ObjectKey{Namespace: after.Namespace, Name: share.Versions[0]}); version != nil {
+			w.expect(holdsAll(after, version.Data), storedOnly, "a head names a version with other values")
+		}
+	}
+}
+
+func holdsAll(secret *corev1.Secret, data map[string][]byte) bool {
+	return !slices.ContainsFunc(slices.Collect(maps.Keys(data)), func(key string) bool { return !bytes.Equal(secret.Data[key], data[key]) })
 }
 
 func (a *actor) judgeData(before, after map[string][]byte, was record) {
@@ -177,10 +165,10 @@ func (a *actor) judgeDelete(secret *corev1.Secret, current, latest bool) {
 	w, rec := a.world, recordOf(secret)
 	switch a.task {
 	case ensuring:
-		wanted := false
-		for _, share := range recordOf(w.secret(client.ObjectKey{Namespace: secret.Namespace, Name: rec.VersionOf})).Managers {
-			wanted = wanted || slices.Index(share.Versions, secret.Name) == 0
-		}
+		head := client.ObjectKey{Namespace: secret.Namespace, Name: rec.VersionOf}
+		wanted := recordOf(w.secret(head)).isCurrent(secret.Name)
+		w.expect(len(rec.Managers) == 0, guarded, "a version is deleted that a manager holds")
+		w.expect(!recordOf(a.read[head].secret).isCurrent(secret.Name), guarded, "a version is deleted that was read to be current")
 		w.expect(rec.VersionOf != "", guarded, "Ensure deletes what is no version")
 		w.expect(!wanted || !w.handedOut[secret.Name], guarded, "the current version is deleted, after its name was handed out")
 		w.expect(current, currentOwner, "an old copy of the owner deletes a version")
@@ -190,70 +178,9 @@ func (a *actor) judgeDelete(secret *corev1.Secret, current, latest bool) {
 		w.expect(specOf(a.owner).Versions > 0, guarded, "Prune deletes a generated value")
 	default:
 		w.expect(!w.lives(secret.Labels[ownership.Label]), guarded, "the Secret of a living owner is cleaned up")
+		w.expect(!a.ownerLived || !specOf(a.owner).Elsewhere, guarded, "a Secret is cleaned up that a successor can reclaim")
 	}
 	w.expect(!rec.retained(), guarded, "a retained Secret is deleted")
-}
-
-// onlyAdds reports whether all that a write does is add keys and set labels.
-func onlyAdds(before, after *corev1.Secret) bool {
-	was, is := facts(before), facts(after)
-	for fact, value := range was {
-		if now, kept := is[fact]; !kept || now != value && !strings.HasPrefix(fact, "label ") {
-			return false
-		}
-	}
-	for fact := range is {
-		if _, had := was[fact]; had || strings.HasPrefix(fact, "label ") || strings.HasPrefix(fact, "data ") || strings.Contains(fact, "/labels/") {
-			continue
-		}
-		if fact == "record/v" || fact == "record/salt" { // They come with a guest's first key.
-			continue
-		}
-		_, inKeys, _ := strings.Cut(fact, "/keys/")
-		key, field, _ := strings.Cut(inKeys, "/")
-		if _, old := before.Data[key]; key == "" || old || field == "token" {
-			return false
-		}
-	}
-	return true
-}
-
-// facts flattens a Secret and its record.
-func facts(secret *corev1.Secret) map[string]string {
-	all := map[string]string{"owners": fmt.Sprint(len(secret.OwnerReferences)), "immutable": fmt.Sprint(secret.Immutable != nil)}
-	for key, value := range secret.Labels {
-		all["label "+key] = value
-	}
-	for key, value := range secret.Data {
-		all["data "+key] = string(value)
-	}
-	var walk func(path string, value any)
-	walk = func(path string, value any) {
-		switch value := value.(type) {
-		case map[string]any:
-			if len(value) == 0 {
-				all[path] = ""
-			}
-			for name, member := range value {
-				walk(path+"/"+name, member)
-			}
-		case []any:
-			for i, item := range value {
-				if strings.HasSuffix(path, "/labels") {
-					i = 0
-				}
-				all[fmt.Sprint(path, "/", item)] = fmt.Sprint(i)
-			}
-		default:
-			all[path] = fmt.Sprint(value)
-		}
-	}
-	var rec map[string]any
-	_ = json.Unmarshal([]byte(secret.Annotations["secretkit/record"]), &rec) // It may have none.
-	for name, member := range rec {
-		walk("record/"+name, member)
-	}
-	return all
 }
 
 // judgeRest runs the operator with no more faults. It has to settle, whatever came before.

@@ -52,7 +52,7 @@ func (a *actor) entries(s spec) []policy.Entry {
 	if s.Input != "" {
 		entries = append(entries, policy.Rotating("hash", a.generate(s.Input), policy.Triggers{Inputs: policy.Text(s.Input)}))
 	}
-	if s.Extra {
+	if s.Extra && a.manager == "" {
 		entries = append(entries, policy.Once("extra", a.generate("")))
 	}
 	if s.Optional {

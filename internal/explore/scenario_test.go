@@ -28,7 +28,10 @@ var features = []feature{
 	{"a new key", func(_, edited *spec) { edited.Extra = true }},
 	{"a key is dropped", func(first, _ *spec) { first.Optional = true }},
 	{"Issued", func(_, edited *spec) { edited.Issued = true }},
-	{"the token and Retain in the status", always(func(s *spec) { s.InStatus = true })},
+	{"the token and Retain in the status", func(first, edited *spec) {
+		first.InStatus, edited.InStatus = true, true
+		first.Token, edited.Token = "1", "2"
+	}},
 	{"another label", func(first, edited *spec) { first.Label, edited.Label = "one", "two" }},
 	{"a group", func(first, edited *spec) {
 		first.Group, edited.Group = true, true
@@ -129,6 +132,25 @@ var stories = []story{
 		a, b := w.pair(edited)
 		b.freezeCache()
 		return [2]func() error{a.reconcile, b.after("the owner is edited back", func() { w.editOwner(first) })}
+	}},
+	{"B takes the edit back, and a replica with an old cache follows", func(first, edited spec) bool { return first.Versions > 0 && first != edited }, func(w *world, first, edited spec) [2]func() error {
+		w.settleOn(first)
+		w.editOwner(edited)
+		a, b := w.pair(edited)
+		_, replica := w.pair(edited)
+		replica.freezeCache()
+		return [2]func() error{a.reconcile, func() error {
+			_ = b.after("the owner is edited back", func() { w.editOwner(first) })() // The guarantees judge it.
+			replica.owner = w.owner
+			return replica.reconcile()
+		}}
+	}},
+	{"B starts as A adds a key", func(first, _ spec) bool { return first.TwoManagers }, func(w *world, first, edited spec) [2]func() error {
+		first.TwoManagers, edited.Extra = false, true
+		w.settleOn(first)
+		w.editOwner(edited)
+		a, b := w.pair(edited)
+		return [2]func() error{a.reconcile, b.reconcile}
 	}},
 	{"the head has lost its record", canLoseRecord, func(w *world, first, edited spec) [2]func() error {
 		w.settleOn(first)
