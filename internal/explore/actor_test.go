@@ -65,11 +65,11 @@ type actor struct {
 
 // A memory is what an actor has done in one call of the library.
 type memory struct {
-	task       task
-	ownerLived bool                          // at its last live read
-	read       map[client.ObjectKey]sighting // live
-	readFailed bool
-	replaced   bool // it has changed data
+	task         task
+	ownerMayLive bool                          // at its last live read
+	read         map[client.ObjectKey]sighting // live
+	readFailed   bool
+	replaced     bool // it has changed data
 }
 
 // A sighting is a live read of a Secret, and the true owner at that moment.
@@ -138,7 +138,7 @@ type liveReader struct{ *actor }
 
 func (r liveReader) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
 	if r.take("get", key, readFates) == fails {
-		r.readFailed = true
+		r.readFailed, r.ownerMayLive = true, true
 		return lostRoute(key.Name)
 	}
 	err := r.world.api.Get(ctx, key, obj, opts...)
@@ -147,7 +147,7 @@ func (r liveReader) Get(ctx context.Context, key client.ObjectKey, obj client.Ob
 	} else if ok {
 		r.read[key] = sighting{nil, r.world.owner}
 	} else {
-		r.ownerLived = err == nil && obj.GetDeletionTimestamp() == nil
+		r.ownerMayLive = err == nil && obj.GetDeletionTimestamp() == nil
 	}
 	return err
 }

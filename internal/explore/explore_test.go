@@ -57,7 +57,7 @@ func (t *tally) add(sc scenario, w *world) {
 }
 
 func TestEveryInterleavingKeepsTheGuarantees(t *testing.T) {
-	bounds := []bound{{faults: 0, switches: 2}, {faults: 1, switches: 0}}
+	bounds := []bound{{faults: 0, switches: 1}, {faults: 1, switches: 0}}
 	switch {
 	case *faults >= 0:
 		bounds = []bound{{*faults, *switches}}

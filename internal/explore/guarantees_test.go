@@ -178,7 +178,7 @@ func (a *actor) judgeDelete(secret *corev1.Secret, current, latest bool) {
 		w.expect(specOf(a.owner).Versions > 0, guarded, "Prune deletes a generated value")
 	default:
 		w.expect(!w.lives(secret.Labels[ownership.Label]), guarded, "the Secret of a living owner is cleaned up")
-		w.expect(!a.ownerLived || !specOf(a.owner).Elsewhere, guarded, "a Secret is cleaned up that a successor can reclaim")
+		w.expect(!a.ownerMayLive || !specOf(a.owner).Elsewhere, guarded, "a Secret is cleaned up that a successor can reclaim")
 	}
 	w.expect(!rec.retained(), guarded, "a retained Secret is deleted")
 }

@@ -198,13 +198,20 @@ var stories = []story{
 		w.releaseOwner()
 		return [2]func() error{a.finalize, b.after("an owner of that name is created", func() { w.createOwner("db", edited) })}
 	}},
-	{"A sweeps, and B restores the owner", func(first, _ spec) bool { return first.Elsewhere && !first.Guest }, func(w *world, first, edited spec) [2]func() error {
+	{"A sweeps, and B restores the owner", leavesOrphans, restoring((*actor).sweep)},
+	{"A runs a finalizer that was removed by hand, and B restores the owner", leavesOrphans, restoring((*actor).finalize)},
+}
+
+func leavesOrphans(first, _ spec) bool { return first.Elsewhere && !first.Guest }
+
+func restoring(cleanUp func(*actor) error) func(w *world, first, edited spec) [2]func() error {
+	return func(w *world, first, edited spec) [2]func() error {
 		w.settleOn(first)
 		a, b := w.pair(first)
 		w.deleteOwner()
 		w.releaseOwner()
-		return [2]func() error{a.sweep, b.after("an owner of that name is created", func() { w.createOwner("db", edited) })}
-	}},
+		return [2]func() error{func() error { return cleanUp(a) }, b.after("an owner of that name is created", func() { w.createOwner("db", edited) })}
+	}
 }
 
 // A scenario is a story about two features.
