@@ -129,7 +129,7 @@ func quoting(secret *corev1.Secret) error {
 	if secret == nil {
 		return errLost
 	}
-	return apierrors.NewForbidden(corev1.Resource("secrets"), secret.Name, fmt.Errorf("a policy denies %q", map[string][]byte(secret.Data)))
+	return apierrors.NewForbidden(corev1.Resource("secrets"), secret.Name, fmt.Errorf("a policy denies %q", secret.Data))
 }
 
 func (a *actor) live() client.Reader { return liveReader{a} }
