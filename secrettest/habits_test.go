@@ -422,15 +422,31 @@ func TestHabitsOfPublicOperatorsRaiseNoAlarm(t *testing.T) {
 		for mode, whole := range map[string]bool{"reconciler": false, "operator": true} {
 			t.Run(mode+"/"+name, func(t *testing.T) {
 				t.Parallel()
-				onEachSeed(t, func(seed uint64) []secrettest.Finding { return findAll(t, h.checked(whole), seed) })
+				onEachSeed(t, func(seed uint64) []secrettest.Finding { return findAll(t, h.checked(whole), seed) }, rareSeeds[mode+"/"+name]...)
 			})
 		}
 	}
 }
 
-func onEachSeed(t *testing.T, find func(seed uint64) []secrettest.Finding) {
+// rareSeeds draw a schedule that is hard for a habit, and that the first seed lacks.
+var rareSeeds = map[string][]uint64{
+	// The owner is deleted after the fault.
+	"reconciler/stores a numbered token that a server issues":                          {11},
+	"reconciler/starts its nodes together, or else one by one, and none becomes ready": {10},
+	// The owner is refused from the start, and works only in between.
+	"reconciler/refuses an edit in a condition, and keeps its Secret": {4},
+	// A re-created owner comes before the garbage collector.
+	"reconciler/runs a Job at least once": {11},
+	// A restart is the only fault.
+	"reconciler/clears its memory": {6},
+}
+
+func onEachSeed(t *testing.T, find func(seed uint64) []secrettest.Finding, more ...uint64) {
 	t.Helper()
-	for seed := uint64(1); seed <= uint64(*gallerySeeds); seed++ {
+	for seed := range uint64(*gallerySeeds) {
+		more = append(more, seed+1)
+	}
+	for _, seed := range slices.Compact(slices.Sorted(slices.Values(more))) {
 		if alarms := find(seed); len(alarms) > 0 {
 			t.Errorf("seed %d: false alarm:\n%s", seed, alarms)
 		}
@@ -478,7 +494,7 @@ func TestHabitOfClearingMemoryInAPredicateRaisesNoAlarm(t *testing.T) {
 	for mode, s := range map[string]subject{"reconciler": reconciler, "operator": operator} {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
-			onEachSeed(t, func(seed uint64) []secrettest.Finding { return findAll(t, s, seed) })
+			onEachSeed(t, func(seed uint64) []secrettest.Finding { return findAll(t, s, seed) }, rareSeeds[mode+"/clears its memory"]...)
 		})
 	}
 }

@@ -124,18 +124,29 @@ func (c *Case) lostRollouts(calm *trace.Trace) (found []Finding) {
 }
 
 // pairs returns the values of the operator's Secrets that the outside store has too.
+// A Secret that is gone counts with the last values that it had.
 func pairs(t *trace.Trace) map[state.Path]string {
+	if !t.Final.Has(state.ID{Kind: state.Outside}) {
+		return nil
+	}
+	last := map[state.Path]string{}
+	for _, old := range historyOf(t).replaced {
+		if !t.Final.Has(old.ID) {
+			last[old.Path] = old.text
+		}
+	}
+	for _, obj := range t.Final {
+		maps.Insert(last, obj.Data())
+	}
 	out := map[state.Path]string{}
 	outside := t.Final.Get(state.ID{Kind: state.Outside})
-	for _, obj := range t.Final {
-		for p, text := range obj.Data() {
-			if obj.Kind != "Secret" || len(text) < trace.ShortestValue || strings.Contains(t.Values().Inputs, text) {
-				continue
-			}
-			for q, held := range outside.Data() {
-				if strings.Contains(held, text) || strings.Contains(q.Field, text) {
-					out[p] = text
-				}
+	for p, text := range last {
+		if p.Kind != "Secret" || len(text) < trace.ShortestValue || strings.Contains(t.Values().Inputs, text) {
+			continue
+		}
+		for q, held := range outside.Data() {
+			if strings.Contains(held, text) || strings.Contains(q.Field, text) {
+				out[p] = text
 			}
 		}
 	}
@@ -169,7 +180,10 @@ func (c *Case) issuedAgain(calm *trace.Trace) func(state.Difference) bool {
 	var issued []string
 	for p := range want {
 		if got[p] == "" {
-			return nil
+			if calm.Final.Has(p.ID) {
+				return nil
+			}
+			continue
 		}
 		given := slices.ContainsFunc(c.Trace.Values().All, func(v *trace.Value) bool { return v.Given && strings.Contains(got[p], v.Text) })
 		if !given && !calm.Values().Holds(got[p]) {

@@ -30,8 +30,8 @@ func sameFailure(t *trace.Trace, rest trace.Rest, u *trace.Trace, other trace.Re
 // isHeldUp reports whether the run has started fewer workloads than another while none
 // rolls out. The operator may then wait for one before it goes on.
 func (c *Case) isHeldUp(rule *Rule, other *trace.Trace) bool {
-	started := workloads(c.Trace)
-	if c.RollOut || started == 0 || started >= workloads(other) {
+	fewer := func(count func(*trace.Trace) int) bool { n := count(c.Trace); return n > 0 && n < count(other) }
+	if c.RollOut || !fewer(workloads) && !fewer(workloadsMade) {
 		return false
 	}
 	c.Tally.exempt(rule, "it may wait for one workload before the next, and none rolls out")
@@ -39,6 +39,17 @@ func (c *Case) isHeldUp(rule *Rule, other *trace.Trace) bool {
 }
 
 // workloads counts those that a run ends with.
+// workloadsMade counts those that are gone too.
+func workloadsMade(t *trace.Trace) int {
+	made := map[state.ID]bool{}
+	for _, w := range trace.Writes(t.Until(trace.Ending)) {
+		if w.Created && w.IsWorkload() {
+			made[w.ID] = true
+		}
+	}
+	return len(made)
+}
+
 func workloads(t *trace.Trace) (n int) {
 	for _, obj := range t.Final {
 		if obj.IsWorkload() {

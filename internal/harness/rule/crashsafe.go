@@ -70,14 +70,14 @@ func (c *Case) againstCalm(calmRun *trace.Trace) ([]state.Difference, error) {
 	}
 	calm := c.Plan.Calm()
 	diff, err := m.differ(c.runs(calm, trace.Ending), c.runs(c.Plan, trace.Ending))
-	if len(diff) == 0 || !c.Managed {
+	if len(diff) == 0 {
 		return diff, err
 	}
 	// A fault brings a reconcile that the calm run may lack, if the operator
-	// misses an event. That is another bug, and a restart makes up for it.
+	// misses an event or goes by its memory. That is another bug, and a restart makes up for it.
 	restart := []schedule.Step{{Op: schedule.Settle}, {Op: schedule.Restart}}
 	faulty := c.Plan
-	if faulty.Has(schedule.EditSources, schedule.EditOutside) {
+	if c.Managed && faulty.Has(schedule.EditSources, schedule.EditOutside) {
 		faulty = faulty.Then(restart...)
 	}
 	still, err := m.differ(c.runs(calm.Then(restart...), trace.Ending), c.runs(faulty, trace.Ending))

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
@@ -30,14 +31,19 @@ func (c *Case) mustGo(id state.ID, fresh *trace.Trace) bool {
 		c.Tally.exempt(HistoryFree, "an old version of a Secret")
 		return false
 	}
-	// An error of a run would come back in any later one, and is reported there.
-	unedited, err := c.first(c.Plan.With(), trace.Ending)
-	if err != nil {
-		return false
-	}
-	if warns(fresh) && !warns(unedited) || state.ReportsAnew(conditions(unedited), conditions(fresh)) {
-		c.Tally.exempt(HistoryFree, "an edit that the controller refuses")
-		return false
+	for i, st := range c.Plan.Steps {
+		if i > 0 && st.Op != schedule.Edit {
+			continue
+		}
+		// An error of a run would come back in any later one, and is reported there.
+		unedited, err := c.first(c.Plan.With(c.Plan.Steps[:i]...), trace.Ending)
+		if err != nil {
+			return false
+		}
+		if warns(fresh) && !warns(unedited) || state.ReportsAnew(conditions(unedited), conditions(fresh)) {
+			c.Tally.exempt(HistoryFree, "an edit that the controller refuses")
+			return false
+		}
 	}
 	traces, err := c.Traces(c.Plan, trace.Ending, 2)
 	if err != nil {

@@ -32,8 +32,8 @@ func (s Schedule) Calm() Schedule {
 		}
 	}
 	// Every run settles at its end. Without these steps, many schedules share one
-	// calm form, and so its runs.
-	for len(steps) > 0 && slices.Contains([]Op{Reconcile, Progress, Settle}, steps[len(steps)-1].Op) {
+	// calm form, and so its runs. After Recreate they decide whether the garbage collector comes first.
+	for len(steps) > 0 && !s.Has(Recreate) && slices.Contains([]Op{Reconcile, Progress, Settle}, steps[len(steps)-1].Op) {
 		steps = steps[:len(steps)-1]
 	}
 	return s.With(steps...)
@@ -42,9 +42,10 @@ func (s Schedule) Calm() Schedule {
 // Paced reports whether the operator settles after each fault before the world
 // changes again. Only then must faults leave no trace. Otherwise they decide
 // which edits it ever sees, and a value that is written once, or a Job that is
-// made for each change, rightly depends on that.
+// made for each change, rightly depends on that. After Recreate they decide whether
+// the new owner or the garbage collector gets the old one's objects.
 func (s Schedule) Paced() bool {
-	var behind, lagging, settled, jobBehind bool
+	var behind, lagging, settled, jobBehind, racing bool
 	for _, st := range s.Steps {
 		// Settling does not make up for a pass that the background job has lost, or
 		// for what it forgot in a restart.
@@ -52,7 +53,7 @@ func (s Schedule) Paced() bool {
 			(st.Op == Restart || st.Fault.Kind == Crash) && s.Has(Background)
 		switch {
 		case st.Op == Settle:
-			behind, lagging, settled = false, false, true
+			behind, lagging, settled, racing = false, false, true, false
 		case st.Op == Lag:
 			lagging = true
 			behind = behind || !settled
@@ -62,8 +63,11 @@ func (s Schedule) Paced() bool {
 			if behind || jobBehind {
 				return false
 			}
-			settled = false
+			settled, racing = false, racing || st.Op == Recreate
 		case st.Fault.Kind != NoFault || lagging:
+			if racing {
+				return false
+			}
 			behind = true
 		}
 	}
