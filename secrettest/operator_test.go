@@ -88,8 +88,9 @@ func TestOnlyTheManagerDecidesWhenToReconcile(t *testing.T) {
 func TestEffortFollowsTheCountOfCalls(t *testing.T) {
 	long(t)
 	t.Parallel()
+	of := func(run script) subject { return operatorOf(run) }
 	effort := func(reads, schedules, budget int) secrettest.Effort {
-		s := operatorOf(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+		s := of(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
 			for range reads {
 				if err := env.Client.Get(ctx, client.ObjectKeyFromObject(app), &gallery.App{}); err != nil {
 					return client.IgnoreNotFound(err)
@@ -111,8 +112,9 @@ func TestEffortFollowsTheCountOfCalls(t *testing.T) {
 	if busy.FaultsTried == 0 || busy.FaultsTried >= busy.Faults || busy.Schedules >= asked.Schedules {
 		t.Errorf("with many calls: %+v, want some faults, and less than the %+v of Subject.Schedules", busy, asked)
 	}
-	if again := effort(300, 0, 12); again != busy {
-		t.Errorf("the same check made the efforts %+v and %+v", busy, again)
+	of = subjectOf // A manager's queue may or may not merge two events that come at once.
+	if first, again := effort(300, 0, 12), effort(300, 0, 12); again != first {
+		t.Errorf("the same check made the efforts %+v and %+v", first, again)
 	}
 }
 
