@@ -44,13 +44,13 @@ func verdict(target string, met bool) string {
 
 func (t *table) ensure() {
 	for _, size := range []struct {
-		name, work string
-		target     float64
-	}{{"Resync/3000/", "3,000", 2}, {"Resync/30000/", "30,000", 1}} {
+		name, work, goal string
+		target           float64
+	}{{"Resync/3000/", "3,000", "2 times", 2}, {"Resync/30000/", "30,000", "no slower", 1}} {
 		ours := size.name + "Ensure"
 		ratio := t.times(size.name+"CreateOrUpdate", ours)
 		t.row("`Ensure` on a resync of "+size.work+" Secrets of 3 small keys", "cached `CreateOrUpdate`",
-			verdict(fmt.Sprintf("%g times, 0 requests", size.target), ratio >= size.target && t.requests(ours) == 0),
+			verdict(size.goal+", 0 requests", ratio >= size.target && t.requests(ours) == 0),
 			"%.1f times as fast, %g requests", ratio, t.requests(ours))
 	}
 	for _, shape := range []struct {
