@@ -109,10 +109,13 @@ func TestCostOfEachOwnerStaysLevel(t *testing.T) {
 			}
 			// The first few owners pay for what is set up once.
 			const warm = 10
+			// The live heap varies by some 200 KiB from one start to the next, which is
+			// half of what 100 of shadow's owners take. The smaller sample must outweigh it.
+			most := 4 * *owners
 			var requests, bytes [2]float64
 			var baseRequests, baseHeap float64
 			have, restarting := 0, 0.0
-			for step, n := range []int{warm, warm + *owners/10, warm + *owners} {
+			for step, n := range []int{warm, warm + most/10, warm + most} {
 				c.populate(example, have, n)
 				if have = n; !c.settle(10*time.Minute, o) {
 					t.Fatal("it did not settle")
