@@ -46,7 +46,9 @@ func hasNewToken(before, after map[string]record.Share) bool {
 // onlyAddsKeysAndSetsLabels takes those changes back, and reports whether none is left.
 func onlyAddsKeysAndSetsLabels(d *draft) bool {
 	// The verdicts of a preview are not in its data.
-	if d.absent != nil || slices.ContainsFunc(d.decision.Verdicts, func(v policy.Verdict) bool { return v.Action == policy.Replaced || v.Action == policy.Removed }) {
+	if d.absent != nil || slices.ContainsFunc(d.decision.Verdicts, func(v policy.Verdict) bool {
+		return v.Action == policy.Replaced || v.Action == policy.Removed || isProposal(v, d.decision.Stages)
+	}) {
 		return false
 	}
 	rest := d.next

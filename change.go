@@ -2,6 +2,7 @@ package secretkit
 
 import (
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -17,6 +18,8 @@ type Change struct {
 	Operation controllerutil.OperationResult
 	// Keys has a verdict for each declared or removed key.
 	Keys []policy.Verdict
+	// Stages has the stage of each rotation that is under way, by each of its entry's keys.
+	Stages map[string]policy.Stage
 	// Labels and Annotations have the keys that are added, changed or removed,
 	// sorted. The library's own are left out.
 	Labels, Annotations []string
@@ -52,6 +55,9 @@ func (c Change) String() string {
 	if len(parts) == 0 && c.Operation == controllerutil.OperationResultUpdated {
 		parts = append(parts, "record")
 	}
+	for _, key := range slices.Sorted(maps.Keys(c.Stages)) {
+		parts = append(parts, fmt.Sprintf("rotation of %s is %s", key, c.Stages[key]))
+	}
 	if len(parts) == 0 {
 		return string(c.Operation)
 	}
@@ -59,7 +65,7 @@ func (c Change) String() string {
 }
 
 func (d *draft) change() Change {
-	c := Change{Operation: controllerutil.OperationResultNone, Keys: d.decision.Verdicts}
+	c := Change{Operation: controllerutil.OperationResultNone, Keys: d.decision.Verdicts, Stages: d.decision.Stages}
 	switch {
 	case !d.writes:
 		return c

@@ -23,11 +23,13 @@ type draft struct {
 	before  record.Record
 	absent  error // says that there is no Secret, and stored is a blank
 	preview bool  // no generator may run
+	move    *move // nil unless a stage is to end
 
 	next        corev1.Secret
 	rec         record.Record
-	dirty       bool               // rec has yet to be written to next
-	overwritten []record.Overwrite // goes with it
+	dirty       bool                     // rec has yet to be written to next
+	overwritten []record.Overwrite       // goes with it
+	origins     map[string]record.Origin // likewise
 	writes      bool
 	decision    policy.Decision
 	clashes     []metadata.Clash
@@ -59,12 +61,12 @@ func (d *draft) fill(ctx context.Context, plan planner) (err error) {
 	if d.before, err = record.Read(d.stored); err != nil {
 		return err
 	}
-	d.next, d.rec = *d.stored, d.before
+	d.next, d.rec, d.origins = *d.stored, d.before, record.Origins(d.stored)
 	if err := plan(ctx, d); err != nil || !d.dirty {
 		return err
 	}
 	d.writes = true
-	return record.Write(&d.next, d.rec, d.overwritten...)
+	return record.WriteAll(&d.next, d.rec, d.origins, d.overwritten)
 }
 
 // undecided reports whether a preview has passed over values that are yet to be made.

@@ -3,6 +3,7 @@ package secretkit
 import (
 	"context"
 	"errors"
+	"slices"
 	"unicode/utf8"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -35,11 +36,21 @@ type Keys struct {
 //
 // The keys stay when the owner goes, so call RemoveKeys from a finalizer.
 func (w *Writer) EnsureKeys(ctx context.Context, owner client.Object, want Keys) (Result, error) {
+	return w.ensureKeys(ctx, owner, want, nil)
+}
+
+func (w *Writer) ensureKeys(ctx context.Context, owner client.Object, want Keys, m *move) (Result, error) {
 	t, g, err := w.forKeys(owner, want)
 	if err != nil {
 		return Result{}, err
 	}
-	return t.apply(ctx, g.plan)
+	res, err := t.applyOrMove(ctx, m, g.plan)
+	if len(res.Change.Stages) > 0 {
+		owner, want := owner.DeepCopyObject().(client.Object), want // The caller may reuse them.
+		want.Data = slices.Clone(want.Data)
+		res.stored.repeat = func(ctx context.Context, m *move) (Result, error) { return w.ensureKeys(ctx, owner, want, m) }
+	}
+	return res, err
 }
 
 // RemoveKeys removes the keys that EnsureKeys wrote for this owner and manager,
@@ -71,7 +82,7 @@ func (w *Writer) forKeys(owner client.Object, want Keys) (target, guest, error) 
 	if !utf8.ValidString(want.Manager) {
 		err = fault.Invalid.Errorf("manager %q is not valid UTF-8", want.Manager)
 	}
-	t.keys = data.keys
+	t.keys, t.staged = data.keys, data.staged
 	return t, guest{data, guestShare(t.owner.Owner, want.Manager)}, t.fail(err)
 }
 

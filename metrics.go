@@ -11,9 +11,9 @@ import (
 // Metrics counts what Writers and Sweepers do. No label holds the name of an
 // object or a key, so the number of series is fixed. docs/observing.md lists them.
 type Metrics struct {
-	writes, rotations, sweeps *prometheus.CounterVec
-	conflicts, kept, swept    prometheus.Counter
-	spared                    *prometheus.GaugeVec
+	writes, rotations, stages, sweeps *prometheus.CounterVec
+	conflicts, kept, swept            prometheus.Counter
+	spared                            *prometheus.GaugeVec
 }
 
 // NewMetrics registers the metrics, usually with controller-runtime's
@@ -27,11 +27,12 @@ func NewMetrics(registry prometheus.Registerer) (*Metrics, error) {
 		conflicts: prometheus.NewCounter(opts("conflicts_total", "Writes that another writer came before.")),
 		kept:      prometheus.NewCounter(opts("keys_kept_total", "Times that a stored key stayed under the policy None, or its removal was held back.")),
 		rotations: prometheus.NewCounterVec(opts("rotations_total", "Keys replaced because a trigger was due."), []string{"reason"}),
+		stages:    prometheus.NewCounterVec(opts("rotation_stages_total", "Keys of staged entries that reached a stage."), []string{"stage"}),
 		sweeps:    prometheus.NewCounterVec(opts("sweeps_total", "Sweeps, by whether they saw every Secret."), []string{"result"}),
 		swept:     prometheus.NewCounter(opts("swept_secrets_total", "Orphans that sweeps deleted, or in a dry run would have.")),
 		spared:    prometheus.NewGaugeVec(prometheus.GaugeOpts(opts("sweep_kept_secrets", "Secrets that the last sweep kept.")), []string{"reason"}),
 	}
-	for _, c := range []prometheus.Collector{m.writes, m.conflicts, m.kept, m.rotations, m.sweeps, m.swept, m.spared} {
+	for _, c := range []prometheus.Collector{m.writes, m.conflicts, m.kept, m.rotations, m.stages, m.sweeps, m.swept, m.spared} {
 		if err := registry.Register(c); err != nil {
 			return nil, err
 		}
@@ -75,6 +76,11 @@ func (m *Metrics) count(change Change) {
 			m.kept.Inc()
 		case v.Reason == policy.ReasonTokenChanged || v.Reason == policy.ReasonInputsChanged || v.Reason == policy.ReasonDue:
 			m.rotations.WithLabelValues(string(v.Reason)).Inc()
+		case v.Action == policy.Removed && v.Reason != policy.ReasonUndeclared: // Each end of a stage removes one stage key.
+			m.stages.WithLabelValues(string(v.Reason)).Inc()
+		}
+		if isProposal(v, change.Stages) {
+			m.stages.WithLabelValues(string(policy.Proposed)).Inc()
 		}
 	}
 }

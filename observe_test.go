@@ -70,6 +70,13 @@ func TestMetricsCountWhatHappened(t *testing.T) {
 	w.Metrics.ObserveSweep(ownership.Report{Counts: map[ownership.Reason]int{ownership.ReasonTooYoung: 2}}, errNetwork)
 	w.Metrics.ObserveSweep(ownership.Report{Deleted: make([]client.ObjectKey, 2), Counts: map[ownership.Reason]int{ownership.ReasonRetained: 3}}, nil)
 
+	same(t, "metrics", map[string]float64{
+		"writes_total created": 1, "writes_total updated": 1, "conflicts_total": 1, "keys_kept_total": 2, "rotations_total TokenChanged": 1,
+		"sweeps_total complete": 1, "sweeps_total incomplete": 1, "swept_secrets_total": 2, "sweep_kept_secrets Retained": 3,
+	}, gather(t, registry))
+}
+
+func gather(t *testing.T, registry *prometheus.Registry) map[string]float64 {
 	families, err := registry.Gather()
 	must(t, err)
 	got := map[string]float64{}
@@ -82,8 +89,5 @@ func TestMetricsCountWhatHappened(t *testing.T) {
 			got[name] = m.GetCounter().GetValue() + m.GetGauge().GetValue()
 		}
 	}
-	same(t, "metrics", map[string]float64{
-		"writes_total created": 1, "writes_total updated": 1, "conflicts_total": 1, "keys_kept_total": 2, "rotations_total TokenChanged": 1,
-		"sweeps_total complete": 1, "sweeps_total incomplete": 1, "swept_secrets_total": 2, "sweep_kept_secrets Retained": 3,
-	}, got)
+	return got
 }

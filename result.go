@@ -28,14 +28,16 @@ type Result struct {
 	Name string
 	// Operation is Created, Updated or None.
 	Operation controllerutil.OperationResult
-	// Data is the caller's own copy of the declared keys, as stored.
+	// Data is the caller's own copy of the declared keys, as stored. For stage keys,
+	// see Rotation and Values.
 	Data policy.Data
 	// Change says why the Secret was written, and has a verdict for each key.
 	Change Change
 	// Clashes has the metadata keys on which a higher layer overrode a lower one.
 	// Every call reports them: to warn only once, note them in the owner's status.
 	Clashes []metadata.Clash
-	// RecheckAt is when the next value comes due, or zero. Requeue by then.
+	// RecheckAt is when the next value comes due, or zero. Requeue by then. During
+	// a rotation and at its end, it is a few seconds away.
 	RecheckAt time.Time
 
 	// Values are two pointers away, where no printer follows.
@@ -55,12 +57,15 @@ type storedSecret struct {
 	secret *corev1.Secret
 	salt   []byte
 	keys   []string // those that are declared
-	live   bool     // it is not from the cache
+	staged stagedKeys
+	live   bool // it is not from the cache
+	// repeat makes the call again, to end a stage. It is nil unless a rotation is under way.
+	repeat func(context.Context, *move) (Result, error)
 }
 
 var errEmptyResult = fault.Invalid.Errorf("the Result is empty; check the error that came with it")
 
-func newResult(reader *client.Reader, keys []string, d *draft, change Change, stored *corev1.Secret) (_ Result, err error) {
+func newResult(reader *client.Reader, keys []string, staged stagedKeys, d *draft, change Change, stored *corev1.Secret) (_ Result, err error) {
 	rec := d.before
 	if d.writes { // Admission can change what is stored.
 		if rec, err = record.Read(stored); err != nil {
@@ -75,14 +80,24 @@ func newResult(reader *client.Reader, keys []string, d *draft, change Change, st
 		if v, ok := stored.Data[k]; ok {
 			data[k] = append([]byte{}, v...) // unlike make, it does not clear the bytes first
 		} else if _, sent := d.next.Data[k]; sent {
-			return Result{}, fault.Preconditions.Errorf("it was stored without the key %q; check the cluster's mutating webhooks", k)
+			return Result{}, droppedKey(k)
+		}
+	}
+	for _, k := range staged.plus(nil) {
+		_, sent := d.next.Data[k]
+		if _, ok := stored.Data[k]; sent && !ok {
+			return Result{}, droppedKey(k)
 		}
 	}
 	return Result{
 		Name: stored.Name, Operation: change.Operation, Data: data, Change: change,
 		Clashes: d.clashes, RecheckAt: d.decision.RecheckAt,
-		stored: &storedSecret{reader, stored, rec.Salt, keys, d.owner.reader != nil},
+		stored: &storedSecret{reader: reader, secret: stored, salt: rec.Salt, keys: keys, staged: staged, live: d.owner.reader != nil},
 	}, nil
+}
+
+func droppedKey(key string) error {
+	return fault.Preconditions.Errorf("it was stored without the key %q; check the cluster's mutating webhooks", key)
 }
 
 func (s *storedSecret) key() client.ObjectKey { return client.ObjectKeyFromObject(s.secret) }
@@ -117,7 +132,7 @@ func (r Result) Digest() digest.Digest {
 }
 
 // Confirm reads the Secret live, and returns ErrStale if it is gone, has been
-// replaced, or no longer holds these values. Other changes do not count.
+// replaced, or no longer holds these values, stage keys included. Other changes do not count.
 // After EnsureVersioned it also reads the version, which has to be there to stay.
 func (r Result) Confirm(ctx context.Context) error {
 	if r.stored == nil {
@@ -141,44 +156,19 @@ func (s *storedSecret) confirm(ctx context.Context) (record.Record, error) {
 	} else if err != nil {
 		return record.Record{}, about(s.key(), err)
 	}
-	differs := func(k string) bool {
-		a, had := s.secret.Data[k]
-		b, has := now.Data[k]
-		return had != has || !bytes.Equal(a, b)
-	}
 	rec, err := record.Read(now)
-	if err != nil || now.UID != s.secret.UID || !bytes.Equal(rec.Salt, s.salt) || slices.ContainsFunc(s.keys, differs) {
+	if err != nil || !s.isStill(now, rec) {
 		return record.Record{}, stale(s.key())
 	}
 	return rec, nil
 }
 
-// Stamp sets a digest of the keys on t, in memory, as digest.Stamp does, so that
-// the pods roll when one of them changes. No keys means all declared keys; an
-// undeclared key is an error.
-//
-// It calls Confirm before it changes a stamp, and makes no request otherwise; so
-// stamp the workload's existing template, and not a new one. Write the workload
-// with its resourceVersion. On error t is untouched.
-func (r Result) Stamp(ctx context.Context, t *corev1.PodTemplateSpec, name string, keys ...string) (changed bool, err error) {
-	if r.stored == nil {
-		return false, errEmptyResult
+// isStill reports whether now, whose record is rec, is the same Secret with the same values.
+func (s *storedSecret) isStill(now *corev1.Secret, rec record.Record) bool {
+	differs := func(k string) bool {
+		a, had := s.secret.Data[k]
+		b, has := now.Data[k]
+		return had != has || !bytes.Equal(a, b)
 	}
-	if t == nil {
-		return false, about(r.stored.key(), fault.Invalid.Errorf("the pod template to stamp is nil"))
-	}
-	if key, ok := undeclared(keys, r.stored.keys); ok {
-		return false, about(r.stored.key(), fault.Invalid.Errorf("key %.260q is not among the declared keys %q", key, r.stored.keys))
-	}
-	if len(keys) == 0 {
-		keys = r.stored.keys
-	}
-	d := r.stored.digest(keys)
-	if digest.Stamped(t, name, d) {
-		return false, nil
-	}
-	if err := r.Confirm(ctx); err != nil {
-		return false, err
-	}
-	return digest.Stamp(t, name, d), nil
+	return now.UID == s.secret.UID && bytes.Equal(rec.Salt, s.salt) && !slices.ContainsFunc(s.staged.plus(s.keys), differs)
 }

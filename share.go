@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/secretkit/secretkit/internal/record"
+	"github.com/secretkit/secretkit/internal/staging"
 	"github.com/secretkit/secretkit/policy"
 )
 
@@ -61,7 +62,7 @@ func (d *draft) alone(id shareID) bool {
 	return n == 0 || n == 1 && listed
 }
 
-// listedByOthers returns the data keys of the shares beside id.
+// listedByOthers returns the data keys of the shares beside id, and the stage keys of those.
 func (d *draft) listedByOthers(id shareID) map[string]bool {
 	listed := map[string]bool{}
 	for _, share := range d.others(id) {
@@ -69,7 +70,27 @@ func (d *draft) listedByOthers(id shareID) map[string]bool {
 			listed[key] = true
 		}
 	}
+	for key, origin := range d.origins {
+		listed[key] = listed[key] || origin.Staged && listed[staging.Base(key)]
+	}
 	return listed
+}
+
+// unlistRemoved takes the keys that the decision removes out of the shares beside id.
+// Those are stage keys: any other key stays while a share lists it.
+func (d *draft) unlistRemoved(id shareID) {
+	for _, v := range d.decision.Verdicts {
+		if v.Action != policy.Removed {
+			continue
+		}
+		for other, share := range d.others(id) {
+			if _, listed := share.Keys[v.Key]; listed {
+				share.Keys = maps.Clone(share.Keys)
+				delete(share.Keys, v.Key)
+				d.setShare(other, share)
+			}
+		}
+	}
 }
 
 // state returns the keys of a share, in a map that is good until the next call.
@@ -80,7 +101,7 @@ func (d *draft) state(id shareID) policy.State {
 		d.scratch = make(policy.State, len(keys))
 	}
 	for key, state := range keys {
-		d.scratch[key] = policy.KeyState(state)
+		d.scratch[key] = policy.KeyState{Keep: state.Keep, Generated: state.Generated, Found: state.Found, Token: state.Token, Inputs: state.Inputs}
 	}
 	return d.scratch
 }
@@ -90,8 +111,7 @@ func (d *draft) setState(id shareID, state policy.State) {
 	toRecord := func(s policy.KeyState) record.Key {
 		// What an owner declares is the owner's, whoever wrote it. That is what
 		// makes an adopted Secret end up like a created one.
-		s.Found = s.Found && id.guest
-		return record.Key(s)
+		return record.Key{Keep: s.Keep, Generated: s.Generated, Found: s.Found && id.guest, Token: s.Token, Inputs: s.Inputs}
 	}
 	share := d.share(id)
 	if maps.EqualFunc(state, share.Keys, func(s policy.KeyState, old record.Key) bool { return toRecord(s) == old }) {

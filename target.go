@@ -26,14 +26,16 @@ type target struct {
 	owner      live.Owner
 	key        client.ObjectKey
 	keys       []string // those that are declared
+	staged     stagedKeys
 }
 
-// apply is applyLive, unless the cached copy needs no change.
+// apply is applyLive, unless the cached copy needs no change. The caller acts on a rotation, so
+// the cache may not show one.
 func (t *target) apply(ctx context.Context, plan planner) (Result, error) {
 	if cached := t.Cached(ctx, t.key); cached != nil {
 		d := cachedDraft(t.owner, cached)
 		defer d.release()
-		if d.fill(ctx, plan) == nil && !d.writes && d.blocked == nil && validateAbsent(t.keys, cached) == nil {
+		if d.fill(ctx, plan) == nil && !d.writes && d.blocked == nil && !d.rotates() && validateAbsent(t.keys, cached) == nil {
 			return t.finish(ctx, d, cached)
 		}
 	}
@@ -109,7 +111,7 @@ func (t *target) finish(ctx context.Context, d *draft, stored *corev1.Secret) (R
 	if d.blocked != nil {
 		return Result{}, t.fail(d.blocked)
 	}
-	res, err := newResult(t.liveReader, t.keys, d, change, stored)
+	res, err := newResult(t.liveReader, t.keys, t.staged, d, change, stored)
 	return res, t.fail(err)
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/secretkit/secretkit/internal/record"
+	"github.com/secretkit/secretkit/internal/staging"
 	"github.com/secretkit/secretkit/policy"
 )
 
@@ -24,7 +25,7 @@ func (d *draft) isOwners(id shareID) bool {
 // learnTriggers gives stored.State the fingerprints that it lacks, and that another share has.
 func (d *draft) learnTriggers(id shareID, stored policy.Stored, want values) {
 	for other, share := range d.others(id) {
-		for _, key := range want.keys {
+		for _, key := range want.allKeys() {
 			theirs := share.Keys[key]
 			if _, present := stored.Data[key]; !present || !d.isOwners(other) || theirs.Token == "" && theirs.Inputs == "" {
 				continue
@@ -58,7 +59,7 @@ func (d *draft) recallTokens(ctx context.Context, id shareID, stored policy.Stor
 func seesNewToken(ctx context.Context, stored policy.Stored, want values, key string) bool {
 	decision, err := policy.Preview(ctx, stored, want.entries)
 	return err != nil || slices.ContainsFunc(decision.Verdicts, func(v policy.Verdict) bool {
-		return v.Key == key && (v.Reason == policy.ReasonTokenChanged || v.Action == policy.Undecided)
+		return (v.Key == key || v.Key == key+staging.Next) && (v.Reason == policy.ReasonTokenChanged || v.Action == policy.Undecided)
 	})
 }
 

@@ -14,6 +14,7 @@ import (
 type values struct {
 	entries []policy.Entry
 	keys    []string
+	staged  stagedKeys
 	issued  []string
 	confirm func(context.Context) error
 }
@@ -26,8 +27,12 @@ func declare(entries []policy.Entry, issued []string, confirm func(context.Conte
 	if key, ok := undeclared(issued, keys); ok {
 		return values{}, fault.Invalid.Errorf("key %.260q is in Issued, and is not declared", key)
 	}
-	return values{entries, keys, issued, confirm}, nil
+	staged, err := findStaged(entries)
+	return values{entries, keys, staged, issued, confirm}, err
 }
+
+// allKeys includes the stage keys.
+func (v values) allKeys() []string { return v.staged.plus(v.keys) }
 
 // decide sets the draft's decision for one share. With preview it calls no generator.
 func (d *draft) decide(ctx context.Context, id shareID, want values, preview bool) (err error) {
@@ -41,26 +46,33 @@ func (d *draft) decide(ctx context.Context, id shareID, want values, preview boo
 		_, _ = rand.Read(d.rec.Salt) // it never fails
 	}
 	stored := policy.Stored{Data: d.stored.Data, State: d.state(id), Salt: d.rec.Salt}
+	d.readOrigins(stored.State, want)
 	if !d.alone(id) {
 		d.learnTriggers(id, stored, want)
 		d.recallTokens(ctx, id, stored, want)
 	}
-	if preview || d.preview {
+	switch {
+	case d.move != nil:
+		d.decision, err = d.move.by(ctx, stored, want.entries, d.move.key)
+	case preview || d.preview:
 		d.decision, err = policy.Preview(ctx, stored, want.entries)
-	} else {
+	default:
 		d.decision, err = policy.Decide(ctx, stored, want.entries)
 	}
 	if err == nil && !d.alone(id) {
 		listed := d.listedByOthers(id)
 		d.spare(func(key string) bool { return listed[key] })
 	}
+	if d.rotates() {
+		d.pollRotations(want.entries)
+	}
 	return err
 }
 
-// spare takes back the removal of the keys that stay.
+// spare takes back the removal of the undeclared keys that stay.
 func (d *draft) spare(stays func(key string) bool) {
 	for i, v := range d.decision.Verdicts {
-		if v.Action != policy.Removed || !stays(v.Key) {
+		if v.Reason != policy.ReasonUndeclared || !stays(v.Key) {
 			continue
 		}
 		d.decision.Verdicts[i] = policy.Verdict{Key: v.Key, Action: policy.Kept}
@@ -85,8 +97,10 @@ func (d *draft) accept(id shareID, want values) error {
 	}
 	if !d.alone(id) {
 		d.tellTriggers(id, d.scratch, d.decision.State)
+		d.unlistRemoved(id)
 	}
 	d.setState(id, d.decision.State)
+	d.setOrigins(d.decision.State)
 	if !d.writes && !d.dirty {
 		return nil
 	}

@@ -36,6 +36,9 @@ func (w *Writer) EnsureVersioned(ctx context.Context, owner client.Object, want 
 	if keep < 1 {
 		return Result{}, t.fail(fault.Invalid.Errorf("keep is %d, and has to be at least 1", keep))
 	}
+	if err := whole.staged.refuse("use Ensure"); err != nil {
+		return Result{}, t.fail(err)
+	}
 	s := series{target: &t, head: whole, kind: whole.kind}
 	s.head.kind, s.head.immutable = corev1.SecretTypeOpaque, false
 

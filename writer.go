@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/events"
@@ -52,7 +53,7 @@ type Secret struct {
 	// from a stale cache, and a reconcile with nothing to do still makes no request.
 	Confirm func(context.Context) error
 	// InUse, if set, is asked before EnsureVersioned deletes an old version, and
-	// keeps it by returning true. Say whether a pod still refers to that Secret.
+	// keeps it by returning true. Writer.UsedByPods gives the usual one.
 	// Its error fails the call. Ensure ignores it.
 	InUse func(ctx context.Context, name string) (bool, error)
 }
@@ -74,11 +75,21 @@ type Secret struct {
 // On error the Result is empty, and nothing was written, except after
 // ErrImmutable, a lost reply, or a webhook that dropped part of the write.
 func (w *Writer) Ensure(ctx context.Context, owner client.Object, want Secret) (Result, error) {
+	return w.ensure(ctx, owner, want, nil)
+}
+
+func (w *Writer) ensure(ctx context.Context, owner client.Object, want Secret, m *move) (Result, error) {
 	t, whole, err := w.forOwned(owner, want)
 	if err != nil {
 		return Result{}, err
 	}
-	return t.apply(ctx, whole.plan)
+	res, err := t.applyOrMove(ctx, m, whole.plan)
+	if len(res.Change.Stages) > 0 {
+		owner, want := owner.DeepCopyObject().(client.Object), want // The caller may reuse them.
+		want.Data = slices.Clone(want.Data)
+		res.stored.repeat = func(ctx context.Context, m *move) (Result, error) { return w.ensure(ctx, owner, want, m) }
+	}
+	return res, err
 }
 
 // DryRun returns the change that Ensure would make now, or its refusal. It reads
@@ -102,7 +113,10 @@ func (w *Writer) forOwned(owner client.Object, want Secret) (target, owned, erro
 		return target{}, owned{}, err
 	}
 	data, err := declare(want.Data, want.Issued, want.Confirm)
-	t.keys = data.keys
+	if err == nil && want.Immutable {
+		err = data.staged.refuse("do not set Immutable")
+	}
+	t.keys, t.staged = data.keys, data.staged
 	return t, owned{
 		values: data, scheme: w.Client.Scheme(), options: want.Ownership,
 		kind: cmp.Or(want.Type, corev1.SecretTypeOpaque), immutable: want.Immutable,

@@ -11,6 +11,7 @@ hack=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 
 KUBERNETES=1.34.3
 VAULT=2.0.1
+VALKEY=9.1.0
 GOLANGCI_LINT=2.12.2
 CONTROLLER_GEN=v0.22.0
 SETUP_ENVTEST=v0.25.3
@@ -79,6 +80,7 @@ group() {
   apiserver) kube kube-apiserver ;;
   kube) kube kube-apiserver kube-controller-manager kubectl ;;
   vault) have vault || conda "vault=$VAULT" || missing vault ;;
+  valkey) have valkey-server || have redis-server || conda "valkey-server=$VALKEY" || missing valkey-server ;;
   lint) conda "golangci-lint=$GOLANGCI_LINT" ||
     go_tool github.com/golangci/golangci-lint/v2/cmd/golangci-lint "v$GOLANGCI_LINT" ;;
   generate) go_tool sigs.k8s.io/controller-tools/cmd/controller-gen "$CONTROLLER_GEN" ;;

@@ -37,6 +37,16 @@ type KeyState struct {
 	// Token and Inputs are fingerprints of the Triggers of those names.
 	Token  string `json:"token,omitempty"`
 	Inputs string `json:"inputs,omitempty"`
+
+	// Value is a fingerprint of the value that the fields below describe. They do
+	// not count for any other.
+	Value string `json:"value,omitempty"`
+	// Made is when the value was made or first seen, for Triggers.MaxAge.
+	Made time.Time `json:"made,omitzero"`
+	// Supplied says that the value is the user's own.
+	Supplied bool `json:"supplied,omitempty"`
+	// Staged says that this is a stage key, which goes when its entry's key does.
+	Staged bool `json:"staged,omitempty"`
 }
 
 // Decision is what the store should hold next. Its maps and values may be the
@@ -48,9 +58,13 @@ type Decision struct {
 	// Store it then too.
 	State State
 	// Verdicts has the declared keys in order, and then removed ones by name.
-	// A Previous key that is still absent has none.
+	// A Previous key or a stage key that stays absent has none.
 	Verdicts []Verdict
-	// RecheckAt is the earliest time that a Due trigger gave, or zero.
+	// Stages has the stage of each rotation that is under way once Data is stored,
+	// by each of its entry's keys.
+	Stages map[string]Stage
+	// RecheckAt is when the next value comes due, or zero. During a rotation and at
+	// its end, it is a few seconds after the entry's When.Now, if that is set.
 	RecheckAt time.Time
 }
 
@@ -98,4 +112,7 @@ const (
 	ReasonDue           Reason = "Due"
 	ReasonPartialGroup  Reason = "PartialGroup"
 	ReasonUndeclared    Reason = "Undeclared"
+	ReasonPublished     Reason = "Published" // the next value becomes the current one
+	ReasonAbandoned     Reason = "Abandoned" // the next value becomes the previous one
+	ReasonFinished      Reason = "Finished"  // the previous value goes
 )

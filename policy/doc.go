@@ -7,5 +7,8 @@
 // another value on every call, so it fills an absent key, and replaces one only
 // under Replace and when one of the entry's [Triggers] is due.
 //
+// A Staged entry is replaced in steps, so that a server can learn a new password
+// before its clients do, and forget the old one after them: see [Stage] and [Advance].
+//
 // secretkit.Writer calls [Decide] for you. Call it yourself for another store.
 package policy

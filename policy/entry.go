@@ -3,9 +3,11 @@ package policy
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/secretkit/secretkit/internal/fault"
+	"github.com/secretkit/secretkit/internal/staging"
 )
 
 // Source computes a value, and gives the same bytes whenever it is asked again.
@@ -26,6 +28,17 @@ type Group struct {
 	// Generate returns exactly Keys. current holds those that are stored now,
 	// so that a renewal can keep a private key.
 	Generate func(ctx context.Context, current, settled Data) (Data, error)
+	// Renew, if set, takes Generate's place when Triggers.Due is due or some of the
+	// keys are absent. It has to return values that every peer accepts already, such
+	// as a CA's certificate for the same key. So they are stored at once, also while a
+	// rotation is under way, and MaxAge goes on counting.
+	Renew func(ctx context.Context, current, settled Data) (Data, error)
+
+	// Supplied is Entry.Supplied for a group. It returns at least Keys.
+	Supplied func(ctx context.Context, current, settled Data) (Data, error)
+	// InPlace, if set, reports whether supplied values can replace the current ones
+	// at once although the entry is Staged, as when the user has renewed their CA.
+	InPlace func(current, supplied Data) bool
 }
 
 // Entry declares a key, with exactly one of Value and Generate; or else a Group.
@@ -40,7 +53,22 @@ type Entry struct {
 	When Triggers
 	// Previous is a second key, which takes the old value whenever Key is
 	// replaced. It is absent until then. A Group cannot have one.
+	// WARNING: clients get the new value before any server knows it. For a
+	// credential that is in use, set Staged instead.
 	Previous string
+
+	// Staged has each replacement go through the stages Proposed and Published, each
+	// of which the caller ends. Meanwhile the stage key KEY.next or KEY.previous is
+	// stored, and later entries see it in settled. The first value is not staged,
+	// and a request that comes during a rotation waits for its end.
+	Staged bool
+
+	// Supplied, if set, gives the user's own value, which takes the place of Value or
+	// Generate. Under Replace the key follows it, and triggers replace nothing. An
+	// error or an empty value is an error, and never a reason to generate. Once
+	// Supplied is nil again, the user's value is replaced.
+	// snapshot.Reader.Supplied gives one for a Secret that the user names.
+	Supplied Source
 }
 
 // Once generates a value where the key is absent, and never changes it.
@@ -62,6 +90,7 @@ func Text(s string) Source {
 
 // Keys returns every key that the entries declare, in order, or an error for an
 // empty or duplicate key, an unknown policy, or an entry that is incomplete.
+// Stage keys are left out, and no other entry may declare one.
 func Keys(entries []Entry) ([]string, error) {
 	keys := make([]string, 0, len(entries))
 	for i := range entries {
@@ -80,6 +109,9 @@ func Keys(entries []Entry) ([]string, error) {
 		}
 	}
 	sorted := append(make([]string, 0, 32), keys...) // on the stack, if they fit
+	for i := range entries {
+		sorted = entries[i].appendStageKeys(sorted)
+	}
 	slices.Sort(sorted)
 	for i := 1; i < len(sorted); i++ {
 		if sorted[i] == sorted[i-1] {
@@ -89,18 +121,50 @@ func Keys(entries []Entry) ([]string, error) {
 	return keys, nil
 }
 
-func (e *Entry) grouped() bool { return len(e.Group.Keys) > 0 || e.Group.Generate != nil }
+func (e *Entry) grouped() bool {
+	g := &e.Group
+	return len(g.Keys) > 0 || g.Generate != nil || g.Renew != nil || g.Supplied != nil
+}
+
+func (e *Entry) supplied() bool { return e.Supplied != nil || e.Group.Supplied != nil }
+
+// repeatable reports whether the entry gives the same values whenever it is asked.
+func (e *Entry) repeatable() bool { return e.Value != nil || e.supplied() }
+
+func (e *Entry) appendStageKeys(keys []string) []string {
+	if !e.Staged {
+		return keys
+	}
+	own := e.Group.Keys
+	if !e.grouped() {
+		own = []string{e.Key}
+	}
+	for _, key := range own {
+		keys = append(keys, key+staging.Next, key+staging.Previous)
+	}
+	return keys
+}
 
 func (e *Entry) check() error {
 	switch {
 	case e.grouped() && (e.Key != "" || e.Value != nil || e.Generate != nil || e.Previous != ""):
 		return errors.New("an entry with a Group cannot have Key, Value, Generate or Previous")
+	case e.grouped() && e.Supplied != nil:
+		return errors.New("an entry with a Group cannot have Supplied; set Group.Supplied")
 	case e.grouped() && e.Group.Generate == nil:
 		return errors.New("its Group has no Generate")
 	case !e.grouped() && (e.Value == nil) == (e.Generate == nil):
 		return errors.New("set exactly one of Value and Generate")
+	case e.Group.Renew != nil && e.When.Inputs != nil:
+		return errors.New("a Group with Renew cannot have When.Inputs, which would take each renewal for an edit")
+	case e.Staged && e.Previous != "":
+		return errors.New("a Staged entry cannot have Previous; it keeps the previous value by itself, until the rotation ends")
 	case e.When.Due != nil && e.When.Now.IsZero():
 		return errors.New("set When.Now beside When.Due")
+	case e.When.MaxAge < 0:
+		return fmt.Errorf("its When.MaxAge is %s, and cannot be negative", e.When.MaxAge)
+	case e.When.MaxAge > 0 && e.When.Now.IsZero():
+		return errors.New("set When.Now beside When.MaxAge")
 	}
 	_, err := ParseUpdate(string(e.Update))
 	return err

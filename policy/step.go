@@ -5,8 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-
-	"github.com/secretkit/secretkit/internal/fault"
 )
 
 // A step decides one entry.
@@ -18,6 +16,7 @@ type step struct {
 	anchor string
 	// The triggers' fingerprints: as recorded, and then as they are to be.
 	token, inputs string
+	origin        origin // of the values: as stored, and then as they are to be
 }
 
 func newStep(d *decider, e *Entry) step {
@@ -32,6 +31,7 @@ func newStep(d *decider, e *Entry) step {
 	if e.When.Inputs != nil {
 		s.inputs = d.stored.State[s.anchor].Inputs
 	}
+	s.origin = s.originOf("")
 	return s
 }
 
@@ -44,92 +44,165 @@ func (s *step) key(i int) string {
 	return s.entry.Group.Keys[i]
 }
 
-func (s *step) decide(ctx context.Context) error {
-	var absent []string
+// absent returns those of the entry's keys, with an ending, that are not stored.
+func (s *step) absent(ending string) (keys []string) {
 	for i := range s.size() {
-		if _, ok := s.stored.Data[s.key(i)]; !ok {
-			absent = append(absent, s.key(i))
+		if _, ok := s.stored.Data[s.key(i)+ending]; !ok {
+			keys = append(keys, s.key(i)+ending)
 		}
 	}
+	return keys
+}
+
+func (s *step) decide(ctx context.Context) error {
+	e, absent := s.entry, s.absent("")
+	stage, err := s.readStage(absent)
 	switch {
+	case err != nil:
+		return err
+	case s.move.isFor(e):
+		return s.endStage(ctx, stage)
+	case stage != "":
+		return s.wait(ctx, stage)
 	case len(absent) == s.size():
 		return s.write(ctx, ReasonAbsent)
 	case len(absent) > 0 && s.frozen:
 		return fmt.Errorf("%w: %q absent; restore what is absent, or remove the rest", ErrPartialGroup, absent)
+	case len(absent) > 0 && s.renews() && !e.supplied():
+		return s.renew(ctx, ReasonPartialGroup)
 	case len(absent) > 0:
 		return s.write(ctx, ReasonPartialGroup)
 	case s.blind && s.frozen:
 		s.keep(Kept, nil)
 		return nil
-	case s.blind && (s.entry.Value != nil || s.entry.When.any()):
+	case s.blind && (e.repeatable() || e.When.any()):
 		s.keep(Undecided, nil)
 		return nil
 	case s.frozen:
-		err := s.recordTriggers(ctx)
+		err := s.recordTriggers(ctx, s.stored.Data)
 		s.keep(Kept, nil)
 		return err
-	case s.entry.Value != nil && !s.entry.When.any():
+	// Where the user has ceased to supply a value, that one must not stay.
+	case e.supplied() || s.origin.supplied || e.Value != nil && !e.When.any():
 		return s.write(ctx, ReasonSourceChanged)
 	}
-	reason, err := s.dueTrigger(ctx)
+	return s.followOrKeep(ctx)
+}
+
+// followOrKeep replaces the stored values if a trigger is due.
+func (s *step) followOrKeep(ctx context.Context) error {
+	reason, err := s.request(ctx)
 	if err != nil {
 		return err
 	}
 	if reason != "" {
 		return s.write(ctx, reason)
 	}
+	switch due, err := s.readDue(ctx, s.stored.Data); {
+	case err != nil:
+		return err
+	case due && s.renews():
+		return s.renew(ctx, ReasonDue)
+	case due:
+		return s.write(ctx, ReasonDue)
+	}
 	s.keep(Unchanged, nil)
 	return nil
 }
 
-// write makes the entry's values and stores those that differ.
+// write makes the entry's values, and stores or proposes those that differ.
 func (s *step) write(ctx context.Context, reason Reason) error {
-	if s.preview && (s.entry.Value == nil || reason == ReasonAbsent) {
+	e := s.entry
+	whole := reason != ReasonAbsent && reason != ReasonPartialGroup
+	from := origin{made: s.date(), supplied: e.supplied()}
+	if s.preview && (!e.repeatable() || !whole) {
 		s.blind = true
-		s.finish(reason)
-		return nil
+		return s.replace(ctx, reason, nil, from, whole && e.Staged)
 	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	var values Data
 	var err error
-	switch e := s.entry; {
-	case e.Value != nil:
+	if e.Value != nil && !e.supplied() {
 		var value []byte
 		if value, err = e.Value(ctx, s.settled); err != nil {
 			return err
 		}
-		if reason != ReasonAbsent && bytes.Equal(value, s.stored.Data[e.Key]) {
-			err := s.followTriggers(ctx, s.stored.Data)
-			s.keep(Unchanged, value)
-			return err
+		if whole && bytes.Equal(value, s.stored.Data[e.Key]) {
+			return s.keepEqual(ctx, reason, from, value)
 		}
 		values = Data{e.Key: value}
-	case e.Generate != nil:
-		values = Data{}
-		values[e.Key], err = e.Generate(ctx, s.settled)
-	default:
-		values, err = s.generateGroup(ctx)
+	} else if values, err = s.makeValues(ctx); err == nil && whole && e.supplied() && s.holds(values) {
+		return s.keepEqual(ctx, reason, from, nil)
 	}
 	if err == nil {
-		err = s.followTriggers(ctx, values)
+		err = s.followTriggers(ctx, values, from)
 	}
-	// Stored even on error, so that they can be cut from its text.
-	for k, v := range values {
-		s.store(k, v)
+	if err != nil {
+		s.storeAll(values) // so that they can be cut from the error's text
+		return err
 	}
+	inPlace := e.Staged && whole && e.supplied() && e.Group.InPlace != nil && e.Group.InPlace(s.own(s.stored.Data), s.own(values))
+	return s.replace(ctx, reason, values, from, whole && e.Staged && !inPlace)
+}
+
+func (s *step) replace(ctx context.Context, reason Reason, values Data, from origin, staged bool) error {
+	if staged {
+		return s.propose(ctx, reason, values, from)
+	}
+	s.origin = from
+	s.storeAll(values)
+	s.finish(reason)
+	return nil
+}
+
+// keepEqual keeps values that the source or the user has given again.
+func (s *step) keepEqual(ctx context.Context, reason Reason, from origin, same []byte) error {
+	s.origin.supplied = from.supplied
+	if reason != ReasonSourceChanged { // A trigger was carried out, so the age counts from now.
+		s.origin.made = from.made
+	}
+	err := s.followTriggers(ctx, s.stored.Data, s.origin)
+	s.keep(Unchanged, same)
+	return err
+}
+
+// renews reports whether the stored values are ours to renew.
+func (s *step) renews() bool { return s.entry.Group.Renew != nil && !s.origin.supplied }
+
+// renew stores renewed values at once. Their age stays, and so does a request for new ones.
+func (s *step) renew(ctx context.Context, reason Reason) error {
+	if s.preview {
+		s.blind = true
+		s.finish(reason)
+		return nil
+	}
+	values, err := s.generateGroup(ctx, s.entry.Group.Renew)
+	if err == nil {
+		err = s.recordTriggers(ctx, values)
+	}
+	if err == nil {
+		err = s.refuseIfDue(ctx, values)
+	}
+	s.storeAll(values)
 	s.finish(reason)
 	return err
 }
 
-func (s *step) generateGroup(ctx context.Context) (Data, error) {
-	group := s.entry.Group
-	values, err := group.Generate(ctx, s.own(s.stored.Data), s.settled)
-	if err == nil && !slices.Equal(values.keys(), slices.Sorted(slices.Values(group.Keys))) {
-		err = fault.Invalid.Errorf("its group's generator returned the keys %v, and not %q", values, group.Keys)
+func (s *step) storeAll(values Data) {
+	for key, value := range values {
+		s.store(key, value)
 	}
-	return values, err
+}
+
+func (s *step) holds(values Data) bool {
+	for key, value := range values {
+		if !bytes.Equal(value, s.stored.Data[key]) {
+			return false
+		}
+	}
+	return true
 }
 
 // own returns a copy of the entry's keys in data.
@@ -141,73 +214,4 @@ func (s *step) own(data Data) Data {
 		}
 	}
 	return own
-}
-
-// finish gives the verdicts and state of keys that were written.
-func (s *step) finish(reason Reason) {
-	for i := range s.size() {
-		key := s.key(i)
-		if old, had := s.stored.Data[key]; had && s.entry.grouped() && !s.preview && bytes.Equal(old, s.Data[key]) {
-			s.keepKey(key, Unchanged, nil) // as a private key is, when its certificate is renewed
-		} else {
-			s.wrote(key, reason, s.state(key))
-		}
-	}
-	old, replaced := s.stored.Data[s.entry.Key]
-	if previous := s.entry.Previous; previous != "" && replaced {
-		s.store(previous, old)
-		s.wrote(previous, reason, s.state(previous))
-	} else {
-		s.keepPrevious(Unchanged)
-	}
-}
-
-func (s *step) wrote(key string, reason Reason, state KeyState) {
-	action := Created
-	if _, ok := s.stored.Data[key]; ok {
-		action = Replaced
-	}
-	s.Verdicts = append(s.Verdicts, Verdict{key, action, reason})
-	s.writableState()[key] = state
-}
-
-// keep leaves the entry's keys as they are stored. same is nil, or a source's own
-// copy of the value.
-func (s *step) keep(action Action, same []byte) {
-	for i := range s.size() {
-		s.keepKey(s.key(i), action, same)
-	}
-	s.keepPrevious(action)
-}
-
-func (s *step) keepPrevious(action Action) {
-	if s.entry.Previous == "" {
-		return
-	}
-	if _, ok := s.stored.Data[s.entry.Previous]; ok {
-		s.keepKey(s.entry.Previous, action, nil)
-	}
-}
-
-func (s *step) keepKey(key string, action Action, same []byte) {
-	if same == nil {
-		same = bytes.Clone(s.stored.Data[key])
-	}
-	s.settled[key] = same
-	s.Verdicts = append(s.Verdicts, Verdict{Key: key, Action: action})
-	old, known := s.stored.State[key]
-	state := s.state(key)
-	state.Found = old.Found || !known
-	state.Generated = state.Generated || old.Generated && s.frozen
-	if !known || state != old {
-		s.writableState()[key] = state
-	}
-}
-
-func (s *step) state(key string) KeyState {
-	state := KeyState{Keep: s.frozen, Generated: s.entry.Value == nil}
-	if key == s.anchor {
-		state.Token, state.Inputs = s.token, s.inputs
-	}
-	return state
 }

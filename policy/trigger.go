@@ -33,15 +33,21 @@ type Triggers struct {
 	// The zero time means at once, as for a certificate that does not parse.
 	// It is an error if a new value is due already.
 	Due func(ctx context.Context, current, settled Data) (time.Time, error)
-	// Now is the time that Due's answer is compared with.
+	// MaxAge makes the value due this long after it was made. Zero means never.
+	// A value of unknown age, as after adoption or an edit by hand, is dated from
+	// when it is first seen.
+	MaxAge time.Duration
+	// Now is the time for Due and MaxAge.
 	Now time.Time
 }
 
-func (t *Triggers) any() bool { return t.Token != nil || t.Inputs != nil || t.Due != nil }
+func (t *Triggers) any() bool {
+	return t.Token != nil || t.Inputs != nil || t.Due != nil || t.MaxAge != 0
+}
 
 // ValuesOf is a source for Triggers.Inputs that changes when the value of any of
 // the keys does. The keys have to be declared before the entry. A Previous key
-// counts as empty until it exists.
+// or a stage key counts as empty while it is absent.
 func ValuesOf(keys ...string) Source {
 	return func(ctx context.Context, settled Data) ([]byte, error) {
 		var joined []byte
@@ -56,8 +62,8 @@ func ValuesOf(keys ...string) Source {
 	}
 }
 
-// unbornKeys is the context's key for the Previous keys that are declared, and absent so far.
-// They cannot be in settled, where a source would take them for present.
+// unbornKeys is the context's key for the Previous keys and stage keys, which may be absent.
+// Then they cannot be in settled, where a source would take them for present.
 type unbornKeys struct{}
 
 func isUnborn(ctx context.Context, key string) bool {

@@ -62,7 +62,7 @@ type Share struct {
 	Versions []string `json:"versions,omitempty"`
 }
 
-// Key is policy.KeyState, which this package may not import.
+// Key is the part of policy.KeyState that each share has of its own. Origin is the rest.
 type Key struct {
 	Keep      bool   `json:"keep,omitempty"`
 	Generated bool   `json:"generated,omitempty"`
@@ -72,13 +72,19 @@ type Key struct {
 }
 
 // Write gives obj a new map of annotations with r in it, or with no record if r
-// has nothing to say. It adds the notes, and drops those that r outdates.
+// has nothing to say. It drops what r outdates in the annotations beside the record.
 // On error obj is untouched.
-func Write(obj metav1.Object, r Record, notes ...Overwrite) error {
+func Write(obj metav1.Object, r Record) error { return WriteAll(obj, r, Origins(obj), nil) }
+
+// WriteAll is Write, and also replaces the origins and adds the notes.
+func WriteAll(obj metav1.Object, r Record, all map[string]Origin, notes []Overwrite) error {
 	annotations := map[string]string{}
 	maps.Copy(annotations, obj.GetAnnotations())
 	delete(annotations, Annotation)
 	setOverwritten(annotations, append(Overwritten(obj, r), notes...))
+	if err := setOrigins(annotations, r, all); err != nil {
+		return err
+	}
 	if r.Owned() || len(r.Managers) > 0 || len(r.Guests) > 0 {
 		r.Version = version
 		text, err := json.Marshal(r)

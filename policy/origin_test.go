@@ -1,0 +1,167 @@
+package policy_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/secretkit/secretkit/policy"
+)
+
+const day = 24 * time.Hour
+
+func TestMaxAge(t *testing.T) {
+	type visit struct {
+		day     int
+		event   string // "None", or "edit" for an edit by hand just before
+		value   string
+		recheck int // the day, or 0 for none
+	}
+	for name, c := range map[string]struct {
+		adopted bool
+		visits  []visit
+	}{
+		"every 30 days":        {false, []visit{{0, "", "made-1", 30}, {29, "", "made-1", 30}, {30, "", "made-2", 60}}},
+		"after an outage":      {false, []visit{{0, "", "made-1", 30}, {100, "", "made-2", 130}, {100, "", "made-2", 130}}},
+		"adopted":              {true, []visit{{400, "", "found", 430}, {429, "", "found", 430}, {430, "", "made-1", 460}}},
+		"edited by hand":       {false, []visit{{0, "", "made-1", 30}, {40, "edit", "edited", 70}, {70, "", "made-2", 100}}},
+		"ageing under None":    {true, []visit{{0, "None", "found", 0}, {40, "None", "found", 0}, {41, "", "made-1", 71}}},
+		"a clock that is late": {false, []visit{{10, "", "made-1", 40}, {5, "", "made-1", 40}}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newStore()
+			if c.adopted {
+				s = newStore("password", "found")
+			}
+			for _, v := range c.visits {
+				now := epoch.Add(time.Duration(v.day) * day).In(time.FixedZone("", 3600))
+				e := policy.Rotating("password", s.generate, policy.Triggers{MaxAge: 30 * day, Now: now})
+				switch v.event {
+				case "None":
+					e.Update = policy.None
+				case "edit":
+					s.Data["password"] = []byte("edited")
+				}
+				var recheck time.Time
+				if v.recheck > 0 {
+					recheck = epoch.Add(time.Duration(v.recheck) * day)
+				}
+				same(t, fmt.Sprint("RecheckAt on day ", v.day), recheck, s.apply(t, e).RecheckAt)
+				same(t, fmt.Sprint("day ", v.day), v.value, s.text()["password"])
+				state := s.State
+				s.apply(t, e)
+				same(t, "the state of a second call", state, s.State)
+			}
+		})
+	}
+}
+
+func TestAgeCountsFromTheProposal(t *testing.T) {
+	s := newStore()
+	at := func(days time.Duration) policy.Entry {
+		e := s.staged("")
+		e.When.MaxAge, e.When.Now = 30*day, epoch.Add(days*day)
+		return e
+	}
+	s.apply(t, at(0))
+	same(t, "RecheckAt while it waits", epoch.Add(31*day+5*time.Second), s.apply(t, at(31)).RecheckAt)
+	s.end(t, policy.Advance, at(33))
+	same(t, "RecheckAt for the revocation", epoch.Add(34*day+5*time.Second), s.end(t, policy.Advance, at(34)).RecheckAt)
+	same(t, "RecheckAt at rest", epoch.Add(61*day), s.apply(t, at(34)).RecheckAt)
+}
+
+func TestGeneratedUnlessSupplied(t *testing.T) {
+	for name, c := range map[string]struct {
+		adopted string
+		steps   []string // the supplied value, "" for none; "!" in front means None, and "+" a new token
+		want    string
+	}{
+		"never supplied":                   {"", []string{"", ""}, "made-1"},
+		"supplied from the start":          {"", []string{"mine", "mine"}, "mine"},
+		"the user changes it":              {"", []string{"mine", "other"}, "other"},
+		"a switch to the user's":           {"", []string{"", "mine"}, "mine"},
+		"a switch back":                    {"", []string{"", "mine", "", ""}, "made-2"},
+		"the user supplies what we made":   {"", []string{"", "made-1", ""}, "made-2"},
+		"adopted, and then switched back":  {"mine", []string{"mine", ""}, "made-1"},
+		"a token does not replace it":      {"", []string{"mine", "+mine"}, "mine"},
+		"None holds a switch back":         {"", []string{"mine", "!"}, "mine"},
+		"a switch back outlasts None":      {"", []string{"mine", "!", ""}, "made-1"},
+		"None takes the first value alone": {"", []string{"!mine", "!other"}, "mine"},
+	} {
+		for _, staged := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, ", staged ", staged), func(t *testing.T) {
+				s, token := newStore(), "1"
+				if c.adopted != "" {
+					s = newStore("password", c.adopted)
+				}
+				for _, step := range c.steps {
+					if strings.HasPrefix(step, "+") {
+						token += "1"
+					}
+					e := s.staged(token)
+					if e.Staged = staged; strings.HasPrefix(step, "!") {
+						e.Update = policy.None
+					}
+					if value := strings.TrimLeft(step, "!+"); value != "" {
+						e.Supplied = policy.Text(value)
+					}
+					before := s.text()["password"]
+					if s.apply(t, e); staged && before != "" {
+						same(t, "the current value before any stage ends", before, s.text()["password"])
+					}
+					s.finish(t, e)
+				}
+				same(t, "data", pairs{"password": c.want}, s.text())
+			})
+		}
+	}
+}
+
+func TestUnusableSuppliedValueGeneratesNothing(t *testing.T) {
+	failing := func(context.Context, policy.Data) ([]byte, error) { return nil, errors.New("not found") }
+	for _, s := range []*store{newStore(), newStore("password", "stored")} {
+		for _, c := range []struct {
+			source policy.Source
+			cause  string
+		}{{failing, "not found"}, {policy.Text(""), "absent or empty"}, {policy.Text(" \r\n"), "absent or empty"}} {
+			e := policy.Rotating("password", never(t), policy.Triggers{})
+			e.Supplied = c.source
+			_, err := policy.Decide(t.Context(), s.Stored, []policy.Entry{e})
+			refused(t, err, c.cause)
+		}
+	}
+}
+
+func TestSuppliedGroup(t *testing.T) {
+	s := newStore()
+	entry := func(supplied policy.Data) policy.Entry {
+		e := policy.Entry{Update: policy.Replace, Staged: true, Group: policy.Group{
+			Keys: []string{"user", "password"},
+			Generate: func(ctx context.Context, _, _ policy.Data) (policy.Data, error) {
+				value, err := s.generate(ctx, nil)
+				return policy.Data{"user": []byte("app"), "password": value}, err
+			},
+			Renew: func(context.Context, policy.Data, policy.Data) (policy.Data, error) {
+				return nil, errors.New("it renewed")
+			},
+			InPlace: func(current, next policy.Data) bool { return string(current["password"]) == string(next["password"]) },
+		}}
+		if supplied != nil {
+			e.Group.Supplied = func(context.Context, policy.Data, policy.Data) (policy.Data, error) { return supplied, nil }
+		}
+		return e
+	}
+	s.finish(t, entry(newStore("user", "a", "password", "mine", "more", "x").Data))
+	s.apply(t, entry(newStore("user", "b", "password", "mine").Data))
+	same(t, "in place", pairs{"user": "b", "password": "mine"}, s.text())
+
+	_, err := policy.Decide(t.Context(), s.Stored, []policy.Entry{entry(newStore("password", "mine").Data)})
+	refused(t, err, `"user" is absent or empty`)
+
+	delete(s.Data, "user")
+	s.finish(t, entry(nil))
+	same(t, "a switch back with a key lost", pairs{"user": "app", "password": "made-1"}, s.text())
+}

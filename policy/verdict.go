@@ -1,0 +1,76 @@
+package policy
+
+import "bytes"
+
+// finish gives the verdicts and state of keys that were written.
+func (s *step) finish(reason Reason) {
+	for i := range s.size() {
+		key := s.key(i)
+		if old, had := s.stored.Data[key]; had && s.entry.grouped() && !s.blind && bytes.Equal(old, s.Data[key]) {
+			s.keepKey(key, Unchanged, nil) // as a private key is, when its certificate is renewed
+		} else {
+			s.wrote(key, reason, s.state(key))
+		}
+	}
+	old, replaced := s.stored.Data[s.entry.Key]
+	if previous := s.entry.Previous; previous != "" && replaced {
+		s.store(previous, old)
+		s.wrote(previous, reason, s.state(previous))
+	} else {
+		s.keepPrevious(Unchanged)
+	}
+}
+
+func (s *step) wrote(key string, reason Reason, state KeyState) {
+	action := Created
+	if _, ok := s.stored.Data[key]; ok {
+		action = Replaced
+	}
+	s.Verdicts = append(s.Verdicts, Verdict{key, action, reason})
+	s.writableState()[key] = state
+}
+
+// keep leaves the entry's keys as they are stored. same is nil, or a source's own
+// copy of the value.
+func (s *step) keep(action Action, same []byte) {
+	for i := range s.size() {
+		s.keepKey(s.key(i), action, same)
+	}
+	s.keepPrevious(action)
+}
+
+func (s *step) keepPrevious(action Action) {
+	if s.entry.Previous == "" {
+		return
+	}
+	if _, ok := s.stored.Data[s.entry.Previous]; ok {
+		s.keepKey(s.entry.Previous, action, nil)
+	}
+}
+
+func (s *step) keepKey(key string, action Action, same []byte) {
+	if same == nil {
+		same = bytes.Clone(s.stored.Data[key])
+	}
+	s.settled[key] = same
+	s.Verdicts = append(s.Verdicts, Verdict{Key: key, Action: action})
+	old, known := s.stored.State[key]
+	state := s.state(key)
+	state.Found = old.Found || !known
+	state.Generated = state.Generated || old.Generated && s.frozen
+	if !known || state != old {
+		s.writableState()[key] = state
+	}
+}
+
+func (s *step) state(key string) KeyState {
+	state := KeyState{Keep: s.frozen, Generated: s.entry.Value == nil}
+	if key != s.entry.Previous && s.origin != (origin{}) {
+		state.Generated = state.Generated && !s.origin.supplied
+		state.Value, state.Made, state.Supplied = s.fingerprintOf(key, s.Data), s.origin.made, s.origin.supplied
+	}
+	if key == s.anchor {
+		state.Token, state.Inputs = s.token, s.inputs
+	}
+	return state
+}

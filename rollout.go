@@ -1,0 +1,155 @@
+package secretkit
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/secretkit/secretkit/digest"
+	"github.com/secretkit/secretkit/internal/fault"
+	"github.com/secretkit/secretkit/internal/live"
+)
+
+// Stamp sets a digest of the keys on t, in memory, as digest.Stamp does, so that
+// the pods roll when one of them changes. No keys means all declared keys, and no
+// stage key. A stage key can be named; an undeclared key is an error.
+//
+// It calls Confirm before it changes a stamp, and makes no request otherwise; so
+// stamp the workload's existing template, and not a new one. Write the workload
+// with its resourceVersion. On error t is untouched.
+func (r Result) Stamp(ctx context.Context, t *corev1.PodTemplateSpec, name string, keys ...string) (changed bool, err error) {
+	d, err := r.stampOf(keys)
+	if err != nil {
+		return false, err
+	}
+	if t == nil {
+		return false, about(r.stored.key(), fault.Invalid.Errorf("the pod template to stamp is nil"))
+	}
+	if digest.Stamped(t, name, d) {
+		return false, nil
+	}
+	if err := r.Confirm(ctx); err != nil {
+		return false, err
+	}
+	return digest.Stamp(t, name, d), nil
+}
+
+func (r Result) stampOf(keys []string) (digest.Digest, error) {
+	if r.stored == nil {
+		return digest.Digest{}, errEmptyResult
+	}
+	if len(keys) == 0 {
+		return r.stored.digest(r.stored.keys), nil
+	}
+	if key, ok := undeclared(keys, r.stored.staged.plus(r.stored.keys)); ok {
+		return digest.Digest{}, about(r.stored.key(), fault.Invalid.Errorf("key %.260q is not among the declared keys %q", key, r.stored.keys))
+	}
+	return r.stored.digest(keys), nil
+}
+
+// RolledOut reports whether every pod of a Deployment, a StatefulSet or a DaemonSet has
+// the stamp that Stamp sets for the same name and keys. It reads the workload and its
+// pods live, and uses only the kind, namespace and name of the one that it is given.
+// An empty namespace means the Secret's.
+//
+// It is stricter than kubectl rollout status. All of these have to hold:
+//
+//   - The pod template has the stamp.
+//   - The status is current, and counts every replica as updated and ready.
+//     This is not asked of a workload that is scaled to zero.
+//   - Each pod that the selector matches has the stamp, or has finished. A pod that
+//     is terminating has not: it may still use the old value.
+//
+// For a workload that does not exist, the error satisfies apierrors.IsNotFound.
+func (r Result) RolledOut(ctx context.Context, workload client.Object, name string, keys ...string) (bool, error) {
+	stamp, err := r.stampOf(keys)
+	if err != nil {
+		return false, err
+	}
+	reader := *r.stored.reader
+	w, err := readWorkload(ctx, reader, workload, r.stored.secret.Namespace)
+	if err != nil || !digest.Stamped(w.template, name, stamp) || !w.complete {
+		return false, about(r.stored.key(), err)
+	}
+	selector, err := metav1.LabelSelectorAsSelector(w.selector)
+	if err != nil {
+		return false, about(r.stored.key(), err)
+	}
+	found, err := anyUnfinishedPod(ctx, reader, func(pod *corev1.Pod) bool {
+		return !digest.Stamped(&corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta}, name, stamp)
+	}, client.InNamespace(w.namespace), client.MatchingLabelsSelector{Selector: selector})
+	return err == nil && !found, about(r.stored.key(), err)
+}
+
+// A rollout is what the three kinds of workload have in common.
+type rollout struct {
+	namespace string
+	template  *corev1.PodTemplateSpec
+	selector  *metav1.LabelSelector
+	complete  bool // by its status
+}
+
+func readWorkload(ctx context.Context, reader client.Reader, workload client.Object, namespace string) (rollout, error) {
+	kind, now := blankWorkload(workload)
+	if now == nil || workload.GetName() == "" {
+		return rollout{}, fault.Invalid.Errorf("the workload is a %T; pass a Deployment, a StatefulSet or a DaemonSet, with its name", workload)
+	}
+	key := client.ObjectKey{Namespace: cmp.Or(workload.GetNamespace(), namespace), Name: workload.GetName()}
+	if err := live.About(key.Name, reader.Get(ctx, key, now)); apierrors.IsNotFound(err) {
+		return rollout{}, fault.Preconditions.Errorf("%s %s: %w", kind, key, err)
+	} else if err != nil {
+		return rollout{}, fmt.Errorf("reading %s %s: %w", kind, key, err)
+	}
+	r := rollout{namespace: key.Namespace}
+	switch w := now.(type) {
+	case *appsv1.Deployment:
+		s := w.Status
+		r.template, r.selector = &w.Spec.Template, w.Spec.Selector
+		r.complete = isComplete(w.Spec.Replicas, s.ObservedGeneration >= w.Generation && s.Replicas <= s.UpdatedReplicas, s.UpdatedReplicas, s.AvailableReplicas)
+	case *appsv1.StatefulSet:
+		s := w.Status
+		r.template, r.selector = &w.Spec.Template, w.Spec.Selector
+		r.complete = isComplete(w.Spec.Replicas, s.ObservedGeneration >= w.Generation, s.UpdatedReplicas, s.ReadyReplicas)
+	case *appsv1.DaemonSet:
+		s := w.Status
+		r.template, r.selector = &w.Spec.Template, w.Spec.Selector
+		r.complete = s.ObservedGeneration >= w.Generation && min(s.UpdatedNumberScheduled, s.NumberAvailable) >= s.DesiredNumberScheduled
+	}
+	return r, nil
+}
+
+func isComplete(replicas *int32, settled bool, updated, ready int32) bool {
+	want := int32(1) // as the server defaults it
+	if replicas != nil {
+		want = *replicas
+	}
+	return want == 0 || settled && min(updated, ready) >= want
+}
+
+// blankWorkload returns an empty object of the workload's kind, or nil.
+func blankWorkload(workload client.Object) (kind string, blank client.Object) {
+	if live.IsNil(workload) {
+		return "", nil
+	}
+	switch workload.(type) {
+	case *appsv1.Deployment:
+		kind = "Deployment"
+	case *appsv1.StatefulSet:
+		kind = "StatefulSet"
+	case *appsv1.DaemonSet:
+		kind = "DaemonSet"
+	default: // It may be unstructured, or metadata alone.
+		if gvk := workload.GetObjectKind().GroupVersionKind(); gvk.Group == appsv1.GroupName {
+			kind = gvk.Kind
+		}
+	}
+	return kind, map[string]client.Object{
+		"Deployment": &appsv1.Deployment{}, "StatefulSet": &appsv1.StatefulSet{}, "DaemonSet": &appsv1.DaemonSet{},
+	}[kind]
+}

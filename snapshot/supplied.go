@@ -1,0 +1,78 @@
+package snapshot
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/secretkit/secretkit/internal/fault"
+	"github.com/secretkit/secretkit/policy"
+)
+
+// Supplied returns a source for policy.Entry.Supplied: one key of a Secret that the user
+// names, in the referrer's namespace, as Value.Text gives it. If name is empty it returns
+// nil, so the entry is generated. A Secret or a key that is missing is an error.
+//
+// The Secret is read when the source is first called. Watch it with a Watcher.
+func (r *Reader) Supplied(referrer client.Object, name, key string) policy.Source {
+	keys := r.SuppliedKeys(referrer, name, key)
+	if keys == nil {
+		return nil
+	}
+	return func(ctx context.Context, _ policy.Data) ([]byte, error) {
+		data, err := keys(ctx, nil, nil)
+		return data[key], err
+	}
+}
+
+// SuppliedKeys is Supplied for policy.Group.Supplied and pki.CA.Supplied. It gives the
+// keys that are named, or else all that the Secret has, from one version of it.
+func (r *Reader) SuppliedKeys(referrer client.Object, name string, keys ...string) func(ctx context.Context, current, settled policy.Data) (policy.Data, error) {
+	if name == "" {
+		return nil
+	}
+	return func(ctx context.Context, _, _ policy.Data) (_ policy.Data, err error) {
+		wanted := keys
+		if len(keys) == 0 {
+			if wanted, err = r.keysOf(ctx, referrer, name); err != nil {
+				return nil, err
+			}
+		}
+		refs := make([]Ref, len(wanted))
+		for i, key := range wanted {
+			refs[i] = Ref{Name: name, Key: key}
+		}
+		values, err := r.Read(ctx, referrer, refs, ReadOptions{})
+		if err != nil {
+			return nil, err
+		}
+		data := make(policy.Data, len(values))
+		for i, v := range values {
+			if data[wanted[i]] = []byte(v.Text()); len(keys) > 0 && len(data[wanted[i]]) == 0 {
+				return nil, v.ref.unmet("is empty")
+			}
+		}
+		return data, nil
+	}
+}
+
+func (r *Reader) keysOf(ctx context.Context, referrer client.Object, name string) ([]string, error) {
+	// This checks the name and the referrer, and fetches the Secret for Get.
+	if _, err := r.Read(ctx, referrer, []Ref{{Name: name, Key: "any", Optional: true}}, ReadOptions{}); err != nil {
+		return nil, err
+	}
+	key, secret := client.ObjectKey{Namespace: referrer.GetNamespace(), Name: name}, &corev1.Secret{}
+	switch err := r.Get(ctx, key, secret); {
+	case apierrors.IsNotFound(err):
+		return nil, fault.Preconditions.Errorf("secret %s: %w", key, err)
+	case err != nil:
+		return nil, err
+	case len(secret.Data) == 0:
+		return nil, fault.Preconditions.Errorf("secret %s has no keys", key)
+	}
+	return slices.Sorted(maps.Keys(secret.Data)), nil
+}
