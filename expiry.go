@@ -121,7 +121,8 @@ func (e *expiry) planRelease(ctx context.Context, d *draft) (err error) {
 		_, err := e.readHead(ctx)
 		return err
 	}
-	return nil
+	// Where the share is gone already this changes nothing, and yet a delete follows.
+	return d.owner.current(ctx)
 }
 
 func (e *expiry) remove(ctx context.Context, name string) error {

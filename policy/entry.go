@@ -36,9 +36,10 @@ type Group struct {
 
 	// Supplied is Entry.Supplied for a group. It returns at least Keys.
 	Supplied func(ctx context.Context, current, settled Data) (Data, error)
-	// InPlace, if set, reports whether supplied values can replace the current ones
-	// at once although the entry is Staged, as when the user has renewed their CA.
-	InPlace func(current, supplied Data) bool
+	// InPlace, if set, reports whether new values can replace the current ones at once
+	// although the entry is Staged, as when a user has renewed the CA that they supply.
+	// A Preview that has not made the values takes it for false.
+	InPlace func(current, next Data) bool
 }
 
 // Entry declares a key, with exactly one of Value and Generate; or else a Group.

@@ -143,7 +143,7 @@ func (s *step) write(ctx context.Context, reason Reason) error {
 		s.storeAll(values) // so that they can be cut from the error's text
 		return err
 	}
-	inPlace := e.Staged && whole && e.supplied() && e.Group.InPlace != nil && e.Group.InPlace(s.own(s.stored.Data), s.own(values))
+	inPlace := e.Staged && whole && e.Group.InPlace != nil && e.Group.InPlace(s.own(s.stored.Data), s.own(values))
 	return s.replace(ctx, reason, values, from, whole && e.Staged && !inPlace)
 }
 

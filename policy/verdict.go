@@ -66,7 +66,6 @@ func (s *step) keepKey(key string, action Action, same []byte) {
 func (s *step) state(key string) KeyState {
 	state := KeyState{Keep: s.frozen, Generated: s.entry.Value == nil}
 	if key != s.entry.Previous && s.origin != (origin{}) {
-		state.Generated = state.Generated && !s.origin.supplied
 		state.Value, state.Made, state.Supplied = s.fingerprintOf(key, s.Data), s.origin.made, s.origin.supplied
 	}
 	if key == s.anchor {

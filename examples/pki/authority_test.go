@@ -20,8 +20,6 @@ import (
 	"time"
 	"unicode/utf16"
 
-	"pgregory.net/rapid"
-
 	"github.com/secretkit/secretkit/outcome"
 )
 
@@ -322,33 +320,4 @@ func TestBringingACACanBeUndone(t *testing.T) {
 	if !maps.Equal(own, w.data("db-ca")) {
 		t.Error("the operator's CA changed")
 	}
-}
-
-func TestChainParsesHoweverItIsJoined(t *testing.T) {
-	now := time.Now()
-	root := newCA(t, now, nil, ecKey(t), nil)
-	middle := newCA(t, now, root, ecKey(t), nil)
-	issuing := newCA(t, now, middle, ecKey(t), nil)
-	key := pkcs8(t, issuing.key)
-	files := []string{root.pem(), root.pem(), middle.pem(), issuing.pem(), newCA(t, now, nil, ecKey(t), nil).pem(), key}
-
-	rapid.Check(t, func(t *rapid.T) {
-		var text string
-		for _, file := range rapid.Permutation(files).Draw(t, "order") {
-			text += rapid.SampledFrom([]string{"", "\uFEFF", "  ", "Bag Attributes\n  friendlyName: ca\n"}).Draw(t, "before") +
-				strings.ReplaceAll(strings.TrimSpace(file), "\n", rapid.SampledFrom([]string{"\n", "\r\n", "\r", " \n\t"}).Draw(t, "newline")) +
-				rapid.SampledFrom([]string{"\n", "\r\n\r\n"}).Draw(t, "after")
-		}
-		if rapid.Bool().Draw(t, "no final newlines") {
-			text = strings.ReplaceAll(text, "-----\n-----BEGIN", "----------BEGIN")
-		}
-		ca, err := parseAuthority(now, "company", pemText{"ca.key", text}, pemText{"ca.crt", text})
-		must(t, err)
-		if !slices.EqualFunc(ca.chain, []*x509.Certificate{issuing.cert, middle.cert, root.cert}, (*x509.Certificate).Equal) {
-			t.Fatalf("the chain of %d is not issuing, middle, root", len(ca.chain))
-		}
-		if n := bytes.Count(ca.bundle, []byte("-----BEGIN ")); n != 4 {
-			t.Fatalf("the bundle has %d blocks, want each of 4 certificates once", n)
-		}
-	})
 }

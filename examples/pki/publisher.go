@@ -18,6 +18,7 @@ import (
 	"github.com/secretkit/secretkit/metadata"
 	"github.com/secretkit/secretkit/outcome"
 	"github.com/secretkit/secretkit/ownership"
+	"github.com/secretkit/secretkit/pki"
 	"github.com/secretkit/secretkit/policy"
 	"github.com/secretkit/secretkit/snapshot"
 )
@@ -85,8 +86,8 @@ func (p *Publisher) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resul
 }
 
 func (p *Publisher) publish(ctx context.Context, secrets *snapshot.Reader, ca *corev1.Secret) error {
-	key := caCertKey
-	if len(ca.Data[caCertKey]) == 0 && len(ca.Data[corev1.TLSCertKey]) > 0 {
+	key := pki.CACert
+	if len(ca.Data[pki.CACert]) == 0 && len(ca.Data[corev1.TLSCertKey]) > 0 {
 		key = corev1.TLSCertKey
 	}
 	// Only an edit of the source can put these errors right, and that wakes us.
@@ -94,7 +95,7 @@ func (p *Publisher) publish(ctx context.Context, secrets *snapshot.Reader, ca *c
 	if err != nil {
 		return outcome.InvalidInput(err)
 	}
-	certs, err := pemText{key, values[0].Text()}.certificates()
+	certs, err := pki.Certificates(policy.Data{key: []byte(values[0].Text())}, key)
 	if err != nil {
 		return outcome.InvalidInput(fmt.Errorf("secret %s: %w", ca.Name, err))
 	}
@@ -107,7 +108,7 @@ func (p *Publisher) publish(ctx context.Context, secrets *snapshot.Reader, ca *c
 			Fixed:   metadata.Set{Labels: map[string]string{publishLabel: "false", roleLabel: "ca-public"}},
 			Manager: publisherManager,
 		},
-		Data: []policy.Entry{policy.Always(caCertKey, policy.Text(string(encodeCertificates(certs...))))},
+		Data: []policy.Entry{policy.Always(pki.CACert, policy.Text(string(certs)))},
 	})
 	return err
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"net"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -15,7 +14,8 @@ import (
 func serverNames(c *Cluster) ([]string, error) {
 	service := metadata.ShortName(c.Name)
 	names := []string{service, service + "." + c.Namespace, service + "." + c.Namespace + ".svc"}
-	for i, name := range canonicalNames(c.Spec.Certificates.DNSNames) {
+	for i, name := range c.Spec.Certificates.DNSNames {
+		name = strings.TrimSuffix(strings.ToLower(strings.TrimSpace(name)), ".")
 		if net.ParseIP(name) != nil {
 			return nil, fmt.Errorf("spec.certificates.dnsNames[%d]: %q is an IP address, which no client matches against a DNS name", i, name)
 		}
@@ -24,21 +24,7 @@ func serverNames(c *Cluster) ([]string, error) {
 		}
 		names = append(names, name)
 	}
-	return sortedSet(names), nil
-}
-
-// canonicalNames drops the differences that a TLS client ignores, so that they
-// renew nothing.
-func canonicalNames(names []string) []string {
-	out := make([]string, len(names))
-	for i, name := range names {
-		out[i] = strings.TrimSuffix(strings.ToLower(strings.TrimSpace(name)), ".")
-	}
-	return out
-}
-
-func sortedSet(names []string) []string {
-	return slices.Compact(slices.Sorted(slices.Values(names)))
+	return names, nil
 }
 
 // validate refuses a spec before the first Secret is written, and not halfway.

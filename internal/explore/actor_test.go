@@ -57,8 +57,9 @@ type actor struct {
 	owner         *database // its copy
 	cache         client.Reader
 	// wait returns when it is the actor's turn, with one of the fates. If it is nil, all succeeds at once.
-	wait    func([]fate) fate
-	crashed bool
+	wait        func([]fate) fate
+	crashed     bool
+	holdsStages bool // it ends none
 
 	memory
 }
@@ -69,7 +70,9 @@ type memory struct {
 	ownerMayLive bool                          // at its last live read
 	read         map[client.ObjectKey]sighting // live
 	readFailed   bool
-	replaced     bool // it has changed data
+	replaced     bool           // it has changed data
+	shown        *corev1.Secret // the version whose stage it is ending
+	abandons     bool
 }
 
 // A sighting is a live read of a Secret, and the true owner at that moment.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -23,6 +24,7 @@ const (
 	liveReads    guarantee = `A cache may say "nothing to do", never "go ahead"`
 	currentOwner guarantee = "An old copy of the owner can only add"
 	policyGate   guarantee = "Policy is the single gate on data"
+	inStages     guarantee = "A rotation takes one step at a time"
 	storedOnly   guarantee = "Results describe what is stored"
 	onlyOurs     guarantee = "Only what we wrote is touched"
 	noAbsence    guarantee = "An error is not an absence"
@@ -32,7 +34,7 @@ const (
 	noHidden     guarantee = "No hidden inputs"
 )
 
-var guarantees = []guarantee{liveReads, currentOwner, policyGate, storedOnly, onlyOurs, noAbsence, explicitTake, guarded, noLeak, noHidden}
+var guarantees = []guarantee{liveReads, currentOwner, policyGate, inStages, storedOnly, onlyOurs, noAbsence, explicitTake, guarded, noLeak, noHidden}
 
 type violation struct {
 	guarantee
@@ -120,6 +122,9 @@ func (a *actor) judgeWrite(key client.ObjectKey, before, after *corev1.Secret) {
 		w.expect(before.Labels[ownership.Label] == after.Labels[ownership.Label] || !w.lives(before.Labels[ownership.Label]), explicitTake, "a living owner's Secret is taken")
 		a.replaced = a.replaced || !maps.EqualFunc(before.Data, after.Data, bytes.Equal)
 		a.judgeData(before.Data, after.Data, was)
+		if specOf(a.owner).Staged {
+			a.judgeStages(before, after, current)
+		}
 	}
 	a.judgeVersions(before, after)
 	w.expect(!specOf(a.owner).Issued || is.VersionOf != "" || before != nil && before.Data["password"] != nil, policyGate, "an issued value is made again")
@@ -152,9 +157,15 @@ func (a *actor) judgeData(before, after map[string][]byte, was record) {
 	// A manager that joins with a token of its own rotates once, as docs/values.md says.
 	joins := s.SecondToken != "" && len(was.shares()) == 1
 	for _, key := range []string{"password", "hash", "extra"} {
-		if old, had := before[key]; had && !bytes.Equal(old, after[key]) {
+		old, had := before[key]
+		next := after[key]
+		if key == "password" && s.Staged { // What counts is the proposal.
+			next = after["password.next"]
+			had = had && next != nil && before["password.next"] == nil
+		}
+		if had && !bytes.Equal(old, next) {
 			w.expect(key != "extra" && (key != "password" || s.Update == policy.Replace), policyGate, "a value under None changes")
-			w.expect(after[key] != nil && (madeFor(old) != madeFor(after[key]) || joins), policyGate, "a value is replaced again for the same trigger")
+			w.expect(next != nil && (occasion(old) != occasion(next) || joins), policyGate, "a value is replaced again for the same trigger")
 			w.expect(key != "password" || !s.Previous || s.Group || bytes.Equal(after["previous"], old), policyGate, "Previous misses the old value")
 		}
 	}
@@ -191,7 +202,7 @@ func (w *world) judgeRest(sc scenario) {
 	s := specOf(w.owner)
 	var refused bool
 	var revision int64
-	for range 3 {
+	for range 8 { // A rotation may be under way, with another waiting.
 		revision = w.cluster.Revision()
 		for _, manager := range s.managers() {
 			err := w.actor("afterwards", manager).reconcile()
@@ -213,7 +224,13 @@ func (w *world) judgeRest(sc scenario) {
 	w.expect(!recorded || s.Input == "" || madeFor(secret.Data["hash"]) == s.Input, policyGate, "a change of inputs is lost")
 	// A token that goes back is a request only for the manager that carried the last one out.
 	shared := s.SecondToken != "" || sc.edited.Renamed && !s.Renamed
-	w.expect(!recorded || sc.first.Token == "" || shared || s.Update == policy.None || madeFor(secret.Data["password"]) == s.Token, policyGate, "a rotation is lost")
+	password := string(secret.Data["password"])
+	w.expect(len(passwords(secret.Data)) == 1, inStages, "a rotation never ends")
+	w.expect(!recorded || s.Update == policy.None || s.Supplied == (password == usersValue), policyGate, "the user's value is passed over, or stays")
+	w.expect(!recorded || s.Update == policy.None || s.Supplied || s.Day < 2 || path.Base(occasion([]byte(password))) == "2", policyGate, "a value outlives MaxAge")
+	// A request is used up by the user's value, and by a rotation that is abandoned.
+	usedUp := s.Supplied || sc.edited.Abandon && s.Token == sc.first.Token
+	w.expect(!recorded || sc.first.Token == "" || shared || usedUp || s.Update == policy.None || madeFor(secret.Data["password"]) == s.Token, policyGate, "a rotation is lost")
 	if s.Versions > 0 {
 		versions := slices.DeleteFunc(w.secrets(), func(v corev1.Secret) bool {
 			return recordOf(&v).VersionOf != s.Name || v.Labels[ownership.Label] != string(w.owner.UID)

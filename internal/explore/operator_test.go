@@ -3,7 +3,9 @@ package explore
 import (
 	"context"
 	"fmt"
+	"path"
 	"strings"
+	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -22,11 +24,17 @@ const (
 // madeFor returns the token or input that a generated value was made for.
 func madeFor(value []byte) string { return strings.Split(string(value), "/")[1] }
 
+// occasion returns that, and the day on which the value was made.
+func occasion(value []byte) string { return path.Dir(string(value)) }
+
+// usersValue is the password that the user supplies.
+const usersValue = marker + "/user/0/0"
+
 func (a *actor) generate(trigger string) policy.Generator {
 	return func(context.Context, policy.Data) ([]byte, error) {
 		a.judgeGenerator()
 		a.world.made++
-		return fmt.Appendf(nil, "%s/%s/%d", marker, trigger, a.world.made), nil
+		return fmt.Appendf(nil, "%s/%s/%d/%d", marker, trigger, specOf(a.owner).Day, a.world.made), nil
 	}
 }
 
@@ -34,9 +42,12 @@ func (a *actor) entries(s spec) []policy.Entry {
 	if a.manager != "" && s.SecondToken != "" {
 		s.Token = s.SecondToken
 	}
-	password := policy.Entry{Key: "password", Update: s.Update, Generate: a.generate(s.Token)}
+	password := policy.Entry{Key: "password", Update: s.Update, Generate: a.generate(s.Token), Staged: s.Staged}
 	if s.Token != "" {
 		password.When.Token = policy.Text(s.Token)
+	}
+	if s.Day > 0 {
+		password.When.MaxAge, password.When.Now = 24*time.Hour, time.Date(2030, 1, s.Day, 0, 0, 0, 0, time.UTC)
 	}
 	switch {
 	case s.Group:
@@ -47,6 +58,13 @@ func (a *actor) entries(s spec) []policy.Entry {
 		}}
 	case s.Previous:
 		password.Previous = "previous"
+	}
+	if s.Supplied && s.Group {
+		password.Group.Supplied = func(context.Context, policy.Data, policy.Data) (policy.Data, error) {
+			return policy.Data{"password": []byte(usersValue), "user": []byte(usersValue)}, nil
+		}
+	} else if s.Supplied {
+		password.Supplied = policy.Text(usersValue)
 	}
 	entries := []policy.Entry{password, policy.Always("setting", policy.Text(marker+"/"+s.Setting))}
 	if s.Input != "" {
@@ -84,8 +102,8 @@ func (a *actor) reconcile() error {
 		want.Ownership.Fixed = metadata.Set{Labels: map[string]string{s.Label: "set"}}
 	}
 	w := secretkit.Writer{Client: a.client(), Live: a.live()}
+	var res secretkit.Result
 	err := a.call(ensuring, func() (err error) {
-		var res secretkit.Result
 		switch {
 		case s.Guest:
 			res, err = w.EnsureKeys(ctx, a.owner, secretkit.Keys{Namespace: key.Namespace, Name: key.Name, Manager: a.managerName(s.Renamed), Data: want.Data, Issued: want.Issued})
@@ -102,6 +120,9 @@ func (a *actor) reconcile() error {
 		}
 		return err
 	})
+	if err == nil {
+		err = a.endStage(key, res)
+	}
 	if err != nil || !s.Prune {
 		return err
 	}

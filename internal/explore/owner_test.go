@@ -55,6 +55,11 @@ type spec struct {
 	Renamed     bool   // the managers have other names
 	SecondToken string // the second manager's own, if it is not empty
 	Prune       bool
+	Staged      bool
+	Begins      policy.Stage // where a rotation stands before the story
+	Abandon     bool         // that rotation is not to go ahead
+	Supplied    bool         // the password is the user's
+	Day         int          // the operator's clock; if it is set, a password lasts a day
 }
 
 type status struct {

@@ -55,6 +55,18 @@ var features = []feature{
 	{"more versions", func(first, edited *spec) { first.Versions, edited.Versions, edited.Setting = 1, 2, "2" }},
 	{"a rename with Prune", func(first, edited *spec) { first.Prune, edited.Prune, edited.Name = true, true, "renamed" }},
 	{"the sweeper", always(func(s *spec) { s.Elsewhere = true })},
+	{"a value that grows old", func(first, edited *spec) { first.Day, edited.Day = 1, 2 }},
+	{"the user's value, then none", func(first, _ *spec) { first.Supplied = true }},
+	{"a staged token", func(first, edited *spec) {
+		first.Staged, edited.Staged = true, true
+		first.Token, edited.Token = "1", "2"
+	}},
+	{"a Proposed rotation", underWay(policy.Proposed)},
+	{"a rotation to abandon", func(first, edited *spec) {
+		underWay(policy.Proposed)(first, edited)
+		edited.Abandon = true
+	}},
+	{"a Published rotation", underWay(policy.Published)},
 }
 
 // A story says how two actors come to meet. It prepares the world, and returns what each does.
@@ -65,7 +77,7 @@ type story struct {
 	begin   func(w *world, first, edited spec) [2]func() error
 }
 
-func isEdited(first, edited spec) bool { return first != edited }
+func isEdited(first, edited spec) bool { return first != edited || first.Begins != "" }
 
 // canLoseRecord reports whether there are versions, with an owner reference to be known by.
 func canLoseRecord(first, edited spec) bool {
@@ -232,6 +244,10 @@ func scenarios() (all []scenario) {
 			if first.Guest && slices.ContainsFunc([]spec{first, edited}, func(s spec) bool {
 				return s.Versions > 0 || s.Prune || s.Retain || s.Immutable || s.Label != ""
 			}) {
+				continue
+			}
+			// The library refuses these.
+			if first.Staged && (first.Previous || first.Immutable || first.Versions > 0) {
 				continue
 			}
 			for _, st := range stories {

@@ -32,6 +32,7 @@ type world struct {
 	history map[client.ObjectKey][]*corev1.Secret
 	// handedOut has the immutable versions that an actor has confirmed, as before it points pods there.
 	handedOut map[string]bool
+	unwanted  []byte // the next value that an actor may abandon
 
 	turns      [2]turn
 	steps      []step
@@ -68,9 +69,13 @@ func (w *world) secrets() []corev1.Secret {
 
 // settleOn creates an owner and its Secrets, and has someone else add to them.
 func (w *world) settleOn(s spec) {
-	w.createOwner("db", s)
-	for _, manager := range s.managers() {
-		must(w.actor("the first reconcile", manager).reconcile())
+	if s.Begins != "" {
+		w.settleInStage(s)
+	} else {
+		w.createOwner("db", s)
+		for _, manager := range s.managers() {
+			must(w.actor("the first reconcile", manager).reconcile())
+		}
 	}
 	if secret := w.secret(s.key()); !s.Guest && !s.Immutable {
 		secret.Labels[theirs], secret.Data[theirs] = "", []byte(theirs)

@@ -1,4 +1,4 @@
-package main
+package pki
 
 import (
 	"bytes"
@@ -10,32 +10,38 @@ import (
 	"slices"
 	"time"
 
-	"github.com/secretkit/secretkit/outcome"
+	"github.com/secretkit/secretkit/internal/fault"
+	"github.com/secretkit/secretkit/policy"
 )
 
 // maxCertificates bounds the signatures that one reconcile checks.
 const maxCertificates = 200
 
-// An authority is a CA that can sign now.
+// An authority is a CA's key and certificates.
 type authority struct {
-	secret string
-	key    crypto.Signer
+	key crypto.Signer
 	// chain has the key's own certificate, and then its issuers, as far as given.
 	chain []*x509.Certificate
 	// bundle has every certificate that was given, for peers to trust.
 	bundle []byte
 }
 
-// parseAuthority returns the CA in a Secret, or says why it cannot sign.
-// The certificates may come in any order.
-func parseAuthority(now time.Time, secret string, key pemText, certs ...pemText) (*authority, error) {
-	ca := &authority{secret: secret}
-	err := ca.parse(now, key, certs)
-	if err == nil {
-		err = ca.check(now)
+// parseAuthority returns the CA in a Secret's data. The certificates may come in any order.
+func parseAuthority(now time.Time, data policy.Data) (*authority, error) {
+	has := func(key string) bool { _, ok := data[key]; return ok }
+	key, certs := textOf(data, CAKey), []pemText{textOf(data, CACert)}
+	switch {
+	case has(CAKey):
+	case !has(TLSKey):
+		return nil, fault.Preconditions.Errorf("the CA has the keys %.500s, and needs %s and %s, or %s and %s", data, CACert, CAKey, TLSCert, TLSKey)
+	case len(data[CACert]) > 0:
+		key, certs = textOf(data, TLSKey), append([]pemText{textOf(data, TLSCert)}, certs...)
+	default:
+		key, certs = textOf(data, TLSKey), []pemText{textOf(data, TLSCert)}
 	}
-	if err != nil {
-		return nil, outcome.PreconditionsNotMet(fmt.Errorf("the CA in secret %s: %w", secret, err))
+	ca := &authority{}
+	if err := ca.parse(now, key, certs); err != nil {
+		return nil, fault.Preconditions.Wrap(err)
 	}
 	return ca, nil
 }
@@ -79,7 +85,15 @@ func (a *authority) parse(now time.Time, key pemText, texts []pemText) (err erro
 	return nil
 }
 
+// check says why the CA cannot sign now.
 func (a *authority) check(now time.Time) error {
+	if err := a.flaw(now); err != nil {
+		return fault.Preconditions.Errorf("the CA cannot sign: %w", err)
+	}
+	return nil
+}
+
+func (a *authority) flaw(now time.Time) error {
 	if !a.chain[0].IsCA {
 		return errors.New("its certificate is not a CA's: it lacks the basic constraint CA:TRUE")
 	}
@@ -102,6 +116,9 @@ func (a *authority) check(now time.Time) error {
 	return nil
 }
 
+// root is the last certificate of the chain.
+func (a *authority) root() *x509.Certificate { return a.chain[len(a.chain)-1] }
+
 // expiry is when the first certificate of the chain expires.
 func (a *authority) expiry() time.Time {
 	return slices.MinFunc(a.chain, func(x, y *x509.Certificate) int { return x.NotAfter.Compare(y.NotAfter) }).NotAfter
@@ -113,16 +130,16 @@ func (a *authority) intermediates() []*x509.Certificate {
 }
 
 // verify checks a leaf as a peer would, and says what in the CA forbids it.
-func (a *authority) verify(now time.Time, cert *x509.Certificate, usage x509.ExtKeyUsage) error {
-	opts := x509.VerifyOptions{
-		Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool(),
-		CurrentTime: now, KeyUsages: []x509.ExtKeyUsage{usage},
-	}
-	opts.Roots.AddCert(a.chain[len(a.chain)-1])
+func (a *authority) verify(now time.Time, cert *x509.Certificate, usages []x509.ExtKeyUsage) (err error) {
+	opts := x509.VerifyOptions{Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool(), CurrentTime: now}
+	opts.Roots.AddCert(a.root())
 	for _, c := range a.intermediates() {
 		opts.Intermediates.AddCert(c)
 	}
-	_, err := cert.Verify(opts)
+	for i := 0; err == nil && i < len(usages); i++ { // Given several, Verify asks for any one.
+		opts.KeyUsages = usages[i : i+1]
+		_, err = cert.Verify(opts)
+	}
 	if err == nil {
 		return nil
 	}
@@ -130,14 +147,14 @@ func (a *authority) verify(now time.Time, cert *x509.Certificate, usage x509.Ext
 	if invalid := (x509.CertificateInvalidError{}); errors.As(err, &invalid) {
 		switch invalid.Reason {
 		case x509.CANotAuthorizedForThisName:
-			cause = fmt.Sprintf("its name constraints do not permit all of %q", cert.DNSNames)
+			cause = fmt.Sprintf("its name constraints do not permit all of %q and %q", cert.DNSNames, cert.IPAddresses)
 		case x509.IncompatibleUsage:
-			cause = "its extended key usage has to permit both serverAuth and clientAuth"
+			cause = "its extended key usage does not permit that of a leaf, such as serverAuth or clientAuth"
 		case x509.TooManyIntermediates:
 			cause = "its chain is longer than an issuer's path length permits"
 		}
 	}
-	return outcome.PreconditionsNotMet(fmt.Errorf("the CA in secret %s: %s", a.secret, cause))
+	return fault.Preconditions.Errorf("the CA cannot sign: %s", cause)
 }
 
 func validAt(cert *x509.Certificate, now time.Time) bool {
@@ -160,4 +177,9 @@ func signedBy(cert, issuer *x509.Certificate) bool {
 func namesIssuer(cert, issuer *x509.Certificate) bool {
 	wanted, id := cert.AuthorityKeyId, issuer.SubjectKeyId
 	return bytes.Equal(cert.RawIssuer, issuer.RawSubject) && (len(wanted) == 0 || len(id) == 0 || bytes.Equal(wanted, id))
+}
+
+// sameIssuer reports whether what one certificate's holder signs verifies against the other.
+func sameIssuer(x, y *x509.Certificate) bool {
+	return bytes.Equal(x.RawSubjectPublicKeyInfo, y.RawSubjectPublicKeyInfo) && bytes.Equal(x.RawSubject, y.RawSubject) && bytes.Equal(x.SubjectKeyId, y.SubjectKeyId)
 }

@@ -1,4 +1,4 @@
-package main
+package pki
 
 import (
 	"crypto"
@@ -8,8 +8,16 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/secretkit/secretkit/internal/fault"
 	"github.com/secretkit/secretkit/policy"
 )
+
+// Certificates returns the certificates in one key of data, as PEM. Nothing else that the
+// value holds, such as a private key, comes along. It is an error if there is none.
+func Certificates(data policy.Data, key string) ([]byte, error) {
+	certs, err := textOf(data, key).certificates()
+	return encodeCertificates(certs...), fault.Preconditions.Wrap(err)
+}
 
 // pemText is the content of one key of a Secret. Its errors name the key, and
 // never wrap a parser's, which can quote the content.
@@ -104,4 +112,19 @@ func encodeCertificates(certs ...*x509.Certificate) []byte {
 		}
 	}
 	return out
+}
+
+func encodeKey(key crypto.Signer) ([]byte, error) {
+	der, err := x509.MarshalPKCS8PrivateKey(key)
+	return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), err
+}
+
+// matchingChain returns the certificates if the first is the key's, and else nil.
+func matchingChain(certText, keyText pemText) []*x509.Certificate {
+	certs, certErr := certText.certificates()
+	key, keyErr := keyText.privateKey()
+	if certErr != nil || keyErr != nil || !certifies(certs[0], key) {
+		return nil
+	}
+	return certs
 }

@@ -1,0 +1,117 @@
+package explore
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/secretkit/secretkit"
+	"github.com/secretkit/secretkit/policy"
+)
+
+// underWay is the feature of a rotation that has come to a stage before the story begins.
+func underWay(stage policy.Stage) func(first, edited *spec) {
+	return always(func(s *spec) {
+		s.Staged, s.Begins = true, stage
+		if s.Token == "" {
+			s.Token = "1"
+		}
+	})
+}
+
+// settleInStage creates an owner and its Secret, and takes a rotation to s.Begins.
+func (w *world) settleInStage(s spec) {
+	reconcile := func(managers []string, endsStages bool) {
+		for _, manager := range managers {
+			a := w.actor("an earlier reconcile", manager)
+			a.holdsStages = !endsStages
+			must(a.reconcile())
+		}
+	}
+	before := s
+	before.Update, before.Token, before.Supplied = policy.Replace, "0", false
+	if s.SecondToken != "" {
+		before.SecondToken = "0"
+	}
+	w.createOwner("db", before)
+	reconcile(s.managers(), false)
+	before.Token, before.SecondToken, before.Supplied = s.Token, s.SecondToken, s.Supplied
+	w.editOwner(before)
+	reconcile(s.managers()[:1], s.Begins == policy.Published)
+	w.unwanted = w.secret(s.key()).Data["password.next"]
+	w.editOwner(s)
+	reconcile(s.managers(), false)
+}
+
+// endStage ends the stage that res shows, if any. The servers and the pods are taken to be quick.
+func (a *actor) endStage(key client.ObjectKey, res secretkit.Result) (err error) {
+	rot := res.Rotation("password")
+	if rot.Stage == "" || a.holdsStages {
+		return nil
+	}
+	seen := a.read[key].secret
+	a.world.expect(seen != nil && slices.EqualFunc(passwords(seen.Data), res.Values("password"), bytes.Equal), liveReads, "a rotation is shown from a cache")
+	if seen == nil {
+		return nil
+	}
+	return a.call(ensuring, func() error {
+		a.shown = seen
+		if specOf(a.owner).Abandon && rot.Stage == policy.Proposed && bytes.Equal(rot.Next["password"], a.world.unwanted) {
+			a.abandons = true
+			res, err = res.Abandon(ctx, "password")
+		} else {
+			res, err = res.Advance(ctx, "password")
+		}
+		if err == nil {
+			a.judgeResult(key, res)
+		}
+		return err
+	})
+}
+
+// passwords returns the current one, and then the others.
+func passwords(data map[string][]byte) (all [][]byte) {
+	for _, key := range []string{"password", "password.next", "password.previous"} {
+		if value, ok := data[key]; ok {
+			all = append(all, value)
+		}
+	}
+	return all
+}
+
+// judgeStages allows each write one step of a rotation, and only the one that its actor was shown.
+func (a *actor) judgeStages(before, after *corev1.Secret, current bool) {
+	type state struct{ current, next, previous string }
+	stateOf := func(data map[string][]byte, key string) state {
+		return state{string(data[key]), string(data[key+".next"]), string(data[key+".previous"])}
+	}
+	w, was, is := a.world, stateOf(before.Data, "password"), stateOf(after.Data, "password")
+	w.expect(!specOf(a.owner).Group || is == stateOf(after.Data, "user"), inStages, "a group is staged in part")
+	want := was
+	switch {
+	case a.shown != nil:
+		w.expect(maps.EqualFunc(ownKeys(a.shown.Data), ownKeys(before.Data), bytes.Equal), inStages, "a stage is ended that the caller was not shown")
+		want = state{current: was.current}
+		if a.abandons {
+			want.previous = was.next
+		} else if was.next != "" {
+			want = state{current: was.next, previous: was.current}
+		}
+	case was == state{}:
+		want.current = is.current
+	case was == state{current: was.current}:
+		want.next = is.next
+	}
+	w.expect(is == want, inStages, "a write skips a stage, repeats one, or loses a value")
+	w.expect(is == was || was == state{} || current, currentOwner, "an old copy of the owner moves a rotation")
+}
+
+func ownKeys(data map[string][]byte) map[string][]byte {
+	own := maps.Clone(data)
+	maps.DeleteFunc(own, func(key string, _ []byte) bool { return !strings.HasPrefix(key, "password") })
+	return own
+}

@@ -1,0 +1,202 @@
+package pki_test
+
+import (
+	"bytes"
+	"crypto/x509"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/secretkit/secretkit/pki"
+	"github.com/secretkit/secretkit/policy"
+)
+
+// Each peer loads its Secret when it likes, and a stage ends only when both have.
+func TestPeersConnectThroughEveryReplacement(t *testing.T) {
+	root := newUsersCA(t, nil, nil, nil)
+	issuing := newUsersCA(t, root, nil, nil)
+	choices := []policy.Data{
+		nil, newUsersCA(t, nil, nil, nil).data(t),
+		{pki.TLSCert: issuing.certPEM(), pki.TLSKey: issuing.keyPEM(t), pki.CACert: root.certPEM()},
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		c, requests := newCluster(t), 0
+		server, client := c.server.Data, c.client.Data
+		loaded := func() bool { return sameData(server, c.server.Data) && sameData(client, c.client.Data) }
+		t.Repeat(map[string]func(*rapid.T){
+			"request": func(*rapid.T) {
+				requests++
+				c.spec.Token = policy.Text(fmt.Sprint(requests))
+			},
+			"supply":           func(t *rapid.T) { c.supply(choices[rapid.IntRange(0, 2).Draw(t, "CA")]) },
+			"the server loads": func(*rapid.T) { server = c.server.Data },
+			"the client loads": func(*rapid.T) { client = c.client.Data },
+			"a month passes": func(t *rapid.T) {
+				must(t, c.reconcile())
+				server, client = c.server.Data, c.client.Data
+				c.spec.Now = c.spec.Now.Add(29 * day)
+			},
+			"reconcile": func(t *rapid.T) {
+				if must(t, c.reconcile()); c.ca.stage != "" && loaded() {
+					c.advance(t)
+				}
+			},
+			"": func(t *rapid.T) { must(t, connect(c.spec.Now, server, client)) },
+		})
+		c.finish(t)
+		must(t, c.connect())
+		if !bytes.Equal(c.server.Data[pki.CACert], c.ca.Data[pki.CACert]) {
+			t.Fatal("the bundle has more or less than the CA")
+		}
+	})
+}
+
+func sameData(a, b policy.Data) bool {
+	return bytes.Equal(a[pki.CACert], b[pki.CACert]) && bytes.Equal(a[pki.TLSCert], b[pki.TLSCert])
+}
+
+func TestOnlyThePublishedCASignsAndTheOldOneGoes(t *testing.T) {
+	c := newCluster(t)
+	server, client := c.server.Data, c.client.Data
+	c.spec.Token = policy.Text("1")
+	c.client = secret{}
+	must(t, c.reconcile())
+	bundle := c.server.Data[pki.CACert]
+	if c.ca.stage != policy.Proposed || bytes.Count(bundle, []byte("BEGIN")) != 2 || !bytes.Equal(server[pki.TLSCert], c.server.Data[pki.TLSCert]) {
+		t.Fatalf("in the stage %q, the bundle should have two CAs and the leaf should stay", c.ca.stage)
+	}
+	must(t, connect(epoch, server, c.client.Data)) // a new leaf, and a peer that knows only the old CA
+
+	c.advance(t)
+	must(t, c.reconcile())
+	if !bytes.Equal(bundle, c.server.Data[pki.CACert]) || connect(epoch, server, c.client.Data) == nil {
+		t.Fatal("once it is published, the bundle should stay and the new CA should sign")
+	}
+	c.finish(t)
+	must(t, c.connect())
+	client[pki.CACert] = bundle
+	refused(t, connect(epoch, c.server.Data, client), "unknown authority")
+}
+
+func TestRenewalKeepsTheKeyAndMaxAgeReplacesIt(t *testing.T) {
+	c := newCluster(t)
+	c.spec.MaxAge = 600 * day
+	must(t, c.reconcile())
+	key, renewals := c.ca.Data[pki.CAKey], 0
+	for range 29 {
+		before, server := c.ca.Data[pki.CACert], c.server.Data
+		c.spec.Now = c.spec.Now.Add(20 * day)
+		must(t, c.reconcile())
+		must(t, connect(c.spec.Now, server, c.client.Data))
+		if c.ca.stage != "" || !bytes.Equal(key, c.ca.Data[pki.CAKey]) {
+			t.Fatalf("at %s it is replaced", c.spec.Now)
+		}
+		if !bytes.Equal(before, c.ca.Data[pki.CACert]) {
+			renewals++
+		}
+	}
+	c.spec.Now = c.spec.Now.Add(20 * day)
+	if must(t, c.reconcile()); renewals != 2 || c.ca.stage != policy.Proposed {
+		t.Fatalf("%d renewals, and then the stage %q", renewals, c.ca.stage)
+	}
+}
+
+func TestUsersRenewalIsNotStaged(t *testing.T) {
+	c, company := newCluster(t), newUsersCA(t, nil, nil, nil)
+	c.supply(company.data(t))
+	c.finish(t)
+	leaf := c.server.Data[pki.TLSCert]
+
+	renewed := newUsersCA(t, nil, company.key, nil)
+	c.supply(renewed.data(t))
+	must(t, c.reconcile())
+	if c.ca.stage != "" || !bytes.Equal(leaf, c.server.Data[pki.TLSCert]) || !bytes.Equal(renewed.certPEM(), c.server.Data[pki.CACert]) {
+		t.Fatal("a renewal should reach the bundles at once, and reissue nothing")
+	}
+
+	c.supply(newUsersCA(t, nil, company.key, func(c *x509.Certificate) { c.Subject.CommonName = "Renamed" }).data(t))
+	if must(t, c.reconcile()); c.ca.stage != policy.Proposed {
+		t.Fatal("the same key under another name is another CA")
+	}
+}
+
+func TestExpiredCAHoldsNothingUp(t *testing.T) {
+	brief := newUsersCA(t, nil, nil, func(c *x509.Certificate) { c.NotAfter = epoch.Add(10 * day) })
+	for name, next := range map[string]policy.Data{"another of the user's": newUsersCA(t, nil, nil, nil).data(t), "a generated one": nil} {
+		for _, proposedFirst := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, ", proposed in time: ", proposedFirst), func(t *testing.T) {
+				c := newCluster(t)
+				c.supply(brief.data(t))
+				c.finish(t)
+				if proposedFirst {
+					c.supply(next)
+					must(t, c.reconcile())
+				}
+				c.spec.Now = epoch.Add(70 * day) // The leaves are due too.
+				if !proposedFirst {
+					refused(t, c.reconcile(), "its certificate expired at")
+					c.supply(next)
+					must(t, c.reconcile())
+					must(t, c.connect())
+				}
+				c.finish(t)
+				must(t, c.connect())
+			})
+		}
+	}
+}
+
+func TestCAThatCannotSignIsNeverProposed(t *testing.T) {
+	with := func(change func(*x509.Certificate)) policy.Data { return newUsersCA(t, nil, nil, change).data(t) }
+	good := with(nil)
+	for cause, data := range map[string]policy.Data{
+		"name constraints":               with(func(c *x509.Certificate) { c.PermittedDNSDomains = []string{"example.org"} }),
+		"extended key usage":             with(func(c *x509.Certificate) { c.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth} }),
+		"CA:TRUE":                        with(func(c *x509.Certificate) { c.IsCA = false }),
+		"does not match any certificate": {pki.CACert: good[pki.CACert], pki.CAKey: with(nil)[pki.CAKey]},
+		`has the keys ["ca.crt"]`:        {pki.CACert: good[pki.CACert]},
+		"tls.key is empty":               {pki.TLSCert: good[pki.CACert], pki.TLSKey: nil},
+	} {
+		c := newCluster(t)
+		c.spec.Leaves = []pki.Leaf{serverLeaf, clientLeaf}
+		c.supply(data)
+		refused(t, c.reconcile(), cause)
+		_, err := pki.Fixed(data, epoch, c.spec.Leaves...)
+		refused(t, err, cause)
+	}
+}
+
+func TestSuppliedCAIsTheSameHoweverItIsJoined(t *testing.T) {
+	root := newUsersCA(t, nil, nil, nil)
+	middle := newUsersCA(t, root, nil, nil)
+	issuing := newUsersCA(t, middle, nil, nil)
+	files := [][]byte{root.certPEM(), root.certPEM(), middle.certPEM(), issuing.certPEM(), newUsersCA(t, nil, nil, nil).certPEM(), issuing.keyPEM(t)}
+	rapid.Check(t, func(t *rapid.T) {
+		c := newCluster(t)
+		c.supply(policy.Data{pki.CACert: slices.Concat(files...), pki.CAKey: issuing.keyPEM(t)})
+		c.finish(t)
+		leaf := c.server.Data[pki.TLSCert]
+
+		var text string
+		for _, file := range rapid.Permutation(files).Draw(t, "order") {
+			text += rapid.SampledFrom([]string{"", "\uFEFF", "  ", "Bag Attributes\n  friendlyName: ca\n"}).Draw(t, "before") +
+				strings.ReplaceAll(strings.TrimSpace(string(file)), "\n", rapid.SampledFrom([]string{"\n", "\r\n", "\r", " \n\t"}).Draw(t, "newline")) +
+				rapid.SampledFrom([]string{"\n", "\r\n\r\n"}).Draw(t, "after")
+		}
+		if rapid.Bool().Draw(t, "no final newlines") {
+			text = strings.ReplaceAll(text, "-----\n-----BEGIN", "----------BEGIN")
+		}
+		c.supply(policy.Data{pki.CACert: []byte(text), pki.CAKey: []byte(text)})
+		if must(t, c.reconcile()); c.ca.stage != "" || !bytes.Equal(leaf, c.server.Data[pki.TLSCert]) {
+			t.Fatal("it was taken for another CA")
+		}
+		if n := bytes.Count(c.server.Data[pki.CACert], []byte("-----BEGIN ")); n != 4 {
+			t.Fatalf("the bundle has %d blocks, want each of 4 certificates once", n)
+		}
+		c.client.Data[pki.CACert] = root.certPEM()
+		must(t, c.connect())
+	})
+}

@@ -1,0 +1,35 @@
+package pki_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"time"
+
+	"github.com/secretkit/secretkit/pki"
+	"github.com/secretkit/secretkit/policy"
+)
+
+// In an operator, pass the entries to secretkit.Writer.Ensure, and use the CA's Result as the Store.
+func Example() {
+	ctx, now := context.Background(), time.Now()
+	ca, err := policy.Decide(ctx, policy.Stored{}, []policy.Entry{pki.CA{CommonName: "db-ca", Now: now}.Entry()})
+	if err != nil {
+		log.Fatal(err)
+	}
+	store, err := pki.Fixed(ca.Data, now)
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	issuer := pki.Issuer{CA: store, Now: now}
+	server, err := policy.Decide(ctx, policy.Stored{}, []policy.Entry{
+		issuer.Leaf(pki.Leaf{Hosts: []string{"db.shop.svc"}}),
+		issuer.Bundle("ca.crt"),
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(server.Data, server.RecheckAt.Sub(now).Round(time.Hour))
+	// Output: ["ca.crt" "tls.crt" "tls.key"] 1440h0m0s
+}

@@ -1,0 +1,108 @@
+package pki
+
+import (
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"net"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/secretkit/secretkit/internal/fault"
+	"github.com/secretkit/secretkit/policy"
+)
+
+// Leaf describes the certificate of a server or a client.
+type Leaf struct {
+	// CommonName is given to each new certificate. Hosts are what TLS clients check.
+	CommonName string
+	// Hosts are DNS names, which may start with "*.", and IP addresses. Their
+	// order, letter case, surrounding space and a final dot make no difference.
+	Hosts []string
+	// Usages defaults to server authentication if there are Hosts, and to client
+	// authentication otherwise.
+	Usages []x509.ExtKeyUsage
+	// Lifetime is that of the certificate; zero means 90 days. It is reissued
+	// RenewBefore its end; zero means when a third of it is left.
+	Lifetime, RenewBefore time.Duration
+}
+
+func (l Leaf) validity(now time.Time) validity {
+	return validity{now: now, lifetime: l.Lifetime, renewBefore: l.RenewBefore, usual: 90 * 24 * time.Hour}
+}
+
+func (l Leaf) usages() []x509.ExtKeyUsage {
+	switch {
+	case len(l.Usages) > 0:
+		return l.Usages
+	case len(l.Hosts) > 0:
+		return []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
+	}
+	return []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}
+}
+
+// due says when a leaf that the CA has signed is reissued. The zero time means at once.
+func (l Leaf) due(now time.Time, ca *authority, certs []*x509.Certificate) (time.Time, error) {
+	cert, has := certs[0], slices.Clone(certs[0].DNSNames)
+	for _, ip := range cert.IPAddresses {
+		has = append(has, ip.String())
+	}
+	if !slices.Equal(canonical(has), canonical(l.Hosts)) ||
+		!slices.EqualFunc(slices.DeleteFunc(certs[1:], isRoot), ca.intermediates(), (*x509.Certificate).Equal) {
+		return time.Time{}, nil
+	}
+	// A clock that is behind renews nothing.
+	if !now.Before(cert.NotBefore) && ca.verify(now, cert, l.usages()) != nil {
+		return time.Time{}, nil
+	}
+	return l.validity(now).due(cert)
+}
+
+var dnsName = regexp.MustCompile(`^(\*\.)?([a-z0-9_][-a-z0-9_]{0,62}\.)*[a-z0-9_][-a-z0-9_]{0,62}$`)
+
+func (l Leaf) issue(now time.Time, ca *authority) (policy.Data, error) {
+	template := &x509.Certificate{Subject: pkix.Name{CommonName: l.CommonName}, KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: l.usages()}
+	for _, host := range canonical(l.Hosts) {
+		if ip := net.ParseIP(host); ip != nil {
+			template.IPAddresses = append(template.IPAddresses, ip)
+		} else if len(host) <= 253 && dnsName.MatchString(host) {
+			template.DNSNames = append(template.DNSNames, host)
+		} else {
+			return nil, fault.Invalid.Errorf("host %.260q is neither an IP address nor a DNS name in ASCII, such as db.example.com or *.example.com", host)
+		}
+	}
+	if l.CommonName == "" && len(l.Hosts) == 0 {
+		return nil, fault.Invalid.Errorf("set the leaf's CommonName or its Hosts")
+	}
+	// OpenSSL takes a certificate with its issuer's subject for self-signed.
+	if strings.EqualFold(l.CommonName, ca.chain[0].Subject.CommonName) {
+		template.Subject.OrganizationalUnit = []string{"leaf"}
+	}
+	key, keyPEM, err := newKey()
+	if err != nil {
+		return nil, err
+	}
+	cert, err := l.validity(now).sign(template, key.Public(), ca.chain[0], ca.key)
+	if err != nil {
+		return nil, err
+	}
+	if err := ca.verify(now, cert, l.usages()); err != nil {
+		return nil, err
+	}
+	return policy.Data{TLSCert: encodeCertificates(slices.Insert(ca.intermediates(), 0, cert)...), TLSKey: keyPEM}, nil
+}
+
+// canonical drops the differences that a TLS client ignores, so that they reissue nothing.
+func canonical(hosts []string) []string {
+	out := make([]string, len(hosts))
+	for i, host := range hosts {
+		out[i] = strings.TrimSuffix(strings.ToLower(strings.TrimSpace(host)), ".")
+		if ip, err := netip.ParseAddr(out[i]); err == nil {
+			out[i] = ip.Unmap().String()
+		}
+	}
+	slices.Sort(out)
+	return slices.Compact(out)
+}
