@@ -4,7 +4,8 @@
 // Declare a [Secret] and call [Writer.Ensure] on each reconcile. The Secret is
 // created once, keeps its generated values, carries its owner's metadata, and is
 // written only when something has changed. [Result.Stamp] then rolls pods when,
-// and only when, its content does.
+// and only when, its content does. [Result.Advance] takes a credential that is in use
+// through a staged rotation.
 //
 // A cache may say that there is nothing to do, and never more than that: every
 // write, refusal and generated value follows a live read, and every write is
@@ -14,6 +15,7 @@
 // The packages underneath also work alone:
 //
 //   - policy decides, key by key, what may be written
+//   - pki declares a CA, its leaves and trust bundles
 //   - render turns ordered settings into a file
 //   - metadata merges, applies and prunes labels and annotations
 //   - ownership sets owners, prunes, and sweeps orphans

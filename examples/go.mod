@@ -8,6 +8,7 @@ require github.com/secretkit/secretkit v0.0.0
 
 require (
 	github.com/go-logr/logr v1.4.3
+	github.com/gomodule/redigo v1.9.3
 	github.com/google/go-cmp v0.7.0
 	github.com/hashicorp/vault/api v1.23.0
 	github.com/prometheus/client_golang v1.24.0

@@ -22,6 +22,7 @@ packages=(./demo "./$example")
 case $example in
 settings) packages+=(./plain) ;;
 push) groups+=(vault) ;;
+database) groups=(kube valkey) packages+=(./plain) ;;
 esac
 found=$("$root/hack/tools.sh" "${groups[@]}")
 export PATH="$found:$PATH"

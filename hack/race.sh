@@ -26,4 +26,4 @@ collect_less_often
 export RAPID_CHECKS=${RAPID_CHECKS:-25}
 go test -race -short -vet off -count 1 -timeout 30m -p 3 \
   ./secrettest ./secrettest/sim ./ownership ./snapshot . \
-  ./digest ./metadata ./outcome ./policy ./render ./internal/memo ./internal/redact
+  ./digest ./metadata ./outcome ./pki ./policy ./render ./internal/memo ./internal/redact

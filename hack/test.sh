@@ -21,7 +21,7 @@ oldest) library_go=hack/oldest-go.sh ;;
 esac
 case $1 in
 all)
-  found=$(hack/tools.sh gotestsum kube vault)
+  found=$(hack/tools.sh gotestsum kube vault valkey)
   parsers=$(hack/parsers.sh)
   eval "$parsers"
   flags=(-count 1)

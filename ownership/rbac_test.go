@@ -13,10 +13,12 @@ import (
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -52,6 +54,15 @@ func (r *trial) createAndUpdate(write func(secretkit.Secret) (secretkit.Result, 
 
 func (r *trial) ensureAsUser(want secretkit.Secret) (secretkit.Result, error) {
 	return r.writer.Ensure(r.ctx, r.app, want)
+}
+
+// resultForUser gets a Result with every permission. Its methods then have only the user's.
+func (r *trial) resultForUser(get func(*secretkit.Writer) (secretkit.Result, error)) secretkit.Result {
+	writer := &secretkit.Writer{Client: r.c, Live: r.c}
+	res, err := get(writer)
+	r.must(err)
+	*writer = *r.writer
+	return res
 }
 
 func (r *trial) sweepAsUser(dryRun bool) error {
@@ -138,6 +149,39 @@ var features = map[string]func(r *trial) error{
 		_, err = res.Stamp(r.ctx, &corev1.PodTemplateSpec{}, "app")
 		return errors.Join(err, res.Confirm(r.ctx))
 	},
+	"`Result.Advance`, `Result.Abandon`": func(r *trial) error {
+		res := r.resultForUser(func(w *secretkit.Writer) (res secretkit.Result, err error) {
+			for _, value := range []string{"old", "new"} {
+				entry := policy.Entry{Key: "host", Update: policy.Replace, Value: policy.Text(value), Staged: true}
+				res, err = w.Ensure(r.ctx, r.app, secretkit.Secret{Name: "app", Data: []policy.Entry{entry}})
+			}
+			return res, err
+		})
+		res, err := res.Abandon(r.ctx, "host")
+		if err == nil {
+			_, err = res.Advance(r.ctx, "host")
+		}
+		return err
+	},
+	"`Result.RolledOut`": func(r *trial) error {
+		pods := map[string]string{"app": "app"}
+		clients := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: r.home, Name: "app"}, Spec: appsv1.DeploymentSpec{
+			Replicas: new(int32), Selector: &metav1.LabelSelector{MatchLabels: pods},
+			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pods}, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app"}}}},
+		}}
+		res := r.resultForUser(func(w *secretkit.Writer) (secretkit.Result, error) {
+			res, err := w.Ensure(r.ctx, r.app, withText(r.home, "app", ownership.Options{}))
+			r.must(err)
+			_, err = res.Stamp(r.ctx, &clients.Spec.Template, "app")
+			return res, errors.Join(err, r.c.Create(r.ctx, clients))
+		})
+		_, err := res.RolledOut(r.ctx, clients, "app")
+		return err
+	},
+	"`Writer.UsedByPods`": func(r *trial) error {
+		_, err := r.writer.UsedByPods(r.home)(r.ctx, "app")
+		return err
+	},
 	"`Writer.Recorder`": func(r *trial) error {
 		mgr := r.manager(r.config, manager.Options{})
 		writer := secretkit.Writer{Client: r.c, Live: r.c, Recorder: mgr.GetEventRecorder("operator")}
@@ -169,10 +213,11 @@ var features = map[string]func(r *trial) error{
 	},
 	"`Sweeper`":               func(r *trial) error { return r.sweepAsUser(false) },
 	"`Sweeper` with `DryRun`": func(r *trial) error { return r.sweepAsUser(true) },
-	"`snapshot.Reader`: `Get`, `Read`": func(r *trial) error {
+	"`snapshot.Reader`: `Get`, `Read`, `Supplied`": func(r *trial) error {
 		secret := r.ensure(r.app, withText(r.home, "app", ownership.Options{}))
 		_, err := snapshot.New(r.user).Read(r.ctx, r.app, []snapshot.Ref{{Name: "app", Key: "host"}}, snapshot.ReadOptions{})
-		return errors.Join(err, snapshot.New(r.user).Get(r.ctx, client.ObjectKeyFromObject(secret), secret))
+		_, suppliedErr := snapshot.New(r.user).Supplied(r.app, "app", "host")(r.ctx, nil)
+		return errors.Join(err, suppliedErr, snapshot.New(r.user).Get(r.ctx, client.ObjectKeyFromObject(secret), secret))
 	},
 	"`snapshot.Reader`: `List`": func(r *trial) error {
 		r.shadowOf(r.app, "app")
@@ -200,9 +245,9 @@ func documentedRoles(t *testing.T) map[string][]rbacv1.PolicyRule {
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, table, _ := strings.Cut(string(text), "|---|---|---|---|---|\n")
+	_, table, _ := strings.Cut(string(text), "|---|\n")
 	table, _, _ = strings.Cut(table, "\n\n")
-	columns := [][2]string{{"", "secrets"}, {"", "configmaps"}, {"", "configmaps/finalizers"}, {"events.k8s.io", "events"}}
+	columns := [][2]string{{"", "secrets"}, {"", "configmaps"}, {"", "configmaps/finalizers"}, {"events.k8s.io", "events"}, {"", "pods"}, {"apps", "deployments"}}
 	roles := map[string][]rbacv1.PolicyRule{}
 	for line := range strings.Lines(table) {
 		cells := strings.Split(line, "|")

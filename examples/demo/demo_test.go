@@ -123,8 +123,14 @@ func TestEveryStoryRunsToItsEnd(t *testing.T) {
 	for _, name := range slices.Sorted(maps.Keys(stories)) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			if name == "push" {
+			switch name {
+			case "push":
 				controlplane.Program(t, "vault")
+			case "database":
+				controlplane.Program(t, "kube-controller-manager")
+				if _, err := exec.LookPath("redis-server"); err != nil {
+					controlplane.Program(t, "valkey-server")
+				}
 			}
 			run(t, "", nil, "env", "DEMO_BIN="+built(t), script, name).want(t, 0, "Everything above happened as told.")
 		})

@@ -25,6 +25,7 @@ var stories = map[string]func(*stage){
 	"shadow":   shadowStory,
 	"pki":      pkiStory,
 	"push":     pushStory,
+	"database": databaseStory,
 }
 
 func main() {

@@ -53,6 +53,11 @@ func (p *process) stop() {
 	<-p.ended
 }
 
+func (p *process) kill() {
+	_ = p.cmd.Process.Kill() // fails only if it has ended
+	p.stop()
+}
+
 func (p *process) died() bool {
 	select {
 	case <-p.ended:

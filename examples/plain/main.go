@@ -1,4 +1,5 @@
 // Plain is examples/settings written without secretkit, and with the usual bugs.
+// With --database, it is the rotation of examples/database.
 // The demo and the soak test run it to show that their checks can fail.
 // Do not copy it.
 package main
@@ -25,6 +26,8 @@ func main() {
 	flag.StringVar(&options.Metrics.BindAddress, "metrics-bind-address", "0", "Address for metrics; 0 serves none.")
 	flag.StringVar(&options.HealthProbeBindAddress, "health-probe-bind-address", "0", "Address for health probes; 0 serves none.")
 	namespace := flag.String("namespace", "", "The one namespace to serve; defaults to all.")
+	database := flag.Bool("database", false, "Rotate the sample of examples/database, and serve no Apps.")
+	address := flag.String("server-address", "", "With --database, the address of the server.")
 	logging := zap.Options{}
 	logging.BindFlags(flag.CommandLine)
 	flag.Parse()
@@ -34,13 +37,17 @@ func main() {
 	if *namespace != "" {
 		options.Cache.DefaultNamespaces = map[string]cache.Config{*namespace: {}}
 	}
-	if err := run(ctrl.SetupSignalHandler(), options); err != nil {
+	setup := setupApps
+	if *database {
+		setup = func(mgr ctrl.Manager) error { return setupRotator(mgr, *address) }
+	}
+	if err := run(ctrl.SetupSignalHandler(), options, setup); err != nil {
 		ctrl.Log.Error(err, "The operator stopped")
 		os.Exit(1)
 	}
 }
 
-func run(ctx context.Context, options ctrl.Options) error {
+func run(ctx context.Context, options ctrl.Options, setup func(ctrl.Manager) error) error {
 	config, err := ctrl.GetConfig()
 	if err != nil {
 		return err
@@ -49,13 +56,7 @@ func run(ctx context.Context, options ctrl.Options) error {
 	if err != nil {
 		return err
 	}
-	err = ctrl.NewControllerManagedBy(mgr).
-		For(newApp()).
-		Owns(&corev1.Secret{}).
-		Owns(&appsv1.Deployment{}).
-		Owns(&corev1.Service{}).
-		Complete(&reconciler{Client: mgr.GetClient(), keys: map[types.UID]string{}})
-	if err != nil {
+	if err := setup(mgr); err != nil {
 		return err
 	}
 	if err := mgr.AddHealthzCheck("ping", healthz.Ping); err != nil {
@@ -65,4 +66,21 @@ func run(ctx context.Context, options ctrl.Options) error {
 		return err
 	}
 	return mgr.Start(ctx)
+}
+
+func setupApps(mgr ctrl.Manager) error {
+	return ctrl.NewControllerManagedBy(mgr).
+		For(newApp()).
+		Owns(&corev1.Secret{}).
+		Owns(&appsv1.Deployment{}).
+		Owns(&corev1.Service{}).
+		Complete(&reconciler{Client: mgr.GetClient(), keys: map[types.UID]string{}})
+}
+
+func setupRotator(mgr ctrl.Manager, address string) error {
+	c, err := client.New(mgr.GetConfig(), client.Options{Mapper: mgr.GetRESTMapper()})
+	if err != nil {
+		return err
+	}
+	return ctrl.NewControllerManagedBy(mgr).For(newDatabase()).Complete(&rotator{c, address})
 }

@@ -29,7 +29,7 @@ func find(name string) (string, error) {
 	path, err := exec.LookPath(name)
 	if err != nil {
 		return "", fmt.Errorf("%s %w: put it on PATH or in KUBEBUILDER_ASSETS; "+
-			"conda-forge has it in kubernetes-server, kubernetes-client, etcd or vault", name, errNotInstalled)
+			"conda-forge has it in kubernetes-server, kubernetes-client, etcd, vault or valkey-server", name, errNotInstalled)
 	}
 	return path, nil
 }

@@ -7,11 +7,11 @@ import (
 )
 
 func TestPackagesLinkOnlyWhatTheyNeed(t *testing.T) {
-	const ours = `secretkit(/(metadata|digest|policy|render|ownership|snapshot|outcome|internal/.*))?$`
+	const ours = `secretkit(/(metadata|digest|pki|policy|render|ownership|snapshot|outcome|internal/.*))?$`
 	const harness = `secretkit/internal/harness`
 	for packages, forbidden := range map[string]string{
-		"./policy ./render": `k8s\.io`,
-		". ./metadata ./digest ./policy ./render ./ownership ./snapshot ./outcome": `^testing$|rapid|secrettest|apiextensions-apiserver/pkg/apiserver|cel-go|` + harness,
+		"./policy ./render ./pki": `k8s\.io`,
+		". ./metadata ./digest ./pki ./policy ./render ./ownership ./snapshot ./outcome": `^testing$|rapid|secrettest|apiextensions-apiserver/pkg/apiserver|cel-go|` + harness,
 		"./metadata ./digest": `controller-runtime|secretkit/(policy|render|ownership|snapshot)`,
 		"./secrettest/...":    ours,
 	} {

@@ -113,6 +113,7 @@ func TestCopiedExamplesRunTheirSamples(t *testing.T) {
 		"bundle":   "TestSampleBecomesReady",
 		"shadow":   "TestSampleGetsACredentialThatGoesWithIt",
 		"pki":      "TestManifestsAndALongName",
+		"database": "TestSampleRotatesUnderItsRole",
 		"push":     "TestSampleIsPushedAndCleanedUp",
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -4,6 +4,7 @@ package docs
 import (
 	"context"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -20,6 +21,7 @@ import (
 	"github.com/secretkit/secretkit/digest"
 	"github.com/secretkit/secretkit/outcome"
 	"github.com/secretkit/secretkit/ownership"
+	"github.com/secretkit/secretkit/pki"
 	"github.com/secretkit/secretkit/policy"
 	"github.com/secretkit/secretkit/render"
 	"github.com/secretkit/secretkit/secrettest"
@@ -72,6 +74,12 @@ var (
 	base    []render.Setting
 	volume  corev1.Volume
 	store   map[string][]byte
+
+	ca, serverTLS, clientTLS secretkit.Result
+	servers                  *appsv1.StatefulSet
+	clients                  *appsv1.Deployment
+	setServerPasswords       func(context.Context, [][]byte) error
+	renderACL                func(...[]byte) []byte
 
 	password              string
 	databaseIsInitialized bool

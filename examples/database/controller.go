@@ -1,0 +1,79 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/secretkit/secretkit"
+	"github.com/secretkit/secretkit/outcome"
+	"github.com/secretkit/secretkit/policy"
+	"github.com/secretkit/secretkit/snapshot"
+)
+
+// Reconciler runs Databases. It keeps nothing in memory, so it can be killed at any point.
+type Reconciler struct {
+	// Secrets also lends its clients.
+	Secrets *secretkit.Writer
+	Server  Server
+
+	steps []step
+}
+
+// A step is a part of a reconcile. One that fails does not hold up the others.
+type step func(context.Context, *pass) error
+
+// Reconcile takes each rotation at most one stage further, and comes back when there is more to do.
+func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	db := &Database{}
+	if err := r.Secrets.Client.Get(ctx, req.NamespacedName, db); err != nil || db.DeletionTimestamp != nil {
+		return ctrl.Result{}, client.IgnoreNotFound(err)
+	}
+	p := &pass{Reconciler: r, db: db, now: time.Now(), sources: snapshot.New(r.Secrets.Live)}
+	var errs []error
+	for _, step := range r.steps {
+		errs = append(errs, step(ctx, p))
+	}
+	out := outcome.Of(ctx, errors.Join(errs...), outcome.Options{})
+	if out.Result.IsZero() && out.Condition.Reason != outcome.ReasonFailed {
+		// Bad input in one step must not keep another's value from coming due.
+		out.Result.RequeueAfter, out.Err = max(p.recheckAt.Sub(p.now), 0), nil
+	}
+	if out.Record(&db.Status.Conditions, db.Generation) {
+		if err := r.Secrets.Client.Status().Update(ctx, db); client.IgnoreNotFound(err) != nil {
+			out = outcome.Of(ctx, fmt.Errorf("writing the status: %w", err), outcome.Options{})
+		}
+	}
+	return out.Result, out.Err
+}
+
+// A pass is one reconcile of one Database, at one instant.
+type pass struct {
+	*Reconciler
+	db      *Database
+	now     time.Time
+	sources *snapshot.Reader // for the user's Secrets
+
+	serverIsReady bool
+	recheckAt     time.Time
+}
+
+func (p *pass) ensure(ctx context.Context, role string, entries ...policy.Entry) (secretkit.Result, error) {
+	res, err := p.Secrets.Ensure(ctx, p.db, secretkit.Secret{Name: p.db.secretName(role), Data: entries})
+	p.recheckBy(res.RecheckAt)
+	return res, err
+}
+
+func (p *pass) recheckBy(at time.Time) {
+	if !at.IsZero() && (p.recheckAt.IsZero() || at.Before(p.recheckAt)) {
+		p.recheckAt = at
+	}
+}
+
+func (p *pass) request(annotation string) policy.Source {
+	return policy.Text(p.db.Annotations[annotation])
+}

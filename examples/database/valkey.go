@@ -1,0 +1,108 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gomodule/redigo/redis"
+
+	"github.com/secretkit/secretkit/pki"
+)
+
+const (
+	appUser      = "app"
+	operatorUser = "operator"
+	timeout      = 10 * time.Second
+)
+
+// Valkey is the Server for Valkey, and for Redis 7 or later.
+type Valkey struct {
+	// Address, if set, is dialled in place of each Database's Service.
+	Address string
+}
+
+// hashes gives passwords as ACL rules. No text of a user's reaches a file or a command this way.
+func hashes(passwords ...[]byte) (rules []string) {
+	for _, password := range passwords {
+		rules = append(rules, fmt.Sprintf("#%x", sha256.Sum256(password)))
+	}
+	slices.Sort(rules) // so that publishing changes nothing
+	return rules
+}
+
+func renderACL(operator []byte, app [][]byte) []byte {
+	return fmt.Appendf(nil, "user default off\nuser %s on %s +acl|setuser +config|get +config|set\nuser %s on %s ~* &* +@all -@admin\n",
+		operatorUser, hashes(operator)[0], appUser, strings.Join(hashes(app...), " "))
+}
+
+// SetPasswords takes one command, so no login falls between the old list and the new.
+func (v *Valkey) SetPasswords(ctx context.Context, login Login, passwords [][]byte) error {
+	_, err := v.session(ctx, login, func(conn redis.Conn, _ []byte) error {
+		_, err := conn.Do("ACL", redis.Args{"SETUSER", appUser, "resetpass"}.AddFlat(hashes(passwords...))...)
+		if errors.As(err, new(redis.Error)) { // The server quotes the rule that it refuses.
+			return errors.New("it refused ACL SETUSER")
+		}
+		return err
+	})
+	return err
+}
+
+// LoadCertificate sets one TLS option to the value that it has, which reloads all the files.
+func (v *Valkey) LoadCertificate(ctx context.Context, login Login, cert []byte) (bool, error) {
+	leaf, _ := pem.Decode(cert)
+	if leaf == nil {
+		return false, errors.New("the server's certificate is not PEM")
+	}
+	presented, err := v.session(ctx, login, func(conn redis.Conn, presented []byte) error {
+		if bytes.Equal(presented, leaf.Bytes) {
+			return nil
+		}
+		options, err := redis.StringMap(conn.Do("CONFIG", "GET", "tls-cert-file"))
+		if err == nil {
+			_, err = conn.Do("CONFIG", "SET", "tls-cert-file", options["tls-cert-file"])
+		}
+		return err
+	})
+	if err == nil && !bytes.Equal(presented, leaf.Bytes) {
+		presented, err = v.session(ctx, login, func(redis.Conn, []byte) error { return nil })
+	}
+	return err == nil && bytes.Equal(presented, leaf.Bytes), err
+}
+
+// session logs in and calls use. It returns the certificate that the server presented, as DER.
+func (v *Valkey) session(ctx context.Context, login Login, use func(conn redis.Conn, presented []byte) error) (presented []byte, err error) {
+	pair, err := tls.X509KeyPair(login.Data[pki.TLSCert], login.Data[pki.TLSKey])
+	if err != nil {
+		return nil, errors.New("the clients' certificate does not fit its key")
+	}
+	hosts := login.Database.hosts()
+	config := &tls.Config{ServerName: hosts[len(hosts)-1], Certificates: []tls.Certificate{pair}, RootCAs: x509.NewCertPool()}
+	config.RootCAs.AppendCertsFromPEM(login.Data[pki.CACert])
+	config.VerifyConnection = func(state tls.ConnectionState) error { // after the usual checks
+		presented = state.PeerCertificates[0].Raw
+		return nil
+	}
+	conn, err := redis.DialContext(ctx, "tcp", cmp.Or(v.Address, net.JoinHostPort(config.ServerName, strconv.Itoa(port))),
+		redis.DialUseTLS(true), redis.DialTLSConfig(config), redis.DialUsername(operatorUser), redis.DialPassword(string(login.Data[operatorPassword])),
+		redis.DialConnectTimeout(timeout), redis.DialReadTimeout(timeout), redis.DialWriteTimeout(timeout))
+	if err == nil {
+		defer conn.Close()
+		err = use(conn, presented)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the server: %w", err)
+	}
+	return presented, nil
+}

@@ -1,0 +1,73 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/secretkit/secretkit/ownership"
+)
+
+const port = 6379
+
+// ensureServer runs Valkey. Its pod has no stamp: a restart would refuse every
+// login for a while, so the operator changes the running server instead.
+func ensureServer(ctx context.Context, p *pass) error {
+	meta := metav1.ObjectMeta{Namespace: p.db.Namespace, Name: p.db.Name}
+	pods := map[string]string{serverLabel: p.db.Name}
+	service, set := &corev1.Service{ObjectMeta: meta}, &appsv1.StatefulSet{ObjectMeta: meta}
+	serviceErr := p.ensureChild(ctx, service, func() {
+		service.Spec.Selector = pods
+		service.Spec.Ports = []corev1.ServicePort{{Name: "valkey", Protocol: corev1.ProtocolTCP, Port: port, TargetPort: intstr.FromInt32(port)}}
+	})
+	setErr := p.ensureChild(ctx, set, func() {
+		if set.ResourceVersion == "" { // Setting it again would drop the server's defaults.
+			set.Spec = appsv1.StatefulSetSpec{
+				ServiceName: p.db.Name, Selector: &metav1.LabelSelector{MatchLabels: pods},
+				Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pods}, Spec: serverPod(p.db)},
+			}
+		}
+		set.Spec.Template.Spec.Containers[0].Image = p.db.Spec.Image
+	})
+	p.serverIsReady = set.Status.ReadyReplicas > 0
+	return errors.Join(serviceErr, setErr)
+}
+
+func serverPod(db *Database) corev1.PodSpec {
+	volume := func(role string) corev1.Volume {
+		return corev1.Volume{Name: role, VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: db.secretName(role)}}}
+	}
+	return corev1.PodSpec{
+		Volumes: []corev1.Volume{volume("server-tls"), volume("server")},
+		Containers: []corev1.Container{{
+			Name: "valkey",
+			Args: []string{
+				"valkey-server", "--port", "0", "--tls-port", strconv.Itoa(port), "--save", "", "--aclfile", "/etc/valkey/acl/" + aclFile,
+				"--tls-cert-file", "/etc/valkey/tls/tls.crt", "--tls-key-file", "/etc/valkey/tls/tls.key", "--tls-ca-cert-file", "/etc/valkey/tls/ca.crt",
+			},
+			VolumeMounts:   []corev1.VolumeMount{{Name: "server-tls", MountPath: "/etc/valkey/tls"}, {Name: "server", MountPath: "/etc/valkey/acl"}},
+			ReadinessProbe: &corev1.Probe{ProbeHandler: corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt32(port)}}},
+		}},
+	}
+}
+
+func (p *pass) ensureChild(ctx context.Context, obj client.Object, mutate func()) error {
+	c := p.Secrets.Client
+	_, err := ctrl.CreateOrUpdate(ctx, c, obj, func() error {
+		_, err := ownership.SetInheritedDataAndOwnership(p.db, obj, c.Scheme(), ownership.Options{})
+		mutate()
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("%T %s: %w", obj, obj.GetName(), err)
+	}
+	return nil
+}
