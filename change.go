@@ -27,6 +27,8 @@ type Change struct {
 	Ownership bool
 	// Immutable says that the Secret becomes immutable.
 	Immutable bool
+	// Recreated says that the Secret is deleted and created again. The Operation is Updated.
+	Recreated bool
 }
 
 // String describes the change in one line, such as
@@ -52,6 +54,9 @@ func (c Change) String() string {
 	if c.Immutable {
 		parts = append(parts, "immutable")
 	}
+	if c.Recreated {
+		parts = append(parts, "recreated")
+	}
 	if len(parts) == 0 && c.Operation == controllerutil.OperationResultUpdated {
 		parts = append(parts, "record")
 	}
@@ -69,7 +74,7 @@ func (d *draft) change() Change {
 	switch {
 	case !d.writes:
 		return c
-	case d.absent != nil:
+	case d.absent != nil && !d.recreates:
 		c.Operation = controllerutil.OperationResultCreated
 	default:
 		c.Operation = controllerutil.OperationResultUpdated
@@ -77,7 +82,7 @@ func (d *draft) change() Change {
 	}
 	c.Labels = differing(d.stored.Labels, d.next.Labels)
 	c.Annotations = differing(d.stored.Annotations, d.next.Annotations)
-	c.Immutable = d.next.Immutable != d.stored.Immutable
+	c.Immutable, c.Recreated = isImmutable(&d.next) && !d.frozen(), d.recreates
 	return c
 }
 

@@ -34,6 +34,8 @@ type draft struct {
 	decision    policy.Decision
 	clashes     []metadata.Clash
 	takes       bool // the owner gains the Secret, or ceases to retain it
+	recreates   bool // next takes the place of a Secret that is, or will be, deleted
+	copied      copied
 	// blocked says why the data cannot follow. The metadata still does.
 	blocked error
 	// confirm, if set, has to succeed before the write.
@@ -57,11 +59,17 @@ func (d *draft) release() {
 	drafts.Put(d)
 }
 
-func (d *draft) fill(ctx context.Context, plan planner) (err error) {
-	if d.before, err = record.Read(d.stored); err != nil {
+// startFrom makes stored the version to plan from.
+func (d *draft) startFrom(stored *corev1.Secret) (err error) {
+	d.before, err = record.Read(stored)
+	d.stored, d.next, d.rec, d.origins = stored, *stored, d.before, record.Origins(stored)
+	return err
+}
+
+func (d *draft) fill(ctx context.Context, plan planner) error {
+	if err := d.startFrom(d.stored); err != nil {
 		return err
 	}
-	d.next, d.rec, d.origins = *d.stored, d.before, record.Origins(d.stored)
 	if err := plan(ctx, d); err != nil || !d.dirty {
 		return err
 	}
@@ -72,4 +80,6 @@ func (d *draft) fill(ctx context.Context, plan planner) (err error) {
 // undecided reports whether a preview has passed over values that are yet to be made.
 func (d *draft) undecided() bool { return d.decision.Data == nil && d.decision.Changed() }
 
-func (d *draft) frozen() bool { return d.stored.Immutable != nil && *d.stored.Immutable }
+func (d *draft) frozen() bool { return isImmutable(d.stored) }
+
+func isImmutable(s *corev1.Secret) bool { return s.Immutable != nil && *s.Immutable }

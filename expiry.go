@@ -52,7 +52,7 @@ func (e *expiry) run(ctx context.Context, keep int) error {
 			continue
 		case err == nil, errors.Is(err, errAbsent):
 		case errors.Is(err, errNoVersion), class == fault.NotOwned, class == fault.UnreadableRecord:
-			e.warnOfVersion(ctx, e.owner.Object, err)
+			e.warn(ctx, e.owner.Object, "VersionLeft", err)
 		default:
 			return err
 		}

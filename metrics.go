@@ -25,7 +25,7 @@ func NewMetrics(registry prometheus.Registerer) (*Metrics, error) {
 	m := &Metrics{
 		writes:    prometheus.NewCounterVec(opts("writes_total", "Secrets written."), []string{"operation"}),
 		conflicts: prometheus.NewCounter(opts("conflicts_total", "Writes that another writer came before.")),
-		kept:      prometheus.NewCounter(opts("keys_kept_total", "Times that a stored key stayed under the policy None, or its removal was held back.")),
+		kept:      prometheus.NewCounter(opts("keys_kept_total", "Keys that a write left as they were, under the policy None or because their removal was held back.")),
 		rotations: prometheus.NewCounterVec(opts("rotations_total", "Keys replaced because a trigger was due."), []string{"reason"}),
 		stages:    prometheus.NewCounterVec(opts("rotation_stages_total", "Keys of staged entries that reached a stage."), []string{"stage"}),
 		sweeps:    prometheus.NewCounterVec(opts("sweeps_total", "Sweeps, by whether they saw every Secret."), []string{"result"}),
@@ -64,12 +64,10 @@ func (m *Metrics) conflict() {
 }
 
 func (m *Metrics) count(change Change) {
-	if m == nil {
+	if m == nil || change.Operation == controllerutil.OperationResultNone {
 		return
 	}
-	if change.Operation != controllerutil.OperationResultNone {
-		m.writes.WithLabelValues(string(change.Operation)).Inc()
-	}
+	m.writes.WithLabelValues(string(change.Operation)).Inc()
 	for _, v := range change.Keys {
 		switch {
 		case v.Action == policy.Kept:

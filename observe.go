@@ -40,10 +40,10 @@ func (o observer) observe(ctx context.Context, owner client.Object, change Chang
 	o.recorder.Eventf(owner, related, corev1.EventTypeNormal, reason, action, "%.1024s", "Secret "+name+" "+change.String())
 }
 
-// warnOfVersion reports an old version that nothing will delete.
-func (o observer) warnOfVersion(ctx context.Context, owner client.Object, why error) {
-	logr.FromContextOrDiscard(ctx).Error(why, "Left an old version alone; delete it by hand")
+// warn reports a Secret that nothing will delete.
+func (o observer) warn(ctx context.Context, owner client.Object, reason string, why error) {
+	logr.FromContextOrDiscard(ctx).Error(why, "Left a Secret alone; delete it by hand", "reason", reason)
 	if o.recorder != nil {
-		o.recorder.Eventf(owner, nil, corev1.EventTypeWarning, "VersionLeft", "Expire", "%.1024s", why.Error())
+		o.recorder.Eventf(owner, nil, corev1.EventTypeWarning, reason, "Expire", "%.1024s", why.Error())
 	}
 }

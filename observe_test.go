@@ -71,7 +71,7 @@ func TestMetricsCountWhatHappened(t *testing.T) {
 	w.Metrics.ObserveSweep(ownership.Report{Deleted: make([]client.ObjectKey, 2), Counts: map[ownership.Reason]int{ownership.ReasonRetained: 3}}, nil)
 
 	same(t, "metrics", map[string]float64{
-		"writes_total created": 1, "writes_total updated": 1, "conflicts_total": 1, "keys_kept_total": 2, "rotations_total TokenChanged": 1,
+		"writes_total created": 1, "writes_total updated": 1, "conflicts_total": 1, "keys_kept_total": 1, "rotations_total TokenChanged": 1,
 		"sweeps_total complete": 1, "sweeps_total incomplete": 1, "swept_secrets_total": 2, "sweep_kept_secrets Retained": 3,
 	}, gather(t, registry))
 }

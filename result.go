@@ -43,6 +43,7 @@ type Result struct {
 	// Values are two pointers away, where no printer follows.
 	stored  *storedSecret
 	version *storedSecret // only from EnsureVersioned
+	extras  *extras
 }
 
 // Format prints the name, the change and the key names, whatever the verb.
@@ -53,7 +54,7 @@ func (r Result) Format(f fmt.State, _ rune) {
 
 // A storedSecret is a Secret as the server returned it. Nothing changes it.
 type storedSecret struct {
-	reader *client.Reader
+	writer *Writer
 	secret *corev1.Secret
 	salt   []byte
 	keys   []string // those that are declared
@@ -65,7 +66,7 @@ type storedSecret struct {
 
 var errEmptyResult = fault.Invalid.Errorf("the Result is empty; check the error that came with it")
 
-func newResult(reader *client.Reader, keys []string, staged stagedKeys, d *draft, change Change, stored *corev1.Secret) (_ Result, err error) {
+func newResult(writer *Writer, keys []string, staged stagedKeys, d *draft, change Change, stored *corev1.Secret) (_ Result, err error) {
 	rec := d.before
 	if d.writes { // Admission can change what is stored.
 		if rec, err = record.Read(stored); err != nil {
@@ -92,7 +93,7 @@ func newResult(reader *client.Reader, keys []string, staged stagedKeys, d *draft
 	return Result{
 		Name: stored.Name, Operation: change.Operation, Data: data, Change: change,
 		Clashes: d.clashes, RecheckAt: d.decision.RecheckAt,
-		stored: &storedSecret{reader: reader, secret: stored, salt: rec.Salt, keys: keys, staged: staged, live: d.owner.reader != nil},
+		stored: &storedSecret{writer: writer, secret: stored, salt: rec.Salt, keys: keys, staged: staged, live: d.owner.reader != nil},
 	}, nil
 }
 
@@ -107,13 +108,9 @@ func (s *storedSecret) record() record.Record {
 	return rec
 }
 
-func (s *storedSecret) digest(keys []string) digest.Digest {
-	return digest.Keyed(s.salt, pick(s.secret.Data, keys))
-}
-
 // pick returns those of the keys that data has.
-func pick(data map[string][]byte, keys []string) map[string][]byte {
-	picked := make(map[string][]byte, len(keys))
+func pick[V string | []byte](data map[string]V, keys []string) map[string]V {
+	picked := make(map[string]V, len(keys))
 	for _, k := range keys {
 		if value, ok := data[k]; ok {
 			picked[k] = value
@@ -128,7 +125,7 @@ func (r Result) Digest() digest.Digest {
 	if r.stored == nil {
 		return digest.Digest{}
 	}
-	return r.stored.digest(r.stored.keys)
+	return r.digest(r.stored.keys)
 }
 
 // Confirm reads the Secret live, and returns ErrStale if it is gone, has been
@@ -137,6 +134,11 @@ func (r Result) Digest() digest.Digest {
 func (r Result) Confirm(ctx context.Context) error {
 	if r.stored == nil {
 		return errEmptyResult
+	}
+	for _, value := range r.extras.get().values {
+		if err := value.Confirm(ctx); err != nil {
+			return err
+		}
 	}
 	if _, err := r.stored.confirm(ctx); err != nil || r.version == nil {
 		return err
@@ -150,7 +152,7 @@ func (r Result) Confirm(ctx context.Context) error {
 
 // confirm returns the live record.
 func (s *storedSecret) confirm(ctx context.Context) (record.Record, error) {
-	now, err := live.Secrets{Live: *s.reader}.Get(ctx, s.key())
+	now, err := live.Secrets{Live: s.writer.Live}.Get(ctx, s.key())
 	if apierrors.IsNotFound(err) {
 		return record.Record{}, stale(s.key())
 	} else if err != nil {

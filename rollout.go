@@ -11,47 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/secretkit/secretkit/digest"
 	"github.com/secretkit/secretkit/internal/fault"
 	"github.com/secretkit/secretkit/internal/live"
 )
-
-// Stamp sets a digest of the keys on t, in memory, as digest.Stamp does, so that
-// the pods roll when one of them changes. No keys means all declared keys, and no
-// stage key. A stage key can be named; an undeclared key is an error.
-//
-// It calls Confirm before it changes a stamp, and makes no request otherwise; so
-// stamp the workload's existing template, and not a new one. Write the workload
-// with its resourceVersion. On error t is untouched.
-func (r Result) Stamp(ctx context.Context, t *corev1.PodTemplateSpec, name string, keys ...string) (changed bool, err error) {
-	d, err := r.stampOf(keys)
-	if err != nil {
-		return false, err
-	}
-	if t == nil {
-		return false, about(r.stored.key(), fault.Invalid.Errorf("the pod template to stamp is nil"))
-	}
-	if digest.Stamped(t, name, d) {
-		return false, nil
-	}
-	if err := r.Confirm(ctx); err != nil {
-		return false, err
-	}
-	return digest.Stamp(t, name, d), nil
-}
-
-func (r Result) stampOf(keys []string) (digest.Digest, error) {
-	if r.stored == nil {
-		return digest.Digest{}, errEmptyResult
-	}
-	if len(keys) == 0 {
-		return r.stored.digest(r.stored.keys), nil
-	}
-	if key, ok := undeclared(keys, r.stored.staged.plus(r.stored.keys)); ok {
-		return digest.Digest{}, about(r.stored.key(), fault.Invalid.Errorf("key %.260q is not among the declared keys %q", key, r.stored.keys))
-	}
-	return r.stored.digest(keys), nil
-}
 
 // RolledOut reports whether every pod of a Deployment, a StatefulSet or a DaemonSet has
 // the stamp that Stamp sets for the same name and keys. It reads the workload and its
@@ -68,13 +30,13 @@ func (r Result) stampOf(keys []string) (digest.Digest, error) {
 //
 // For a workload that does not exist, the error satisfies apierrors.IsNotFound.
 func (r Result) RolledOut(ctx context.Context, workload client.Object, name string, keys ...string) (bool, error) {
-	stamp, err := r.stampOf(keys)
+	stamp, err := r.stampOf(name, keys)
 	if err != nil {
 		return false, err
 	}
-	reader := *r.stored.reader
+	reader := r.stored.writer.Live
 	w, err := readWorkload(ctx, reader, workload, r.stored.secret.Namespace)
-	if err != nil || !digest.Stamped(w.template, name, stamp) || !w.complete {
+	if err != nil || !stamp.isOn(w.template.Annotations) || !w.complete {
 		return false, about(r.stored.key(), err)
 	}
 	selector, err := metav1.LabelSelectorAsSelector(w.selector)
@@ -82,7 +44,7 @@ func (r Result) RolledOut(ctx context.Context, workload client.Object, name stri
 		return false, about(r.stored.key(), err)
 	}
 	found, err := anyUnfinishedPod(ctx, reader, func(pod *corev1.Pod) bool {
-		return !digest.Stamped(&corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta}, name, stamp)
+		return !stamp.isOn(pod.Annotations)
 	}, client.InNamespace(w.namespace), client.MatchingLabelsSelector{Selector: selector})
 	return err == nil && !found, about(r.stored.key(), err)
 }

@@ -108,18 +108,26 @@ func (r Result) endStage(ctx context.Context, key string, by transition) (Result
 	return r.stored.repeat(ctx, &move{r.stored, key, by})
 }
 
-// applyOrMove is apply if m is nil. A move that loses a race is tried again only while the values are the same.
+// applyOrMove is apply if m is nil.
 func (t *target) applyOrMove(ctx context.Context, m *move, plan planner) (Result, error) {
 	if m == nil {
 		return t.apply(ctx, plan)
 	}
-	return t.applyLive(ctx, func(ctx context.Context, d *draft) error {
+	return t.applyLive(ctx, m.wrap(plan))
+}
+
+// wrap has plan make the move, if there is one. So a lost race is tried again only while the values are the same.
+func (m *move) wrap(plan planner) planner {
+	if m == nil {
+		return plan
+	}
+	return func(ctx context.Context, d *draft) error {
 		if d.absent != nil || !m.from.isStill(d.stored, d.before) {
 			return fmt.Errorf("it has %w", ErrStale)
 		}
 		d.move = m
 		return plan(ctx, d)
-	})
+	}
 }
 
 // withEnding returns nil unless those stage keys are stored.

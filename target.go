@@ -22,11 +22,11 @@ const maxAttempts = 10
 type target struct {
 	live.Secrets
 	observer
-	liveReader *client.Reader // the Writer's field, for a Result to read through later
-	owner      live.Owner
-	key        client.ObjectKey
-	keys       []string // those that are declared
-	staged     stagedKeys
+	writer *Writer // for a Result to read through later
+	owner  live.Owner
+	key    client.ObjectKey
+	keys   []string // those that are declared
+	staged stagedKeys
 }
 
 // apply is applyLive, unless the cached copy needs no change. The caller acts on a rotation, so
@@ -61,10 +61,10 @@ func (t *target) applyLive(ctx context.Context, plan planner) (Result, error) {
 		switch {
 		case err == nil:
 			return t.finish(ctx, d, stored)
-		case apierrors.IsAlreadyExists(err), apierrors.IsConflict(err), apierrors.IsNotFound(err) && d.absent == nil:
+		case lostRace(err, d.absent == nil):
 			t.metrics.conflict()
 		default:
-			return Result{}, t.fail(fmt.Errorf("%w%s", err, t.missingVerb(err)))
+			return Result{}, t.fail(fmt.Errorf("%w%s", err, missingVerb(err, t.owner, "secrets")))
 		}
 	}
 	return Result{}, fmt.Errorf("secret %s %w, %d times running", t.key, ErrStale, maxAttempts)
@@ -111,7 +111,7 @@ func (t *target) finish(ctx context.Context, d *draft, stored *corev1.Secret) (R
 	if d.blocked != nil {
 		return Result{}, t.fail(d.blocked)
 	}
-	res, err := newResult(t.liveReader, t.keys, t.staged, d, change, stored)
+	res, err := newResult(t.writer, t.keys, t.staged, d, change, stored)
 	return res, t.fail(err)
 }
 
@@ -124,15 +124,20 @@ func (t *target) sibling(name string, keys []string) *target {
 
 func (t *target) fail(err error) error { return about(t.key, err) }
 
+// lostRace reports whether a create or an update failed because another writer came first.
+func lostRace(err error, existed bool) bool {
+	return apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err) || apierrors.IsNotFound(err) && existed
+}
+
 // missingVerb explains the two refusals of OwnerReferencesPermissionEnforcement,
 // which name no verb.
-func (t *target) missingVerb(err error) string {
+func missingVerb(err error, owner live.Owner, resource string) string {
 	switch {
 	case !apierrors.IsForbidden(err):
 	case strings.Contains(err.Error(), "on a resource you can't delete"):
-		return `; the role needs the verb "delete" on secrets`
+		return `; the role needs the verb "delete" on ` + resource
 	case strings.Contains(err.Error(), "you can't set finalizers on"):
-		return fmt.Sprintf(`; the role needs the verb "update" on the finalizers subresource of %s`, t.owner.GroupKind())
+		return fmt.Sprintf(`; the role needs the verb "update" on the finalizers subresource of %s`, owner.GroupKind())
 	}
 	return ""
 }

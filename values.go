@@ -51,6 +51,9 @@ func (d *draft) decide(ctx context.Context, id shareID, want values, preview boo
 		d.learnTriggers(id, stored, want)
 		d.recallTokens(ctx, id, stored, want)
 	}
+	if d.owner.reader != nil {
+		ctx = context.WithValue(ctx, copiedKey{}, &d.copied)
+	}
 	switch {
 	case d.move != nil:
 		d.decision, err = d.move.by(ctx, stored, want.entries, d.move.key)
@@ -87,7 +90,7 @@ func (d *draft) accept(id shareID, want values) error {
 	changed := d.decision.Changed()
 	if changed || d.absent != nil {
 		d.writes = true
-		d.confirm = want.confirm
+		d.confirm = d.copied.confirmWith(want.confirm)
 	}
 	if d.undecided() {
 		return nil

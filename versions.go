@@ -39,6 +39,9 @@ func (w *Writer) EnsureVersioned(ctx context.Context, owner client.Object, want 
 	if err := whole.staged.refuse("use Ensure"); err != nil {
 		return Result{}, t.fail(err)
 	}
+	if want.Recreate {
+		return Result{}, t.fail(fault.Invalid.Errorf("set Recreate only for Ensure; a new version has a new name anyway"))
+	}
 	s := series{target: &t, head: whole, kind: whole.kind}
 	s.head.kind, s.head.immutable = corev1.SecretTypeOpaque, false
 

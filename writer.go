@@ -15,20 +15,39 @@ import (
 	"github.com/secretkit/secretkit/policy"
 )
 
-// Writer writes Secrets. It keeps no state, and is safe for concurrent use.
+// Writer writes Secrets and other children. Make one with NewWriter. It keeps no state, and is safe for concurrent use.
 // It logs each write, by key names, to the context's logger at debug level.
 type Writer struct {
 	// Client may be cached: mgr.GetClient().
 	Client client.Client
 	// Live is never cached: mgr.GetAPIReader(). Nil, a cache.Cache or a
-	// snapshot.Reader is an error. mgr.GetClient() is as wrong, and looks like
-	// any other client.
+	// snapshot.Reader is an error. WARNING: do not pass mgr.GetClient(). It reads
+	// from the cache, and the library cannot detect that.
 	Live client.Reader
 
-	// Recorder, if set, gets an event on the owner for each write.
+	// Recorder, if set, gets an event on the owner for each write of a Secret.
 	Recorder events.EventRecorder
 	// Metrics, if set, counts writes, conflicts, rotations and kept keys.
 	Metrics *Metrics
+}
+
+// NewWriter returns a Writer with the two clients of a manager.Manager.
+func NewWriter(mgr interface {
+	GetClient() client.Client
+	GetAPIReader() client.Reader
+}) *Writer {
+	return &Writer{Client: mgr.GetClient(), Live: mgr.GetAPIReader()}
+}
+
+// Cleaner returns a cleaner with w's clients. It looks in the namespaces, or with none, everywhere.
+func (w *Writer) Cleaner(namespaces ...string) *ownership.Cleaner {
+	return &ownership.Cleaner{Client: w.Client, Live: w.Live, Namespaces: namespaces}
+}
+
+// Sweeper returns a sweeper with w's clients and Metrics, for the kinds of the owners.
+// Add it to the manager.
+func (w *Writer) Sweeper(owners ...client.Object) *ownership.Sweeper {
+	return &ownership.Sweeper{Client: w.Client, Live: w.Live, Owners: owners, OnSweep: w.Metrics.ObserveSweep}
 }
 
 // Secret declares a Secret.
@@ -41,6 +60,11 @@ type Secret struct {
 	Type corev1.SecretType
 	// Immutable sets the Secret's flag. Once set, by anyone, it stays.
 	Immutable bool
+	// Recreate replaces the Secret under its name where its type or immutable data has to
+	// change. Its values, and others' keys and metadata, carry over through a copy, so a
+	// crash at any point loses nothing. A Secret with finalizers still gives ErrImmutable.
+	// Every manager of the Secret has to set it.
+	Recreate  bool
 	Ownership ownership.Options
 	Data      []policy.Entry
 
@@ -49,8 +73,8 @@ type Secret struct {
 	// way, the error is ErrCredentialLost instead of a new value.
 	Issued []string
 	// Confirm, if set, has to succeed before data is written. Where a source uses
-	// another Result, set it to that Result's Confirm: no value is then passed on
-	// from a stale cache, and a reconcile with nothing to do still makes no request.
+	// another Result's Data, set it to that Result's Confirm: no value is then passed on
+	// from a stale cache. Result.Source needs none.
 	Confirm func(context.Context) error
 	// InUse, if set, is asked before EnsureVersioned deletes an old version, and
 	// keeps it by returning true. Writer.UsedByPods gives the usual one.
@@ -73,7 +97,8 @@ type Secret struct {
 // the error is ErrStale.
 //
 // On error the Result is empty, and nothing was written, except after
-// ErrImmutable, a lost reply, or a webhook that dropped part of the write.
+// ErrImmutable, a lost reply, a Recreate that the next call finishes, or a webhook
+// that dropped part of the write.
 func (w *Writer) Ensure(ctx context.Context, owner client.Object, want Secret) (Result, error) {
 	return w.ensure(ctx, owner, want, nil)
 }
@@ -83,7 +108,12 @@ func (w *Writer) ensure(ctx context.Context, owner client.Object, want Secret, m
 	if err != nil {
 		return Result{}, err
 	}
-	res, err := t.applyOrMove(ctx, m, whole.plan)
+	var res Result
+	if want.Recreate {
+		res, err = newRecreation(t, whole).ensure(ctx, m)
+	} else {
+		res, err = t.applyOrMove(ctx, m, whole.plan)
+	}
 	if len(res.Change.Stages) > 0 {
 		owner, want := owner.DeepCopyObject().(client.Object), want // The caller may reuse them.
 		want.Data = slices.Clone(want.Data)
@@ -100,7 +130,12 @@ func (w *Writer) DryRun(ctx context.Context, owner client.Object, want Secret) (
 	if err != nil {
 		return Change{}, err
 	}
-	d, err := t.planLive(ctx, whole.plan, true)
+	var d *draft
+	if want.Recreate {
+		d, err = newRecreation(t, whole).dryRun(ctx)
+	} else {
+		d, err = t.planLive(ctx, whole.plan, true)
+	}
 	if err != nil {
 		return Change{}, err
 	}
@@ -132,7 +167,7 @@ func (w *Writer) target(owner client.Object, namespace, name string) (target, er
 		return target{}, fmt.Errorf("secret %.260q: %w", name, err)
 	}
 	return target{
-		Secrets: live.Secrets{Client: w.Client, Live: w.Live}, observer: observer{w.Recorder, w.Metrics}, liveReader: &w.Live,
+		Secrets: live.Secrets{Client: w.Client, Live: w.Live}, observer: observer{w.Recorder, w.Metrics}, writer: w,
 		owner: id, key: client.ObjectKey{Namespace: cmp.Or(namespace, id.Namespace), Name: name},
 	}, nil
 }

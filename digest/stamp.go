@@ -1,6 +1,7 @@
 package digest
 
 import (
+	"maps"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -30,6 +31,21 @@ func Stamp(t *corev1.PodTemplateSpec, name string, d Digest) (changed bool) {
 // Stamped reports whether t already has the stamp that Stamp would set.
 func Stamped(t *corev1.PodTemplateSpec, name string, d Digest) bool {
 	return t.Annotations[stampKey(name)] == d.String()
+}
+
+// Annotation returns what Stamp would set, for the WithAnnotations of a pod template's apply configuration.
+func Annotation(name string, d Digest) map[string]string {
+	return map[string]string{stampKey(name): d.String()}
+}
+
+// OfConfigMap is Of for the data and the binary data of a ConfigMap. Its metadata does not count.
+func OfConfigMap(c *corev1.ConfigMap) Digest {
+	data := make(map[string][]byte, len(c.Data)+len(c.BinaryData))
+	maps.Copy(data, c.BinaryData)
+	for key, text := range c.Data {
+		data[key] = []byte(text)
+	}
+	return Of(data)
 }
 
 func stampKey(name string) string {

@@ -23,6 +23,10 @@ var ErrUnreadableRecord = record.ErrUnreadable
 // It gives obj new maps, and never changes the old ones: a pod template may share
 // its labels with a selector. On error obj is untouched.
 //
+// WARNING: Apply and ownership.SetInheritedDataAndOwnership with no Manager count as one
+// writer, so on one object each removes the other's keys. Use [ApplyAs] with a name of
+// your own there. For a pod template, use [ApplyToTemplate].
+//
 // Apply trusts want. Pass what a user wrote through [Merge] first.
 func Apply(obj metav1.Object, want Set) (changed bool, err error) {
 	return ApplyAs("", obj, want)

@@ -99,6 +99,27 @@ func Of(ctx context.Context, err error, opts Options) Outcome {
 	return o
 }
 
+// RequeueBy returns o with a requeue no later than the earliest of the times, such as each
+// Result.RecheckAt. Zero times are passed over, and one that has passed means in a second.
+//
+// A failure keeps its backoff. InvalidInput gets the requeue in place of its terminal error,
+// so that one bad field does not keep another value from coming due.
+func (o Outcome) RequeueBy(now time.Time, times ...time.Time) Outcome {
+	if o.Condition.Reason == ReasonFailed || o.Condition.Reason == ReasonOwnerGone {
+		return o
+	}
+	for _, at := range times {
+		wait := at.Sub(now)
+		if wait <= 0 {
+			wait = time.Second
+		}
+		if !at.IsZero() && (o.Result.RequeueAfter == 0 || wait < o.Result.RequeueAfter) {
+			o.Result.RequeueAfter, o.Err = wait, nil
+		}
+	}
+	return o
+}
+
 // Record sets the condition in a status, for the generation that was reconciled,
 // and reports whether the status has to be written. Stale and OwnerGone say
 // nothing about the resource, and leave the conditions as they are.

@@ -7,6 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/version"
 
 	"github.com/secretkit/secretkit/internal/fault"
@@ -64,14 +65,28 @@ func claim(owner live.Owner, obj *metav1.ObjectMeta, rec record.Record, exists b
 			return false, err
 		}
 	}
-	uid, labelled := obj.Labels[Label]
-	if labelled = labelled && uid == string(owner.UID); !labelled {
-		labels := map[string]string{}
-		maps.Copy(labels, obj.Labels)
-		labels[Label] = string(owner.UID)
+	labelled, err := label(obj, owner, opts.Family, len(rec.Managers) > 1)
+	return rewrite || moved || labelled, err
+}
+
+// label sets the library's labels. Where managers share obj, the first to name a family decides.
+func label(obj *metav1.ObjectMeta, owner live.Owner, family string, shared bool) (changed bool, err error) {
+	if problems := validation.IsValidLabelValue(family); len(problems) > 0 {
+		return false, fault.Invalid.Errorf("family %.70q: %s", family, problems[0])
+	}
+	labels := map[string]string{}
+	maps.Copy(labels, obj.Labels)
+	labels[Label] = string(owner.UID)
+	if !shared || labels[record.FamilyLabel] == "" {
+		labels[record.FamilyLabel] = family
+	}
+	if labels[record.FamilyLabel] == "" {
+		delete(labels, record.FamilyLabel)
+	}
+	if changed = !maps.Equal(labels, obj.Labels); changed {
 		obj.Labels = labels
 	}
-	return rewrite || moved || !labelled, nil
+	return changed, nil
 }
 
 // handOver moves the shares of the former managers into the manager's own.

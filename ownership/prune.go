@@ -8,6 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/secretkit/secretkit/internal/fault"
@@ -22,6 +24,12 @@ type PruneOptions struct {
 	Keep []client.ObjectKey
 	// Manager is the one whose Secrets are pruned, as in Options.
 	Manager string
+	// Family limits it to the Secrets of one Options.Family. Empty means those that have none.
+	Family string
+	// ReportUnlabelled also reports the unwanted Secrets that have a reference to the owner
+	// and not Label, such as those from before the library. It deletes none of them, and
+	// costs a live list of metadata in each call.
+	ReportUnlabelled bool
 	// DeleteGenerated also deletes Secrets with values that cannot be made again:
 	// generated ones, and those kept under the policy None. Without it those are
 	// kept and reported, as is any Secret whose data secretkit.Writer did not write.
@@ -29,7 +37,8 @@ type PruneOptions struct {
 }
 
 // Prune deletes the owner's Secrets that are no longer wanted, as after a rename,
-// and reports the unwanted ones that remain. It spares another manager's.
+// and reports the unwanted ones that remain. It spares another manager's, and
+// passes over those of another family.
 //
 // With nothing to delete and a cached Client it makes no request. Otherwise it
 // confirms live that owner is current, since an old spec would name old Secrets.
@@ -48,11 +57,41 @@ func (c *Cleaner) Prune(ctx context.Context, owner client.Object, opts PruneOpti
 		}
 		wanted[key] = true
 	}
+	report, err := c.prune(ctx, id, opts, wanted)
+	if err == nil && opts.ReportUnlabelled {
+		err = c.reportUnlabelled(ctx, id, wanted, &report)
+	}
+	return report, err
+}
+
+func (c *Cleaner) reportUnlabelled(ctx context.Context, owner live.Owner, wanted map[client.ObjectKey]bool, report *Report) error {
+	namespaces := c.Namespaces
+	if owner.Namespace != "" { // A reference reaches no further.
+		namespaces = []string{owner.Namespace}
+	}
+	var unwanted []*metav1.ObjectMeta
+	found := scan{judge: func(secret *metav1.ObjectMeta) (Reason, error) {
+		key := keyOf(secret)
+		if !wanted[key] && slices.ContainsFunc(secret.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == owner.UID }) {
+			wanted[key] = true // in case the list starts again
+			unwanted = append(unwanted, &metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name})
+		}
+		return passOver, nil
+	}}
+	lacks, _ := labels.NewRequirement(Label, selection.DoesNotExist, nil) // the key is valid
+	err := found.list(ctx, c.Live, namespaces, labels.NewSelector().Add(*lacks))
+	for _, secret := range unwanted {
+		report.keep(secret, ReasonUnlabelled, nil)
+	}
+	return err
+}
+
+func (c *Cleaner) prune(ctx context.Context, id live.Owner, opts PruneOptions, wanted map[client.ObjectKey]bool) (Report, error) {
 	if cached := newPruning(id, opts, wanted); cached.listCached(ctx, c) && len(cached.unwanted) == 0 {
 		return cached.report, nil
 	}
 	found := newPruning(id, opts, wanted)
-	err = found.list(ctx, c.Live, c.Namespaces, id.Selector())
+	err := found.list(ctx, c.Live, c.Namespaces, id.Selector())
 	found.follow()
 	if len(found.unwanted) > 0 {
 		if err := id.Confirm(ctx, c.Live, true); err != nil {
@@ -83,7 +122,7 @@ func newPruning(owner live.Owner, opts PruneOptions, wanted map[client.ObjectKey
 func (p *pruning) reasonToKeep(secret *metav1.ObjectMeta) (Reason, error) {
 	rec, reason, err := inspectFor(p.owner, secret)
 	key, leader := keyOf(secret), client.ObjectKey{Namespace: secret.Namespace, Name: rec.Follows()}
-	if p.wanted[key] || p.wanted[leader] || reason == passOver {
+	if p.wanted[key] || p.wanted[leader] || reason == passOver || secret.Labels[record.FamilyLabel] != p.Family {
 		return passOver, nil
 	}
 	own, listed := rec.Managers[p.Manager]

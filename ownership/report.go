@@ -40,6 +40,7 @@ const (
 	ReasonGarbageCollected Reason = "GarbageCollected" // the garbage collector governs it
 	ReasonOtherManager     Reason = "OtherManager"     // another manager or owner writes to it
 	ReasonGenerated        Reason = "Generated"        // it may hold a value that cannot be made again
+	ReasonUnlabelled       Reason = "Unlabelled"       // it has a reference to the owner, and the library has not written it
 	ReasonTerminating      Reason = "Terminating"      // deleted, and held by a finalizer
 	ReasonChanged          Reason = "Changed"          // changed or replaced since it was judged
 	ReasonDeleteFailed     Reason = "DeleteFailed"

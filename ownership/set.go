@@ -39,6 +39,9 @@ type Options struct {
 	// Retain lets the object outlive its owner: it has no owner reference, and is
 	// never swept. It holds while any Manager asks for it.
 	Retain bool
+	// Family names a set of Secrets that come and go together with a list, such as one for
+	// each user. Prune sees to one family at a time. The name has to be a valid label value.
+	Family string
 	// Manager tells apart controllers that write to one object or for one owner.
 	Manager string
 	// FormerManagers are names that this controller had before, "" included. What they
@@ -65,6 +68,9 @@ type Result struct {
 // is ErrUnowned or ErrOwnedByOther. An owner that is being deleted gains nothing
 // new: the error is ErrOwnerGone.
 //
+// WARNING: with no Manager, it and metadata.Apply count as one writer, so on one object each
+// removes the other's keys. Put yours into Fixed, or use metadata.ApplyAs with another name.
+//
 // It replaces obj's maps and slices, and never changes them in place. On error
 // obj is untouched.
 func SetInheritedDataAndOwnership(owner, obj client.Object, scheme *runtime.Scheme, opts Options) (Result, error) {
@@ -75,7 +81,7 @@ func SetInheritedDataAndOwnership(owner, obj client.Object, scheme *runtime.Sche
 	if live.IsNil(obj) {
 		return Result{}, fault.Invalid.Errorf("the object is nil")
 	}
-	want, clashes, err := opts.merge(owner)
+	want, clashes, err := opts.Metadata(owner)
 	if err != nil {
 		return Result{}, err
 	}
@@ -111,7 +117,7 @@ func SetInheritedDataAndOwnership(owner, obj client.Object, scheme *runtime.Sche
 func isSettled(owner live.Owner, obj client.Object, rec record.Record, want metadata.Set, opts Options) bool {
 	share, refs, labels := rec.Managers[opts.Manager], obj.GetOwnerReferences(), obj.GetLabels()
 	uid, labelled := labels[Label]
-	return rec.Owner == owner.Owner && rec.Describes(obj) && labelled && uid == string(owner.UID) &&
+	return rec.Owner == owner.Owner && rec.Describes(obj) && labelled && uid == string(owner.UID) && labels[record.FamilyLabel] == opts.Family &&
 		len(rec.Managers) == 1 && share.Owns && !share.Retain && !opts.Retain && share.Reclaim == opts.Reclaim &&
 		len(refs) == 1 && owner.Is(refs[0], obj.GetNamespace()) && current(refs[0], owner, false) &&
 		record.Applied(labels, want.Labels, share.Labels) && record.Applied(obj.GetAnnotations(), want.Annotations, share.Annotations)
@@ -119,7 +125,9 @@ func isSettled(owner live.Owner, obj client.Object, rec record.Record, want meta
 
 var anyKey = []string{"*"}
 
-func (o *Options) merge(owner client.Object) (metadata.Set, []metadata.Clash, error) {
+// Metadata returns the labels and annotations that an object gets from its owner, without
+// the library's own. Use it for a pod template, which has no owner.
+func (o Options) Metadata(owner client.Object) (metadata.Set, []metadata.Clash, error) {
 	var inherited metadata.Set
 	if i, ok := owner.(Inheritor); ok {
 		inherited = i.InheritedMetadata()

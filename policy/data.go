@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+
+	"github.com/secretkit/secretkit/internal/fault"
 )
 
 // Data holds values by key. It prints its key names alone: under fmt, slog, logr
@@ -13,6 +15,16 @@ import (
 //
 // fmt cannot call these methods through an unexported field of your own struct.
 type Data map[string][]byte
+
+// Get returns the value of a key, or an error if it is absent. Use it in a source:
+// indexing gives nil for a key that is misspelt or declared later, and that would be stored.
+func (d Data) Get(key string) ([]byte, error) {
+	value, ok := d[key]
+	if !ok {
+		return nil, fault.Invalid.Errorf("key %.260q is not among %.1000s; a source sees only the entries that are declared before it", key, d.String())
+	}
+	return value, nil
+}
 
 func (d Data) keys() []string {
 	keys := slices.AppendSeq(make([]string, 0, len(d)), maps.Keys(d))

@@ -12,7 +12,8 @@ import (
 
 // Source computes a value, and gives the same bytes whenever it is asked again.
 // It runs only if its value may be written, and may run more than once for one
-// write. settled holds the entries before it, as they will be stored.
+// write. settled holds the entries before it, as they will be stored: read
+// them with Data.Get.
 //
 // Its error stops the whole decision. Known values are cut from the error's text,
 // but keep values out of it all the same.
@@ -88,6 +89,9 @@ func Rotating(key string, g Generator, when Triggers) Entry {
 func Text(s string) Source {
 	return func(context.Context, Data) ([]byte, error) { return []byte(s), nil }
 }
+
+// Literal is a source that always gives the bytes that b has now.
+func Literal(b []byte) Source { return Text(string(b)) }
 
 // Keys returns every key that the entries declare, in order, or an error for an
 // empty or duplicate key, an unknown policy, or an entry that is incomplete.

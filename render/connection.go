@@ -1,9 +1,7 @@
 package render
 
 import (
-	"errors"
 	"fmt"
-	"net/netip"
 	"strings"
 )
 
@@ -16,9 +14,14 @@ type Connection struct {
 
 	User, Password string
 
-	// Host is required: an ASCII name, an IP address (IPv6 with or without
-	// brackets), or the absolute path of a Unix socket or its folder.
+	// Host is an ASCII name, an IP address (IPv6 with or without brackets), or
+	// the absolute path of a Unix socket or its folder. Set it or Hosts.
 	Host string
+
+	// Hosts are the servers of a cluster, in order. Each is like Host, or
+	// "host:port", with Port as the default. An IPv6 address needs brackets
+	// before a port. Either all of them end up with a port, or none.
+	Hosts []string
 
 	// Port is left out if zero.
 	Port int32
@@ -35,42 +38,19 @@ type Connection struct {
 	Params []Setting
 }
 
-// check returns the host without brackets.
-func (c Connection) check() (host string, err error) {
+// check returns at least one endpoint.
+func (c Connection) check() ([]endpoint, error) {
 	for _, part := range []struct{ name, text string }{
 		{"User", c.User}, {"Password", c.Password}, {"Host", c.Host}, {"Database", c.Database}, {"Path", c.Path},
 	} {
 		if strings.Contains(part.text, "\x00") {
-			return "", fmt.Errorf("the %s %w", part.name, errNUL)
+			return nil, fmt.Errorf("the %s %w", part.name, errNUL)
 		}
 		if len(part.text) > maxBytes {
-			return "", fmt.Errorf("the %s %w", part.name, errTooLarge)
+			return nil, fmt.Errorf("the %s %w", part.name, errTooLarge)
 		}
 	}
-	if c.Port < 0 || c.Port > 65535 {
-		return "", errors.New("the Port is outside 0 to 65535")
-	}
-	return checkHost(c.Host)
-}
-
-func checkHost(host string) (string, error) {
-	switch {
-	case host == "":
-		return "", errors.New("the Host is empty")
-	case madeOf(host, "-._"):
-		return host, nil
-	case host[0] == '/':
-		if strings.Contains(host, ",") {
-			return "", errors.New("the Host has a comma, which clients take for a list of hosts")
-		}
-		return host, nil
-	case host[0] == '[' && host[len(host)-1] == ']':
-		host = host[1 : len(host)-1]
-	}
-	if address, err := netip.ParseAddr(host); err == nil && address.Is6() && (address.Zone() == "" || madeOf(address.Zone(), "-._")) {
-		return host, nil
-	}
-	return "", errors.New("the Host must be one ASCII name, IP address or absolute path, with no scheme, port or white space")
+	return c.endpoints()
 }
 
 // params returns Params without the omitted ones and comments.

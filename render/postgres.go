@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -20,13 +19,17 @@ var (
 func Libpq(c Connection) ([]byte, error) { return collect("Libpq", c.writeLibpq) }
 
 func (c Connection) writeLibpq(o *output) error {
-	host, err := c.checkPostgres()
+	endpoints, err := c.checkPostgres()
 	if err != nil {
 		return err
 	}
+	var hosts, ports []string
+	for _, e := range endpoints {
+		hosts, ports = append(hosts, e.host), append(ports, e.port)
+	}
 	c.Params = slices.Concat([]Setting{
-		{Key: "host", Value: host},
-		{Key: "port", Value: c.Port, Omit: c.Port == 0},
+		{Key: "host", Value: strings.Join(hosts, ",")},
+		{Key: "port", Value: strings.Join(ports, ","), Omit: ports[0] == ""},
 		{Key: "dbname", Value: c.Database, Omit: c.Database == ""},
 		{Key: "user", Value: c.User, Omit: c.User == ""},
 		{Key: "password", Value: c.Password, Omit: c.Password == ""},
@@ -52,14 +55,14 @@ func (c Connection) writeLibpq(o *output) error {
 	})
 }
 
-func (c Connection) checkPostgres() (host string, err error) {
+func (c Connection) checkPostgres() ([]endpoint, error) {
 	if c.Path != "" {
-		return "", errors.New("a Path is for URI alone; set Database")
+		return nil, errors.New("a Path is for URI alone; set Database")
 	}
 	return c.check()
 }
 
-// PGPass renders a .pgpass file with a line for each connection; libpq takes the
+// PGPass renders a .pgpass file with a line for each host of each connection; libpq takes the
 // first that matches. User and Password are required. A zero Port, an empty
 // Database and the Host "*" match any; elsewhere a * is only itself. Line breaks
 // are refused. Mount the file with mode 0600 or less, or libpq ignores it.
@@ -79,23 +82,23 @@ func (c Connection) writePGPass(o *output) error {
 	if anyHost {
 		c.Host = "any"
 	}
-	host, err := c.checkPostgres()
-	if err != nil {
-		return err
+	endpoints, err := c.checkPostgres()
+	for i := 0; err == nil && i < len(endpoints); i++ {
+		if anyHost {
+			endpoints[i].host = ""
+		}
+		err = c.writePGPassLine(o, endpoints[i])
 	}
-	port := ""
-	if c.Port != 0 {
-		port = strconv.Itoa(int(c.Port))
-	}
-	if anyHost {
-		host = ""
-	}
+	return err
+}
+
+func (c Connection) writePGPassLine(o *output, e endpoint) error {
 	for _, field := range []struct {
 		name, text, end string
 		required        bool
 	}{
-		{"Host", host, ":", false},
-		{"Port", port, ":", false},
+		{"Host", e.host, ":", false},
+		{"Port", e.port, ":", false},
 		{"Database", c.Database, ":", false},
 		{"User", c.User, ":", true},
 		{"Password", c.Password, "\n", true},

@@ -2,18 +2,17 @@ package render
 
 import (
 	"errors"
-	"strconv"
 	"strings"
 )
 
 // URI renders scheme://user:password@host:port/database?key=value, with no line
 // ending. It escapes every byte but ASCII letters, digits and -._~, since some
 // clients reject what net/url leaves bare. Empty parts are left out; a password
-// without a user gives :password@, as Redis expects.
+// without a user gives :password@, as Redis expects. Hosts are joined with commas.
 func URI(c Connection) ([]byte, error) { return collect("URI", c.writeURI) }
 
 func (c Connection) writeURI(o *output) error {
-	host, err := c.check()
+	endpoints, err := c.check()
 	switch {
 	case err != nil:
 		return err
@@ -31,15 +30,20 @@ func (c Connection) writeURI(o *output) error {
 	if c.User != "" || c.Password != "" {
 		o.write("@")
 	}
-	if host[0] != '/' && strings.Contains(host, ":") {
-		o.write("[")
-		o.percent(host, ":")
-		o.write("]")
-	} else {
-		o.percent(host, "")
-	}
-	if c.Port != 0 {
-		o.write(":", strconv.Itoa(int(c.Port)))
+	for i, e := range endpoints {
+		if i > 0 {
+			o.write(",")
+		}
+		if e.host[0] != '/' && strings.Contains(e.host, ":") {
+			o.write("[")
+			o.percent(e.host, ":")
+			o.write("]")
+		} else {
+			o.percent(e.host, "")
+		}
+		if e.port != "" {
+			o.write(":", e.port)
+		}
 	}
 	params, err := c.params()
 	if err != nil {

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -15,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/secretkit/secretkit/internal/fault"
+	"github.com/secretkit/secretkit/internal/live"
 )
 
 const (
@@ -76,6 +78,7 @@ func (r *Reader) Read(ctx context.Context, referrer client.Object, refs []Ref, o
 			continue
 		}
 		data, found, err := got.value(ref, opts.Immutable)
+		values[i].confirm = m.confirmer(ref, data, found)
 		if found && opts.Gunzip {
 			data, err = unpack.value(ref, data)
 		}
@@ -93,6 +96,21 @@ func (r *Reader) Read(ctx context.Context, referrer client.Object, refs []Ref, o
 		return nil, joinDistinct(failed)
 	}
 	return values, nil
+}
+
+func (m *memory) confirmer(ref Ref, data []byte, found bool) func(context.Context) error {
+	return func(ctx context.Context) error {
+		now, err := live.Secrets{Live: m.live}.Get(ctx, ref.secret())
+		if apierrors.IsNotFound(err) {
+			now = &corev1.Secret{}
+		} else if err != nil {
+			return fmt.Errorf("secret %s: %w", ref.secret(), err)
+		}
+		if value, has := now.Data[ref.Key]; has != found || !bytes.Equal(value, data) {
+			return fmt.Errorf("secret %s %w", ref.secret(), live.ErrStale)
+		}
+		return nil
+	}
 }
 
 // resolve returns a copy of refs with their namespaces filled in.

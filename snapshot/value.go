@@ -2,9 +2,12 @@ package snapshot
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"strings"
 	"unicode/utf16"
+
+	"github.com/secretkit/secretkit/internal/fault"
 )
 
 // Value is the content of one key, as Read verified it. It prints, logs and
@@ -12,7 +15,17 @@ import (
 type Value struct {
 	ref Ref
 	// Nil if absent. A func, since printers that use reflection cannot look into one.
-	data func() []byte
+	data    func() []byte
+	confirm func(context.Context) error
+}
+
+// Confirm reads the Secret live, and returns secretkit.ErrStale if the key no longer
+// has what was read. Call it before you act on a value that others may have acted on.
+func (v Value) Confirm(ctx context.Context) error {
+	if v.confirm == nil {
+		return fault.Invalid.Errorf("the Value is empty; check the error that came with it")
+	}
+	return v.confirm(ctx)
 }
 
 // Found reports whether the key exists. Only an optional one can be absent.

@@ -66,6 +66,14 @@ func (s Secrets) Create(ctx context.Context, next *corev1.Secret) (*corev1.Secre
 	return sent, nil
 }
 
+// TryCreate has the server admit and validate a Secret, whose name may be taken, and store nothing.
+func (s Secrets) TryCreate(ctx context.Context, next *corev1.Secret) error {
+	if err := s.Client.Create(quiet.Context(ctx), next.DeepCopy(), client.DryRunAll); client.IgnoreAlreadyExists(err) != nil {
+		return fmt.Errorf("trying its replacement: %w", masked(About(next.Namespace, err), without(next.Data)))
+	}
+	return nil
+}
+
 // Update returns what the server stored. It is locked to the UID and the resourceVersion
 // in next. A patch would not do: it can be refused with the values quoted.
 func (s Secrets) Update(ctx context.Context, stored, next *corev1.Secret) (*corev1.Secret, error) {
@@ -83,20 +91,26 @@ func (s Secrets) Update(ctx context.Context, stored, next *corev1.Secret) (*core
 // Delete deletes exactly the version that was read, or returns ErrStale. A Secret that is
 // already gone is no error. A caller that has read only the metadata leaves Data nil.
 func (s Secrets) Delete(ctx context.Context, read *corev1.Secret) error {
+	_, err := s.TryDelete(ctx, read)
+	return err
+}
+
+// TryDelete is Delete, and also reports whether the Secret was still there.
+func (s Secrets) TryDelete(ctx context.Context, read *corev1.Secret) (deleted bool, _ error) {
 	uid, version := read.UID, read.ResourceVersion
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: read.Namespace, Name: read.Name}}
 	err := s.Client.Delete(quiet.Context(ctx), secret, client.Preconditions{UID: &uid, ResourceVersion: &version})
 	switch {
 	case err == nil || isAbsent(err, read.Name):
-		return nil
+		return err == nil, nil
 	case apierrors.IsConflict(err):
-		return fmt.Errorf("secret %s/%s %w", read.Namespace, read.Name, ErrStale)
+		return false, fmt.Errorf("secret %s/%s %w", read.Namespace, read.Name, ErrStale)
 	}
 	// The request has no data, so only the server's admission can have quoted any.
 	if status := apierrors.APIStatus(nil); errors.As(err, &status) {
 		err = masked(err, s.cleanerFor(ctx, read, status.Status()))
 	}
-	return fmt.Errorf("deleting secret %s/%s: %w", read.Namespace, read.Name, About(read.Name, err))
+	return false, fmt.Errorf("deleting secret %s/%s: %w", read.Namespace, read.Name, About(read.Name, err))
 }
 
 // cleanerFor fetches the values that are to be masked. It lists, since those who

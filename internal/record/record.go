@@ -15,11 +15,12 @@ import (
 
 // The library's keys, and the format's constants.
 const (
-	Prefix     = "secretkit/"
-	Annotation = Prefix + "record"
-	OwnerLabel = Prefix + "owner-uid"
-	SaltSize   = 32
-	version    = 1
+	Prefix      = "secretkit/"
+	Annotation  = Prefix + "record"
+	OwnerLabel  = Prefix + "owner-uid"
+	FamilyLabel = Prefix + "family"
+	SaltSize    = 32
+	version     = 1
 )
 
 // ErrUnreadable is the cause of every error from Read.
@@ -34,7 +35,7 @@ type Record struct {
 	Name      string `json:"name,omitempty"`
 	Owner     Owner  `json:"owner,omitzero"`
 	Salt      []byte `json:"salt,omitempty"`
-	// VersionOf names the Secret of which this is an immutable version.
+	// VersionOf names the Secret of which this is an immutable version, or the copy that Recreate keeps.
 	VersionOf string           `json:"versionOf,omitempty"`
 	Managers  map[string]Share `json:"managers,omitempty"`
 	// Guests have keys in a Secret that they do not own.
