@@ -23,7 +23,7 @@ func (d *draft) readOrigins(state policy.State, want values) {
 	}
 	for key, s := range state {
 		o := d.origins[key]
-		s.Value, s.Made, s.Supplied, s.Staged = o.Value, o.Made, o.Supplied, o.Staged
+		s.Fingerprint, s.Made, s.Supplied, s.StageKey = o.Fingerprint, o.Made, o.Supplied, o.StageKey
 		state[key] = s
 	}
 }
@@ -32,7 +32,7 @@ func (d *draft) readOrigins(state policy.State, want values) {
 func (d *draft) setOrigins(state policy.State) {
 	copied := false
 	for key, s := range state {
-		o := record.Origin{Value: s.Value, Made: s.Made, Supplied: s.Supplied, Staged: s.Staged}
+		o := record.Origin{Fingerprint: s.Fingerprint, Made: s.Made, Supplied: s.Supplied, StageKey: s.StageKey}
 		if o == d.origins[key] {
 			continue
 		}
@@ -43,7 +43,7 @@ func (d *draft) setOrigins(state policy.State) {
 			copied, d.dirty = true, true
 		}
 		d.origins[key] = o
-		if s.Value == "" {
+		if s.Fingerprint == "" {
 			delete(d.origins, key)
 		}
 	}

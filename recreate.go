@@ -47,6 +47,8 @@ func (r *recreation) ensure(ctx context.Context, m *move) (Result, error) {
 		res, err := r.applyOrMove(ctx, m, r.plan)
 		if errors.Is(err, ErrImmutable) {
 			res, err = r.replace(ctx, m)
+		} else if err != nil {
+			return res, err
 		}
 		if err == nil && (res.Change.Recreated || r.Cached(ctx, r.copy.key) != nil) {
 			err = r.fail(r.dropCopy(ctx))

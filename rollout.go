@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/go-logr/logr"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -28,7 +29,8 @@ import (
 //   - Each pod that the selector matches has the stamp, or has finished. A pod that
 //     is terminating has not: it may still use the old value.
 //
-// For a workload that does not exist, the error satisfies apierrors.IsNotFound.
+// It logs what it waits for at debug level. For a workload that does not exist,
+// the error satisfies apierrors.IsNotFound.
 func (r Result) RolledOut(ctx context.Context, workload client.Object, name string, keys ...string) (bool, error) {
 	stamp, err := r.stampOf(name, keys)
 	if err != nil {
@@ -36,8 +38,17 @@ func (r Result) RolledOut(ctx context.Context, workload client.Object, name stri
 	}
 	reader := r.stored.writer.Live
 	w, err := readWorkload(ctx, reader, workload, r.stored.secret.Namespace)
-	if err != nil || !stamp.isOn(w.template.Annotations) || !w.complete {
+	waitFor := func(what string) (bool, error) {
+		logr.FromContextOrDiscard(ctx).V(1).Info("Not rolled out", "workload", workload.GetName(), "stamp", name, "cause", what)
+		return false, nil
+	}
+	switch {
+	case err != nil:
 		return false, about(r.stored.key(), err)
+	case !stamp.isOn(w.template.Annotations):
+		return waitFor("its pod template lacks the stamp for this name and these keys")
+	case !w.complete:
+		return waitFor("its status is not complete")
 	}
 	selector, err := metav1.LabelSelectorAsSelector(w.selector)
 	if err != nil {
@@ -46,7 +57,10 @@ func (r Result) RolledOut(ctx context.Context, workload client.Object, name stri
 	found, err := anyUnfinishedPod(ctx, reader, func(pod *corev1.Pod) bool {
 		return !stamp.isOn(pod.Annotations)
 	}, client.InNamespace(w.namespace), client.MatchingLabelsSelector{Selector: selector})
-	return err == nil && !found, about(r.stored.key(), err)
+	if found {
+		return waitFor("a pod without the stamp has not finished")
+	}
+	return err == nil, about(r.stored.key(), err)
 }
 
 // A rollout is what the three kinds of workload have in common.

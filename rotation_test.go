@@ -381,3 +381,29 @@ func TestGroupRotatesAsOne(t *testing.T) {
 	must(t, err)
 	same(t, "stages", map[string]policy.Stage{"user": policy.Published, "password": policy.Published}, res.Change.Stages)
 }
+
+func TestStoredValuesStandWhenTheUsersSecretIsGone(t *testing.T) {
+	w := newWorld(t)
+	want := func(source policy.Source) secretkit.Secret {
+		s := w.staged("")
+		s.Data[0].Supplied = source
+		return s
+	}
+	gone := want(snapshot.New(w.api).Supplied(w.owner, "gone", "password"))
+	ensure := func() secretkit.Result {
+		t.Helper()
+		var res secretkit.Result
+		var err error
+		same(t, "writes", 0, w.writesOf(func() { res, err = w.Ensure(ctx, w.owner, gone) }))
+		same(t, "reason", outcome.ReasonPreconditionsNotMet, outcome.Of(ctx, err, outcome.Options{}).Condition.Reason)
+		return res
+	}
+	same(t, "with nothing stored", true, ensure().Data == nil)
+	w.ensure(want(nil))
+	w.ensure(want(policy.Text("mine")))
+	w.advance(ensure())
+	w.advance(ensure())
+	res := ensure()
+	must(t, res.Confirm(ctx))
+	same(t, "what the server is to accept", [][]byte{[]byte("mine")}, res.Values("password"))
+}

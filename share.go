@@ -71,7 +71,7 @@ func (d *draft) listedByOthers(id shareID) map[string]bool {
 		}
 	}
 	for key, origin := range d.origins {
-		listed[key] = listed[key] || origin.Staged && listed[staging.Base(key)]
+		listed[key] = listed[key] || origin.StageKey && listed[staging.Base(key)]
 	}
 	return listed
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,6 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/secretkit/secretkit/internal/live"
+	"github.com/secretkit/secretkit/internal/staging"
+	"github.com/secretkit/secretkit/policy"
 )
 
 // maxAttempts bounds the races that one call sits out.
@@ -47,7 +50,7 @@ func (t *target) applyLive(ctx context.Context, plan planner) (Result, error) {
 	for range maxAttempts {
 		d, err := t.planLive(ctx, plan, false)
 		if err != nil {
-			return Result{}, err
+			return t.standing(d, err), err
 		}
 		if !d.writes {
 			return t.finish(ctx, d, d.stored)
@@ -72,6 +75,7 @@ func (t *target) applyLive(ctx context.Context, plan planner) (Result, error) {
 
 // planLive reads the Secret before the owner. If the owner moves on after that,
 // whoever acts on its new version makes our locked write fail.
+// If the planner fails, the draft comes with the error.
 func (t *target) planLive(ctx context.Context, plan planner, preview bool) (*draft, error) {
 	if err := validateName(t.key); err != nil {
 		return nil, err
@@ -89,7 +93,7 @@ func (t *target) planLive(ctx context.Context, plan planner, preview bool) (*dra
 		return nil, t.fail(err)
 	}
 	if err := d.fill(ctx, plan); err != nil {
-		return nil, t.fail(err)
+		return d, t.fail(err)
 	}
 	if err := authorize(ctx, d); err != nil {
 		return nil, t.fail(err)
@@ -113,6 +117,28 @@ func (t *target) finish(ctx context.Context, d *draft, stored *corev1.Secret) (R
 	}
 	res, err := newResult(t.writer, t.keys, t.staged, d, change, stored)
 	return res, t.fail(err)
+}
+
+// standing describes what is stored, if all that failed is the user's own value. Revoking an
+// old password and renewing a leaf must not wait for that.
+func (t *target) standing(d *draft, why error) Result {
+	if !errors.As(why, &staging.SupplyError{}) || d.absent != nil || d.takes {
+		return Result{}
+	}
+	d.writes, d.decision = false, policy.Decision{}
+	res, err := newResult(t.writer, t.keys, t.staged, d, d.change(), d.stored)
+	if err != nil || len(res.Data) < len(t.keys) {
+		return Result{}
+	}
+	for _, key := range slices.Concat(t.staged...) {
+		if stage := res.Rotation(key).Stage; stage != "" {
+			if res.Change.Stages == nil {
+				res.Change.Stages = map[string]policy.Stage{}
+			}
+			res.Change.Stages[key] = stage
+		}
+	}
+	return res
 }
 
 // sibling returns another Secret of the same owner and namespace.

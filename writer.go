@@ -96,9 +96,10 @@ type Secret struct {
 // An old copy of the owner can add a key and set a label. For any other change
 // the error is ErrStale.
 //
-// On error the Result is empty, and nothing was written, except after
-// ErrImmutable, a lost reply, a Recreate that the next call finishes, or a webhook
-// that dropped part of the write.
+// On error nothing was written, except after ErrImmutable, a lost reply, a Recreate
+// that the next call finishes, or a webhook that dropped part of the write. The Result
+// is then empty, with one exception: if an entry's Supplied fails and every key is
+// stored, it describes those, so that you can carry on. Its Data is nil otherwise.
 func (w *Writer) Ensure(ctx context.Context, owner client.Object, want Secret) (Result, error) {
 	return w.ensure(ctx, owner, want, nil)
 }

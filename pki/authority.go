@@ -147,7 +147,7 @@ func (a *authority) verify(now time.Time, cert *x509.Certificate, usages []x509.
 	if invalid := (x509.CertificateInvalidError{}); errors.As(err, &invalid) {
 		switch invalid.Reason {
 		case x509.CANotAuthorizedForThisName:
-			cause = fmt.Sprintf("its name constraints do not permit all of %q and %q", cert.DNSNames, cert.IPAddresses)
+			cause = fmt.Sprintf("its name constraints do not permit all of %q", hostsOf(cert))
 		case x509.IncompatibleUsage:
 			cause = "its extended key usage does not permit that of a leaf, such as serverAuth or clientAuth"
 		case x509.TooManyIntermediates:
@@ -182,4 +182,10 @@ func namesIssuer(cert, issuer *x509.Certificate) bool {
 // sameIssuer reports whether what one certificate's holder signs verifies against the other.
 func sameIssuer(x, y *x509.Certificate) bool {
 	return bytes.Equal(x.RawSubjectPublicKeyInfo, y.RawSubjectPublicKeyInfo) && bytes.Equal(x.RawSubject, y.RawSubject) && bytes.Equal(x.SubjectKeyId, y.SubjectKeyId)
+}
+
+// isTakenFor reports whether OpenSSL may try one certificate's key on what the other has signed.
+func isTakenFor(x, y *x509.Certificate) bool {
+	return bytes.Equal(x.RawSubject, y.RawSubject) && !bytes.Equal(x.RawSubjectPublicKeyInfo, y.RawSubjectPublicKeyInfo) &&
+		(len(x.SubjectKeyId) == 0 || len(y.SubjectKeyId) == 0 || bytes.Equal(x.SubjectKeyId, y.SubjectKeyId))
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/secretkit/secretkit/internal/fault"
@@ -50,6 +51,9 @@ type CA struct {
 // of a CA that has expired. A stored key that is missing or damaged is
 // an error: a new one would cut off every peer, so that is for a person to choose.
 func (c CA) Entry() policy.Entry {
+	if c.Now.IsZero() {
+		return withoutTime("CA", CACert, CAKey)
+	}
 	entry := policy.Entry{
 		Update: policy.Replace, Staged: true,
 		Group: policy.Group{Keys: []string{CACert, CAKey}, Generate: c.generate, Renew: c.renew, InPlace: c.inPlace},
@@ -117,6 +121,9 @@ func (c CA) copyUsers(ctx context.Context, current, settled policy.Data) (policy
 		return nil, err
 	}
 	copied, err := c.vet(data, current)
+	if err == nil && !bytes.Equal(copied[CACert], current[CACert]) {
+		err = c.vetForOpenSSL(copied, current)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("the supplied CA: %w", err)
 	}
@@ -148,6 +155,27 @@ func (c CA) vet(data, current policy.Data) (policy.Data, error) {
 	return copied, nil
 }
 
+// vetForOpenSSL refuses what Go would accept, and what would fail only in a later stage.
+func (c CA) vetForOpenSSL(copied, current policy.Data) error {
+	next, err := parseAuthority(c.Now, copied)
+	if err != nil {
+		return err
+	}
+	if !isRoot(next.root()) {
+		return fault.Preconditions.Errorf("its chain does not end in a self-signed root, which OpenSSL asks for; add that to %s", CACert)
+	}
+	was, err := parseAuthority(c.Now, current)
+	if err != nil || c.inPlace(current, copied) {
+		return nil
+	}
+	for _, old := range was.chain {
+		if slices.ContainsFunc(next.chain, func(cert *x509.Certificate) bool { return isTakenFor(cert, old) }) {
+			return fault.Preconditions.Errorf("OpenSSL could not tell it from the current CA; give it another name, or both a subject key identifier")
+		}
+	}
+	return nil
+}
+
 // inPlace holds where peers with the current bundle accept what the next CA signs, and
 // the other way round. It also holds where they accept nothing any more.
 func (c CA) inPlace(current, next policy.Data) bool {
@@ -156,5 +184,5 @@ func (c CA) inPlace(current, next policy.Data) bool {
 	if err != nil || nextErr != nil {
 		return false
 	}
-	return !c.Now.Before(was.expiry()) || sameIssuer(was.root(), is.root()) && sameIssuer(was.chain[0], is.chain[0])
+	return !c.Now.Before(was.chain[0].NotAfter) || sameIssuer(was.root(), is.root()) && sameIssuer(was.chain[0], is.chain[0])
 }

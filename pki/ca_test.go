@@ -200,3 +200,48 @@ func TestSuppliedCAIsTheSameHoweverItIsJoined(t *testing.T) {
 		must(t, c.connect())
 	})
 }
+
+func TestCAThatOpenSSLWouldFailOnIsNeverProposed(t *testing.T) {
+	c := newCluster(t)
+	c.supply(newUsersCA(t, newUsersCA(t, nil, nil, nil), nil, nil).data(t))
+	refused(t, c.reconcile(), "does not end in a self-signed root")
+
+	sameID := func(c *x509.Certificate) { c.SubjectKeyId = []byte("same") }
+	c.supply(newUsersCA(t, nil, nil, sameID).data(t))
+	c.finish(t)
+	c.supply(newUsersCA(t, nil, nil, sameID).data(t))
+	refused(t, c.reconcile(), "could not tell it from the current CA")
+}
+
+func TestUsersRenewalDoesNotWaitForASlowPeer(t *testing.T) {
+	for _, stage := range []policy.Stage{policy.Proposed, policy.Published} {
+		c, brief := newCluster(t), newUsersCA(t, nil, nil, func(c *x509.Certificate) { c.NotAfter = epoch.Add(30 * day) })
+		c.supply(brief.data(t))
+		if must(t, c.reconcile()); stage == policy.Published {
+			c.advance(t)
+		}
+		c.supply(newUsersCA(t, nil, brief.key, nil).data(t))
+		c.spec.Now = epoch.Add(20 * day)
+		must(t, c.reconcile())
+		c.spec.Now = epoch.Add(31 * day)
+		if must(t, c.connect()); c.ca.stage != stage {
+			t.Fatalf("the stage is %q", c.ca.stage)
+		}
+		c.finish(t)
+		must(t, c.connect())
+	}
+}
+
+// Go takes each certificate of a bundle for a root.
+func TestExpiredRootAloneDoesNotSkipTheStages(t *testing.T) {
+	c, root := newCluster(t), newUsersCA(t, nil, nil, func(c *x509.Certificate) { c.NotAfter = epoch.Add(10 * day) })
+	issuing := newUsersCA(t, root, nil, nil)
+	c.supply(policy.Data{pki.CACert: append(issuing.certPEM(), root.certPEM()...), pki.CAKey: issuing.keyPEM(t)})
+	c.finish(t)
+	client := c.client.Data
+	c.spec.Now = epoch.Add(11 * day)
+	c.supply(nil)
+	must(t, c.reconcile())
+	must(t, connect(c.spec.Now, c.server.Data, client))
+	c.finish(t)
+}

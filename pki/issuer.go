@@ -22,7 +22,8 @@ type Store interface {
 }
 
 // Fixed returns a Store for a CA that someone else keeps, of which data has just been read.
-// It takes the forms that CA.Supplied does, and fails unless the CA can sign the leaves now.
+// It takes the forms that CA.Supplied does, and an intermediate with no root too.
+// It fails unless the CA can sign the leaves now.
 //
 // WARNING: a change of that CA is not staged, so connections fail until every peer has
 // reloaded. CA.Supplied avoids that.
@@ -57,11 +58,14 @@ type Issuer struct {
 // Leaf returns an entry for the keys tls.crt and tls.key. Only the current CA signs,
 // and never one that is merely proposed.
 //
-// The leaf is reissued, with a new key, when it is due, when its DNS names or IP addresses
+// The leaf is reissued, with a new key, when it is due, when its CommonName or Hosts
 // change, when it lacks one of its usages, and when its signer is no longer the CA.
 // It may outlast the CA's certificate, since that can be renewed under it.
 // If the CA cannot sign, the error says why.
 func (i Issuer) Leaf(leaf Leaf) policy.Entry {
+	if i.Now.IsZero() {
+		return withoutTime("Issuer", TLSCert, TLSKey)
+	}
 	return policy.Entry{
 		Update: policy.Replace,
 		Group: policy.Group{Keys: []string{TLSCert, TLSKey}, Generate: func(ctx context.Context, _, _ policy.Data) (policy.Data, error) {
@@ -74,7 +78,7 @@ func (i Issuer) Leaf(leaf Leaf) policy.Entry {
 			}
 			return leaf.issue(i.Now, ca)
 		}},
-		When: policy.Triggers{Now: i.Now, Due: func(_ context.Context, current, _ policy.Data) (time.Time, error) {
+		When: policy.Triggers{Inputs: policy.Text(leaf.CommonName), Now: i.Now, Due: func(_ context.Context, current, _ policy.Data) (time.Time, error) {
 			ca, err := i.current()
 			if err != nil {
 				return time.Time{}, err
@@ -94,6 +98,9 @@ func (i Issuer) Leaf(leaf Leaf) policy.Entry {
 // Bundle returns an entry for the certificates that peers trust: those of the CA, and
 // during a replacement those of both. Its bytes are the same in both stages.
 func (i Issuer) Bundle(key string) policy.Entry {
+	if i.Now.IsZero() {
+		return withoutTime("Issuer", key)
+	}
 	// Unlike a source, a generator runs only for a write, and so can confirm the CA.
 	generate := func(ctx context.Context, _ policy.Data) ([]byte, error) {
 		if _, err := i.confirmed(ctx); err != nil {
@@ -114,6 +121,16 @@ func (i Issuer) Bundle(key string) policy.Entry {
 		}
 		return ca.expiry(), nil
 	}})
+}
+
+// withoutTime returns an entry that fails, in the words of this package.
+func withoutTime(owner string, keys ...string) policy.Entry {
+	err := fault.Invalid.Errorf("set the %s's Now", owner)
+	return policy.Entry{
+		Update: policy.Replace,
+		Group:  policy.Group{Keys: keys, Generate: func(context.Context, policy.Data, policy.Data) (policy.Data, error) { return nil, err }},
+		When:   policy.Triggers{Token: func(context.Context, policy.Data) ([]byte, error) { return nil, err }},
+	}
 }
 
 // awaitReplacement is for a CA that cannot sign. An error would keep its successor out of the bundles.

@@ -16,7 +16,8 @@ import (
 
 // Leaf describes the certificate of a server or a client.
 type Leaf struct {
-	// CommonName is given to each new certificate. Hosts are what TLS clients check.
+	// CommonName is what many servers know a client by. A certificate that is adopted
+	// keeps the one that it has until it is reissued.
 	CommonName string
 	// Hosts are DNS names, which may start with "*.", and IP addresses. Their
 	// order, letter case, surrounding space and a final dot make no difference.
@@ -45,11 +46,8 @@ func (l Leaf) usages() []x509.ExtKeyUsage {
 
 // due says when a leaf that the CA has signed is reissued. The zero time means at once.
 func (l Leaf) due(now time.Time, ca *authority, certs []*x509.Certificate) (time.Time, error) {
-	cert, has := certs[0], slices.Clone(certs[0].DNSNames)
-	for _, ip := range cert.IPAddresses {
-		has = append(has, ip.String())
-	}
-	if !slices.Equal(canonical(has), canonical(l.Hosts)) ||
+	cert := certs[0]
+	if !slices.Equal(canonical(hostsOf(cert)), canonical(l.Hosts)) ||
 		!slices.EqualFunc(slices.DeleteFunc(certs[1:], isRoot), ca.intermediates(), (*x509.Certificate).Equal) {
 		return time.Time{}, nil
 	}
@@ -92,6 +90,14 @@ func (l Leaf) issue(now time.Time, ca *authority) (policy.Data, error) {
 		return nil, err
 	}
 	return policy.Data{TLSCert: encodeCertificates(slices.Insert(ca.intermediates(), 0, cert)...), TLSKey: keyPEM}, nil
+}
+
+func hostsOf(cert *x509.Certificate) []string {
+	hosts := slices.Clone(cert.DNSNames)
+	for _, ip := range cert.IPAddresses {
+		hosts = append(hosts, ip.String())
+	}
+	return hosts
 }
 
 // canonical drops the differences that a TLS client ignores, so that they reissue nothing.

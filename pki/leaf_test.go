@@ -26,6 +26,7 @@ func TestLeafIsReissuedOnlyForAReason(t *testing.T) {
 		"names spelt otherwise":   {hosts("2001:DB8:0::1", "::ffff:192.0.2.1", " *.DB.example.com. ", "db", "db"), 0, false},
 		"a name less":             {hosts("db", "192.0.2.1", "2001:db8::1"), 0, true},
 		"another address":         {hosts("db", "*.db.example.com", "192.0.2.2", "2001:db8::1"), 0, true},
+		"another common name":     {with(func(l *pki.Leaf) { l.CommonName = "other" }), 0, true},
 		"a longer Lifetime":       {with(func(l *pki.Leaf) { l.Lifetime = 900 * day }), day, false},
 		"an earlier renewal":      {with(func(l *pki.Leaf) { l.RenewBefore = 80 * day }), 10 * day, true},
 		"a second usage": {with(func(l *pki.Leaf) {
@@ -63,13 +64,14 @@ func TestBadDeclarationsAreRefused(t *testing.T) {
 	issuer := pki.Issuer{CA: &newCluster(t).ca, Now: epoch}
 	for cause, entry := range map[string]policy.Entry{
 		"set the CA's CommonName":     pki.CA{Now: epoch}.Entry(),
-		"set When.Now":                pki.CA{CommonName: "ca"}.Entry(),
+		"set the CA's Now":            pki.CA{CommonName: "ca"}.Entry(),
 		"its RenewBefore, 48h0m0s":    pki.CA{CommonName: "ca", Now: epoch, Lifetime: day, RenewBefore: 2 * day}.Entry(),
 		"its Lifetime, -1h0m0s":       issuer.Leaf(pki.Leaf{CommonName: "app", Lifetime: -time.Hour}),
 		"CommonName or its Hosts":     issuer.Leaf(pki.Leaf{}),
 		`"db:5432" is neither`:        issuer.Leaf(pki.Leaf{Hosts: []string{"db:5432"}}),
 		`"bücher.example" is neither`: issuer.Leaf(pki.Leaf{Hosts: []string{"bücher.example"}}),
 		`host "" is neither`:          issuer.Leaf(pki.Leaf{Hosts: []string{""}}),
+		"set the Issuer's Now":        pki.Issuer{CA: issuer.CA}.Leaf(serverLeaf),
 		"the Issuer has no CA":        pki.Issuer{Now: epoch}.Bundle("ca.crt"),
 		"the CA has the keys []":      pki.Issuer{CA: &secret{}, Now: epoch}.Leaf(serverLeaf),
 	} {

@@ -12,9 +12,9 @@ import (
 	"github.com/secretkit/secretkit/policy"
 )
 
-// Certificates returns the certificates in one key of data, as PEM. Nothing else that the
+// CertificatesPEM returns the certificates in one key of data, as PEM. Nothing else that the
 // value holds, such as a private key, comes along. It is an error if there is none.
-func Certificates(data policy.Data, key string) ([]byte, error) {
+func CertificatesPEM(data policy.Data, key string) ([]byte, error) {
 	certs, err := textOf(data, key).certificates()
 	return encodeCertificates(certs...), fault.Preconditions.Wrap(err)
 }

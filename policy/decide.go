@@ -11,8 +11,8 @@ import (
 	"github.com/secretkit/secretkit/internal/redact"
 )
 
-// ErrPartialGroup says that some keys of a group under None are stored and some
-// are not. Filling the rest would give a mismatched set.
+// ErrPartialGroup says that some keys of a group under None, or of a Staged one, are
+// stored and some are not. Filling the rest would give a mismatched set.
 var ErrPartialGroup = fault.Preconditions.Errorf("only part of the group is stored")
 
 // Decide returns what the store should hold. It never changes stored.

@@ -38,15 +38,15 @@ type KeyState struct {
 	Token  string `json:"token,omitempty"`
 	Inputs string `json:"inputs,omitempty"`
 
-	// Value is a fingerprint of the value that the fields below describe. They do
+	// Fingerprint is that of the value that the fields below describe. They do
 	// not count for any other.
-	Value string `json:"value,omitempty"`
+	Fingerprint string `json:"fingerprint,omitempty"`
 	// Made is when the value was made or first seen, for Triggers.MaxAge.
 	Made time.Time `json:"made,omitzero"`
 	// Supplied says that the value is the user's own.
 	Supplied bool `json:"supplied,omitempty"`
-	// Staged says that this is a stage key, which goes when its entry's key does.
-	Staged bool `json:"staged,omitempty"`
+	// StageKey says that this is one, which goes when its entry's key does.
+	StageKey bool `json:"stageKey,omitempty"`
 }
 
 // Decision is what the store should hold next. Its maps and values may be the

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/secretkit/secretkit/internal/fault"
 	"github.com/secretkit/secretkit/internal/staging"
@@ -68,7 +69,8 @@ type Entry struct {
 	// Supplied, if set, gives the user's own value, which takes the place of Value or
 	// Generate. Under Replace the key follows it, and triggers replace nothing. An
 	// error or an empty value is an error, and never a reason to generate. Once
-	// Supplied is nil again, the user's value is replaced.
+	// Supplied is nil again, the user's value is replaced. None blocks all of that,
+	// so use Rotating and not Once, even with no triggers.
 	// snapshot.Reader.Supplied gives one for a Secret that the user names.
 	Supplied Source
 }
@@ -166,8 +168,8 @@ func (e *Entry) check() error {
 		return errors.New("a Staged entry cannot have Previous; it keeps the previous value by itself, until the rotation ends")
 	case e.When.Due != nil && e.When.Now.IsZero():
 		return errors.New("set When.Now beside When.Due")
-	case e.When.MaxAge < 0:
-		return fmt.Errorf("its When.MaxAge is %s, and cannot be negative", e.When.MaxAge)
+	case e.When.MaxAge != 0 && e.When.MaxAge < time.Millisecond:
+		return fmt.Errorf("its When.MaxAge is %s; give a positive duration with its unit, such as 30 * 24 * time.Hour", e.When.MaxAge)
 	case e.When.MaxAge > 0 && e.When.Now.IsZero():
 		return errors.New("set When.Now beside When.MaxAge")
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/secretkit/secretkit/internal/fault"
+	"github.com/secretkit/secretkit/internal/staging"
 )
 
 // makeValues asks the user, the source or the generator. It may return values beside an error.
@@ -15,6 +16,9 @@ func (s *step) makeValues(ctx context.Context) (Data, error) {
 		return s.askUser(ctx)
 	case e.grouped():
 		return s.generateGroup(ctx, e.Group.Generate)
+	case e.Value != nil:
+		value, err := e.Value(ctx, s.settled)
+		return Data{e.Key: value}, err
 	default:
 		value, err := e.Generate(ctx, s.settled)
 		return Data{e.Key: value}, err
@@ -35,6 +39,9 @@ func (s *step) askUser(ctx context.Context) (Data, error) {
 		if len(bytes.TrimSpace(values[s.key(i)])) == 0 {
 			err = fault.Preconditions.Errorf("the supplied value of %q is absent or empty; set it, or stop supplying it to get a generated one", s.key(i))
 		}
+	}
+	if err != nil {
+		err = staging.SupplyError{Err: err}
 	}
 	return values, err
 }

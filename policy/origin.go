@@ -15,7 +15,7 @@ func (s *step) originOf(ending string) (o origin) {
 	for i := range s.size() {
 		key := s.key(i) + ending
 		state := s.stored.State[key]
-		if _, present := s.stored.Data[key]; !present || state.Value == "" || state.Value != s.fingerprintOf(key, s.stored.Data) {
+		if _, present := s.stored.Data[key]; !present || state.Fingerprint == "" || state.Fingerprint != s.fingerprintOf(key, s.stored.Data) {
 			state = KeyState{}
 		}
 		o.supplied = o.supplied || state.Supplied

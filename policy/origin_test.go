@@ -162,6 +162,29 @@ func TestSuppliedGroup(t *testing.T) {
 	refused(t, err, `"user" is absent or empty`)
 
 	delete(s.Data, "user")
-	s.finish(t, entry(nil))
-	same(t, "a switch back with a key lost", pairs{"user": "app", "password": "made-1"}, s.text())
+	for _, supplied := range []policy.Data{nil, newStore("user", "b", "password", "other").Data} {
+		_, err = policy.Decide(t.Context(), s.Stored, []policy.Entry{entry(supplied)})
+		refused(t, err, `["user"] absent, and it is Staged`)
+	}
+	s.apply(t, entry(newStore("user", "c", "password", "mine").Data))
+	same(t, "a lost key from the user", pairs{"user": "c", "password": "mine"}, s.text())
+}
+
+func TestNextValueFollowsTheUserUntilItIsPublished(t *testing.T) {
+	s := newStore()
+	supply := func(value string) policy.Entry {
+		e := s.staged("")
+		if value != "" {
+			e.Supplied = policy.Text(value)
+		}
+		return e
+	}
+	s.apply(t, supply(""))
+	for _, step := range [][2]string{{"mistyped", "mistyped"}, {"corrected", "corrected"}, {"", "made-2"}, {"", "made-2"}, {"mine", "mine"}} {
+		s.apply(t, supply(step[0]))
+		same(t, "data", pairs{"password": "made-1", "password.next": step[1]}, s.text())
+	}
+	s.end(t, policy.Advance, supply("mine"))
+	s.apply(t, supply("later"))
+	same(t, "once it is published", pairs{"password": "mine", "password.previous": "made-1"}, s.text())
 }

@@ -89,33 +89,64 @@ func (s *step) propose(ctx context.Context, reason Reason, values Data, from ori
 	return nil
 }
 
-// wait leaves a rotation where it is, and with it any request for another.
+// wait leaves a rotation in its stage, and any request for another waiting. It may take
+// long, so renewals go on, and a next value still follows the user: no client has it yet.
 func (s *step) wait(ctx context.Context, stage Stage) (err error) {
-	action := Unchanged
+	action, free := Unchanged, !s.blind && !s.frozen
 	if s.frozen {
 		action = Kept
 	}
-	var renew bool
 	if !s.blind {
 		err = s.recordTriggers(ctx, s.stored.Data)
 	}
-	if err == nil && !s.blind && !s.frozen && s.renews() {
+	var users Data
+	var renew bool
+	switch {
+	case err != nil || !free:
+	case s.entry.supplied():
+		users, err = s.askUser(ctx)
+	case s.renews():
 		renew, err = s.readDue(ctx, s.stored.Data)
+	}
+	switch {
+	case err != nil:
+		s.storeAll(users) // so that they can be cut from the error's text
+	case renew:
+		err = s.renew(ctx, ReasonDue)
+	case users != nil && !s.holds(users, "") && s.inPlace(users):
+		err = s.replace(ctx, ReasonSourceChanged, users, origin{made: s.date(), supplied: true}, false)
+	default:
+		s.keep(action, nil)
 	}
 	if err != nil {
 		return err
 	}
-	if renew {
-		err = s.renew(ctx, ReasonDue)
-	} else {
-		s.keep(action, nil)
-	}
-	if stage == Proposed {
-		s.stageKeys(staging.Next, action, "", s.originOf(staging.Next), s.inputsOfNext())
-	} else {
-		s.stageKeys(staging.Previous, action, "", origin{}, "")
-	}
 	s.setStage(stage)
+	if stage == Published {
+		s.stageKeys(staging.Previous, action, "", origin{}, "")
+		return nil
+	}
+	from := s.originOf(staging.Next)
+	if free && (users != nil && !s.holds(users, staging.Next) || users == nil && from.supplied) {
+		return s.proposeAgain(ctx, users)
+	}
+	from.supplied = from.supplied || users != nil
+	s.stageKeys(staging.Next, action, "", from, s.inputsOfNext())
+	return nil
+}
+
+// proposeAgain replaces the next values by the user's, or if those are nil, by our own.
+func (s *step) proposeAgain(ctx context.Context, users Data) (err error) {
+	values := users
+	if users == nil && s.preview && s.entry.Value == nil {
+		s.blind = true
+	} else if users == nil {
+		values, err = s.makeValues(ctx)
+	}
+	for key, value := range values {
+		s.store(key+staging.Next, value)
+	}
+	s.stageKeys(staging.Next, Replaced, ReasonSourceChanged, origin{made: s.date(), supplied: users != nil}, "")
 	return err
 }
 
@@ -183,7 +214,7 @@ func (s *step) copyKeys(from, to string) {
 func (s *step) stageKeys(ending string, action Action, reason Reason, from origin, inputs string) {
 	for i := range s.size() {
 		key := s.key(i) + ending
-		state := KeyState{Keep: true, Generated: true, Value: s.fingerprintOf(key, s.Data), Made: from.made, Supplied: from.supplied, Staged: true}
+		state := KeyState{Keep: true, Generated: true, Fingerprint: s.fingerprintOf(key, s.Data), Made: from.made, Supplied: from.supplied, StageKey: true}
 		if s.key(i) == s.anchor {
 			state.Inputs = inputs
 		}
@@ -217,9 +248,14 @@ func (s *step) poll() {
 	}
 }
 
-// isLeftOver reports whether key is a stage key whose own key is gone.
+// isLeftOver reports whether key is a stage key whose own key is gone, or has been replaced with no stages.
 func (d *decider) isLeftOver(key string) bool {
-	state := d.State[key]
-	_, needed := d.Data[staging.Base(key)]
-	return state.Staged && !needed && state.Value == d.fingerprintOf(key, d.Data)
+	state, base := d.State[key], staging.Base(key)
+	if !state.StageKey {
+		return false
+	}
+	_, rotating := d.settled[key]
+	_, present := d.Data[base]
+	replaced := slices.ContainsFunc(d.Verdicts, func(v Verdict) bool { return v.Key == base && v.Action == Replaced })
+	return !rotating && (!present || replaced) && state.Fingerprint == d.fingerprintOf(key, d.Data)
 }

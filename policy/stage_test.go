@@ -134,6 +134,7 @@ func TestImpossibleStageKeysAreRefused(t *testing.T) {
 		"user password user.next password.next user.previous password.previous": "both a .next and a .previous",
 		"user.next password.next":                   `Proposed, with ["user" "password"] absent`,
 		"user user.previous password.previous":      `Published, with ["password"] absent`,
+		"password":                                  `["user"] absent, and it is Staged`,
 		"user password password.next":               `["user.next"] absent`,
 		"user password user.next password.previous": "both a .next and a .previous",
 	} {
@@ -154,7 +155,7 @@ func TestMisuseOfStagesIsRefused(t *testing.T) {
 		"cannot have Previous":              {with(func(e *policy.Entry) { e.Previous = "old" })},
 		`"password.next" is declared twice`: {s.staged("1"), policy.Always("password.next", policy.Text(""))},
 		"set When.Now beside When.MaxAge":   {with(func(e *policy.Entry) { e.When.MaxAge = time.Hour })},
-		"cannot be negative":                {with(func(e *policy.Entry) { e.When.MaxAge, e.When.Now = -1, epoch })},
+		"is 30ns; give a positive duration": {with(func(e *policy.Entry) { e.When.MaxAge, e.When.Now = 30, epoch })},
 		"is not that of a Staged entry":     {with(func(e *policy.Entry) { e.Staged = false })},
 		"no rotation of it is under way":    {s.staged("2")},
 	} {
@@ -178,9 +179,15 @@ func TestStageKeysGoWithTheirEntry(t *testing.T) {
 	s.apply(t)
 	same(t, "once it is undeclared", pairs{}, s.text())
 
+	s.apply(t, s.staged("0"))
+	s.apply(t, s.staged("1"))
+	s.apply(t, plain)
+	same(t, "once it is replaced with no stages", pairs{"password": "made-5"}, s.text())
+	s.apply(t)
+
 	s.apply(t, plain, policy.Once("password.next", s.generate))
 	s.apply(t)
-	same(t, "a key that is only named like one", pairs{"password.next": "made-4"}, s.text())
+	same(t, "a key that is only named like one", pairs{"password.next": "made-7"}, s.text())
 }
 
 func TestRenewalIsNotStagedAndKeepsTheAge(t *testing.T) {

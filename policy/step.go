@@ -70,6 +70,8 @@ func (s *step) decide(ctx context.Context) error {
 		return fmt.Errorf("%w: %q absent; restore what is absent, or remove the rest", ErrPartialGroup, absent)
 	case len(absent) > 0 && s.renews() && !e.supplied():
 		return s.renew(ctx, ReasonPartialGroup)
+	case len(absent) > 0 && e.Staged && !e.supplied():
+		return s.errStagedInPart()
 	case len(absent) > 0:
 		return s.write(ctx, ReasonPartialGroup)
 	case s.blind && s.frozen:
@@ -133,8 +135,10 @@ func (s *step) write(ctx context.Context, reason Reason) error {
 			return s.keepEqual(ctx, reason, from, value)
 		}
 		values = Data{e.Key: value}
-	} else if values, err = s.makeValues(ctx); err == nil && whole && e.supplied() && s.holds(values) {
+	} else if values, err = s.makeValues(ctx); err == nil && whole && e.supplied() && s.holds(values, "") {
 		return s.keepEqual(ctx, reason, from, nil)
+	} else if err == nil && reason == ReasonPartialGroup && e.Staged && !s.holds(values, "") {
+		err = s.errStagedInPart()
 	}
 	if err == nil {
 		err = s.followTriggers(ctx, values, from)
@@ -143,8 +147,17 @@ func (s *step) write(ctx context.Context, reason Reason) error {
 		s.storeAll(values) // so that they can be cut from the error's text
 		return err
 	}
-	inPlace := e.Staged && whole && e.Group.InPlace != nil && e.Group.InPlace(s.own(s.stored.Data), s.own(values))
-	return s.replace(ctx, reason, values, from, whole && e.Staged && !inPlace)
+	return s.replace(ctx, reason, values, from, whole && e.Staged && !s.inPlace(values))
+}
+
+// errStagedInPart is for a group that could not be staged, and whose stored part may be in use.
+func (s *step) errStagedInPart() error {
+	return fmt.Errorf("%w: %q absent, and it is Staged; add what is absent, or remove the rest to have all of it replaced at once", ErrPartialGroup, s.absent(""))
+}
+
+func (s *step) inPlace(values Data) bool {
+	inPlace := s.entry.Group.InPlace
+	return inPlace != nil && inPlace(s.own(s.stored.Data), s.own(values))
 }
 
 func (s *step) replace(ctx context.Context, reason Reason, values Data, from origin, staged bool) error {
@@ -196,9 +209,10 @@ func (s *step) storeAll(values Data) {
 	}
 }
 
-func (s *step) holds(values Data) bool {
+// holds reports whether no stored key with the ending differs from values.
+func (s *step) holds(values Data, ending string) bool {
 	for key, value := range values {
-		if !bytes.Equal(value, s.stored.Data[key]) {
+		if stored, ok := s.stored.Data[key+ending]; ok && !bytes.Equal(value, stored) {
 			return false
 		}
 	}

@@ -66,7 +66,7 @@ func (s *step) keepKey(key string, action Action, same []byte) {
 func (s *step) state(key string) KeyState {
 	state := KeyState{Keep: s.frozen, Generated: s.entry.Value == nil}
 	if key != s.entry.Previous && s.origin != (origin{}) {
-		state.Value, state.Made, state.Supplied = s.fingerprintOf(key, s.Data), s.origin.made, s.origin.supplied
+		state.Fingerprint, state.Made, state.Supplied = s.fingerprintOf(key, s.Data), s.origin.made, s.origin.supplied
 	}
 	if key == s.anchor {
 		state.Token, state.Inputs = s.token, s.inputs

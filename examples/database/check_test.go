@@ -23,6 +23,7 @@ import (
 
 const (
 	noRefusedLogin = "no-refused-login"
+	rotationEnds   = "rotation-ends"
 	stampKey       = "secretkit/digest.orders-app"
 )
 
@@ -80,6 +81,15 @@ func (f *fakeServer) checkLogins(ctx context.Context, reader client.Reader) erro
 	return nil
 }
 
+func checkRest(ctx context.Context, reader client.Reader) error {
+	var app corev1.Secret
+	err := reader.Get(ctx, client.ObjectKey{Namespace: "default", Name: "orders-app"}, &app)
+	if app.Data["password.next"] != nil || app.Data["password.previous"] != nil {
+		return errors.New("a rotation is stuck")
+	}
+	return client.IgnoreNotFound(err)
+}
+
 // subject is the operator, with its last step replaced if password is not nil.
 func subject(password step) secrettest.Subject {
 	server := &fakeServer{}
@@ -97,7 +107,7 @@ func subject(password step) secrettest.Subject {
 		},
 		Reset:      func() { *server = fakeServer{stamped: map[string][]byte{}} },
 		Stable:     []string{operatorPassword},
-		Invariants: []secrettest.Invariant{{Name: noRefusedLogin, Check: server.checkLogins}},
+		Invariants: []secrettest.Invariant{{Name: noRefusedLogin, Check: server.checkLogins}, {Name: rotationEnds, Settled: true, Check: checkRest}},
 	}
 }
 
@@ -127,6 +137,9 @@ func TestWrongOrderIsFound(t *testing.T) {
 			}
 			return ensurePassword(ctx, p)
 		},
+		"a rotation is stuck": func(ctx context.Context, p *pass, app secretkit.Result) error {
+			return p.acceptPasswords(ctx, app.Values("password"), app.Confirm)
+		},
 		"has a password that is revoked": func(ctx context.Context, p *pass, app secretkit.Result) error {
 			if err := p.acceptPasswords(ctx, app.Values("password"), app.Confirm); err != nil {
 				return err
@@ -152,7 +165,7 @@ func TestWrongOrderIsFound(t *testing.T) {
 				t.Fatal(err)
 			}
 			if !slices.ContainsFunc(findings, func(f secrettest.Finding) bool {
-				return f.Rule == noRefusedLogin && strings.Contains(fmt.Sprint(f), cause)
+				return (f.Rule == noRefusedLogin || f.Rule == rotationEnds) && strings.Contains(fmt.Sprint(f), cause)
 			}) {
 				t.Errorf("the findings are %v", findings)
 			}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/secretkit/secretkit/policy"
@@ -13,17 +14,17 @@ func ensurePassword(ctx context.Context, p *pass) error {
 	password := policy.Rotating("password", policy.Password(32), policy.Triggers{Token: p.request(rotatePassword), MaxAge: maxAge, Now: p.now})
 	password.Staged = true
 	password.Supplied = p.sources.Supplied(p.db, p.db.Spec.PasswordSecretName, "password")
-	app, err := p.ensure(ctx, "app", policy.Always("username", policy.Text(appUser)), password)
-	if err != nil {
-		return err
+	app, ensureErr := p.ensure(ctx, "app", policy.Always("username", policy.Text(appUser)), password)
+	if app.Data == nil { // If only the user's Secret is at fault, carry on with what is stored.
+		return ensureErr
 	}
 	if err := p.acceptPasswords(ctx, app.Values("password"), app.Confirm); err != nil {
-		return err
+		return errors.Join(ensureErr, err)
 	}
 	stage := app.Rotation("password").Stage
 	rolledOut, err := p.rollClients(ctx, app, stage == policy.Published)
 	if err == nil && (stage == policy.Proposed || rolledOut) {
 		_, err = app.Advance(ctx, "password")
 	}
-	return err
+	return errors.Join(ensureErr, err)
 }

@@ -11,12 +11,12 @@ import (
 // ensureTLS ends each stage of a CA's replacement once every peer has loaded its Secret.
 func ensureTLS(ctx context.Context, p *pass) error {
 	serverLeaf, clientLeaf := pki.Leaf{CommonName: p.db.Name, Hosts: p.db.hosts()}, pki.Leaf{CommonName: appUser}
-	ca, err := p.ensure(ctx, "ca", pki.CA{
+	ca, caErr := p.ensure(ctx, "ca", pki.CA{
 		CommonName: p.db.Name + "-ca", Token: p.request(rotateCA), Now: p.now,
 		Supplied: p.sources.SuppliedKeys(p.db, p.db.Spec.CASecretName), Leaves: []pki.Leaf{serverLeaf, clientLeaf},
 	}.Entry())
-	if err != nil {
-		return err
+	if ca.Data == nil { // If only the user's Secret is at fault, the stored copy still signs.
+		return caErr
 	}
 	issuer := pki.Issuer{CA: ca, Now: p.now}
 	// Valkey does not tell which CAs it trusts. So each bundle comes with a new leaf, which it does show.
@@ -24,13 +24,13 @@ func ensureTLS(ctx context.Context, p *pass) error {
 	serverPair.When.Inputs = policy.ValuesOf(pki.CACert)
 	server, serverErr := p.ensure(ctx, "server-tls", issuer.Bundle(pki.CACert), serverPair)
 	clients, clientsErr := p.ensure(ctx, "client-tls", issuer.Bundle(pki.CACert), issuer.Leaf(clientLeaf))
-	if err := errors.Join(serverErr, clientsErr); err != nil {
-		return err
+	if serverErr != nil || clientsErr != nil {
+		return errors.Join(caErr, serverErr, clientsErr)
 	}
 	rolledOut, clientsErr := p.rollClients(ctx, clients, ca.Rotation(pki.CACert).Stage != "")
-	loaded, serverErr := p.loadCertificate(ctx, server.Data[pki.TLSCert])
+	loaded, err := p.loadCertificate(ctx, server.Data[pki.TLSCert])
 	if rolledOut && loaded {
 		_, err = ca.Advance(ctx, pki.CACert)
 	}
-	return errors.Join(clientsErr, serverErr, err)
+	return errors.Join(caErr, clientsErr, err)
 }

@@ -95,7 +95,7 @@ func (p *Publisher) publish(ctx context.Context, secrets *snapshot.Reader, ca *c
 	if err != nil {
 		return outcome.InvalidInput(err)
 	}
-	certs, err := pki.Certificates(policy.Data{key: []byte(values[0].Text())}, key)
+	certs, err := pki.CertificatesPEM(policy.Data{key: []byte(values[0].Text())}, key)
 	if err != nil {
 		return outcome.InvalidInput(fmt.Errorf("secret %s: %w", ca.Name, err))
 	}

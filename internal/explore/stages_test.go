@@ -103,7 +103,7 @@ func (a *actor) judgeStages(before, after *corev1.Secret, current bool) {
 		}
 	case was == state{}:
 		want.current = is.current
-	case was == state{current: was.current}:
+	case was == state{current: was.current}, was.next != "" && (was.next == usersValue || is.next == usersValue):
 		want.next = is.next
 	}
 	w.expect(is == want, inStages, "a write skips a stage, repeats one, or loses a value")

@@ -16,10 +16,10 @@ const origins = Prefix + "origins"
 
 // An Origin is the part of policy.KeyState that is about a value, whichever share lists its key.
 type Origin struct {
-	Value    string    `json:"value"`
-	Made     time.Time `json:"made,omitzero"`
-	Supplied bool      `json:"supplied,omitempty"`
-	Staged   bool      `json:"staged,omitempty"`
+	Fingerprint string    `json:"fingerprint"`
+	Made        time.Time `json:"made,omitzero"`
+	Supplied    bool      `json:"supplied,omitempty"`
+	StageKey    bool      `json:"stageKey,omitempty"`
 }
 
 // Origins returns those on obj, by data key. Damaged ones count as none.

@@ -1,4 +1,4 @@
-// Package staging has what policy and the Writer both know of a staged rotation.
+// Package staging has what policy and the Writer both know of staged and supplied values.
 package staging
 
 import (
@@ -23,3 +23,9 @@ func Base(key string) string {
 	}
 	return strings.TrimSuffix(key, Previous)
 }
+
+// A SupplyError says that the user's own value could not be had. What is stored still stands.
+type SupplyError struct{ Err error }
+
+func (e SupplyError) Error() string { return e.Err.Error() }
+func (e SupplyError) Unwrap() error { return e.Err }
