@@ -91,3 +91,35 @@ func TestAnyMessageGivesAValidConditionOnce(t *testing.T) {
 		}
 	})
 }
+
+func TestRequeueByTakesTheEarliestTime(t *testing.T) {
+	now := time.Now()
+	in := func(waits ...time.Duration) []time.Time {
+		times := []time.Time{{}}
+		for _, wait := range waits {
+			times = append(times, now.Add(wait))
+		}
+		return times
+	}
+	mine := errors.New("mine")
+	for name, c := range map[string]struct {
+		err   error
+		times []time.Time
+		want  string // the requeue, and whether there is an error
+	}{
+		"nothing is due":          {nil, in(), "0s false"},
+		"two values":              {nil, in(time.Hour, time.Minute), "1m0s false"},
+		"a time that has passed":  {nil, in(-time.Hour), "1s false"},
+		"sooner than a retry":     {outcome.PreconditionsNotMet(mine), in(5 * time.Second), "5s false"},
+		"later than a retry":      {outcome.PreconditionsNotMet(mine), in(time.Hour), "10s false"},
+		"bad input":               {outcome.InvalidInput(mine), in(time.Hour), "1h0m0s false"},
+		"bad input, nothing due":  {outcome.InvalidInput(mine), in(), "0s true"},
+		"a failure":               {mine, in(time.Hour), "0s true"},
+		"an owner that has to go": {ownership.ErrOwnerGone, in(time.Hour), "0s false"},
+	} {
+		o := outcome.Of(t.Context(), c.err, outcome.Options{}).RequeueBy(now, c.times...)
+		if got := fmt.Sprint(o.Result.RequeueAfter, o.Err != nil); got != c.want {
+			t.Errorf("%s: got %s, want %s", name, got, c.want)
+		}
+	}
+}

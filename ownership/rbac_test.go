@@ -19,6 +19,9 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	appsv1ac "k8s.io/client-go/applyconfigurations/apps/v1"
+	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
+	metav1ac "k8s.io/client-go/applyconfigurations/meta/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -63,6 +66,14 @@ func (r *trial) resultForUser(get func(*secretkit.Writer) (secretkit.Result, err
 	r.must(err)
 	*writer = *r.writer
 	return res
+}
+
+func (r *trial) deployment() *appsv1.Deployment {
+	pods := map[string]string{"app": "app"}
+	return &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: r.home, Name: "app"}, Spec: appsv1.DeploymentSpec{
+		Replicas: new(int32), Selector: &metav1.LabelSelector{MatchLabels: pods},
+		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pods}, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app"}}}},
+	}}
 }
 
 func (r *trial) sweepAsUser(dryRun bool) error {
@@ -125,6 +136,31 @@ var features = map[string]func(r *trial) error{
 			return r.writer.EnsureVersioned(r.ctx, r.app, want, 1)
 		}, withText(r.home, "app", ownership.Options{}))
 	},
+	"`Ensure`, when it has to `Recreate`": func(r *trial) error {
+		want := withText(r.home, "app", ownership.Options{})
+		r.ensure(r.app, want)
+		want.Type, want.Recreate = "example.com/other", true
+		_, err := r.ensureAsUser(want)
+		return err
+	},
+	"`EnsureObject`, for a Deployment with an owner reference": func(r *trial) (err error) {
+		for replicas := int32(0); err == nil && replicas < 2; replicas++ {
+			d := r.deployment()
+			_, err = r.writer.EnsureObject(r.ctx, r.app, d, ownership.Options{}, func() error { d.Spec.Replicas = &replicas; return nil })
+		}
+		return err
+	},
+	"`Own` and `Result.StampApply`, with your apply of a Deployment": func(r *trial) error {
+		res := r.resultForUser(func(w *secretkit.Writer) (secretkit.Result, error) {
+			return w.Ensure(r.ctx, r.app, withText(r.home, "app", ownership.Options{}))
+		})
+		pods := r.deployment().Spec.Template.Labels
+		d := appsv1ac.Deployment("app", r.home).WithSpec(appsv1ac.DeploymentSpec().WithSelector(metav1ac.LabelSelector().WithMatchLabels(pods)).
+			WithTemplate(corev1ac.PodTemplateSpec().WithLabels(pods).WithSpec(corev1ac.PodSpec().WithContainers(corev1ac.Container().WithName("app").WithImage("app")))))
+		_, ownErr := r.writer.Own(r.ctx, r.app, d, ownership.Options{})
+		_, stampErr := res.StampApply(r.ctx, d, "app")
+		return errors.Join(ownErr, stampErr, r.user.Apply(r.ctx, d, client.FieldOwner("operator")))
+	},
 	"`EnsureKeys`": func(r *trial) error {
 		r.copyTo(&corev1.Secret{}, r.home, "theirs")
 		_, err := r.writer.EnsureKeys(r.ctx, r.app, guestKeys)
@@ -164,11 +200,7 @@ var features = map[string]func(r *trial) error{
 		return err
 	},
 	"`Result.RolledOut`": func(r *trial) error {
-		pods := map[string]string{"app": "app"}
-		clients := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: r.home, Name: "app"}, Spec: appsv1.DeploymentSpec{
-			Replicas: new(int32), Selector: &metav1.LabelSelector{MatchLabels: pods},
-			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pods}, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app"}}}},
-		}}
+		clients := r.deployment()
 		res := r.resultForUser(func(w *secretkit.Writer) (secretkit.Result, error) {
 			res, err := w.Ensure(r.ctx, r.app, withText(r.home, "app", ownership.Options{}))
 			r.must(err)

@@ -226,3 +226,16 @@ func TestParseUpdateTakesWhatPeopleType(t *testing.T) {
 		}
 	}
 }
+
+func TestGetRefusesAKeyThatIsDeclaredLater(t *testing.T) {
+	uri := policy.Always("uri", func(_ context.Context, d policy.Data) ([]byte, error) { return d.Get("password") })
+	value := []byte("constant")
+	password := policy.Always("password", policy.Literal(value))
+	clear(value)
+
+	s := newStore("password", "stored")
+	_, err := policy.Decide(t.Context(), s.Stored, []policy.Entry{uri, password})
+	refused(t, err, `key "uri": key "password" is not among []; a source sees only the entries that are declared before it`)
+	s.apply(t, password, uri)
+	same(t, "data", pairs{"password": "constant", "uri": "constant"}, s.text())
+}

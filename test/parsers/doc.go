@@ -3,6 +3,7 @@
 // dependency of the library.
 //
 //	exports=$(hack/parsers.sh) && eval "$exports"
+//	export PATH=$(hack/tools.sh valkey):$PATH
 //	cd test/parsers && go test -v ./...
 //
 // RAPID_SEED chooses the cases. A missing program skips its tests, or fails them

@@ -137,6 +137,11 @@ func TestPsqlLogsInWithAwkwardPasswords(t *testing.T) {
 			User: fmt.Sprintf(`u@%d: '*\/`, i), Password: password,
 			Params: []render.Setting{{Key: "application_name", Value: application}, {Key: "connect_timeout", Value: 120}},
 		}
+		if i%4 == 3 { // Nothing listens on the first of these.
+			c.Host, c.Hosts = "", []string{filepath.Join(p.dir, "absent"), c.Host}
+		} else if i%4 == 2 && c.Host[0] != '/' {
+			c.Host, c.Hosts, c.Port = "", []string{filepath.Join(p.dir, "absent"), net.JoinHostPort(c.Host, fmt.Sprint(p.port))}, 1
+		}
 		setup += "select format('create role %I login password %L', " + sqlText(c.User) + ", " + sqlText(password) + ") \\gexec\n"
 		logins = append(logins, c)
 	}

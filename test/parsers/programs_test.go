@@ -20,7 +20,7 @@ func program(t *testing.T, name string, probe ...string) string {
 		if os.Getenv("CI") == "true" {
 			stop = t.Fatalf
 		}
-		stop("%s %q: %v; evaluate the output of hack/parsers.sh to install it", name, probe, err)
+		stop("%s %q: %v; hack/parsers.sh and hack/tools.sh install it", name, probe, err)
 	}
 	return path
 }

@@ -1,0 +1,54 @@
+package render_test
+
+import (
+	"testing"
+
+	"github.com/secretkit/secretkit/render"
+)
+
+// These bytes are in users' clusters, so they must not change.
+func TestRedisBytes(t *testing.T) {
+	conf, err := render.Redis(settings{
+		render.Comment("Generated"),
+		{Key: "port", Value: 0}, {Key: "appendonly", Value: true}, {Key: "requirepass", Value: "a \"b\"\\\né"},
+		{Key: "bind", Value: []string{"::1", "-*"}}, {Key: "save", Value: [][]int{{900, 1}, {60, 100}}},
+	})
+	const wantConf = `# Generated
+port "0"
+appendonly "yes"
+requirepass "a \x22b\x22\x5c\x0a\xc3\xa9"
+bind "::1" "-*"
+save "900" "1"
+save "60" "100"
+`
+	if err != nil || string(conf) != wantConf {
+		t.Errorf("got %s, %v", conf, err)
+	}
+	acl, err := render.RedisACL(settings{render.Comment("left out"), {Key: "app", Value: []string{"on", ">", "(+get ~a:*)"}}})
+	const wantACL = "user app on #e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855 (+get ~a:*)\n"
+	if err != nil || string(acl) != wantACL {
+		t.Errorf("got %s, %v", acl, err)
+	}
+}
+
+func TestRedisRefusalsNameTheSetting(t *testing.T) {
+	for says, s := range map[string]settings{
+		`"a b": the key must`:    {{Key: "a b", Value: marker}},
+		`"K": the list is empty`: just([]string{}),
+		`"K": is a list or map`:  just(map[string]string{"a": marker}),
+	} {
+		_, err := render.Redis(s)
+		wantRefusal(t, err, says)
+	}
+	for says, s := range map[string]settings{
+		"a user's name cannot":       {{Key: "a\nuser b", Value: []string{"on"}}},
+		"must be a list of rules":    just("on >hunter2"),
+		"each rule as an item":       just([]string{"~hunter2 +@all"}),
+		"a selector must be one":     just([]string{"(+get ~hunter2) (+@all ~*)"}),
+		"whole rule, from ( to )":    just([]string{"(+get", "~hunter2)"}),
+		"a rule cannot be empty, or": just([]string{""}),
+	} {
+		_, err := render.RedisACL(s)
+		wantRefusal(t, err, says)
+	}
+}
