@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -69,6 +70,7 @@ type memory struct {
 	task         task
 	ownerMayLive bool                          // at its last live read
 	read         map[client.ObjectKey]sighting // live
+	seen         []*corev1.Secret              // every version that it has read live or written
 	readFailed   bool
 	replaced     bool           // it has changed data
 	shown        *corev1.Secret // the version whose stage it is ending
@@ -147,6 +149,7 @@ func (r liveReader) Get(ctx context.Context, key client.ObjectKey, obj client.Ob
 	err := r.world.api.Get(ctx, key, obj, opts...)
 	if secret, ok := obj.(*corev1.Secret); ok && err == nil {
 		r.read[key] = sighting{secret.DeepCopy(), r.world.owner}
+		r.seen = append(r.seen, r.read[key].secret)
 	} else if ok {
 		r.read[key] = sighting{nil, r.world.owner}
 	} else {
@@ -192,6 +195,12 @@ func (c cachedClient) look(key client.ObjectKey) {
 }
 
 func (c cachedClient) Create(ctx context.Context, obj client.Object, opts ...client.CreateOption) error {
+	if slices.Contains(opts, client.CreateOption(client.DryRunAll)) {
+		if c.take("try to create", client.ObjectKeyFromObject(obj), readFates) == fails {
+			return quoting(obj.(*corev1.Secret))
+		}
+		return c.Client.Create(ctx, obj, opts...)
+	}
 	return c.write("create", client.ObjectKeyFromObject(obj), obj.(*corev1.Secret), func() error { return c.Client.Create(ctx, obj, opts...) })
 }
 
@@ -216,6 +225,9 @@ func (a *actor) write(verb string, key client.ObjectKey, sent *corev1.Secret, se
 		a.judgeWrite(key, before, after)
 		a.world.history[key] = append(a.world.history[key], after)
 		a.read[key] = sighting{after, a.read[key].owner} // The reply is as good as a read.
+		a.seen = append(a.seen, after)
+	} else if apierrors.IsNotFound(err) {
+		a.read[key] = sighting{nil, a.read[key].owner}
 	}
 	if f != succeeds {
 		return errLost

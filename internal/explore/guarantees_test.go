@@ -2,6 +2,7 @@ package explore
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -91,9 +92,16 @@ func (a *actor) judgeWrite(key client.ObjectKey, before, after *corev1.Secret) {
 	alive := seen.ownerLives()
 	current := seen.owner != nil && seen.owner.UID == a.owner.UID && seen.owner.Generation == a.owner.Generation || a.owner.Name == "rival"
 	latest := current && seen.owner != nil && seen.owner.Status == a.owner.Status
+	if a.judgeRecreation(key, before, after, current) {
+		return
+	}
 	if after == nil {
 		a.judgeDelete(before, current, latest)
 		return
+	}
+	if kept := w.secret(copyKey(key)); before == nil && kept != nil {
+		w.expect(current && alive, currentOwner, "an old copy of the owner creates a replacement")
+		before = kept
 	}
 	was, is := recordOf(before), recordOf(after)
 	for _, share := range is.shares() {
@@ -224,6 +232,7 @@ func (w *world) judgeRest(sc scenario) {
 	w.expect(!recorded || s.Input == "" || madeFor(secret.Data["hash"]) == s.Input, policyGate, "a change of inputs is lost")
 	// A token that goes back is a request only for the manager that carried the last one out.
 	shared := s.SecondToken != "" || sc.edited.Renamed && !s.Renamed
+	w.expect(w.secret(copyKey(s.key())) == nil && secret.Type == cmp.Or(s.Type, corev1.SecretTypeOpaque), noHidden, "a recreation never ends")
 	password := string(secret.Data["password"])
 	w.expect(len(passwords(secret.Data)) == 1, inStages, "a rotation never ends")
 	w.expect(!recorded || s.Update == policy.None || s.Supplied == (password == usersValue), policyGate, "the user's value is passed over, or stays")

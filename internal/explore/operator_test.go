@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/secretkit/secretkit"
@@ -90,7 +92,7 @@ func (a *actor) managerName(renamed bool) string {
 func (a *actor) reconcile() error {
 	s := specOf(a.owner)
 	key := s.key()
-	want := secretkit.Secret{Namespace: key.Namespace, Name: key.Name, Immutable: s.Immutable, Data: a.entries(s)}
+	want := secretkit.Secret{Namespace: key.Namespace, Name: key.Name, Type: s.Type, Immutable: s.Immutable, Recreate: s.Recreate, Data: a.entries(s)}
 	want.Ownership = ownership.Options{Manager: a.managerName(s.Renamed), Retain: s.Retain, Reclaim: s.Elsewhere}
 	if s.Versions > 0 {
 		want.Ownership.FormerManagers = []string{a.managerName(!s.Renamed)}
@@ -105,6 +107,8 @@ func (a *actor) reconcile() error {
 	var res secretkit.Result
 	err := a.call(ensuring, func() (err error) {
 		switch {
+		case s.Object:
+			return a.ensureObject(&w, key, want.Ownership)
 		case s.Guest:
 			res, err = w.EnsureKeys(ctx, a.owner, secretkit.Keys{Namespace: key.Namespace, Name: key.Name, Manager: a.managerName(s.Renamed), Data: want.Data, Issued: want.Issued})
 		case s.Versions > 0:
@@ -130,6 +134,23 @@ func (a *actor) reconcile() error {
 		_, err := a.cleaner().Prune(ctx, a.owner, ownership.PruneOptions{Manager: a.managerName(s.Renamed), Keep: []client.ObjectKey{key}, DeleteGenerated: s.Versions > 0})
 		return err
 	})
+}
+
+// ensureObject writes a Secret as it would any other kind, since that is the kind that the checks know.
+func (a *actor) ensureObject(w *secretkit.Writer, key client.ObjectKey, opts ownership.Options) error {
+	obj := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
+	_, err := w.EnsureObject(ctx, a.owner, obj, opts, func() error {
+		if obj.Data == nil {
+			a.world.made++
+			obj.Data = policy.Data{"password": fmt.Appendf(nil, "%s//0/%d", marker, a.world.made)}
+		}
+		obj.Data["setting"] = []byte(marker + "/" + specOf(a.owner).Setting)
+		return nil
+	})
+	if err == nil {
+		a.judgeResult(key, secretkit.Result{Name: obj.Name, Data: policy.Data{"password": obj.Data["password"], "setting": obj.Data["setting"]}})
+	}
+	return err
 }
 
 func (a *actor) cleaner() *ownership.Cleaner {

@@ -54,6 +54,9 @@ type spec struct {
 	TwoManagers bool
 	Renamed     bool   // the managers have other names
 	SecondToken string // the second manager's own, if it is not empty
+	Recreate    bool
+	Type        corev1.SecretType
+	Object      bool // the Secret is written through EnsureObject
 	Prune       bool
 	Staged      bool
 	Begins      policy.Stage // where a rotation stands before the story

@@ -1,8 +1,6 @@
 package explore
 
 import (
-	"slices"
-
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/secretkit/secretkit/policy"
@@ -67,6 +65,14 @@ var features = []feature{
 		edited.Abandon = true
 	}},
 	{"a Published rotation", underWay(policy.Published)},
+	{"Recreate for a new type", func(first, edited *spec) {
+		first.Recreate, edited.Recreate, edited.Type = true, true, "example.com/other"
+	}},
+	{"Recreate for immutable data", func(first, edited *spec) {
+		always(func(s *spec) { s.Recreate, s.Immutable = true, true })(first, edited)
+		edited.Setting = "2"
+	}},
+	{"EnsureObject", func(first, edited *spec) { first.Object, edited.Object, edited.Setting = true, true, "2" }},
 }
 
 // A story says how two actors come to meet. It prepares the world, and returns what each does.
@@ -233,6 +239,20 @@ type scenario struct {
 	story         story
 }
 
+// isPossible leaves out what the library refuses, or has no way to say.
+func (s spec) isPossible() bool {
+	hasEntries := s.Token != "" || s.Input != "" || s.Day > 0 || s.Supplied || s.Issued || s.Extra || s.Optional
+	switch {
+	case s.Guest && (s.Versions > 0 || s.Prune || s.Retain || s.Immutable || s.Label != "" || s.Recreate):
+	case s.Staged && (s.Previous || s.Immutable || s.Versions > 0):
+	case s.Recreate && s.Versions > 0:
+	case s.Object && (hasEntries || s.Guest || s.Immutable || s.Versions > 0 || s.Recreate):
+	default:
+		return true
+	}
+	return false
+}
+
 func scenarios() (all []scenario) {
 	for i, f := range features {
 		for _, g := range features[i+1:] {
@@ -240,14 +260,7 @@ func scenarios() (all []scenario) {
 			edited := first
 			f.apply(&first, &edited)
 			g.apply(&first, &edited)
-			// A guest has keys, and nothing else.
-			if first.Guest && slices.ContainsFunc([]spec{first, edited}, func(s spec) bool {
-				return s.Versions > 0 || s.Prune || s.Retain || s.Immutable || s.Label != ""
-			}) {
-				continue
-			}
-			// The library refuses these.
-			if first.Staged && (first.Previous || first.Immutable || first.Versions > 0) {
+			if !first.isPossible() || !edited.isPossible() {
 				continue
 			}
 			for _, st := range stories {

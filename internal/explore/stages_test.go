@@ -53,11 +53,14 @@ func (a *actor) endStage(key client.ObjectKey, res secretkit.Result) (err error)
 	if rot.Stage == "" || a.holdsStages {
 		return nil
 	}
-	seen := a.read[key].secret
-	a.world.expect(seen != nil && slices.EqualFunc(passwords(seen.Data), res.Values("password"), bytes.Equal), liveReads, "a rotation is shown from a cache")
-	if seen == nil {
+	slices.Reverse(a.seen) // the latest first
+	i := slices.IndexFunc(a.seen, func(s *corev1.Secret) bool {
+		return s != nil && s.Name == key.Name && slices.EqualFunc(passwords(s.Data), res.Values("password"), bytes.Equal)
+	})
+	if a.world.expect(i >= 0, liveReads, "a rotation is shown from a cache"); i < 0 {
 		return nil
 	}
+	seen := a.seen[i]
 	return a.call(ensuring, func() error {
 		a.shown = seen
 		if specOf(a.owner).Abandon && rot.Stage == policy.Proposed && bytes.Equal(rot.Next["password"], a.world.unwanted) {
