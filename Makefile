@@ -20,7 +20,7 @@ tools = found=$$(hack/tools.sh $(1)) && export PATH="$$found:$$PATH"
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "%-12s %s\n", $$1, $$2}' Makefile
 
-demo: ## Run an example on a real API server; EXAMPLE=settings, bundle, shadow, pki, push or database
+demo: ## Run an example on a real API server; EXAMPLE=settings, apply, bundle, shadow, pki, push or database
 	@hack/demo.sh $(EXAMPLE)
 
 quick: ## Run the tests that need no server or outside program

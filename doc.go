@@ -1,11 +1,12 @@
 // Package secretkit writes Kubernetes Secrets so that a controller behaves the
 // same on every run.
 //
-// Declare a [Secret] and call [Writer.Ensure] on each reconcile. The Secret is
+// Make a [NewWriter], declare a [Secret] and call [Writer.Ensure] on each reconcile. The Secret is
 // created once, keeps its generated values, carries its owner's metadata, and is
 // written only when something has changed. [Result.Stamp] then rolls pods when,
 // and only when, its content does. [Result.Advance] takes a credential that is in use
-// through a staged rotation.
+// through a staged rotation. [Writer.EnsureObject] and [Writer.Own] extend the same
+// guarantees to other kinds, and to server-side apply.
 //
 // A cache may say that there is nothing to do, and never more than that: every
 // write, refusal and generated value follows a live read, and every write is

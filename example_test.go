@@ -8,9 +8,12 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	"github.com/secretkit/secretkit"
+	"github.com/secretkit/secretkit/ownership"
 	"github.com/secretkit/secretkit/policy"
 	"github.com/secretkit/secretkit/render"
 )
@@ -19,7 +22,7 @@ func ExampleWriter_Ensure() {
 	ctx := context.Background()
 	db := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db"}} // your resource
 	cluster := fake.NewClientBuilder().WithObjects(db).Build()
-	secrets := &secretkit.Writer{Client: cluster, Live: cluster} // mgr.GetClient(), mgr.GetAPIReader()
+	secrets := &secretkit.Writer{Client: cluster, Live: cluster} // in a controller: secretkit.NewWriter(mgr)
 	var deployment appsv1.Deployment
 
 	for _, redirect := range []bool{false, false, true} {
@@ -27,12 +30,12 @@ func ExampleWriter_Ensure() {
 			Name: db.Name + "-app",
 			Data: []policy.Entry{
 				policy.Once("password", policy.Password(32)),
-				policy.Always("settings.py", func(_ context.Context, d policy.Data) ([]byte, error) {
+				policy.Always("settings.py", policy.From("password", func(password []byte) ([]byte, error) {
 					return render.Python([]render.Setting{
-						{Key: "DB_PASSWORD", Value: string(d["password"])},
+						{Key: "DB_PASSWORD", Value: password},
 						{Key: "REDIRECT_TO_OBJECT_STORAGE", Value: true, Omit: !redirect},
 					})
-				}),
+				})),
 			},
 		})
 		if err != nil {
@@ -64,4 +67,42 @@ func ExampleWriter_EnsureKeys() {
 	// Output:
 	// updated: key db-token Created (Absent) <nil>
 	// updated: key db-token Removed (Undeclared) <nil>
+}
+
+func ExampleWriter_EnsureObject() {
+	ctx := context.Background()
+	db := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db"}}
+	cluster := fake.NewClientBuilder().WithObjects(db).Build()
+	writer := &secretkit.Writer{Client: cluster, Live: cluster}
+
+	for _, replicas := range []int32{1, 1, 3} {
+		web := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: db.Namespace, Name: "web"}}
+		fmt.Println(writer.EnsureObject(ctx, db, web, ownership.Options{}, func() error {
+			web.Spec.Replicas = &replicas
+			return nil
+		}))
+	}
+	// Output:
+	// created <nil>
+	// unchanged <nil>
+	// updated <nil>
+}
+
+func ExampleWriter_Own() {
+	ctx := context.Background()
+	db := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db", UID: "1"}}
+	cluster := fake.NewClientBuilder().WithObjects(db).Build()
+	writer := &secretkit.Writer{Client: cluster, Live: cluster}
+
+	for range 2 {
+		config := corev1ac.ConfigMap("settings", db.Namespace).WithData(map[string]string{"theme": "dark"})
+		res, err := writer.Own(ctx, db, config, ownership.Options{})
+		if err == nil {
+			err = cluster.Apply(ctx, config, client.FieldOwner("db-operator"), client.ForceOwnership)
+		}
+		fmt.Println(res.Changed, err)
+	}
+	// Output:
+	// true <nil>
+	// false <nil>
 }

@@ -44,30 +44,25 @@ func after(ctx context.Context, w *secretkit.Writer, db *corev1.ConfigMap, templ
 		Ownership: ownership.Options{Fixed: metadata.Set{Labels: map[string]string{"app": "db"}}},
 		Data: []policy.Entry{
 			policy.Once("password", policy.Password(32)),
-			policy.Always("settings", func(_ context.Context, d policy.Data) ([]byte, error) {
-				return fmt.Appendf(nil, "%s@%s", d["password"], db.Data["host"]), nil
-			}),
+			policy.Always("settings", policy.From("password", func(password []byte) ([]byte, error) {
+				return fmt.Appendf(nil, "%s@%s", password, db.Data["host"]), nil
+			})),
 		},
 	})
 	if err != nil {
 		return err
 	}
-	if template.Annotations["checksum/settings"] == checksum(res.Data["settings"]) {
-		return nil // the pods have this content already
-	}
-	if _, err := res.Stamp(ctx, template, "app"); err != nil {
-		return err
-	}
-	delete(template.Annotations, "checksum/settings")
-	return nil
+	_, err = res.ReplacingChecksum("checksum/settings", checksum(res.Data["settings"])).Stamp(ctx, template, "app")
+	return err
 }
 
 func hashEntry() policy.Entry {
 	return policy.Rotating("hash", hashPassword, policy.Triggers{
 		Now: time.Now(),
 		Due: func(_ context.Context, current, settled policy.Data) (time.Time, error) {
-			if bcrypt.CompareHashAndPassword(current["hash"], settled["password"]) != nil {
-				return time.Time{}, nil // due at once
+			password, err := settled.Get("password")
+			if err != nil || bcrypt.CompareHashAndPassword(current["hash"], password) != nil {
+				return time.Time{}, err // due at once
 			}
 			return time.Now().AddDate(100, 0, 0), nil
 		},

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/secretkit/secretkit/digest"
 	"github.com/secretkit/secretkit/internal/fault"
@@ -49,6 +50,13 @@ func (r Result) Including(values ...snapshot.Value) Result {
 	return r
 }
 
+// IncludingDigest is Including for any other content, such as digest.OfConfigMap gives.
+// Confirm cannot check that content.
+func (r Result) IncludingDigest(digests ...digest.Digest) Result {
+	r.extras = r.extras.with(func(e *extras) { e.digests = slices.Concat(e.digests, digests) })
+	return r
+}
+
 // ReplacingChecksum returns a copy of r for pods that your earlier code rolled by an
 // annotation of its own. value is what that code would give it for today's content.
 // While a template has that value, it counts as stamped and is left as it is. At the
@@ -61,6 +69,7 @@ func (r Result) ReplacingChecksum(annotation, value string) Result {
 // extras is what the caller has added to a Result's stamps. Nil is none.
 type extras struct {
 	values   []snapshot.Value
+	digests  []digest.Digest
 	checksum checksum
 }
 
@@ -85,6 +94,9 @@ func (r Result) digest(keys []string) digest.Digest {
 		if value.Found() {
 			content["/"+strconv.Itoa(i)] = value.Bytes() // no data key has a slash
 		}
+	}
+	for i, d := range r.extras.get().digests {
+		content["/digest/"+strconv.Itoa(i)] = d[:]
 	}
 	return digest.Keyed(r.stored.salt, content)
 }
@@ -120,12 +132,12 @@ func (s stamp) isOn(annotations map[string]string) bool {
 
 // added returns wanted with the stamp in it, or with the checksum if the stored template has that.
 func (s stamp) added(wanted, stored map[string]string) map[string]string {
-	all := digest.Annotation(s.name, s.digest)
+	var t corev1.PodTemplateSpec
+	t.Annotations = maps.Clone(wanted)
 	if s.hasChecksum(stored) {
-		all = map[string]string{s.checksum.key: s.checksum.value}
+		metav1.SetMetaDataAnnotation(&t.ObjectMeta, s.checksum.key, s.checksum.value)
+	} else {
+		digest.Stamp(&t, s.name, s.digest)
 	}
-	merged := map[string]string{}
-	maps.Copy(merged, wanted)
-	maps.Copy(merged, all)
-	return merged
+	return t.Annotations
 }

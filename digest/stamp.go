@@ -33,11 +33,6 @@ func Stamped(t *corev1.PodTemplateSpec, name string, d Digest) bool {
 	return t.Annotations[stampKey(name)] == d.String()
 }
 
-// Annotation returns what Stamp would set, for the WithAnnotations of a pod template's apply configuration.
-func Annotation(name string, d Digest) map[string]string {
-	return map[string]string{stampKey(name): d.String()}
-}
-
 // OfConfigMap is Of for the data and the binary data of a ConfigMap. Its metadata does not count.
 func OfConfigMap(c *corev1.ConfigMap) Digest {
 	data := make(map[string][]byte, len(c.Data)+len(c.BinaryData))

@@ -29,14 +29,12 @@ func TestAnyNamesGiveValidIndependentStamps(t *testing.T) {
 	})
 }
 
-func TestConfigMapsStampFollowsItsContentAlone(t *testing.T) {
+func TestConfigMapsDigestFollowsItsContentAlone(t *testing.T) {
 	plain := &corev1.ConfigMap{Data: map[string]string{"a": "1"}, BinaryData: map[string][]byte{"b": {0xff}}}
 	labelled := plain.DeepCopy()
 	labelled.Labels = map[string]string{"team": "a"}
 	want := digest.Of(map[string][]byte{"a": []byte("1"), "b": {0xff}})
-	var applied corev1.PodTemplateSpec
-	applied.Annotations = digest.Annotation("a name/to shorten", digest.OfConfigMap(labelled))
-	if digest.OfConfigMap(plain) != want || !digest.Stamped(&applied, "a name/to shorten", want) {
-		t.Errorf("got %v, want a stamp of %v", applied.Annotations, want)
+	if digest.OfConfigMap(plain) != want || digest.OfConfigMap(labelled) != want {
+		t.Errorf("got %v and %v, want %v", digest.OfConfigMap(plain), digest.OfConfigMap(labelled), want)
 	}
 }

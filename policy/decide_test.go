@@ -228,7 +228,7 @@ func TestParseUpdateTakesWhatPeopleType(t *testing.T) {
 }
 
 func TestGetRefusesAKeyThatIsDeclaredLater(t *testing.T) {
-	uri := policy.Always("uri", func(_ context.Context, d policy.Data) ([]byte, error) { return d.Get("password") })
+	uri := policy.Always("uri", policy.From("password", func(password []byte) ([]byte, error) { return password, nil }))
 	value := []byte("constant")
 	password := policy.Always("password", policy.Literal(value))
 	clear(value)

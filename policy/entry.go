@@ -92,6 +92,18 @@ func Text(s string) Source {
 	return func(context.Context, Data) ([]byte, error) { return []byte(s), nil }
 }
 
+// From is a source that derives its value from that of an earlier entry's key. A key that
+// is misspelt or declared later is an error. For several keys, use Data.Get.
+func From(key string, derive func(value []byte) ([]byte, error)) Source {
+	return func(_ context.Context, settled Data) ([]byte, error) {
+		value, err := settled.Get(key)
+		if err != nil {
+			return nil, err
+		}
+		return derive(value)
+	}
+}
+
 // Literal is a source that always gives the bytes that b has now.
 func Literal(b []byte) Source { return Text(string(b)) }
 

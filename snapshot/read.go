@@ -50,7 +50,8 @@ type ReadOptions struct {
 //
 //   - InvalidInput: a reference is malformed or not permitted. Nothing is read.
 //   - PreconditionsNotMet: a Secret is missing, mutable or of another type, lacks
-//     the key, or does not unpack. For a missing one, apierrors.IsNotFound holds.
+//     the key, or does not unpack. For a missing one, apierrors.IsNotFound holds,
+//     so do not pass the error to client.IgnoreNotFound.
 //   - Failed: a read failed.
 //
 // It lists each problem once, by class and then in the order of refs.

@@ -38,11 +38,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	for _, step := range r.steps {
 		errs = append(errs, step(ctx, p))
 	}
-	out := outcome.Of(ctx, errors.Join(errs...), outcome.Options{})
-	if out.Result.IsZero() && out.Condition.Reason != outcome.ReasonFailed {
-		// Bad input in one step must not keep another's value from coming due.
-		out.Result.RequeueAfter, out.Err = max(p.recheckAt.Sub(p.now), 0), nil
-	}
+	out := outcome.Of(ctx, errors.Join(errs...), outcome.Options{}).RequeueBy(p.now, p.recheckAt...)
 	if out.Record(&db.Status.Conditions, db.Generation) {
 		if err := r.Secrets.Client.Status().Update(ctx, db); client.IgnoreNotFound(err) != nil {
 			out = outcome.Of(ctx, fmt.Errorf("writing the status: %w", err), outcome.Options{})
@@ -59,19 +55,13 @@ type pass struct {
 	sources *snapshot.Reader // for the user's Secrets
 
 	serverIsReady bool
-	recheckAt     time.Time
+	recheckAt     []time.Time
 }
 
 func (p *pass) ensure(ctx context.Context, role string, entries ...policy.Entry) (secretkit.Result, error) {
 	res, err := p.Secrets.Ensure(ctx, p.db, secretkit.Secret{Name: p.db.secretName(role), Data: entries})
-	p.recheckBy(res.RecheckAt)
+	p.recheckAt = append(p.recheckAt, res.RecheckAt)
 	return res, err
-}
-
-func (p *pass) recheckBy(at time.Time) {
-	if !at.IsZero() && (p.recheckAt.IsZero() || at.Before(p.recheckAt)) {
-		p.recheckAt = at
-	}
 }
 
 func (p *pass) request(annotation string) policy.Source {

@@ -16,6 +16,7 @@ import (
 // The keys of the server's Secret.
 const (
 	operatorPassword = "operator-password"
+	confFile         = "valkey.conf"
 	aclFile          = "users.acl"
 )
 
@@ -35,15 +36,14 @@ type Login struct {
 	Data policy.Data
 }
 
-// acceptPasswords sets the file that the server starts with, and the running server.
+// acceptPasswords sets the files that the server starts with, and the running server.
 // It sets the whole list each time: adding and dropping single passwords would go
 // wrong when an older backup is restored.
 func (p *pass) acceptPasswords(ctx context.Context, passwords [][]byte, confirm func(context.Context) error) error {
 	_, err := p.Secrets.Ensure(ctx, p.db, secretkit.Secret{Name: p.db.secretName("server"), Confirm: confirm, Data: []policy.Entry{
 		policy.Once(operatorPassword, policy.Password(32)),
-		policy.Always(aclFile, func(_ context.Context, d policy.Data) ([]byte, error) {
-			return renderACL(d[operatorPassword], passwords), nil
-		}),
+		policy.Always(aclFile, policy.From(operatorPassword, func(own []byte) ([]byte, error) { return renderACL(own, passwords) })),
+		policy.Always(confFile, renderConf),
 	}})
 	if err != nil {
 		return err
@@ -66,7 +66,7 @@ func (p *pass) loadCertificate(ctx context.Context, cert []byte) (bool, error) {
 	}
 	loaded, err := p.Server.LoadCertificate(ctx, login, cert)
 	if !loaded { // The kubelet updates a mounted Secret after a while, and no event says when.
-		p.recheckBy(p.now.Add(2 * time.Second))
+		p.recheckAt = append(p.recheckAt, p.now.Add(2*time.Second))
 	}
 	return loaded, err
 }

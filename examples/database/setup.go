@@ -44,11 +44,9 @@ func managerOptions() ctrl.Options {
 }
 
 func newReconciler(mgr ctrl.Manager, server Server) *Reconciler {
-	return &Reconciler{
-		Secrets: &secretkit.Writer{Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Recorder: mgr.GetEventRecorder("database-operator")},
-		Server:  server,
-		steps:   []step{ensureServer, ensureTLS, ensurePassword},
-	}
+	secrets := secretkit.NewWriter(mgr)
+	secrets.Recorder = mgr.GetEventRecorder("database-operator")
+	return &Reconciler{Secrets: secrets, Server: server, steps: []step{ensureServer, ensureTLS, ensurePassword}}
 }
 
 // SetupWithManager reconciles a Database when it, something that it owns, one of its

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
@@ -13,12 +12,13 @@ import (
 	"net"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/gomodule/redigo/redis"
 
 	"github.com/secretkit/secretkit/pki"
+	"github.com/secretkit/secretkit/policy"
+	"github.com/secretkit/secretkit/render"
 )
 
 const (
@@ -33,24 +33,39 @@ type Valkey struct {
 	Address string
 }
 
-// hashes gives passwords as ACL rules. No text of a user's reaches a file or a command this way.
-func hashes(passwords ...[]byte) (rules []string) {
-	for _, password := range passwords {
-		rules = append(rules, fmt.Sprintf("#%x", sha256.Sum256(password)))
-	}
-	slices.Sort(rules) // so that publishing changes nothing
-	return rules
+func renderConf(context.Context, policy.Data) ([]byte, error) {
+	return render.Redis([]render.Setting{
+		{Key: "port", Value: 0},
+		{Key: "tls-port", Value: port},
+		{Key: "tls-cert-file", Value: tlsDir + "/" + pki.TLSCert},
+		{Key: "tls-key-file", Value: tlsDir + "/" + pki.TLSKey},
+		{Key: "tls-ca-cert-file", Value: tlsDir + "/" + pki.CACert},
+		{Key: "aclfile", Value: confDir + "/" + aclFile},
+		{Key: "save", Value: ""},
+	})
 }
 
-func renderACL(operator []byte, app [][]byte) []byte {
-	return fmt.Appendf(nil, "user default off\nuser %s on %s +acl|setuser +config|get +config|set\nuser %s on %s ~* &* +@all -@admin\n",
-		operatorUser, hashes(operator)[0], appUser, strings.Join(hashes(app...), " "))
+func renderACL(operator []byte, app [][]byte) ([]byte, error) {
+	return render.RedisACL([]render.Setting{
+		{Key: "default", Value: []string{"off"}},
+		{Key: operatorUser, Value: append(onlyPasswords(operator), "on", "+acl|setuser", "+config|get", "+config|set")},
+		{Key: appUser, Value: append(onlyPasswords(app...), "on", "~*", "&*", "+@all", "-@admin")},
+	})
+}
+
+// onlyPasswords returns the ACL rules for these passwords, and no others.
+func onlyPasswords(passwords ...[]byte) []string {
+	rules := []string{"resetpass"}
+	for _, password := range slices.SortedFunc(slices.Values(passwords), bytes.Compare) { // so that publishing changes nothing
+		rules = append(rules, ">"+string(password))
+	}
+	return rules
 }
 
 // SetPasswords takes one command, so no login falls between the old list and the new.
 func (v *Valkey) SetPasswords(ctx context.Context, login Login, passwords [][]byte) error {
 	_, err := v.session(ctx, login, func(conn redis.Conn, _ []byte) error {
-		_, err := conn.Do("ACL", redis.Args{"SETUSER", appUser, "resetpass"}.AddFlat(hashes(passwords...))...)
+		_, err := conn.Do("ACL", redis.Args{"SETUSER", appUser}.AddFlat(onlyPasswords(passwords...))...)
 		if errors.As(err, new(redis.Error)) { // The server quotes the rule that it refuses.
 			return errors.New("it refused ACL SETUSER")
 		}

@@ -3,20 +3,20 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
-	"strconv"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/secretkit/secretkit/ownership"
 )
 
-const port = 6379
+const (
+	port    = 6379
+	confDir = "/etc/valkey/conf"
+	tlsDir  = "/etc/valkey/tls"
+)
 
 // ensureServer runs Valkey. Its pod has no stamp: a restart would refuse every
 // login for a while, so the operator changes the running server instead.
@@ -24,11 +24,12 @@ func ensureServer(ctx context.Context, p *pass) error {
 	meta := metav1.ObjectMeta{Namespace: p.db.Namespace, Name: p.db.Name}
 	pods := map[string]string{serverLabel: p.db.Name}
 	service, set := &corev1.Service{ObjectMeta: meta}, &appsv1.StatefulSet{ObjectMeta: meta}
-	serviceErr := p.ensureChild(ctx, service, func() {
+	_, serviceErr := p.Secrets.EnsureObject(ctx, p.db, service, ownership.Options{}, func() error {
 		service.Spec.Selector = pods
 		service.Spec.Ports = []corev1.ServicePort{{Name: "valkey", Protocol: corev1.ProtocolTCP, Port: port, TargetPort: intstr.FromInt32(port)}}
+		return nil
 	})
-	setErr := p.ensureChild(ctx, set, func() {
+	_, setErr := p.Secrets.EnsureObject(ctx, p.db, set, ownership.Options{}, func() error {
 		if set.ResourceVersion == "" { // Setting it again would drop the server's defaults.
 			set.Spec = appsv1.StatefulSetSpec{
 				ServiceName: p.db.Name, Selector: &metav1.LabelSelector{MatchLabels: pods},
@@ -36,6 +37,7 @@ func ensureServer(ctx context.Context, p *pass) error {
 			}
 		}
 		set.Spec.Template.Spec.Containers[0].Image = p.db.Spec.Image
+		return nil
 	})
 	p.serverIsReady = set.Status.ReadyReplicas > 0
 	return errors.Join(serviceErr, setErr)
@@ -48,26 +50,10 @@ func serverPod(db *Database) corev1.PodSpec {
 	return corev1.PodSpec{
 		Volumes: []corev1.Volume{volume("server-tls"), volume("server")},
 		Containers: []corev1.Container{{
-			Name: "valkey",
-			Args: []string{
-				"valkey-server", "--port", "0", "--tls-port", strconv.Itoa(port), "--save", "", "--aclfile", "/etc/valkey/acl/" + aclFile,
-				"--tls-cert-file", "/etc/valkey/tls/tls.crt", "--tls-key-file", "/etc/valkey/tls/tls.key", "--tls-ca-cert-file", "/etc/valkey/tls/ca.crt",
-			},
-			VolumeMounts:   []corev1.VolumeMount{{Name: "server-tls", MountPath: "/etc/valkey/tls"}, {Name: "server", MountPath: "/etc/valkey/acl"}},
+			Name:           "valkey",
+			Args:           []string{"valkey-server", confDir + "/" + confFile},
+			VolumeMounts:   []corev1.VolumeMount{{Name: "server-tls", MountPath: tlsDir}, {Name: "server", MountPath: confDir}},
 			ReadinessProbe: &corev1.Probe{ProbeHandler: corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt32(port)}}},
 		}},
 	}
-}
-
-func (p *pass) ensureChild(ctx context.Context, obj client.Object, mutate func()) error {
-	c := p.Secrets.Client
-	_, err := ctrl.CreateOrUpdate(ctx, c, obj, func() error {
-		_, err := ownership.SetInheritedDataAndOwnership(p.db, obj, c.Scheme(), ownership.Options{})
-		mutate()
-		return err
-	})
-	if err != nil {
-		return fmt.Errorf("%T %s: %w", obj, obj.GetName(), err)
-	}
-	return nil
 }

@@ -22,6 +22,7 @@ import (
 var stories = map[string]func(*stage){
 	"settings": settingsStory,
 	"bundle":   bundleStory,
+	"apply":    applyStory,
 	"shadow":   shadowStory,
 	"pki":      pkiStory,
 	"push":     pushStory,

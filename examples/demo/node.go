@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"math/rand/v2"
 	"net"
@@ -130,7 +131,7 @@ func (n *node) startServer(pod *corev1.Pod) {
 	container, root := pod.Spec.Containers[0], filepath.Join(n.dir, string(pod.UID))
 	remount := func() {
 		for i, mount := range container.VolumeMounts {
-			n.mount(n.secret(pod.Spec.Volumes[i].Secret.SecretName), root+mount.MountPath)
+			n.mount(n.secret(pod.Spec.Volumes[i].Secret.SecretName), root, mount.MountPath)
 		}
 	}
 	remount()
@@ -150,13 +151,14 @@ func (n *node) startServer(pod *corev1.Pod) {
 	n.pods[pod.UID] = &runningPod{stop: server.stop, remount: remount}
 }
 
-// mount replaces all the files at once, by a link, as the kubelet does.
-func (n *node) mount(files map[string][]byte, path string) {
+// mount replaces all the files at once, by a link, as the kubelet does. root stands for the container's /.
+func (n *node) mount(files map[string][]byte, root, path string) {
+	path = root + path
 	n.must(os.MkdirAll(filepath.Dir(path), 0o700))
 	dir, err := os.MkdirTemp(filepath.Dir(path), "files")
 	n.must(err)
 	for name, content := range files {
-		n.must(os.WriteFile(filepath.Join(dir, name), content, 0o600))
+		n.must(os.WriteFile(filepath.Join(dir, name), bytes.ReplaceAll(content, []byte(`"/`), []byte(`"`+root+"/")), 0o600))
 	}
 	n.must(os.Symlink(dir, dir+".link"))
 	n.must(os.Rename(dir+".link", path))

@@ -63,10 +63,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	}
 	p := &pass{Reconciler: r, cluster: cluster, now: r.Now()}
 	err := p.run(ctx)
-	out := outcome.Of(ctx, err, outcome.Options{})
-	if err == nil {
-		out.Result.RequeueAfter = p.recheckAt.Sub(p.now)
-	} else {
+	out := outcome.Of(ctx, err, outcome.Options{}).RequeueBy(p.now, p.recheckAt...)
+	if err != nil {
 		p.clashes = cluster.Status.Clashes // only a whole pass sees them all
 	}
 	if err := r.report(ctx, cluster, out, p.clashes); err != nil {
@@ -101,7 +99,7 @@ type pass struct {
 	cluster *Cluster
 	now     time.Time
 
-	recheckAt time.Time
+	recheckAt []time.Time
 	clashes   []string // sorted
 }
 
@@ -125,9 +123,7 @@ func (p *pass) ensure(ctx context.Context, want secretkit.Secret) (secretkit.Res
 			p.clashes = slices.Insert(p.clashes, i, clash.String())
 		}
 	}
-	if at := res.RecheckAt; !at.IsZero() && (p.recheckAt.IsZero() || at.Before(p.recheckAt)) {
-		p.recheckAt = at
-	}
+	p.recheckAt = append(p.recheckAt, res.RecheckAt)
 	return res, err
 }
 

@@ -65,7 +65,8 @@ func run(ctx context.Context, options ctrl.Options, adopt bool) error {
 
 // setup adds both controllers to mgr.
 func setup(ctx context.Context, mgr ctrl.Manager, adopt bool) error {
-	secrets := &secretkit.Writer{Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Recorder: mgr.GetEventRecorder("pki-operator")}
+	secrets := secretkit.NewWriter(mgr)
+	secrets.Recorder = mgr.GetEventRecorder("pki-operator")
 	clusters := &Reconciler{Secrets: secrets, Now: time.Now, Adopt: adopt}
 	if err := clusters.SetupWithManager(ctx, mgr); err != nil {
 		return err

@@ -74,8 +74,7 @@ func (p *Publisher) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resul
 	if ca.Labels[publishLabel] == "true" {
 		err = p.publish(ctx, secrets, ca)
 	} else {
-		cleaner := ownership.Cleaner{Client: p.Secrets.Client, Live: p.Secrets.Live, Namespaces: []string{ca.Namespace}}
-		_, err = cleaner.Prune(ctx, ca, ownership.PruneOptions{Manager: publisherManager})
+		_, err = p.Secrets.Cleaner(ca.Namespace).Prune(ctx, ca, ownership.PruneOptions{Manager: publisherManager})
 	}
 	out := outcome.Of(ctx, err, outcome.Options{RetryAfter: time.Minute})
 	if c := out.Condition; c.Status == metav1.ConditionFalse {
@@ -108,7 +107,7 @@ func (p *Publisher) publish(ctx context.Context, secrets *snapshot.Reader, ca *c
 			Fixed:   metadata.Set{Labels: map[string]string{publishLabel: "false", roleLabel: "ca-public"}},
 			Manager: publisherManager,
 		},
-		Data: []policy.Entry{policy.Always(pki.CACert, policy.Text(string(certs)))},
+		Data: []policy.Entry{policy.Always(pki.CACert, policy.Literal(certs))},
 	})
 	return err
 }

@@ -90,7 +90,7 @@ func (r *rotator) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result,
 		edit(&serverTLS, db.Name+"-server-tls", func() { leaf(&serverTLS) }),
 		edit(&clientTLS, db.Name+"-client-tls", func() { leaf(&clientTLS) }),
 		edit(&server, db.Name+"-server", func() {
-			server.Data["users.acl"] = regexp.MustCompile(`user app on \S+`).ReplaceAll(server.Data["users.acl"], []byte("user app on "+hash))
+			server.Data["users.acl"] = regexp.MustCompile(`user app resetpass \S+`).ReplaceAll(server.Data["users.acl"], []byte("user app resetpass "+hash))
 		}),
 		edit(&set, db.Name, func() { restart(&set.Spec.Template, rotateCA) }),
 		edit(&shop, "shop", func() { restart(&shop.Spec.Template, rotateCA, rotatePassword) }))

@@ -15,7 +15,7 @@ func TestSecrets(t *testing.T) {
 		Manifests: []string{"config/crd.yaml", "config/sample.yaml"},
 		Options:   func(options *manager.Options) { options.Cache = cacheOptions("") },
 		Setup: func(mgr manager.Manager) error {
-			return newReconciler(mgr, nil).SetupWithManager(context.Background(), mgr, "")
+			return setup(context.Background(), mgr, "", nil)
 		},
 		Stable: []string{secretKey},
 	})

@@ -3,91 +3,83 @@ package main
 import (
 	"context"
 	"fmt"
+	"strings"
 
-	"k8s.io/apimachinery/pkg/api/equality"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/secretkit/secretkit"
-	"github.com/secretkit/secretkit/metadata"
 	"github.com/secretkit/secretkit/outcome"
-	"github.com/secretkit/secretkit/policy"
+	"github.com/secretkit/secretkit/ownership"
 	"github.com/secretkit/secretkit/snapshot"
 )
 
-// The keys of an App's Secret.
-const (
-	secretKey    = "secret-key"
-	settingsFile = "settings.py"
-)
+// The operator deletes nothing. A cluster that enforces owner-reference permissions asks
+// for apps/finalizers to set a reference, and for delete to put one back after a restore.
+//
+// +kubebuilder:rbac:groups=settings.example.com,resources=apps,verbs=get;list;watch
+// +kubebuilder:rbac:groups=settings.example.com,resources=apps/status;apps/finalizers,verbs=update
+// +kubebuilder:rbac:groups="",resources=secrets;services,verbs=get;list;watch;create;update;delete
+// +kubebuilder:rbac:groups=apps,resources=deployments,verbs=get;list;watch;create;update;delete
+// +kubebuilder:rbac:groups=batch,resources=jobs,verbs=create
+// +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 
 // Reconciler runs Apps. It keeps nothing in memory, so a restart changes nothing.
 //
 // +kubebuilder:object:generate=false
-type Reconciler struct {
-	Client  client.Client
-	Live    client.Reader
-	Secrets *secretkit.Writer
-}
+type Reconciler struct{ *secretkit.Writer }
 
 // Reconcile writes only what differs from the App, its status included.
 func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	// Read live: an old spec would roll the pods back, and an old status would
-	// repeat a migration.
-	app := &App{}
-	if err := r.Live.Get(ctx, req.NamespacedName, app); err != nil || !app.DeletionTimestamp.IsZero() {
+	app := &App{} // It may be old. The Writer checks that before it writes.
+	if err := r.Client.Get(ctx, req.NamespacedName, app); err != nil || !app.DeletionTimestamp.IsZero() {
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
-
-	end := outcome.Of(ctx, r.converge(ctx, app), outcome.Options{})
-	status := app.Status.DeepCopy()
-	end.Record(&status.Conditions, app.Generation)
-	if err := r.writeStatus(ctx, app, status); client.IgnoreNotFound(err) != nil {
-		end = outcome.Of(ctx, err, outcome.Options{})
+	settings, err := r.ensureSettings(ctx, app)
+	if err == nil {
+		err = r.migrate(ctx, app, settings)
+	}
+	if err == nil {
+		err = r.ensureWorkloads(ctx, app, settings)
+	}
+	end := outcome.Of(ctx, err, outcome.Options{})
+	if end.Record(&app.Status.Conditions, app.Generation) {
+		if err := r.Client.Status().Update(ctx, app); client.IgnoreNotFound(err) != nil {
+			end = outcome.Of(ctx, fmt.Errorf("writing the status: %w", err), outcome.Options{})
+		}
 	}
 	return end.Result, end.Err
 }
 
-func (r *Reconciler) converge(ctx context.Context, app *App) error {
-	db, err := readDatabase(ctx, snapshot.New(r.Live), app)
+// cacheOptions caches only what the operator owns. An empty namespace means all.
+func cacheOptions(namespace string) cache.Options {
+	options := ownership.CacheOptions()
+	owned := cache.ByObject{Label: labels.SelectorFromSet(labels.Set{managedByLabel: operatorName})}
+	options.ByObject[&appsv1.Deployment{}], options.ByObject[&corev1.Service{}] = owned, owned
+	if namespace != "" {
+		options.DefaultNamespaces = map[string]cache.Config{namespace: {}}
+	}
+	return options
+}
+
+// setup reconciles an App when it, its database Secret or something that it owns changes.
+func setup(ctx context.Context, mgr ctrl.Manager, namespace string, metrics *secretkit.Metrics) error {
+	r := &Reconciler{secretkit.NewWriter(mgr)}
+	r.Recorder, r.Metrics = mgr.GetEventRecorder(operatorName), metrics
+	watcher, err := snapshot.NewWatcher(mgr, snapshot.WatchOptions{Namespaces: strings.Fields(namespace)})
 	if err != nil {
 		return err
 	}
-	settings, err := r.Secrets.Ensure(ctx, app, secretkit.Secret{
-		Name:      metadata.Name(app.Name + "-settings"),
-		Ownership: ownedBy(app),
-		Data: []policy.Entry{
-			policy.Once(secretKey, policy.Password(50)),
-			policy.Always(settingsFile, func(_ context.Context, stored policy.Data) ([]byte, error) {
-				return renderSettings(app, db, stored[secretKey])
-			}),
-		},
+	databases, err := watcher.Source(ctx, &App{}, func(app client.Object) []client.ObjectKey {
+		return []client.ObjectKey{{Name: app.(*App).Spec.DatabaseSecret}}
 	})
 	if err != nil {
 		return err
 	}
-	if err := r.migrate(ctx, app, settings); err != nil {
-		return err
-	}
-	for _, component := range components {
-		if err := r.ensureDeployment(ctx, app, component, settings); err != nil {
-			return err
-		}
-	}
-	return r.ensureService(ctx, app)
-}
-
-// writeStatus stores status if it differs, locked to app's version. On error app
-// is untouched, so that app.Status is always what was stored.
-func (r *Reconciler) writeStatus(ctx context.Context, app *App, status *AppStatus) error {
-	if equality.Semantic.DeepEqual(&app.Status, status) {
-		return nil
-	}
-	next := app.DeepCopy()
-	next.Status = *status
-	if err := r.Client.Status().Update(ctx, next); err != nil {
-		return fmt.Errorf("writing the status: %w", err)
-	}
-	*app = *next
-	return nil
+	return ctrl.NewControllerManagedBy(mgr).For(&App{}).WatchesRawSource(databases).
+		Owns(&corev1.Secret{}).Owns(&appsv1.Deployment{}).Owns(&corev1.Service{}).Complete(r)
 }

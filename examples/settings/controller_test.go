@@ -105,6 +105,7 @@ func TestLabelEditReachesEveryObjectAndRollsNothing(t *testing.T) {
 	f.edit(`{"inheritedMetadata":{"labels":{"team":null,"tier":"gold"},"annotations":{"contact":"Zoë"}}}`)
 	f.wantWrites(everything...)
 	f.patch(f.app(), `{"metadata":{"labels":{"example.com/cost":"42","unlisted":"x"}}}`)
+	f.eventually("the last object", func() bool { return get[corev1.Service](f, "shop-api").Labels["example.com/cost"] != "" })
 	f.wantWrites(everything...)
 
 	for _, obj := range f.owned() {

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"os"
 
@@ -34,12 +35,8 @@ func main() {
 }
 
 func run(ctx context.Context, options ctrl.Options, namespace string) error {
-	config, err := ctrl.GetConfig()
-	if err != nil {
-		return err
-	}
 	options.Cache = cacheOptions(namespace)
-	mgr, err := ctrl.NewManager(config, options)
+	mgr, err := ctrl.NewManager(ctrl.GetConfigOrDie(), options)
 	if err != nil {
 		return err
 	}
@@ -47,13 +44,7 @@ func run(ctx context.Context, options ctrl.Options, namespace string) error {
 	if err != nil {
 		return err
 	}
-	if err := newReconciler(mgr, counters).SetupWithManager(ctx, mgr, namespace); err != nil {
-		return err
-	}
-	if err := mgr.AddHealthzCheck("ping", healthz.Ping); err != nil {
-		return err
-	}
-	if err := mgr.AddReadyzCheck("ping", healthz.Ping); err != nil {
+	if err := errors.Join(setup(ctx, mgr, namespace, counters), mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("ping", healthz.Ping)); err != nil {
 		return err
 	}
 	return mgr.Start(ctx)

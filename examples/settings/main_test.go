@@ -133,7 +133,7 @@ func (f *fixture) start() {
 	f.must(err)
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error, 1)
-	f.must(newReconciler(mgr, f.metrics).SetupWithManager(ctx, mgr, f.namespace))
+	f.must(setup(ctx, mgr, f.namespace, f.metrics))
 	go func() { done <- mgr.Start(ctx) }()
 	f.stop = sync.OnceFunc(func() {
 		cancel()

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -16,53 +17,51 @@ import (
 	"github.com/secretkit/secretkit/ownership"
 )
 
-// migrate creates one Job for each change of the flags. The Job's name is stored
-// before the Job is created, so wherever the operator dies, the next one asks for
-// that same Job, and the server refuses a second.
+// migrate creates one Job for each change of the flags. The Job's name is stored before the
+// Job is created, so wherever the operator dies, the next one asks for that same Job.
 func (r *Reconciler) migrate(ctx context.Context, app *App, settings secretkit.Result) error {
-	status := app.Status.DeepCopy()
-	if status.Migration == nil {
-		// A new App has nothing to migrate from.
-		status.Migration = &Migration{Applied: app.Spec.Flags}
+	if app.Status.Migration == nil { // A new App has nothing to migrate from.
+		return r.storeMigration(ctx, app, Migration{Applied: app.Spec.Flags})
 	}
-	m := status.Migration
+	m := *app.Status.Migration
 	changed, err := flagTable.Changed(m.Applied, app.Spec.Flags)
-	if err != nil {
+	if err != nil || len(changed)+len(m.Pending) == 0 {
 		return err
 	}
 	if len(changed) > 0 {
 		// A Job that is still pending may not exist, so this one takes on its work.
-		m.Pending = slices.Compact(slices.Sorted(slices.Values(append(changed, m.Pending...))))
-		m.Applied = app.Spec.Flags
+		m.Applied, m.Pending = app.Spec.Flags, slices.Compact(slices.Sorted(slices.Values(append(changed, m.Pending...))))
 		// Generations start again when an App is restored; the UID does not.
 		m.Job = metadata.ShortName(fmt.Sprintf("%s-migrate-%d-%.8s", app.Name, app.Generation, app.UID))
 	}
-	if err := r.writeStatus(ctx, app, status); err != nil || len(m.Pending) == 0 {
+	// This fails for an old App, whose status would repeat a migration.
+	if err := r.storeMigration(ctx, app, m); err != nil {
 		return err
 	}
-
-	// The Job reads the stored file, and settings may have come from the cache.
-	if err := settings.Confirm(ctx); err != nil {
-		return err
-	}
-	if err := r.createJob(ctx, app, settings.Name); client.IgnoreAlreadyExists(err) != nil {
+	if err := r.createJob(ctx, app, m, settings); client.IgnoreAlreadyExists(err) != nil {
 		return fmt.Errorf("job %s/%s: %w", app.Namespace, m.Job, err)
 	}
-	status = app.Status.DeepCopy()
-	status.Migration.Pending = nil
-	return r.writeStatus(ctx, app, status)
+	return r.storeMigration(ctx, app, Migration{Applied: m.Applied, Job: m.Job})
 }
 
-// createJob sets no time to live: until the status says so, the Job is the only
-// proof that it was created.
-func (r *Reconciler) createJob(ctx context.Context, app *App, secret string) error {
-	m := app.Status.Migration
-	job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: app.Namespace, Name: m.Job}}
-	if _, err := ownership.SetInheritedDataAndOwnership(app, job, r.Client.Scheme(), ownedBy(app)); err != nil {
-		return err
+// storeMigration leaves app untouched on error, so that its status is always what was stored.
+func (r *Reconciler) storeMigration(ctx context.Context, app *App, m Migration) error {
+	next := app.DeepCopy()
+	next.Status.Migration = &m
+	if err := r.Client.Status().Update(ctx, next); err != nil {
+		return fmt.Errorf("writing the status: %w", err)
 	}
+	*app = *next
+	return nil
+}
+
+// createJob sets no time to live: until the status says so, the Job is the only proof that it was created.
+func (r *Reconciler) createJob(ctx context.Context, app *App, m Migration, settings secretkit.Result) error {
+	job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: app.Namespace, Name: m.Job}}
 	pods := &job.Spec.Template
-	if err := setPods(pods, app, "migrate", secret); err != nil {
+	_, err := ownership.SetInheritedDataAndOwnership(app, job, r.Client.Scheme(), app.ownership())
+	// The Job reads the stored file, and settings may have come from the cache.
+	if err := cmp.Or(err, setPods(job, pods, app, "migrate", settings.Name), settings.Confirm(ctx)); err != nil {
 		return err
 	}
 	pods.Spec.RestartPolicy = corev1.RestartPolicyNever

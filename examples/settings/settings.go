@@ -5,9 +5,15 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/secretkit/secretkit"
+	"github.com/secretkit/secretkit/metadata"
+	"github.com/secretkit/secretkit/policy"
 	"github.com/secretkit/secretkit/render"
 	"github.com/secretkit/secretkit/snapshot"
 )
+
+// The keys of an App's Secret.
+const secretKey, settingsFile = "secret-key", "settings.py"
 
 // flagTable drives both settings.py and the question whether to migrate.
 var flagTable = render.Table[Flags]{
@@ -15,28 +21,28 @@ var flagTable = render.Table[Flags]{
 	render.Flag("HIDE_GUARDED_DISTRIBUTIONS", func(f Flags) bool { return f.HideGuardedDistributions }),
 }
 
-// readDatabase turns the user's Secret into one of Django's DATABASES.
-func readDatabase(ctx context.Context, reader *snapshot.Reader, app *App) ([]render.Setting, error) {
+func (r *Reconciler) ensureSettings(ctx context.Context, app *App) (secretkit.Result, error) {
 	name := app.Spec.DatabaseSecret
-	values, err := reader.Read(ctx, app, []snapshot.Ref{
-		{Name: name, Key: "host"},
-		{Name: name, Key: "port", Optional: true},
-		{Name: name, Key: "database", Optional: true},
-		{Name: name, Key: "username"},
-		{Name: name, Key: "password"},
+	db, err := snapshot.New(r.Live).Read(ctx, app, []snapshot.Ref{
+		{Name: name, Key: "host"}, {Name: name, Key: "port", Optional: true}, {Name: name, Key: "database", Optional: true},
+		{Name: name, Key: "username"}, {Name: name, Key: "password"},
 	}, snapshot.ReadOptions{})
 	if err != nil {
-		return nil, fmt.Errorf("spec.databaseSecret: %w", err)
+		return secretkit.Result{}, fmt.Errorf("spec.databaseSecret: %w", err)
 	}
 	// Text drops what echo or an editor adds: a byte-order mark, and a final line ending.
-	return []render.Setting{
+	database := []render.Setting{
 		{Key: "ENGINE", Value: "django.db.backends.postgresql"},
-		{Key: "HOST", Value: values[0].Text()},
-		{Key: "PORT", Value: cmp.Or(values[1].Text(), "5432")},
-		{Key: "NAME", Value: cmp.Or(values[2].Text(), "app")},
-		{Key: "USER", Value: values[3].Text()},
-		{Key: "PASSWORD", Value: values[4].Text()},
-	}, nil
+		{Key: "HOST", Value: db[0].Text()},
+		{Key: "PORT", Value: cmp.Or(db[1].Text(), "5432")},
+		{Key: "NAME", Value: cmp.Or(db[2].Text(), "app")},
+		{Key: "USER", Value: db[3].Text()},
+		{Key: "PASSWORD", Value: db[4].Text()},
+	}
+	return r.Ensure(ctx, app, secretkit.Secret{Name: metadata.Name(app.Name + "-settings"), Ownership: app.ownership(), Data: []policy.Entry{
+		policy.Once(secretKey, policy.Password(50)),
+		policy.Always(settingsFile, policy.From(secretKey, func(key []byte) ([]byte, error) { return renderSettings(app, database, key) })),
+	}})
 }
 
 func renderSettings(app *App, database []render.Setting, key []byte) ([]byte, error) {

@@ -6,6 +6,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"github.com/secretkit/secretkit"
 	"github.com/secretkit/secretkit/ownership"
 	"github.com/secretkit/secretkit/secrettest"
 )
@@ -16,12 +17,11 @@ func TestSecrets(t *testing.T) {
 		Manifests: []string{"config/crd.yaml", "config/sample.yaml"},
 		Options:   func(options *manager.Options) { options.Cache = ownership.CacheOptions(ownNamespace) },
 		Setup: func(mgr manager.Manager) error {
-			return (&Reconciler{Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Namespace: ownNamespace}).SetupWithManager(mgr)
+			return (&Reconciler{Writer: secretkit.NewWriter(mgr), Namespace: ownNamespace}).SetupWithManager(mgr)
 		},
 		// The schedule decides when the sweeper runs, and removes finalizers by hand.
 		Background: func(env secrettest.Env) func(context.Context) error {
-			sweeper := &ownership.Sweeper{}
-			(&Reconciler{Client: env.Client, Live: env.Live, Namespace: ownNamespace}).configure(sweeper)
+			sweeper := (&Reconciler{Writer: &secretkit.Writer{Client: env.Client, Live: env.Live}, Namespace: ownNamespace}).sweeper()
 			return func(ctx context.Context) error {
 				_, err := sweeper.Sweep(ctx)
 				return err

@@ -28,12 +28,9 @@ const finalizer = "shadow.example.com/secrets"
 //
 // +kubebuilder:object:generate=false
 type Reconciler struct {
-	Client client.Client
-	Live   client.Reader
+	*secretkit.Writer
 	// Namespace is the operator's own, where the shadow Secrets are.
 	Namespace string
-	// Metrics may be nil.
-	Metrics *secretkit.Metrics
 }
 
 // SetupWithManager reconciles an App when it or its shadow Secret changes.
@@ -78,8 +75,7 @@ func (r *Reconciler) ensure(ctx context.Context, app *App) (string, error) {
 	if err := r.patchFinalizer(ctx, app, controllerutil.AddFinalizer); err != nil {
 		return "", err
 	}
-	secrets := secretkit.Writer{Client: r.Client, Live: r.Live, Metrics: r.Metrics}
-	res, err := secrets.Ensure(ctx, app, secretkit.Secret{
+	res, err := r.Ensure(ctx, app, secretkit.Secret{
 		Namespace: r.Namespace,
 		// With the UID in the name, an App created again under an old name neither
 		// gets its predecessor's credential nor waits for that to be swept.
@@ -99,8 +95,7 @@ func (r *Reconciler) finalize(ctx context.Context, app *App) error {
 	if !controllerutil.ContainsFinalizer(app, finalizer) {
 		return nil
 	}
-	cleaner := ownership.Cleaner{Client: r.Client, Live: r.Live, Namespaces: []string{r.Namespace}}
-	report, err := cleaner.DeleteAll(ctx, app)
+	report, err := r.Cleaner(r.Namespace).DeleteAll(ctx, app)
 	if err != nil {
 		return err
 	}
@@ -118,8 +113,9 @@ func (r *Reconciler) patchFinalizer(ctx context.Context, app *App, edit func(cli
 	return r.Client.Patch(ctx, app, patch)
 }
 
-// configure points a sweeper at the Secrets that r writes.
-func (r *Reconciler) configure(sweeper *ownership.Sweeper) {
-	sweeper.Client, sweeper.Live = r.Client, r.Live
-	sweeper.Owners, sweeper.Namespaces = []client.Object{&App{}}, []string{r.Namespace}
+// sweeper returns one for the Secrets that r writes.
+func (r *Reconciler) sweeper() *ownership.Sweeper {
+	sweeper := r.Sweeper(&App{})
+	sweeper.Namespaces = []string{r.Namespace}
+	return sweeper
 }

@@ -177,28 +177,25 @@ func (f flakyClient) Delete(ctx context.Context, obj client.Object, opts ...clie
 func (c *cluster) start() *operator {
 	ctx, cancel := context.WithCancel(c.Context())
 	op := &operator{proceed: make(chan struct{}), reports: make(chan ownership.Report, 2)}
-	sweeper := &ownership.Sweeper{
-		MinAge: minAge, Interval: time.Millisecond,
-		Now: func() time.Time { return time.Unix(0, op.elapsed.Load()) },
-		OnSweep: func(report ownership.Report, err error) {
-			if err != nil {
-				c.Errorf("sweeping: %v", err)
-			}
-			op.reports <- report
-			select {
-			case <-op.proceed:
-			case <-ctx.Done():
-			}
-		},
-	}
 	options, again := ctrl.Options{}, true
 	options.Metrics.BindAddress, options.Controller.SkipNameValidation = "0", &again
 	options.NewClient = func(config *rest.Config, opts client.Options) (client.Client, error) {
 		inner, err := client.New(config, opts)
 		return flakyClient{inner, op}, err
 	}
-	mgr, err := newManager(c.role, options, &Reconciler{Namespace: ownNamespace}, sweeper)
+	mgr, sweeper, err := newManager(c.role, options, settings{namespace: ownNamespace, minAge: minAge, interval: time.Millisecond})
 	c.must(err)
+	sweeper.Now = func() time.Time { return time.Unix(0, op.elapsed.Load()) }
+	sweeper.OnSweep = func(report ownership.Report, err error) {
+		if err != nil {
+			c.Errorf("sweeping: %v", err)
+		}
+		op.reports <- report
+		select {
+		case <-op.proceed:
+		case <-ctx.Done():
+		}
+	}
 	done := make(chan error, 1)
 	go func() { done <- mgr.Start(ctx) }()
 	op.stop = sync.OnceFunc(func() { cancel(); c.must(<-done) })
@@ -364,7 +361,7 @@ func TestProgramSweepsAsItsFlagsSay(t *testing.T) {
 
 func TestBadNamespaceIsRefusedAtStart(t *testing.T) {
 	for _, namespace := range []string{"", "Shadow System"} {
-		_, err := newManager(nil, ctrl.Options{}, &Reconciler{Namespace: namespace}, &ownership.Sweeper{})
+		_, _, err := newManager(nil, ctrl.Options{}, settings{namespace: namespace})
 		if err == nil || !strings.Contains(err.Error(), "--namespace") {
 			t.Errorf("%q: got %v, want an error that names the flag", namespace, err)
 		}

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -21,61 +22,69 @@ import (
 	"github.com/secretkit/secretkit/ownership"
 )
 
+// settings is what the flags set.
+//
+// +kubebuilder:object:generate=false
+type settings struct {
+	namespace        string
+	interval, minAge time.Duration
+	dryRun           bool
+	metrics          *secretkit.Metrics
+}
+
 func main() {
-	options := ctrl.Options{LeaderElectionID: "shadow.example.com", LeaderElectionReleaseOnCancel: true}
-	reconciler, sweeper := &Reconciler{}, &ownership.Sweeper{}
+	options, c := ctrl.Options{LeaderElectionID: "shadow.example.com", LeaderElectionReleaseOnCancel: true}, settings{}
 	flag.BoolVar(&options.LeaderElection, "leader-elect", false, "Run only while holding the lease.")
 	flag.StringVar(&options.LeaderElectionNamespace, "leader-election-namespace", "", "Namespace of the lease; defaults to the pod's.")
 	flag.StringVar(&options.Metrics.BindAddress, "metrics-bind-address", "0", "Address for metrics; 0 serves none.")
 	flag.StringVar(&options.HealthProbeBindAddress, "health-probe-bind-address", "0", "Address for health probes; 0 serves none.")
-	flag.StringVar(&reconciler.Namespace, "namespace", "shadow-system", "The operator's own namespace, where it keeps the Secrets.")
-	flag.DurationVar(&sweeper.Interval, "sweep-interval", 5*time.Minute, "Pause between sweeps.")
-	flag.DurationVar(&sweeper.MinAge, "sweep-min-age", 10*time.Minute, "How long a Secret is seen orphaned before a sweep deletes it; 0 means no wait.")
-	flag.BoolVar(&sweeper.DryRun, "sweep-dry-run", false, "Log the orphans, and delete none.")
+	flag.StringVar(&c.namespace, "namespace", "shadow-system", "The operator's own namespace, where it keeps the Secrets.")
+	flag.DurationVar(&c.interval, "sweep-interval", 5*time.Minute, "Pause between sweeps.")
+	flag.DurationVar(&c.minAge, "sweep-min-age", 10*time.Minute, "How long a Secret is seen orphaned before a sweep deletes it; 0 means no wait.")
+	flag.BoolVar(&c.dryRun, "sweep-dry-run", false, "Log the orphans, and delete none.")
 	logging := zap.Options{}
 	logging.BindFlags(flag.CommandLine)
 	flag.Parse()
 	ctrl.SetLogger(zap.New(zap.UseFlagOptions(&logging)))
-	if sweeper.MinAge == 0 {
-		sweeper.MinAge = -1 // to a Sweeper, zero is the default
-	}
 
-	if err := run(ctrl.SetupSignalHandler(), options, reconciler, sweeper); err != nil {
+	if err := run(ctrl.SetupSignalHandler(), options, c); err != nil {
 		ctrl.Log.Error(err, "The operator stopped")
 		os.Exit(1)
 	}
 }
 
-func run(ctx context.Context, options ctrl.Options, reconciler *Reconciler, sweeper *ownership.Sweeper) error {
-	config, err := ctrl.GetConfig()
+func run(ctx context.Context, options ctrl.Options, c settings) error {
+	cluster, err := ctrl.GetConfig()
 	if err != nil {
 		return err
 	}
-	if reconciler.Metrics, err = secretkit.NewMetrics(metrics.Registry); err != nil {
+	if c.metrics, err = secretkit.NewMetrics(metrics.Registry); err != nil {
 		return err
 	}
-	sweeper.OnSweep = reconciler.Metrics.ObserveSweep
-	mgr, err := newManager(config, options, reconciler, sweeper)
+	mgr, _, err := newManager(cluster, options, c)
 	if err != nil {
 		return err
 	}
 	return mgr.Start(ctx)
 }
 
-func newManager(config *rest.Config, options ctrl.Options, reconciler *Reconciler, sweeper *ownership.Sweeper) (ctrl.Manager, error) {
-	if problems := validation.IsDNS1123Label(reconciler.Namespace); len(problems) > 0 {
-		return nil, fmt.Errorf("--namespace %q: %s", reconciler.Namespace, problems[0])
+func newManager(cluster *rest.Config, options ctrl.Options, c settings) (ctrl.Manager, *ownership.Sweeper, error) {
+	if problems := validation.IsDNS1123Label(c.namespace); len(problems) > 0 {
+		return nil, nil, fmt.Errorf("--namespace %q: %s", c.namespace, problems[0])
 	}
 	// The cache holds the Apps of every namespace, and only our own Secrets.
-	options.Scheme, options.Cache = newScheme(), ownership.CacheOptions(reconciler.Namespace)
-	mgr, err := ctrl.NewManager(config, options)
+	options.Scheme, options.Cache = newScheme(), ownership.CacheOptions(c.namespace)
+	mgr, err := ctrl.NewManager(cluster, options)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	reconciler.Client, reconciler.Live = mgr.GetClient(), mgr.GetAPIReader()
-	reconciler.configure(sweeper)
-	return mgr, errors.Join(
-		reconciler.SetupWithManager(mgr),
+	r := &Reconciler{Writer: secretkit.NewWriter(mgr), Namespace: c.namespace}
+	r.Metrics = c.metrics
+	sweeper := r.sweeper()
+	// To a Sweeper, a MinAge of zero is the default.
+	sweeper.Interval, sweeper.MinAge, sweeper.DryRun = c.interval, cmp.Or(c.minAge, -1), c.dryRun
+	return mgr, sweeper, errors.Join(
+		r.SetupWithManager(mgr),
 		mgr.Add(sweeper),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("ping", healthz.Ping),

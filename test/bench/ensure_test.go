@@ -85,12 +85,16 @@ func (r *rig) ensure(name string) error {
 	return err
 }
 
-func (r *rig) mutate(s *corev1.Secret) error {
+func (r *rig) inherit(obj *metav1.ObjectMeta) {
 	for k, v := range r.owner.Labels {
 		if strings.HasPrefix(k, "example.com/") {
-			metav1.SetMetaDataLabel(&s.ObjectMeta, k, v)
+			metav1.SetMetaDataLabel(obj, k, v)
 		}
 	}
+}
+
+func (r *rig) mutate(s *corev1.Secret) error {
+	r.inherit(&s.ObjectMeta)
 	if _, ok := s.Data["password"]; !ok {
 		s.Data = map[string][]byte{"password": []byte(rand.Text())}
 	}

@@ -66,6 +66,10 @@ func (t *table) ensure() {
 			t.row("", peer[1], "", "%.1f times as fast; the peer's requests: %.0f", t.times(shape.name+peer[0], ours), t.requests(shape.name+peer[0]))
 		}
 	}
+	const ours = "IdleDeployment/EnsureObject"
+	ratio := t.times("IdleDeployment/CreateOrUpdate", ours)
+	t.row("`EnsureObject` with nothing to do, a Deployment", "cached `CreateOrUpdate`", verdict("no slower, 0 requests", ratio >= 1 && t.requests(ours) == 0),
+		"%.1f times as fast, %g requests", ratio, t.requests(ours))
 	for _, op := range []string{"create", "change"} {
 		reads, writes := t.median("Write/"+op, "reads/op"), t.median("Write/"+op, "writes/op")
 		t.row("`Ensure` that "+op+"s", "requests counted", verdict("1 write, at most 2 reads", writes == 1 && reads <= 2), "writes: %g, reads: %g", writes, reads)

@@ -114,6 +114,7 @@ func TestCopiedExamplesRunTheirSamples(t *testing.T) {
 		"shadow":   "TestSampleGetsACredentialThatGoesWithIt",
 		"pki":      "TestManifestsAndALongName",
 		"database": "TestSampleRotatesUnderItsRole",
+		"apply":    "TestSampleKeepsASecretForEachUser",
 		"push":     "TestSampleIsPushedAndCleanedUp",
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	appsv1ac "k8s.io/client-go/applyconfigurations/apps/v1"
 	"pgregory.net/rapid"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -19,6 +20,7 @@ import (
 
 	"github.com/secretkit/secretkit"
 	"github.com/secretkit/secretkit/digest"
+	"github.com/secretkit/secretkit/metadata"
 	"github.com/secretkit/secretkit/outcome"
 	"github.com/secretkit/secretkit/ownership"
 	"github.com/secretkit/secretkit/pki"
@@ -32,7 +34,7 @@ import (
 type Spec struct {
 	Redirect       bool
 	Workers        *int32
-	Hosts          []string
+	Hosts, Users   []string
 	SecretName     string
 	Password       corev1.SecretKeySelector
 	CustomSettings *runtime.RawExtension
@@ -68,18 +70,19 @@ var (
 	spec    Spec
 	writer  *secretkit.Writer
 	want    secretkit.Secret
-	cleaner ownership.Cleaner
 	subject secrettest.Subject
 	values  []snapshot.Value
 	base    []render.Setting
 	volume  corev1.Volume
 	store   map[string][]byte
 
-	ca, serverTLS, clientTLS secretkit.Result
-	servers                  *appsv1.StatefulSet
-	clients                  *appsv1.Deployment
-	setServerPasswords       func(context.Context, [][]byte) error
-	renderACL                func(...[]byte) []byte
+	deploymentSpec                *appsv1ac.DeploymentSpecApplyConfiguration
+	configMap                     *corev1.ConfigMap
+	res, ca, serverTLS, clientTLS secretkit.Result
+	servers                       *appsv1.StatefulSet
+	clients                       *appsv1.Deployment
+	setServerPasswords            func(context.Context, [][]byte) error
+	renderACL                     func(...[]byte) []byte
 
 	password              string
 	databaseIsInitialized bool
