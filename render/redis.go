@@ -15,7 +15,7 @@ func Redis(s []Setting) ([]byte, error) {
 	return file("Redis", s, 1, func(o *output, top []node) error {
 		return o.members(top, func(n node) error {
 			if !madeOf(n.key, "-_.") {
-				return errors.New("the key must have only ASCII letters, digits and -_.")
+				return errors.New("the key must have only ASCII letters, digits, dots, dashes and underscores")
 			}
 			if n.kind == kindList && slices.ContainsFunc(n.kids, func(kid node) bool { return kid.kind == kindList }) {
 				return o.each(n, func(line node) error { return o.redisDirective(n.key, line) })
