@@ -1,16 +1,15 @@
 package secretkit
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -20,7 +19,7 @@ import (
 	"github.com/secretkit/secretkit/ownership"
 )
 
-// Own gives an apply configuration its owner, labels and annotations, in memory, as
+// OwnConfig gives an apply configuration its owner, labels and annotations, in memory, as
 // ownership.SetInheritedDataAndOwnership does for an object. Labels and annotations
 // that config has already win. On error config is untouched.
 //
@@ -33,7 +32,7 @@ import (
 // retries that quietly. Build a new config for each apply.
 //
 // For a Secret, use Ensure: the server can answer a patch with all of its values.
-func (w *Writer) Own(ctx context.Context, owner client.Object, config runtime.ApplyConfiguration, opts ownership.Options) (ownership.Result, error) {
+func (w *Writer) OwnConfig(ctx context.Context, owner client.Object, config runtime.ApplyConfiguration, opts ownership.Options) (ownership.Result, error) {
 	a, err := w.decode(config)
 	if err != nil {
 		return ownership.Result{}, err
@@ -43,6 +42,12 @@ func (w *Writer) Own(ctx context.Context, owner client.Object, config runtime.Ap
 		return ownership.Result{}, err
 	}
 	a.SetNamespace(c.key.Namespace)
+	inherited, _, err := opts.Metadata(owner)
+	if err != nil {
+		return ownership.Result{}, c.fail(err)
+	}
+	opts.Fixed.Labels = labels.Merge(opts.Fixed.Labels, pick(a.GetLabels(), slices.Collect(maps.Keys(inherited.Labels))))
+	opts.Fixed.Annotations = labels.Merge(opts.Fixed.Annotations, pick(a.GetAnnotations(), slices.Collect(maps.Keys(inherited.Annotations))))
 	var next *metav1.PartialObjectMetadata
 	var res ownership.Result
 	plan := func(stored client.Object) (err error) {
@@ -56,7 +61,7 @@ func (w *Writer) Own(ctx context.Context, owner client.Object, config runtime.Ap
 			err = plan(stored)
 		}
 		if err == nil && res.Changed {
-			err = c.authorize(ctx, stored, next)
+			err = cmp.Or(checkRetained(stored, next, owner), c.authorize(ctx, stored, next))
 		}
 		if err != nil {
 			return ownership.Result{}, c.fail(err)
@@ -65,6 +70,17 @@ func (w *Writer) Own(ctx context.Context, owner client.Object, config runtime.Ap
 	a.takeOurs(next, c.owner, opts.Manager)
 	a.lockTo(stored)
 	return res, c.fail(a.encode())
+}
+
+// checkRetained fails if an apply has recorded Retain, and has not been able to remove the owner reference.
+func checkRetained(stored client.Object, next metav1.Object, owner client.Object) error {
+	if stored == nil || !metav1.IsControlledBy(stored, owner) || metav1.IsControlledBy(next, owner) {
+		return nil
+	}
+	if rec, _ := record.Read(stored); !rec.Retained() {
+		return nil
+	}
+	return fault.Preconditions.Errorf("it is to be retained, and has an owner reference that your field manager did not apply; remove that by hand, or with EnsureObject")
 }
 
 // metadataOf shares stored's maps. stored is nil if the object is absent.
@@ -77,13 +93,14 @@ func metadataOf(stored client.Object, key client.ObjectKey) *metav1.PartialObjec
 	return &metav1.PartialObjectMetadata{ObjectMeta: m}
 }
 
-// StampApply is Stamp for the apply configuration of a workload: a CronJob, or any kind
+// StampConfig is Stamp for the apply configuration of a workload: a CronJob, or any kind
 // with its pod template at spec.template. It always puts the stamp into config, since
 // an apply removes what it leaves out, and reports whether the stored one differs.
 //
-// It calls Confirm if so, and makes no request otherwise. Like Writer.Own, which has to
+// If so, it calls Confirm and checks the live owner; otherwise it makes no request.
+// Like Writer.OwnConfig, which has to
 // come first if it is used, it locks config to the version of the workload that it saw.
-func (r Result) StampApply(ctx context.Context, config runtime.ApplyConfiguration, name string, keys ...string) (changed bool, err error) {
+func (r Result) StampConfig(ctx context.Context, config runtime.ApplyConfiguration, name string, keys ...string) (changed bool, err error) {
 	s, err := r.stampOf(name, keys)
 	if err != nil {
 		return false, err
@@ -92,7 +109,18 @@ func (r Result) StampApply(ctx context.Context, config runtime.ApplyConfiguratio
 	if err != nil {
 		return false, about(r.stored.key(), err)
 	}
-	if changed, err = a.stamp(ctx, s, r.Confirm); err != nil {
+	confirm := func(ctx context.Context) error {
+		// An included digest may come from the owner's spec.
+		owner, err := live.Identify(r.stored.owner, a.objects.Client.Scheme())
+		if err == nil {
+			err = (&ownerCheck{Owner: owner, reader: a.objects.Live}).current(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		return r.Confirm(ctx)
+	}
+	if changed, err = a.stamp(ctx, s, confirm); err != nil {
 		return false, fmt.Errorf("stamping %s %s: %w", a.GetKind(), a.GetName(), err)
 	}
 	return changed, nil
@@ -114,7 +142,7 @@ func (a *application) stamp(ctx context.Context, s stamp, confirm func(context.C
 		}
 		return annotations
 	}
-	// If Own has seen another version than the cache has, the lock is to that one.
+	// If OwnConfig has seen another version than the cache has, the lock is to that one.
 	stored, locked := a.cached(ctx), a.GetResourceVersion()
 	if stored == nil || locked != "" && locked != stored.GetResourceVersion() || !s.isOn(annotationsOf(stored)) {
 		if stored, err = a.get(ctx); err != nil {
@@ -134,102 +162,4 @@ func (a *application) stamp(ctx context.Context, s stamp, confirm func(context.C
 		return false, fault.Invalid.Errorf("its pod template's metadata is not an object")
 	}
 	return changed, a.encode()
-}
-
-// An application is an apply configuration in a form that can be edited, whatever its kind.
-type application struct {
-	*unstructured.Unstructured
-	config  runtime.ApplyConfiguration
-	objects live.Objects
-}
-
-func (w *Writer) decode(config runtime.ApplyConfiguration) (*application, error) {
-	if err := live.CheckClients(w.Client, w.Live); err != nil {
-		return nil, fmt.Errorf("writer: %w", err)
-	}
-	a := &application{&unstructured.Unstructured{}, config, live.Objects{Client: w.Client, Live: w.Live}}
-	// The decoder's error would quote the whole object.
-	if text, err := json.Marshal(config); err != nil || a.UnmarshalJSON(text) != nil || a.GetAPIVersion() == "" || a.GetName() == "" {
-		return nil, fault.Invalid.Errorf("the apply configuration, a %T, needs an apiVersion, a kind and a name", config)
-	}
-	if a.GroupVersionKind() == corev1.SchemeGroupVersion.WithKind("Secret") {
-		return nil, fault.Invalid.Errorf("secret %.260q: use Ensure, and not server-side apply", a.GetName())
-	}
-	return a, nil
-}
-
-// encode can only add to config, which is all that is needed.
-func (a *application) encode() error {
-	text, err := a.MarshalJSON()
-	if err != nil {
-		return err
-	}
-	return json.Unmarshal(text, a.config)
-}
-
-// blank is typed if it can be, so as to share the informer of the builder's Owns.
-func (a *application) blank() client.Object {
-	if typed, err := a.objects.Client.Scheme().New(a.GroupVersionKind()); err == nil {
-		if obj, ok := typed.(client.Object); ok {
-			return obj
-		}
-	}
-	blank := &unstructured.Unstructured{}
-	blank.SetGroupVersionKind(a.GroupVersionKind())
-	return blank
-}
-
-// cached returns the cache's own copy, or nil.
-func (a *application) cached(ctx context.Context) client.Object {
-	if obj := a.blank(); a.objects.Cached(ctx, client.ObjectKeyFromObject(a), obj) {
-		return obj
-	}
-	return nil
-}
-
-// get returns nil for an object that is absent.
-func (a *application) get(ctx context.Context) (client.Object, error) {
-	obj := a.blank()
-	if err := a.objects.Get(ctx, client.ObjectKeyFromObject(a), obj); apierrors.IsNotFound(err) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	return obj, nil
-}
-
-// noVersion makes an apply a create. The server passes over the resourceVersion if the
-// object is absent, and no stored object has this one.
-const noVersion = "9223372036854775807"
-
-func (a *application) lockTo(stored client.Object) {
-	if stored == nil {
-		a.SetResourceVersion(noVersion)
-		return
-	}
-	a.SetResourceVersion(stored.GetResourceVersion())
-	a.SetUID(stored.GetUID()) // Without it, an object that has been deleted since would be made again.
-}
-
-// takeOurs copies the manager's part of an object's metadata, and the library's own.
-func (a *application) takeOurs(from metav1.Object, owner live.Owner, manager string) {
-	rec, _ := record.Read(from) // It has just been written.
-	take := func(have, all map[string]string, ours []string, library ...string) map[string]string {
-		merged := pick(all, ours)
-		maps.Copy(merged, have)
-		maps.Copy(merged, pick(all, library))
-		return merged
-	}
-	share := rec.Managers[manager]
-	a.SetLabels(take(a.GetLabels(), from.GetLabels(), share.Labels, record.OwnerLabel, record.FamilyLabel))
-	a.SetAnnotations(take(a.GetAnnotations(), from.GetAnnotations(), share.Annotations, record.Annotation))
-
-	isOurs := func(ref metav1.OwnerReference) bool { return owner.Is(ref, a.GetNamespace()) }
-	refs := slices.DeleteFunc(a.GetOwnerReferences(), isOurs)
-	if i := slices.IndexFunc(from.GetOwnerReferences(), isOurs); i >= 0 {
-		refs = append(refs, from.GetOwnerReferences()[i])
-	}
-	if refs != nil {
-		a.SetOwnerReferences(refs)
-	}
 }

@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/secretkit/secretkit"
+	"github.com/secretkit/secretkit/digest"
 	"github.com/secretkit/secretkit/outcome"
 	"github.com/secretkit/secretkit/ownership"
 	"github.com/secretkit/secretkit/secrettest/sim"
@@ -48,9 +49,9 @@ func (w *world) force(config runtime.ApplyConfiguration) error {
 // applyStamped is what an operator does for its Deployment.
 func (w *world) applyStamped(res secretkit.Result) error {
 	d := w.deploymentConfig()
-	_, err := w.Own(ctx, w.owner, d, ownership.Options{})
+	_, err := w.OwnConfig(ctx, w.owner, d, ownership.Options{})
 	if err == nil {
-		_, err = res.StampApply(ctx, d, "db")
+		_, err = res.StampConfig(ctx, d, "db")
 	}
 	if err != nil {
 		return err
@@ -75,7 +76,7 @@ func TestAppliedMetadataMatchesThatOfEnsureObject(t *testing.T) {
 			for _, opts := range []ownership.Options{labelled(pairs{"a": "1"}), retained, {}} {
 				for _, reads := range []int64{2, 0} {
 					before, c := w.reads.Load(), config(w)
-					_, err := w.Own(ctx, w.owner, c, opts)
+					_, err := w.OwnConfig(ctx, w.owner, c, opts)
 					must(t, errors.Join(err, w.force(c)))
 					same(t, "live reads", reads, w.reads.Load()-before)
 				}
@@ -94,16 +95,54 @@ func TestAppliedMetadataMatchesThatOfEnsureObject(t *testing.T) {
 func TestOwnLeavesOthersMetadataToThem(t *testing.T) {
 	w := newWorld(t)
 	must(t, w.api.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: w.owner.Namespace, Name: w.name, Labels: pairs{"theirs": "x"}}}))
-	c := corev1ac.ConfigMap(w.name, w.owner.Namespace).WithLabels(pairs{"app": "the config's"})
+	c := corev1ac.ConfigMap(w.name, w.owner.Namespace).WithLabels(pairs{"app": "configured"})
 	opts := labelled(pairs{"app": "inherited", "team": "a"})
-	_, err := w.Own(ctx, w.owner, c, opts)
+	_, err := w.OwnConfig(ctx, w.owner, c, opts)
 	fails(t, ownership.ErrUnowned, err)
-	same(t, "the config after an error", corev1ac.ConfigMap(w.name, w.owner.Namespace).WithLabels(pairs{"app": "the config's"}), c)
+	same(t, "the config after an error", corev1ac.ConfigMap(w.name, w.owner.Namespace).WithLabels(pairs{"app": "configured"}), c)
 
 	opts.Adopt = true
-	_, err = w.Own(ctx, w.owner, c, opts)
+	_, err = w.OwnConfig(ctx, w.owner, c, opts)
 	must(t, err)
-	same(t, "labels to apply", pairs{"app": "the config's", "team": "a", ownership.Label: string(w.owner.UID)}, c.Labels)
+	same(t, "labels to apply", pairs{"app": "configured", "team": "a", ownership.Label: string(w.owner.UID)}, c.Labels)
+	must(t, w.force(c))
+	res, err := w.OwnConfig(ctx, w.owner, corev1ac.ConfigMap(w.name, w.owner.Namespace).WithLabels(pairs{"app": "configured"}), opts)
+	must(t, err)
+	same(t, "it has more to change", false, res.Changed)
+}
+
+func TestOwnConfigLeavesOtherReferencesAsTheyAre(t *testing.T) {
+	w := newWorld(t)
+	for _, retain := range []bool{false, true} {
+		theirs := metav1ac.OwnerReference().WithAPIVersion("v1").WithKind("Service").WithName("theirs").WithUID("1")
+		ours := metav1ac.OwnerReference().WithAPIVersion("v1").WithKind("ConfigMap").WithName(w.owner.Name).WithUID(w.owner.UID).WithController(true)
+		c := corev1ac.ConfigMap(w.name, w.owner.Namespace).WithOwnerReferences(ours, theirs)
+		_, err := w.OwnConfig(ctx, w.owner, c, ownership.Options{Retain: retain})
+		must(t, err)
+		same(t, "their reference", *theirs, c.OwnerReferences[0])
+		same(t, "it has ours", !retain, len(c.OwnerReferences) == 2)
+	}
+}
+
+func TestRetainThatAnApplyCannotCarryOutIsAnError(t *testing.T) {
+	w := newWorld(t)
+	_, err := w.ensureChild(w.owner, "x", ownership.Options{})
+	must(t, err)
+	c := corev1ac.ConfigMap(w.name, w.owner.Namespace)
+	_, err = w.OwnConfig(ctx, w.owner, c, ownership.Options{Retain: true})
+	must(t, errors.Join(err, w.force(c)))
+	_, err = w.OwnConfig(ctx, w.owner, corev1ac.ConfigMap(w.name, w.owner.Namespace), ownership.Options{Retain: true})
+	if err == nil || !strings.Contains(err.Error(), "did not apply") {
+		t.Errorf("got the error %v", err)
+	}
+}
+
+func TestOldCopyOfTheOwnerChangesNoAppliedStamp(t *testing.T) {
+	w := newWorld(t)
+	old := w.ensure(w.secret("on"))
+	w.editOwner(func(c *corev1.ConfigMap) { c.Data = pairs{"theme": "new"} })
+	must(t, w.applyStamped(w.ensure(w.secret("on")).IncludingDigest(digest.OfConfigMap(w.owner))))
+	fails(t, secretkit.ErrStale, w.applyStamped(old.IncludingDigest(digest.OfConfigMap(&corev1.ConfigMap{}))))
 }
 
 // The simulated cluster has to agree, or the harness would misjudge an operator that applies.
@@ -119,7 +158,7 @@ func TestForcedApplyTakesNothingThatOwnDidNotSee(t *testing.T) {
 		}
 		own := func() runtime.ApplyConfiguration {
 			c := corev1ac.ConfigMap(w.name, w.owner.Namespace).WithData(pairs{"ours": "x"})
-			_, err := w.Own(ctx, w.owner, c, ownership.Options{})
+			_, err := w.OwnConfig(ctx, w.owner, c, ownership.Options{})
 			must(t, err)
 			return c
 		}
@@ -145,7 +184,7 @@ func TestForcedApplyTakesNothingThatOwnDidNotSee(t *testing.T) {
 	}
 }
 
-func TestStampApplyConfirmsOnlyAChange(t *testing.T) {
+func TestStampConfigConfirmsOnlyAChange(t *testing.T) {
 	w := newWorld(t)
 	old := w.ensure(w.secret("old"))
 	must(t, w.applyStamped(old))
@@ -169,16 +208,16 @@ func TestStampApplyConfirmsOnlyAChange(t *testing.T) {
 	if err := w.applyStamped(old); !apierrors.IsConflict(err) {
 		t.Errorf("with an old Result and an old cache: %v", err)
 	}
-	// Own reads live, and the cache would tell StampApply that nothing changes.
+	// OwnConfig reads live, and the cache would tell StampConfig that nothing changes.
 	d := w.deploymentConfig()
-	_, err = w.Own(ctx, w.owner, d, labelled(pairs{"team": "a"}))
+	_, err = w.OwnConfig(ctx, w.owner, d, labelled(pairs{"team": "a"}))
 	must(t, err)
-	_, err = old.StampApply(ctx, d, "db")
+	_, err = old.StampConfig(ctx, d, "db")
 	fails(t, secretkit.ErrStale, err)
 	same(t, "rollouts", 2, w.deployment().Generation)
 }
 
-func TestStampApplyFindsACronJobsPods(t *testing.T) {
+func TestStampConfigFindsACronJobsPods(t *testing.T) {
 	w := newWorld(t)
 	res := w.ensure(w.secret("on"))
 	for _, want := range []bool{true, false} {
@@ -186,7 +225,7 @@ func TestStampApplyFindsACronJobsPods(t *testing.T) {
 		pods.Spec.WithRestartPolicy(corev1.RestartPolicyNever)
 		config := batchv1ac.CronJob(w.name, w.owner.Namespace).WithSpec(batchv1ac.CronJobSpec().WithSchedule("@daily").
 			WithJobTemplate(batchv1ac.JobTemplateSpec().WithSpec(batchv1ac.JobSpec().WithTemplate(pods))))
-		changed, err := res.StampApply(ctx, config, "db")
+		changed, err := res.StampConfig(ctx, config, "db")
 		must(t, errors.Join(err, w.force(config)))
 		same(t, "changed", want, changed)
 	}
@@ -198,10 +237,10 @@ func TestStampApplyFindsACronJobsPods(t *testing.T) {
 func TestApplyHelpersRefuseMisuse(t *testing.T) {
 	w := newWorld(t)
 	res, errs := w.ensure(w.secret("on")), map[string]error{}
-	_, errs["use Ensure"] = w.Own(ctx, w.owner, corev1ac.Secret(w.name, w.owner.Namespace), ownership.Options{})
-	_, errs["needs an apiVersion, a kind and a name"] = w.Own(ctx, w.owner, w.deploymentConfig().WithName(""), ownership.Options{})
-	_, errs["a <nil>"] = w.Own(ctx, w.owner, nil, ownership.Options{})
-	_, errs["has no pod template"] = res.StampApply(ctx, appsv1ac.Deployment(w.name, w.owner.Namespace), "db")
+	_, errs["use Ensure"] = w.OwnConfig(ctx, w.owner, corev1ac.Secret(w.name, w.owner.Namespace), ownership.Options{})
+	_, errs["needs an apiVersion, a kind and a name"] = w.OwnConfig(ctx, w.owner, w.deploymentConfig().WithName(""), ownership.Options{})
+	_, errs["a <nil>"] = w.OwnConfig(ctx, w.owner, nil, ownership.Options{})
+	_, errs["has no pod template"] = res.StampConfig(ctx, appsv1ac.Deployment(w.name, w.owner.Namespace), "db")
 	for cause, err := range errs {
 		if c := outcome.Of(ctx, err, outcome.Options{}).Condition; c.Reason != outcome.ReasonInvalidInput || !strings.Contains(c.Message, cause) {
 			t.Errorf("got %s %q, want InvalidInput with %q", c.Reason, c.Message, cause)

@@ -13,7 +13,7 @@ import (
 	"github.com/secretkit/secretkit/internal/record"
 )
 
-// A child is an owner's object of any kind. EnsureObject and Own both start from one.
+// A child is an owner's object of any kind. EnsureObject and OwnConfig both start from one.
 type child struct {
 	live.Objects
 	owner live.Owner

@@ -5,7 +5,7 @@
 // created once, keeps its generated values, carries its owner's metadata, and is
 // written only when something has changed. [Result.Stamp] then rolls pods when,
 // and only when, its content does. [Result.Advance] takes a credential that is in use
-// through a staged rotation. [Writer.EnsureObject] and [Writer.Own] extend the same
+// through a staged rotation. [Writer.EnsureObject] and [Writer.OwnConfig] extend the same
 // guarantees to other kinds, and to server-side apply.
 //
 // A cache may say that there is nothing to do, and never more than that: every

@@ -88,7 +88,7 @@ func ExampleWriter_EnsureObject() {
 	// updated <nil>
 }
 
-func ExampleWriter_Own() {
+func ExampleWriter_OwnConfig() {
 	ctx := context.Background()
 	db := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db", UID: "1"}}
 	cluster := fake.NewClientBuilder().WithObjects(db).Build()
@@ -96,7 +96,7 @@ func ExampleWriter_Own() {
 
 	for range 2 {
 		config := corev1ac.ConfigMap("settings", db.Namespace).WithData(map[string]string{"theme": "dark"})
-		res, err := writer.Own(ctx, db, config, ownership.Options{})
+		res, err := writer.OwnConfig(ctx, db, config, ownership.Options{})
 		if err == nil {
 			err = cluster.Apply(ctx, config, client.FieldOwner("db-operator"), client.ForceOwnership)
 		}

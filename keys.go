@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/secretkit/secretkit/internal/fault"
+	"github.com/secretkit/secretkit/internal/record"
 	"github.com/secretkit/secretkit/policy"
 )
 
@@ -60,17 +61,28 @@ func (w *Writer) ensureKeys(ctx context.Context, owner client.Object, want Keys,
 //
 // It works for an owner that is gone, unless another has taken its name: the keys
 // are then that one's, and stay. For an old copy of a living owner the error is
-// ErrStale. It always reads live. A missing Secret is no error.
+// ErrStale. It always reads live. A missing Secret is no error, unless Secret.Recreate
+// is about to bring it back: that gives ErrStale too.
 func (w *Writer) RemoveKeys(ctx context.Context, owner client.Object, from Keys) (Change, error) {
 	t, g, err := w.forKeys(owner, Keys{Name: from.Name, Namespace: from.Namespace, Manager: from.Manager})
 	if err != nil {
 		return Change{}, err
 	}
 	res, err := t.applyLive(ctx, g.planRemoval)
-	if errors.Is(err, errAbsent) {
-		return Change{Operation: controllerutil.OperationResultNone}, nil
+	if !errors.Is(err, errAbsent) {
+		return res.Change, err
 	}
-	return res.Change, err
+	// A Secret that is being created again would come back from its copy, with the keys.
+	kept, err := newRecreation(t, owned{}).readCopy(ctx)
+	if err != nil {
+		return Change{}, t.fail(err)
+	}
+	if kept != nil && isCopyFor(kept, t.key.Name) {
+		if rec, _ := record.Read(kept); len(rec.Guests[g.share.name].Keys) > 0 {
+			return Change{}, stale(t.key)
+		}
+	}
+	return Change{Operation: controllerutil.OperationResultNone}, nil
 }
 
 func (w *Writer) forKeys(owner client.Object, want Keys) (target, guest, error) {

@@ -52,7 +52,7 @@ func after(ctx context.Context, w *secretkit.Writer, db *corev1.ConfigMap, templ
 	if err != nil {
 		return err
 	}
-	_, err = res.ReplacingChecksum("checksum/settings", checksum(res.Data["settings"])).Stamp(ctx, template, "app")
+	_, err = res.ReplacingChecksum("checksum/settings", checksum(res.Data["settings"])).Stamp(ctx, template, "app", "settings")
 	return err
 }
 

@@ -4,11 +4,14 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"strings"
 
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
@@ -16,6 +19,7 @@ import (
 
 	"github.com/secretkit/secretkit/internal/fault"
 	"github.com/secretkit/secretkit/internal/live"
+	"github.com/secretkit/secretkit/internal/record"
 	"github.com/secretkit/secretkit/ownership"
 )
 
@@ -24,7 +28,7 @@ import (
 // On success obj ends as stored, and on error it is as it was passed.
 //
 //   - obj gets its owner, labels and annotations, and is taken over only by the rules
-//     of ownership.SetInheritedDataAndOwnership.
+//     of ownership.SetInheritedDataAndOwnership. Those keys win over what mutate sets.
 //   - If Client's copy needs no change, it makes no other request.
 //   - Otherwise it reads the object and then the owner live, and makes one write that is
 //     locked to that read. For an old copy of the owner the error is ErrStale.
@@ -76,7 +80,7 @@ func (w *Writer) edit(owner, obj client.Object) (*edit, error) {
 	}
 	e.passed = e.blank()
 	assign(e.passed, obj)
-	return e, nil
+	return e, e.fail(normalize(e.passed))
 }
 
 func (e *edit) run(ctx context.Context) (controllerutil.OperationResult, error) {
@@ -124,10 +128,17 @@ func (e *edit) plan(stored client.Object) (changed bool, err error) {
 	if reflect.DeepEqual(stored, e.obj) {
 		return false, nil
 	}
+	if err := normalize(e.obj); err != nil {
+		return false, err
+	}
 	if client.ObjectKeyFromObject(e.obj) != e.key {
 		return false, fault.Invalid.Errorf("mutate has changed its name or namespace")
 	}
 	// And after it, since it may have replaced the labels or the annotations.
+	if stored != nil {
+		e.obj.SetLabels(withReserved(e.obj.GetLabels(), stored.GetLabels()))
+		e.obj.SetAnnotations(withReserved(e.obj.GetAnnotations(), stored.GetAnnotations()))
+	}
 	taken := e.options
 	taken.Adopt = true
 	if _, err := ownership.SetInheritedDataAndOwnership(e.owner.Object, e.obj, scheme, taken); err != nil {
@@ -135,6 +146,28 @@ func (e *edit) plan(stored client.Object) (changed bool, err error) {
 	}
 	e.lockTo(stored)
 	return stored == nil || !equality.Semantic.DeepEqual(stored, e.obj), nil
+}
+
+// withReserved puts back the library's keys that next has lost. They hold the salt, and what other managers asked for.
+func withReserved(next, stored map[string]string) map[string]string {
+	for key, value := range stored {
+		if _, kept := next[key]; !kept && strings.HasPrefix(key, record.Prefix) && key != record.TemplateRecord {
+			next = labels.Merge(next, labels.Set{key: value})
+		}
+	}
+	return next
+}
+
+// normalize leaves an unstructured object with only the types of decoded JSON, which alone can be copied and compared.
+func normalize(obj client.Object) error {
+	u, ok := obj.(*unstructured.Unstructured)
+	if !ok {
+		return nil
+	}
+	if text, err := u.MarshalJSON(); err != nil || u.UnmarshalJSON(text) != nil {
+		return fault.Invalid.Errorf("it has no kind, or holds a value that JSON cannot") // Their errors can quote it.
+	}
+	return nil
 }
 
 func (e *edit) reset(stored client.Object) {

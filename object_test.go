@@ -216,3 +216,25 @@ func TestRefusalOfASecretAsAnObjectIsMasked(t *testing.T) {
 		}
 	}
 }
+
+func TestMutateThatReplacesAnnotationsKeepsOthersRetain(t *testing.T) {
+	w := newWorld(t)
+	c := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: w.name}}
+	for range 2 {
+		_, retainErr := w.ensureChild(w.owner, "x", ownership.Options{Manager: "backup", Retain: true})
+		_, err := w.EnsureObject(ctx, w.owner, c, ownership.Options{}, func() error { c.Annotations = pairs{"a": "b"}; return nil })
+		must(t, errors.Join(retainErr, err))
+	}
+	same(t, "writes, and references", []int{2, 0}, []int{int(w.writes.Load()), len(w.child().OwnerReferences)})
+}
+
+func TestUnstructuredObjectMayHoldAnyGoType(t *testing.T) {
+	w := newWorld(t)
+	for range 2 {
+		u := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "ConfigMap", "data": pairs{"a": "passed"}}}
+		u.SetName(w.name)
+		_, err := w.EnsureObject(ctx, w.owner, u, ownership.Options{}, func() error { u.Object["data"] = pairs{"a": "set"}; return nil })
+		must(t, err)
+	}
+	same(t, "writes", 1, w.writes.Load())
+}

@@ -63,10 +63,10 @@ func (o *owned) planData(ctx context.Context, d *draft) error {
 	}
 	switch {
 	case retyped:
-		o.block(d, fmt.Errorf("type %s %w to %s; give the Secret a new name", typeOf(d.stored), ErrImmutable, o.kind))
+		o.block(d, fmt.Errorf("type %s %w to %s; set Type to the stored one, or give the Secret a new name, or set Recreate", typeOf(d.stored), ErrImmutable, o.kind))
 		return nil
 	case d.frozen() && d.decision.Changed():
-		o.block(d, d.frozenError("give it a new name, or use EnsureVersioned"))
+		o.block(d, d.frozenError("give it a new name, use EnsureVersioned, or set Recreate"))
 		return nil
 	case o.immutable && !d.frozen():
 		immutable := true

@@ -209,3 +209,19 @@ func TestCopyGoesWithItsOwnerAndComesBackWithARestore(t *testing.T) {
 	must(t, err)
 	same(t, "Secrets", nil, w.ownersSecrets())
 }
+
+func TestKeysAreNotTakenForRemovedWhileTheirSecretIsCreatedAgain(t *testing.T) {
+	w := newWorld(t)
+	w.ensure(w.recreating(""))
+	keys := secretkit.Keys{Name: w.name, Data: []policy.Entry{policy.Always("token", policy.Text("x"))}}
+	_, err := w.EnsureKeys(ctx, w.owner, keys)
+	must(t, err)
+	w.crashAt(atCreate, false)
+	_, err = w.RemoveKeys(ctx, w.owner, keys)
+	fails(t, secretkit.ErrStale, err)
+
+	w.ensure(w.recreating(""))
+	_, err = w.RemoveKeys(ctx, w.owner, keys)
+	must(t, err)
+	same(t, "the key", nil, w.stored().Data["token"])
+}

@@ -55,6 +55,7 @@ func (r Result) Format(f fmt.State, _ rune) {
 // A storedSecret is a Secret as the server returned it. Nothing changes it.
 type storedSecret struct {
 	writer *Writer
+	owner  client.Object
 	secret *corev1.Secret
 	salt   []byte
 	keys   []string // those that are declared
@@ -93,7 +94,7 @@ func newResult(writer *Writer, keys []string, staged stagedKeys, d *draft, chang
 	return Result{
 		Name: stored.Name, Operation: change.Operation, Data: data, Change: change,
 		Clashes: d.clashes, RecheckAt: d.decision.RecheckAt,
-		stored: &storedSecret{writer: writer, secret: stored, salt: rec.Salt, keys: keys, staged: staged, live: d.owner.reader != nil},
+		stored: &storedSecret{writer: writer, owner: d.owner.Object, secret: stored, salt: rec.Salt, keys: keys, staged: staged, live: d.owner.reader != nil},
 	}, nil
 }
 
@@ -122,7 +123,7 @@ func pick[V string | []byte](data map[string]V, keys []string) map[string]V {
 // Digest returns the digest of the declared keys, keyed with the Secret's salt,
 // so it is safe to publish. It is zero for an empty Result.
 func (r Result) Digest() digest.Digest {
-	if r.stored == nil {
+	if r.stored == nil || r.lacksSalt() {
 		return digest.Digest{}
 	}
 	return r.digest(r.stored.keys)

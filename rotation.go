@@ -105,7 +105,14 @@ func (r Result) endStage(ctx context.Context, key string, by transition) (Result
 	case r.Rotation(key).Stage == "" || r.stored.repeat == nil:
 		return Result{}, about(r.stored.key(), fault.Invalid.Errorf("key %q: no rotation of it is under way; check Result.Rotation first", key))
 	}
-	return r.stored.repeat(ctx, &move{r.stored, key, by})
+	next, err := r.stored.repeat(ctx, &move{r.stored, key, by})
+	if err == nil && r.extras != nil {
+		next.extras = r.extras
+		if next.Digest() != r.Digest() { // The checksum was of the earlier content.
+			next.extras = r.extras.with(func(e *extras) { e.checksum.value = "" })
+		}
+	}
+	return next, err
 }
 
 // applyOrMove is apply if m is nil.

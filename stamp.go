@@ -61,6 +61,9 @@ func (r Result) IncludingDigest(digests ...digest.Digest) Result {
 // annotation of its own. value is what that code would give it for today's content.
 // While a template has that value, it counts as stamped and is left as it is. At the
 // first change, when the pods roll anyway, the stamp takes the annotation's place.
+//
+// WARNING: until then, a change that value does not cover rolls nothing. Pass a value
+// that covers all that you stamp, or use a stamp of another name for the rest.
 func (r Result) ReplacingChecksum(annotation, value string) Result {
 	r.extras = r.extras.with(func(e *extras) { e.checksum = checksum{annotation, value} })
 	return r
@@ -112,13 +115,24 @@ func (r Result) stampOf(name string, keys []string) (stamp, error) {
 	if r.stored == nil {
 		return stamp{}, errEmptyResult
 	}
+	if r.lacksSalt() {
+		return stamp{}, about(r.stored.key(), fault.Preconditions.Errorf("it has no salt to key a digest with; use Ensure, and check the cluster's mutating webhooks"))
+	}
 	if len(keys) == 0 {
 		keys = r.stored.keys
 	} else if key, ok := undeclared(keys, r.stored.staged.plus(r.stored.keys)); ok {
 		return stamp{}, about(r.stored.key(), fault.Invalid.Errorf("key %.260q is not among the declared keys %q", key, r.stored.keys))
 	}
-	return stamp{name, r.digest(keys), r.extras.get().checksum}, nil
+	s := stamp{name, r.digest(keys), r.extras.get().checksum}
+	// No earlier code has put a stage key into its checksum.
+	if s.checksum.key != "" && len(pick(pick(r.stored.secret.Data, keys), r.stored.staged.plus(nil))) > 0 {
+		s.checksum.value = ""
+	}
+	return s, nil
 }
+
+// lacksSalt reports whether a digest would let anyone test guesses at an included value.
+func (r Result) lacksSalt() bool { return len(r.stored.salt) == 0 && len(r.extras.get().values) > 0 }
 
 func (s stamp) hasChecksum(annotations map[string]string) bool {
 	return s.checksum.value != "" && annotations[s.checksum.key] == s.checksum.value

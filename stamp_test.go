@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/secretkit/secretkit"
+	"github.com/secretkit/secretkit/digest"
 	"github.com/secretkit/secretkit/policy"
 	"github.com/secretkit/secretkit/snapshot"
 )
@@ -61,7 +62,7 @@ func TestChecksumGivesWayAtTheFirstChange(t *testing.T) {
 		res, d := ensure(step.flag), w.deploymentConfig()
 		d.Spec.WithReplicas(0)
 		_, typedErr := res.Stamp(ctx, &typed, "db")
-		_, err := res.StampApply(ctx, d, "db")
+		_, err := res.StampConfig(ctx, d, "db")
 		must(t, errors.Join(typedErr, err, w.force(d)))
 		same(t, "the two templates", typed, w.deployment().Spec.Template)
 		if len(typed.Annotations) != 1 || typed.Annotations[step.annotation] == "" {
@@ -93,5 +94,33 @@ func TestSourceOfAResultIsConfirmedOnlyForAWrite(t *testing.T) {
 	fails(t, secretkit.ErrStale, copyOf(old, "settings"))
 	if err := copyOf(old, "pasword"); err == nil || !strings.Contains(err.Error(), `"pasword" is not among`) {
 		t.Errorf("for a misspelt key: %v", err)
+	}
+}
+
+func TestRotationKeepsWhatIsIncludedAndOutdatesAChecksum(t *testing.T) {
+	w := newWorld(t)
+	content := func(res secretkit.Result) secretkit.Result { return res.IncludingDigest(digest.Of(nil)) }
+	stamps := func(res secretkit.Result, keys ...string) bool {
+		pods := corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Annotations: pairs{"checksum": "old"}}}
+		changed, err := res.Stamp(ctx, &pods, "db", keys...)
+		must(t, err)
+		return changed && pods.Annotations["checksum"] == ""
+	}
+	proposed := content(w.reach(policy.Proposed)).ReplacingChecksum("checksum", "old")
+	same(t, "clients, and a server, roll while Proposed", []bool{false, true}, []bool{stamps(proposed), stamps(proposed, "password", "password.next")})
+	published := w.advance(proposed)
+	same(t, "clients roll once it is published", true, stamps(published))
+	same(t, "the digest in the next reconcile", published.Digest(), content(w.ensure(w.staged("2"))).Digest())
+}
+
+func TestNoValueIsIncludedWithoutASalt(t *testing.T) {
+	w := newWorld(t)
+	w.plant(pairs{"password": "hunter2"})
+	values, err := snapshot.New(w.api).Read(ctx, w.owner, []snapshot.Ref{{Name: w.name, Key: "password"}}, snapshot.ReadOptions{})
+	must(t, err)
+	res, err := w.EnsureKeys(ctx, w.owner, secretkit.Keys{Name: w.name})
+	must(t, err)
+	if _, err := res.Including(values...).Stamp(ctx, &corev1.PodTemplateSpec{}, "db"); err == nil || res.Including(values...).Digest() != (digest.Digest{}) {
+		t.Errorf("it gives an unkeyed digest, and the error %v", err)
 	}
 }

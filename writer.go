@@ -47,7 +47,9 @@ func (w *Writer) Cleaner(namespaces ...string) *ownership.Cleaner {
 // Sweeper returns a sweeper with w's clients and Metrics, for the kinds of the owners.
 // Add it to the manager.
 func (w *Writer) Sweeper(owners ...client.Object) *ownership.Sweeper {
-	return &ownership.Sweeper{Client: w.Client, Live: w.Live, Owners: owners, OnSweep: w.Metrics.ObserveSweep}
+	return &ownership.Sweeper{Client: w.Client, Live: w.Live, Owners: owners, OnSweep: func(report ownership.Report, err error) {
+		w.Metrics.ObserveSweep(report, err)
+	}}
 }
 
 // Secret declares a Secret.

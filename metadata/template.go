@@ -8,9 +8,6 @@ import (
 	"github.com/secretkit/secretkit/internal/record"
 )
 
-// templateRecord, on a workload, is the record of its pod template. It is a stored format.
-const templateRecord = record.Prefix + "template-record"
-
 // ApplyToTemplate is Apply for a workload's pod template, where any change restarts the
 // pods. It notes the keys on the workload, and not in the template. So giving a template
 // the labels that it has already restarts nothing, and they are still removed later.
@@ -23,10 +20,10 @@ func ApplyToTemplate(workload, template metav1.Object, want Set) (changed bool, 
 	}
 	next := &metav1.ObjectMeta{
 		Labels:      template.GetLabels(),
-		Annotations: moved(template.GetAnnotations(), record.Annotation, workload.GetAnnotations(), templateRecord),
+		Annotations: moved(template.GetAnnotations(), record.Annotation, workload.GetAnnotations(), record.TemplateRecord),
 	}
 	if changed, err = Apply(next, want); changed {
-		workload.SetAnnotations(moved(workload.GetAnnotations(), templateRecord, next.Annotations, record.Annotation))
+		workload.SetAnnotations(moved(workload.GetAnnotations(), record.TemplateRecord, next.Annotations, record.Annotation))
 		template.SetLabels(next.Labels)
 		template.SetAnnotations(moved(next.Annotations, record.Annotation, nil, ""))
 	}

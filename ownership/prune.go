@@ -27,8 +27,8 @@ type PruneOptions struct {
 	// Family limits it to the Secrets of one Options.Family. Empty means those that have none.
 	Family string
 	// ReportUnlabelled also reports the unwanted Secrets that have a reference to the owner
-	// and not Label, such as those from before the library. It deletes none of them, and
-	// costs a live list of metadata in each call.
+	// and not Label, such as those from before the library. Their family is not known, so list
+	// every wanted Secret in Keep. It deletes none of them, and costs a live list in each call.
 	ReportUnlabelled bool
 	// DeleteGenerated also deletes Secrets with values that cannot be made again:
 	// generated ones, and those kept under the policy None. Without it those are

@@ -150,15 +150,15 @@ var features = map[string]func(r *trial) error{
 		}
 		return err
 	},
-	"`Own` and `Result.StampApply`, with your apply of a Deployment": func(r *trial) error {
+	"`OwnConfig` and `Result.StampConfig`, with your apply of a Deployment": func(r *trial) error {
 		res := r.resultForUser(func(w *secretkit.Writer) (secretkit.Result, error) {
 			return w.Ensure(r.ctx, r.app, withText(r.home, "app", ownership.Options{}))
 		})
 		pods := r.deployment().Spec.Template.Labels
 		d := appsv1ac.Deployment("app", r.home).WithSpec(appsv1ac.DeploymentSpec().WithSelector(metav1ac.LabelSelector().WithMatchLabels(pods)).
 			WithTemplate(corev1ac.PodTemplateSpec().WithLabels(pods).WithSpec(corev1ac.PodSpec().WithContainers(corev1ac.Container().WithName("app").WithImage("app")))))
-		_, ownErr := r.writer.Own(r.ctx, r.app, d, ownership.Options{})
-		_, stampErr := res.StampApply(r.ctx, d, "app")
+		_, ownErr := r.writer.OwnConfig(r.ctx, r.app, d, ownership.Options{})
+		_, stampErr := res.StampConfig(r.ctx, d, "app")
 		return errors.Join(ownErr, stampErr, r.user.Apply(r.ctx, d, client.FieldOwner("operator")))
 	},
 	"`EnsureKeys`": func(r *trial) error {

@@ -58,6 +58,7 @@ func (o *output) redisDirective(key string, value node) error {
 // its value is a list of rules, such as "on", "~cache:*" and "+@read".
 //
 // A rule ">password" is written as the hash of that password, so it may hold any byte.
+// An empty one is refused.
 // The file has no quoting for the rest: white space, control characters and quotes are
 // refused, except for spaces within a selector, such as "(+get ~a:*)". Comments are left out.
 func RedisACL(users []Setting) ([]byte, error) {
@@ -81,6 +82,9 @@ func (o *output) aclRule(rule node) error {
 	text, err := rule.flatText()
 	if err != nil {
 		return err
+	}
+	if text == ">" || strings.HasPrefix(text, "<") {
+		return errors.New(`a password cannot be empty, and a file has none to remove with "<"`)
 	}
 	if password, ok := strings.CutPrefix(text, ">"); ok {
 		sum := sha256.Sum256([]byte(password))

@@ -24,8 +24,8 @@ save "60" "100"
 	if err != nil || string(conf) != wantConf {
 		t.Errorf("got %s, %v", conf, err)
 	}
-	acl, err := render.RedisACL(settings{render.Comment("left out"), {Key: "app", Value: []string{"on", ">", "(+get ~a:*)"}}})
-	const wantACL = "user app on #e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855 (+get ~a:*)\n"
+	acl, err := render.RedisACL(settings{render.Comment("left out"), {Key: "app", Value: []string{"on", ">abc", "(+get ~a:*)"}}})
+	const wantACL = "user app on #ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad (+get ~a:*)\n"
 	if err != nil || string(acl) != wantACL {
 		t.Errorf("got %s, %v", acl, err)
 	}
@@ -46,6 +46,8 @@ func TestRedisRefusalsNameTheSetting(t *testing.T) {
 		"each rule as an item":       just([]string{"~hunter2 +@all"}),
 		"a selector must be one":     just([]string{"(+get ~hunter2) (+@all ~*)"}),
 		"whole rule, from ( to )":    just([]string{"(+get", "~hunter2)"}),
+		"a password cannot be empty": just([]string{">"}),
+		"none to remove":             just([]string{"<hunter2"}),
 		"a rule cannot be empty, or": just([]string{""}),
 	} {
 		_, err := render.RedisACL(s)

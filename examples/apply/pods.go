@@ -39,7 +39,7 @@ func (r *Reconciler) applyPods(ctx context.Context, site *Site) error {
 	}
 
 	config := corev1ac.ConfigMap(site.Name, site.Namespace).WithData(site.Spec.Config)
-	if _, err := r.Own(ctx, site, config, inherited); err != nil {
+	if _, err := r.OwnConfig(ctx, site, config, inherited); err != nil {
 		return err
 	}
 	if err := r.Client.Apply(ctx, config, fieldOwner, client.ForceOwnership); err != nil {
@@ -52,10 +52,10 @@ func (r *Reconciler) applyPods(ctx context.Context, site *Site) error {
 	if err != nil {
 		return err
 	}
-	if _, err := r.Own(ctx, site, web, inherited); err != nil {
+	if _, err := r.OwnConfig(ctx, site, web, inherited); err != nil {
 		return err
 	}
-	if _, err := content.StampApply(ctx, web, "content"); err != nil {
+	if _, err := content.StampConfig(ctx, web, "content"); err != nil {
 		return err
 	}
 	if err := r.Client.Apply(ctx, web, fieldOwner, client.ForceOwnership); err != nil {

@@ -19,7 +19,7 @@ const family = "users"
 func (r *Reconciler) ensureUsers(ctx context.Context, site *Site) error {
 	opts := inherited
 	opts.Family = family
-	var wanted []client.ObjectKey
+	wanted := []client.ObjectKey{{Name: site.Name}} // ReportUnlabelled cannot tell a family.
 	for _, user := range site.Spec.Users {
 		res, err := r.Ensure(ctx, site, secretkit.Secret{
 			Name: metadata.Name(site.Name + "-user-" + user), Ownership: opts,

@@ -71,7 +71,5 @@ func (k *killer) strike(o *operator) bool {
 	return true
 }
 
-func (k *killer) close() {
-	k.CloseClientConnections()
-	k.Close()
-}
+// close does not wait for the operator's watches, as the test server's own Close would.
+func (k *killer) close() { _ = k.Config.Close() } // It fails only for a listener that is closed.

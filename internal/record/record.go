@@ -19,8 +19,10 @@ const (
 	Annotation  = Prefix + "record"
 	OwnerLabel  = Prefix + "owner-uid"
 	FamilyLabel = Prefix + "family"
-	SaltSize    = 32
-	version     = 1
+	// TemplateRecord, on a workload, is the record of its pod template.
+	TemplateRecord = Prefix + "template-record"
+	SaltSize       = 32
+	version        = 1
 )
 
 // ErrUnreadable is the cause of every error from Read.

@@ -82,7 +82,6 @@ var (
 	servers                       *appsv1.StatefulSet
 	clients                       *appsv1.Deployment
 	setServerPasswords            func(context.Context, [][]byte) error
-	renderACL                     func(...[]byte) []byte
 
 	password              string
 	databaseIsInitialized bool
