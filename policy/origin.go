@@ -15,8 +15,9 @@ func (s *step) originOf(ending string) (o origin) {
 	for i := range s.size() {
 		key := s.key(i) + ending
 		state := s.stored.State[key]
-		if _, present := s.stored.Data[key]; !present || state.Fingerprint == "" || state.Fingerprint != s.fingerprintOf(key, s.stored.Data) {
-			state = KeyState{}
+		if state.Fingerprint == "" || !s.describes(state, key) {
+			dated = false
+			continue
 		}
 		o.supplied = o.supplied || state.Supplied
 		dated = dated && !state.Made.IsZero()
@@ -28,6 +29,11 @@ func (s *step) originOf(ending string) (o origin) {
 		o.made = s.date()
 	}
 	return o
+}
+
+func (s *step) describes(state KeyState, key string) bool {
+	_, present := s.stored.Data[key]
+	return present && state.Fingerprint == s.fingerprintOf(key, s.stored.Data)
 }
 
 // date is the time to record for a new value. Only MaxAge needs one.
