@@ -15,7 +15,9 @@ import (
 // These sums were worked out from docs/stored-format.md, without the library. They must never change.
 func TestOriginsAndIncludedContentAreStoredAsDocumented(t *testing.T) {
 	w := newWorld(t)
-	w.plant(pairs{"password": "old"}, func(s *corev1.Secret) { s.Annotations = pairs{"secretkit/record": `{"v":1,"salt":"AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA="}`} })
+	w.plant(pairs{"password": "old"}, func(s *corev1.Secret) {
+		s.Annotations = pairs{"secretkit/record": `{"v":1,"salt":"AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA="}`}
+	})
 	entry := policy.Rotating("password", w.password, policy.Triggers{MaxAge: time.Hour, Now: time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)})
 	entry.Staged, entry.Supplied = true, policy.Text("new")
 	want := secretkit.Secret{Name: w.name, Data: []policy.Entry{entry}}
