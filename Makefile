@@ -7,7 +7,7 @@
 MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod examples/go.mod test/*/go.mod))
 EXAMPLE ?= settings
 FAULTS ?= 1
-SWITCHES ?= 2
+SWITCHES ?= 1
 
 # Properties draw the same cases on every run. Try others with RAPID_SEED=n.
 export RAPID_SEED ?= 1

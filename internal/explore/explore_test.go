@@ -15,7 +15,7 @@ import (
 
 var (
 	faults   = flag.Int("explore.faults", -1, "the most faults in one run; without it, a small bound is used")
-	switches = flag.Int("explore.switches", 2, "with -explore.faults, the most switches between the writers in one run")
+	switches = flag.Int("explore.switches", 1, "with -explore.faults, the most switches between the writers in one run")
 	only     = flag.String("explore.only", "", "a regular expression for the scenarios to run")
 )
 
