@@ -63,9 +63,11 @@ func TestRealServerGivesTheSameVerdicts(t *testing.T) {
 		"flag never removed": {false, func(namespace string) steps {
 			return steps{plain, {Op: schedule.Edit, Object: appIn(namespace, gallery.AppSpec{Host: "db.example.com"})}}
 		}},
-		"cache miss taken for absence":  {false, func(string) steps { return steps{{Op: schedule.Lag}, plain, plain} }},
-		"failed clean-up":               {false, func(string) steps { return steps{plain, {Op: schedule.Delete}, failing(schedule.FailWrite, 1)} }},
-		"failed read taken for absence": {true, func(string) steps { return steps{plain, failing(schedule.FailRead, 2)} }}, // The first is of the App.
+		"cache miss taken for absence": {false, func(string) steps { return steps{{Op: schedule.Lag}, plain, plain} }},
+		"failed clean-up":              {false, func(string) steps { return steps{plain, {Op: schedule.Delete}, failing(schedule.FailWrite, 1)} }},
+		// In real time an event may come too late for the next step, and a start always
+		// brings a reconcile. Its first read is of the App.
+		"failed read taken for absence": {true, func(string) steps { return steps{plain, {Op: schedule.Restart}, failing(schedule.FailRead, 2)} }},
 		"owner-only watch": {false, func(namespace string) steps {
 			return steps{{Op: schedule.Notice, Sources: []*corev1.Secret{{
 				TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},

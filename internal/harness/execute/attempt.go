@@ -45,6 +45,9 @@ func (r *run) reconcileOnce(st schedule.Step) {
 	if p := r.pending(); len(tasks) == 0 && (p.retry != nil || p.requeue || p.after > 0) {
 		tasks = r.driver.Queued(time.Minute)
 	}
+	if len(tasks) == 0 && r.Clock.Real { // An event may still be on its way.
+		tasks = r.driver.Queued(grace)
+	}
 	if len(tasks) == 0 {
 		return
 	}
