@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Finds or installs the programs that read rendered files in test/parsers,
-# outside the source tree, and prints the shell lines that make them available.
-# Progress goes to stderr.
+# Finds or installs the programs that read rendered files in test/parsers, and
+# what cmd/secretcheck's operator in JavaScript needs, outside the source tree.
+# It prints the shell lines that make them available. Progress goes to stderr.
 #
 #   exports=$(hack/parsers.sh) && eval "$exports"
 set -euo pipefail
@@ -18,6 +18,7 @@ OPENJDK=21.0.9
 POSTGRESQL=17.9
 NODE_DOTENV=18.0.10
 NODE_YAML=2.9.1
+NODE_KUBERNETES=1.4.0
 
 # Each of these prints a folder to put on PATH, or nothing if PATH will do.
 
@@ -52,15 +53,16 @@ postgres_folder() {
 
 # node_modules prints a folder for NODE_PATH, or nothing if node has the modules.
 node_modules() {
-  local prefix=$cache/node-dotenv-$NODE_DOTENV-yaml-$NODE_YAML
-  if (cd "$hack" && node -e 'require("dotenv"); require("yaml")' 2>/dev/null); then
+  local prefix=$cache/node-dotenv-$NODE_DOTENV-yaml-$NODE_YAML-kubernetes-$NODE_KUBERNETES
+  if (cd "$hack" && node -e 'require("dotenv"); require("yaml"); require.resolve("@kubernetes/client-node")' 2>/dev/null); then
     return
   fi
   if [ ! -e "$prefix/.complete" ]; then
-    echo "==> installing dotenv $NODE_DOTENV and yaml $NODE_YAML into $prefix" >&2
+    echo "==> installing dotenv $NODE_DOTENV, yaml $NODE_YAML and the Kubernetes client $NODE_KUBERNETES into $prefix" >&2
     mkdir -p "$prefix"
     npm install --prefix "$prefix" --ignore-scripts --no-audit --no-fund --loglevel error \
-      "dotenv@$NODE_DOTENV" "yaml@$NODE_YAML" >&2 || fail "npm could not install dotenv and yaml"
+      "dotenv@$NODE_DOTENV" "yaml@$NODE_YAML" "@kubernetes/client-node@$NODE_KUBERNETES" >&2 ||
+      fail "npm could not install dotenv, yaml and @kubernetes/client-node"
     touch "$prefix/.complete"
   fi
   echo "$prefix/node_modules"

@@ -22,8 +22,9 @@ collect_less_often
 
 # make test has run these in full, so properties draw few cases here. The slowest
 # packages come first, three at a time, since they wait for their servers.
-# ./secrettest drives all of internal/harness.
+# ./secrettest drives internal/harness, but for what a process needs.
 export RAPID_CHECKS=${RAPID_CHECKS:-25}
 go test -race -short -vet off -count 1 -timeout 30m -p 3 \
   ./secrettest ./secrettest/sim ./ownership ./snapshot . \
-  ./digest ./metadata ./outcome ./pki ./policy ./render ./internal/memo ./internal/redact
+  ./digest ./metadata ./outcome ./pki ./policy ./render ./internal/memo ./internal/redact \
+  ./internal/harness ./cmd/secretcheck

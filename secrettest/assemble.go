@@ -47,15 +47,7 @@ func (s *Subject) assemble(t *testing.T, seed uint64) (*harness.Check, error) {
 	c := &harness.Check{
 		Subject: s.executable(t, server, inputs), Inputs: inputs, HasManager: s.Setup != nil, Ignore: s.Ignore,
 		Seed: seed, Schedules: s.schedules(), Scale: s.Schedules == 0, ShrinkTime: rapidFlag[time.Duration]("rapid.shrinktime"),
-		Allowed: schedule.Allowed{
-			Edit: s.allows(EditOwner), Recreate: s.allows(RecreateOwner), Restore: s.allows(Restore), Lag: s.allows(LagCache),
-			AddKeys: s.allows(AddKeys), TakeName: s.allows(TakeName), RollOut: s.allows(RollOut),
-			EditSources: inputs.HasSources(), DeleteSources: inputs.HasSources() && s.allows(DeleteSource),
-			EmptySources: inputs.HasSources() && s.allows(EmptySource), EditOutside: s.EditOutside != nil,
-			DeleteOutput: s.allows(DeleteOutput), DeleteNamespace: s.allows(DeleteNamespace), AddTwin: s.allows(SecondOwner),
-			// A controller that has only its finalizer can do nothing about its removal.
-			Background: s.Background != nil, DropFinalizers: s.Background != nil && s.allows(DropFinalizers),
-		},
+		Allowed: s.allowed(inputs.HasSources()),
 		Settings: rule.Settings{
 			Stable: s.Stable, Public: s.Public, Confidential: s.Confidential, Samples: inputs.Samples(),
 			FindStable: s.Owner == nil && len(s.Stable) == 0, Managed: s.whole(), RealTime: s.realTime(), RollOut: s.allows(RollOut),
@@ -65,6 +57,18 @@ func (s *Subject) assemble(t *testing.T, seed uint64) (*harness.Check, error) {
 		c.Settings.Skip = append(c.Settings.Skip, string(r))
 	}
 	return c, nil
+}
+
+func (s *Subject) allowed(hasSources bool) schedule.Allowed {
+	var never []string
+	for _, action := range s.Never {
+		never = append(never, string(action))
+	}
+	allowed := schedule.Allow(never, hasSources)
+	allowed.EditOutside, allowed.Background = s.EditOutside != nil, s.Background != nil
+	// A controller that has only its finalizer can do nothing about its removal.
+	allowed.DropFinalizers = allowed.Background && s.allows(DropFinalizers)
+	return allowed
 }
 
 func (s *Subject) realTime() bool { return s.RealTime || s.Config != nil }

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/secretkit/secretkit/internal/harness/rule"
+	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/secrettest/sim"
 )
 
@@ -143,11 +144,6 @@ const (
 	SecondOwner     Action = "second-owner"     // a copy of the owner is created beside it
 )
 
-var actions = []Action{
-	EditOwner, RecreateOwner, Restore, LagCache, AddKeys, TakeName, DeleteSource, DropFinalizers, RollOut,
-	DeleteOutput, DeleteNamespace, EmptySource, SecondOwner,
-}
-
 func (s *Subject) allows(action Action) bool { return !slices.Contains(s.Never, action) }
 
 // whole reports whether the whole operator runs under a manager.
@@ -194,8 +190,8 @@ func (s *Subject) validate() error {
 		}
 	}
 	for _, action := range s.Never {
-		if !slices.Contains(actions, action) {
-			return fmt.Errorf("Subject.Never has the unknown action %q; the actions are %q", action, actions)
+		if !slices.Contains(schedule.Actions, string(action)) {
+			return fmt.Errorf("Subject.Never has the unknown action %q; the actions are %q", action, schedule.Actions)
 		}
 	}
 	return nil

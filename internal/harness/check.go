@@ -35,6 +35,8 @@ type Check struct {
 	ShrinkTime time.Duration
 	// Enough ends the search at a finding. It may be nil.
 	Enough func(rule.Finding) bool
+	// Process is nil for an operator that runs in this program.
+	Process *Process
 }
 
 // A Result is what a check found.
@@ -50,6 +52,12 @@ type Result struct {
 	Schedules, Runs int
 	// Faults is how many single faults the lifecycles have, and FaultsTried how many were tried.
 	Faults, FaultsTried int
+
+	// For a process, these are the IDs of what a replay did not show, and of what
+	// could not be replayed.
+	Dismissed, Unconfirmed []string
+	// NotReached says what the time did not allow.
+	NotReached []string
 }
 
 type search struct {
@@ -65,6 +73,10 @@ type search struct {
 	lives               []schedule.Schedule // see lifecycles
 	faults, faultsTried int
 	busiest             schedule.Calls
+	phase               string
+	left                int      // the schedules of that phase that are yet to be tried, if that is known
+	notReached          []string // the phases
+	replays             replays
 }
 
 // errEnough ends a search early.
@@ -87,15 +99,22 @@ func (c *Check) run(explore func(*search) error) (Result, error) {
 	s.rules = slices.DeleteFunc(s.rules, func(r *rule.Rule) bool { return !c.Settings.Checks(r) })
 	s.context = &rule.Context{
 		Settings: &c.Settings, Traces: s.runs.traces, Comparer: &state.Comparer{}, Effort: state.Careful, Tally: rule.NewTally(),
-		Wanted: func(r *rule.Rule, p rule.Place) bool { return c.Settings.Checks(r) && !s.findings.explain(r, p) },
-		Noisy:  s.findings.noisy,
+		Wanted: s.wanted, Noisy: s.findings.noisy,
+	}
+	if c.Process != nil {
+		s.overlap()
 	}
 	err := explore(s)
-	result := Result{Rules: s.rules, Tally: s.context.Tally, Schedules: len(s.tried), Faults: s.faults, FaultsTried: s.faultsTried}
+	result := Result{
+		Rules: s.rules, Tally: s.context.Tally, Schedules: len(s.tried), Faults: s.faults, FaultsTried: s.faultsTried, NotReached: s.notReached,
+	}
+	if c.Process != nil {
+		s.awaitReplays(&result)
+	}
 	var kept []found
 	kept, result.Accepted, result.Unmatched = s.findings.sift(c.Ignore)
 	result.Findings = s.shrinkAndMerge(kept)
-	result.Runs, result.Notes = s.runs.count, slices.Clone(c.Inputs.Notes())
+	result.Runs, result.Notes = s.runCount(), slices.Clone(c.Inputs.Notes())
 	if unread := s.runs.seen.unread(); len(unread) > 0 && c.Settings.Samples != nil {
 		result.Notes = append(result.Notes, fmt.Sprintf("the operator never read %v; if it should, check the name and the namespace", unread))
 	}
@@ -109,18 +128,38 @@ func (c *Check) run(explore func(*search) error) (Result, error) {
 	return result, err
 }
 
+// wanted reports whether a finding would be news.
+func (s *search) wanted(r *rule.Rule, p rule.Place) bool {
+	return s.Settings.Checks(r) && !s.findings.explain(r, p) &&
+		(s.Process == nil || s.replays.dismissed[rule.Finding{Rule: r, Place: p}.ID()] < mostDismissals)
+}
+
 func (s *search) generator(seed uint64) *schedule.Generator {
 	return &schedule.Generator{Rand: rand.New(rand.NewPCG(seed, 0)), Inputs: s.Inputs, Allowed: s.Allowed, Busiest: s.busiest}
 }
 
 // tryAll tries the first n schedules.
 func (s *search) tryAll(plans []schedule.Schedule, n int) error {
-	for _, plan := range plans[:min(len(plans), n)] {
+	plans = plans[:min(len(plans), n)]
+	for i, plan := range plans {
+		for _, next := range plans[i:min(len(plans), i+s.lookahead())] {
+			s.prepare(next)
+		}
+		s.left = len(plans) - i
 		if err := s.try(plan); err != nil {
 			return err
 		}
 	}
+	s.left = 0
 	return nil
+}
+
+// lookahead returns how many schedules are run before their turn.
+func (s *search) lookahead() int {
+	if s.Process == nil || s.Process.Jobs == 1 {
+		return 0
+	}
+	return s.Process.Jobs
 }
 
 // try runs a schedule, and checks every rule.
@@ -134,6 +173,7 @@ func (s *search) try(plan schedule.Schedule) error {
 	}
 	s.tried[plan.Key()] = plan
 	s.busiest = s.busiest.Max(c.Trace.Busiest)
+	s.progress()
 	for _, r := range s.rules {
 		if !r.Applies(plan) {
 			continue
@@ -150,7 +190,7 @@ func (s *search) open(context *rule.Context, plan schedule.Schedule, last trace.
 	if err := s.Inputs.Err(); err != nil {
 		return nil, err
 	}
-	traces, err := s.runs.traces(plan, last, 1)
+	traces, err := context.Traces(plan, last, 1)
 	if err != nil {
 		return nil, err
 	}
@@ -173,10 +213,14 @@ func (s *search) apply(c *rule.Case, check func(*rule.Case) ([]rule.Finding, err
 				return err
 			}
 		}
-		if !s.context.Wanted(f.Rule, f.Place) || s.needsPredicates(found{f, check}) {
+		if !s.context.Wanted(f.Rule, f.Place) || s.needsPredicates(found{Finding: f, check: check}) {
 			continue
 		}
-		if s.findings = append(s.findings, found{f, check}); s.Enough != nil && s.Enough(f) {
+		s.findings = append(s.findings, found{Finding: f, check: check})
+		if s.Process != nil {
+			s.suspect(s.findings[len(s.findings)-1])
+		}
+		if s.Enough != nil && s.Enough(f) {
 			return errEnough
 		}
 	}

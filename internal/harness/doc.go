@@ -4,5 +4,5 @@
 //	input -> schedule -> execute (driver, cluster, actor) -> trace -> rule -> report
 //
 // This package chooses the schedules, merges the findings and shrinks them.
-// secrettest is its front for go test.
+// secrettest is its front for go test, and cmd/secretcheck that for a binary.
 package harness

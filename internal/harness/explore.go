@@ -1,6 +1,8 @@
 package harness
 
 import (
+	"fmt"
+
 	"github.com/secretkit/secretkit/internal/harness/rule"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
@@ -15,13 +17,44 @@ func (s *search) explore() error {
 	if s.Inputs.Samples() != nil {
 		planned = s.generator(0)
 	}
-	for _, phase := range []func(*schedule.Generator) error{s.pilot, s.calm, s.scenarios, s.singleFaults, s.notices} {
-		if err := phase(planned); err != nil {
+	phases := []struct {
+		name string
+		try  func(*schedule.Generator) error
+	}{
+		{"the samples", s.pilot}, {"edits", s.calm}, {"mishaps", s.scenarios}, {"single faults", s.singleFaults},
+		{"edits of sources", s.notices}, {"random schedules", s.random},
+	}
+	for i, phase := range phases {
+		s.phase = phase.name
+		s.progress()
+		err := phase.try(planned)
+		if err != nil && i > 0 && s.Process != nil && s.Process.Searching.Err() != nil {
+			for _, phase := range phases[i:] {
+				s.notReached = append(s.notReached, phase.name)
+			}
+			if s.left > 0 {
+				s.notReached[0] += fmt.Sprintf(" (the last %d schedules)", s.left)
+			}
+			return nil
+		}
+		if err != nil {
 			return err
 		}
 	}
-	random := s.generator(s.Seed + 1<<32)
-	return s.fill((s.budget+3)/4, func(int) schedule.Schedule { return random.Mixed(true) })
+	return nil
+}
+
+// random tries schedules that depend on the seed.
+func (s *search) random(*schedule.Generator) error {
+	g, n := s.generator(s.Seed+1<<32), (s.budget+3)/4
+	if s.Process == nil {
+		return s.fill(n, func(int) schedule.Schedule { return g.Mixed(true) })
+	}
+	plans := make([]schedule.Schedule, n)
+	for i := range plans {
+		plans[i] = g.Mixed(true)
+	}
+	return s.tryAll(plans, n)
 }
 
 // fill draws schedules until n more have been tried, or it only repeats them.
@@ -50,6 +83,11 @@ func cost(t *trace.Trace) int { return t.Reads + 4*t.Writes + 2*t.Reconciles + 6
 // pilot creates the owners and does no more. It sets the effort by what that costs.
 func (s *search) pilot(g *schedule.Generator) error {
 	plan := s.Inputs.First(g.Rand)
+	restarted := plan.With(schedule.Step{Op: schedule.Settle}, schedule.Step{Op: schedule.Restart})
+	if s.lookahead() > 0 {
+		s.prepare(plan)
+		s.prepare(restarted)
+	}
 	c, err := s.open(s.context, plan, trace.Deletion)
 	if err != nil {
 		return err
@@ -71,6 +109,9 @@ func (s *search) pilot(g *schedule.Generator) error {
 		if s.Scale && s.cost > fullCost {
 			s.budget = max(1, s.budget/fewestOf)
 		}
+	}
+	if s.Process != nil { // Time is short, and no schedule finds more.
+		return s.tryAll([]schedule.Schedule{plan, restarted}, 2)
 	}
 	return s.try(plan)
 }
@@ -113,6 +154,9 @@ func (s *search) notices(g *schedule.Generator) error {
 	tries := 6
 	if s.Settings.RealTime || s.Inputs.Samples() != nil {
 		tries = 2
+	}
+	if s.Process != nil {
+		return s.tryAll([]schedule.Schedule{g.Notices()}, 1)
 	}
 	// The operator may refuse a drawn owner, and then has nothing to notice.
 	for i := 0; i < tries || !s.runs.seen.managerWrote && i < 2*tries; i++ {

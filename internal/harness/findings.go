@@ -12,7 +12,8 @@ import (
 // A found is a finding, and the check that finds it again.
 type found struct {
 	rule.Finding
-	check func(*rule.Case) ([]rule.Finding, error)
+	check     func(*rule.Case) ([]rule.Finding, error)
+	confirmed bool // by a replay, which only a process needs
 }
 
 // unsteady reports whether the finding's place, and each of its echoes, differs
@@ -36,22 +37,32 @@ func (all *findings) noisy(p rule.Place) bool {
 	return slices.ContainsFunc(*all, func(f found) bool { return f.unsteady() && (f.Place == p || slices.Contains(f.Echoes, p)) })
 }
 
+// isSymptom reports whether a later finding explains one. None that came earlier
+// does, or it would not be here.
+func (all *findings) isSymptom(i int) bool {
+	f := (*all)[i]
+	return slices.ContainsFunc((*all)[i+1:], func(later found) bool { return later.explains(f.Rule, f.Place) })
+}
+
+// matching returns the entries of Ignore that accept a finding.
+func matching(ignore []string, f rule.Finding) []string {
+	return slices.DeleteFunc(slices.Clone(ignore), func(entry string) bool {
+		return !slices.ContainsFunc(expand(entry), func(id string) bool { return accepts(id, f) })
+	})
+}
+
 // sift drops the symptoms that were found before their cause, and the findings
 // that ignore accepts. It returns the rest, the most harmful first.
 func (all *findings) sift(ignore []string) (kept []found, accepted, unmatched []string) {
 	matched := map[string]bool{}
 	for i, f := range *all {
-		// Nothing that was found earlier explains it, or it would not be here.
-		symptom := slices.ContainsFunc((*all)[i+1:], func(later found) bool { return later.explains(f.Rule, f.Place) })
-		ignored := false
-		for _, entry := range ignore {
-			if slices.ContainsFunc(expand(entry), func(id string) bool { return accepts(id, f.Finding) }) {
-				matched[entry], ignored = true, true
-			}
+		entries := matching(ignore, f.Finding)
+		for _, entry := range entries {
+			matched[entry] = true
 		}
 		switch {
-		case symptom:
-		case ignored:
+		case all.isSymptom(i):
+		case len(entries) > 0:
 			accepted = append(accepted, f.ID())
 		default:
 			kept = append(kept, f)

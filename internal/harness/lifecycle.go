@@ -35,7 +35,7 @@ func (s *search) lifecycles(g *schedule.Generator) ([]schedule.Schedule, error) 
 		edits = make([]schedule.Step, min(drawnLifecycles, max(1, s.budget/mostLifecycles)))
 	}
 	changed := map[string]effect{}
-	var lives []schedule.Schedule
+	var lives, upToEdit []schedule.Schedule
 	for _, edit := range edits {
 		life := g.Lifecycle(edit)
 		if len(lives) > 0 && s.Inputs.Samples() != nil {
@@ -45,11 +45,15 @@ func (s *search) lifecycles(g *schedule.Generator) ([]schedule.Schedule, error) 
 		if i := slices.IndexFunc(life.Steps, func(st schedule.Step) bool { return st.Op == schedule.Edit }); i >= 0 {
 			edited = life.With(schedule.Step{Op: schedule.Settle}, life.Steps[i])
 		}
-		c, err := s.open(s.context, edited, trace.Ending)
+		lives, upToEdit = append(lives, life), append(upToEdit, edited)
+	}
+	s.startAll(upToEdit)
+	for i, life := range lives {
+		c, err := s.open(s.context, upToEdit[i], trace.Ending)
 		if err != nil {
 			return nil, err
 		}
-		lives, changed[life.Key()] = append(lives, life), effectOf(c.Trace)
+		changed[life.Key()] = effectOf(c.Trace)
 	}
 	slices.SortStableFunc(lives, func(a, b schedule.Schedule) int { return cmp.Compare(changed[b.Key()].weight, changed[a.Key()].weight) })
 	s.lives = slices.Clip(lives[:min(len(lives), mostLifecycles)])
@@ -57,6 +61,15 @@ func (s *search) lifecycles(g *schedule.Generator) ([]schedule.Schedule, error) 
 		s.lives = append(s.lives, lives[i])
 	}
 	return s.lives, nil
+}
+
+// startAll lets the runs of schedules overlap, where they can.
+func (s *search) startAll(plans []schedule.Schedule) {
+	for _, plan := range plans {
+		if s.lookahead() > 0 {
+			s.runs.start(plan, trace.Ending, 1)
+		}
+	}
 }
 
 // An effect is what a run's last step has led to.
@@ -152,7 +165,9 @@ func (s *search) singleFaults(g *schedule.Generator) error {
 		return err
 	}
 	var all []schedule.Single
-	for i, life := range slices.Concat(lives, g.Renewals(lives[0].With(), made)) {
+	surveyed := slices.Concat(lives, g.Renewals(lives[0].With(), made))
+	s.startAll(surveyed)
+	for i, life := range surveyed {
 		c, err := s.open(s.context, life, trace.Ending)
 		if err != nil {
 			return err

@@ -1,8 +1,10 @@
 package harness
 
 import (
+	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/secretkit/secretkit/internal/harness/execute"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
@@ -17,10 +19,14 @@ const mostKept = 200_000
 // the same calm form, and many edits the same fresh one.
 type runs struct {
 	subject *execute.Subject
-	kept    map[runsKey]*repeats
-	facts   int
-	count   int
-	seen    activity
+	// With a pool, runs are made in the background, until ctx ends.
+	pool *pool
+	ctx  context.Context
+
+	kept  map[runsKey]*repeats
+	facts int
+	count int
+	seen  activity
 }
 
 type runsKey struct {
@@ -29,9 +35,16 @@ type runsKey struct {
 }
 
 type repeats struct {
-	plan   schedule.Schedule // keeps its key valid
-	traces []*trace.Trace
-	last   []trace.Phase
+	plan    schedule.Schedule // keeps its key valid
+	made    []*run
+	stagger stagger
+}
+
+// A run has been asked for, and has a trace once it has been waited for.
+type run struct {
+	last  trace.Phase
+	wait  func() (*trace.Trace, error)
+	trace *trace.Trace
 }
 
 // An activity is what any run has shown of the operator.
@@ -46,32 +59,72 @@ type activity struct {
 
 // traces returns n different runs of a schedule, up to the end of a phase at least.
 func (r *runs) traces(plan schedule.Schedule, last trace.Phase, n int) ([]*trace.Trace, error) {
-	if r.kept == nil || r.facts > mostKept {
-		r.kept, r.facts = map[runsKey]*repeats{}, 0
+	traces := make([]*trace.Trace, n)
+	for i, one := range r.start(plan, last, n) {
+		if one.trace == nil {
+			t, err := one.wait()
+			if err != nil {
+				return nil, err
+			}
+			if one.trace == nil { // Another goroutine may have waited for it too.
+				one.trace = t
+				r.count++
+				r.facts += len(t.Entries)
+				r.seen.add(plan, t)
+			}
+		}
+		traces[i] = one.trace
+	}
+	return traces, nil
+}
+
+// start is traces without the wait.
+func (r *runs) start(plan schedule.Schedule, last trace.Phase, n int) []*run {
+	if r.kept == nil {
+		r.kept = map[runsKey]*repeats{}
+	}
+	if r.facts > mostKept {
+		r.facts = 0
+		maps.DeleteFunc(r.kept, func(_ runsKey, all *repeats) bool {
+			return r.pool == nil || !slices.ContainsFunc(all.made, func(one *run) bool { return one.trace == nil })
+		})
 	}
 	key := runsKey{plan.Key(), last == trace.Steps}
-	made := r.kept[key]
-	if made == nil {
-		made = &repeats{plan: plan}
-		r.kept[key] = made
-	}
-	for len(made.traces) < n {
-		made.traces, made.last = append(made.traces, nil), append(made.last, trace.Setup)
+	all := r.kept[key]
+	if all == nil {
+		all = &repeats{plan: plan}
+		r.kept[key] = all
 	}
 	for i := range n {
-		if made.last[i] >= last {
-			continue
+		if i == len(all.made) {
+			all.made = append(all.made, r.begin(all, last, i))
+		} else if one := all.made[i]; one.last < last || one.trace == nil && r.pool == nil {
+			all.made[i] = r.begin(all, last, i)
 		}
-		t, err := r.subject.Run(plan, last, i)
-		if err != nil {
-			return nil, err
-		}
-		made.traces[i], made.last[i] = t, last
-		r.count++
-		r.facts += len(t.Entries)
-		r.seen.add(plan, t)
 	}
-	return made.traces[:n], nil
+	return slices.Clone(all.made[:n])
+}
+
+func (r *runs) begin(all *repeats, last trace.Phase, variant int) *run {
+	play := func() (*trace.Trace, error) { return r.subject.Run(all.plan, last, variant) }
+	if r.pool == nil {
+		return &run{last: last, wait: play}
+	}
+	var t *trace.Trace
+	var err error
+	wait := r.pool.start(func() {
+		select {
+		case <-time.After(all.stagger.next()):
+		case <-r.ctx.Done():
+		}
+		if err = context.Cause(r.ctx); err == nil {
+			t, err = play()
+		}
+	})
+	return &run{last: last, wait: func() (*trace.Trace, error) {
+		wait()
+		return t, err
+	}}
 }
 
 func (a *activity) add(plan schedule.Schedule, t *trace.Trace) {

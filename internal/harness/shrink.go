@@ -19,6 +19,10 @@ const shrinkRuns, costlyShrinkRuns = 2000, 16
 func (s *search) shrinkAndMerge(all []found) []rule.Finding {
 	var merged []found
 	for _, f := range all {
+		if f.confirmed { // It is shrunk, and has been shown under its own ID.
+			merged = append(merged, f)
+			continue
+		}
 		f.Finding = s.shrink(f)
 		i := slices.IndexFunc(merged, func(m found) bool {
 			return m.Rule == f.Rule && m.Place.Field == f.Place.Field && f.Panic == nil &&
@@ -54,7 +58,8 @@ func (s *search) shrink(f found) rule.Finding {
 	}
 	deadline := time.Now().Add(s.ShrinkTime)
 	plan := s.generator(s.Seed).Shrink(f.Plan, func(plan schedule.Schedule) bool {
-		return s.runs.count < limit && time.Now().Before(deadline) && s.again(tried, plan, state.Hasty) != nil
+		// Runs that overlap are counted together, so only the time limits those of a process.
+		return (s.runs.count < limit || s.Process != nil) && time.Now().Before(deadline) && s.again(tried, plan, state.Hasty) != nil
 	})
 	if plan.Key() != f.Plan.Key() {
 		if smaller := s.again(sure, plan, s.context.Effort); smaller != nil {
@@ -68,7 +73,13 @@ func (s *search) shrink(f found) rule.Finding {
 // the finding in hand, so it counts as a miss.
 func (s *search) again(f found, plan schedule.Schedule, effort state.Effort) *rule.Finding {
 	context := *s.context
-	context.Effort, context.Tally = effort, rule.NewTally()
+	context.Effort = effort
+	shown, _ := s.lookFor(context, f, plan)
+	return shown
+}
+
+func (s *search) lookFor(context rule.Context, f found, plan schedule.Schedule) (*rule.Finding, error) {
+	context.Tally = rule.NewTally()
 	context.Wanted = func(r *rule.Rule, p rule.Place) bool { return r.Explains(f.Rule) && p == f.Place }
 	context.Noisy = func(p rule.Place) bool { return p != f.Place && s.findings.noisy(p) }
 	last := trace.Deletion
@@ -77,11 +88,11 @@ func (s *search) again(f found, plan schedule.Schedule, effort state.Effort) *ru
 	}
 	c, err := s.open(&context, plan, last)
 	if err != nil {
-		return nil
+		return nil, err
 	}
-	all, _ := c.Apply(f.check)
+	all, err := c.Apply(f.check)
 	if i := slices.IndexFunc(all, func(o rule.Finding) bool { return o.Rule == f.Rule && o.Place == f.Place }); i >= 0 {
-		return &all[i]
+		return &all[i], nil
 	}
-	return nil
+	return nil, err
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -52,6 +53,37 @@ func fileProxy(t *testing.T, repository, version string) string {
 	return "file://" + proxy
 }
 
+// installEnv gives go a module cache of its own, which keeps these made-up versions out
+// of the real one. Its path is always the same, so that dependencies are unpacked only once.
+func installEnv(t *testing.T) (env []string, proxies string) {
+	cache, err := os.UserCacheDir()
+	must(t, err)
+	goEnv := func(name string) string { return strings.TrimSpace(run(t, root, nil, "go", "env", name)) }
+	return []string{"GOMODCACHE=" + filepath.Join(cache, "secretkit", "modules"), "GOFLAGS=-modcacherw", "GONOSUMDB=" + library, "GOWORK=off"},
+		"file://" + goEnv("GOMODCACHE") + "/cache/download," + goEnv("GOPROXY")
+}
+
+func fromGit(repository, proxies string) []string {
+	return []string{"GOPROXY=" + proxies, "GONOPROXY=" + library, "GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_COUNT=1",
+		"GIT_CONFIG_KEY_0=url.file://" + repository + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + library}
+}
+
+func TestSecretcheckRunsFromAFreshModuleCache(t *testing.T) {
+	t.Parallel()
+	env, proxies := installEnv(t)
+	repository, version := publish(t)
+	dir := t.TempDir()
+	run(t, dir, slices.Concat(env, fromGit(repository, proxies), []string{"GOBIN=" + dir}),
+		"go", "install", "-ldflags=-s -w", library+"/cmd/secretcheck@"+version+".git")
+	run(t, filepath.Join(root, "examples"), nil, "go", "build", "-ldflags=-s -w", "-o", dir, "./settings")
+	for _, name := range []string{"crd.yaml", "sample.yaml"} {
+		must(t, os.WriteFile(filepath.Join(dir, name), []byte(files(t, name)["examples/settings/config/"+name]), 0o644))
+	}
+	if out := run(t, dir, nil, "./secretcheck", "--seed=1", "--schedules=2", "--settle=2s", "crd.yaml", "sample.yaml", "--", "./settings"); !strings.Contains(out, "0 findings in") {
+		t.Errorf("it printed:\n%s", out)
+	}
+}
+
 func TestREADMEProgramRunsFromAFreshModule(t *testing.T) {
 	t.Parallel()
 	shared := controlplane.Shared{}
@@ -60,18 +92,10 @@ func TestREADMEProgramRunsFromAFreshModule(t *testing.T) {
 	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
 	must(t, os.WriteFile(kubeconfig, plane.Env.KubeConfig, 0o600))
 
-	// A module cache of its own keeps these made-up versions out of the real one.
-	// Its path is always the same, so that dependencies are unpacked only once.
-	cache, err := os.UserCacheDir()
-	must(t, err)
-	goEnv := func(name string) string { return strings.TrimSpace(run(t, root, nil, "go", "env", name)) }
-	proxies := "file://" + goEnv("GOMODCACHE") + "/cache/download," + goEnv("GOPROXY")
-	common := []string{"GOMODCACHE=" + filepath.Join(cache, "secretkit", "modules"), "GOFLAGS=-modcacherw", "GONOSUMDB=" + library, "GOWORK=off"}
-
+	common, proxies := installEnv(t)
 	repository, version := publish(t)
 	for route, env := range map[string][]string{
-		"git": {"GOPROXY=" + proxies, "GONOPROXY=" + library, "GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_COUNT=1",
-			"GIT_CONFIG_KEY_0=url.file://" + repository + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + library},
+		"git": fromGit(repository, proxies),
 		"zip": {"GOPROXY=" + fileProxy(t, repository, version+".zip") + "," + proxies, "GONOPROXY=none"},
 	} {
 		t.Run(route, func(t *testing.T) {

@@ -84,7 +84,7 @@ func (c *Cluster) admitRead(what string, id state.ID) error {
 		return errInjected()
 	}
 	if a := c.attempt; a != nil {
-		a.note(false, what, id)
+		a.note(false, what, id, c.objects[id])
 		if a.Calls.Reads++; a.strikes(schedule.FailRead) {
 			c.record.Add(trace.Struck{Fault: schedule.FailRead, Call: what})
 			c.record.Note("its " + what + " FAILS")
@@ -152,7 +152,7 @@ func (c *Cluster) admitWrite(what string, id state.ID) (send, lost bool) {
 	if c.dead || a == nil {
 		return !c.dead, false
 	}
-	a.note(true, what, id)
+	a.note(true, what, id, c.objects[id])
 	if a.Calls.Writes++; a.strikes(schedule.FailWrite) {
 		c.record.Add(trace.Struck{Fault: schedule.FailWrite, Call: what, ID: id})
 		c.record.Note("its " + what + " FAILS")
@@ -181,8 +181,8 @@ func (c *Cluster) write(w write) error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	failed := func(reason string) {
-		f := trace.Failed{ID: w.ref.id(), Reason: reason}
+	failed := func(reason, message string) {
+		f := trace.Failed{ID: w.ref.id(), Reason: reason, Message: message}
 		if secret {
 			f.Data = w.data()
 		}
@@ -190,7 +190,7 @@ func (c *Cluster) write(w write) error {
 	}
 	send, lost := c.admitWrite(w.String(), w.ref.id())
 	if !send {
-		failed("")
+		failed("", "")
 		return errInjected()
 	}
 	if err := c.admit(w.ref); err != nil {
@@ -200,10 +200,10 @@ func (c *Cluster) write(w write) error {
 	switch {
 	case err != nil:
 		reason := string(apierrors.ReasonForError(err))
-		failed(reason)
+		failed(reason, err.Error())
 		c.record.Note(fmt.Sprintf("its %s is refused (%s)", w, reason))
 	case w.dryRun:
-		failed("")
+		failed("", "")
 		c.record.Note("makes a " + w.String())
 	default:
 		refs := []ref{c.named(w.ref, name)}

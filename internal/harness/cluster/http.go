@@ -75,11 +75,10 @@ func (c *Cluster) targetOf(path string) (t target) {
 
 func (p proxy) RoundTrip(req *http.Request) (*http.Response, error) {
 	t := p.cluster.targetOf(req.URL.Path)
-	watch := req.URL.Query().Get("watch")
 	switch {
 	case req.Method != http.MethodGet:
 		return p.write(req, t)
-	case watch == "true" || watch == "1":
+	case isWatch(req):
 		opened := p.cluster.Changes()
 		resp, err := p.inner.RoundTrip(req)
 		if err == nil && resp.StatusCode == http.StatusOK {

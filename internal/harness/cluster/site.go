@@ -10,7 +10,7 @@ import (
 )
 
 // note adds a call to Made. Its site stands for the call and the stack behind it.
-func (a *Attempt) note(write bool, what string, id state.ID) {
+func (a *Attempt) note(write bool, what string, id state.ID, stored *Stored) {
 	if !a.Survey {
 		return
 	}
@@ -27,7 +27,7 @@ func (a *Attempt) note(write bool, what string, id state.ID) {
 			break
 		}
 	}
-	a.Made = append(a.Made, schedule.Call{Write: write, ID: id, Site: maphash.Comparable(siteSeed, site{what, stack})})
+	a.Made = append(a.Made, schedule.Call{Write: write, ID: id, Site: maphash.Comparable(siteSeed, site{what, stack}), Own: stored != nil && stored.Made})
 }
 
 var siteSeed = maphash.MakeSeed()

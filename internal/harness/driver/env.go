@@ -32,7 +32,9 @@ type Env struct {
 
 // A Clock moves by sleeping inside a synctest bubble, and by an offset outside.
 type Clock struct {
-	Real   bool
+	Real bool
+	// Shared says that another process reads it. It can then only be waited for.
+	Shared bool
 	offset atomic.Int64
 }
 
@@ -42,11 +44,14 @@ func (c *Clock) Now() time.Time { return time.Now().Add(time.Duration(c.offset.L
 // Since returns how much of that time has passed since t.
 func (c *Clock) Since(t time.Time) time.Duration { return c.Now().Sub(t) }
 
-// Advance lets time pass.
+// Advance lets time pass. On a shared clock, that is until the next whole second.
 func (c *Clock) Advance(d time.Duration) {
-	if c.Real {
+	switch {
+	case c.Shared:
+		time.Sleep(time.Until(time.Now().Truncate(time.Second).Add(time.Second)))
+	case c.Real:
 		c.offset.Add(int64(d))
-	} else {
+	default:
 		time.Sleep(d)
 	}
 }

@@ -67,7 +67,7 @@ func (r *run) reconcile(task driver.Task, st schedule.Step) outcome {
 	r.Record.Add(trace.Reconciled{
 		Owner:     r.trace.Owners[out.Owner],
 		Succeeded: !out.crashed && out.Err == nil && out.Panic == nil,
-		Again:     out.crashed || out.Retries() || out.Requeues() || out.Err == nil && out.RequeueAfter > 0,
+		Again:     r.Process || out.crashed || out.Retries() || out.Requeues() || out.Err == nil && out.RequeueAfter > 0,
 		Collided:  out.Retries() && isCollision(out.Err),
 	})
 	if !out.crashed {
@@ -144,7 +144,7 @@ func (r *run) attempt(st schedule.Step, code func(context.Context) driver.Result
 	if a.Torn && raced != nil {
 		r.Record.Add(trace.Torn{Step: r.step, Source: raced})
 	}
-	if out.Err != nil {
+	if out.Err != nil && !r.Process { // That of a process is from its log.
 		r.Record.Add(trace.Text{Medium: trace.Error, Text: out.Err.Error()})
 	}
 	switch {
@@ -153,6 +153,8 @@ func (r *run) attempt(st schedule.Step, code func(context.Context) driver.Result
 	case out.Panic != nil:
 		r.Record.Note("PANICS")
 		r.Record.Add(*out.Panic)
+	case out.Err != nil && r.Process:
+		r.Record.Note("reports an error")
 	case out.Err != nil:
 		r.Record.Note("returns an error")
 	}
@@ -161,7 +163,7 @@ func (r *run) attempt(st schedule.Step, code func(context.Context) driver.Result
 
 // rollOutMeanwhile lets pods start for as long as a reconcile waits.
 func (r *run) rollOutMeanwhile() (stop func()) {
-	if !r.RollOut {
+	if !r.RollOut || r.Process { // The round of a process ends when it waits.
 		return func() {}
 	}
 	quit, done := make(chan struct{}), make(chan struct{})

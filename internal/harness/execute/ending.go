@@ -24,6 +24,11 @@ func (r *run) finish() {
 		r.trace.Ending, _ = r.settle(settling{})
 	}
 	r.Record.Tell("faults stop, and it reconciles until settled")
+	if r.RestartAtEnd && r.trace.Ending.Verdict == trace.Settled {
+		r.restart(nil)
+		r.trace.Ending, _ = r.settle(settling{})
+		r.Record.Tell("restart the controller, and reconcile until settled")
+	}
 	if r.lost != nil {
 		r.awaitRepair()
 	}
@@ -47,7 +52,11 @@ func (r *run) awaitRepair() {
 	}
 	poll := r.pending().after
 	polls := poll > 0 && poll <= resyncPeriod
-	for _, wait := range []time.Duration{min(poll, resyncPeriod), 25 * time.Hour} {
+	waits := []time.Duration{min(poll, resyncPeriod), 25 * time.Hour}
+	if r.Process {
+		waits = r.backoff()
+	}
+	for _, wait := range waits {
 		if back() || wait == 0 || r.trace.Ending.Verdict != trace.Settled || r.trace.Ending.Err != "" || r.stopped() {
 			continue
 		}
@@ -57,6 +66,10 @@ func (r *run) awaitRepair() {
 		r.sweep(schedule.Step{})
 		swept := back()
 		r.trace.Ending, _ = r.settle(settling{})
+		if r.Process { // It might have polled before long.
+			r.Record.Tell("restart the controller, and reconcile until settled")
+			continue
+		}
 		loss.Resynced = !polls && !swept
 		r.Record.Tell(span(wait) + " pass")
 	}
@@ -67,14 +80,19 @@ func (r *run) awaitRepair() {
 // idle restarts a settled operator a few times. One change may be a renewal that
 // has just come due, so after one it looks for a second.
 func (r *run) idle() {
-	if verdict := r.trace.Ending.Verdict; verdict != trace.Settled && verdict != trace.Failing {
+	if verdict := r.trace.Ending.Verdict; verdict != trace.Settled && verdict != trace.Failing || r.Process && !r.plan.WorthIdling() {
 		return
 	}
 	for round, loud := 0, 0; (round < 2 || loud == 1 && round < 8) && !r.stopped(); round++ {
 		mark := r.Record.Mark()
 		r.restart(func() { r.Clock.Advance(2 * time.Second) })
-		r.reconcileEach()
-		r.Record.Tell("two seconds later, restart and reconcile")
+		if r.Process {
+			r.drain()
+			r.Record.Tell("restart and reconcile")
+		} else {
+			r.reconcileEach()
+			r.Record.Tell("two seconds later, restart and reconcile")
+		}
 		if slices.ContainsFunc(trace.Since[trace.Write](r.Record, mark), func(w trace.Write) bool { return len(w.Loud()) > 0 }) {
 			loud++
 		}
@@ -110,7 +128,7 @@ func (r *run) deleteOwners() {
 	}
 	unexcused := func(l trace.Leftover) bool { return l.Excused == "" }
 	waited := false
-	for _, wait := range backoff {
+	for _, wait := range r.backoff() {
 		if r.stopped() || rest.Verdict != trace.Settled || !slices.ContainsFunc(r.leftovers(), unexcused) {
 			break
 		}
@@ -124,7 +142,9 @@ func (r *run) deleteOwners() {
 			r.Record.Add(leftover)
 		}
 	}
-	if waited {
+	if waited && r.Process {
+		r.Record.Tell("restart the controller, and reconcile until settled")
+	} else if waited {
 		r.Record.Tell("days pass")
 	}
 }

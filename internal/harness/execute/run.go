@@ -38,6 +38,14 @@ type Subject struct {
 	// RollOut says whether workloads make progress.
 	RollOut    bool
 	Invariants []Invariant
+	// Process says that the operator is a program of its own. Its clock cannot be
+	// moved, and neither the end of a reconcile nor its result can be seen.
+	Process bool
+	// RestartAtEnd has it restarted before the final state is taken, so that work
+	// which waits for one of its timers gets done.
+	RestartAtEnd bool
+	// Ownerless creates none of the owners.
+	Ownerless bool
 
 	// The rest may be nil, and mean what they do in secrettest.Subject.
 	Background  func(driver.Env) func(context.Context) error
@@ -81,6 +89,7 @@ type run struct {
 	taken      []schedule.Op // the steps so far
 	gated      bool          // its reconciles wait for the schedule
 	surveying  bool          // the calls of each reconcile are wanted
+	midway     bool          // it has reconciled since it last settled
 	restless   bool          // it has failed to settle before
 	trace      trace.Trace
 
@@ -92,7 +101,7 @@ type run struct {
 // Runs that are compared need different variants.
 func (s *Subject) Run(plan schedule.Schedule, last trace.Phase, variant int) (*trace.Trace, error) {
 	r := &run{Subject: s, ctx: context.Background(), plan: plan, last: last, excused: map[state.ID]string{}}
-	r.World = driver.World{Clock: &driver.Clock{Real: s.Isolate == nil}, Record: &trace.Recorder{}, Log: logr.Discard()}
+	r.World = driver.World{Clock: &driver.Clock{Real: s.Isolate == nil, Shared: s.Process}, Record: &trace.Recorder{}, Log: logr.Discard()}
 	if last == trace.Deletion {
 		r.Log = driver.Logger(r.Record)
 	}
@@ -104,17 +113,28 @@ func (s *Subject) Run(plan schedule.Schedule, last trace.Phase, variant int) (*t
 		err = s.Isolate(play)
 	}
 	if err != nil { // The run may be stuck, and still going.
-		return nil, errors.New(r.Record.Close(trace.Trace{}).Values().Scrub(err.Error()))
+		return nil, masked{r.Record.Close(trace.Trace{}).Values().Scrub(err.Error()), err}
 	}
 	return r.Record.Close(r.trace), nil
 }
+
+// A masked is an error with no Secret's value in its text.
+type masked struct {
+	text  string
+	cause error
+}
+
+func (e masked) Error() string        { return e.text }
+func (e masked) Is(target error) bool { return errors.Is(e.cause, target) }
 
 func (r *run) play(variant int) (err error) {
 	if !r.Clock.Real {
 		r.Clock.Advance(time.Until(r.Start))
 	}
 	// What derives from the time must differ between variants, as it would in life.
-	r.Clock.Advance(time.Duration(variant) * time.Second)
+	if !r.Process { // Its runs are started a second apart.
+		r.Clock.Advance(time.Duration(variant) * time.Second)
+	}
 	if r.Cluster, err = r.Server.Open(r.ctx, variant, r.Clock.Now, r.Record); err != nil {
 		return fmt.Errorf("opening the cluster: %w", err)
 	}
@@ -175,7 +195,7 @@ func (r *run) populate() {
 		r.must(err)
 	}
 	for i, owner := range r.plan.Owners {
-		if !r.plan.Twin || i < len(r.plan.Owners)-1 {
+		if !r.Ownerless && (!r.plan.Twin || i < len(r.plan.Owners)-1) {
 			r.must(r.actors.Create(i, owner))
 		}
 	}

@@ -37,6 +37,14 @@ var backoff = []time.Duration{time.Second, 61 * time.Second, 11 * time.Minute, 6
 // briefly is how many of those waits are spent on an operator that has cause to fail.
 const briefly = 2
 
+// backoff returns the waits that the run can afford. Each of a process is a restart.
+func (r *run) backoff() []time.Duration {
+	if r.Process {
+		return backoff[:briefly]
+	}
+	return backoff
+}
+
 // mayFail reports whether the schedule has given the operator such cause.
 func (r *run) mayFail() bool {
 	return slices.ContainsFunc(r.taken, func(op schedule.Op) bool {
@@ -120,6 +128,18 @@ func (r *run) settle(s settling) (trace.Rest, []schedule.Reconciled) {
 	return rest, s.made
 }
 
+// drain lets a process finish what it has begun, and ends no fault. How far it
+// gets in a given number of rounds differs from run to run.
+func (r *run) drain() {
+	for round := 0; round < pollingRounds && !r.stopped(); round++ {
+		tasks := r.driver.Queued(grace)
+		if len(tasks) == 0 {
+			return
+		}
+		r.reconcile(tasks[0], schedule.Step{})
+	}
+}
+
 // converge reports false if it stopped early.
 func (r *run) converge(s *settling) (rest trace.Rest, ended bool) {
 	limit := mostRewrites
@@ -148,7 +168,7 @@ func (r *run) converge(s *settling) (rest trace.Rest, ended bool) {
 		case !s.stalled && r.rollOut():
 		case p.requeue && eager(r.driver.Queued(longestBackoff)):
 		case (p.retry != nil || held != nil) && !s.stalled:
-			if s.waited == len(backoff) || s.waited == briefly && (s.deprived || r.mayFail()) {
+			if s.waited == len(r.backoff()) || s.waited == briefly && (s.deprived || r.mayFail()) {
 				return r.giveUp(p.retry, held), true
 			}
 			r.pass(backoff[s.waited])

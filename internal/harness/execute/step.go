@@ -13,12 +13,18 @@ import (
 
 func (r *run) take(st schedule.Step) {
 	if st.Op.ChangesWorld() {
+		if r.Process && r.midway {
+			r.drain()
+			r.Record.Tell("reconcile until it pauses")
+		}
+		r.midway = false
 		// A restart time in whole seconds has to differ from the last.
 		r.Clock.Advance(time.Second)
 		r.Record.Add(trace.Change{Op: st.Op})
 	}
 	r.taken, r.surveying = append(r.taken, st.Op), st.Op == schedule.Settle && !r.plan.Faulty()
 	defer func() { r.surveying = false }()
+	r.midway = st.Op == schedule.Reconcile || st.Op == schedule.Progress || r.midway && st.Op != schedule.Settle && st.Op != schedule.Stall
 	switch st.Op {
 	case schedule.Reconcile, schedule.Background:
 		r.reconcileOnce(st)

@@ -42,9 +42,9 @@ func Finding(f rule.Finding) string {
 	if len(f.Diff) > 0 {
 		fmt.Fprintf(&b, "\nDiff (-%s +%s), values masked:\n%s", f.Sides[0], f.Sides[1], diff(f.Diff, values))
 	}
-	if advice := cmp.Or(f.Advice, f.Rule.Advice); f.Panic != nil {
+	if advice := cmp.Or(f.Advice, f.Rule.Advice); f.Panic != nil && len(f.Panic.Stack) > 0 {
 		fmt.Fprintf(&b, "\nStack:\n%s\n", f.Panic.Where())
-	} else if advice != "" {
+	} else if advice != "" && f.Panic == nil {
 		fmt.Fprintf(&b, "\nUsual cause: %s\n", advice)
 	}
 	return b.String()

@@ -20,7 +20,12 @@ func (c *Context) isComparable(t *trace.Trace) bool {
 // themselves end with. An operator that cannot reach an outside service gets that
 // far in every run, and what it writes before then can still be compared.
 func (c *Context) failsAsAlways(t *trace.Trace) bool {
-	return c.Plain != nil && sameFailure(c.Plain, c.Plain.Ending, t, t.Ending)
+	if c.Plain == nil {
+		return false
+	}
+	// A process tells of its errors only in its log, and counts as settled.
+	logs := c.Process && t.Ending.Verdict == trace.Settled && t.Ending.Err != "" && c.Plain.Ending.Err != ""
+	return sameFailure(c.Plain, c.Plain.Ending, t, t.Ending) || logs && errorPattern(c.Plain, c.Plain.Ending) == errorPattern(t, t.Ending)
 }
 
 func sameFailure(t *trace.Trace, rest trace.Rest, u *trace.Trace, other trace.Rest) bool {

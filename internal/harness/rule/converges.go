@@ -47,7 +47,7 @@ func checkConverges(c *Case) (found []Finding, _ error) {
 			c.Tally.exempt(Converges, "a terminal error")
 		case tried && at.Phase == trace.Ending && rest.Held.Name != "":
 			f.Place = c.place(state.Path{ID: rest.Held, Field: "finalizers"})
-			f.What = fmt.Sprintf("the namespace was deleted days ago, and %s still has the finalizers %q", rest.Held, rest.Finalizers)
+			f.What = fmt.Sprintf("the namespace was deleted %s ago, and %s still has the finalizers %q", c.waited("days"), rest.Held, rest.Finalizers)
 			if rest.Err != "" {
 				f.What += ": " + rest.Err
 			}
@@ -63,7 +63,7 @@ func checkConverges(c *Case) (found []Finding, _ error) {
 			found = append(found, c.split(f)...)
 		case rest.Verdict == trace.Blocking:
 			f.Place.Field = "finalizers"
-			f.What = fmt.Sprintf("%s was deleted days ago, and still has the finalizers %q", rest.Owner, rest.Finalizers)
+			f.What = fmt.Sprintf("%s was deleted %s ago, and still has the finalizers %q", rest.Owner, c.waited("days"), rest.Finalizers)
 			f.Advice = "The clean-up waits for something that never comes, or no code removes the finalizer."
 			found = append(found, f)
 		case rest.Verdict == trace.Failing:

@@ -58,7 +58,7 @@ func (c *Case) unsteady(compare func(state.Runs, state.Focus, state.Effort) ([]s
 	// An operator that rewrites a Secret by chance also brings other fields up to date by chance.
 	churns := c.churned()
 	m.skip = func(p state.Path) bool {
-		return c.Managed && isStatusCounter(p) || churns && !strings.HasPrefix(p.Field, "data.") && !p.InPodTemplate()
+		return c.Managed && isStatusCounter(p) || c.Process && p.InStatus() || churns && !strings.HasPrefix(p.Field, "data.") && !p.InPodTemplate()
 	}
 	m.matters = func(d state.Difference) bool {
 		// How often a manager reconciles, and in which order, is not the operator's choice.

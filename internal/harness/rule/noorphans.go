@@ -34,7 +34,7 @@ func checkNoOrphans(c *Case) (found []Finding, _ error) {
 		at.Line-- // That days pass is said here.
 		found = append(found, Finding{
 			Rule: NoOrphans, Place: c.place(state.Path{ID: leftover.ID, Field: state.Exists}), At: at, Advice: advice,
-			What: "days after its owner was deleted, there is still " + leftover.String(),
+			What: c.waited("days") + " after its owner was deleted, there is still " + leftover.String(),
 		})
 	}
 	return found, nil

@@ -19,7 +19,7 @@ var Notices = define(Rule{
 func init() { Notices.Check = checkNotices }
 
 func checkNotices(c *Case) (found []Finding, _ error) {
-	if c.Managed && c.Plan.Has(schedule.DelaySources) {
+	if c.Managed && !c.Process && c.Plan.Has(schedule.DelaySources) { // The next retry of a process may be minutes away.
 		return c.missedArrival()
 	}
 	for at, edit := range trace.All[trace.SourceEdit](c.Trace) {

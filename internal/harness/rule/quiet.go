@@ -20,6 +20,9 @@ func init() { Quiet.Check = checkQuiet }
 
 // One change may be a renewal that has just come due, so it takes two.
 func checkQuiet(c *Case) (found []Finding, _ error) {
+	if c.Process && !c.Plan.WorthIdling() {
+		return nil, nil
+	}
 	if c.Trace.Ending.Verdict != trace.Settled && !c.failsAsAlways(c.Trace) {
 		c.Tally.exempt(Quiet, "it had not settled")
 		return nil, nil

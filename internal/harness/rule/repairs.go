@@ -33,7 +33,7 @@ func checkRepairs(c *Case) (found []Finding, _ error) {
 		case !loss.Back && reportsLoss(c.Trace):
 			c.Tally.exempt(Repairs, "it reports a problem")
 		case !loss.Back:
-			f.What = "a day after " + loss.String() + " was deleted, it is still missing, and nothing says so"
+			f.What = c.waited("a day") + " after " + loss.String() + " was deleted, it is still missing, and nothing says so"
 			if !slices.ContainsFunc(trace.After(c.Trace.Until(trace.Ending), schedule.DeleteOutput), is[trace.Reconciled]) {
 				f.Advice = unwatched
 			}

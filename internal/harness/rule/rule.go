@@ -118,7 +118,17 @@ type Settings struct {
 	// RollOut says whether pods ever become ready.
 	RollOut  bool
 	RealTime bool
-	Skip     []string
+	// Process means that the operator is a program of its own, for which no days can pass.
+	Process bool
+	Skip    []string
+}
+
+// waited returns the words for a wait of the harness. A process only gets restarts.
+func (s *Settings) waited(span string) string {
+	if s.Process {
+		return "two restarts"
+	}
+	return span
 }
 
 // Checks reports whether a rule is switched on.

@@ -19,6 +19,13 @@ func (s Schedule) Contested() bool {
 	})
 }
 
+// WorthIdling reports whether restarts at the end could show more than they do for
+// a plainer schedule. A process is spared the others, since each start is costly.
+func (s Schedule) WorthIdling() bool {
+	_, trial := s.Trial()
+	return !trial && !s.Faulty() || s.Has(Touch)
+}
+
 // Calm returns the schedule without its faults.
 func (s Schedule) Calm() Schedule {
 	var steps []Step

@@ -29,15 +29,6 @@ type Inputs interface {
 	ShortName(r *rand.Rand, name string) string
 }
 
-// Allowed says what a Generator may put into a schedule.
-type Allowed struct {
-	Edit, Recreate, Restore, Lag, AddKeys, TakeName bool
-	EditSources, DeleteSources                      bool
-	Background, DropFinalizers, RollOut             bool
-	EditOutside, EmptySources                       bool
-	DeleteOutput, DeleteNamespace, AddTwin          bool
-}
-
 // None of these is a round number of days, so that a few seconds of backoff
 // never decide whether something has expired.
 var waits = []time.Duration{
@@ -58,7 +49,7 @@ func (g *Generator) oneIn(n int) bool { return g.Rand.IntN(n) == 0 }
 // changes returns the ways in which the world may change.
 func (g *Generator) changes() []Op {
 	allowed := map[Op]bool{
-		Delete: true, Wait: true, Edit: g.Allowed.Edit, Restore: g.Allowed.Restore, AddKeys: g.Allowed.AddKeys,
+		Delete: true, Wait: !g.Allowed.Process, Edit: g.Allowed.Edit, Restore: g.Allowed.Restore, AddKeys: g.Allowed.AddKeys,
 		EditSources: g.Allowed.EditSources, DeleteSources: g.Allowed.DeleteSources, EditOutside: g.Allowed.EditOutside,
 	}
 	return slices.DeleteFunc([]Op{Delete, Wait, Edit, Restore, AddKeys, EditSources, DeleteSources, EditOutside}, func(o Op) bool { return !allowed[o] })
@@ -213,7 +204,7 @@ func (g *Generator) fault() Fault {
 	if g.Allowed.TakeName {
 		kinds = append(kinds, TakeName)
 	}
-	if g.Allowed.EditSources {
+	if g.Allowed.EditSources && !g.Allowed.Process {
 		kinds = append(kinds, RaceSource)
 	}
 	kind := kinds[g.Rand.IntN(len(kinds))]

@@ -29,7 +29,10 @@ func (g *Generator) Lifecycle(edit Step) Schedule {
 // which an operator may replace a value that it has stored.
 func (g *Generator) Renewals(start Schedule, made Outputs) []Schedule {
 	settle := Step{Op: Settle}
-	all := append(g.Agings(start, made), start.With(settle, Step{Op: Wait, Wait: waits[len(waits)-1]}, settle))
+	var all []Schedule
+	if !g.Allowed.Process {
+		all = append(g.Agings(start, made), start.With(settle, Step{Op: Wait, Wait: waits[len(waits)-1]}, settle))
+	}
 	if g.Allowed.EditOutside {
 		all = append(all, start.With(settle, Step{Op: EditOutside}, settle))
 	}

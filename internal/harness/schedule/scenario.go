@@ -50,7 +50,7 @@ func (g *Generator) Scenarios(life Schedule, made Outputs) []Schedule {
 	add(g.Allowed.AddTwin, twins(start, edit)...)
 	add(g.Allowed.EditSources, keyRemoved(start)...)
 	add(g.Allowed.DeleteSources, start.With(settle, Step{Op: LoseSources}).Then(deletion...))
-	add(true, g.Agings(start, made)...)
+	add(!g.Allowed.Process, g.Agings(start, made)...)
 	var taken []Schedule
 	for _, secret := range made.Applied {
 		taken = append(taken, start.With(Step{Op: TakeNames, Sources: []*corev1.Secret{secret}}))

@@ -147,6 +147,8 @@ type Call struct {
 	state.ID
 	// Site is the same for calls that the same code makes for the same object.
 	Site uint64
+	// Own says that the object exists, and that the operator has made it.
+	Own bool
 }
 
 // A LagScope is the kinds for which the cache lags. Each kind has its own

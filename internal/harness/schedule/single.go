@@ -64,6 +64,11 @@ func (g *Generator) SingleFaults(life Schedule, made [][]Reconciled, inputs []st
 					if slices.Contains(inputs, call.ID) {
 						far = Input
 					}
+					// The site of a process's call says only what it is for. One that finds its
+					// Secret is then told from the first, since it may be taken for an absence.
+					if g.Allowed.Process && call.Own && call.Kind == "Secret" {
+						far, call.Site = min(far, On), call.Site+1
+					}
 					add(far, call.Site, before, []Step{faulty(FailRead, reads)})
 					continue
 				}
@@ -80,7 +85,7 @@ func (g *Generator) SingleFaults(life Schedule, made [][]Reconciled, inputs []st
 				add(Near, 0, before, []Step{faulty(TakeName, n), plain})
 			}
 			edit := slices.IndexFunc(life.Steps, func(st Step) bool { return st.Op == EditSources })
-			for n := 1; n <= r.Calls.SourceReads && edit >= 0; n++ {
+			for n := 1; n <= r.Calls.SourceReads && edit >= 0 && !g.Allowed.Process; n++ {
 				st, far := faulty(RaceSource, n), Elsewhere
 				if st.Sources = life.Sources; i == 0 {
 					st.Sources = life.Steps[edit].Sources

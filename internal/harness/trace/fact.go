@@ -50,8 +50,9 @@ func (w Write) Loud() []state.Difference {
 // A Failed is a write of the operator that was not stored.
 type Failed struct {
 	state.ID
-	Reason string            // the server's; empty for an injected fault or a dry run
-	Data   map[string][]byte // if it is a Secret
+	// Reason and Message are the server's. An injected fault and a dry run have none.
+	Reason, Message string
+	Data            map[string][]byte // if it is a Secret
 }
 
 // A Text is something that the operator let out.

@@ -3,6 +3,7 @@ package docs
 
 import (
 	"context"
+	"os"
 	"testing"
 	"time"
 

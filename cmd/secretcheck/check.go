@@ -1,0 +1,120 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"path"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/secretkit/secretkit/internal/harness"
+	"github.com/secretkit/secretkit/internal/harness/cluster"
+	"github.com/secretkit/secretkit/internal/harness/execute"
+	"github.com/secretkit/secretkit/internal/harness/input"
+	"github.com/secretkit/secretkit/internal/harness/manifest"
+	"github.com/secretkit/secretkit/internal/harness/process"
+	"github.com/secretkit/secretkit/internal/harness/rule"
+	"github.com/secretkit/secretkit/internal/harness/schedule"
+	"github.com/secretkit/secretkit/secrettest/sim"
+)
+
+const (
+	// The last quarter of the budget, up to replayTime, is kept for replays.
+	replayTime = 2 * time.Minute
+	shrinkTime = 15 * time.Second
+)
+
+var (
+	errBudget      = errors.New("the time ran out before the samples were checked; raise --budget")
+	errInterrupted = errors.New("interrupted")
+)
+
+const fixedPort = "the command listens on a fixed port, so its runs cannot overlap, and take several times as long. " +
+	"Switch its servers off: with kubebuilder, pass it --health-probe-bind-address=0 and --metrics-bind-address=0, and add --env ENABLE_WEBHOOKS=false"
+
+// check puts the parts of the harness together, and runs it.
+func check(interrupt context.Context, o *options, out *printer) (result harness.Result, err error) {
+	defer func() {
+		if interrupt.Err() != nil {
+			err = errInterrupted
+		}
+	}()
+	replaying, abandon := context.WithTimeoutCause(interrupt, o.budget, errBudget)
+	defer abandon()
+	searching, stop := context.WithTimeoutCause(replaying, o.budget-min(o.budget/4, replayTime), errBudget)
+	defer stop()
+
+	if err := o.command.Check(); err != nil {
+		return result, err
+	}
+	inputs, subject, err := load(o)
+	if err != nil {
+		return result, err
+	}
+	pace := &process.Pace{Settle: o.settle}
+	hasty := process.Options{Ctx: searching, Command: o.command, Pace: pace, Patience: pace.Hasty}
+	careful := process.Options{Ctx: replaying, Command: o.command, Pace: pace, Patience: pace.Careful, Learn: true}
+
+	out.progress(harness.Progress{Phase: "watching the first run"})
+	first, err := process.Calibrate(hasty, subject, inputs.First(rand.New(rand.NewPCG(0, 0))), o.jobs > 1)
+	if err != nil {
+		return result, err
+	}
+	jobs := o.jobs
+	if first.FixedPort {
+		jobs = 1
+		out.warn(fixedPort)
+	}
+	if logged := first.Plain.Ending.Err; logged != "" {
+		out.warn("with the samples as they are, the command keeps reporting an error: " + first.Plain.Values().Scrub(logged))
+	}
+	subject.Retained = func(secret *corev1.Secret) bool {
+		return slices.Contains(first.Shared, cluster.SecretID(secret)) || slices.ContainsFunc(o.retained, func(pattern string) bool {
+			matches, _ := path.Match(pattern, secret.Name)
+			return matches
+		})
+	}
+	replayed := subject
+	subject.Driver, replayed.Driver = hasty.NewDriver, careful.NewDriver
+
+	allowed := schedule.Allow(o.never, inputs.HasSources())
+	allowed.Process = true
+	return (&harness.Check{
+		Subject: &subject, Inputs: inputs, Allowed: allowed, HasManager: true, Ignore: o.ignore,
+		Seed: o.seed, Schedules: o.schedules, ShrinkTime: shrinkTime,
+		Settings: rule.Settings{
+			Stable: o.stable, Public: o.public, Confidential: o.confidential, Samples: inputs.Samples(), FindStable: len(o.stable) == 0,
+			Managed: true, RealTime: true, Process: true, RollOut: allowed.RollOut, Skip: append(slices.Clip(o.skip), rule.ReadOnce.Name),
+		},
+		Process: &harness.Process{
+			Careful: &replayed, Plain: first.Plain, Jobs: jobs, Searching: searching, Replaying: replaying, Abandon: abandon,
+			Progress: out.progress, Confirmed: func(f rule.Finding) { out.show(describe(f)) },
+		},
+	}).Run()
+}
+
+// load reads the manifests. The subject still needs a driver.
+func load(o *options) (*input.Inputs, execute.Subject, error) {
+	manifests, err := manifest.Load(o.manifests)
+	if err != nil {
+		return nil, execute.Subject{}, err
+	}
+	simulation := sim.Options{Scheme: clientgoscheme.Scheme, CRDs: manifests.CRDs}
+	server, err := cluster.Connect(nil, simulation)
+	if err != nil {
+		return nil, execute.Subject{}, fmt.Errorf("loading the CRDs: %w", err)
+	}
+	inputs, err := input.New(input.Options{Server: server, Cluster: simulation, Manifests: manifests.Objects})
+	if err != nil {
+		return nil, execute.Subject{}, err
+	}
+	return inputs, execute.Subject{
+		Server: server, Objects: inputs.Objects, Samples: inputs.Samples(), Start: time.Now(),
+		RollOut: schedule.Allow(o.never, false).RollOut, Process: true,
+	}, nil
+}

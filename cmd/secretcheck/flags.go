@@ -1,0 +1,191 @@
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/secretkit/secretkit/internal/harness/process"
+	"github.com/secretkit/secretkit/internal/harness/rule"
+	"github.com/secretkit/secretkit/internal/harness/schedule"
+)
+
+const synopsis = "Usage: secretcheck [flags] MANIFEST... -- COMMAND [ARG...]"
+
+type options struct {
+	manifests []string
+	command   process.Command
+
+	budget, settle  time.Duration
+	seed            uint64
+	schedules, jobs int
+	json            bool
+
+	ignore, ignoreFiles                    []string
+	stable, public, confidential, retained []string
+	skip, never                            []string
+}
+
+// mostJobs bounds the memory that the copies of the operator take by default.
+const mostJobs = 32
+
+func (o *options) flags() *flag.FlagSet {
+	// Not the global set, to which rapid and controller-runtime add their own.
+	set := flag.NewFlagSet("secretcheck", flag.ContinueOnError)
+	set.SetOutput(io.Discard)
+	repeated := func(to *[]string, name, usage string) {
+		set.Func(name, usage, func(value string) error {
+			*to = append(*to, strings.TrimSpace(value))
+			return nil
+		})
+	}
+	listed := func(to *[]string, name, usage string) {
+		set.Func(name, usage, func(value string) error {
+			*to = append(*to, strings.FieldsFunc(value, func(r rune) bool { return r == ',' || r == ' ' })...)
+			return nil
+		})
+	}
+	set.Func("env", "give the command a variable, as `NAME=VALUE`, or as NAME to pass on yours", func(entry string) error {
+		o.command.Env = append(o.command.Env, entry)
+		return nil
+	})
+	set.BoolVar(&o.command.Network, "network", false, "pass on your proxy variables, instead of pointing them at a closed port")
+	set.DurationVar(&o.budget, "budget", 10*time.Minute, "stop after this `time`, and say what was not reached")
+	set.DurationVar(&o.settle, "settle", 6*time.Second, "the least `time` without news that a replay takes for rest")
+	set.Uint64Var(&o.seed, "seed", 0, "draw the random schedules from this `number`; 0 picks one")
+	set.IntVar(&o.schedules, "schedules", 40, "the effort: each sort of schedule gets a share of this `number`")
+	set.IntVar(&o.jobs, "jobs", min(mostJobs, 8*runtime.GOMAXPROCS(0)), "run up to this `number` of copies of the command at once")
+	set.BoolVar(&o.json, "json", false, "print the result as one JSON object")
+	repeated(&o.ignore, "ignore", "accept the findings with this `ID`; * matches any run of characters")
+	repeated(&o.ignoreFiles, "ignore-file", "accept the IDs in this `file`, one a line; # starts a comment")
+	listed(&o.stable, "stable", "data `keys` that must never change once stored; by default, those that are generated")
+	listed(&o.public, "public", "data `keys` whose values may appear in logs and metadata")
+	listed(&o.confidential, "confidential", "data `keys` whose values must not, whatever their names")
+	listed(&o.retained, "retained", "`names` of Secrets that are meant to outlive their owner; * matches any run of characters")
+	listed(&o.skip, "skip", "switch these `rules` off: "+strings.Join(ruleNames(), ", "))
+	listed(&o.never, "never", "leave these `actions` out: "+strings.Join(actionNames(), ", "))
+	return set
+}
+
+func ruleNames() (names []string) {
+	for _, r := range rule.All() {
+		names = append(names, r.Name)
+	}
+	slices.Sort(names)
+	return names
+}
+
+// actionNames leaves out the one that needs a background job.
+func actionNames() []string {
+	return slices.DeleteFunc(slices.Clone(schedule.Actions), func(name string) bool { return name == "drop-finalizers" })
+}
+
+func usage() string {
+	var b strings.Builder
+	b.WriteString(synopsis + `
+
+Runs an operator on a simulated cluster, through edits, faults and restarts, and
+reports its Secret bugs. Each MANIFEST is a YAML file or a folder: the CRDs, sample
+resources, and whatever else exists beforehand. For example:
+
+  secretcheck config/crd/bases config/samples/db.yaml -- ./bin/manager --health-probe-bind-address=0
+
+The exit code is 0 for no finding, 1 for findings, and 2 if it could not check.
+
+Flags, which may be repeated where they take lists:
+`)
+	new(options).flags().VisitAll(func(f *flag.Flag) {
+		value, text := flag.UnquoteUsage(f)
+		if f.DefValue != "" && f.DefValue != "0" && f.DefValue != "false" {
+			text += " (default " + f.DefValue + ")"
+		}
+		fmt.Fprintf(&b, "  %s\n      %s\n", strings.TrimSpace("--"+f.Name+" "+value), text)
+	})
+	return b.String()
+}
+
+func parse(args []string) (*options, error) {
+	o := &options{}
+	if i := slices.Index(args, "--"); i >= 0 {
+		args, o.command.Args = args[:i], args[i+1:]
+	}
+	set := o.flags()
+	// Flags may follow a manifest too.
+	for len(args) > 0 {
+		if err := set.Parse(args); err != nil {
+			return nil, err
+		}
+		if args = set.Args(); len(args) > 0 {
+			o.manifests, args = append(o.manifests, args[0]), args[1:]
+		}
+	}
+	if err := o.validate(); err != nil {
+		return nil, err
+	}
+	for i, entry := range o.command.Env {
+		if !strings.Contains(entry, "=") {
+			value, ok := os.LookupEnv(entry)
+			if !ok { // It may be a value that has lost its name.
+				return nil, fmt.Errorf("--env number %d is neither NAME=VALUE nor the name of a variable that is set", i+1)
+			}
+			o.command.Env[i] += "=" + value
+		}
+	}
+	for _, path := range o.ignoreFiles {
+		ids, err := readIDs(path)
+		if err != nil {
+			return nil, fmt.Errorf("--ignore-file: %w", err)
+		}
+		o.ignore = append(o.ignore, ids...)
+	}
+	if o.seed == 0 {
+		o.seed = uint64(rand.Uint32()) + 1
+	}
+	return o, nil
+}
+
+func (o *options) validate() error {
+	switch {
+	case len(o.command.Args) == 0:
+		return errors.New(`no command: put it after "--"`)
+	case len(o.manifests) == 0:
+		return errors.New(`no manifest: list the CRDs and a sample resource before "--"`)
+	case o.budget <= 0 || o.settle <= 0 || o.schedules <= 0 || o.jobs <= 0:
+		return errors.New("--budget, --settle, --schedules and --jobs have to be more than zero")
+	}
+	for _, name := range o.skip {
+		if !slices.Contains(ruleNames(), name) {
+			return fmt.Errorf("--skip has the unknown rule %q; the rules are %s", name, strings.Join(ruleNames(), ", "))
+		}
+	}
+	for _, name := range o.never {
+		if !slices.Contains(actionNames(), name) {
+			return fmt.Errorf("--never has the unknown action %q; the actions are %s", name, strings.Join(actionNames(), ", "))
+		}
+	}
+	return nil
+}
+
+func readIDs(path string) (ids []string, _ error) {
+	data, err := os.ReadFile(path)
+	if err == nil {
+		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	}
+	for line := range strings.Lines(string(data)) {
+		id, _, _ := strings.Cut(line, "#")
+		if id = strings.Trim(id, " \t\r\n\"',"); id != "" { // as a report prints it, or as Subject.Ignore has it
+			ids = append(ids, id)
+		}
+	}
+	return ids, err
+}

@@ -1,0 +1,226 @@
+//go:build unix
+
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/secretkit/secretkit/secrettest/controlplane"
+)
+
+const manifests = "testdata/account.yaml"
+
+// An ending is what a user sees of one check.
+type ending struct {
+	code           int
+	stdout, stderr string
+}
+
+func secretcheck(t *testing.T, args ...string) ending {
+	var stdout, stderr bytes.Buffer
+	code := run(t.Context(), args, &stdout, &stderr)
+	return ending{code, stdout.String(), stderr.String()}
+}
+
+// quickly checks the test's own operator, with few schedules and all the time that it needs.
+func quickly(t *testing.T, flags []string, operator ...string) ending {
+	return secretcheck(t, slices.Concat(
+		[]string{"--seed=1", "--schedules=2", "--settle=1s", "--budget=25m", "--jobs=6", manifests}, flags, []string{"--", os.Args[0], "operator"}, operator)...)
+}
+
+func (e ending) want(t *testing.T, code int, texts ...string) {
+	t.Helper()
+	all := e.stdout + e.stderr
+	if e.code != code || slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(all, text) }) {
+		t.Fatalf("exit code %d, want %d and %q:\n%s", e.code, code, texts, all)
+	}
+}
+
+func (e ending) summary(t *testing.T) (s summary, ids []string) {
+	t.Helper()
+	if err := json.Unmarshal([]byte(e.stdout), &s); err != nil {
+		t.Fatalf("%v:\n%s%s", err, e.stdout, e.stderr)
+	}
+	for _, f := range s.Findings {
+		ids = append(ids, f.ID)
+	}
+	return s, ids
+}
+
+func long(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes real time")
+	}
+	t.Parallel()
+}
+
+func TestWhatCannotBeCheckedGetsItsCause(t *testing.T) {
+	t.Parallel()
+	script := filepath.Join(t.TempDir(), "manager")
+	if err := os.WriteFile(script, []byte("#!/bin/sh\n"), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	for situation, c := range map[string]struct{ args, want []string }{
+		"the command is missing": {[]string{manifests, "--", "./bin/manager"}, []string{"cannot run ./bin/manager", "no such file"}},
+		"it is not executable":   {[]string{manifests, "--", script}, []string{"permission denied"}},
+		"it exits at once": {
+			[]string{manifests, "--", "sh", "-c", "echo first; printf 'set WATCH_NAMESPACE' >&2; exit 3"},
+			[]string{"ended (exit status 3) before it made any request", "  first\n  set WATCH_NAMESPACE"},
+		},
+		"it never connects": {
+			[]string{"--settle=100ms", manifests, "--", "sh", "-c", "echo waiting; sleep 600"}, []string{"made no request to the cluster", "  waiting"},
+		},
+		"it never touches a Secret": {
+			[]string{"--settle=1s", manifests, "--", os.Args[0], "operator", "--idle"}, []string{"never read or wrote a Secret", "Starting workers"},
+		},
+		"the budget ends in the first run": {[]string{"--budget=1s", manifests, "--", "sleep", "600"}, []string{"raise --budget"}},
+		"a manifest is missing":            {[]string{"testdata/absent.yaml", "--", "sh"}, []string{"testdata/absent.yaml"}},
+		"it is given another kubeconfig":   {[]string{manifests, "--", "sh", "--kubeconfig", "admin.conf"}, []string{"real cluster", "$(KUBECONFIG)"}},
+		"there is no command":              {[]string{manifests, "./bin/manager"}, []string{`after "--"`, synopsis}},
+	} {
+		t.Run(situation, func(t *testing.T) {
+			t.Parallel()
+			secretcheck(t, c.args...).want(t, exitUnchecked, c.want...)
+		})
+	}
+}
+
+func TestFindingsAreReportedAndAccepted(t *testing.T) {
+	long(t)
+	accepted := filepath.Join(t.TempDir(), "accepted")
+	if err := os.WriteFile(accepted, []byte("# known\nno-orphans:*\nquiet:gone\n"), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	e := quickly(t, []string{"--json", "--ignore-file", accepted, "--skip=hands-off"}, "--leak", "--orphan")
+	e.want(t, exitFindings, "logging in with ‹shop-login/password›", "list its key in --public")
+	s, ids := e.summary(t)
+	got := [][]string{ids, s.Accepted, s.Unmatched}
+	if d := cmp.Diff([][]string{{"no-leak:Secret/<owner>-login:data.password:log"}, {"no-orphans:Secret/<owner>-login"}, {"quiet:gone"}}, got); d != "" {
+		t.Errorf("findings, accepted and unmatched IDs (-want +got):\n%s", d)
+	}
+}
+
+func TestAPanicIsAFinding(t *testing.T) {
+	long(t)
+	quickly(t, []string{"--schedules=12", "--skip=history-free"}, "--panic").want(t, exitFindings, "an Account with labels", "ID: converges:panic")
+}
+
+// The search takes the operator to be at rest in its pause, and sees a stale Secret.
+func TestAPauseIsNoFinding(t *testing.T) {
+	long(t)
+	e := quickly(t, []string{"--json", "--settle=4s", "--schedules=4", "--never=add-keys,restore,second-owner"}, "--pause=2500ms")
+	e.want(t, exitClean)
+	s, _ := e.summary(t)
+	t.Logf("dismissed: %q", s.Dismissed) // A slow machine may have waited long enough at once.
+}
+
+func TestAFixedPortAndASecretOfNoResource(t *testing.T) {
+	long(t)
+	// With UDP, no server of another test takes the number meanwhile.
+	port, err := net.ListenPacket("udp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	address := port.LocalAddr().String()
+	quickly(t, nil, "--listen", address).want(t, exitUnchecked, "a port that is in use", "address already in use")
+	if err := port.Close(); err != nil {
+		t.Fatal(err)
+	}
+	// The first two copies run for long enough to meet.
+	quickly(t, []string{"--schedules=1", "--settle=5s"}, "--listen", address, "--own-key").want(t, exitClean, "--health-probe-bind-address=0", "made with no resource")
+}
+
+func TestABudgetSaysWhatWasNotReached(t *testing.T) {
+	long(t)
+	// No machine gets through this many, and the budget grows until one gets past the first.
+	for budget := 30 * time.Second; ; budget *= 2 {
+		e := quickly(t, []string{"--budget", budget.String(), "--schedules=4000", "--jobs=2"})
+		if e.code != exitUnchecked || !strings.Contains(e.stderr, "raise --budget") {
+			e.want(t, exitClean, "Not reached; raise --budget:", "random schedules")
+			return
+		}
+	}
+}
+
+func TestNoChildOutlivesTheCheck(t *testing.T) {
+	t.Parallel()
+	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
+		t.Run(signal.String(), func(t *testing.T) {
+			t.Parallel()
+			file, temp := filepath.Join(t.TempDir(), "pids"), t.TempDir()
+			cmd := exec.CommandContext(t.Context(), os.Args[0], "secretcheck", "--settle=10m", "--budget=1h", manifests, "--", os.Args[0], "operator", "--pids", file)
+			cmd.Env = append(os.Environ(), "TMPDIR="+temp)
+			if err := cmd.Start(); err != nil {
+				t.Fatal(err)
+			}
+			var pids []string
+			eventually(t, "two operators and their children start", func() bool {
+				text, _ := os.ReadFile(file)
+				pids = strings.Fields(string(text))
+				return len(pids) == 4
+			})
+			if err := cmd.Process.Signal(signal); err != nil {
+				t.Fatal(err)
+			}
+			if err := cmd.Wait(); signal == syscall.SIGINT && cmd.ProcessState.ExitCode() != exitUnchecked {
+				t.Errorf("it ended with %v, want exit code 2", err)
+			}
+			eventually(t, "they end, and their files go", func() bool {
+				left, _ := os.ReadDir(temp)
+				return len(left) == 0 && !slices.ContainsFunc(pids, isAlive)
+			})
+		})
+	}
+}
+
+// isAlive is false for a zombie: a container may have nobody to reap it.
+func isAlive(pid string) bool {
+	id, _ := strconv.Atoi(pid)
+	stat, _ := os.ReadFile("/proc/" + pid + "/stat")
+	return syscall.Kill(id, 0) == nil && !bytes.Contains(stat, []byte(") Z"))
+}
+
+func eventually(t *testing.T, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(3 * time.Minute); !done(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("timed out waiting until %s", what)
+		}
+	}
+}
+
+func TestAnOperatorInJavaScript(t *testing.T) {
+	long(t)
+	node := controlplane.Program(t, "node")
+	if out, err := exec.CommandContext(t.Context(), node, "-e", `require.resolve("@kubernetes/client-node")`).CombinedOutput(); err != nil {
+		if os.Getenv("CI") != "true" {
+			t.Skip("node lacks @kubernetes/client-node; hack/parsers.sh installs it")
+		}
+		t.Fatalf("%v: %s", err, out)
+	}
+	for name, c := range map[string]struct{ args, want []string }{
+		"with its bug": {[]string{"--bug"}, []string{"stable:Secret/<owner>-login:data.password"}},
+		"its twin":     {},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			e := secretcheck(t, append([]string{"--json", "--seed=1", "--schedules=6", "--settle=2s", "--budget=25m", "--jobs=6", manifests, "--", node, "testdata/operator.mjs"}, c.args...)...)
+			if s, ids := e.summary(t); !slices.Equal(ids, c.want) || s.Error != "" || e.code != len(c.want) {
+				t.Errorf("exit code %d and findings %q, want %q:\n%s", e.code, ids, c.want, e.stderr)
+			}
+		})
+	}
+}

@@ -1,0 +1,125 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"flag"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/klog/v2/textlogger"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// The test binary also plays the command, and the operator that it checks.
+func TestMain(m *testing.M) {
+	switch os.Args[min(1, len(os.Args)-1)] {
+	case "secretcheck":
+		os.Args = os.Args[1:]
+		main()
+	case "operator":
+		fmt.Println("the operator stopped:", operate(os.Args[2:]))
+		os.Exit(1)
+	}
+	os.Exit(m.Run())
+}
+
+// An operator keeps a Secret for each Account, and is right unless a field is set.
+type operator struct {
+	client.Client
+	idle, leak, orphan, panics, ownKey bool
+	// It follows an edit only after a pause, which its first run does not show.
+	pause time.Duration
+}
+
+func newAccount() *unstructured.Unstructured {
+	account := &unstructured.Unstructured{}
+	account.SetGroupVersionKind(schema.GroupVersionKind{Group: "example.com", Version: "v1", Kind: "Account"})
+	return account
+}
+
+func operate(args []string) error {
+	o, set := &operator{}, flag.NewFlagSet("operator", flag.ExitOnError)
+	set.BoolVar(&o.idle, "idle", false, "touch no Secret")
+	set.BoolVar(&o.leak, "leak", false, "print the password")
+	set.BoolVar(&o.orphan, "orphan", false, "set no owner reference")
+	set.BoolVar(&o.panics, "panic", false, "panic on an edited Account")
+	set.BoolVar(&o.ownKey, "own-key", false, "make a Secret at the start, as for a webhook")
+	set.DurationVar(&o.pause, "pause", 0, "wait before following an edit")
+	address := set.String("listen", "", "hold a port")
+	pids := set.String("pids", "", "start a child, and add both ids to this file")
+	_ = set.Parse(args) // It exits on an error.
+	if *address != "" {
+		listener, err := net.ListenPacket("udp", *address)
+		if err != nil {
+			return err
+		}
+		defer listener.Close()
+	}
+	if *pids != "" {
+		if err := exec.Command("sh", "-c", `echo $PPID $$ >>"$0"; exec sleep 600`, *pids).Start(); err != nil {
+			return err
+		}
+	}
+	ctrl.SetLogger(textlogger.NewLogger(textlogger.NewConfig()))
+	options := ctrl.Options{LeaderElection: true, LeaderElectionID: "accounts", LeaderElectionNamespace: "default"}
+	options.Metrics.BindAddress = "0"
+	mgr, err := ctrl.NewManager(ctrl.GetConfigOrDie(), options)
+	if err != nil {
+		return err
+	}
+	if o.Client, err = client.New(mgr.GetConfig(), client.Options{}); err != nil {
+		return err
+	}
+	if o.ownKey {
+		key := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "webhook"}, StringData: map[string]string{"key": rand.Text()}}
+		if err := client.IgnoreAlreadyExists(o.Create(context.Background(), key)); err != nil {
+			return err
+		}
+	}
+	builder := ctrl.NewControllerManagedBy(mgr).For(newAccount())
+	if !o.idle {
+		builder = builder.Owns(&corev1.Secret{})
+	}
+	if err := builder.Complete(o); err != nil {
+		return err
+	}
+	return mgr.Start(context.Background())
+}
+
+func (o *operator) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	account := newAccount()
+	if err := o.Get(ctx, req.NamespacedName, account); err != nil || o.idle {
+		return ctrl.Result{}, client.IgnoreNotFound(err)
+	}
+	user, _, _ := unstructured.NestedString(account.Object, "spec", "user")
+	if o.panics && account.GetLabels() != nil {
+		panic("an Account with labels")
+	}
+	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: req.Namespace, Name: req.Name + "-login"}}
+	if account.GetGeneration() > 1 {
+		time.Sleep(o.pause)
+	}
+	_, err := ctrl.CreateOrUpdate(ctx, o.Client, secret, func() error {
+		if secret.Data == nil {
+			secret.Data = map[string][]byte{"password": []byte(rand.Text())}
+		}
+		if secret.Data["username"] = []byte(user); o.orphan {
+			return nil
+		}
+		return ctrl.SetControllerReference(account, secret, o.Scheme())
+	})
+	if o.leak {
+		fmt.Printf("logging in with %s\n", secret.Data["password"])
+	}
+	return ctrl.Result{}, err
+}

@@ -1,0 +1,131 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/secretkit/secretkit/internal/harness"
+)
+
+// A printer writes findings and the summary to stdout, and the rest to stderr.
+// With JSON, stdout gets the one object, and findings go to stderr as they come.
+type printer struct {
+	stdout, stderr io.Writer
+	json           bool
+	began          time.Time
+	terminal       *os.File // stderr, if it is one
+
+	mu       sync.Mutex
+	now      harness.Progress
+	finished bool
+	shown    []string // the IDs
+	warnings []string
+}
+
+func newPrinter(stdout, stderr io.Writer, json bool) *printer {
+	p := &printer{stdout: stdout, stderr: stderr, json: json, began: time.Now()}
+	if file, ok := stderr.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
+		p.terminal = file
+		go p.tick()
+	}
+	return p
+}
+
+func (p *printer) tick() {
+	for range time.Tick(time.Second) {
+		p.print(p.stderr, "")
+	}
+}
+
+// print writes text above a terminal's line of progress.
+func (p *printer) print(to io.Writer, text string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.terminal == nil || p.finished {
+		fmt.Fprint(to, text)
+		return
+	}
+	fmt.Fprint(p.stderr, eraseLine)
+	fmt.Fprint(to, text)
+	line := p.status()
+	if width, _, err := term.GetSize(int(p.terminal.Fd())); err == nil && width > 0 { // A line that wraps cannot be erased.
+		line = line[:min(len(line), width-1)]
+	}
+	fmt.Fprint(p.stderr, line)
+}
+
+const eraseLine = "\r\x1b[K"
+
+func (p *printer) status() string {
+	line := fmt.Sprintf("[%v] %s", time.Since(p.began).Round(time.Second), p.now.Phase)
+	if p.now.Runs > 0 {
+		line += fmt.Sprintf(": %s, %s so far", count(p.now.Schedules, "schedule"), count(p.now.Runs, "run"))
+	}
+	if p.now.Replaying > 0 {
+		line += ", " + count(p.now.Replaying, "suspicion") + " being replayed"
+	}
+	return line
+}
+
+// progress gives a log, as in CI, one line for each phase.
+func (p *printer) progress(now harness.Progress) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	next := now.Phase != p.now.Phase
+	if p.now = now; next && p.terminal == nil {
+		fmt.Fprintln(p.stderr, p.status())
+	}
+}
+
+func (p *printer) warn(text string) {
+	p.warnings = append(p.warnings, text)
+	p.print(p.stderr, "secretcheck: warning: "+text+"\n")
+}
+
+func (p *printer) show(f finding) {
+	to := p.stdout
+	if p.json {
+		to = p.stderr
+	}
+	p.shown = append(p.shown, f.ID)
+	p.print(to, fmt.Sprintf("\n%s\nID: %s\n\n", f.Report, f.ID))
+}
+
+func (p *printer) finish(s summary) {
+	p.mu.Lock()
+	if p.finished = true; p.terminal != nil {
+		fmt.Fprint(p.stderr, eraseLine)
+	}
+	p.mu.Unlock()
+	for _, f := range s.Findings {
+		if !slices.Contains(p.shown, f.ID) {
+			p.show(f)
+		}
+	}
+	for _, text := range s.Warnings {
+		p.warn(text)
+	}
+	if s.Warnings = p.warnings; p.json {
+		encoder := json.NewEncoder(p.stdout)
+		encoder.SetEscapeHTML(false)
+		encoder.SetIndent("", "  ")
+		_ = encoder.Encode(s) // It fails only if nobody reads.
+	} else {
+		for _, id := range p.shown {
+			if !slices.ContainsFunc(s.Findings, func(f finding) bool { return f.ID == id }) {
+				p.print(p.stdout, id+" follows from a later finding.\n")
+			}
+		}
+		p.print(p.stdout, s.text())
+	}
+	if s.Error != "" {
+		p.print(p.stderr, "secretcheck: could not check: "+s.Error+"\n")
+	}
+}

@@ -1,0 +1,120 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/secretkit/secretkit/internal/harness"
+	"github.com/secretkit/secretkit/internal/harness/report"
+	"github.com/secretkit/secretkit/internal/harness/rule"
+)
+
+// A summary is the result of a check. Its JSON form is part of the API.
+type summary struct {
+	// Result is "clean", "findings" or "unchecked".
+	Result   string    `json:"result"`
+	Error    string    `json:"error,omitempty"`
+	Findings []finding `json:"findings"`
+	// These are IDs.
+	Accepted    []string `json:"accepted,omitempty"`
+	Unmatched   []string `json:"unmatched,omitempty"`
+	Dismissed   []string `json:"dismissed,omitempty"`
+	Unconfirmed []string `json:"unconfirmed,omitempty"`
+
+	Warnings     []string `json:"warnings,omitempty"`
+	NotReached   []string `json:"notReached,omitempty"`
+	NotCheckable []string `json:"notCheckable"`
+	Seed         uint64   `json:"seed"`
+	Schedules    int      `json:"schedules"`
+	Runs         int      `json:"runs"`
+
+	tally string
+}
+
+type finding struct {
+	ID     string `json:"id"`
+	Rule   string `json:"rule"`
+	Report string `json:"report"`
+}
+
+func describe(f rule.Finding) finding {
+	f.Advice = inFlags(cmp.Or(f.Advice, f.Rule.Advice))
+	return finding{f.ID(), f.Rule.Name, report.Finding(f)}
+}
+
+// notCheckable is what only a test in the operator's own process can show.
+var notCheckable = []string{
+	"read-once, and a failed read from a cache: those reads make no request",
+	"what takes hours or days: renewals, expiry, grace periods and the resync",
+	"whether an error is retried, and work that waits for a restart after a fault",
+}
+
+func summarize(o *options, r harness.Result, err error) summary {
+	s := summary{
+		Result: "clean", Findings: []finding{}, Accepted: r.Accepted, Dismissed: r.Dismissed, Unconfirmed: r.Unconfirmed,
+		NotReached: r.NotReached, NotCheckable: notCheckable, Seed: o.seed, Schedules: r.Schedules, Runs: r.Runs,
+	}
+	for _, f := range r.Findings {
+		s.Findings = append(s.Findings, describe(f))
+	}
+	for _, note := range r.Notes {
+		s.Warnings = append(s.Warnings, inFlags(note))
+	}
+	switch {
+	case err != nil:
+		s.Result, s.Error = "unchecked", inFlags(err.Error())
+	case len(s.Unconfirmed) > 0 && len(s.Findings) == 0:
+		s.Result, s.Error = "unchecked", "the replay of a suspected finding did not come to an end; raise --budget"
+	default:
+		s.tally = inFlags(report.Tally(r.Rules, r.Tally))
+		if len(s.NotReached) == 0 {
+			s.Unmatched = r.Unmatched
+		}
+	}
+	if len(s.Findings) > 0 {
+		s.Result = "findings"
+	}
+	return s
+}
+
+func (s summary) exitCode() int {
+	return map[string]int{"clean": exitClean, "findings": exitFindings, "unchecked": exitUnchecked}[s.Result]
+}
+
+// text returns what follows the findings' reports.
+func (s summary) text() string {
+	var b strings.Builder
+	list := func(heading string, lines []string) {
+		if len(lines) > 0 {
+			fmt.Fprintf(&b, "%s:\n  %s\n", heading, strings.Join(lines, "\n  "))
+		}
+	}
+	if s.Result == "clean" {
+		fmt.Fprintf(&b, "Rules:\n%s", s.tally)
+	}
+	if s.Schedules == 0 {
+		return b.String()
+	}
+	list("Not checked, since it takes package secrettest", s.NotCheckable)
+	list("Not reached; raise --budget", s.NotReached)
+	list("Suspected, and not replayed to the end", s.Unconfirmed)
+	list("Seen in a hasty run, and not in its replay", s.Dismissed)
+	list("Accepted", s.Accepted)
+	list("Ignored, and never found; if the bug is fixed, remove the entry", s.Unmatched)
+	var ids []string
+	for _, f := range s.Findings {
+		ids = append(ids, f.ID)
+	}
+	list("Findings; to accept one, put its ID into --ignore-file", ids)
+	fmt.Fprintf(&b, "secretcheck: %s in %s and %s; replay with --seed %d\n",
+		count(len(ids), "finding"), count(s.Schedules, "schedule"), count(s.Runs, "run"), s.Seed)
+	return b.String()
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

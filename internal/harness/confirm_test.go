@@ -1,0 +1,87 @@
+package harness
+
+import (
+	"context"
+	"errors"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"pgregory.net/rapid"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/secretkit/secretkit/internal/harness/cluster"
+	"github.com/secretkit/secretkit/internal/harness/driver"
+	"github.com/secretkit/secretkit/internal/harness/execute"
+	"github.com/secretkit/secretkit/internal/harness/input"
+	"github.com/secretkit/secretkit/internal/harness/rule"
+	"github.com/secretkit/secretkit/internal/harness/schedule"
+	"github.com/secretkit/secretkit/internal/harness/state"
+	"github.com/secretkit/secretkit/secrettest/sim"
+)
+
+// The hasty runs always leave a Secret behind. What the careful ones do decides.
+func TestOnlyWhatAReplayShowsIsAFinding(t *testing.T) {
+	options := sim.Options{Scheme: clientgoscheme.Scheme}
+	server, err := cluster.Connect(nil, options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	owner := &corev1.ConfigMap{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}, ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db"}}
+	subject := func(orphans bool, broken error) *execute.Subject {
+		reconciler := func(env driver.Env) reconcile.Reconciler {
+			return reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+				live, secret := &corev1.ConfigMap{}, &corev1.Secret{ObjectMeta: owner.ObjectMeta}
+				if err := env.Client.Get(ctx, req.NamespacedName, live); err != nil {
+					return reconcile.Result{}, client.IgnoreNotFound(err)
+				}
+				if !orphans {
+					_ = controllerutil.SetControllerReference(live, secret, options.Scheme) // It has no other.
+				}
+				return reconcile.Result{}, client.IgnoreAlreadyExists(env.Client.Create(ctx, secret))
+			})
+		}
+		return &execute.Subject{
+			Server: server, Objects: func(string) ([]execute.Object, error) { return nil, broken },
+			Driver: func(w driver.World, owners []state.ID, _ bool) driver.Driver {
+				return &driver.Reconciler{World: w, Owners: owners, New: reconciler}
+			},
+		}
+	}
+	type verdict struct{ Shown, Findings, Dismissed, Unconfirmed []string }
+	id := []string{"no-orphans:Secret/<owner>"}
+	for situation, c := range map[string]struct {
+		careful *execute.Subject
+		want    verdict
+	}{
+		"the replay shows it":   {subject(true, nil), verdict{Shown: id, Findings: id}},
+		"the replay does not":   {subject(false, nil), verdict{Dismissed: id}},
+		"the replay breaks off": {subject(true, errors.New("out of time")), verdict{Unconfirmed: id}},
+	} {
+		t.Run(situation, func(t *testing.T) {
+			t.Parallel()
+			inputs, err := input.New(input.Options{Server: server, Cluster: options, Owner: func(*rapid.T) client.Object { return owner }})
+			if err != nil {
+				t.Fatal(err)
+			}
+			var got verdict
+			ctx, abandon := context.WithCancel(t.Context())
+			plan := schedule.Schedule{Owners: []client.Object{owner}}
+			result, err := (&Check{Subject: subject(true, nil), Inputs: inputs, Process: &Process{
+				Careful: c.careful, Jobs: 3, Searching: ctx, Replaying: ctx, Abandon: abandon,
+				Progress: func(Progress) {}, Confirmed: func(f rule.Finding) { got.Shown = append(got.Shown, f.ID()) },
+			}}).Try(plan, plan.With(schedule.Step{Op: schedule.Restart}), plan.With(schedule.Step{Op: schedule.Reconcile}))
+			for _, f := range result.Findings {
+				got.Findings = append(got.Findings, f.ID())
+			}
+			got.Dismissed, got.Unconfirmed = result.Dismissed, result.Unconfirmed
+			if d := cmp.Diff(c.want, got); err != nil || d != "" {
+				t.Errorf("error %v; (-want +got):\n%s", err, d)
+			}
+		})
+	}
+}

@@ -1,0 +1,103 @@
+package process
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"path"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/secretkit/secretkit/internal/harness/cluster"
+	"github.com/secretkit/secretkit/secrettest/sim"
+)
+
+// A gate takes the requests of one process. Writes, and reads of one object, wait
+// until the driver serves them. Discovery, lists and watches pass, and never fail:
+// they mostly fill a cache, and belong to no reconcile.
+type gate struct {
+	cluster *cluster.Cluster
+	free    http.RoundTripper
+	// Each process has its own leases, so none waits for that of the last to expire.
+	leases    http.RoundTripper
+	locks     sync.Map // the paths of ConfigMaps and Endpoints that serve as leases
+	waiting   chan *request
+	connected atomic.Bool
+	passing   atomic.Int32 // requests that are being answered
+	passed    sync.Map     // their paths
+	distinct  atomic.Int32 // how many those are
+}
+
+// A request waits for the driver.
+type request struct {
+	cluster.Request
+	http   *http.Request
+	answer chan answer
+}
+
+type answer struct {
+	response *http.Response
+	err      error
+}
+
+// key is the same for a request that is made again.
+func (r *request) key() string { return r.http.Method + " " + r.http.URL.Path + " " + r.Name }
+
+func newGate(c *cluster.Cluster) (*gate, error) {
+	leases, err := sim.New(sim.Options{})
+	if err != nil {
+		return nil, err
+	}
+	return &gate{cluster: c, free: c.InformerClient().Transport, leases: leases.Config().Transport, waiting: make(chan *request)}, nil
+}
+
+// Before Leases, client-go kept its lock in this annotation.
+const leaderAnnotation = "control-plane.alpha.kubernetes.io/leader"
+
+func (g *gate) RoundTrip(req *http.Request) (*http.Response, error) {
+	g.connected.Store(true)
+	req = req.Clone(req.Context())
+	var body []byte
+	if req.Body != nil {
+		var err error
+		if body, err = io.ReadAll(req.Body); err != nil {
+			return nil, err
+		}
+		req.Body = io.NopCloser(bytes.NewReader(body))
+	}
+	r := &request{Request: g.cluster.Describe(req, body), http: req, answer: make(chan answer, 1)}
+	if req.Method == http.MethodPost && (r.Kind == "ConfigMap" || r.Kind == "Endpoints") && bytes.Contains(body, []byte(leaderAnnotation)) {
+		g.locks.Store(path.Join(req.URL.Path, r.Name), true)
+		return g.leases.RoundTrip(req)
+	}
+	if _, lock := g.locks.Load(req.URL.Path); lock || strings.HasPrefix(req.URL.Path, "/apis/coordination.k8s.io/") && r.Kind != "" {
+		return g.leases.RoundTrip(req)
+	}
+	if r.Kind == "Event" || !r.Write && (r.Name == "" || r.Watch) {
+		return g.pass(r)
+	}
+	select {
+	case g.waiting <- r:
+	case <-req.Context().Done():
+		return nil, req.Context().Err()
+	}
+	select {
+	case a := <-r.answer:
+		return a.response, a.err
+	case <-req.Context().Done():
+		return nil, req.Context().Err()
+	}
+}
+
+func (g *gate) pass(r *request) (*http.Response, error) {
+	g.passing.Add(1)
+	defer g.passing.Add(-1)
+	if _, again := g.passed.LoadOrStore(r.key(), true); !again && !r.Write {
+		g.distinct.Add(1)
+	}
+	if r.Kind == "Secret" {
+		g.cluster.SecretsCached(r.Namespace)
+	}
+	return g.free.RoundTrip(r.http)
+}
