@@ -120,8 +120,8 @@ func (d *database) bringOwn() {
 		patch := map[bool]string{true: `{"passwordSecretName":"mine","caSecretName":"company"}`, false: `{"passwordSecretName":null,"caSecretName":null}`}
 		d.patch(d.resource, `{"spec":`+patch[own]+`}`)
 		d.await("the switch", func() bool {
-			d.look()
 			hasPassword, hasCA := isOwn()
+			d.look() // afterwards, so that it sees whatever ends the wait
 			return hasPassword == own && hasCA == own
 		})
 	}
