@@ -57,8 +57,8 @@ func check(interrupt context.Context, o *options, out *printer) (result harness.
 		return result, err
 	}
 	pace := &process.Pace{Settle: o.settle}
-	hasty := process.Options{Ctx: searching, Command: o.command, Pace: pace, Patience: pace.Hasty}
-	careful := process.Options{Ctx: replaying, Command: o.command, Pace: pace, Patience: pace.Careful, Learn: true}
+	hasty := process.Options{Ctx: searching, Command: o.command, Pace: pace}
+	careful := process.Options{Ctx: replaying, Command: o.command, Pace: pace, Patience: o.settle}
 
 	out.progress(harness.Progress{Phase: "watching the first run"})
 	first, err := process.Calibrate(hasty, subject, inputs.First(rand.New(rand.NewPCG(0, 0))), o.jobs > 1)

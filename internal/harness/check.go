@@ -74,8 +74,7 @@ type search struct {
 	faults, faultsTried int
 	busiest             schedule.Calls
 	phase               string
-	left                int      // the schedules of that phase that are yet to be tried, if that is known
-	notReached          []string // the phases
+	tries               tries
 	replays             replays
 }
 
@@ -105,12 +104,11 @@ func (c *Check) run(explore func(*search) error) (Result, error) {
 		s.overlap()
 	}
 	err := explore(s)
-	result := Result{
-		Rules: s.rules, Tally: s.context.Tally, Schedules: len(s.tried), Faults: s.faults, FaultsTried: s.faultsTried, NotReached: s.notReached,
-	}
+	result := Result{Rules: s.rules, Tally: s.context.Tally, Faults: s.faults, FaultsTried: s.faultsTried}
 	if c.Process != nil {
-		s.awaitReplays(&result)
+		err = s.conclude(err, &result)
 	}
+	result.Schedules = len(s.tried)
 	var kept []found
 	kept, result.Accepted, result.Unmatched = s.findings.sift(c.Ignore)
 	result.Findings = s.shrinkAndMerge(kept)
@@ -141,25 +139,15 @@ func (s *search) generator(seed uint64) *schedule.Generator {
 // tryAll tries the first n schedules.
 func (s *search) tryAll(plans []schedule.Schedule, n int) error {
 	plans = plans[:min(len(plans), n)]
-	for i, plan := range plans {
-		for _, next := range plans[i:min(len(plans), i+s.lookahead())] {
-			s.prepare(next)
-		}
-		s.left = len(plans) - i
+	if s.Process != nil {
+		return s.beginAll(plans)
+	}
+	for _, plan := range plans {
 		if err := s.try(plan); err != nil {
 			return err
 		}
 	}
-	s.left = 0
 	return nil
-}
-
-// lookahead returns how many schedules are run before their turn.
-func (s *search) lookahead() int {
-	if s.Process == nil || s.Process.Jobs == 1 {
-		return 0
-	}
-	return s.Process.Jobs
 }
 
 // try runs a schedule, and checks every rule.

@@ -1,7 +1,7 @@
 package harness
 
 import (
-	"fmt"
+	"cmp"
 
 	"github.com/secretkit/secretkit/internal/harness/rule"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
@@ -17,31 +17,24 @@ func (s *search) explore() error {
 	if s.Inputs.Samples() != nil {
 		planned = s.generator(0)
 	}
-	phases := []struct {
-		name string
-		try  func(*schedule.Generator) error
-	}{
-		{"the samples", s.pilot}, {"edits", s.calm}, {"mishaps", s.scenarios}, {"single faults", s.singleFaults},
-		{"edits of sources", s.notices}, {"random schedules", s.random},
-	}
-	for i, phase := range phases {
-		s.phase = phase.name
+	for _, p := range phases {
+		s.phase = p.name
 		s.progress()
-		err := phase.try(planned)
-		if err != nil && i > 0 && s.Process != nil && s.Process.Searching.Err() != nil {
-			for _, phase := range phases[i:] {
-				s.notReached = append(s.notReached, phase.name)
-			}
-			if s.left > 0 {
-				s.notReached[0] += fmt.Sprintf(" (the last %d schedules)", s.left)
-			}
-			return nil
-		}
-		if err != nil {
+		if err := p.try(s, planned); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+type phase struct {
+	name string
+	try  func(*search, *schedule.Generator) error
+}
+
+var phases = []phase{
+	{"the samples", (*search).pilot}, {"edits", (*search).calm}, {"mishaps", (*search).scenarios},
+	{"single faults", (*search).singleFaults}, {"edits of sources", (*search).notices}, {"random schedules", (*search).random},
 }
 
 // random tries schedules that depend on the seed.
@@ -84,9 +77,10 @@ func cost(t *trace.Trace) int { return t.Reads + 4*t.Writes + 2*t.Reconciles + 6
 func (s *search) pilot(g *schedule.Generator) error {
 	plan := s.Inputs.First(g.Rand)
 	restarted := plan.With(schedule.Step{Op: schedule.Settle}, schedule.Step{Op: schedule.Restart})
-	if s.lookahead() > 0 {
+	if s.overlaps() {
 		s.prepare(plan)
 		s.prepare(restarted)
+		s.runs.start(plan, trace.Ending, state.Thrifty.Suspect()) // It takes these to learn which values are random.
 	}
 	c, err := s.open(s.context, plan, trace.Deletion)
 	if err != nil {
@@ -111,7 +105,7 @@ func (s *search) pilot(g *schedule.Generator) error {
 		}
 	}
 	if s.Process != nil { // Time is short, and no schedule finds more.
-		return s.tryAll([]schedule.Schedule{plan, restarted}, 2)
+		return cmp.Or(s.beginAll([]schedule.Schedule{plan, restarted}), s.awaitTries())
 	}
 	return s.try(plan)
 }

@@ -22,6 +22,15 @@ func (f found) unsteady() bool {
 	return len(f.Diff) > 0 && slices.Contains([]*rule.Rule{rule.Deterministic, rule.Converges, rule.Quiet}, f.Rule)
 }
 
+// sure returns the finding with the check that is likeliest to find it again. That of
+// Deterministic looks no further when the first runs happen to agree.
+func (f found) sure() found {
+	if f.Rule == rule.Deterministic {
+		f.check = rule.MapOrder
+	}
+	return f
+}
+
 // explains reports whether a finding of r at p would have the same cause.
 func (f found) explains(r *rule.Rule, p rule.Place) bool {
 	return f.Rule.Explains(r) && (f.Place == p || (f.unsteady() || f.Rule != r) && slices.Contains(f.Echoes, p))

@@ -63,15 +63,6 @@ func (s *search) lifecycles(g *schedule.Generator) ([]schedule.Schedule, error) 
 	return s.lives, nil
 }
 
-// startAll lets the runs of schedules overlap, where they can.
-func (s *search) startAll(plans []schedule.Schedule) {
-	for _, plan := range plans {
-		if s.lookahead() > 0 {
-			s.runs.start(plan, trace.Ending, 1)
-		}
-	}
-}
-
 // An effect is what a run's last step has led to.
 type effect struct {
 	weight       int  // new settings count most, since pods then have to restart

@@ -46,12 +46,7 @@ func (s *search) shrink(f found) rule.Finding {
 	if f.Rule == rule.Notices && s.Settings.RealTime { // Each try would take half a minute.
 		return f.Finding
 	}
-	// The rule's own check looks no further when the first runs happen to agree,
-	// and would miss most cuts.
-	sure := f
-	if f.Rule == rule.Deterministic {
-		sure.check = rule.MapOrder
-	}
+	sure := f.sure()
 	tried, limit := sure, s.runs.count+shrinkRuns
 	if s.costly || s.Settings.RealTime {
 		tried, limit = f, s.runs.count+costlyShrinkRuns

@@ -31,11 +31,11 @@ type Calibration struct {
 // Calibrate watches the operator at length, and teaches its pauses to options.Pace.
 // plan has owners and no steps. An error says why the operator cannot be checked.
 func Calibrate(options Options, subject execute.Subject, plan schedule.Schedule, overlap bool) (Calibration, error) {
-	options.Learn, options.Strict = true, true
+	options.Strict = true
 	var c Calibration
 	watch := func(patience time.Duration, ownerless bool) (*trace.Trace, error) {
 		options, subject := options, subject
-		options.Patience = func() time.Duration { return max(patience, options.Pace.Hasty()) }
+		options.Patience = patience
 		subject.Driver, subject.Ownerless = options.NewDriver, ownerless
 		return subject.Run(plan, trace.Ending, 0)
 	}
@@ -62,19 +62,23 @@ func Calibrate(options Options, subject execute.Subject, plan schedule.Schedule,
 	}
 
 	// What a restart makes it create, it may have been about to create anyway.
-	options.Patience, options.Learn = options.Pace.Hasty, false
 	subject.Driver = options.NewDriver
 	restarted, err := subject.Run(plan.With(schedule.Step{Op: schedule.Settle}, schedule.Step{Op: schedule.Restart}), trace.Ending, 0)
 	if err != nil {
 		return c, err
 	}
-	if len(restarted.Final) > len(c.Plain.Final) && 2*options.Pace.Settle < longestPause {
-		options.Learn = true
+	if lasting(restarted) > lasting(c.Plain) && 2*options.Pace.Settle < longestPause {
 		if c.Plain, err = watch(longestPause, false); err != nil {
 			return c, err
 		}
 	}
+	options.Pace.learnOrder(created(c.Plain))
 	return c, checkUsesSecrets(c.Plain)
+}
+
+// lasting counts the objects that a run ends with, but for those that a start may add to.
+func lasting(t *trace.Trace) int {
+	return len(slices.DeleteFunc(slices.Clone(t.Final), func(o state.Object) bool { return o.Kind == "Job" || o.Kind == "Pod" }))
 }
 
 // checkUsesSecrets reports a run from which no rule could learn anything.
@@ -96,9 +100,13 @@ func checkUsesSecrets(t *trace.Trace) error {
 		cause, t.Values().Scrub(tail(log)))
 }
 
-func createdSecrets(t *trace.Trace) (ids []state.ID) {
+func createdSecrets(t *trace.Trace) []state.ID {
+	return slices.DeleteFunc(created(t), func(id state.ID) bool { return id.Kind != "Secret" })
+}
+
+func created(t *trace.Trace) (ids []state.ID) {
 	for _, w := range trace.All[trace.Write](t) {
-		if w.ByOperator && w.Created && w.Kind == "Secret" && !slices.Contains(ids, w.ID) {
+		if w.ByOperator && w.Created && !slices.Contains(ids, w.ID) {
 			ids = append(ids, w.ID)
 		}
 	}

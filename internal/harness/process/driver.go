@@ -23,10 +23,9 @@ type Options struct {
 	Ctx     context.Context
 	Command Command
 	Pace    *Pace
-	// Patience returns the silence that is taken for rest.
-	Patience func() time.Duration
-	// Learn adds the pauses of runs without faults to Pace.
-	Learn bool
+	// Patience is the least silence that is taken for rest. With any, a run also
+	// waits twice as long as Pace asks for.
+	Patience time.Duration
 	// Strict makes it an error if the process ends by itself. Otherwise that is a panic.
 	Strict bool
 }
@@ -48,6 +47,7 @@ type processDriver struct {
 
 	running  *instance // nil until its first round
 	activity activity
+	last     change
 	read     trace.Mark // how far the record has been followed
 	// due says that something has happened which calls for a round.
 	due      bool
@@ -90,7 +90,7 @@ func (d *processDriver) launch() error {
 		cancel()
 		return fmt.Errorf("starting the command: %w", err)
 	}
-	d.running = &instance{child: c, gate: g, close: cancel}
+	d.running, d.last = &instance{child: c, gate: g, close: cancel}, change{}
 	d.renew()
 	return nil
 }
@@ -129,24 +129,38 @@ func (d *processDriver) Queued(patience time.Duration) []driver.Task {
 		return []driver.Task{{}}
 	}
 	if patience > 0 {
-		patience = d.Patience()
+		patience = d.patience()
 	}
 	for {
 		r, err := d.await(patience)
 		if err != nil || d.running.hasEnded() || d.hasNewProblem() || r != nil && !d.activity.requests[r.key()] {
 			return []driver.Task{{}}
 		}
-		if r == nil {
-			return nil
-		}
-		if d.serve(context.Background(), r) {
+		if r != nil && d.serve(context.Background(), r) {
 			d.due = true
 			return []driver.Task{{}}
 		}
-		if d.activity.silent >= patience {
-			return nil
+		if r == nil || d.activity.silent >= patience {
+			break
 		}
 	}
+	if patience > 0 {
+		d.learn(0)
+		d.last = change{}
+	}
+	return nil
+}
+
+// patience returns the silence that is now taken for rest.
+func (d *processDriver) patience() time.Duration {
+	if d.Patience == 0 {
+		return d.hasty()
+	}
+	return max(d.Patience, 2*d.hasty())
+}
+
+func (d *processDriver) hasty() time.Duration {
+	return d.Pace.hasty(d.last, func(id state.ID) bool { return d.world.Cluster.Get(id) != nil })
 }
 
 // Run serves one round. If ctx ends, the process is killed before it has its answer.
@@ -193,9 +207,9 @@ func (d *processDriver) Run(ctx context.Context, _ driver.Task) (driver.Result, 
 func (d *processDriver) longestGap() time.Duration {
 	switch p := d.running; {
 	case !p.gate.connected.Load():
-		return 2 * d.Pace.Careful()
+		return 2 * max(d.Pace.Settle, d.hasty())
 	case !p.served:
-		return d.Pace.Hasty()
+		return d.hasty()
 	}
 	return lull
 }
@@ -270,10 +284,11 @@ func (d *processDriver) follow() (changed bool) {
 				d.renew()
 			case !f.StatusOnly():
 				changed = true
-				d.learn()
+				d.learn(d.activity.longest)
+				d.last = change{f.ID, f.Created}
 				d.renew()
 			case d.activity.status(f):
-				d.learn()
+				d.learn(d.activity.longest)
 			}
 		case trace.Lag:
 			d.due, d.faulty = true, true
@@ -290,9 +305,9 @@ func (d *processDriver) follow() (changed bool) {
 	return changed
 }
 
-func (d *processDriver) learn() {
-	if d.Learn && !d.faulty {
-		d.Pace.learn(d.activity.longest)
+func (d *processDriver) learn(pause time.Duration) {
+	if !d.faulty {
+		d.Pace.learn(d.last, pause)
 	}
 }
 

@@ -1,8 +1,10 @@
 package process
 
 import (
-	"sync/atomic"
+	"sync"
 	"time"
+
+	"github.com/secretkit/secretkit/internal/harness/state"
 )
 
 const (
@@ -18,27 +20,56 @@ const (
 	busyShare = 20
 )
 
-// A Pace is what the runs of one check have learned of the operator's pauses.
-// It is safe for concurrent use.
+// A change is one of the operator's. The zero value stands for none since it was last at rest.
+type change struct {
+	state.ID
+	created bool
+}
+
+// A Pace is what the runs of one check have learned of the operator's pauses. It
+// keeps them by the change that they follow: a work queue's backoff can grow to
+// many seconds in one place, and say nothing of any other. It is safe for concurrent use.
 type Pace struct {
 	// Settle is the least silence that a careful run takes for rest.
 	Settle time.Duration
 
-	pause atomic.Int64
+	mu      sync.Mutex
+	pauses  map[change]time.Duration
+	longest time.Duration
+	next    map[state.ID]state.ID // the object that it first created after another
 }
 
-// Pause returns the longest silence after which the operator has made a change.
-func (p *Pace) Pause() time.Duration { return time.Duration(p.pause.Load()) }
+// learn notes that the operator went on after a pause. A pause of 0 may also mean that it did not.
+func (p *Pace) learn(after change, pause time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.pauses == nil {
+		p.pauses = map[change]time.Duration{}
+	}
+	p.pauses[after], p.longest = max(p.pauses[after], pause), max(p.longest, pause)
+}
 
-func (p *Pace) learn(pause time.Duration) {
-	for known := p.pause.Load(); int64(pause) > known && !p.pause.CompareAndSwap(known, int64(pause)); {
-		known = p.pause.Load()
+// learnOrder notes the objects that the operator creates for the samples.
+func (p *Pace) learnOrder(created []state.ID) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.next = map[state.ID]state.ID{}
+	for i := 1; i < len(created); i++ {
+		p.next[created[i-1]] = created[i]
 	}
 }
 
-// Hasty returns the silence that the search takes for rest. It allows for a
+// hasty returns the silence that the search takes for rest. It allows for a
 // backoff, which doubles.
-func (p *Pace) Hasty() time.Duration { return max(leastPatience, 2*p.Pause()+lull/2) }
-
-// Careful returns the silence that a replay takes for rest.
-func (p *Pace) Careful() time.Duration { return max(p.Settle, 2*p.Hasty()) }
+func (p *Pace) hasty(after change, exists func(state.ID) bool) time.Duration {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	pause, known := p.pauses[after]
+	if !known {
+		pause = min(p.longest, p.Settle/2)
+	}
+	if next, ok := p.next[after.ID]; ok && after.created && !exists(next) { // It is only halfway.
+		pause = max(pause, p.Settle)
+	}
+	return max(leastPatience, 2*pause+lull/2)
+}

@@ -25,15 +25,15 @@ func checkDeterministic(c *Case) ([]Finding, error) {
 		return nil, nil
 	}
 	c.Tally.evaluate(Deterministic)
-	if slices.ContainsFunc(reverted(c.Trace), func(p state.Path) bool { return c.Wanted(Deterministic, c.place(p)) }) {
+	if slices.ContainsFunc(reverted(c.Trace), func(r replacement) bool { return c.Wanted(Deterministic, c.place(r.Path)) }) {
 		return MapOrder(c)
 	}
 	return c.unsteady(c.Comparer.Glance)
 }
 
-// reverted returns the Secrets' keys to which the operator gives an earlier value
-// again, though nothing was edited.
-func reverted(t *trace.Trace) (paths []state.Path) {
+// reverted returns the writes that give a Secret's key an earlier value again, though
+// nothing was edited.
+func reverted(t *trace.Trace) (all []replacement) {
 	earlier := map[state.Path][]string{}
 	for _, e := range t.Entries {
 		switch f := e.Fact.(type) {
@@ -43,14 +43,14 @@ func reverted(t *trace.Trace) (paths []state.Path) {
 			for _, d := range f.Loud() {
 				if _, ok := d.DataKey(); ok && d.InA && d.InB {
 					if slices.Contains(earlier[d.Path], d.B) {
-						paths = append(paths, d.Path)
+						all = append(all, replacement{e.At, d})
 					}
 					earlier[d.Path] = append(earlier[d.Path], d.A)
 				}
 			}
 		}
 	}
-	return paths
+	return all
 }
 
 func (c *Case) unsteady(compare func(state.Runs, state.Focus, state.Effort) ([]state.Difference, error)) ([]Finding, error) {
@@ -97,6 +97,9 @@ func MapOrder(c *Case) ([]Finding, error) {
 		return nil, err
 	}
 	found, err := c.unsteady(c.Comparer.Unsteady)
+	if len(found) == 0 && err == nil && c.Process {
+		return c.flapping(traces), nil
+	}
 	if len(found) > 0 || err != nil || c.RealTime { // A real clock ticks in some runs only.
 		return found, err
 	}
@@ -123,4 +126,32 @@ func MapOrder(c *Case) ([]Finding, error) {
 		}
 	}
 	return found, nil
+}
+
+// flapping returns the keys that go back to an earlier value more often in some runs
+// than in others. Unlike a count of all writes, that depends on no clock.
+func (c *Case) flapping(traces []*trace.Trace) (found []Finding) {
+	counts := map[state.Path][]int{}
+	var first []Finding
+	for i, t := range traces {
+		for _, r := range reverted(t) {
+			if r.at.Phase > trace.Idle {
+				continue
+			}
+			if counts[r.Path] == nil {
+				counts[r.Path] = make([]int, len(traces))
+				first = append(first, Finding{
+					Rule: Deterministic, Place: c.place(r.Path), Trace: t, At: r.at, Diff: []state.Difference{r.Difference}, Sides: [2]string{"before", "after"},
+					What: "with the same input, it writes now one value and now another, and more often in some runs than in others",
+				})
+			}
+			counts[r.Path][i]++
+		}
+	}
+	for _, f := range first {
+		if n := counts[f.Diff[0].Path]; slices.Min(n) != slices.Max(n) {
+			found = append(found, f)
+		}
+	}
+	return found
 }
