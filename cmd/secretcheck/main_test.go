@@ -115,7 +115,7 @@ func TestFindingsAreReportedAndAccepted(t *testing.T) {
 
 func TestAPanicIsAFinding(t *testing.T) {
 	long(t)
-	quickly(t, []string{"--schedules=12", "--skip=history-free"}, "--panic").want(t, exitFindings, "an Account with labels", "ID: converges:panic")
+	quickly(t, []string{"--schedules=12", "--skip=history-free"}, "--panic").want(t, exitFindings, "panics: an Account with labels", "operator_test.go:", "ID: converges:panic/secretcheck.(*operator).Reconcile")
 }
 
 // The search takes the operator to be at rest in its pause, and sees a stale Secret.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -327,17 +328,15 @@ func (d *processDriver) problem() (text string, retried bool) {
 
 func (d *processDriver) hasNewProblem() bool {
 	text, _ := d.problem()
-	return (text == "") != (d.reported == "")
+	_, panicked := d.output.problems()
+	return panicked || (text == "") != (d.reported == "")
 }
 
 // result says how a round ended. An error in the log may be about anything, so it
 // counts as terminal: that excuses the operator from some rules, and breaks none.
 func (d *processDriver) result() (out driver.Result) {
 	text, retried := d.problem()
-	d.reported = text
-	if _, crash := d.output.problems(); crash != "" {
-		out.Panic = &trace.Panic{Value: crash}
-	}
+	d.reported, out.Panic = text, d.output.takePanic()
 	switch {
 	case retried:
 		out.Err = errors.New(text)
@@ -362,7 +361,8 @@ func (d *processDriver) exited() (driver.Result, error) {
 	p := d.running
 	err := d.Stop()
 	status := p.cmd.ProcessState.String()
-	failure, crash := d.output.problems()
+	failure, _ := d.output.problems()
+	crash := d.output.takePanic()
 	switch {
 	case err != nil:
 		return driver.Result{}, err
@@ -374,8 +374,8 @@ func (d *processDriver) exited() (driver.Result, error) {
 		return driver.Result{}, fmt.Errorf("the command ended by itself (%s).%s", status, d.output.end())
 	}
 	d.due = true
-	if crash == "" && d.faulty { // To give up and be restarted is one way to handle an error.
-		return driver.Result{}, nil
+	if crash == nil && !d.faulty { // To give up and be restarted is one way to handle a fault.
+		crash = &trace.Panic{Value: strings.TrimSuffix("it ends by itself ("+status+"): "+failure, ": ")}
 	}
-	return driver.Result{Panic: &trace.Panic{Value: cmp.Or(crash, failure, "it ends") + " (" + status + ")"}}, nil
+	return driver.Result{Panic: crash}, nil
 }

@@ -14,20 +14,22 @@ const (
 	mostOutput = 16 << 20
 	// tailLines is how much of the log an error shows.
 	tailLines = 20
+	// crashLines is how far a stack is looked for.
+	crashLines = 60
 )
 
 // An output takes the standard output and error of one run's processes.
 type output struct {
 	record *trace.Recorder
 
-	mu      sync.Mutex
-	size    int
-	partial string   // the line that has not ended
-	recent  []string // the lines since the last flush
-	tail    []string
-	// failure is the last error that was logged, and crash the first line of a panic.
-	failure, crash string
-	portInUse      bool
+	mu        sync.Mutex
+	size      int
+	partial   string   // the line that has not ended
+	recent    []string // the lines since the last flush
+	tail      []string
+	failure   string   // the last error that was logged
+	crash     []string // the lines from a panic on
+	portInUse bool
 }
 
 var (
@@ -36,7 +38,6 @@ var (
 	// These pass by themselves: a conflict, and the faults of a schedule.
 	isPassing  = regexp.MustCompile(`the object has been modified|by secrettest`).MatchString
 	errorField = regexp.MustCompile(`\berr(?:or)?"?\s*[=:]\s*"((?:[^"\\]|\\.)*)"`)
-	isCrash    = regexp.MustCompile(`^(panic|fatal error): |Observed a panic`).MatchString
 	isPortUsed = regexp.MustCompile(`(?i)address already in use|EADDRINUSE`).MatchString
 )
 
@@ -63,8 +64,8 @@ func (o *output) addLine(line string) {
 	}
 	o.tail = append(o.tail[max(0, len(o.tail)+1-tailLines):], line)
 	o.portInUse = o.portInUse || isPortUsed(line)
-	if o.crash == "" && isCrash(line) {
-		o.crash = line
+	if len(o.crash) > 0 && len(o.crash) < crashLines || len(o.crash) == 0 && isCrash(line) {
+		o.crash = append(o.crash, line)
 	}
 	if isError(line) && !isPassing(line) {
 		o.failure = line
@@ -89,17 +90,28 @@ func (o *output) flush(ended bool) {
 	o.recent = nil
 }
 
-// problems returns what has been logged since forget was last called.
-func (o *output) problems() (failure, crash string) {
+// problems returns the last error since forget was called, and whether a panic is yet to be taken.
+func (o *output) problems() (failure string, panicked bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.failure, o.crash
+	return o.failure, o.crash != nil
 }
 
 func (o *output) forget() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.failure, o.crash = "", ""
+	o.failure = ""
+}
+
+// takePanic returns the first since it was last called, or nil.
+func (o *output) takePanic() *trace.Panic {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	lines := o.crash
+	if o.crash = nil; lines == nil {
+		return nil
+	}
+	return parsePanic(lines)
 }
 
 func (o *output) lostPort() bool {

@@ -2,6 +2,7 @@ package process
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -47,6 +48,24 @@ func TestErrorsAreToldFromOtherLines(t *testing.T) {
 		_, _ = o.Write([]byte(line + "\n"))
 		if got, _ := o.problems(); got != strings.Replace(want, same, line, 1) {
 			t.Errorf("%s: got %q, want %q", line, got, want)
+		}
+	}
+}
+
+func TestAPanicIsReadInEachFormat(t *testing.T) {
+	const stack = "goroutine 7 [running]:\nk8s.io/apimachinery/pkg/util/runtime.logPanic({0x1, 0x2})\n\t/mod/runtime.go:132 +0xbc\n" +
+		"panic({0x3?, 0x4?})\n\t/go/panic.go:860 +0x13a\nexample.com/op.(*R).hash(...)\n\t/src/op/users.go:41\n" +
+		"created by example.com/op.Start in goroutine 1\n\t/src/op/main.go:9 +0x1"
+	want := []trace.Frame{{Function: "example.com/op.(*R).hash", File: "/src/op/users.go", Line: 41}}
+	for format, text := range map[string]string{
+		"the runtime": "panic: no users\n\n" + stack,
+		"zap":         `{"msg":"Observed a panic","panic":"no users","stacktrace":` + strconv.Quote(stack) + "}",
+		"klog":        `E0102 1 a.go:1] "Observed a panic" panic="no users" stacktrace=<` + strings.ReplaceAll("\n"+stack, "\n", "\n\t"),
+	} {
+		o := &output{record: &trace.Recorder{}}
+		_, _ = o.Write([]byte("starting\n" + text + "\n"))
+		if got := o.takePanic(); got == nil || !strings.HasSuffix(got.Value, "no users") || !slices.Equal(got.Stack, want) || o.takePanic() != nil {
+			t.Errorf("%s: got %+v", format, got)
 		}
 	}
 }

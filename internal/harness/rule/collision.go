@@ -89,6 +89,8 @@ func (p *pairing) write(at trace.At, w trace.Write, forTwin bool) {
 		report("%s goes with %s, though %s was using it too")
 	case p.gone == p.first && w.Created && firstAlone && !named && p.collided:
 		report("for as long as %[2]s has %[1]s, %[3]s keeps failing to get it too")
+	case p.gone == p.first && w.Created && p.fields[state.Path{ID: w.ID, Field: "ownerReferences"}] == before["ownerReferences"]:
+		// A stale cache has made it again for the first owner.
 	case p.gone == p.first && w.Created && firstAlone && !named:
 		p.Tally.Warnings[fmt.Sprintf("every resource in a namespace gets %s, so a second one is refused", p.place(state.Path{ID: w.ID}))] = true
 	}

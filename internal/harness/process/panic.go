@@ -1,0 +1,41 @@
+package process
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/secretkit/secretkit/internal/harness/trace"
+)
+
+const mostFrames = 6
+
+var (
+	// isCrash matches the Go runtime's words, and those of a controller that recovers.
+	isCrash    = regexp.MustCompile(`^(panic|fatal error): |Observed a panic`).MatchString
+	panicValue = regexp.MustCompile(`\bpanic"?\s*[=:]\s*"((?:[^"\\]|\\.)*)"`)
+	frame      = regexp.MustCompile(`(?m)^\s*(\S+)\([^()\n]*\)\n\s+(\S+):(\d+)`)
+	// A structured log has the stack in one quoted field.
+	unescape = strings.NewReplacer(`\n`, "\n", `\t`, "\t").Replace
+)
+
+// parsePanic reads the lines of a Go program from its panic on. It leaves out the
+// frames' arguments, which may be secret.
+func parsePanic(lines []string) *trace.Panic {
+	p := &trace.Panic{Value: lines[0]}
+	if m := panicValue.FindStringSubmatch(lines[0]); m != nil {
+		p.Value = m[1]
+	}
+	_, text, _ := strings.Cut(unescape(strings.Join(lines, "\n")), "[running]:\n")
+	text, _, _ = strings.Cut(text, "created by ")
+	for _, m := range frame.FindAllStringSubmatch(text, -1) {
+		line, _ := strconv.Atoi(m[3])
+		switch {
+		case m[1] == "panic": // What came so far had caught it.
+			p.Stack = nil
+		case !strings.HasPrefix(m[1], "runtime.") && len(p.Stack) < mostFrames:
+			p.Stack = append(p.Stack, trace.Frame{Function: m[1], File: m[2], Line: line})
+		}
+	}
+	return p
+}
