@@ -12,9 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/secretkit/secretkit/internal/harness/process"
 	"github.com/secretkit/secretkit/internal/harness/rule"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
@@ -29,9 +26,9 @@ type options struct {
 	budget, settle  time.Duration
 	seed            uint64
 	schedules, jobs int
-	json            bool
+	json, version   bool
 
-	ignore, ignoreFiles                    []string
+	ignore                                 []string
 	stable, public, confidential, retained []string
 	skip, never                            []string
 }
@@ -43,12 +40,6 @@ func (o *options) flags() *flag.FlagSet {
 	// Not the global set, to which rapid and controller-runtime add their own.
 	set := flag.NewFlagSet("secretcheck", flag.ContinueOnError)
 	set.SetOutput(io.Discard)
-	repeated := func(to *[]string, name, usage string) {
-		set.Func(name, usage, func(value string) error {
-			*to = append(*to, strings.TrimSpace(value))
-			return nil
-		})
-	}
 	listed := func(to *[]string, name, usage string) {
 		set.Func(name, usage, func(value string) error {
 			*to = append(*to, strings.FieldsFunc(value, func(r rune) bool { return r == ',' || r == ' ' })...)
@@ -66,8 +57,17 @@ func (o *options) flags() *flag.FlagSet {
 	set.IntVar(&o.schedules, "schedules", 40, "the effort: each sort of schedule gets a share of this `number`")
 	set.IntVar(&o.jobs, "jobs", min(mostJobs, 8*runtime.GOMAXPROCS(0)), "run up to this `number` of copies of the command at once")
 	set.BoolVar(&o.json, "json", false, "print the result as one JSON object")
-	repeated(&o.ignore, "ignore", "accept the findings with this `ID`; * matches any run of characters")
-	repeated(&o.ignoreFiles, "ignore-file", "accept the IDs in this `file`, one a line; # starts a comment")
+	set.BoolVar(&o.version, "version", false, "print the version")
+	set.Func("ignore", "accept the findings with these `IDs`; * matches any run of characters", func(text string) error {
+		ids, err := parseIDs(text)
+		o.ignore = append(o.ignore, ids...)
+		return err
+	})
+	set.Func("ignore-file", "accept the IDs in this `file`, one a line; # starts a comment", func(path string) error {
+		ids, err := readIDs(path)
+		o.ignore = append(o.ignore, ids...)
+		return err
+	})
 	listed(&o.stable, "stable", "data `keys` that must never change once stored; by default, those that are generated")
 	listed(&o.public, "public", "data `keys` whose values may appear in logs and metadata")
 	listed(&o.confidential, "confidential", "data `keys` whose values must not, whatever their names")
@@ -114,6 +114,7 @@ Flags, which may be repeated where they take lists:
 	return b.String()
 }
 
+// parse returns the options as far as it has read them, also with an error.
 func parse(args []string) (*options, error) {
 	o := &options{}
 	if i := slices.Index(args, "--"); i >= 0 {
@@ -122,31 +123,26 @@ func parse(args []string) (*options, error) {
 	set := o.flags()
 	// Flags may follow a manifest too.
 	for len(args) > 0 {
-		if err := set.Parse(args); err != nil {
-			return nil, err
+		if err := set.Parse(args); err != nil && o.command.Args == nil {
+			return o, fmt.Errorf(`%w; the command and its flags go after "--"`, err)
+		} else if err != nil {
+			return o, err
 		}
 		if args = set.Args(); len(args) > 0 {
 			o.manifests, args = append(o.manifests, args[0]), args[1:]
 		}
 	}
 	if err := o.validate(); err != nil {
-		return nil, err
+		return o, err
 	}
 	for i, entry := range o.command.Env {
 		if !strings.Contains(entry, "=") {
 			value, ok := os.LookupEnv(entry)
 			if !ok { // It may be a value that has lost its name.
-				return nil, fmt.Errorf("--env number %d is neither NAME=VALUE nor the name of a variable that is set", i+1)
+				return o, fmt.Errorf("--env number %d is neither NAME=VALUE nor the name of a variable that is set", i+1)
 			}
 			o.command.Env[i] += "=" + value
 		}
-	}
-	for _, path := range o.ignoreFiles {
-		ids, err := readIDs(path)
-		if err != nil {
-			return nil, fmt.Errorf("--ignore-file: %w", err)
-		}
-		o.ignore = append(o.ignore, ids...)
 	}
 	if o.seed == 0 {
 		o.seed = uint64(rand.Uint32()) + 1
@@ -163,6 +159,11 @@ func (o *options) validate() error {
 	case o.budget <= 0 || o.settle <= 0 || o.schedules <= 0 || o.jobs <= 0:
 		return errors.New("--budget, --settle, --schedules and --jobs have to be more than zero")
 	}
+	for _, pattern := range o.retained {
+		if strings.ContainsAny(pattern, `[]?\/`) {
+			return fmt.Errorf("--retained takes Secrets' names, with * for any run of characters; %q is none", pattern)
+		}
+	}
 	for _, name := range o.skip {
 		if !slices.Contains(ruleNames(), name) {
 			return fmt.Errorf("--skip has the unknown rule %q; the rules are %s", name, strings.Join(ruleNames(), ", "))
@@ -174,18 +175,4 @@ func (o *options) validate() error {
 		}
 	}
 	return nil
-}
-
-func readIDs(path string) (ids []string, _ error) {
-	data, err := os.ReadFile(path)
-	if err == nil {
-		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	}
-	for line := range strings.Lines(string(data)) {
-		id, _, _ := strings.Cut(line, "#")
-		if id = strings.Trim(id, " \t\r\n\"',"); id != "" { // as a report prints it, or as Subject.Ignore has it
-			ids = append(ids, id)
-		}
-	}
-	return ids, err
 }

@@ -39,6 +39,8 @@ func TestBadFlagsAreNamed(t *testing.T) {
 		"--jobs=0":             "more than zero",
 		"--rapid.seed=1":       "not defined",
 		"--env=s3cret-no-name": "--env number 1",
+		"--ignore=Secret/db":   "is no ID",
+		"--retained=[":         "is none",
 		"--ignore-file=absent": "absent",
 	} {
 		if _, err := parse([]string{flags, "crds", "--", "./manager"}); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "s3cret") {
@@ -56,7 +58,7 @@ func TestAVariableIsPassedOnByName(t *testing.T) {
 }
 
 func TestAFileOfIDsAsPeopleSaveIt(t *testing.T) {
-	const text = "# accepted\n\n  stable:Secret/<owner>-a:data.key  # until 2.0\n\t\"quiet:{A/x,B/y}\",\nno-orphans:*"
+	const text = "# accepted\n\n  stable:Secret/<owner>-a:data.key  # until 2.0\n\t\"quiet:{A/x,B/y}\",\nID: repairs:x\n- no-orphans:*, *:labels"
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
 	for form, content := range map[string]string{"plain": text, "CRLF": strings.ReplaceAll(text, "\n", "\r\n"), "BOM": "\ufeff" + text, "UTF-16": utf16} {
 		path := filepath.Join(t.TempDir(), "ids")
@@ -64,7 +66,7 @@ func TestAFileOfIDsAsPeopleSaveIt(t *testing.T) {
 			t.Fatal(err)
 		}
 		got, err := readIDs(path)
-		if d := cmp.Diff([]string{"stable:Secret/<owner>-a:data.key", "quiet:{A/x,B/y}", "no-orphans:*"}, got); err != nil || d != "" {
+		if d := cmp.Diff([]string{"stable:Secret/<owner>-a:data.key", "quiet:{A/x,B/y}", "repairs:x", "no-orphans:*", "*:labels"}, got); err != nil || d != "" {
 			t.Errorf("%s: error %v; (-want +got):\n%s", form, err, d)
 		}
 	}

@@ -17,7 +17,10 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
+
+	"github.com/secretkit/secretkit/internal/harness"
 )
 
 const (
@@ -29,22 +32,38 @@ const (
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	context.AfterFunc(ctx, stop) // A second signal ends it at once.
+	// A closed pipe is then an error of the write, after which it can still clean up.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
 }
 
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	o, err := parse(args)
-	if errors.Is(err, flag.ErrHelp) {
+	switch {
+	case errors.Is(err, flag.ErrHelp):
 		fmt.Fprint(stdout, usage())
 		return exitClean
+	case o.version:
+		fmt.Fprintln(stdout, "secretcheck", version())
+		return exitClean
 	}
-	if err != nil {
-		fmt.Fprintf(stderr, "secretcheck: %v\n\n%s\nRun secretcheck --help for the flags.\n", err, synopsis)
-		return exitUnchecked
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	out := newPrinter(stdout, stderr, o, stop)
+	var result harness.Result
+	if err == nil {
+		result, err = check(ctx, o, out)
+	} else {
+		err = fmt.Errorf("%w\n\n%s\nFor the flags: secretcheck --help", err, synopsis)
 	}
-	out := newPrinter(stdout, stderr, o.json)
-	result, err := check(ctx, o, out)
 	summary := summarize(o, result, err)
 	out.finish(summary)
 	return summary.exitCode()
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
 }

@@ -80,6 +80,11 @@ func TestWhatCannotBeCheckedGetsItsCause(t *testing.T) {
 			[]string{manifests, "--", "sh", "-c", "echo first; printf 'set WATCH_NAMESPACE' >&2; exit 3"},
 			[]string{"ended (exit status 3) before it made any request", "  first\n  set WATCH_NAMESPACE"},
 		},
+		"it logs a credential from --env": {
+			[]string{"--json", "--env=API_TOKEN=t0ken-4711", "--env=NS=shop-one", manifests, "--", "sh", "-c", "echo $API_TOKEN $NS"},
+			[]string{`log:\n  ‹$API_TOKEN› shop-one"`, "log:\n  ‹$API_TOKEN› shop-one"},
+		},
+		"JSON is asked for before a wrong flag": {[]string{"--json", "--jobz=2"}, []string{`"result": "unchecked"`, `"notReached": []`}},
 		"it never connects": {
 			[]string{"--settle=100ms", manifests, "--", "sh", "-c", "echo waiting; sleep 600"}, []string{"made no request to the cluster", "  waiting"},
 		},
@@ -149,7 +154,7 @@ func TestABudgetSaysWhatWasNotReached(t *testing.T) {
 	for budget := 30 * time.Second; ; budget *= 2 {
 		e := quickly(t, []string{"--budget", budget.String(), "--schedules=4000", "--jobs=2"})
 		if e.code != exitUnchecked || !strings.Contains(e.stderr, "raise --budget") {
-			e.want(t, exitClean, "Not reached; raise --budget:", "random schedules")
+			e.want(t, exitClean, "Not reached in the time:", "random schedules", "INCOMPLETE")
 			return
 		}
 	}

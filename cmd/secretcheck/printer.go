@@ -5,13 +5,17 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/term"
 
 	"github.com/secretkit/secretkit/internal/harness"
+	"github.com/secretkit/secretkit/internal/harness/state"
+	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
 // A printer writes findings and the summary to stdout, and the rest to stderr.
@@ -19,6 +23,8 @@ import (
 type printer struct {
 	stdout, stderr io.Writer
 	json           bool
+	mask           func(string) string
+	broken         func() // is called when nobody reads any more
 	began          time.Time
 	terminal       *os.File // stderr, if it is one
 
@@ -29,13 +35,29 @@ type printer struct {
 	warnings []string
 }
 
-func newPrinter(stdout, stderr io.Writer, json bool) *printer {
-	p := &printer{stdout: stdout, stderr: stderr, json: json, began: time.Now()}
+func newPrinter(stdout, stderr io.Writer, o *options, broken func()) *printer {
+	p := &printer{stdout: stdout, stderr: stderr, json: o.json, mask: envMask(o.command.Env), broken: broken, began: time.Now()}
 	if file, ok := stderr.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
 		p.terminal = file
 		go p.tick()
 	}
 	return p
+}
+
+var confidentialName = regexp.MustCompile(`(?i)pass|pwd|secret|token|key|credential|auth|dsn`).MatchString
+
+// envMask hides the variables that may be real credentials. The command may log them.
+func envMask(env []string) func(string) string {
+	var pairs []string
+	for _, entry := range env {
+		name, value, _ := strings.Cut(entry, "=")
+		if len(value) >= trace.ShortestValue && (confidentialName(name) || strings.Contains(value, "@")) {
+			for _, form := range state.Forms(value) {
+				pairs = append(pairs, form, "‹$"+name+"›")
+			}
+		}
+	}
+	return strings.NewReplacer(pairs...).Replace
 }
 
 func (p *printer) tick() {
@@ -48,12 +70,16 @@ func (p *printer) tick() {
 func (p *printer) print(to io.Writer, text string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.terminal == nil || p.finished {
-		fmt.Fprint(to, text)
+	live := p.terminal != nil && !p.finished
+	if live {
+		fmt.Fprint(p.stderr, eraseLine)
+	}
+	if _, err := io.WriteString(to, p.mask(text)); err != nil {
+		p.broken()
+	}
+	if !live {
 		return
 	}
-	fmt.Fprint(p.stderr, eraseLine)
-	fmt.Fprint(to, text)
 	line := p.status()
 	if width, _, err := term.GetSize(int(p.terminal.Fd())); err == nil && width > 0 { // A line that wraps cannot be erased.
 		line = line[:min(len(line), width-1)]
@@ -85,7 +111,7 @@ func (p *printer) progress(now harness.Progress) {
 }
 
 func (p *printer) warn(text string) {
-	p.warnings = append(p.warnings, text)
+	p.warnings = append(p.warnings, p.mask(text))
 	p.print(p.stderr, "secretcheck: warning: "+text+"\n")
 }
 
@@ -112,7 +138,11 @@ func (p *printer) finish(s summary) {
 	for _, text := range s.Warnings {
 		p.warn(text)
 	}
-	if s.Warnings = p.warnings; p.json {
+	if p.json {
+		s.Warnings, s.Error = listed(p.warnings), p.mask(s.Error)
+		for i, f := range s.Findings {
+			s.Findings[i].Report = p.mask(f.Report)
+		}
 		encoder := json.NewEncoder(p.stdout)
 		encoder.SetEscapeHTML(false)
 		encoder.SetIndent("", "  ")

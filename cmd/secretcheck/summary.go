@@ -12,24 +12,30 @@ import (
 
 // A summary is the result of a check. Its JSON form is part of the API.
 type summary struct {
+	Version string `json:"version"`
 	// Result is "clean", "findings" or "unchecked".
 	Result   string    `json:"result"`
 	Error    string    `json:"error,omitempty"`
 	Findings []finding `json:"findings"`
 	// These are IDs.
-	Accepted    []string `json:"accepted,omitempty"`
-	Unmatched   []string `json:"unmatched,omitempty"`
-	Dismissed   []string `json:"dismissed,omitempty"`
-	Unconfirmed []string `json:"unconfirmed,omitempty"`
+	Accepted    []string `json:"accepted"`
+	Unmatched   []string `json:"unmatchedIgnores"`
+	Dismissed   []string `json:"dismissed"`
+	Unconfirmed []string `json:"unconfirmed"`
 
-	Warnings     []string `json:"warnings,omitempty"`
-	NotReached   []string `json:"notReached,omitempty"`
-	NotCheckable []string `json:"notCheckable"`
-	Seed         uint64   `json:"seed"`
-	Schedules    int      `json:"schedules"`
-	Runs         int      `json:"runs"`
+	Warnings     []string    `json:"warnings"`
+	NotReached   []unreached `json:"notReached"`
+	NotCheckable []string    `json:"notCheckable"`
+	Seed         uint64      `json:"seed"`
+	Schedules    int         `json:"schedules"`
+	Runs         int         `json:"runs"`
 
 	tally string
+}
+
+type unreached struct {
+	Phase string `json:"phase"`
+	Left  int    `json:"left,omitempty"`
 }
 
 type finding struct {
@@ -47,16 +53,23 @@ func describe(f rule.Finding) finding {
 var notCheckable = []string{
 	"read-once, and a failed read from a cache: those reads make no request",
 	"what takes hours or days: renewals, expiry, grace periods and the resync",
-	"whether an error is retried, and work that waits for a restart after a fault",
+	"whether an error is retried, and damage that a restart repairs",
 }
+
+// listed keeps an empty list from being null in JSON.
+func listed(ids []string) []string { return append([]string{}, ids...) }
 
 func summarize(o *options, r harness.Result, err error) summary {
 	s := summary{
-		Result: "clean", Findings: []finding{}, Accepted: r.Accepted, Dismissed: r.Dismissed, Unconfirmed: r.Unconfirmed,
-		NotReached: r.NotReached, NotCheckable: notCheckable, Seed: o.seed, Schedules: r.Schedules, Runs: r.Runs,
+		Version: version(), Result: "clean", Findings: []finding{}, Accepted: listed(r.Accepted), Unmatched: []string{},
+		Dismissed: listed(r.Dismissed), Unconfirmed: listed(r.Unconfirmed), Warnings: []string{},
+		NotReached: []unreached{}, NotCheckable: notCheckable, Seed: o.seed, Schedules: r.Schedules, Runs: r.Runs,
 	}
 	for _, f := range r.Findings {
 		s.Findings = append(s.Findings, describe(f))
+	}
+	for _, u := range r.NotReached {
+		s.NotReached = append(s.NotReached, unreached(u))
 	}
 	for _, note := range r.Notes {
 		s.Warnings = append(s.Warnings, inFlags(note))
@@ -69,7 +82,9 @@ func summarize(o *options, r harness.Result, err error) summary {
 	default:
 		s.tally = inFlags(report.Tally(r.Rules, r.Tally))
 		if len(s.NotReached) == 0 {
-			s.Unmatched = r.Unmatched
+			s.Unmatched = listed(r.Unmatched)
+		} else {
+			s.Warnings = append(s.Warnings, "the time ran out before all schedules were tried; raise --budget")
 		}
 	}
 	if len(s.Findings) > 0 {
@@ -97,7 +112,14 @@ func (s summary) text() string {
 		return b.String()
 	}
 	list("Not checked, since it takes package secrettest", s.NotCheckable)
-	list("Not reached; raise --budget", s.NotReached)
+	var phases []string
+	for _, u := range s.NotReached {
+		if u.Left > 0 {
+			u.Phase += ", " + count(u.Left, "schedule")
+		}
+		phases = append(phases, u.Phase)
+	}
+	list("Not reached in the time", phases)
 	list("Suspected, and not replayed to the end", s.Unconfirmed)
 	list("Seen in a hasty run, and not in its replay", s.Dismissed)
 	list("Accepted", s.Accepted)
@@ -107,8 +129,11 @@ func (s summary) text() string {
 		ids = append(ids, f.ID)
 	}
 	list("Findings; to accept one, put its ID into --ignore-file", ids)
-	fmt.Fprintf(&b, "secretcheck: %s in %s and %s; replay with --seed %d\n",
-		count(len(ids), "finding"), count(s.Schedules, "schedule"), count(s.Runs, "run"), s.Seed)
+	verdict := fmt.Sprintf("%s in %s and %s", count(len(ids), "finding"), count(s.Schedules, "schedule"), count(s.Runs, "run"))
+	if len(s.NotReached)+len(s.Unconfirmed) > 0 || s.Error != "" {
+		verdict += ", INCOMPLETE"
+	}
+	fmt.Fprintf(&b, "secretcheck: %s; replay with --seed %d\n", verdict, s.Seed)
 	return b.String()
 }
 

@@ -17,6 +17,7 @@ var inFlags = strings.NewReplacer(
 	"put secrettest.Restore into Subject.Never", "pass --never restore",
 	"secrettest.RollOut in Subject.Never", "--never roll-out",
 	"put secrettest.Notices into Subject.Skip", "pass --skip notices",
+	"; a relative path starts in the test's own folder", "",
 	"Subject.Manifests", "the manifests",
 	"Subject.Retained", "--retained",
 	"Subject.Stable", "--stable",

@@ -32,9 +32,9 @@ func TestSecretcheckTellsThisFromTheSettingsExample(t *testing.T) {
 			out, _ := cmd.Output() // The exit code is checked below.
 			var result struct {
 				Findings   []struct{ ID string }
-				NotReached []string
+				NotReached []struct{ Phase string }
 			}
-			if err := json.Unmarshal(out, &result); err != nil || cmd.ProcessState.ExitCode() != min(1, len(want)) || result.NotReached != nil {
+			if err := json.Unmarshal(out, &result); err != nil || cmd.ProcessState.ExitCode() != min(1, len(want)) || len(result.NotReached) > 0 {
 				t.Fatalf("%v, %v:\n%s%s", cmd.ProcessState, err, &log, out)
 			}
 			for _, id := range want {

@@ -57,7 +57,7 @@ type Result struct {
 	// could not be replayed.
 	Dismissed, Unconfirmed []string
 	// NotReached says what the time did not allow.
-	NotReached []string
+	NotReached []Unreached
 }
 
 type search struct {
@@ -129,7 +129,7 @@ func (c *Check) run(explore func(*search) error) (Result, error) {
 // wanted reports whether a finding would be news.
 func (s *search) wanted(r *rule.Rule, p rule.Place) bool {
 	return s.Settings.Checks(r) && !s.findings.explain(r, p) &&
-		(s.Process == nil || s.replays.dismissed[rule.Finding{Rule: r, Place: p}.ID()] < mostDismissals)
+		(s.Process == nil || len(s.replays.dismissed[rule.Finding{Rule: r, Place: p}.ID()]) < mostDismissals)
 }
 
 func (s *search) generator(seed uint64) *schedule.Generator {
@@ -155,7 +155,14 @@ func (s *search) try(plan schedule.Schedule) error {
 	if _, done := s.tried[plan.Key()]; done {
 		return nil
 	}
-	c, err := s.open(s.context, plan, trace.Deletion)
+	return s.check(s.context, plan)
+}
+
+func (s *search) check(context *rule.Context, plan schedule.Schedule) error {
+	if s.Process != nil {
+		context = s.noting(*context, plan)
+	}
+	c, err := s.open(context, plan, trace.Deletion)
 	if err != nil {
 		return err
 	}
@@ -192,8 +199,8 @@ func (s *search) apply(c *rule.Case, check func(*rule.Case) ([]rule.Finding, err
 		return err
 	}
 	for _, f := range all {
-		if s.context.Wanted(f.Rule, f.Place) && s.mayBeMapOrder(f) {
-			calm, err := s.open(s.context, f.Plan.Calm(), trace.Ending)
+		if c.Wanted(f.Rule, f.Place) && s.mayBeMapOrder(f) {
+			calm, err := s.open(c.Context, f.Plan.Calm(), trace.Ending)
 			if err == nil {
 				err = s.apply(calm, rule.MapOrder)
 			}
@@ -201,7 +208,7 @@ func (s *search) apply(c *rule.Case, check func(*rule.Case) ([]rule.Finding, err
 				return err
 			}
 		}
-		if !s.context.Wanted(f.Rule, f.Place) || s.needsPredicates(found{Finding: f, check: check}) {
+		if !c.Wanted(f.Rule, f.Place) || s.wasDismissed(f) || s.needsPredicates(found{Finding: f, check: check}) {
 			continue
 		}
 		s.findings = append(s.findings, found{Finding: f, check: check})

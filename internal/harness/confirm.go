@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -10,7 +11,7 @@ import (
 )
 
 // mostDismissals is how often a suspicion is replayed in vain before it is left alone.
-const mostDismissals = 2
+const mostDismissals = 3
 
 // replays are the careful runs of a search.
 type replays struct {
@@ -18,7 +19,57 @@ type replays struct {
 	restarted, unrestarted runs
 	pending                []func() // each waits for one
 	running                int
-	dismissed              map[string]int // by ID
+	// By a suspicion's ID: the keys of the schedules whose replays did not show it, and
+	// the schedules in which something was passed over because of it.
+	dismissed  map[string][]string
+	passedOver map[string]map[string]schedule.Schedule
+	err        error // the first, other than the end of the time
+}
+
+func (s *search) wasDismissed(f rule.Finding) bool {
+	return slices.Contains(s.replays.dismissed[f.ID()], f.Plan.Key())
+}
+
+// noting returns the context in which to check a schedule. A suspicion that is later
+// dismissed must not have hidden what that schedule shows.
+func (s *search) noting(context rule.Context, plan schedule.Schedule) *rule.Context {
+	key := plan.Key()
+	note := func(hides func(found) bool) {
+		for _, f := range s.findings {
+			if !f.confirmed && hides(f) {
+				if s.replays.passedOver[f.ID()] == nil {
+					s.replays.passedOver[f.ID()] = map[string]schedule.Schedule{}
+				}
+				s.replays.passedOver[f.ID()][key] = plan
+			}
+		}
+	}
+	context.Wanted = func(r *rule.Rule, p rule.Place) bool {
+		note(func(f found) bool { return f.explains(r, p) })
+		return s.wanted(r, p)
+	}
+	context.Noisy = func(p rule.Place) bool {
+		note(func(f found) bool { return f.makesNoisy(p) })
+		return s.findings.noisy(p)
+	}
+	return &context
+}
+
+// dismiss drops the suspicion at index i, and checks again what was passed over for it.
+func (s *search) dismiss(i int) error {
+	f := s.findings[i]
+	s.findings = slices.Delete(s.findings, i, i+1)
+	s.replays.dismissed[f.ID()] = append(s.replays.dismissed[f.ID()], f.Plan.Key())
+	plans := s.replays.passedOver[f.ID()]
+	delete(s.replays.passedOver, f.ID())
+	context := *s.context
+	context.Tally = rule.NewTally() // They have been counted.
+	for _, key := range slices.Sorted(maps.Keys(plans)) {
+		if err := s.check(&context, plans[key]); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // suspect has a finding replayed, while the search goes on.
@@ -33,8 +84,7 @@ func (s *search) suspect(f found) {
 		switch {
 		case err != nil: // It stays suspected.
 		case shown == nil:
-			s.findings = slices.Delete(s.findings, i, i+1)
-			s.replays.dismissed[f.ID()]++
+			err = s.dismiss(i)
 		default:
 			shown.Echoes = append(shown.Echoes, f.Echoes...)
 			s.findings[i].Finding, s.findings[i].confirmed = *shown, true
@@ -42,7 +92,9 @@ func (s *search) suspect(f found) {
 				s.Process.Confirmed(*shown)
 			}
 		}
-		s.replays.running--
+		if s.replays.running--; !s.isLate(err) {
+			s.replays.err = cmp.Or(s.replays.err, err)
+		}
 		s.progress()
 	}))
 }
@@ -74,7 +126,7 @@ func (s *search) replay(f found, plan schedule.Schedule) (*rule.Finding, error) 
 	context.Traces, context.Plain = careful.traces, s.Process.Plain
 	shown, err := s.lookFor(context, f, plan)
 	if shown == nil && err == nil {
-		err = s.Process.Replaying.Err() // A rule may have taken that error for a no.
+		err = s.Process.replayCutShort() // A rule may have taken that error for a no.
 	}
 	return shown, err
 }
@@ -83,8 +135,8 @@ func (s *search) replay(f found, plan schedule.Schedule) (*rule.Finding, error) 
 func (s *search) awaitReplays(result *Result) {
 	s.phase = "replays"
 	s.progress()
-	for _, wait := range s.replays.pending {
-		wait()
+	for i := 0; i < len(s.replays.pending); i++ { // One that ends may start others.
+		s.replays.pending[i]()
 	}
 	s.Process.Abandon()
 	s.runs.pool.yield(s.runs.pool.all.Wait)

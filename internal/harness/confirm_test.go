@@ -32,6 +32,7 @@ func TestOnlyWhatAReplayShowsIsAFinding(t *testing.T) {
 		t.Fatal(err)
 	}
 	owner := &corev1.ConfigMap{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}, ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db"}}
+	source := &corev1.Secret{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}, ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "source"}}
 	subject := func(orphans bool, broken error) *execute.Subject {
 		reconciler := func(env driver.Env) reconcile.Reconciler {
 			return reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
@@ -52,15 +53,30 @@ func TestOnlyWhatAReplayShowsIsAFinding(t *testing.T) {
 			},
 		}
 	}
+	// Its careful runs leave the Secret behind only where there is a source.
+	withSource := subject(true, nil)
+	withSource.Driver = func(w driver.World, owners []state.ID, queue bool) driver.Driver {
+		inner := func(orphans bool) *driver.Reconciler {
+			return subject(orphans, nil).Driver(w, owners, queue).(*driver.Reconciler)
+		}
+		d := inner(false)
+		d.New = func(env driver.Env) reconcile.Reconciler {
+			return inner(w.Cluster.Get(cluster.SecretID(source)) != nil).New(env)
+		}
+		return d
+	}
+	broken := errors.New("the command does not start")
 	type verdict struct{ Shown, Findings, Dismissed, Unconfirmed []string }
 	id := []string{"no-orphans:Secret/<owner>"}
 	for situation, c := range map[string]struct {
 		careful *execute.Subject
 		want    verdict
+		err     error
 	}{
-		"the replay shows it":   {subject(true, nil), verdict{Shown: id, Findings: id}},
-		"the replay does not":   {subject(false, nil), verdict{Dismissed: id}},
-		"the replay breaks off": {subject(true, errors.New("out of time")), verdict{Unconfirmed: id}},
+		"the replay shows it":                {subject(true, nil), verdict{Shown: id, Findings: id}, nil},
+		"the replay does not":                {subject(false, nil), verdict{Dismissed: id}, nil},
+		"only that of a later schedule does": {withSource, verdict{Shown: id, Findings: id}, nil},
+		"the replay breaks off":              {subject(true, broken), verdict{Unconfirmed: id}, broken},
 	} {
 		t.Run(situation, func(t *testing.T) {
 			t.Parallel()
@@ -74,12 +90,12 @@ func TestOnlyWhatAReplayShowsIsAFinding(t *testing.T) {
 			result, err := (&Check{Subject: subject(true, nil), Inputs: inputs, Process: &Process{
 				Careful: c.careful, Jobs: 3, Searching: ctx, Replaying: ctx, Abandon: abandon,
 				Progress: func(Progress) {}, Confirmed: func(f rule.Finding) { got.Shown = append(got.Shown, f.ID()) },
-			}}).Try(plan, plan.With(schedule.Step{Op: schedule.Restart}), plan.With(schedule.Step{Op: schedule.Reconcile}))
+			}}).Try(plan, schedule.Schedule{Owners: plan.Owners, Sources: []*corev1.Secret{source}})
 			for _, f := range result.Findings {
 				got.Findings = append(got.Findings, f.ID())
 			}
 			got.Dismissed, got.Unconfirmed = result.Dismissed, result.Unconfirmed
-			if d := cmp.Diff(c.want, got); err != nil || d != "" {
+			if d := cmp.Diff(c.want, got); !errors.Is(err, c.err) || d != "" {
 				t.Errorf("error %v; (-want +got):\n%s", err, d)
 			}
 		})

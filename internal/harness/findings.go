@@ -36,6 +36,10 @@ func (f found) explains(r *rule.Rule, p rule.Place) bool {
 	return f.Rule.Explains(r) && (f.Place == p || (f.unsteady() || f.Rule != r) && slices.Contains(f.Echoes, p))
 }
 
+func (f found) makesNoisy(p rule.Place) bool {
+	return f.unsteady() && (f.Place == p || slices.Contains(f.Echoes, p))
+}
+
 type findings []found
 
 func (all *findings) explain(r *rule.Rule, p rule.Place) bool {
@@ -43,7 +47,7 @@ func (all *findings) explain(r *rule.Rule, p rule.Place) bool {
 }
 
 func (all *findings) noisy(p rule.Place) bool {
-	return slices.ContainsFunc(*all, func(f found) bool { return f.unsteady() && (f.Place == p || slices.Contains(f.Echoes, p)) })
+	return slices.ContainsFunc(*all, func(f found) bool { return f.makesNoisy(p) })
 }
 
 // isSymptom reports whether a later finding explains one. None that came earlier

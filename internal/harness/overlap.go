@@ -3,7 +3,7 @@ package harness
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"slices"
 
 	"github.com/secretkit/secretkit/internal/harness/execute"
@@ -31,6 +31,15 @@ type Process struct {
 	Confirmed func(rule.Finding)
 }
 
+func (p *Process) replayCutShort() error { return context.Cause(p.Replaying) }
+
+// An Unreached is a phase of the search that did not end. Left is how many of its
+// schedules were not checked, or 0 if they had not been chosen.
+type Unreached struct {
+	Phase string
+	Left  int
+}
+
 // A Progress says how far a check is.
 type Progress struct {
 	Phase                      string
@@ -53,7 +62,8 @@ func (s *search) overlap() {
 	s.replays = replays{
 		restarted:   runs{subject: &restarted, pool: s.runs.pool, ctx: s.Process.Replaying},
 		unrestarted: runs{subject: s.Process.Careful, pool: s.runs.pool, ctx: s.Process.Replaying},
-		dismissed:   map[string]int{},
+		dismissed:   map[string][]string{},
+		passedOver:  map[string]map[string]schedule.Schedule{},
 	}
 }
 
@@ -131,17 +141,22 @@ func (s *search) awaitTries() error {
 // conclude ends the search of a process, which has come as far as err. To run out
 // of time is no error once the samples are checked.
 func (s *search) conclude(err error, result *Result) error {
-	if err = cmp.Or(err, s.awaitTries()); err != nil && s.Process.Searching.Err() != nil && s.phase != phases[0].name {
+	if err = cmp.Or(err, s.awaitTries()); s.isLate(err) && s.phase != phases[0].name {
 		err = nil
 		reached := slices.IndexFunc(phases, func(p phase) bool { return p.name == s.phase })
 		for i, p := range phases {
 			if left, planned := s.tries.left[p.name]; left > 0 {
-				result.NotReached = append(result.NotReached, fmt.Sprintf("%s: %d left", p.name, left))
+				result.NotReached = append(result.NotReached, Unreached{p.name, left})
 			} else if !planned && i >= reached {
-				result.NotReached = append(result.NotReached, p.name)
+				result.NotReached = append(result.NotReached, Unreached{Phase: p.name})
 			}
 		}
 	}
 	s.awaitReplays(result)
-	return err
+	return cmp.Or(err, s.replays.err)
+}
+
+// isLate reports whether an error says only that the time has run out.
+func (s *search) isLate(err error) bool {
+	return err != nil && (errors.Is(err, context.Cause(s.Process.Searching)) || errors.Is(err, context.Cause(s.Process.Replaying)))
 }

@@ -12,7 +12,7 @@ import (
 
 var (
 	extensions     = []string{".yaml", ".yml", ".json"}
-	kustomizeNames = []string{"kustomization.yaml", "kustomization.yml", "Kustomization"}
+	kustomizeNames = []string{"kustomization.yaml", "kustomization.yml", "Kustomization", "kustomizeconfig.yaml"}
 )
 
 // listFiles returns the files that paths stand for, each once.
