@@ -60,8 +60,8 @@ func (s *search) overlap() {
 	restarted := *s.Process.Careful
 	restarted.RestartAtEnd = true
 	s.replays = replays{
-		restarted:   runs{subject: &restarted, pool: s.runs.pool, ctx: s.Process.Replaying},
-		unrestarted: runs{subject: s.Process.Careful, pool: s.runs.pool, ctx: s.Process.Replaying},
+		restarted:   runs{subject: &restarted, pool: s.runs.pool, ctx: s.Process.Replaying, urgent: true},
+		unrestarted: runs{subject: s.Process.Careful, pool: s.runs.pool, ctx: s.Process.Replaying, urgent: true},
 		dismissed:   map[string][]string{},
 		passedOver:  map[string]map[string]schedule.Schedule{},
 	}

@@ -10,23 +10,30 @@ import (
 // up its turn while it waits for a run. So they share their state with no other lock.
 type pool struct {
 	slots chan struct{}
+	line  chan struct{} // lets one run that is not urgent wait for a slot at a time
 	turn  sync.Mutex
 	all   sync.WaitGroup
 }
 
 // newPool returns one in which it is the caller's turn.
 func newPool(jobs int) *pool {
-	p := &pool{slots: make(chan struct{}, jobs)}
+	p := &pool{slots: make(chan struct{}, jobs), line: make(chan struct{}, 1)}
 	p.turn.Lock()
 	return p
 }
 
 // start runs work once there is a free slot, and returns what waits for its end.
-func (p *pool) start(work func()) (wait func()) {
+func (p *pool) start(urgent bool, work func()) (wait func()) {
 	done := make(chan struct{})
 	p.all.Go(func() {
 		defer close(done)
-		p.slots <- struct{}{}
+		if urgent {
+			p.slots <- struct{}{}
+		} else {
+			p.line <- struct{}{}
+			p.slots <- struct{}{}
+			<-p.line
+		}
 		defer func() { <-p.slots }()
 		work()
 	})

@@ -20,8 +20,9 @@ const mostKept = 200_000
 type runs struct {
 	subject *execute.Subject
 	// With a pool, runs are made in the background, until ctx ends.
-	pool *pool
-	ctx  context.Context
+	pool   *pool
+	ctx    context.Context
+	urgent bool // they go before the others that wait
 
 	kept  map[runsKey]*repeats
 	facts int
@@ -112,7 +113,7 @@ func (r *runs) begin(all *repeats, last trace.Phase, variant int) *run {
 	}
 	var t *trace.Trace
 	var err error
-	wait := r.pool.start(func() {
+	wait := r.pool.start(r.urgent, func() {
 		select {
 		case <-time.After(all.stagger.next()):
 		case <-r.ctx.Done():
