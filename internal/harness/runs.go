@@ -60,6 +60,11 @@ type activity struct {
 
 // traces returns n different runs of a schedule, up to the end of a phase at least.
 func (r *runs) traces(plan schedule.Schedule, last trace.Phase, n int) ([]*trace.Trace, error) {
+	if n > 1 && r.pool != nil && cap(r.pool.slots) == 1 { // Others get their turn in between.
+		if _, err := r.traces(plan, last, n-1); err != nil {
+			return nil, err
+		}
+	}
 	traces := make([]*trace.Trace, n)
 	for i, one := range r.start(plan, last, n) {
 		if one.trace == nil {
