@@ -3,6 +3,7 @@ package harness
 import (
 	"context"
 	"errors"
+	"sync"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -84,12 +85,21 @@ func TestOnlyWhatAReplayShowsIsAFinding(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
+			// No replay ends before every schedule is checked, so the first suspicion hides the second.
+			careful, searched := *c.careful, make(chan struct{})
+			careful.Reset = func() { <-searched }
+			release := sync.OnceFunc(func() { close(searched) })
+			progress := func(p Progress) {
+				if p.Phase == "replays" {
+					release()
+				}
+			}
 			var got verdict
 			ctx, abandon := context.WithCancel(t.Context())
 			plan := schedule.Schedule{Owners: []client.Object{owner}}
 			result, err := (&Check{Subject: subject(true, nil), Inputs: inputs, Process: &Process{
-				Careful: c.careful, Jobs: 3, Searching: ctx, Replaying: ctx, Abandon: abandon,
-				Progress: func(Progress) {}, Confirmed: func(f rule.Finding) { got.Shown = append(got.Shown, f.ID()) },
+				Careful: &careful, Jobs: 3, Searching: ctx, Replaying: ctx, Abandon: abandon,
+				Progress: progress, Confirmed: func(f rule.Finding) { got.Shown = append(got.Shown, f.ID()) },
 			}}).Try(plan, schedule.Schedule{Owners: plan.Owners, Sources: []*corev1.Secret{source}})
 			for _, f := range result.Findings {
 				got.Findings = append(got.Findings, f.ID())

@@ -1,0 +1,77 @@
+package process
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/secretkit/secretkit/internal/harness/driver"
+	"github.com/secretkit/secretkit/internal/harness/trace"
+)
+
+// ErrPortInUse says that two copies of the operator cannot run at once.
+var ErrPortInUse = errors.New("it listens on a port that is in use")
+
+func (d *processDriver) problem() (text string, retried bool) {
+	if f := d.activity.refused; f != nil {
+		return f.Message, true
+	}
+	text, _ = d.output.problems()
+	return text, false
+}
+
+func (d *processDriver) hasNewProblem() bool {
+	text, _ := d.problem()
+	_, panicked := d.output.problems()
+	return panicked || (text == "") != (d.reported == "")
+}
+
+// result says how a round ended. An error in the log may be about anything, so it
+// counts as terminal: that excuses the operator from some rules, and breaks none.
+func (d *processDriver) result() (out driver.Result) {
+	text, retried := d.problem()
+	d.reported, out.Panic = text, d.output.takePanic()
+	switch {
+	case retried:
+		out.Err = errors.New(text)
+	case text != "":
+		out.Err = logged{reconcile.TerminalError(nil), text}
+	}
+	return out
+}
+
+// A logged is a terminal error with the words of the log.
+type logged struct {
+	terminal error
+	text     string
+}
+
+func (e logged) Error() string { return e.text }
+func (e logged) Unwrap() error { return e.terminal }
+
+// exited answers for a process that has ended by itself. The next round starts
+// another, as the kubelet would.
+func (d *processDriver) exited() (driver.Result, error) {
+	p := d.running
+	err := d.Stop()
+	status := p.cmd.ProcessState.String()
+	failure, _ := d.output.problems()
+	crash := d.output.takePanic()
+	switch {
+	case err != nil:
+		return driver.Result{}, err
+	case d.output.lostPort():
+		return driver.Result{}, fmt.Errorf("the command ended (%s): %w.%s", status, ErrPortInUse, d.output.end())
+	case !p.gate.connected.Load():
+		return driver.Result{}, fmt.Errorf("the command ended (%s) before it made any request to the cluster.%s", status, d.output.end())
+	case d.Strict:
+		return driver.Result{}, fmt.Errorf("the command ended by itself (%s).%s", status, d.output.end())
+	}
+	d.due = true
+	if crash == nil && !d.faulty { // To give up and be restarted is one way to handle a fault.
+		crash = &trace.Panic{Value: strings.TrimSuffix("it ends by itself ("+status+"): "+failure, ": ")}
+	}
+	return driver.Result{Panic: crash}, nil
+}
