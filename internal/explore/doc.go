@@ -1,6 +1,7 @@
-// Package explore is a test: it runs two writers on the simulated cluster, in every order and
-// with every fault up to a bound, and holds each run to the table in docs/guarantees.md.
+// Package explore contains only tests. They run two writers against the simulated cluster,
+// in every order and with every fault up to a bound, and check each run against the
+// guarantees in docs/guarantees.md.
 //
-// It uses only the exported API of the first release, so a copy of it can judge that too.
-// Run make explore for the large bound.
+// The tests use only the exported API of the first release, so a copy of this package can
+// check that release too. Run "make explore" for the large bound.
 package explore

@@ -102,11 +102,11 @@ func TestEveryInterleavingKeepsTheGuarantees(t *testing.T) {
 func TestEachDocumentedGuaranteeIsChecked(t *testing.T) {
 	page, err := os.ReadFile("../../docs/guarantees.md")
 	must(err)
-	_, table, _ := strings.Cut(string(page), "|---|---|\n")
-	table, _, _ = strings.Cut(table, "\n\n")
 	var documented []guarantee
-	for row := range strings.Lines(table) {
-		documented = append(documented, guarantee(strings.TrimSpace(strings.Split(row, "|")[1])))
+	for line := range strings.Lines(string(page)) {
+		if heading, ok := strings.CutPrefix(line, "### "); ok {
+			documented = append(documented, guarantee(strings.TrimSpace(heading)))
+		}
 	}
 	if fmt.Sprint(documented) != fmt.Sprint(guarantees) {
 		t.Errorf("the docs have %q, and the explorer checks %q", documented, guarantees)

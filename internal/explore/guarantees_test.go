@@ -18,21 +18,21 @@ import (
 	"github.com/secretkit/secretkit/policy"
 )
 
-// A guarantee is the start of a row in docs/guarantees.md.
+// A guarantee is the text of a third-level heading in docs/guarantees.md.
 type guarantee string
 
 const (
-	liveReads    guarantee = `A cache may say "nothing to do", never "go ahead"`
-	currentOwner guarantee = "An old copy of the owner can only add"
-	policyGate   guarantee = "Policy is the single gate on data"
-	inStages     guarantee = "A rotation takes one step at a time"
-	storedOnly   guarantee = "Results describe what is stored"
-	onlyOurs     guarantee = "Only what we wrote is touched"
-	noAbsence    guarantee = "An error is not an absence"
-	explicitTake guarantee = "Taking over is explicit"
-	guarded      guarantee = "Deletes are guarded"
-	noLeak       guarantee = "Values stay in `data`"
-	noHidden     guarantee = "No hidden inputs"
+	liveReads    guarantee = "Every write follows a live read"
+	currentOwner guarantee = "A stale owner can only add keys and set labels"
+	policyGate   guarantee = "Only the update policy allows a value to change"
+	inStages     guarantee = "A staged rotation advances one stage at a time"
+	storedOnly   guarantee = "A Result contains only stored values"
+	onlyOurs     guarantee = "Keys that others wrote are left alone"
+	noAbsence    guarantee = "A failed read is never treated as NotFound"
+	explicitTake guarantee = "Existing objects are adopted only on request"
+	guarded      guarantee = "Every delete has preconditions"
+	noLeak       guarantee = "Secret values are never printed"
+	noHidden     guarantee = "The same inputs produce the same writes"
 )
 
 var guarantees = []guarantee{liveReads, currentOwner, policyGate, inStages, storedOnly, onlyOurs, noAbsence, explicitTake, guarded, noLeak, noHidden}
