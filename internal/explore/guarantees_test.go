@@ -32,7 +32,7 @@ const (
 	explicitTake guarantee = "Existing objects are adopted only on request"
 	guarded      guarantee = "Every delete has preconditions"
 	noLeak       guarantee = "Secret values are never printed"
-	noHidden     guarantee = "The same inputs produce the same writes"
+	noHidden     guarantee = "Writes do not depend on process state"
 )
 
 var guarantees = []guarantee{liveReads, currentOwner, policyGate, inStages, storedOnly, onlyOurs, noAbsence, explicitTake, guarded, noLeak, noHidden}
