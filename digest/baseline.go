@@ -17,18 +17,18 @@ type Baseline struct {
 	Digest string `json:"digest"`
 }
 
-// Baselines embeds in a status. A status is widely readable, so digest content
-// that could be guessed with [Keyed] or [KeyedObjects].
+// Baselines is a list of baselines to store in a resource's status. Many users can read a
+// status, so use [Keyed] or [KeyedObjects] for content that could be guessed.
 //
 // +listType=map
 // +listMapKey=name
 type Baselines []Baseline
 
-// Pin records current if b is empty, sorted by name, and otherwise is Verify.
-// It never replaces a baseline: to accept new content, set b to nil first.
+// Pin records the digests in current, sorted by name, if b is empty. Otherwise it calls
+// [Baselines.Verify]. It never replaces a baseline. To accept new content, set b to nil first.
 //
-// When it reports recorded, store the status before acting on the content, with a
-// write that is locked to the resourceVersion, such as Status().Update.
+// If recorded is true, write the status before you act on the content. Use a write that checks
+// the resourceVersion, such as Status().Update.
 func (b *Baselines) Pin(current map[string]Digest) (recorded bool, err error) {
 	if len(*b) > 0 || len(current) == 0 {
 		return false, b.Verify(current)
@@ -41,9 +41,9 @@ func (b *Baselines) Pin(current map[string]Digest) (recorded bool, err error) {
 	return true, nil
 }
 
-// Verify returns nil if current has exactly b's names and digests. Otherwise the
-// error wraps a [*MismatchError] and is PreconditionsNotMet (see package outcome),
-// or it is UnreadableRecord if b is damaged.
+// Verify returns nil if current has exactly the names and digests in b. Otherwise the error
+// wraps a [*MismatchError], and package outcome reports it as PreconditionsNotMet. If b is
+// damaged, the error is reported as UnreadableRecord.
 func (b Baselines) Verify(current map[string]Digest) error {
 	recorded := make(map[string]Digest, len(b))
 	for _, baseline := range b {
@@ -78,8 +78,8 @@ func (b Baselines) DeepCopy() Baselines { return slices.Clone(b) }
 // DeepCopyInto sets out to a copy of b, for generated code.
 func (b Baselines) DeepCopyInto(out *Baselines) { *out = b.DeepCopy() }
 
-// MismatchError names, in order, what differs from the baselines.
-// It holds no digest.
+// MismatchError lists the names whose content differs from the baselines. Each list is sorted.
+// The error holds no digest.
 type MismatchError struct {
 	Changed, Added, Removed []string
 }

@@ -13,26 +13,29 @@ import (
 
 const prefix = "sha256:"
 
-// Digest is a SHA-256 or HMAC-SHA-256 sum. Compare digests with ==.
-// In JSON and YAML it is the text that String returns.
+// Digest is a SHA-256 or HMAC-SHA-256 sum. Compare digests with ==. In JSON and YAML, a Digest
+// is the text that [Digest.String] returns.
 type Digest [32]byte
 
-// Of returns the SHA-256 of, for each key in bytewise order: the key's length as
-// 8 bytes big-endian, the key, the value's length likewise, and the value.
-// A nil value equals an empty one, and differs from an absent key.
+// Of returns the SHA-256 digest of data. A nil value equals an empty value, and differs from
+// an absent key.
+//
+// For each key in bytewise order, it hashes the key's length, the key, the value's length and
+// the value. Lengths are 8 bytes, big-endian.
 func Of(data map[string][]byte) Digest {
-	// Of and Keyed each have their own loop: passed as an interface, the hash
-	// would move itself and both buffers to the heap.
+	// Of and Keyed do not share this loop. Passing the hash as an interface would move it and
+	// both buffers to the heap.
 	var (
 		keys [32]string
-		room [1024]byte
+		buf  [1024]byte
 		d    Digest
 	)
-	h, pending := sha256.New(), room[:0]
+	h, pending := sha256.New(), buf[:0]
 	for _, k := range sortedKeys(keys[:0], data) {
 		v := data[k]
-		// Small parts are gathered, leaving room for the head of the longest key.
-		if pending = appendHead(pending, k, v); len(pending)+len(v) <= len(room)-(8+253+8) {
+		// Batch small values into one write. Leave room for the header of the longest key.
+		pending = appendHeader(pending, k, v)
+		if len(pending)+len(v) <= len(buf)-(8+253+8) {
 			pending = append(pending, v...)
 			continue
 		}
@@ -45,14 +48,14 @@ func Of(data map[string][]byte) Digest {
 	return d
 }
 
-// Keyed is Of with HMAC-SHA-256. Without the key, the digest does not help
-// anyone to guess the data; so the key has to be random, and kept with the data.
+// Keyed is like [Of], but uses HMAC-SHA-256. Someone who lacks the key cannot use the digest
+// to guess the data. The key must therefore be random, and stored with the data.
 func Keyed(key []byte, data map[string][]byte) Digest {
 	h := hmac.New(sha256.New, key)
-	var head []byte
+	var header []byte
 	for _, k := range sortedKeys(nil, data) {
-		head = appendHead(head[:0], k, data[k])
-		h.Write(head)
+		header = appendHeader(header[:0], k, data[k])
+		h.Write(header)
 		h.Write(data[k])
 	}
 	return Digest(h.Sum(nil))
@@ -67,8 +70,8 @@ func sortedKeys(keys []string, data map[string][]byte) []string {
 	return keys
 }
 
-// appendHead appends all that comes before a value.
-func appendHead(b []byte, key string, value []byte) []byte {
+// appendHeader appends the key's length, the key and the value's length.
+func appendHeader(b []byte, key string, value []byte) []byte {
 	b = binary.BigEndian.AppendUint64(b, uint64(len(key)))
 	b = append(b, key...)
 	return binary.BigEndian.AppendUint64(b, uint64(len(value)))
@@ -77,7 +80,7 @@ func appendHead(b []byte, key string, value []byte) []byte {
 // String returns "sha256:" and 64 lower-case hex digits.
 func (d Digest) String() string { return prefix + hex.EncodeToString(d[:]) }
 
-// Parse reads what String returns, in any letter case and with surrounding
+// Parse parses the text that [Digest.String] returns. It ignores letter case and surrounding
 // space. Its error does not quote s.
 func Parse(s string) (Digest, error) {
 	digits, ok := strings.CutPrefix(strings.ToLower(strings.TrimSpace(s)), prefix)
@@ -94,7 +97,7 @@ func Parse(s string) (Digest, error) {
 // MarshalText returns the text of String.
 func (d Digest) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
 
-// UnmarshalText is Parse. On error d is untouched.
+// UnmarshalText parses text as [Parse] does. On error d is untouched.
 func (d *Digest) UnmarshalText(text []byte) error {
 	parsed, err := Parse(string(text))
 	if err == nil {

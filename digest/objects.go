@@ -12,15 +12,21 @@ import (
 	"github.com/secretkit/secretkit/internal/fault"
 )
 
-// OfObjects digests decoded objects. Their order counts, as does every field;
-// the order of keys, spacing, escapes and the choice of JSON or YAML do not, and
-// 1.0 equals 1. It fails only on a nil object, or a field that JSON cannot hold.
+// OfObjects returns the digest of decoded objects. The digest depends on every field and on
+// the order of the objects. It does not depend on key order, spacing, escapes or the choice of
+// JSON or YAML, and 1.0 equals 1. OfObjects returns an error only for a nil object or a field
+// that JSON cannot represent.
 //
-// The result is [Of] the single key "objects", whose value encodes their array.
-// Each JSON value is a tag byte, then for a string (s) or a number's shortest
-// text (d) a length and the bytes, for an array (a) a count and the items, and
-// for an object (o) a count and each key and value in bytewise order. Null, true
-// and false are n, t and f alone. Lengths and counts are 8 bytes big-endian.
+// The result is [Of] a map with the single key "objects", whose value is the encoded array of
+// objects. Each JSON value is encoded as a tag byte and its content:
+//
+//   - a string: s, the length and the bytes
+//   - a number: d, and the length and the bytes of its shortest text
+//   - an array: a, the count and the items
+//   - an object: o, the count, and each key and value in bytewise key order
+//   - null, true and false: n, t and f, with no content
+//
+// Lengths and counts are 8 bytes, big-endian.
 func OfObjects(objects []*unstructured.Unstructured) (Digest, error) {
 	data, err := encodeObjects(objects)
 	if err != nil {
@@ -29,8 +35,8 @@ func OfObjects(objects []*unstructured.Unstructured) (Digest, error) {
 	return Of(data), nil
 }
 
-// KeyedObjects is [OfObjects] with [Keyed] in place of [Of]. An empty key is an
-// error, since it would hide nothing.
+// KeyedObjects is like [OfObjects], but uses [Keyed] instead of [Of]. It returns an error for
+// an empty key, which would not protect the content.
 func KeyedObjects(key []byte, objects []*unstructured.Unstructured) (Digest, error) {
 	if len(key) == 0 {
 		return Digest{}, fault.Invalid.Errorf("digesting objects: the key is empty")
@@ -48,8 +54,8 @@ func encodeObjects(objects []*unstructured.Unstructured) (map[string][]byte, err
 		if obj == nil {
 			return nil, fault.Invalid.Errorf("digesting objects: object %d is nil", i+1)
 		}
-		// The round trip reduces any Go value to JSON's six types. The JSON text
-		// itself will not do: its escapes have changed between Go releases.
+		// The round trip reduces any Go value to JSON's six types. The JSON text itself is not
+		// hashed, because its escapes have changed between Go releases.
 		var fields any
 		text, err := json.Marshal(obj.Object)
 		if err == nil {
@@ -57,7 +63,7 @@ func encodeObjects(objects []*unstructured.Unstructured) (map[string][]byte, err
 			decoder.UseNumber()
 			err = decoder.Decode(&fields)
 		}
-		if err != nil { // its text can quote the field
+		if err != nil { // Drop err, which can quote the field.
 			return nil, fault.Invalid.Errorf("digesting objects: object %d has a field that JSON cannot hold", i+1)
 		}
 		encoded = appendValue(encoded, fields)

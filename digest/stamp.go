@@ -15,11 +15,11 @@ const (
 	maxName     = 63 - len("digest.")
 )
 
-// Stamp sets the annotation "secretkit/digest.<name>" on t to d, in memory, and
-// leaves all else alone. Writing a changed template rolls its pods.
+// Stamp sets the annotation "secretkit/digest.<name>" on t to d, in memory, and changes
+// nothing else. Writing the changed template rolls its pods.
 //
-// Stamps with different names are independent. Any name works: one that an
-// annotation key cannot hold gets a stable short form.
+// Stamps with different names are independent. Any name is accepted. A name that is not valid
+// in an annotation key is replaced by a stable short form.
 func Stamp(t *corev1.PodTemplateSpec, name string, d Digest) (changed bool) {
 	if Stamped(t, name, d) {
 		return false
@@ -33,7 +33,7 @@ func Stamped(t *corev1.PodTemplateSpec, name string, d Digest) bool {
 	return t.Annotations[stampKey(name)] == d.String()
 }
 
-// OfConfigMap is Of for the data and the binary data of a ConfigMap. Its metadata does not count.
+// OfConfigMap is like [Of] for the data and binary data of a ConfigMap. It ignores metadata.
 func OfConfigMap(c *corev1.ConfigMap) Digest {
 	data := make(map[string][]byte, len(c.Data)+len(c.BinaryData))
 	maps.Copy(data, c.BinaryData)

@@ -11,30 +11,31 @@ import (
 	"github.com/secretkit/secretkit/internal/record"
 )
 
-// ErrUnreadableRecord says that an object's annotation secretkit/record is
-// damaged, or was written by a newer release. Such an object is left as it is.
+// ErrUnreadableRecord means that an object's secretkit/record annotation is damaged or was
+// written by a newer release. The object is left unchanged.
 var ErrUnreadableRecord = record.ErrUnreadable
 
-// Apply sets want's labels and annotations on obj, in memory, and notes their
-// keys in the annotation secretkit/record. It removes keys that an earlier Apply
-// set and want omits, and leaves all other keys alone. Repeating a call reports
-// no change.
+// Apply sets want's labels and annotations on obj, in memory, and records their keys in the
+// annotation secretkit/record. It removes keys that an earlier Apply set and want omits, and
+// leaves all other keys alone. Repeating a call reports no change.
 //
-// It gives obj new maps, and never changes the old ones: a pod template may share
-// its labels with a selector. On error obj is untouched.
+// Apply replaces obj's maps and never changes them in place, because a pod template may share
+// its labels with a selector. On error obj is untouched. For a pod template, use
+// [ApplyToTemplate].
 //
-// WARNING: Apply and ownership.SetInheritedDataAndOwnership with no Manager count as one
-// writer, so on one object each removes the other's keys. Use [ApplyAs] with a name of
-// your own there. For a pod template, use [ApplyToTemplate].
+// Apply does not reject restricted keys (see [Layer]). Pass metadata that a user wrote through
+// [Merge] first.
 //
-// Apply trusts want. Pass what a user wrote through [Merge] first.
+// WARNING: Apply and ownership.SetInheritedDataAndOwnership without a Manager count as the
+// same manager, so on one object each removes the other's keys. On such an object, call
+// [ApplyAs] with a name of your own.
 func Apply(obj metav1.Object, want Set) (changed bool, err error) {
 	return ApplyAs("", obj, want)
 }
 
-// ApplyAs is Apply for one of several controllers that write to obj. A key is
-// removed only once no manager wants it. Managers that share a key have to agree
-// on its value, or they will overwrite each other.
+// ApplyAs is like [Apply] for an object that several controllers write to. manager names the
+// calling controller. A key is removed only when no manager wants it. Managers that share a
+// key must agree on its value, or they will overwrite each other.
 func ApplyAs(manager string, obj metav1.Object, want Set) (changed bool, err error) {
 	if !utf8.ValidString(manager) {
 		return false, fault.Invalid.Errorf("manager %q is not valid UTF-8", manager)
@@ -53,11 +54,13 @@ func ApplyAs(manager string, obj metav1.Object, want Set) (changed bool, err err
 	}
 
 	before := share
-	share.Labels, share.Annotations = slices.Sorted(maps.Keys(want.Labels)), slices.Sorted(maps.Keys(want.Annotations))
+	share.Labels = slices.Sorted(maps.Keys(want.Labels))
+	share.Annotations = slices.Sorted(maps.Keys(want.Annotations))
 	rec.Managers = record.With(rec.Managers, manager, share)
 	var keepLabels, keepAnnotations []string
 	for _, s := range rec.Managers {
-		keepLabels, keepAnnotations = append(keepLabels, s.Labels...), append(keepAnnotations, s.Annotations...)
+		keepLabels = append(keepLabels, s.Labels...)
+		keepAnnotations = append(keepAnnotations, s.Annotations...)
 	}
 	next := metav1.ObjectMeta{Annotations: converge(annotations, want.Annotations, before.Annotations, keepAnnotations)}
 	if err := record.Write(&next, rec); err != nil {
@@ -68,6 +71,8 @@ func ApplyAs(manager string, obj metav1.Object, want Set) (changed bool, err err
 	return true, nil
 }
 
+// converge returns a copy of have with want applied. It removes the recorded keys that are in
+// neither keep nor want.
 func converge(have, want map[string]string, recorded, keep []string) map[string]string {
 	next := map[string]string{}
 	maps.Copy(next, have)

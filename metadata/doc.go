@@ -1,9 +1,9 @@
 // Package metadata chooses, merges, applies and prunes labels and annotations.
 //
-// [Inherit] picks what passes down from an owner, [Merge] layers it with the
-// user's and the operator's own, and [Apply] puts the result on an object. Apply
-// notes its keys in an annotation, so that it can remove them later and leave
-// everyone else's alone: an upgraded object ends up like a fresh one.
+// [Inherit] selects labels and annotations of an owner, [Merge] combines them with the user's
+// and the operator's, and [Apply] sets the result on an object. Apply records its keys in an
+// annotation, so that it can remove them later and leave other keys alone. An upgraded object
+// therefore gets the same metadata as a new one.
 //
-// Package ownership does all three in one call.
+// ownership.SetInheritedDataAndOwnership does all three in one call.
 package metadata

@@ -7,16 +7,20 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// Filter lists keys or patterns. In a pattern * matches any run of characters,
-// "/" too. The zero Filter passes nothing.
+// Filter selects labels and annotations by key or by pattern. In a pattern, * matches any
+// sequence of characters, including "/". The zero Filter selects nothing.
 type Filter struct{ Labels, Annotations []string }
 
-// Inherit returns a copy of the labels and annotations of from that f passes.
+// Inherit returns a copy of the labels and annotations of from that f selects.
 //
-// A pattern never passes the keys by which a deployment, backup or Secret tool
-// knows its objects, a replicator's instructions or kubernetes.io/service-account.*; name such a key exactly to
-// pass it. Nothing passes this library's own keys, or an annotation that holds a
-// whole object, such as kubectl's last-applied-configuration.
+// Some keys are inherited only if f names them exactly, and never through a pattern:
+//
+//   - keys that a deployment, backup or Secret tool uses to track its objects
+//   - instructions to a Secret replicator
+//   - kubernetes.io/service-account.*
+//
+// This library's own keys are never inherited. Neither is an annotation that holds a whole
+// object, such as kubectl's last-applied-configuration.
 func Inherit(from metav1.Object, f Filter) Set {
 	return Set{pick(from.GetLabels(), f.Labels), pick(from.GetAnnotations(), f.Annotations)}
 }
@@ -27,7 +31,7 @@ func pick(from map[string]string, patterns []string) map[string]string {
 	}
 	var picked map[string]string
 	for k, v := range from {
-		if !passes(patterns, k) {
+		if !inheritable(patterns, k) {
 			continue
 		}
 		if picked == nil {
@@ -38,14 +42,14 @@ func pick(from map[string]string, patterns []string) map[string]string {
 	return picked
 }
 
-func passes(patterns []string, key string) bool {
+func inheritable(patterns []string, key string) bool {
 	if !matchesAny(patterns, key) {
 		return false
 	}
 	switch classOf(key) {
 	case ordinary:
 		return true
-	case tracking, guarded:
+	case tracking, restricted:
 		return slices.ContainsFunc(patterns, func(p string) bool { return strings.TrimSpace(p) == key })
 	default:
 		return false

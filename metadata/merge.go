@@ -7,31 +7,32 @@ import (
 	"slices"
 )
 
-// Kind tells a label from an annotation.
+// Kind says whether a key is a label or an annotation.
 type Kind string
 
-// The two kinds of key.
+// These are the two kinds of key.
 const (
 	Label      Kind = "label"
 	Annotation Kind = "annotation"
 )
 
-// Layer is one party's wishes for an object's metadata.
+// Layer is the metadata from one source, such as the user or the operator.
 type Layer struct {
-	// Name stands for the layer in errors and clashes.
+	// Name identifies the layer in errors and clashes.
 	Name string
 	Set  Set
-	// Allow lists, as keys or patterns, which of kubernetes.io/service-account.*
-	// and the replicators' instructions the layer may set. Those keys get data
-	// into or out of a Secret, so leave it empty for what a user wrote.
+	// Allow lists, as keys or patterns, the restricted keys that the layer may set. The
+	// restricted keys are kubernetes.io/service-account.* and the instructions to Secret
+	// replicators. They make another controller copy data into or out of a Secret, so leave
+	// Allow empty for metadata that a user wrote.
 	Allow []string
 }
 
-// Clash says that a higher layer gave a key another value than a lower one.
+// Clash reports that two layers set a key to different values.
 type Clash struct {
 	Kind Kind
 	Key  string
-	// Winner is the layer whose value stands, and Loser one that wanted another.
+	// Winner is the layer whose value is used. Loser is a layer that it overrides.
 	Winner, Loser string
 }
 
@@ -40,11 +41,11 @@ func (c Clash) String() string {
 	return fmt.Sprintf("%s %q: %s overrides %s", c.Kind, c.Key, c.Winner, c.Loser)
 }
 
-// Merge returns the union of the layers, given from lowest to highest. Clashes
-// come labels first, then by key, then by layer; equal values do not clash.
+// Merge returns the union of the layers. Later layers override earlier ones. The clashes are
+// sorted by kind (labels first), then by key, then by layer. Equal values do not clash.
 //
-// Every layer has to be valid, even where it is overridden, and none may use the
-// prefix "secretkit/". An error names the layer and the key.
+// Every key and value must be valid, even if a later layer overrides it, and no key may use
+// the prefix "secretkit/". An error names the layer and the key.
 func Merge(layers ...Layer) (Set, []Clash, error) {
 	for _, l := range layers {
 		if err := validate(l.Set, l.Allow); err != nil {
@@ -74,7 +75,7 @@ func overlay(kind Kind, layers []Layer) (merged map[string]string, clashes []Cla
 			if won, ok := merged[k]; !ok {
 				merged[k] = v
 			} else if won != v {
-				clashes = append(clashes, Clash{kind, k, highest(kind, k, layers), layers[i].Name})
+				clashes = append(clashes, Clash{kind, k, winningLayer(kind, k, layers), layers[i].Name})
 			}
 		}
 	}
@@ -83,7 +84,7 @@ func overlay(kind Kind, layers []Layer) (merged map[string]string, clashes []Cla
 	return merged, clashes
 }
 
-func highest(kind Kind, key string, layers []Layer) (name string) {
+func winningLayer(kind Kind, key string, layers []Layer) (name string) {
 	for _, l := range layers {
 		if _, ok := l.Set.of(kind)[key]; ok {
 			name = l.Name

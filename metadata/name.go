@@ -8,9 +8,9 @@ import (
 	"github.com/secretkit/secretkit/internal/names"
 )
 
-// Name fits a derived name, such as owner.Name+"-app", into the 253 characters
-// of most objects' names. A name that fits is returned as it is; a longer one is
-// cut, and ends in a hash of the whole. The result is the same in every release.
+// Name shortens a derived name, such as owner.Name+"-app", to the 253 characters that most
+// kinds allow. A name that fits is returned unchanged. A longer name is truncated and ends in
+// a hash of the full name. The result is the same in every release.
 func Name(name string) string {
 	if len(name) <= validation.DNS1123SubdomainMaxLength {
 		return name
@@ -18,8 +18,8 @@ func Name(name string) string {
 	return names.Shorten(name, name, validation.DNS1123SubdomainMaxLength)
 }
 
-// ShortName is Name for a Service, a Job or a label's value: the result has at
-// most 63 characters and no dot, and starts with a letter.
+// ShortName is like [Name] for a Service, a Job or a label value. The result has at most 63
+// characters, has no dot, and starts with a letter.
 func ShortName(name string) string {
 	readable := strings.ReplaceAll(name, ".", "-")
 	if name == "" || name[0] < 'a' || name[0] > 'z' {

@@ -2,7 +2,7 @@ package metadata
 
 import "maps"
 
-// Set is a set of labels and annotations. It embeds in a CRD.
+// Set is a set of labels and annotations. You can use it as a field of a CRD type.
 type Set struct {
 	// Labels to put on the object.
 	// +optional

@@ -6,19 +6,19 @@ import (
 	"github.com/secretkit/secretkit/internal/record"
 )
 
-// A class says how far a key may travel. docs/metadata.md lists the keys.
+// A class says whether a key may be inherited or set. docs/metadata.md lists the keys.
 type class int
 
 const (
-	ordinary class = iota
-	tracking       // tells another tool that the object is its own, to prune, fill or copy
-	guarded        // makes another controller put data into a Secret, or copy it out
-	payload        // holds a whole object
-	reserved       // the library's own
+	ordinary   class = iota
+	tracking         // tells another tool that it may prune, fill or copy the object
+	restricted       // makes another controller put data into a Secret, or copy it out
+	payload          // holds a whole object
+	reserved         // the library's own
 )
 
-// The first pattern that matches counts.
-var special = []struct {
+// specialKeys lists the keys that are not ordinary. The first matching pattern applies.
+var specialKeys = []struct {
 	class    class
 	patterns []string
 }{
@@ -29,7 +29,7 @@ var special = []struct {
 		"kopf.zalando.org/last-handled-configuration", "metacontroller.k8s.io/last-applied-configuration",
 		"*.oam.dev/last-applied-configuration",
 	}},
-	{guarded, []string{
+	{restricted, []string{
 		"kubernetes.io/service-account.*",
 		"replicator.v1.mittwald.de/*", "reflector.v1.k8s.emberstack.com/*", "reflector.havulv.io/*",
 		"kubed.appscode.com/*", "replizieren.dev/*", "propagate.hnc.x-k8s.io/*",
@@ -45,24 +45,25 @@ var special = []struct {
 	}},
 }
 
-// A rule is one pattern of special.
+// A rule is one pattern of specialKeys.
 type rule struct {
 	pattern string
 	class   class
 }
 
-// rulesBySite has the rules by the last two labels of their prefix, where none has a wildcard.
-var rulesBySite = func() map[string][]rule {
+// rulesByDomain indexes the rules by baseDomain. No pattern has a wildcard in that part.
+var rulesByDomain = func() map[string][]rule {
 	rules := map[string][]rule{}
-	for _, s := range special {
+	for _, s := range specialKeys {
 		for _, pattern := range s.patterns {
-			rules[siteOf(pattern)] = append(rules[siteOf(pattern)], rule{pattern, s.class})
+			rules[baseDomain(pattern)] = append(rules[baseDomain(pattern)], rule{pattern, s.class})
 		}
 	}
 	return rules
 }()
 
-func siteOf(key string) string {
+// baseDomain returns the last two DNS labels of a key's prefix, such as "fluxcd.io".
+func baseDomain(key string) string {
 	prefix, _, _ := strings.Cut(key, "/")
 	last := max(0, strings.LastIndexByte(prefix, '.'))
 	return prefix[strings.LastIndexByte(prefix[:last], '.')+1:]
@@ -70,7 +71,7 @@ func siteOf(key string) string {
 
 func classOf(key string) class {
 	key = strings.ToLower(key)
-	for _, r := range rulesBySite[siteOf(key)] {
+	for _, r := range rulesByDomain[baseDomain(key)] {
 		if matches(r.pattern, key) {
 			return r.class
 		}
@@ -87,8 +88,8 @@ func matchesAny(patterns []string, key string) bool {
 	return false
 }
 
-// matches takes each literal part at its first place, which is enough when * is
-// the only wildcard, and never backtracks.
+// matches reports whether key matches pattern. It matches each literal part at its first
+// occurrence and never backtracks, which is enough because * is the only wildcard.
 func matches(pattern, key string) bool {
 	part, pattern, wild := strings.Cut(pattern, "*")
 	if !wild {
@@ -96,7 +97,8 @@ func matches(pattern, key string) bool {
 	}
 	key, ok := strings.CutPrefix(key, part)
 	for ok {
-		if part, pattern, wild = strings.Cut(pattern, "*"); !wild {
+		part, pattern, wild = strings.Cut(pattern, "*")
+		if !wild {
 			return strings.HasSuffix(key, part)
 		}
 		_, key, ok = strings.Cut(key, part)

@@ -8,30 +8,33 @@ import (
 	"github.com/secretkit/secretkit/internal/record"
 )
 
-// ApplyToTemplate is Apply for a workload's pod template, where any change restarts the
-// pods. It notes the keys on the workload, and not in the template. So giving a template
-// the labels that it has already restarts nothing, and they are still removed later.
-// A template that Apply has written to keeps its notes where they are.
+// ApplyToTemplate is like [Apply] for a workload's pod template, where any change restarts the
+// pods. It records the keys in an annotation on the workload instead of the template. Applying
+// labels that the template already has therefore restarts no pod, and a later call can still
+// remove them. If Apply has already written to the template, the record stays in the template.
 //
-// It reports whether the workload has to be written. On error both are untouched.
+// It reports whether the workload has to be written. On error, workload and template are
+// untouched.
 func ApplyToTemplate(workload, template metav1.Object, want Set) (changed bool, err error) {
 	if _, noted := template.GetAnnotations()[record.Annotation]; noted {
 		return Apply(template, want)
 	}
 	next := &metav1.ObjectMeta{
 		Labels:      template.GetLabels(),
-		Annotations: moved(template.GetAnnotations(), record.Annotation, workload.GetAnnotations(), record.TemplateRecord),
+		Annotations: withEntry(template.GetAnnotations(), record.Annotation, workload.GetAnnotations(), record.TemplateRecord),
 	}
-	if changed, err = Apply(next, want); changed {
-		workload.SetAnnotations(moved(workload.GetAnnotations(), record.TemplateRecord, next.Annotations, record.Annotation))
+	changed, err = Apply(next, want)
+	if changed {
+		workload.SetAnnotations(withEntry(workload.GetAnnotations(), record.TemplateRecord, next.Annotations, record.Annotation))
 		template.SetLabels(next.Labels)
-		template.SetAnnotations(moved(next.Annotations, record.Annotation, nil, ""))
+		template.SetAnnotations(withEntry(next.Annotations, record.Annotation, nil, ""))
 	}
 	return changed, err
 }
 
-// moved returns a copy of to in which toKey has what fromKey has in from, or is absent like that.
-func moved(to map[string]string, toKey string, from map[string]string, fromKey string) map[string]string {
+// withEntry returns a copy of to in which toKey is set to from[fromKey]. If from has no
+// fromKey, toKey is removed.
+func withEntry(to map[string]string, toKey string, from map[string]string, fromKey string) map[string]string {
 	next := map[string]string{}
 	maps.Copy(next, to)
 	delete(next, toKey)

@@ -11,8 +11,9 @@ import (
 
 var anyKey = []string{"*"}
 
-// keyProblems and valueProblems ask apimachinery only about what is not plainly valid, since
-// its regular expressions would take longer than all else. Its messages do not quote the input.
+// keyProblems and valueProblems call apimachinery only for input that is not obviously valid,
+// because its regular expressions would dominate the run time. Its messages do not quote the
+// input.
 func keyProblems(key string) []string {
 	prefix, name, prefixed := strings.Cut(key, "/")
 	if !prefixed && isPlain(key, "-._") || prefixed && isPlainDomain(prefix) && isPlain(name, "-._") {
@@ -49,8 +50,8 @@ func isPlain(s, inner string) bool {
 	return s != "" && len(s) <= validation.LabelValueMaxLength
 }
 
-// validate returns an error for the first bad key, labels before annotations.
-// Of the guarded keys, s may hold those that allow matches.
+// validate returns an error for the first bad key, checking labels before annotations. s may
+// hold a restricted key only if allow matches it.
 func validate(s Set, allow []string) error {
 	if err := firstProblem(Label, s.Labels, allow); err != nil {
 		return err
@@ -85,7 +86,7 @@ func problem(kind Kind, key, value string, allow []string) string {
 	switch class := classOf(key); {
 	case class == reserved:
 		return "the prefix " + record.Prefix + " is reserved"
-	case class == guarded && !matchesAny(allow, key):
+	case class == restricted && !matchesAny(allow, key):
 		return "it would make another controller fill or copy the object, and the operator does not allow it"
 	}
 	if kind == Label {

@@ -11,16 +11,18 @@ import (
 	"github.com/secretkit/secretkit/internal/fault"
 )
 
-// classify returns the class that the condition names, and whether a race was lost beside it.
+// classify returns the class that becomes the condition's reason. stale reports whether err,
+// or any error joined into it, is a Stale error.
 func classify(err error) (class fault.Class, stale bool) {
 	for e := err; e != nil; e = errors.Unwrap(e) {
 		if c, ok := e.(fault.Classed); ok { //nolint:errorlint // errors.As would look past a join
 			return c.FaultClass(), c.FaultClass() == fault.Stale
 		}
-		// One failure must not cost another its retry, nor a lost race hide a failure.
+		// Of joined errors, pick the class with the highest priority. One error must not
+		// prevent the retry of another, and a Stale error must not hide a failure.
 		for _, part := range joined(e) {
 			partClass, partStale := classify(part)
-			if class == "" || urgency[partClass] > urgency[class] {
+			if class == "" || priority[partClass] > priority[class] {
 				class = partClass
 			}
 			stale = stale || partStale
@@ -32,19 +34,22 @@ func classify(err error) (class fault.Class, stale bool) {
 	if class, ok := fault.ClassOf(err); ok {
 		return class, class == fault.Stale
 	}
-	// A conflict of server-side apply lasts until someone gives the field up.
+	// A server-side apply conflict is not Stale. It lasts until a field manager gives up the
+	// field.
 	if apierrors.IsConflict(err) && !apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict) {
 		return fault.Stale, true
 	}
 	return fault.Failed, false
 }
 
-// urgency is zero for the classes that are waited out.
-var urgency = map[fault.Class]int{fault.Failed: 1, fault.Invalid: -1, fault.Stale: -2, fault.OwnerGone: -3}
+// priority ranks the classes of joined errors. The classes that are retried after
+// Options.RetryAfter are not listed, so they rank zero.
+var priority = map[fault.Class]int{fault.Failed: 1, fault.Invalid: -1, fault.Stale: -2, fault.OwnerGone: -3}
 
 var joinType = reflect.TypeOf(errors.Join(errors.ErrUnsupported))
 
-// joined returns the separate failures in err. An error made with two %w is one.
+// joined returns the separate errors that err joins. An error that fmt.Errorf made with two %w
+// verbs counts as a single error.
 func joined(err error) []error {
 	switch e := err.(type) { //nolint:errorlint // classify does the unwrapping
 	case utilerrors.Aggregate:

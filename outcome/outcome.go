@@ -1,20 +1,20 @@
-// Package outcome turns the error of a reconcile into a condition and the right
-// retry, in one call. It knows every error of this library.
+// Package outcome turns the error of a reconcile into a status condition and a retry. It
+// recognizes every error that this library returns. Call [Of] at the end of Reconcile.
 //
-//	Reason               Cause                                          Retry
-//	Reconciled           no error                                       none
-//	InvalidInput         a bad name, key, label, policy or setting      none until the resource changes
-//	PreconditionsNotMet  a source is mutable, invalid or changed        after Options.RetryAfter
-//	CredentialLost       a credential that was issued is absent         after Options.RetryAfter
-//	NotOwned             the object is unowned, or another owner's      after Options.RetryAfter
-//	Immutable            an immutable Secret or a type has to change    after Options.RetryAfter
-//	UnreadableRecord     the record is damaged, or of a newer version   after Options.RetryAfter
-//	Stale                a cache lagged, or another writer came first   after a second
-//	OwnerGone            the owner is deleted, or being deleted         none
-//	Failed               a failed read, an apply conflict, all else     the controller's backoff
+//	Reason               Cause                                           Retry
+//	Reconciled           no error                                        none
+//	InvalidInput         a bad name, key, label, policy or setting       none until the resource changes
+//	PreconditionsNotMet  an input Secret is mutable, invalid or changed  after Options.RetryAfter
+//	CredentialLost       a credential that was issued is missing         after Options.RetryAfter
+//	NotOwned             the object is unowned, or another owner's       after Options.RetryAfter
+//	Immutable            an immutable Secret or a type has to change     after Options.RetryAfter
+//	UnreadableRecord     secretkit/record is damaged or too new          after Options.RetryAfter
+//	Stale                a cache lagged, or another writer came first    after a second
+//	OwnerGone            the owner is deleted or being deleted           none
+//	Failed               a failed read, an apply conflict, or any other  the controller's backoff
 //
-// Only InvalidInput and Failed are returned to the controller as errors. The
-// others are states to wait out, and are logged at debug level.
+// Only InvalidInput and Failed are returned to the controller as errors. The other errors are
+// logged at debug level, because the controller can only wait.
 package outcome
 
 import (
@@ -31,7 +31,7 @@ import (
 	"github.com/secretkit/secretkit/internal/fault"
 )
 
-// The reasons of an Outcome's condition.
+// These are the reasons of an Outcome's condition.
 const (
 	ReasonReconciled          = "Reconciled"
 	ReasonInvalidInput        = string(fault.Invalid)
@@ -48,16 +48,17 @@ const (
 // maxMessage is the limit that CRDs put on a condition's message.
 const maxMessage = 32768
 
-// Options adjusts an Outcome.
+// Options configures [Of].
 type Options struct {
 	// Type is the condition's type. Empty means "Ready".
 	Type string
-	// RetryAfter is how long to wait for someone else to put things right.
-	// Zero or less means 10 seconds.
+	// RetryAfter is the requeue delay for a problem that a user or another controller has to
+	// fix. Zero or less means 10 seconds.
 	RetryAfter time.Duration
 }
 
-// Outcome is how a reconcile ends: record Condition, and return Result and Err.
+// Outcome says how a reconcile should end. Write Condition to the status with
+// [Outcome.Record], and return Result and Err from Reconcile.
 type Outcome struct {
 	Result    reconcile.Result
 	Err       error
@@ -65,9 +66,12 @@ type Outcome struct {
 }
 
 // Of returns the outcome of a reconcile that ended with err, which may be nil.
-// The outermost class counts. Joined errors get the soonest retry of any of them,
-// and a lost race among them does not keep the others out of the condition.
-// The condition's message is err's text, so keep values out of your own errors.
+//
+// If wrapped errors have different reasons, the outermost applies. Joined errors get the
+// soonest retry of any of them, and a Stale error among them does not keep the others out of
+// the condition.
+//
+// WARNING: the condition's message is err's text. Keep secret values out of your own errors.
 func Of(ctx context.Context, err error, opts Options) Outcome {
 	o := Outcome{Condition: metav1.Condition{
 		Type: cmp.Or(opts.Type, "Ready"), Status: metav1.ConditionTrue, Reason: ReasonReconciled,
@@ -77,7 +81,8 @@ func Of(ctx context.Context, err error, opts Options) Outcome {
 	}
 	class, stale := classify(err)
 	message := err.Error()
-	o.Condition.Status, o.Condition.Reason = metav1.ConditionFalse, string(class)
+	o.Condition.Status = metav1.ConditionFalse
+	o.Condition.Reason = string(class)
 	o.Condition.Message = strings.ToValidUTF8(message[:min(len(message), maxMessage)], "")
 
 	if class == fault.Stale || class == fault.OwnerGone {
@@ -99,11 +104,13 @@ func Of(ctx context.Context, err error, opts Options) Outcome {
 	return o
 }
 
-// RequeueBy returns o with a requeue no later than the earliest of the times, such as each
-// Result.RecheckAt. Zero times are passed over, and one that has passed means in a second.
+// RequeueBy returns o with a requeue no later than the earliest of times. Pass it each
+// secretkit.Result.RecheckAt, for example. It ignores zero times, and requeues after one
+// second for a time in the past.
 //
-// A failure keeps its backoff. InvalidInput gets the requeue in place of its terminal error,
-// so that one bad field does not keep another value from coming due.
+// Failed keeps its backoff, and OwnerGone is not requeued. For InvalidInput, the requeue
+// replaces the terminal error, so that one bad field does not stop another value from being
+// renewed on time.
 func (o Outcome) RequeueBy(now time.Time, times ...time.Time) Outcome {
 	if o.Condition.Reason == ReasonFailed || o.Condition.Reason == ReasonOwnerGone {
 		return o
@@ -114,15 +121,16 @@ func (o Outcome) RequeueBy(now time.Time, times ...time.Time) Outcome {
 			wait = time.Second
 		}
 		if !at.IsZero() && (o.Result.RequeueAfter == 0 || wait < o.Result.RequeueAfter) {
-			o.Result.RequeueAfter, o.Err = wait, nil
+			o.Result.RequeueAfter = wait
+			o.Err = nil
 		}
 	}
 	return o
 }
 
-// Record sets the condition in a status, for the generation that was reconciled,
-// and reports whether the status has to be written. Stale and OwnerGone say
-// nothing about the resource, and leave the conditions as they are.
+// Record sets o.Condition in conditions, with generation as its observed generation, and
+// reports whether the status has to be written. For Stale and OwnerGone it changes nothing,
+// because they say nothing about the state of the resource.
 func (o Outcome) Record(conditions *[]metav1.Condition, generation int64) (changed bool) {
 	if o.Condition.Status == metav1.ConditionUnknown {
 		return false
@@ -131,10 +139,10 @@ func (o Outcome) Record(conditions *[]metav1.Condition, generation int64) (chang
 	return meta.SetStatusCondition(conditions, o.Condition)
 }
 
-// PreconditionsNotMet marks an error of your own as one that another actor has
-// to put right, such as a source whose content does not parse. Nil stays nil.
+// PreconditionsNotMet marks your own error as a problem that a user or another controller has
+// to fix, such as an input Secret that does not parse. It returns nil if err is nil.
 func PreconditionsNotMet(err error) error { return fault.Preconditions.Wrap(err) }
 
-// InvalidInput marks an error of your own as one that only an edit of the
-// resource can put right. Nil stays nil.
+// InvalidInput marks your own error as a problem that only an edit of the resource can fix. It
+// returns nil if err is nil.
 func InvalidInput(err error) error { return fault.Invalid.Wrap(err) }

@@ -15,35 +15,37 @@ import (
 	"github.com/secretkit/secretkit/internal/record"
 )
 
-// Cleaner deletes Secrets of one owner. It spares retained ones, copies, and
-// those whose record it cannot read. It is safe for concurrent use.
+// Cleaner deletes the Secrets of one owner. It never deletes retained Secrets, copies, or
+// Secrets whose record it cannot read. It is safe for concurrent use.
 type Cleaner struct {
-	// Client may be cached.
+	// Client deletes Secrets. It may read from a cache.
 	Client client.Client
-	// Live is never cached: mgr.GetAPIReader().
+	// Live must read from the API server. Pass mgr.GetAPIReader().
 	Live client.Reader
-	// Namespaces limits where it looks for Secrets. Empty means everywhere.
+	// Namespaces limits where the Cleaner looks for Secrets. Empty means all namespaces.
 	Namespaces []string
 }
 
-// DeleteAll is for a finalizer: it deletes the owner's Secrets, of every manager,
-// and reports those that remain. Remove the finalizer once it returns nil.
+// DeleteAll deletes the owner's Secrets, whichever manager wrote them, and reports the Secrets
+// that remain. Call it from a finalizer, and remove the finalizer once DeleteAll returns a nil
+// error.
 //
-// It refuses unless a live read shows that the owner is gone or is being deleted.
-// It leaves what --cascade=orphan has released, what has a second owner, and what
-// a successor can reclaim. One failure does not stop the rest.
+// It returns an error unless the API server shows that the owner is deleted or being deleted.
+// It keeps Secrets that --cascade=orphan has released, Secrets with a second owner, and
+// Secrets that a recreated owner can reclaim. If one delete fails, it still tries the rest.
 func (c *Cleaner) DeleteAll(ctx context.Context, owner client.Object) (Report, error) {
 	id, err := c.identify(owner)
 	if err != nil {
 		return Report{}, err
 	}
-	// The owner first: the garbage collector removes the references, and only
-	// then the orphan finalizer, so one of the two reads shows an orphaning.
+	// Read the owner before listing its Secrets. With --cascade=orphan, the garbage collector
+	// removes the owner references first and the orphan finalizer last, so at least one of the
+	// two reads shows the orphaning.
 	now, err := id.Read(ctx, c.Live)
 	if err != nil {
 		return Report{}, err
 	}
-	// Only under a fake client does an owner that exists have no UID.
+	// An existing owner can lack a UID only with a fake client.
 	if id.UID == "" && (now == nil || now.UID != "") {
 		return Report{}, fault.Invalid.Errorf("owner %s has no UID; pass it as read from the cluster", id.Owner)
 	}
@@ -51,14 +53,14 @@ func (c *Cleaner) DeleteAll(ctx context.Context, owner client.Object) (Report, e
 		return Report{}, fault.Invalid.Errorf("owner %s is not being deleted; use Prune", id.Owner)
 	}
 	orphaning := now != nil && now.UID == id.UID && slices.Contains(now.Finalizers, metav1.FinalizerOrphanDependents)
-	succeeded := now != nil && now.DeletionTimestamp == nil
-	found := scan{judge: func(secret *metav1.ObjectMeta) (Reason, error) {
+	recreated := now != nil && now.DeletionTimestamp == nil
+	found := scan{check: func(secret *metav1.ObjectMeta) (Reason, error) {
 		rec, reason, err := inspectFor(id, secret)
 		switch {
 		case reason != "":
 		case id.Reaches(secret.Namespace) && (orphaning || len(secret.OwnerReferences) == 0):
 			reason = ReasonGarbageCollected
-		case succeeded && rec.Reclaimable():
+		case recreated && rec.Reclaimable():
 			reason = ReasonOwnerExists
 		}
 		return reason, err
@@ -70,7 +72,7 @@ func (c *Cleaner) DeleteAll(ctx context.Context, owner client.Object) (Report, e
 func (c *Cleaner) secrets() live.Secrets { return live.Secrets{Client: c.Client, Live: c.Live} }
 
 func (c *Cleaner) identify(owner client.Object) (live.Owner, error) {
-	if err := cmp.Or(live.CheckClients(c.Client, c.Live), checkScope(c.Namespaces)); err != nil {
+	if err := cmp.Or(live.CheckClients(c.Client, c.Live), checkNamespaces(c.Namespaces)); err != nil {
 		return live.Owner{}, fmt.Errorf("cleaner: %w", err)
 	}
 	return live.Identify(owner, c.Client.Scheme())
@@ -86,20 +88,22 @@ func (c *Cleaner) deleteUnwanted(ctx context.Context, found *scan, listErr error
 			failed = append(failed, err)
 		}
 	}
-	// A real failure must not pass for a lost race, which is retried quietly.
+	// Return ErrStale only if nothing else failed. Callers retry it quietly, which would hide
+	// a real failure.
 	if err := errors.Join(failed...); err != nil {
 		return found.report, err
 	}
 	return found.report, stale
 }
 
-// inspectFor is inspect for the Secrets of one owner.
+// inspectFor is like inspect, but it also skips another owner's Secrets and keeps Secrets that
+// have a second owner.
 func inspectFor(owner live.Owner, secret *metav1.ObjectMeta) (record.Record, Reason, error) {
 	rec, reason, err := inspect(secret)
 	shared := slices.ContainsFunc(secret.OwnerReferences, func(ref metav1.OwnerReference) bool { return !owner.Is(ref, secret.Namespace) })
 	switch {
 	case rec.Owned() && rec.Owner != owner.Owner:
-		reason = passOver
+		reason = reasonSkip
 	case reason == "" && shared:
 		reason = ReasonGarbageCollected
 	}

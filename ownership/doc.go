@@ -1,11 +1,23 @@
-// Package ownership says who owns an object, and removes what has lost its owner.
+// Package ownership sets the owner of an object, and deletes Secrets that their owner does not
+// need or that have lost their owner.
 //
-// [SetInheritedDataAndOwnership] gives any object its owner and its metadata, in
-// memory; secretkit.Writer calls it for Secrets. Taking over is explicit: an
-// unowned object needs Options.Adopt, and another owner's is always refused.
+// [SetInheritedDataAndOwnership] sets the owner, labels and annotations of any object, in
+// memory. secretkit.Writer calls it for Secrets. It takes over an existing unowned object only
+// with Options.Adopt, and it never takes another owner's object.
 //
-// An owner reference cannot cross namespaces. For such Secrets, [EnqueueOwner]
-// wakes the owner, [Cleaner] serves a finalizer, and [Sweeper] removes what the
-// finalizer missed. Each delete follows a live read of what justifies it, and is
-// locked to the version that was judged.
+// An owner reference cannot cross namespaces. For a Secret outside its owner's namespace, use
+// [EnqueueOwner] to watch it, [Cleaner] to delete it in a finalizer, and [Sweeper] to delete
+// it if the finalizer did not. Before each delete they check the reason for it against the API
+// server, and the delete fails if the Secret has changed since that check.
+//
+// This package uses these terms:
+//
+//   - The record is the annotation secretkit/record. It stores the object's owner and the keys
+//     that the library set.
+//   - A manager is the name under which one controller writes to an object. See
+//     Options.Manager. It is unrelated to controller-runtime's Manager.
+//   - A predecessor is an earlier owner with the same kind, namespace and name but another
+//     UID, as after a restore from backup.
+//   - A copy is an object whose record was written for another object, such as a Secret that a
+//     replicator made.
 package ownership

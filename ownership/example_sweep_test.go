@@ -31,7 +31,7 @@ func ExampleSweeper() {
 		log.Fatal(err)
 	}
 
-	// In an operator, pass this to mgr.Add, with mgr.GetAPIReader() as Live.
+	// In an operator, set Live to mgr.GetAPIReader() and pass the Sweeper to mgr.Add.
 	now := time.Now()
 	sweeper := &ownership.Sweeper{
 		Client: c, Live: c,

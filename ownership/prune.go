@@ -19,29 +19,32 @@ import (
 
 // PruneOptions says which of an owner's Secrets are still wanted.
 type PruneOptions struct {
-	// Keep has the wanted Secrets. An empty namespace means the owner's.
-	// The versions of a wanted Secret are wanted too.
+	// Keep lists the Secrets that are still wanted. An empty namespace means the owner's. The
+	// versions of a listed Secret are kept too.
 	Keep []client.ObjectKey
-	// Manager is the one whose Secrets are pruned, as in Options.
+	// Manager selects whose Secrets are pruned. See Options.Manager.
 	Manager string
-	// Family limits it to the Secrets of one Options.Family. Empty means those that have none.
+	// Family limits pruning to the Secrets with this Options.Family. Empty selects the Secrets
+	// that have no family.
 	Family string
-	// ReportUnlabelled also reports the unwanted Secrets that have a reference to the owner
-	// and not Label, such as those from before the library. Their family is not known, so list
-	// every wanted Secret in Keep. It deletes none of them, and costs a live list in each call.
+	// ReportUnlabelled also reports unwanted Secrets that have an owner reference to the owner
+	// but lack Label, such as Secrets written before the operator used this library. Prune
+	// never deletes them. Their family is unknown, so list the wanted Secrets of every family
+	// in Keep. This option costs an uncached list on each call.
 	ReportUnlabelled bool
-	// DeleteGenerated also deletes Secrets with values that cannot be made again:
-	// generated ones, and those kept under the policy None. Without it those are
-	// kept and reported, as is any Secret whose data secretkit.Writer did not write.
+	// DeleteGenerated also deletes Secrets whose values cannot be recreated: generated values,
+	// and values kept under the policy None. Without it, Prune keeps and reports those
+	// Secrets, and also any Secret whose data secretkit.Writer did not write.
 	DeleteGenerated bool
 }
 
-// Prune deletes the owner's Secrets that are no longer wanted, as after a rename,
-// and reports the unwanted ones that remain. It spares another manager's, and
-// passes over those of another family.
+// Prune deletes the owner's Secrets that are not in opts.Keep, for example after a rename, and
+// reports the unwanted Secrets that remain. It keeps and reports another manager's Secrets,
+// and ignores the Secrets of other families.
 //
-// With nothing to delete and a cached Client it makes no request. Otherwise it
-// confirms live that owner is current, since an old spec would name old Secrets.
+// With a cached Client, Prune makes no request if there is nothing to delete. Before it
+// deletes, it checks against the API server that owner is up to date, because an old spec
+// would list the wrong Secrets.
 func (c *Cleaner) Prune(ctx context.Context, owner client.Object, opts PruneOptions) (Report, error) {
 	id, err := c.identify(owner)
 	if err != nil {
@@ -66,17 +69,17 @@ func (c *Cleaner) Prune(ctx context.Context, owner client.Object, opts PruneOpti
 
 func (c *Cleaner) reportUnlabelled(ctx context.Context, owner live.Owner, wanted map[client.ObjectKey]bool, report *Report) error {
 	namespaces := c.Namespaces
-	if owner.Namespace != "" { // A reference reaches no further.
+	if owner.Namespace != "" { // An owner reference cannot cross namespaces.
 		namespaces = []string{owner.Namespace}
 	}
 	var unwanted []*metav1.ObjectMeta
-	found := scan{judge: func(secret *metav1.ObjectMeta) (Reason, error) {
+	found := scan{check: func(secret *metav1.ObjectMeta) (Reason, error) {
 		key := keyOf(secret)
 		if !wanted[key] && slices.ContainsFunc(secret.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == owner.UID }) {
-			wanted[key] = true // in case the list starts again
+			wanted[key] = true // avoids a duplicate if the list restarts
 			unwanted = append(unwanted, &metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name})
 		}
-		return passOver, nil
+		return reasonSkip, nil
 	}}
 	lacks, _ := labels.NewRequirement(Label, selection.DoesNotExist, nil) // the key is valid
 	err := found.list(ctx, c.Live, namespaces, labels.NewSelector().Add(*lacks))
@@ -87,12 +90,12 @@ func (c *Cleaner) reportUnlabelled(ctx context.Context, owner live.Owner, wanted
 }
 
 func (c *Cleaner) prune(ctx context.Context, id live.Owner, opts PruneOptions, wanted map[client.ObjectKey]bool) (Report, error) {
-	if cached := newPruning(id, opts, wanted); cached.listCached(ctx, c) && len(cached.unwanted) == 0 {
+	if cached := newPruneScan(id, opts, wanted); cached.listCached(ctx, c) && len(cached.unwanted) == 0 {
 		return cached.report, nil
 	}
-	found := newPruning(id, opts, wanted)
+	found := newPruneScan(id, opts, wanted)
 	err := found.list(ctx, c.Live, c.Namespaces, id.Selector())
-	found.follow()
+	found.resolveVersions()
 	if len(found.unwanted) > 0 {
 		if err := id.Confirm(ctx, c.Live, true); err != nil {
 			return Report{}, err
@@ -101,37 +104,37 @@ func (c *Cleaner) prune(ctx context.Context, id live.Owner, opts PruneOptions, w
 	return c.deleteUnwanted(ctx, &found.scan, err)
 }
 
-// A pruning is one look at an owner's Secrets.
-type pruning struct {
+// A pruneScan is one pass over an owner's Secrets, from the cache or the API server.
+type pruneScan struct {
 	scan
 	PruneOptions
 	owner  live.Owner
 	wanted map[client.ObjectKey]bool
-	// reasons says why each Secret stays, and is empty for one that goes.
+	// reasons says why each Secret is kept. The reason is empty for a Secret to delete.
 	reasons map[client.ObjectKey]Reason
-	// leaders has the Secret that another follows, by the follower.
-	leaders map[client.ObjectKey]client.ObjectKey
+	// parents maps each version of a Secret to the Secret that it is a version of.
+	parents map[client.ObjectKey]client.ObjectKey
 }
 
-func newPruning(owner live.Owner, opts PruneOptions, wanted map[client.ObjectKey]bool) *pruning {
-	p := &pruning{PruneOptions: opts, owner: owner, wanted: wanted, reasons: map[client.ObjectKey]Reason{}, leaders: map[client.ObjectKey]client.ObjectKey{}}
-	p.judge = p.reasonToKeep
+func newPruneScan(owner live.Owner, opts PruneOptions, wanted map[client.ObjectKey]bool) *pruneScan {
+	p := &pruneScan{PruneOptions: opts, owner: owner, wanted: wanted, reasons: map[client.ObjectKey]Reason{}, parents: map[client.ObjectKey]client.ObjectKey{}}
+	p.check = p.reasonToKeep
 	return p
 }
 
-func (p *pruning) reasonToKeep(secret *metav1.ObjectMeta) (Reason, error) {
+func (p *pruneScan) reasonToKeep(secret *metav1.ObjectMeta) (Reason, error) {
 	rec, reason, err := inspectFor(p.owner, secret)
-	key, leader := keyOf(secret), client.ObjectKey{Namespace: secret.Namespace, Name: rec.Follows()}
-	if p.wanted[key] || p.wanted[leader] || reason == passOver || secret.Labels[record.FamilyLabel] != p.Family {
-		return passOver, nil
+	key, parent := keyOf(secret), client.ObjectKey{Namespace: secret.Namespace, Name: rec.Follows()}
+	if p.wanted[key] || p.wanted[parent] || reason == reasonSkip || secret.Labels[record.FamilyLabel] != p.Family {
+		return reasonSkip, nil
 	}
 	own, listed := rec.Managers[p.Manager]
 	switch {
 	case reason != "":
 	case len(rec.Guests) > 0, len(rec.Managers) > 1, len(rec.Managers) == 1 && !own.Owns:
 		reason = ReasonOtherManager
-	case leader.Name != "":
-		p.leaders[key] = leader
+	case parent.Name != "":
+		p.parents[key] = parent
 	case !listed:
 		reason = ReasonOtherManager
 	case !p.DeleteGenerated && mayBeGenerated(own):
@@ -147,34 +150,35 @@ func mayBeGenerated(s record.Share) bool {
 			return true
 		}
 	}
-	return len(s.Keys) == 0 // so nothing is known of its data
+	return len(s.Keys) == 0 // No keys are recorded, so the data could be anything.
 }
 
-// follow gives each follower the fate of its leader, which alone records whether the
-// values were generated. The leaders go last.
-func (p *pruning) follow() {
-	var followers, leaders []*metav1.ObjectMeta
+// resolveVersions keeps or deletes each version together with its parent, because only the
+// parent records whether the values were generated. Parents are deleted last.
+func (p *pruneScan) resolveVersions() {
+	var versions, parents []*metav1.ObjectMeta
 	for _, secret := range p.unwanted {
-		leader, follows := p.leaders[keyOf(secret)]
-		switch reason, seen := p.reasons[leader]; {
-		case !follows:
-			leaders = append(leaders, secret)
+		parent, isVersion := p.parents[keyOf(secret)]
+		switch reason, seen := p.reasons[parent]; {
+		case !isVersion:
+			parents = append(parents, secret)
 		case reason != "":
 			p.report.keep(secret, reason, nil)
 		case !seen && !p.DeleteGenerated:
 			p.report.keep(secret, ReasonGenerated, nil)
 		default:
-			followers = append(followers, secret)
+			versions = append(versions, secret)
 		}
 	}
-	p.unwanted = slices.Concat(followers, leaders)
+	p.unwanted = slices.Concat(versions, parents)
 }
 
-// listCached reports whether the cache can be believed. One that shows no wanted
-// Secret, or no record on any, may be one that drops them.
-func (p *pruning) listCached(ctx context.Context, c *Cleaner) bool {
+// listCached scans the cached Secrets and reports whether the result can be trusted. A cache
+// that shows no wanted Secret, or no record on any Secret, may be filtering out Secrets or
+// annotations.
+func (p *pruneScan) listCached(ctx context.Context, c *Cleaner) bool {
 	var seen bool
-	for _, namespace := range scope(c.Namespaces) {
+	for _, namespace := range namespacesToList(c.Namespaces) {
 		secrets, err := c.secrets().CachedOf(ctx, p.owner, namespace)
 		if err != nil {
 			return false
@@ -188,7 +192,7 @@ func (p *pruning) listCached(ctx context.Context, c *Cleaner) bool {
 			seen = true
 		}
 	}
-	p.end()
-	p.follow()
+	p.reportLabelOnly()
+	p.resolveVersions()
 	return len(p.recorded) > 0 || !seen && len(p.wanted) == 0
 }

@@ -5,17 +5,17 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Report says what a sweep or a clean-up did with each Secret that it saw.
+// Report says what a [Sweeper] or a [Cleaner] did with each Secret that it saw.
 type Report struct {
-	// Deleted has the Secrets that were deleted, or in a dry run would be.
+	// Deleted lists the Secrets that were deleted, or that a dry run would delete.
 	Deleted []client.ObjectKey
-	// Kept has the Secrets that remain: the first 1,000 for each reason.
+	// Kept lists the Secrets that remain, up to 1,000 for each reason.
 	Kept []Kept
-	// Counts has the full number kept for each reason.
+	// Counts holds the total number of Secrets kept for each reason.
 	Counts map[Reason]int
 }
 
-// Kept is a Secret that remains.
+// Kept describes a Secret that was not deleted.
 type Kept struct {
 	Secret client.ObjectKey
 	Reason Reason
@@ -23,27 +23,27 @@ type Kept struct {
 	Err error
 }
 
-// Reason is why a Secret remains.
+// Reason says why a Secret was not deleted.
 type Reason string
 
-// The reasons.
+// These are the reasons for keeping a Secret.
 const (
-	ReasonOwnerExists      Reason = "OwnerExists"      // or, under Reclaim, its successor
-	ReasonTooYoung         Reason = "TooYoung"         // orphaned for less than MinAge
-	ReasonOwnerReadFailed  Reason = "OwnerReadFailed"  // an error is not an absence
+	ReasonOwnerExists      Reason = "OwnerExists"      // the owner exists or, with Reclaim, was recreated
+	ReasonTooYoung         Reason = "TooYoung"         // the Secret has been orphaned for less than MinAge
+	ReasonOwnerReadFailed  Reason = "OwnerReadFailed"  // reading the owner failed, so it may still exist
 	ReasonKindNotServed    Reason = "KindNotServed"    // the owner's CRD is missing
-	ReasonKindNotListed    Reason = "KindNotListed"    // the owner's kind is not in Owners
+	ReasonKindNotListed    Reason = "KindNotListed"    // the owner's kind is not in Sweeper.Owners
 	ReasonUIDMissing       Reason = "UIDMissing"       // Label is empty, or is not the recorded UID
-	ReasonUnreadableRecord Reason = "UnreadableRecord" // missing, damaged or of a newer version
+	ReasonUnreadableRecord Reason = "UnreadableRecord" // the record is missing, damaged or from a newer release
 	ReasonCopied           Reason = "Copied"           // the record was written for another object, or only the label was copied
-	ReasonRetained         Reason = "Retained"         // written with Retain
-	ReasonGarbageCollected Reason = "GarbageCollected" // the garbage collector governs it
-	ReasonOtherManager     Reason = "OtherManager"     // another manager or owner writes to it
-	ReasonGenerated        Reason = "Generated"        // it may hold a value that cannot be made again
-	ReasonUnlabelled       Reason = "Unlabelled"       // it has a reference to the owner, and the library has not written it
-	ReasonTerminating      Reason = "Terminating"      // deleted, and held by a finalizer
-	ReasonChanged          Reason = "Changed"          // changed or replaced since it was judged
-	ReasonDeleteFailed     Reason = "DeleteFailed"
+	ReasonRetained         Reason = "Retained"         // the Secret was written with Retain
+	ReasonGarbageCollected Reason = "GarbageCollected" // the Secret is left to the garbage collector
+	ReasonOtherManager     Reason = "OtherManager"     // another manager or owner writes to the Secret
+	ReasonGenerated        Reason = "Generated"        // the Secret may hold a value that cannot be recreated
+	ReasonUnlabelled       Reason = "Unlabelled"       // the Secret has an owner reference, but the library did not write it
+	ReasonTerminating      Reason = "Terminating"      // the Secret is being deleted, and a finalizer holds it
+	ReasonChanged          Reason = "Changed"          // the Secret was changed or replaced after it was checked
+	ReasonDeleteFailed     Reason = "DeleteFailed"     // the delete request failed
 )
 
 const maxListed = 1000
@@ -52,7 +52,8 @@ func (r *Report) keep(secret *metav1.ObjectMeta, reason Reason, err error) {
 	if r.Counts == nil {
 		r.Counts = map[Reason]int{}
 	}
-	if r.Counts[reason]++; r.Counts[reason] <= maxListed {
+	r.Counts[reason]++
+	if r.Counts[reason] <= maxListed {
 		r.Kept = append(r.Kept, Kept{keyOf(secret), reason, err})
 	}
 }

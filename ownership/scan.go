@@ -26,13 +26,13 @@ const (
 	maxRestarts = 3
 )
 
-// A scan sorts Secrets into those that stay and those that are to go.
+// A scan sorts Secrets into those to keep and those to delete.
 type scan struct {
-	// judge returns why a Secret stays. With no reason, it is to go.
-	judge    func(*metav1.ObjectMeta) (Reason, error)
+	// check returns the reason to keep a Secret. An empty reason means delete it.
+	check    func(*metav1.ObjectMeta) (Reason, error)
 	report   Report
 	unwanted []*metav1.ObjectMeta
-	unseen   []string // the namespaces that could not be listed to the end
+	unlisted []string // the namespaces that could not be listed completely
 
 	recorded  map[string]bool // the values of Label on Secrets that have a record
 	labelOnly []labelledSecret
@@ -43,8 +43,8 @@ type labelledSecret struct {
 	label string
 }
 
-// passOver is the reason for a Secret that is none of the scan's business.
-const passOver Reason = "-"
+// reasonSkip marks a Secret that the scan neither deletes nor reports.
+const reasonSkip Reason = "-"
 
 func (s *scan) visit(secret *metav1.ObjectMeta) {
 	uid, recorded := secret.Labels[Label], metav1.HasAnnotation(*secret, record.Annotation)
@@ -54,8 +54,8 @@ func (s *scan) visit(secret *metav1.ObjectMeta) {
 		}
 		s.recorded[uid] = true
 	}
-	switch reason, err := s.judge(secret); {
-	case reason == passOver:
+	switch reason, err := s.check(secret); {
+	case reason == reasonSkip:
 	case !recorded && !slices.ContainsFunc(secret.OwnerReferences, func(ref metav1.OwnerReference) bool { return string(ref.UID) == uid }):
 		s.labelOnly = append(s.labelOnly, labelledSecret{keyOf(secret), uid})
 	case reason != "":
@@ -63,13 +63,14 @@ func (s *scan) visit(secret *metav1.ObjectMeta) {
 	case secret.DeletionTimestamp != nil:
 		s.report.keep(secret, ReasonTerminating, nil)
 	default:
-		s.unwanted = append(s.unwanted, secret.DeepCopy()) // lets go of the page
+		s.unwanted = append(s.unwanted, secret.DeepCopy()) // The copy lets the page be freed.
 	}
 }
 
-// end reports the Secrets that have the label and no more. Some replicators copy only
-// labels, so one is taken for a copy if it has an original, and else has lost its record.
-func (s *scan) end() {
+// reportLabelOnly reports the Secrets that have Label but neither a record nor a reference to
+// the owner. Some replicators copy only labels. Such a Secret therefore counts as a copy if
+// another Secret has the same label value and a record. Otherwise it has lost its record.
+func (s *scan) reportLabelOnly() {
 	for _, secret := range s.labelOnly {
 		reason := ReasonUnreadableRecord
 		if s.recorded[secret.label] {
@@ -79,9 +80,10 @@ func (s *scan) end() {
 	}
 }
 
-// scope returns the namespaces to list, where "" is all. Splitting a flag at
-// commas leaves spaces and blanks, and a blank must not widen a limit.
-func scope(namespaces []string) []string {
+// namespacesToList returns the namespaces to list, where "" means all. It trims spaces and
+// drops blanks, which come from splitting a flag at commas. A stray blank would otherwise
+// widen the list to all namespaces.
+func namespacesToList(namespaces []string) []string {
 	var names []string
 	for _, name := range namespaces {
 		if name = strings.TrimSpace(name); name != "" {
@@ -95,9 +97,10 @@ func scope(namespaces []string) []string {
 	return slices.Compact(names)
 }
 
-// checkScope refuses what cannot be a namespace, which would list as empty.
-func checkScope(namespaces []string) error {
-	for _, name := range scope(namespaces) {
+// checkNamespaces returns an error for an invalid namespace name. Listing such a namespace
+// would silently return nothing.
+func checkNamespaces(namespaces []string) error {
+	for _, name := range namespacesToList(namespaces) {
 		if name != metav1.NamespaceAll && len(validation.IsDNS1123Label(name)) > 0 {
 			return fault.Invalid.Errorf("field Namespaces: %.70q is not a namespace's name; to look everywhere, list none", name)
 		}
@@ -105,37 +108,37 @@ func checkScope(namespaces []string) error {
 	return nil
 }
 
-// list visits the metadata of the selected Secrets. A namespace that cannot be
-// listed does not stop the others.
+// list visits the metadata of the selected Secrets. If one namespace cannot be listed, it
+// still lists the others.
 func (s *scan) list(ctx context.Context, reader client.Reader, namespaces []string, selector labels.Selector) error {
 	var errs []error
-	for _, namespace := range scope(namespaces) {
+	for _, namespace := range namespacesToList(namespaces) {
 		before := *s
 		for restarts := 0; ; restarts++ {
 			s.report.Counts = maps.Clone(before.report.Counts)
-			err := s.pages(ctx, reader, &client.ListOptions{Namespace: namespace, LabelSelector: selector, Limit: pageSize})
+			err := s.listPages(ctx, reader, &client.ListOptions{Namespace: namespace, LabelSelector: selector, Limit: pageSize})
 			if expired(err) && restarts < maxRestarts {
 				*s = before
 				continue
 			}
 			if err != nil {
-				s.unseen = append(s.unseen, namespace)
+				s.unlisted = append(s.unlisted, namespace)
 				errs = append(errs, fmt.Errorf("listing secrets: %w", err))
 			}
 			break
 		}
 	}
-	s.end()
+	s.reportLabelOnly()
 	return errors.Join(errs...)
 }
 
-func (s *scan) pages(ctx context.Context, reader client.Reader, opts *client.ListOptions) error {
+func (s *scan) listPages(ctx context.Context, reader client.Reader, opts *client.ListOptions) error {
 	for {
 		page := &metav1.PartialObjectMetadataList{}
 		page.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("SecretList"))
 		err := reader.List(quiet.Context(ctx), page, opts)
-		// For an expired token the server offers one that goes on from the same
-		// key, in a newer list. Nothing here needs the list to be of one moment.
+		// When a continue token expires, the server offers a new token that resumes at the
+		// same key in a newer list. The scan does not need a consistent snapshot, so use it.
 		var status apierrors.APIStatus
 		if expired(err) && errors.As(err, &status) {
 			if next := status.Status().Continue; next != "" && next != opts.Continue {
@@ -149,7 +152,8 @@ func (s *scan) pages(ctx context.Context, reader client.Reader, opts *client.Lis
 		for i := range page.Items {
 			s.visit(&page.Items[i].ObjectMeta)
 		}
-		if opts.Continue = page.Continue; opts.Continue == "" {
+		opts.Continue = page.Continue
+		if opts.Continue == "" {
 			return nil
 		}
 	}
@@ -157,7 +161,8 @@ func (s *scan) pages(ctx context.Context, reader client.Reader, opts *client.Lis
 
 func expired(err error) bool { return apierrors.IsResourceExpired(err) || apierrors.IsGone(err) }
 
-// delete deletes a Secret as it was listed, and reports the outcome.
+// delete deletes a Secret unless it has changed since it was listed, and adds the outcome to
+// the report.
 func (s *scan) delete(ctx context.Context, secrets live.Secrets, secret *metav1.ObjectMeta) error {
 	err := secrets.Delete(ctx, &corev1.Secret{ObjectMeta: *secret})
 	switch {
@@ -173,7 +178,8 @@ func (s *scan) delete(ctx context.Context, secrets live.Secrets, secret *metav1.
 	return err
 }
 
-// inspect returns a labelled Secret's record, or why nothing may delete it.
+// inspect returns a labelled Secret's record. It also returns a reason if the Secret must
+// never be deleted.
 func inspect(secret *metav1.ObjectMeta) (record.Record, Reason, error) {
 	rec, err := record.Read(secret)
 	switch {

@@ -11,68 +11,80 @@ import (
 	"github.com/secretkit/secretkit/metadata"
 )
 
-// Label holds the owner's UID on every object that has been given an owner.
+// Label is the key of the label that holds the owner's UID. It is set on every object that
+// this package gives an owner.
 const Label = record.OwnerLabel
 
-// Inheritor is an owner with something like spec.inheritedMetadata.
+// Inheritor is implemented by an owner that declares labels and annotations for the objects it
+// owns, in a field such as spec.inheritedMetadata.
 type Inheritor interface{ InheritedMetadata() metadata.Set }
 
-// Options says what an object gets from its owner. Precedence, low to high:
-// Inherit, the owner's InheritedMetadata, Template, Fixed.
+// Options says which metadata an object gets and how it is owned.
+//
+// Labels and annotations are merged in this order, and later layers win: Inherit, the owner's
+// InheritedMetadata, Template, Fixed.
 type Options struct {
-	// Inherit says which of the owner's own labels and annotations pass down.
+	// Inherit selects which of the owner's own labels and annotations are copied to the object.
 	Inherit metadata.Filter
-	// Template is the user's additions for this object, such as a secretTemplate.
+	// Template holds the user's metadata for this object, such as a secretTemplate field.
 	Template metadata.Set
-	// Fixed is the operator's own.
+	// Fixed holds the operator's own metadata.
 	Fixed metadata.Set
-	// Allow is metadata.Layer's Allow for the two layers that a user writes,
-	// InheritedMetadata and Template.
+	// Allow lists the restricted keys that a user may set through InheritedMetadata and
+	// Template. See [metadata.Layer].
 	Allow []string
 
-	// Adopt takes an existing, unowned object, with its data. Never let a tenant
-	// choose it: they could take any Secret that they can name.
+	// Adopt takes over an existing unowned object, including its data.
+	//
+	// WARNING: never let a tenant set Adopt. They could take any Secret that they can name.
 	Adopt bool
 	// Reclaim takes back a predecessor's object outside the owner's namespace.
-	// A namespace's name can pass to another tenant, and the object with it.
+	//
+	// WARNING: if the name of the owner's namespace is reused by another tenant, that tenant
+	// can get the object.
 	Reclaim bool
-	// Retain lets the object outlive its owner: it has no owner reference, and is
-	// never swept. It holds while any Manager asks for it.
+	// Retain lets the object outlive its owner. The object gets no owner reference and is
+	// never swept. It stays retained as long as any manager sets Retain.
 	Retain bool
-	// Family names a set of Secrets that come and go together with a list, such as one for
-	// each user. Prune sees to one family at a time. The name has to be a valid label value.
+	// Family names a group of Secrets that are created and deleted as a list changes, such as
+	// one Secret per user. Prune handles one family at a time. The name must be a valid label
+	// value.
 	Family string
-	// Manager tells apart controllers that write to one object or for one owner.
+	// Manager names this controller. Set it when several controllers write to one object or
+	// for one owner.
 	Manager string
-	// FormerManagers are names that this controller had before, "" included. What they
-	// recorded on the object becomes Manager's, to keep, update and prune.
-	// Their Retain and Reclaim end.
+	// FormerManagers lists earlier values of Manager, which may include "". Manager takes over
+	// what they recorded on the object, and keeps, updates and prunes it. Their Retain and
+	// Reclaim settings are dropped.
 	FormerManagers []string
 }
 
-// Result is what SetInheritedDataAndOwnership did.
+// Result describes what [SetInheritedDataAndOwnership] did.
 type Result struct {
+	// Changed reports whether the object was modified and has to be written.
 	Changed bool
-	// Clashes has the keys on which a higher layer overrode a lower one.
+	// Clashes lists the keys for which a higher layer overrode a lower one.
 	Clashes []metadata.Clash
 }
 
-// SetInheritedDataAndOwnership gives obj its labels, annotations and owner, in
-// memory, and removes the labels and annotations that it gave earlier and no
-// longer wants. obj may be of any kind. Set its name and namespace first.
+// SetInheritedDataAndOwnership sets the labels, annotations and owner of obj, in memory. It
+// removes labels and annotations that an earlier call set and this call omits. obj may be of
+// any kind. Set its name and namespace first.
 //
-// It sets Label and the record, and a controller reference unless obj is retained
-// or outside the owner's namespace. An obj that has no resourceVersion, UID or
-// creation time is new. An existing one is taken if it is the owner's, or a
-// predecessor's (same kind, namespace and name; another UID). Otherwise the error
-// is ErrUnowned or ErrOwnedByOther. An owner that is being deleted gains nothing
-// new: the error is ErrOwnerGone.
+// It also sets [Label] and the record. It adds a controller reference unless obj is retained
+// or outside the owner's namespace.
 //
-// WARNING: with no Manager, it and metadata.Apply count as one writer, so on one object each
-// removes the other's keys. Put yours into Fixed, or use metadata.ApplyAs with another name.
+// obj counts as new if it has no resourceVersion, UID or creation time. An existing obj must
+// belong to the owner or to a predecessor (same kind, namespace and name, but another UID).
+// Otherwise the error is [ErrUnowned] or [ErrOwnedByOther]; see Options.Adopt and
+// Options.Reclaim. An owner that is being deleted cannot gain an object, and the error is then
+// [ErrOwnerGone].
 //
-// It replaces obj's maps and slices, and never changes them in place. On error
-// obj is untouched.
+// WARNING: without Options.Manager, this function and [metadata.Apply] count as the same
+// manager, so on one object each removes the other's keys. Put your keys into Options.Fixed,
+// or call [metadata.ApplyAs] with another name.
+//
+// It replaces obj's maps and slices, and never changes them in place. On error obj is untouched.
 func SetInheritedDataAndOwnership(owner, obj client.Object, scheme *runtime.Scheme, opts Options) (Result, error) {
 	id, err := live.Identify(owner, scheme)
 	if err != nil {
@@ -89,7 +101,7 @@ func SetInheritedDataAndOwnership(owner, obj client.Object, scheme *runtime.Sche
 	if err != nil {
 		return Result{}, err
 	}
-	if isSettled(id, obj, rec, want, opts) {
+	if isUpToDate(id, obj, rec, want, opts) {
 		return Result{Clashes: clashes}, nil
 	}
 	next := &metav1.ObjectMeta{
@@ -113,20 +125,21 @@ func SetInheritedDataAndOwnership(owner, obj client.Object, scheme *runtime.Sche
 	return Result{claimed || applied, clashes}, nil
 }
 
-// isSettled knows the usual case of nothing to do at a glance: one manager, and one reference.
-func isSettled(owner live.Owner, obj client.Object, rec record.Record, want metadata.Set, opts Options) bool {
+// isUpToDate is the fast path for the common case: obj has one manager and one owner
+// reference, and nothing has to change.
+func isUpToDate(owner live.Owner, obj client.Object, rec record.Record, want metadata.Set, opts Options) bool {
 	share, refs, labels := rec.Managers[opts.Manager], obj.GetOwnerReferences(), obj.GetLabels()
 	uid, labelled := labels[Label]
 	return rec.Owner == owner.Owner && rec.Describes(obj) && labelled && uid == string(owner.UID) && labels[record.FamilyLabel] == opts.Family &&
 		len(rec.Managers) == 1 && share.Owns && !share.Retain && !opts.Retain && share.Reclaim == opts.Reclaim &&
-		len(refs) == 1 && owner.Is(refs[0], obj.GetNamespace()) && current(refs[0], owner, false) &&
+		len(refs) == 1 && owner.Is(refs[0], obj.GetNamespace()) && referenceIsCurrent(refs[0], owner, false) &&
 		record.Applied(labels, want.Labels, share.Labels) && record.Applied(obj.GetAnnotations(), want.Annotations, share.Annotations)
 }
 
 var anyKey = []string{"*"}
 
-// Metadata returns the labels and annotations that an object gets from its owner, without
-// the library's own. Use it for a pod template, which has no owner.
+// Metadata returns the labels and annotations that an object would get from owner, without the
+// library's own. Use it for a pod template, which has no owner.
 func (o Options) Metadata(owner client.Object) (metadata.Set, []metadata.Clash, error) {
 	var inherited metadata.Set
 	if i, ok := owner.(Inheritor); ok {
@@ -134,10 +147,10 @@ func (o Options) Metadata(owner client.Object) (metadata.Set, []metadata.Clash, 
 	}
 	own := metadata.Inherit(owner, o.Inherit)
 	if empty(inherited) && empty(o.Template) && empty(o.Fixed) {
-		return own, nil, nil // the server has validated these
+		return own, nil, nil // The API server has already validated these.
 	}
 	return metadata.Merge(
-		// Inherit passes a guarded key only if the author named it.
+		// Inherit returns a restricted key only if the filter names it exactly.
 		metadata.Layer{Name: "Inherit", Set: own, Allow: anyKey},
 		metadata.Layer{Name: "InheritedMetadata", Set: inherited, Allow: o.Allow},
 		metadata.Layer{Name: "Template", Set: o.Template, Allow: o.Allow},

@@ -23,49 +23,51 @@ import (
 	"github.com/secretkit/secretkit/internal/record"
 )
 
-// Sweeper deletes the orphans that the garbage collector cannot: Secrets outside
-// their owner's namespace. Add it to a manager, where only the leader runs it.
-// Do not copy it or change its fields once it is in use.
+// Sweeper deletes orphaned Secrets outside their owner's namespace, which the garbage
+// collector cannot delete. Pass it to mgr.Add, and it runs on the leader only. Do not copy a
+// Sweeper or change its fields once it is in use.
 type Sweeper struct {
+	// Client deletes Secrets.
 	Client client.Client
-	// Live is never cached: mgr.GetAPIReader().
+	// Live must read from the API server. Pass mgr.GetAPIReader().
 	Live client.Reader
-	// Owners has the kinds whose Secrets it may judge.
+	// Owners lists the kinds of owner whose Secrets may be deleted.
 	Owners []client.Object
-	// MinAge is how long a Secret has to be seen orphaned, which leaves a restored
-	// owner time to take it back. A restart begins the wait again.
-	// Zero means 10 minutes; negative means none.
+	// MinAge is how long the Sweeper must see a Secret orphaned before deleting it. The delay
+	// gives a restored owner time to take the Secret back. It starts again when the operator
+	// restarts. Zero means 10 minutes, and a negative value means no delay.
 	MinAge time.Duration
 
-	// Namespaces limits where it looks for Secrets. Empty means everywhere.
+	// Namespaces limits where the Sweeper looks for Secrets. Empty means all namespaces.
 	Namespaces []string
-	// DryRun reports, and deletes nothing.
+	// DryRun reports what would be deleted, and deletes nothing.
 	DryRun bool
 	// Interval is the pause between sweeps. Zero or less means 5 minutes.
 	Interval time.Duration
-	// Jitter lengthens each pause by up to this share of Interval.
-	// Zero means 0.2; negative means none.
+	// Jitter lengthens each pause by up to this fraction of Interval. Zero means 0.2, and a
+	// negative value means no jitter.
 	Jitter float64
 	// Now is the clock for MinAge. Nil means time.Now.
 	Now func() time.Time
-	// OnSweep, if set, gets the outcome of each sweep that Start makes.
+	// OnSweep, if set, is called with the result of each sweep that Start runs.
 	OnSweep func(Report, error)
 
-	mu    sync.Mutex
-	since map[orphan]time.Time
+	mu            sync.Mutex
+	orphanedSince map[orphan]time.Time
 }
 
-// An orphan is one Secret under one owner: replaced or taken back, it is another.
+// An orphan identifies a Secret together with its owner. If the Secret is replaced or gets a
+// new owner, it is a different orphan and MinAge starts again.
 type orphan struct {
 	key           client.ObjectKey
 	secret, owner types.UID
 }
 
-// NeedLeaderElection makes a manager run the sweeper on the leader alone.
+// NeedLeaderElection returns true, so that only the leader runs the Sweeper.
 func (s *Sweeper) NeedLeaderElection() bool { return true }
 
-// Start sweeps at once and then at intervals, until ctx ends. It fails only if
-// the sweeper is misconfigured; other failures are logged, and tried again.
+// Start sweeps immediately and then at each interval, until ctx is done. It returns an error
+// only if the Sweeper is misconfigured. It logs other failures and retries in the next sweep.
 func (s *Sweeper) Start(ctx context.Context) error {
 	if _, err := s.kinds(); err != nil {
 		return err
@@ -100,14 +102,14 @@ func (s *Sweeper) log(logger logr.Logger, report Report, err error) {
 	logger.V(1).Info("Swept", "deleted", len(report.Deleted), "kept", report.Counts)
 }
 
-// Sweep lists the metadata of the Secrets with Label, and deletes those that have
-// been seen orphaned for MinAge. A Secret is orphaned if a live read shows that
-// its owner is gone or is being deleted, or, unless it was written with Reclaim,
-// that the owner's name has passed to another UID.
+// Sweep lists the metadata of the Secrets that have [Label], and deletes those that it has
+// seen orphaned for MinAge. A Secret is orphaned if the API server shows that its owner is
+// deleted or being deleted. It is also orphaned if the owner was recreated with another UID,
+// unless the Secret was written with Reclaim.
 //
-// When in doubt it keeps a Secret, and the report says why. A failure for one
-// Secret is in the report and does not stop the rest. The error is for a sweep
-// that could not see every Secret; the report then covers those that it saw.
+// When in doubt, Sweep keeps a Secret and gives the reason in the report. A failure for one
+// Secret is also in the report, and does not stop the sweep. An error means that Sweep could
+// not see every Secret. The report then covers the Secrets that it saw.
 func (s *Sweeper) Sweep(ctx context.Context) (Report, error) {
 	kinds, err := s.kinds()
 	if err != nil {
@@ -116,33 +118,34 @@ func (s *Sweeper) Sweep(ctx context.Context) (Report, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 
-	pass := sweep{Sweeper: s, kinds: kinds, owners: map[record.Owner]sighting{}, next: map[orphan]time.Time{}}
-	found := scan{judge: func(secret *metav1.ObjectMeta) (Reason, error) { return pass.judge(ctx, secret) }}
+	pass := sweep{Sweeper: s, kinds: kinds, owners: map[record.Owner]ownerState{}, next: map[orphan]time.Time{}}
+	found := scan{check: func(secret *metav1.ObjectMeta) (Reason, error) { return pass.check(ctx, secret) }}
 	err = found.list(ctx, s.Live, s.Namespaces, labelled())
 	for _, secret := range found.unwanted {
-		// The owner may have come back while the list went on.
+		// Read the owner again, because it may have been restored during the list.
 		clear(pass.owners)
-		switch reason, err := pass.judge(ctx, secret); {
+		switch reason, err := pass.check(ctx, secret); {
 		case reason != "":
 			found.report.keep(secret, reason, err)
 		case s.DryRun:
 			found.report.Deleted = append(found.report.Deleted, keyOf(secret))
 		default:
-			_ = found.delete(ctx, live.Secrets{Client: s.Client, Live: s.Live}, secret) // it is in the report
+			_ = found.delete(ctx, live.Secrets{Client: s.Client, Live: s.Live}, secret) // The report has the error.
 		}
 	}
-	// What was not seen is neither known to be gone nor to have an owner.
-	for o, t := range s.since {
-		if slices.Contains(found.unseen, metav1.NamespaceAll) || slices.Contains(found.unseen, o.key.Namespace) {
+	// Keep the timers for namespaces that could not be listed, because nothing new is known
+	// about their Secrets.
+	for o, t := range s.orphanedSince {
+		if slices.Contains(found.unlisted, metav1.NamespaceAll) || slices.Contains(found.unlisted, o.key.Namespace) {
 			pass.next[o] = t
 		}
 	}
-	s.since = pass.next
+	s.orphanedSince = pass.next
 	return found.report, cmp.Or(err, ctx.Err())
 }
 
 func (s *Sweeper) kinds() (map[schema.GroupKind]schema.GroupVersionKind, error) {
-	if err := cmp.Or(live.CheckClients(s.Client, s.Live), checkScope(s.Namespaces)); err != nil {
+	if err := cmp.Or(live.CheckClients(s.Client, s.Live), checkNamespaces(s.Namespaces)); err != nil {
 		return nil, fmt.Errorf("sweeper: %w", err)
 	}
 	if len(s.Owners) == 0 {
@@ -159,23 +162,25 @@ func (s *Sweeper) kinds() (map[schema.GroupKind]schema.GroupVersionKind, error) 
 	return kinds, nil
 }
 
-// A sweep is the state of one call of Sweep.
+// A sweep is the state of one call to Sweep.
 type sweep struct {
 	*Sweeper
 	kinds map[schema.GroupKind]schema.GroupVersionKind
-	// By UID too: a read made before an owner was created says nothing about it.
-	owners map[record.Owner]sighting
+	// owners caches the reads of owners. The key includes the UID, because a read made before
+	// an owner was created says nothing about that owner.
+	owners map[record.Owner]ownerState
 	next   map[orphan]time.Time
 }
 
-// A sighting is what a live read showed under an owner's name.
-type sighting struct {
+// An ownerState is the result of reading an owner by name from the API server.
+type ownerState struct {
 	uid   types.UID
 	alive bool
 	err   error
 }
 
-func (p *sweep) judge(ctx context.Context, secret *metav1.ObjectMeta) (Reason, error) {
+// check returns the reason to keep a Secret, or "" if it should be deleted.
+func (p *sweep) check(ctx context.Context, secret *metav1.ObjectMeta) (Reason, error) {
 	rec, reason, err := inspect(secret)
 	kind, listed := p.kinds[rec.Owner.GroupKind()]
 	switch {
@@ -184,20 +189,20 @@ func (p *sweep) judge(ctx context.Context, secret *metav1.ObjectMeta) (Reason, e
 	case rec.Owner.UID == "":
 		return ReasonUIDMissing, nil
 	case rec.Owner.Reaches(secret.Namespace) || len(secret.OwnerReferences) > 0:
-		// Also with no reference left: that is what --cascade=orphan asks for.
+		// This includes a Secret whose reference was removed by --cascade=orphan.
 		return ReasonGarbageCollected, nil
 	case !listed:
 		return ReasonKindNotListed, nil
 	}
 
 	id := orphan{keyOf(secret), secret.UID, rec.Owner.UID}
-	seen := p.look(ctx, live.Owner{Owner: rec.Owner, Kind: kind})
+	seen := p.readOwner(ctx, live.Owner{Owner: rec.Owner, Kind: kind})
 	switch {
 	case meta.IsNoMatchError(seen.err) || errors.Is(seen.err, live.ErrNotServed):
 		p.forget(id)
 		return ReasonKindNotServed, seen.err
 	case seen.err != nil:
-		if t, ok := p.since[id]; ok {
+		if t, ok := p.orphanedSince[id]; ok {
 			p.next[id] = t
 		}
 		return ReasonOwnerReadFailed, seen.err
@@ -210,7 +215,7 @@ func (p *sweep) judge(ctx context.Context, secret *metav1.ObjectMeta) (Reason, e
 	if p.Now != nil {
 		now = p.Now()
 	}
-	first, ok := p.since[id]
+	first, ok := p.orphanedSince[id]
 	if !ok {
 		first = now
 	}
@@ -222,16 +227,18 @@ func (p *sweep) judge(ctx context.Context, secret *metav1.ObjectMeta) (Reason, e
 }
 
 func (p *sweep) forget(id orphan) {
-	delete(p.since, id)
+	delete(p.orphanedSince, id)
 	delete(p.next, id)
 }
 
-func (p *sweep) look(ctx context.Context, owner live.Owner) sighting {
+func (p *sweep) readOwner(ctx context.Context, owner live.Owner) ownerState {
 	seen, ok := p.owners[owner.Owner]
 	if !ok {
 		now, err := owner.Read(ctx, p.Live)
-		if seen.err = err; now != nil {
-			seen.uid, seen.alive = now.UID, now.DeletionTimestamp == nil
+		seen.err = err
+		if now != nil {
+			seen.uid = now.UID
+			seen.alive = now.DeletionTimestamp == nil
 		}
 		p.owners[owner.Owner] = seen
 	}

@@ -20,12 +20,12 @@ import (
 	"github.com/secretkit/secretkit/internal/record"
 )
 
-// EnqueueOwner returns a handler that wakes an object's owner, if that is of
-// ownerType's kind. Use it in place of the builder's Owns, which misses retained
-// objects and those in another namespace. A copy wakes nobody.
+// EnqueueOwner returns a handler that enqueues an object's owner, if the owner has the same
+// kind as ownerType. Use it instead of the builder's Owns, which misses retained objects and
+// objects in another namespace. It enqueues nothing for a copy.
 //
-// It goes by the record, so the cache has to keep annotations. An update that
-// removes or damages the record still wakes the owner that it named before.
+// The handler finds the owner in the record, so the cache must keep annotations. If an update
+// removes or damages the record, it still enqueues the owner in the old record.
 func EnqueueOwner(scheme *runtime.Scheme, ownerType client.Object) (handler.EventHandler, error) {
 	kind, err := kindOf(ownerType, scheme)
 	if err != nil {
@@ -54,15 +54,16 @@ func kindOf(obj client.Object, scheme *runtime.Scheme) (schema.GroupVersionKind,
 	return kind, fault.Invalid.Wrap(err)
 }
 
-// CacheOptions returns options for a manager's cache that hold only the Secrets
-// with Label, and none of their managed fields. Given namespaces, it holds Secrets
-// of those alone, and needs no right to others. Add your own to the result.
+// CacheOptions returns options for the manager's cache that cache only the Secrets with
+// [Label], and strip their managed fields. If namespaces are given, Secrets are cached only
+// there, and the cache needs no RBAC for Secrets elsewhere. You can add your own options to
+// the result.
 //
-// The manager's client then finds no other Secret: read those with package
-// snapshot. secretkit.Writer is safe with any cache.
+// WARNING: the manager's client then returns NotFound for other Secrets. Read those with
+// package snapshot. secretkit.Writer is safe with any cache.
 func CacheOptions(namespaces ...string) cache.Options {
 	secrets := cache.ByObject{Label: labelled(), Transform: cache.TransformStripManagedFields()}
-	if names := scope(namespaces); names[0] != metav1.NamespaceAll {
+	if names := namespacesToList(namespaces); names[0] != metav1.NamespaceAll {
 		secrets.Namespaces = map[string]cache.Config{}
 		for _, name := range names {
 			secrets.Namespaces[name] = cache.Config{}

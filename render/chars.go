@@ -5,13 +5,13 @@ import (
 	"unicode/utf8"
 )
 
-// Character classes are spelled out, since package unicode's change with Go.
+// The character classes are defined here because package unicode's tables change between Go
+// releases.
 
 func isLetter(c byte) bool { return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' }
 func isDigit(c byte) bool  { return '0' <= c && c <= '9' }
 
-// madeOf reports whether s has only ASCII letters, digits and bytes of extra,
-// and at least one.
+// madeOf reports whether s is not empty and has only ASCII letters, digits and bytes of extra.
 func madeOf(s, extra string) bool {
 	for i := range len(s) {
 		if c := s[i]; !isLetter(c) && !isDigit(c) && strings.IndexByte(extra, c) < 0 {
@@ -33,7 +33,7 @@ func lowerASCII(s string) string {
 	return string(lower)
 }
 
-// wordSet returns the words of a list that spaces and line breaks separate.
+// wordSet returns the set of words in a list separated by white space.
 func wordSet(list string) map[string]bool {
 	set := map[string]bool{}
 	for word := range strings.FieldsSeq(list) {
@@ -42,11 +42,11 @@ func wordSet(list string) map[string]bool {
 	return set
 }
 
-// spaces is what any of Go, Python and JavaScript trims from a value.
+// spaces holds every character that Go, Python or JavaScript trims from a value.
 const spaces = " \t\n\v\f\r\x1c\x1d\x1e\x1f\u0085\u00a0\u1680\u180e\u2000\u2001\u2002\u2003\u2004\u2005" +
 	"\u2006\u2007\u2008\u2009\u200a\u2028\u2029\u202f\u205f\u3000\ufeff"
 
-func padded(s string) bool { return strings.Trim(s, spaces) != s }
+func hasOuterSpace(s string) bool { return strings.Trim(s, spaces) != s }
 
 // checkRawText checks text that is written without escapes.
 func checkRawText(text string) error {

@@ -5,40 +5,40 @@ import (
 	"strings"
 )
 
-// Connection says how to reach a server and log in, for [URI], [Libpq] and
-// [PGPass]. Give every part as plain text; they do the escaping. Printed, logged
-// or marshalled, a Connection shows none of its fields.
+// Connection describes how to reach a server and log in. Pass it to [URI], [Libpq] or
+// [PGPass]. Give every field as plain text, because those functions do the escaping. When a
+// Connection is printed, logged or marshalled, it shows none of its fields.
 type Connection struct {
-	// Scheme, such as postgresql or mongodb+srv, is for URI alone.
+	// Scheme is the URI scheme, such as postgresql or mongodb+srv. Only URI uses it.
 	Scheme string
 
 	User, Password string
 
-	// Host is an ASCII name, an IP address (IPv6 with or without brackets), or
-	// the absolute path of a Unix socket or its folder. Set it or Hosts.
+	// Host is an ASCII name, an IP address (IPv6 with or without brackets), or the absolute
+	// path of a Unix socket or its directory. Set either Host or Hosts.
 	Host string
 
-	// Hosts are the servers of a cluster, in order. Each is like Host, or
-	// "host:port", with Port as the default. An IPv6 address needs brackets
-	// before a port. Either all of them end up with a port, or none.
+	// Hosts lists the servers of a cluster, in order. Each item has the form of Host, or
+	// "host:port". An IPv6 address needs brackets before a port. Port is the default port.
+	// After that default is applied, either every item or no item must have a port.
 	Hosts []string
 
 	// Port is left out if zero.
 	Port int32
 
-	// Database is the name of a database or a virtual host. In a URI it is the
-	// whole path, and a / in it is escaped.
+	// Database is the name of a database or a virtual host. In a URI it is the whole path, and
+	// any / in it is escaped.
 	Database string
 
-	// Path is for URI alone, in place of Database. Its slashes are kept.
+	// Path is an alternative to Database whose slashes are not escaped. Only URI accepts it.
 	Path string
 
-	// Params are written in order. Values are strings, bools and numbers; in a
-	// URI, a list of them repeats its key. PGPass has no use for them.
+	// Params are written in order. Their values may be strings, bools and numbers. In a URI, a
+	// list of such values repeats its key. PGPass ignores Params.
 	Params []Setting
 }
 
-// check returns at least one endpoint.
+// check validates c and returns its endpoints, of which there is at least one.
 func (c Connection) check() ([]endpoint, error) {
 	for _, part := range []struct{ name, text string }{
 		{"User", c.User}, {"Password", c.Password}, {"Host", c.Host}, {"Database", c.Database}, {"Path", c.Path},
@@ -53,21 +53,22 @@ func (c Connection) check() ([]endpoint, error) {
 	return c.endpoints()
 }
 
-// params returns Params without the omitted ones and comments.
+// params returns Params without omitted settings and comments.
 func (c Connection) params() ([]node, error) {
 	group, err := new(builder).settings(c.Params, 0)
-	return group.kids, err
+	return group.children, err
 }
 
-// collect renders what has no settings to blame for its size.
-func collect(function string, write func(*output) error) ([]byte, error) {
+// renderBytes runs write for an input that is not a list of settings, so a size error names no
+// key.
+func renderBytes(function string, write func(*output) error) ([]byte, error) {
 	var o output
 	err := write(&o)
 	if err == nil && o.full() {
 		err = fmt.Errorf("the input %w", errTooLarge)
 	}
 	if err != nil {
-		return nil, refused(function, err)
+		return nil, invalidInput(function, err)
 	}
 	return o.bytes, nil
 }

@@ -1,17 +1,17 @@
 // Package render turns an ordered list of settings into the bytes of a
 // settings file or a connection string.
 //
-// It makes one promise: the same settings give the same bytes, in slice order,
-// and the program that reads them gets exactly the values given. Where a format
-// cannot hold a value, rendering fails with an error that names the key and the
-// cause, and never the value. Package outcome reports it as invalid input.
+// The same settings always produce the same bytes, in slice order, and the application that
+// parses them gets exactly the values that you passed. If a format cannot represent a value,
+// the function returns an error that names the key and the cause, but never the value. Package
+// outcome reports that error as InvalidInput.
 //
-// The bytes are a stored format. They depend on no outside encoder, Unicode
-// table or map order, so upgrading Go or this library restarts no pod.
+// The output is a stable format. It does not depend on an external encoder, a Unicode table or
+// map order, so upgrading Go or this library restarts no pod.
 //
-// [Override] layers a user's settings over the operator's. A [Table] pairs the
-// fields of a resource with settings, and tells which of them changed.
+// [Override] merges a user's settings over the operator's. A [Table] maps the fields of a
+// resource to settings, and reports which of them changed.
 //
-// Every function is safe for concurrent use and leaves its arguments alone.
-// The repository's docs/formats.md lists what each format refuses.
+// Every function is safe for concurrent use and does not modify its arguments. docs/formats.md
+// in the repository lists what each format rejects.
 package render

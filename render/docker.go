@@ -7,18 +7,18 @@ import (
 	"strings"
 )
 
-// Registry is a login for a container registry. Printed, logged or marshalled,
-// it shows none of its fields.
+// Registry is a login for a container registry. When it is printed, logged or marshalled, it
+// shows none of its fields.
 type Registry struct {
-	// Server is what the image's name starts with, such as registry.example.com:5000.
+	// Server is the registry part of the image name, such as registry.example.com:5000.
 	Server string
 
 	Username, Password string
 }
 
-// DockerConfigJSON renders the .dockerconfigjson of an image pull Secret, with
-// the registries in order. Every field is required. It refuses a Server given
-// twice, and a Username with a colon, where readers would split it.
+// DockerConfigJSON renders the .dockerconfigjson key of an image pull Secret, with the
+// registries in order. Every field is required. It returns an error if a Server appears twice,
+// or if a Username contains a colon, because clients split the login there.
 func DockerConfigJSON(registries ...Registry) ([]byte, error) {
 	const function = "DockerConfigJSON"
 	auths := make([]Setting, len(registries))
@@ -29,7 +29,7 @@ func DockerConfigJSON(registries ...Registry) ([]byte, error) {
 			err = errors.New("the Server appears twice")
 		}
 		if err != nil {
-			return nil, refused(function, fmt.Errorf("registry %d: %w", i, err))
+			return nil, invalidInput(function, fmt.Errorf("registry %d: %w", i, err))
 		}
 		seen[r.Server] = true
 		auths[i] = Setting{Key: r.Server, Value: []Setting{
@@ -39,8 +39,8 @@ func DockerConfigJSON(registries ...Registry) ([]byte, error) {
 		}}
 	}
 	file, err := JSON([]Setting{{Key: "auths", Value: auths}})
-	if err != nil { // Only the size is left to fail, and that error would name a Server.
-		return nil, refused(function, fmt.Errorf("the input %w", errTooLarge))
+	if err != nil { // Only the size limit can fail here, and that error would quote a Server.
+		return nil, invalidInput(function, fmt.Errorf("the input %w", errTooLarge))
 	}
 	return file, nil
 }

@@ -5,14 +5,16 @@ import (
 	"strings"
 )
 
-// Dotenv renders a .env file that godotenv, python-dotenv and Node's dotenv all
-// read alike, with their default options. They share no escape for a quote or a
-// $, so some values are refused: those with ${...}, and those that fit neither
-// in single quotes, nor in double quotes, nor bare. [Shell] takes them all, and
-// is the format for a file that a shell sources.
+// Dotenv renders a .env file that godotenv, python-dotenv and Node's dotenv all parse the same
+// way with their default options.
 //
-// Bools and numbers become text; nil, lists and maps are refused. Keys are ASCII
-// letters, digits, _ and dots, and start with a letter or _.
+// These parsers have no common escape for a quote or a $. Dotenv therefore returns an error
+// for a value that contains ${...}, and for a value that cannot be written in single quotes,
+// in double quotes or unquoted. [Shell] accepts all of these values. Use Shell for any file
+// that a shell sources.
+//
+// Bools and numbers become text. Nil, lists and maps are errors. A key consists of ASCII
+// letters, digits, _ and dots, and starts with a letter or _.
 func Dotenv(s []Setting) ([]byte, error) { return flatFile("Dotenv", s, dotenvLine) }
 
 var dotenvLineBreaks = strings.NewReplacer("\n", `\n`, "\r", `\r`)
@@ -43,14 +45,15 @@ func dotenvLine(o *output, key, text string) error {
 	return nil
 }
 
-// In single quotes python-dotenv alone unescapes \\, a last \ hides the closing
-// quote, and readers turn a carriage return into a line feed.
+// fitsSingleQuotes reports whether every parser reads text unchanged in single quotes. There,
+// only python-dotenv unescapes \\, a trailing \ escapes the closing quote, and parsers turn a
+// carriage return into a line feed.
 func fitsSingleQuotes(text string) bool {
 	return !strings.ContainsAny(text, "'\r") && !strings.Contains(text, `\\`) && !strings.HasSuffix(text, `\`)
 }
 
-// In a bare value Node's dotenv cuts at any # and takes U+2028 and U+2029 for
-// line breaks, and godotenv expands $.
+// fitsBare reports whether every parser reads text unchanged without quotes. There, Node's
+// dotenv stops at any # and treats U+2028 and U+2029 as line breaks, and godotenv expands $.
 func fitsBare(text string) bool {
-	return !strings.ContainsAny(text, "#$\n\r\u2028\u2029") && !padded(text) && strings.IndexAny(text, "'\"`") != 0
+	return !strings.ContainsAny(text, "#$\n\r\u2028\u2029") && !hasOuterSpace(text) && strings.IndexAny(text, "'\"`") != 0
 }

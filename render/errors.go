@@ -8,7 +8,7 @@ import (
 	"github.com/secretkit/secretkit/internal/fault"
 )
 
-// Causes that several formats share. No cause may quote a value.
+// Several formats share these errors. No error may quote a value.
 var (
 	errTooLarge  = errors.New("takes the output past 1 MiB, the most that a Secret holds")
 	errTooDeep   = errors.New("nests deeper than 100 levels, or contains itself")
@@ -25,13 +25,13 @@ var (
 	errCode      = errors.New("is Python code, which only the Python format takes")
 )
 
-// An error shows this much of a key, and this many steps of a path.
+// These limit how much of a key, and how many steps of a path, an error shows.
 const (
 	shownKeyBytes = 100
 	shownSteps    = 8
 )
 
-// pathError is a cause and the way to it, such as "db"."hosts"[2].
+// pathError is an error with the path of the setting that caused it, such as "db"."hosts"[2].
 type pathError struct {
 	steps []string // innermost first
 	cause error
@@ -49,7 +49,7 @@ func (e *pathError) Error() string {
 	return "setting " + strings.TrimPrefix(path.String(), ".") + ": " + e.cause.Error()
 }
 
-func under(step string, err error) error {
+func withStep(step string, err error) error {
 	var inner *pathError
 	if !errors.As(err, &inner) {
 		inner = &pathError{cause: err}
@@ -58,8 +58,8 @@ func under(step string, err error) error {
 	return inner
 }
 
-func atKey(key string, err error) error { return under("."+showKey(key), err) }
-func atIndex(i int, err error) error    { return under("["+strconv.Itoa(i)+"]", err) }
+func atKey(key string, err error) error { return withStep("."+showKey(key), err) }
+func atIndex(i int, err error) error    { return withStep("["+strconv.Itoa(i)+"]", err) }
 
 func showKey(key string) string {
 	if len(key) > shownKeyBytes {
@@ -68,7 +68,7 @@ func showKey(key string) string {
 	return strconv.Quote(key)
 }
 
-// refused is the error that an exported function returns.
-func refused(function string, err error) error {
+// invalidInput wraps err for return from the named exported function.
+func invalidInput(function string, err error) error {
 	return fault.Invalid.Errorf("render.%s: %w", function, err)
 }

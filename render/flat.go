@@ -1,6 +1,6 @@
 package render
 
-// flatText returns a value as the formats that know only strings write it.
+// flatText returns the text of a value, for formats that have only strings.
 func (n node) flatText() (string, error) {
 	switch n.kind {
 	case kindBool, kindInt, kindText:
@@ -18,9 +18,9 @@ func (n node) flatText() (string, error) {
 	return "", errCode
 }
 
-// flatFile renders a format that has a line for each key, and only strings.
+// flatFile renders a format that has one line per key and only string values.
 func flatFile(function string, s []Setting, line func(o *output, key, text string) error) ([]byte, error) {
-	return file(function, s, 1, func(o *output, top []node) error {
+	return renderFile(function, s, 1, func(o *output, top []node) error {
 		return o.members(top, func(n node) error {
 			text, err := n.flatText()
 			if err != nil {

@@ -10,20 +10,20 @@ import (
 	"strings"
 )
 
-// An endpoint is a host, without brackets, and a port, which is empty for the client's default.
+// An endpoint is a host without brackets, and a port. An empty port means the client's default.
 type endpoint struct{ host, port string }
 
 func (c Connection) endpoints() ([]endpoint, error) {
 	if c.Port < 0 || c.Port > 65535 {
 		return nil, errors.New("the Port is outside 0 to 65535")
 	}
-	var usual string
+	var defaultPort string
 	if c.Port != 0 {
-		usual = strconv.Itoa(int(c.Port))
+		defaultPort = strconv.Itoa(int(c.Port))
 	}
 	if len(c.Hosts) == 0 {
 		host, err := checkHost(c.Host)
-		return []endpoint{{host, usual}}, err
+		return []endpoint{{host, defaultPort}}, err
 	}
 	if c.Host != "" {
 		return nil, errors.New("both Host and Hosts are set; choose one")
@@ -31,20 +31,21 @@ func (c Connection) endpoints() ([]endpoint, error) {
 	all := make([]endpoint, len(c.Hosts))
 	for i, text := range c.Hosts {
 		var ok bool
-		if all[i], ok = parseEndpoint(strings.Trim(text, spaces), usual); !ok {
+		if all[i], ok = parseEndpoint(strings.Trim(text, spaces), defaultPort); !ok {
 			return nil, fmt.Errorf("item %d of Hosts must be one ASCII name or IP address, perhaps with a :port from 1 to 65535, or an absolute path with no comma", i+1)
 		}
 	}
-	// Some clients give a lone port to every host, and others refuse the list.
+	// If only some hosts have a port, some clients apply it to every host and others reject
+	// the list.
 	if slices.ContainsFunc(all, func(e endpoint) bool { return (e.port == "") != (all[0].port == "") }) {
 		return nil, errors.New("only some of the Hosts have a port; set Port for the rest")
 	}
 	return all, nil
 }
 
-func parseEndpoint(text, usual string) (endpoint, bool) {
+func parseEndpoint(text, defaultPort string) (endpoint, bool) {
 	if host, err := checkHost(text); err == nil {
-		return endpoint{host, usual}, !strings.Contains(host, "\x00")
+		return endpoint{host, defaultPort}, !strings.Contains(host, "\x00")
 	}
 	host, digits, err := net.SplitHostPort(text)
 	if err == nil {

@@ -6,30 +6,30 @@ import (
 	"strings"
 )
 
-// INI renders a file that Python's configparser and go-ini read alike, with
-// their default options. They share no escapes, so it refuses a value with a %,
-// # or ;, among others. If you know the reader, use [INIPython] or [INIGo],
-// which take nearly any password.
+// INI renders a file that Python's configparser and go-ini parse the same way with their
+// default options. The two have no escapes in common, so INI returns an error for some values,
+// including any that contains %, # or ;. If you know the parser, use [INIPython] or [INIGo],
+// which accept almost any password.
 //
-// A setting whose value is a map or a []Setting is a section. Other settings go
-// first, under [DEFAULT]; INI refuses them beside sections, since configparser
-// alone would show them in every section. Bools and numbers become text; nil,
-// lists and deeper nesting are refused.
+// A setting whose value is a map or a []Setting becomes a section. Other settings are written
+// first, under [DEFAULT]. INI returns an error if there are both such settings and sections,
+// because only configparser would show them in every section. Bools and numbers become text.
+// Nil, lists and deeper nesting are errors.
 func INI(s []Setting) ([]byte, error) {
 	return iniDialect{function: "INI", value: sharedINIValue, python: true, goINI: true}.render(s)
 }
 
-// INIPython is like [INI] for Python's configparser alone, with its default
-// interpolation: a % is doubled. It refuses a value, or a line of one, that
-// starts or ends with white space, and a later line that starts with # or ;.
-// Every section inherits the keys under [DEFAULT].
+// INIPython is like [INI], but only for Python's configparser with its default interpolation,
+// so it doubles each %. It returns an error if a value or any of its lines starts or ends with
+// white space, or if a line after the first starts with # or ;. Every section inherits the
+// keys under [DEFAULT].
 func INIPython(s []Setting) ([]byte, error) {
 	return iniDialect{function: "INIPython", value: pythonINIValue, python: true}.render(s)
 }
 
-// INIGo is like [INI] for gopkg.in/ini.v1 alone: values are quoted where needed.
-// It refuses a value with %(name)s, and one of several lines with both of
-// go-ini's quotes, ` and """.
+// INIGo is like [INI], but only for gopkg.in/ini.v1, so it quotes values where needed. It
+// returns an error for a value that contains %(name)s, and for a multi-line value that
+// contains both of go-ini's quotes, ` and """.
 func INIGo(s []Setting) ([]byte, error) {
 	return iniDialect{function: "INIGo", value: goINIValue, goINI: true}.render(s)
 }
@@ -39,11 +39,11 @@ const defaultSection = "DEFAULT"
 type iniDialect struct {
 	function      string
 	value         func(text string) (string, error)
-	python, goINI bool // the readers
+	python, goINI bool // the parsers that must be able to read the file
 }
 
 func (d iniDialect) render(s []Setting) ([]byte, error) {
-	return file(d.function, s, 2, func(o *output, top []node) error {
+	return renderFile(d.function, s, 2, func(o *output, top []node) error {
 		header, plain, sections := splitINI(top)
 		if err := d.checkDefault(plain, sections); err != nil {
 			return err
@@ -59,12 +59,12 @@ func (d iniDialect) render(s []Setting) ([]byte, error) {
 				return err
 			}
 		}
-		return o.members(sections, func(n node) error { return d.section(o, n.key, n.kids) })
+		return o.members(sections, func(n node) error { return d.section(o, n.key, n.children) })
 	})
 }
 
-// splitINI parts the leading comments, the plain keys and the sections.
-// Any other comment stays with the setting after it.
+// splitINI separates the leading comments, the plain keys and the sections. Any other comment
+// stays with the setting after it.
 func splitINI(top []node) (header, plain, sections []node) {
 	start := 0
 	for start < len(top) && top[start].kind == kindComment {
@@ -98,7 +98,8 @@ func (d iniDialect) checkDefault(plain, sections []node) error {
 	return nil
 }
 
-// checkInheritance refuses what Override has found, and could not refuse for every format.
+// checkInheritance returns the INI-specific error that Override stored in settings, if any.
+// Override cannot return that error itself, because it does not know the format.
 func (d iniDialect) checkInheritance(settings []Setting) error {
 	for _, s := range settings {
 		switch found, _ := s.Value.(inheritance); {
@@ -112,7 +113,7 @@ func (d iniDialect) checkInheritance(settings []Setting) error {
 }
 
 func (d iniDialect) section(o *output, name string, members []node) error {
-	if !madeOf(name, ` _-.:/@*+,=()"'`) || padded(name) {
+	if !madeOf(name, ` _-.:/@*+,=()"'`) || hasOuterSpace(name) {
 		return errors.New(`a section's name must be ASCII letters, digits, inner spaces and any of _-.:/@*+,=()"'`)
 	}
 	o.write("[", name, "]\n")
@@ -122,8 +123,8 @@ func (d iniDialect) section(o *output, name string, members []node) error {
 		if err != nil {
 			return err
 		}
-		// To go-ini, a lone - means the next number.
-		if !madeOf(n.key, " _-./@*+") || padded(n.key) || n.key == "-" {
+		// go-ini treats a lone - as an auto-incremented key.
+		if !madeOf(n.key, " _-./@*+") || hasOuterSpace(n.key) || n.key == "-" {
 			return errors.New("the key must be ASCII letters, digits, inner spaces and any of _-./@*+, and not a lone -")
 		}
 		if d.python {
@@ -148,7 +149,7 @@ func (d iniDialect) section(o *output, name string, members []node) error {
 	})
 }
 
-// sharedINIValue takes the values that both dialects write as they are.
+// sharedINIValue accepts only the values that both dialects write unchanged.
 func sharedINIValue(text string) (string, error) {
 	if strings.ContainsAny(text, "%\r") || needsGoINIQuotes(text) {
 		return "", errors.New("needs escaping or quoting, on which configparser and go-ini disagree; use INIPython or INIGo")
@@ -162,7 +163,7 @@ func pythonINIValue(text string) (string, error) {
 	if strings.Contains(text, "\r") {
 		return "", errors.New("holds a carriage return, which configparser takes for a line break")
 	}
-	if padded(text) || slices.ContainsFunc(strings.Split(text, "\n"), padded) {
+	if hasOuterSpace(text) || slices.ContainsFunc(strings.Split(text, "\n"), hasOuterSpace) {
 		return "", errors.New("starts or ends with white space, or has a line that does, which configparser strips")
 	}
 	if strings.Contains(text, "\n#") || strings.Contains(text, "\n;") {
@@ -172,7 +173,7 @@ func pythonINIValue(text string) (string, error) {
 }
 
 func needsGoINIQuotes(text string) bool {
-	return strings.ContainsAny(text, "#;\n") || padded(text) ||
+	return strings.ContainsAny(text, "#;\n") || hasOuterSpace(text) ||
 		strings.IndexAny(text, "'\"`") == 0 || strings.HasSuffix(text, `\`)
 }
 
@@ -183,7 +184,7 @@ func goINIValue(text string) (string, error) {
 	if !needsGoINIQuotes(text) {
 		return text, nil
 	}
-	// A value ends at the last quote of the first line that has one.
+	// go-ini ends a value at the last quote of the first line that contains one.
 	earlierLines := text[:strings.LastIndexByte(text, '\n')+1]
 	for _, quote := range []string{"`", `"""`} {
 		if !strings.Contains(earlierLines, quote) {

@@ -1,11 +1,11 @@
 package render
 
-// JSON renders an object in pure ASCII, with a member on each line. A float keeps
-// its point, so 1.0 is not read as an integer. NaN and infinities are refused,
-// and comments are left out.
+// JSON renders an object in pure ASCII, with one member per line. A float keeps its decimal
+// point, so 1.0 is not parsed as an integer. NaN and infinities are errors. Comments are left
+// out.
 func JSON(s []Setting) ([]byte, error) {
-	return file("JSON", s, 0, func(o *output, top []node) error {
-		err := jsonValue(o, node{kind: kindGroup, kids: top}, 0)
+	return renderFile("JSON", s, 0, func(o *output, top []node) error {
+		err := jsonValue(o, node{kind: kindGroup, children: top}, 0)
 		o.write("\n")
 		return err
 	})
@@ -35,23 +35,23 @@ func jsonValue(o *output, n node, indent int) error {
 }
 
 func jsonCollection(o *output, opening, closing string, n node, indent int) error {
-	if len(n.kids) == 0 {
+	if len(n.children) == 0 {
 		o.write(opening, closing)
 		return nil
 	}
 	o.write(opening)
 	separator := "\n"
-	err := o.each(n, func(kid node) error {
+	err := o.each(n, func(child node) error {
 		o.write(separator)
 		separator = ",\n"
 		o.indent(indent + 2)
 		if n.kind == kindGroup {
-			if err := o.quotedKey(kid.key, surrogatePairs); err != nil {
+			if err := o.quotedKey(child.key, surrogatePairs); err != nil {
 				return err
 			}
 			o.write(": ")
 		}
-		return jsonValue(o, kid, indent+2)
+		return jsonValue(o, child, indent+2)
 	})
 	o.write("\n")
 	o.indent(indent)

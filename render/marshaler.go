@@ -13,7 +13,7 @@ import (
 	"unicode/utf8"
 )
 
-// The decoder's own errors quote the input.
+// errBadJSON replaces the decoder's errors, which quote the input.
 var errBadJSON = errors.New("is not valid JSON")
 
 func (b *builder) marshalled(m json.Marshaler, depth int) (node, error) {
@@ -24,7 +24,7 @@ func (b *builder) marshalled(m json.Marshaler, depth int) (node, error) {
 	if len(raw) == 0 {
 		return node{kind: kindNull}, nil
 	}
-	// The decoder would turn both of these into U+FFFD without a word.
+	// The decoder would silently turn both of these into U+FFFD.
 	if !utf8.Valid(raw) || hasLoneSurrogate(raw) {
 		return node{}, errNotUTF8
 	}
@@ -72,9 +72,9 @@ func (b *builder) decodeArray(d *json.Decoder, depth int) (node, error) {
 		}
 		n, err := b.decode(d, depth+1)
 		if err != nil {
-			return node{}, atIndex(len(list.kids), err)
+			return node{}, atIndex(len(list.children), err)
 		}
-		list.kids = append(list.kids, n)
+		list.children = append(list.children, n)
 	}
 	if _, err := d.Token(); err != nil {
 		return node{}, errBadJSON
@@ -98,15 +98,15 @@ func (b *builder) decodeObject(d *json.Decoder, depth int) (node, error) {
 			return node{}, atKey(key, err)
 		}
 		n.key = key
-		group.kids = append(group.kids, n)
+		group.children = append(group.children, n)
 	}
 	if _, err := d.Token(); err != nil {
 		return node{}, errBadJSON
 	}
-	slices.SortFunc(group.kids, func(a, b node) int { return strings.Compare(a.key, b.key) })
-	for i := 1; i < len(group.kids); i++ {
-		if group.kids[i].key == group.kids[i-1].key {
-			return node{}, atKey(group.kids[i].key, errDuplicate)
+	slices.SortFunc(group.children, func(a, b node) int { return strings.Compare(a.key, b.key) })
+	for i := 1; i < len(group.children); i++ {
+		if group.children[i].key == group.children[i-1].key {
+			return node{}, atKey(group.children[i].key, errDuplicate)
 		}
 	}
 	return group, nil

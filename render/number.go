@@ -8,19 +8,19 @@ import (
 	"strings"
 )
 
-// The text of the floats that have no digits.
+// These are the texts of the floats that are not finite.
 const (
 	textNaN    = "nan"
 	textInf    = "inf"
 	textNegInf = "-inf"
 )
 
-// maxDigits is the longest integer that Python parses.
+// maxDigits is the length of the longest integer that Python parses.
 const maxDigits = 4300
 
 var jsonNumber = regexp.MustCompile(`^-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?$`)
 
-// number makes a node of a JSON number without rounding it.
+// number converts a JSON number to a node without rounding it.
 func (b *builder) number(text string) (node, error) {
 	switch {
 	case len(strings.TrimPrefix(text, "-")) > maxDigits:
@@ -40,7 +40,7 @@ func (b *builder) number(text string) (node, error) {
 	return b.leaf(kindFloat, text)
 }
 
-// floatText returns the fewest digits that read back as f.
+// floatText returns the shortest text that parses back to f.
 func floatText(f float64, bits int) string {
 	switch size := math.Abs(f); {
 	case math.IsNaN(f):
@@ -57,8 +57,8 @@ func floatText(f float64, bits int) string {
 
 func finite(text string) bool { return text != textNaN && text != textInf && text != textNegInf }
 
-// floatLiteral gives a finite float a point, and its exponent a sign. Without
-// them readers take 1 for an integer, and YAML 1.1 takes 1e3 for a string.
+// floatLiteral adds a decimal point to a finite float, and a sign to its exponent. Without
+// them, parsers read 1 as an integer, and YAML 1.1 reads 1e3 as a string.
 func floatLiteral(text string) string {
 	mantissa, exponent := text, ""
 	if i := strings.IndexAny(text, "eE"); i >= 0 {

@@ -6,8 +6,8 @@ import (
 	"unicode/utf8"
 )
 
-// output collects a file. Once it is over the limit it takes no more, so that
-// writers need not check after every call.
+// output collects the bytes of a file. It ignores writes once it is over the size limit, so
+// callers need not check after every write.
 type output struct{ bytes []byte }
 
 func (o *output) full() bool { return len(o.bytes) > maxBytes }
@@ -26,26 +26,26 @@ func (o *output) indent(spaces int) {
 	}
 }
 
-// file renders settings with write, which is given the top level.
-// Comments are kept in as many levels as commentLevels says.
-func file(function string, settings []Setting, commentLevels int, write func(*output, []node) error) ([]byte, error) {
+// renderFile converts settings to nodes and passes the top-level nodes to write. Comments are
+// kept in the first commentLevels levels of nesting.
+func renderFile(function string, settings []Setting, commentLevels int, write func(*output, []node) error) ([]byte, error) {
 	b := builder{commentLevels: commentLevels}
 	top, err := b.settings(settings, 0)
 	if err != nil {
-		return nil, refused(function, err)
+		return nil, invalidInput(function, err)
 	}
-	o := output{bytes: make([]byte, 0, b.spent+8*len(top.kids))}
-	if err := write(&o, top.kids); err != nil {
-		return nil, refused(function, err)
+	o := output{bytes: make([]byte, 0, b.spent+8*len(top.children))}
+	if err := write(&o, top.children); err != nil {
+		return nil, invalidInput(function, err)
 	}
-	if o.full() { // A closing bracket was the last straw.
-		return nil, refused(function, atKey(top.kids[len(top.kids)-1].key, errTooLarge))
+	if o.full() { // Only a closing bracket went over the limit.
+		return nil, invalidInput(function, atKey(top.children[len(top.children)-1].key, errTooLarge))
 	}
 	return o.bytes, nil
 }
 
-// members writes the comments of a group, and has write do the rest.
-// It adds the key to an error.
+// members writes the comments of a group, and calls write for every other member. It adds the
+// member's key to an error.
 func (o *output) members(members []node, write func(node) error) error {
 	for _, n := range members {
 		var err error
@@ -64,12 +64,12 @@ func (o *output) members(members []node, write func(node) error) error {
 	return nil
 }
 
-// each is members for a group. For a list it adds the index to an error.
+// each calls write for each member of a group or list. It adds the key or index to an error.
 func (o *output) each(collection node, write func(node) error) error {
 	if collection.kind == kindGroup {
-		return o.members(collection.kids, write)
+		return o.members(collection.children, write)
 	}
-	for i, n := range collection.kids {
+	for i, n := range collection.children {
 		if err := write(n); err != nil {
 			return atIndex(i, err)
 		}
@@ -77,7 +77,7 @@ func (o *output) each(collection node, write func(node) error) error {
 	return nil
 }
 
-// Python would take a comment with "coding:" for the file's encoding.
+// encodingBreaker keeps Python from reading a comment with "coding:" as the file's encoding.
 var encodingBreaker = strings.NewReplacer("coding:", "coding :", "coding=", "coding =")
 
 func (o *output) comment(text string) {
@@ -89,14 +89,15 @@ func (o *output) comment(text string) {
 		}
 		o.write("#")
 		if line != "" {
-			// This comes last, since an escape such as \u001c can supply the c.
+			// Replace after escaping, because an escape such as \u001c can supply the c of
+			// "coding".
 			o.write(" ", encodingBreaker.Replace(string(escaped.bytes)))
 		}
 		o.write("\n")
 	}
 }
 
-// escapes is how a format writes a character past U+FFFF.
+// escapes says how a format writes a character above U+FFFF.
 type escapes bool
 
 const (
@@ -104,7 +105,7 @@ const (
 	surrogatePairs escapes = false // \ud83d\udd11
 )
 
-// ascii writes r as it is if it is printable ASCII, and else as an escape.
+// ascii writes r unchanged if it is printable ASCII, and as an escape otherwise.
 func (o *output) ascii(r rune, style escapes) {
 	switch {
 	case o.full():

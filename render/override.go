@@ -7,34 +7,34 @@ import (
 	"slices"
 )
 
-// Override returns base with a user's settings layered over it.
+// Override returns base with a user's settings merged over it.
 //
-// The user's settings are what a resource holds: a map with string keys, a
-// json.Marshaler of an object (such as runtime.RawExtension), a []Setting, or
-// nil for none. A replaced key keeps its place, even if base omits it. New keys
-// follow, sorted unless they come from a []Setting. Where base has a []Setting
-// and the user a map, the two are layered in the same way; any other value is
-// replaced whole.
+// user is a map with string keys, a json.Marshaler that produces an object (such as
+// runtime.RawExtension), a []Setting, or nil for no settings. A replaced key keeps its
+// position, even if it has Omit set in base. New keys follow, sorted unless they come from a
+// []Setting. If a value is a []Setting in base and a map in user, the two are merged by the
+// same rules. Any other value is replaced whole.
 //
-// A protected name is refused whether or not base has it, and in any
-// letter case, since some readers ignore case. Dots reach into nested values:
-// "database.password" also guards against replacing "database" whole, and
-// "database" covers all that is below it. The error names the keys.
+// Override returns an error that names the keys if the user sets a protected name, whether or
+// not base has it. Names match in any letter case, because some parsers ignore case. Use dots
+// for nested values: "database.password" also prevents replacing "database" whole, and
+// "database" protects everything below it.
 //
-// A key that only an INI reader would take for a protected one is refused by the
-// INI functions. To tell them, the result then ends with an omitted setting.
+// INI sections inherit keys, so a key that is harmless in other formats can override a
+// protected one there. Override then appends an omitted setting to the result, which makes the
+// INI functions return the error.
 func Override(base []Setting, user any, protected ...string) ([]Setting, error) {
 	top, err := userLayer(user)
 	if err != nil {
-		return nil, refused("Override", err)
+		return nil, invalidInput("Override", err)
 	}
-	var refusals violations
+	var violated violations
 	root := newGuard(protected)
-	merged := merge(base, top.kids, root, &refusals)
-	if err := refusals.err("protected settings cannot be overridden"); err != nil {
-		return nil, refused("Override", err)
+	merged := merge(base, top.children, root, &violated)
+	if err := violated.err("protected settings cannot be overridden"); err != nil {
+		return nil, invalidInput("Override", err)
 	}
-	if inherited := inheritanceOf(top.kids, merged, root.below); inherited != (inheritance{}) {
+	if inherited := inheritanceOf(top.children, merged, root.below); inherited != (inheritance{}) {
 		merged = append(merged, Setting{Value: inherited, Omit: true})
 	}
 	return merged, nil
@@ -55,44 +55,45 @@ func checkNoCode(n node) error {
 	if n.kind == kindExpression || n.kind == kindStatements {
 		return errors.New("is Python code, which a user's settings may not hold")
 	}
-	for i, kid := range n.kids {
-		if err := checkNoCode(kid); err != nil {
+	for i, child := range n.children {
+		if err := checkNoCode(child); err != nil {
 			if n.kind == kindList {
 				return atIndex(i, err)
 			}
-			return atKey(kid.key, err)
+			return atKey(child.key, err)
 		}
 	}
 	return nil
 }
 
-// merge layers the members of one group.
-func merge(base []Setting, user []node, group *guard, refusals *violations) []Setting {
+// merge merges the user's members of one group over base.
+func merge(base []Setting, user []node, group *guard, violated *violations) []Setting {
 	merged := slices.Clone(base)
-	places := placesOf(base)
+	indexes := indexByKey(base)
 	for _, n := range user {
 		member, protected := group.enter(n.key)
 		if protected {
-			refusals.add(member.path)
+			violated.add(member.path)
 			continue
 		}
-		i, replaces := places[n.key]
+		i, replaces := indexes[n.key]
 		if !replaces {
-			i, merged = len(merged), append(merged, Setting{})
+			i = len(merged)
+			merged = append(merged, Setting{})
 		}
 		var old any
-		if !merged[i].Omit { // What the operator left out stays out.
+		if !merged[i].Omit { // Do not merge into a value that the operator omitted.
 			old = merged[i].Value
 		}
 		section, isSection := sectionOf(reflect.Indirect(reflect.ValueOf(old)))
 		whole := !isSection || n.kind != kindGroup
 		if whole && len(member.below) > 0 && holdsKeys(old) {
-			refusals.add(member.path)
+			violated.add(member.path)
 			continue
 		}
 		merged[i] = Setting{Key: n.key}
 		if n.kind == kindGroup {
-			merged[i].Value = merge(section, n.kids, &member, refusals)
+			merged[i].Value = merge(section, n.children, &member, violated)
 		} else {
 			merged[i].Value = n.goValue()
 		}
@@ -106,19 +107,20 @@ func holdsKeys(value any) bool {
 	return err != nil || n.kind == kindGroup || n.kind == kindList || n.kind == kindExpression
 }
 
-// placesOf finds each key: where it is written, or else where it is first omitted.
-func placesOf(settings []Setting) map[string]int {
-	places := make(map[string]int, len(settings))
+// indexByKey returns the index of each key in settings. It prefers the setting that is
+// written, and otherwise uses the first omitted one.
+func indexByKey(settings []Setting) map[string]int {
+	indexes := make(map[string]int, len(settings))
 	for i, s := range settings {
 		switch s.Value.(type) {
 		case commentText, statements, inheritance:
 			continue
 		}
-		if first, seen := places[s.Key]; !seen || settings[first].Omit && !s.Omit {
-			places[s.Key] = i
+		if first, seen := indexes[s.Key]; !seen || settings[first].Omit && !s.Omit {
+			indexes[s.Key] = i
 		}
 	}
-	return places
+	return indexes
 }
 
 // goValue returns a value that renders as n does.
@@ -133,15 +135,15 @@ func (n node) goValue() any {
 	case kindText:
 		return n.text
 	case kindList:
-		items := make([]any, len(n.kids))
-		for i, kid := range n.kids {
-			items[i] = kid.goValue()
+		items := make([]any, len(n.children))
+		for i, child := range n.children {
+			items[i] = child.goValue()
 		}
 		return items
 	case kindGroup:
-		settings := make([]Setting, len(n.kids))
-		for i, kid := range n.kids {
-			settings[i] = Setting{Key: kid.key, Value: kid.goValue()}
+		settings := make([]Setting, len(n.children))
+		for i, child := range n.children {
+			settings[i] = Setting{Key: child.key, Value: child.goValue()}
 		}
 		return settings
 	}

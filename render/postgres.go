@@ -13,10 +13,10 @@ var (
 	pgpassEscapes = strings.NewReplacer(`\`, `\\`, `:`, `\:`)
 )
 
-// Libpq renders PostgreSQL's keyword/value form, host='db' user='app' and so on,
-// with no line ending. Empty parts are left out. A parameter that repeats a part
-// which is set, such as password, is refused.
-func Libpq(c Connection) ([]byte, error) { return collect("Libpq", c.writeLibpq) }
+// Libpq renders PostgreSQL's keyword/value connection string, such as host='db' user='app',
+// with no line ending. Empty fields are left out. It returns an error if Params repeats a
+// field that is set, such as password.
+func Libpq(c Connection) ([]byte, error) { return renderBytes("Libpq", c.writeLibpq) }
 
 func (c Connection) writeLibpq(o *output) error {
 	endpoints, err := c.checkPostgres()
@@ -62,12 +62,15 @@ func (c Connection) checkPostgres() ([]endpoint, error) {
 	return c.check()
 }
 
-// PGPass renders a .pgpass file with a line for each host of each connection; libpq takes the
-// first that matches. User and Password are required. A zero Port, an empty
-// Database and the Host "*" match any; elsewhere a * is only itself. Line breaks
-// are refused. Mount the file with mode 0600 or less, or libpq ignores it.
+// PGPass renders a .pgpass file with one line for each host of each connection. libpq uses the
+// first line that matches.
+//
+// User and Password are required. A zero Port, an empty Database and the Host "*" are
+// wildcards. Anywhere else, * is literal. A line break in a field is an error.
+//
+// WARNING: mount the file with mode 0600 or stricter, or libpq ignores it.
 func PGPass(connections ...Connection) ([]byte, error) {
-	return collect("PGPass", func(o *output) error {
+	return renderBytes("PGPass", func(o *output) error {
 		for i, c := range connections {
 			if err := c.writePGPass(o); err != nil {
 				return fmt.Errorf("connection %d: %w", i, err)
@@ -110,7 +113,7 @@ func (c Connection) writePGPassLine(o *output, e endpoint) error {
 			return fmt.Errorf("the %s holds a line break, which the format cannot", field.name)
 		}
 		text := pgpassEscapes.Replace(field.text)
-		// Only libpq unescapes a *, so it is escaped only where it would be a wildcard.
+		// Only libpq unescapes \*, so escape * only where it would be a wildcard.
 		if text == "*" && field.name != "Password" {
 			text = `\*`
 		}

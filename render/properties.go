@@ -2,9 +2,9 @@ package render
 
 import "unicode/utf8"
 
-// Properties renders a file for Java's Properties.load. It is pure ASCII, so it
-// reads the same as ISO-8859-1 and as UTF-8. Any text will do as a key or a
-// value. Bools and numbers become text; nil, lists and maps are refused.
+// Properties renders a file for Java's Properties.load. The file is pure ASCII, so it can be
+// read as ISO-8859-1 or as UTF-8. Keys and values may be any UTF-8 text. Bools and numbers
+// become text. Nil, lists and maps are errors.
 func Properties(s []Setting) ([]byte, error) { return flatFile("Properties", s, propertiesLine) }
 
 func propertiesLine(o *output, key, text string) error {

@@ -8,16 +8,17 @@ import (
 	"strings"
 )
 
-// fold maps the spellings that a reader may take for one name to the same text.
-// Go's encoding/json and Java take ſ for s, for one.
+// fold returns the same text for all spellings that a parser may treat as one name. For
+// example, Go's encoding/json and Java treat ſ as s.
 func fold(name string) string { return strings.ToLower(strings.ToUpper(name)) }
 
-// A guard is a place in the settings, and the protected names below it. It never
-// joins the path, which may be long and have many children.
+// A guard is a position in the settings, with the protected names below that position. It
+// links to its parent instead of storing the joined path, because a long path may have many
+// children.
 type guard struct {
 	parent *guard
 	key    string
-	below  []string // folded, and without the path
+	below  []string // case-folded, and relative to this position
 }
 
 func newGuard(protected []string) *guard {
@@ -67,7 +68,7 @@ func (v *violations) add(path func() string) {
 	v.shown = append(v.shown, showKey(path()))
 }
 
-// err returns nil if there are none.
+// err returns an error that lists the violations, or nil if there are none.
 func (v *violations) err(problem string) error {
 	if len(v.shown) == 0 {
 		return nil
@@ -79,12 +80,12 @@ func (v *violations) err(problem string) error {
 	return errors.New(problem + "; remove " + names)
 }
 
-// inheritance is the Value of an omitted Setting that Override adds for the INI
-// formats. Their readers let one section inherit from another, so a key that is
-// harmless in any other format can stand in for a protected one.
+// inheritance is the Value of an omitted Setting that Override adds for the INI formats. INI
+// parsers let one section inherit from another, so a key that is harmless in any other format
+// can override a protected one. Each field is the error for one parser.
 type inheritance struct{ python, goINI error }
 
-// inheritanceOf looks at the user's settings, and at the sections of the result.
+// inheritanceOf finds the user's keys that would override a protected key through INI inheritance.
 func inheritanceOf(user []node, merged []Setting, protected []string) inheritance {
 	var python, goINI violations
 	protectsSection := slices.ContainsFunc(merged, func(s Setting) bool {
@@ -93,7 +94,7 @@ func inheritanceOf(user []node, merged []Setting, protected []string) inheritanc
 	for _, n := range user {
 		members := []node{n}
 		if n.kind == kindGroup {
-			members = n.kids
+			members = n.children
 		}
 		section := fold(n.key) + "."
 		for _, member := range members {
@@ -103,7 +104,8 @@ func inheritanceOf(user []node, merged []Setting, protected []string) inheritanc
 			}
 			isDefault := n.kind != kindGroup || n.key == defaultSection
 			ends := func(name string) bool { return name == key || strings.HasSuffix(name, "."+key) }
-			// In configparser every section inherits from [DEFAULT], where the top level goes.
+			// In configparser, every section inherits from [DEFAULT], which holds the
+			// top-level keys.
 			if isDefault && (protectsSection || slices.ContainsFunc(protected, ends)) {
 				python.add(path)
 			}

@@ -6,12 +6,12 @@ import (
 	"strings"
 )
 
-// Python renders a Python 3 module of assignments, such as Django's
-// settings.py. Maps and []Setting values become dicts, slices lists, and nil
-// None. Keys must be ASCII identifiers and no keywords; inside a dict any key
-// will do. See [Preamble] and [PythonCode] for imports and expressions.
+// Python renders a Python 3 module of assignments, such as Django's settings.py. Maps and
+// []Setting values become dicts, slices become lists, and nil becomes None. Top-level keys
+// must be ASCII identifiers that are not keywords. A dict may have any key. For imports and
+// expressions, see [Preamble] and [PythonCode].
 func Python(s []Setting) ([]byte, error) {
-	return file("Python", s, 1, func(o *output, top []node) error {
+	return renderFile("Python", s, 1, func(o *output, top []node) error {
 		p := python{output: o, floatShadowed: slices.ContainsFunc(top, func(n node) bool { return n.key == "float" })}
 		return o.members(top, p.statement)
 	})
@@ -23,7 +23,7 @@ var pythonReserved = wordSet(`False None True and as assert async await break cl
 
 type python struct {
 	*output
-	floatShadowed bool // float("nan") would call a setting
+	floatShadowed bool // a setting named float hides the builtin that float("nan") needs
 }
 
 func (p python) statement(n node) error {
@@ -95,22 +95,22 @@ func (p python) code(text string) error {
 	return nil
 }
 
-// collection gives each member its own lines, and a comma of its own.
+// collection writes a list or dict with each member on its own line, followed by a comma.
 func (p python) collection(opening, closing string, n node, indent int) error {
-	if len(n.kids) == 0 {
+	if len(n.children) == 0 {
 		p.write(opening, closing)
 		return nil
 	}
 	p.write(opening, "\n")
-	err := p.each(n, func(kid node) error {
+	err := p.each(n, func(child node) error {
 		p.indent(indent + 4)
 		if n.kind == kindGroup {
-			if err := p.quotedKey(kid.key, longEscapes); err != nil {
+			if err := p.quotedKey(child.key, longEscapes); err != nil {
 				return err
 			}
 			p.write(": ")
 		}
-		err := p.value(kid, indent+4)
+		err := p.value(child, indent+4)
 		p.write(",\n")
 		return err
 	})

@@ -14,35 +14,35 @@ func (s Setting) String() string {
 	return "Setting(" + strconv.Quote(s.Key) + ")"
 }
 
-// Format prints String under every verb.
+// Format writes the text of String for every verb.
 func (s Setting) Format(f fmt.State, _ rune) { fmt.Fprint(f, s.String()) }
 
-// LogValue gives String to slog.
+// LogValue returns the text of String, for slog.
 func (s Setting) LogValue() slog.Value { return slog.StringValue(s.String()) }
 
-// MarshalText gives String to encoders, such as JSON's and YAML's.
+// MarshalText returns the text of String, for encoders such as JSON and YAML.
 func (s Setting) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
 
 // String hides every field, since any of them may have come from a Secret.
 func (Connection) String() string { return "Connection(hidden)" }
 
-// Format prints String under every verb.
+// Format writes the text of String for every verb.
 func (c Connection) Format(f fmt.State, _ rune) { fmt.Fprint(f, c.String()) }
 
-// LogValue gives String to slog.
+// LogValue returns the text of String, for slog.
 func (c Connection) LogValue() slog.Value { return slog.StringValue(c.String()) }
 
-// MarshalText gives String to encoders, such as JSON's and YAML's.
+// MarshalText returns the text of String, for encoders such as JSON and YAML.
 func (c Connection) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
 
 // String hides every field, since any of them may have come from a Secret.
 func (Registry) String() string { return "Registry(hidden)" }
 
-// Format prints String under every verb.
+// Format writes the text of String for every verb.
 func (r Registry) Format(f fmt.State, _ rune) { fmt.Fprint(f, r.String()) }
 
-// LogValue gives String to slog.
+// LogValue returns the text of String, for slog.
 func (r Registry) LogValue() slog.Value { return slog.StringValue(r.String()) }
 
-// MarshalText gives String to encoders, such as JSON's and YAML's.
+// MarshalText returns the text of String, for encoders such as JSON and YAML.
 func (r Registry) MarshalText() ([]byte, error) { return []byte(r.String()), nil }

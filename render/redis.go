@@ -8,16 +8,17 @@ import (
 	"strings"
 )
 
-// Redis renders redis.conf, which Valkey reads too. A value is one argument, a list is
-// several, and a list of lists repeats the directive. Bools become yes and no. Each
-// argument is quoted, and may hold any byte. Nil, maps and empty lists are refused.
+// Redis renders redis.conf, which Valkey also reads. A single value becomes one argument, a
+// list becomes several arguments, and a list of lists repeats the directive. Bools become yes
+// and no. Each argument is quoted and may contain any byte. Nil, maps and empty lists are
+// errors.
 func Redis(s []Setting) ([]byte, error) {
-	return file("Redis", s, 1, func(o *output, top []node) error {
+	return renderFile("Redis", s, 1, func(o *output, top []node) error {
 		return o.members(top, func(n node) error {
 			if !madeOf(n.key, "-_.") {
 				return errors.New("the key must have only ASCII letters, digits, dots, dashes and underscores")
 			}
-			if n.kind == kindList && slices.ContainsFunc(n.kids, func(kid node) bool { return kid.kind == kindList }) {
+			if n.kind == kindList && slices.ContainsFunc(n.children, func(child node) bool { return child.kind == kindList }) {
 				return o.each(n, func(line node) error { return o.redisDirective(n.key, line) })
 			}
 			return o.redisDirective(n.key, n)
@@ -27,12 +28,12 @@ func Redis(s []Setting) ([]byte, error) {
 
 func (o *output) redisDirective(key string, value node) error {
 	if value.kind != kindList {
-		value = node{kind: kindList, kids: []node{value}}
-	} else if len(value.kids) == 0 {
+		value = node{kind: kindList, children: []node{value}}
+	} else if len(value.children) == 0 {
 		return errors.New(`the list is empty, and a directive needs an argument; "" is an empty one`)
 	}
 	o.write(key)
-	for _, argument := range value.kids {
+	for _, argument := range value.children {
 		text, err := argument.flatText()
 		if err != nil {
 			return err
@@ -54,15 +55,17 @@ func (o *output) redisDirective(key string, value node) error {
 	return nil
 }
 
-// RedisACL renders the ACL file of Redis or Valkey. Each key is a user's name, and
-// its value is a list of rules, such as "on", "~cache:*" and "+@read".
+// RedisACL renders the ACL file of Redis or Valkey. Each key is a user name, and its value is
+// a list of rules, such as "on", "~cache:*" and "+@read".
 //
-// A rule ">password" is written as the hash of that password, so it may hold any byte.
-// An empty one is refused.
-// The file has no quoting for the rest: white space, control characters and quotes are
-// refused, except for spaces within a selector, such as "(+get ~a:*)". Comments are left out.
+// A rule ">password" is written as the hash of the password, so the password may contain any
+// byte. An empty password is an error.
+//
+// The file format has no quoting, so white space, control characters and quotes are errors in
+// names and in other rules. Spaces are allowed only within a selector, such as "(+get ~a:*)".
+// Comments are left out.
 func RedisACL(users []Setting) ([]byte, error) {
-	return file("RedisACL", users, 0, func(o *output, top []node) error {
+	return renderFile("RedisACL", users, 0, func(o *output, top []node) error {
 		return o.members(top, func(user node) error {
 			if !isACLWord(user.key) {
 				return errors.New("a user's name cannot be empty, or hold white space, a control character or a quote")

@@ -5,9 +5,9 @@ import (
 	"reflect"
 )
 
-// Table pairs fields of a resource R with settings, in order. One table both
-// renders the settings and tells which of them changed, so the two cannot
-// drift apart. Write it with [Flag], [Value] and [Optional].
+// Table maps the fields of a resource R to settings, in order. The same table renders the
+// settings and reports which of them changed, so the two cannot drift apart. Build its rows
+// with [Flag], [Value] and [Optional].
 type Table[R any] []Field[R]
 
 // Field is a row of a [Table].
@@ -16,18 +16,18 @@ type Field[R any] struct {
 	read func(R) (value any, omit bool)
 }
 
-// Flag is a row that is true while the field is on, and omitted while it is
-// off. Use [Value] to write false too.
+// Flag returns a row that is written as true if the field is true, and omitted otherwise. Use
+// [Value] to write false too.
 func Flag[R any, B ~bool](key string, get func(R) B) Field[R] {
 	return Field[R]{key, func(r R) (any, bool) { return true, !bool(get(r)) }}
 }
 
-// Value is a row that is always written.
+// Value returns a row that is always written.
 func Value[R, V any](key string, get func(R) V) Field[R] {
 	return Field[R]{key, func(r R) (any, bool) { return get(r), false }}
 }
 
-// Optional is a row that is omitted while the field is nil.
+// Optional returns a row that is omitted if the field is nil.
 func Optional[R, V any](key string, get func(R) *V) Field[R] {
 	return Field[R]{key, func(r R) (any, bool) {
 		value := get(r)
@@ -35,7 +35,8 @@ func Optional[R, V any](key string, get func(R) *V) Field[R] {
 	}}
 }
 
-// setting of the zero Field has no key, which every format refuses.
+// setting returns the row's Setting for r. For the zero Field it has no key, which every
+// format rejects.
 func (f Field[R]) setting(r R) Setting {
 	if f.read == nil {
 		return Setting{}
@@ -53,22 +54,22 @@ func (t Table[R]) Settings(r R) []Setting {
 	return settings
 }
 
-// Changed returns the keys of the rows that differ between applied and current,
-// in the table's order. It compares what would be rendered: pointers count by
-// what they point to, a nil slice equals an empty one, and JSON is compared
-// without regard to spacing or key order. It fails on a value that no format takes.
+// Changed returns the keys of the rows that differ between applied and current, in the table's
+// order. It compares what would be rendered: pointers are compared by the values they point
+// to, a nil slice equals an empty slice, and spacing and key order in JSON are ignored. It
+// returns an error for a value that no format can render.
 //
-// Keep applied where it outlives the operator, such as in the resource's status
-// if it holds nothing secret.
+// Store applied where it survives a restart of the operator. The resource's status works if
+// applied holds nothing secret.
 func (t Table[R]) Changed(applied, current R) ([]string, error) {
 	var changed []string
 	for _, f := range t {
 		if f.key == "" {
-			return nil, refused("Table.Changed", errors.New("a row has no key"))
+			return nil, invalidInput("Table.Changed", errors.New("a row has no key"))
 		}
 		same, err := sameSetting(f.setting(applied), f.setting(current))
 		if err != nil {
-			return nil, refused("Table.Changed", atKey(f.key, err))
+			return nil, invalidInput("Table.Changed", atKey(f.key, err))
 		}
 		if !same {
 			changed = append(changed, f.key)

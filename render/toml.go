@@ -5,11 +5,11 @@ import (
 	"strconv"
 )
 
-// TOML renders TOML 1.0 in pure ASCII, with a line for each setting. Maps and
-// []Setting values become inline tables, since a [table] would have to follow
-// all plain keys. Nil and integers past 64 signed bits are refused.
+// TOML renders TOML 1.0 in pure ASCII, with one line per setting. Maps and []Setting values
+// become inline tables, because a [table] would have to follow all plain keys. Nil and
+// integers that do not fit in an int64 are errors.
 func TOML(s []Setting) ([]byte, error) {
-	return file("TOML", s, 1, func(o *output, top []node) error {
+	return renderFile("TOML", s, 1, func(o *output, top []node) error {
 		return o.members(top, func(n node) error {
 			err := tomlPair(o, n)
 			o.write("\n")
@@ -60,10 +60,10 @@ func tomlValue(o *output, n node) error {
 func tomlInline(o *output, opening, closing string, n node, write func(*output, node) error) error {
 	o.write(opening)
 	separator := ""
-	err := o.each(n, func(kid node) error {
+	err := o.each(n, func(child node) error {
 		o.write(separator)
 		separator = ", "
-		return write(o, kid)
+		return write(o, child)
 	})
 	o.write(closing)
 	return err

@@ -32,33 +32,34 @@ const (
 	kindComment
 )
 
-// node is a value reduced to what the formats know, so that none of them
-// deals with reflection, omission, order or duplicates.
+// node is a value in the form that every format renders. Building nodes first means that no
+// format has to handle reflection, omission, order or duplicates.
 type node struct {
-	kind kind
-	key  string // in a group
-	text string // of anything but a list or group
-	kids []node
+	kind     kind
+	key      string // set for a member of a group
+	text     string // set for every kind except list and group
+	children []node
 }
 
 // keyed reports whether n, a member of a group, is a key with a value.
 func (n node) keyed() bool { return n.kind != kindComment && n.kind != kindStatements }
 
 func (n node) equal(m node) bool {
-	return n.kind == m.kind && n.key == m.key && n.text == m.text && slices.EqualFunc(n.kids, m.kids, node.equal)
+	return n.kind == m.kind && n.key == m.key && n.text == m.text && slices.EqualFunc(n.children, m.children, node.equal)
 }
 
 // builder makes nodes from Go values.
 type builder struct {
-	// spent is a lower bound on the size of the output. It stops a small value
-	// that lists the same slices over and over from taking exponential time.
+	// spent is a lower bound on the size of the output. Limiting it keeps a small value that
+	// references the same slices many times from taking exponential time.
 	spent int
 	// commentLevels is how many levels of groups keep their comments.
 	commentLevels int
 }
 
 func (b *builder) spend(bytes int) error {
-	if b.spent += bytes; b.spent > maxBytes {
+	b.spent += bytes
+	if b.spent > maxBytes {
 		return errTooLarge
 	}
 	return nil
@@ -68,7 +69,7 @@ func (b *builder) leaf(k kind, text string) (node, error) {
 	return node{kind: k, text: text}, b.spend(len(text))
 }
 
-// open accounts for a list or group of size members, inside depth others.
+// open checks the limits for a list or group with size members at the given depth.
 func (b *builder) open(size, depth int) error {
 	if depth > maxDepth {
 		return errTooDeep
@@ -76,14 +77,14 @@ func (b *builder) open(size, depth int) error {
 	return b.spend(size)
 }
 
-// settings returns a group. The top level has depth 0.
+// settings converts settings to a group node. The top level has depth 0.
 func (b *builder) settings(settings []Setting, depth int) (node, error) {
 	if err := b.open(0, depth); err != nil {
 		return node{}, err
 	}
-	room := min(len(settings), maxBytes-b.spent)
-	group := node{kind: kindGroup, kids: make([]node, 0, room)}
-	seen := make(map[string]bool, room)
+	capacity := min(len(settings), maxBytes-b.spent)
+	group := node{kind: kindGroup, children: make([]node, 0, capacity)}
+	seen := make(map[string]bool, capacity)
 	for _, s := range settings {
 		if _, comment := s.Value.(commentText); s.Omit || comment && s.Key == "" && depth >= b.commentLevels {
 			continue
@@ -108,7 +109,7 @@ func (b *builder) settings(settings []Setting, depth int) (node, error) {
 		if err != nil {
 			return node{}, atKey(s.Key, err)
 		}
-		group.kids = append(group.kids, n)
+		group.children = append(group.children, n)
 	}
 	return group, nil
 }
@@ -170,8 +171,8 @@ func (b *builder) value(v reflect.Value, depth int) (node, error) {
 	return node{}, fmt.Errorf("has the unsupported type %s; use a bool, number, string, slice, map or []Setting", v.Type())
 }
 
-// methodsOf returns a pointer to v or to a copy, which has the methods of both
-// receivers, or nil if there are none.
+// methodsOf returns a pointer to v or to a copy of v, so that both value and pointer methods
+// are available. It returns nil if v's type cannot have methods.
 func methodsOf(v reflect.Value) any {
 	t := v.Type()
 	if t.PkgPath() == "" && t.Kind() != reflect.Struct {
@@ -201,7 +202,7 @@ func (b *builder) stringValue(v reflect.Value) (node, error) {
 	return b.leaf(kindText, v.String())
 }
 
-// sectionOf returns v as a []Setting, if it is one or a named type of one.
+// sectionOf returns v as a []Setting if that is its type or its underlying type.
 func sectionOf(v reflect.Value) ([]Setting, bool) {
 	if v.Kind() != reflect.Slice || v.Type().Elem() != settingType {
 		return nil, false
@@ -222,10 +223,10 @@ func (b *builder) sequence(v reflect.Value, depth int) (node, error) {
 	if err := b.open(v.Len(), depth); err != nil {
 		return node{}, err
 	}
-	list := node{kind: kindList, kids: make([]node, v.Len())}
-	for i := range list.kids {
+	list := node{kind: kindList, children: make([]node, v.Len())}
+	for i := range list.children {
 		var err error
-		if list.kids[i], err = b.value(v.Index(i), depth+1); err != nil {
+		if list.children[i], err = b.value(v.Index(i), depth+1); err != nil {
 			return node{}, atIndex(i, err)
 		}
 	}
@@ -241,7 +242,7 @@ func (b *builder) mapping(v reflect.Value, depth int) (node, error) {
 	}
 	keys := v.MapKeys()
 	slices.SortFunc(keys, func(a, b reflect.Value) int { return strings.Compare(a.String(), b.String()) })
-	group := node{kind: kindGroup, kids: make([]node, len(keys))}
+	group := node{kind: kindGroup, children: make([]node, len(keys))}
 	for i, key := range keys {
 		n, err := b.member(key.String(), v.MapIndex(key), depth)
 		if err == nil && !n.keyed() {
@@ -250,7 +251,7 @@ func (b *builder) mapping(v reflect.Value, depth int) (node, error) {
 		if err != nil {
 			return node{}, atKey(key.String(), err)
 		}
-		group.kids[i] = n
+		group.children[i] = n
 	}
 	return group, nil
 }

@@ -5,11 +5,11 @@ import (
 	"strings"
 )
 
-// URI renders scheme://user:password@host:port/database?key=value, with no line
-// ending. It escapes every byte but ASCII letters, digits and -._~, since some
-// clients reject what net/url leaves bare. Empty parts are left out; a password
-// without a user gives :password@, as Redis expects. Hosts are joined with commas.
-func URI(c Connection) ([]byte, error) { return collect("URI", c.writeURI) }
+// URI renders scheme://user:password@host:port/database?key=value, with no line ending. It
+// escapes every byte except ASCII letters, digits and -._~, because some clients reject
+// characters that net/url leaves unescaped. Empty fields are left out. A password without a
+// user is written as :password@, which Redis expects. Hosts are joined with commas.
+func URI(c Connection) ([]byte, error) { return renderBytes("URI", c.writeURI) }
 
 func (c Connection) writeURI(o *output) error {
 	endpoints, err := c.check()
@@ -49,7 +49,8 @@ func (c Connection) writeURI(o *output) error {
 	if err != nil {
 		return err
 	}
-	// MongoDB's drivers want the slash before a query. In AMQP it names the virtual host "".
+	// MongoDB's drivers require a slash before the query. In AMQP, that slash would select the
+	// virtual host "".
 	amqp := lowerASCII(c.Scheme) == "amqp" || lowerASCII(c.Scheme) == "amqps"
 	if c.Database != "" || c.Path != "" || len(params) > 0 && !amqp {
 		o.write("/")
@@ -84,7 +85,7 @@ func writeQuery(o *output, params []node) error {
 	})
 }
 
-// percent writes text with all but unreserved bytes and those of keep escaped.
+// percent writes text percent-encoded. Unreserved bytes and the bytes in keep are not escaped.
 func (o *output) percent(text, keep string) {
 	const digits = "0123456789ABCDEF"
 	keep += "-._~"

@@ -5,12 +5,12 @@ import (
 	"strings"
 )
 
-// YAML renders a block mapping in pure ASCII that YAML 1.1 and 1.2 read alike.
-// Every string is quoted, so "no" and "0123" stay strings; so is any key that
-// could be read as something else.
+// YAML renders a block mapping in pure ASCII that YAML 1.1 and 1.2 parse the same way. Every
+// string is quoted, so "no" and "0123" stay strings. A key is quoted if it could be parsed as
+// anything but a string.
 func YAML(s []Setting) ([]byte, error) {
-	return file("YAML", s, 1, func(o *output, top []node) error {
-		err := yamlBlock(o, node{kind: kindGroup, kids: top}, 0, false)
+	return renderFile("YAML", s, 1, func(o *output, top []node) error {
+		err := yamlBlock(o, node{kind: kindGroup, children: top}, 0, false)
 		if !slices.ContainsFunc(top, node.keyed) {
 			o.write("{}\n") // An empty document is null.
 		}
@@ -18,34 +18,34 @@ func YAML(s []Setting) ([]byte, error) {
 	})
 }
 
-// yamlBlock writes the members of a list or group. If begun, the first of them
-// continues a line that is indented already.
-func yamlBlock(o *output, n node, indent int, begun bool) error {
-	return o.each(n, func(kid node) error {
-		if !begun {
+// yamlBlock writes the members of a list or group. If midLine is true, the first member
+// continues a line that is already indented.
+func yamlBlock(o *output, n node, indent int, midLine bool) error {
+	return o.each(n, func(child node) error {
+		if !midLine {
 			o.indent(indent)
 		}
-		begun = false
+		midLine = false
 		if n.kind == kindList {
 			o.write("-")
-		} else if err := yamlKey(o, kid.key, indent); err != nil {
+		} else if err := yamlKey(o, child.key, indent); err != nil {
 			return err
 		}
-		if len(kid.kids) > 0 && n.kind == kindGroup {
+		if len(child.children) > 0 && n.kind == kindGroup {
 			o.write("\n")
-			return yamlBlock(o, kid, indent+2, false)
+			return yamlBlock(o, child, indent+2, false)
 		}
 		o.write(" ")
-		if len(kid.kids) > 0 {
-			return yamlBlock(o, kid, indent+2, true)
+		if len(child.children) > 0 {
+			return yamlBlock(o, child, indent+2, true)
 		}
-		err := yamlScalar(o, kid)
+		err := yamlScalar(o, child)
 		o.write("\n")
 		return err
 	})
 }
 
-// YAML wants a ? before a key of more than 1024 characters.
+// YAML requires a ? before a key of more than 1024 characters.
 const maxImplicitKey = 1000
 
 func yamlKey(o *output, key string, indent int) error {
@@ -70,7 +70,7 @@ func isPlainYAMLKey(key string) bool {
 	if !madeOf(key, "_-./") || !isLetter(key[0]) {
 		return false
 	}
-	// Some YAML 1.1 readers take e3 for a float.
+	// Some YAML 1.1 parsers read e3 as a float.
 	exponent := (key[0] == 'e' || key[0] == 'E') && strings.Trim(key[1:], "-0123456789") == ""
 	return !exponent && !yamlWords[lowerASCII(key)]
 }

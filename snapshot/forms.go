@@ -13,12 +13,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 )
 
-// An identity names an object in whichever form it is read: typed, unstructured
-// or metadata only.
+// An identity names an object, whether it is read as typed, unstructured or metadata only.
 type identity struct {
 	key    client.ObjectKey
 	gvk    schema.GroupVersionKind
-	goType reflect.Type // in place of gvk, for a type that the scheme lacks
+	goType reflect.Type // replaces gvk for a type that is not in the scheme
 }
 
 func identify(scheme *runtime.Scheme, key client.ObjectKey, obj client.Object) identity {
@@ -41,15 +40,17 @@ func isNil(obj runtime.Object) bool {
 	return v.Kind() != reflect.Pointer || v.IsNil()
 }
 
-// blank returns an empty object or list in which all of like's kind fits.
-func blank[T runtime.Object](scheme *runtime.Scheme, like T) T {
+// emptyFull returns an empty object or list of like's kind that can hold whole objects, even
+// if like holds only metadata.
+func emptyFull[T runtime.Object](scheme *runtime.Scheme, like T) T {
 	gvk := like.GetObjectKind().GroupVersionKind()
 	var whole runtime.Object
 	switch runtime.Object(like).(type) {
 	case *metav1.PartialObjectMetadata:
 		whole = &unstructured.Unstructured{}
 	case *metav1.PartialObjectMetadataList:
-		whole, gvk.Kind = &unstructured.UnstructuredList{}, strings.TrimSuffix(gvk.Kind, "List")+"List"
+		whole = &unstructured.UnstructuredList{}
+		gvk.Kind = strings.TrimSuffix(gvk.Kind, "List") + "List"
 	default:
 		return emptyLike(like)
 	}
@@ -62,8 +63,8 @@ func blank[T runtime.Object](scheme *runtime.Scheme, like T) T {
 	return whole.(T)
 }
 
-// blankItem returns an empty item for list, where listed is one of blank(list).
-func blankItem(list client.ObjectList, listed client.Object) client.Object {
+// emptyItem returns an empty item for list. listed is an item of emptyFull(list).
+func emptyItem(list client.ObjectList, listed client.Object) client.Object {
 	if _, ok := list.(*metav1.PartialObjectMetadataList); !ok {
 		return emptyLike(listed)
 	}
@@ -81,20 +82,21 @@ func emptyLike[T runtime.Object](like T) T {
 	return empty
 }
 
-// copyInto overwrites dst with a copy of src, in dst's form.
+// copyInto overwrites dst with a copy of src, converted to dst's type.
 func copyInto(dst, src client.Object, id identity) error {
 	out := src.DeepCopyObject()
 	if reflect.TypeOf(dst) != reflect.TypeOf(src) {
-		var ok bool
-		if out, ok = convert(out, emptyLike(dst)); !ok {
+		converted, ok := convert(out, emptyLike(dst))
+		if !ok {
 			return fmt.Errorf("%s does not fit into a %T", id, dst)
 		}
+		out = converted
 	}
 	reflect.ValueOf(dst).Elem().Set(reflect.ValueOf(out).Elem())
 	return nil
 }
 
-// convert drops the converter's errors, which can quote a field's value.
+// convert converts from into to. It drops the converter's errors, which can quote a field's value.
 func convert(from, to runtime.Object) (_ runtime.Object, ok bool) {
 	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(from)
 	if err != nil {

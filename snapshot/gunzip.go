@@ -9,7 +9,7 @@ import (
 
 var gzipMagic = []byte{0x1f, 0x8b}
 
-// An unpacker unpacks each key once, under one cap for all of them.
+// An unpacker decompresses each key once, and applies one size limit to all keys together.
 type unpacker struct {
 	limit, left int
 	overflow    error
@@ -38,8 +38,8 @@ func (u *unpacker) value(ref Ref, data []byte) ([]byte, error) {
 	return got.data, got.err
 }
 
-// unpack measures first, so that what is refused is never held in memory, and
-// what is accepted takes one allocation of the right size.
+// unpack decompresses twice, first only to measure the size. Content over the limit is
+// therefore never held in memory, and other content takes one allocation.
 func (u *unpacker) unpack(ref Ref, packed []byte) ([]byte, error) {
 	if u.overflow != nil {
 		return nil, u.overflow
@@ -49,12 +49,12 @@ func (u *unpacker) unpack(ref Ref, packed []byte) ([]byte, error) {
 		return nil, badGzip(ref, err)
 	}
 	size, err := io.Copy(io.Discard, io.LimitReader(z, int64(u.left)))
-	u.left -= int(size) // damaged content counts too, which bounds the time
+	u.left -= int(size) // Damaged content counts too, which bounds the time spent.
 	if err != nil {
 		return nil, badGzip(ref, err)
 	}
 	if _, err := io.ReadFull(z, make([]byte, 1)); err == nil {
-		u.overflow = ref.unmet("takes the unpacked content past the limit of %d bytes", u.limit)
+		u.overflow = ref.preconditionErr("takes the unpacked content past the limit of %d bytes", u.limit)
 		return nil, u.overflow
 	} else if !errors.Is(err, io.EOF) {
 		return nil, badGzip(ref, err)
@@ -71,7 +71,7 @@ func (u *unpacker) unpack(ref Ref, packed []byte) ([]byte, error) {
 
 func badGzip(ref Ref, err error) error {
 	if errors.Is(err, io.ErrUnexpectedEOF) {
-		return ref.unmet("holds truncated gzip")
+		return ref.preconditionErr("holds truncated gzip")
 	}
-	return ref.unmet("holds damaged gzip")
+	return ref.preconditionErr("holds damaged gzip")
 }

@@ -15,16 +15,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 )
 
-// anySecret is indexed for each referrer that has a reference. It has no slash,
-// so it is no Secret's key.
+// anySecret is an index value of every referrer that has at least one reference. It has no
+// slash, so it cannot collide with a Secret's namespace/name.
 const anySecret = "*"
 
-// indexes numbers the fields, so that sources for one kind do not collide.
-var indexes atomic.Int64
+// indexCount numbers the index fields, so that two sources for one kind do not collide.
+var indexCount atomic.Int64
 
-// An index finds the referrers of a Secret. It lives in the referrers' informer,
-// which updates it before any handler runs. An index fed by a handler could still
-// lack a reference when the reconcile that uses it has already read the Secret.
+// An index finds the referrers of a Secret. It is a field index on the referrers' informer,
+// which updates it before any handler runs. An index that a handler maintained could still
+// lack a reference after a reconcile had read the Secret, and would then miss a change.
 type index struct {
 	cache cache.Cache
 	field string
@@ -37,7 +37,7 @@ func newIndex(ctx context.Context, c cache.Cache, scheme *runtime.Scheme, referr
 	if err != nil {
 		return nil, err
 	}
-	x := &index{cache: c, kind: gvk.Kind, field: fmt.Sprintf("secretkit.refs.%d", indexes.Add(1))}
+	x := &index{cache: c, kind: gvk.Kind, field: fmt.Sprintf("secretkit.refs.%d", indexCount.Add(1))}
 	gvk.Kind += "List"
 	switch referrer.(type) {
 	case *unstructured.Unstructured:
@@ -68,8 +68,8 @@ func newIndex(ctx context.Context, c cache.Cache, scheme *runtime.Scheme, referr
 	})
 }
 
-// each visits the referrers under a Secret's key, or under anySecret.
-// They belong to the cache, and must not be changed.
+// each visits the referrers indexed under value, which is a Secret's key or anySecret. The
+// objects belong to the cache, so visit must not change them.
 func (x *index) each(ctx context.Context, value string, visit func(client.Object)) error {
 	list := emptyLike(x.list)
 	if err := x.cache.List(ctx, list, client.MatchingFields{x.field: value}, client.UnsafeDisableDeepCopy); err != nil {

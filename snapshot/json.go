@@ -11,7 +11,7 @@ import (
 
 func parseJSON(text []byte) ([]any, error) {
 	var documents []any
-	input := &meter{rest: text}
+	input := &separatorLimiter{rest: text}
 	decoder := json.NewDecoder(input)
 	for values := 0; values <= maxValues; input.separators = 0 {
 		var raw json.RawMessage

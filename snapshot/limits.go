@@ -5,11 +5,11 @@ import (
 	"io"
 )
 
-// These keep decoding to a few hundred MiB and about a second, whatever the content.
+// These limits keep decoding within a few hundred MiB and about a second, for any content.
 const (
 	maxValues     = 1_000_000
 	maxSeparators = 500_000
-	maxDepth      = 1000 // also ends an alias that contains itself
+	maxDepth      = 1000 // also stops an alias that contains itself
 )
 
 var (
@@ -18,19 +18,19 @@ var (
 	errExpands    = errors.New("holds YAML whose aliases expand too far, or that is nested too deeply")
 )
 
-// A meter feeds a parser, and stops a document that would take too much memory. A parser
-// builds a whole document before anything can look at it, and each separator is good for
-// two nodes at most.
-type meter struct {
+// A separatorLimiter is a reader that fails when a document would take too much memory to
+// parse. A parser builds a whole document before the caller can check its size, so the reader
+// counts separators instead. Each separator produces at most two nodes.
+type separatorLimiter struct {
 	rest       []byte
 	separators int // since the last document ended
 }
 
-func (m *meter) Read(p []byte) (int, error) {
+func (m *separatorLimiter) Read(p []byte) (int, error) {
 	if len(m.rest) == 0 {
 		return 0, io.EOF
 	}
-	// Short reads keep the next documents from counting towards this one.
+	// Keep reads short, so that later documents do not count towards this one.
 	n := copy(p[:min(len(p), 4096)], m.rest)
 	m.rest = m.rest[n:]
 	for _, c := range p[:n] {
@@ -45,4 +45,4 @@ func (m *meter) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-func (m *meter) exceeded() bool { return m.separators > maxSeparators }
+func (m *separatorLimiter) exceeded() bool { return m.separators > maxSeparators }

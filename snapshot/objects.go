@@ -10,23 +10,25 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
-// Objects decodes the content as Kubernetes manifests: YAML documents, or JSON
-// values one after another. Arrays and "kind: List" are flattened, and empty
-// documents are skipped. An absent key gives none.
+// Objects decodes the content as Kubernetes manifests: YAML documents, or a sequence of JSON
+// values. It flattens arrays and "kind: List", and skips empty documents. If the key is
+// absent, it returns no objects.
 //
-// It refuses content of more than 1,000,000 keys and values, and one document
-// with more than 500,000 separators such as commas and colons.
+// It returns an error if the content has more than 1,000,000 keys and values, or if one
+// document has more than 500,000 separators such as commas and colons.
 //
-// The error is PreconditionsNotMet. It gives a position and, unlike a parser's,
-// quotes no content. The objects are ordinary ones: printing them shows it all.
+// Package outcome reports its errors as PreconditionsNotMet. Unlike a parser's errors, they
+// give a position but quote no content.
+//
+// WARNING: the returned objects are not redacted. Printing them shows their content.
 func (v Value) Objects() ([]*unstructured.Unstructured, error) {
-	documents, err := parse(v.unmarked())
+	documents, err := parse(v.withoutBOM())
 	var objects []*unstructured.Unstructured
 	if err == nil {
 		objects, err = flatten(nil, documents)
 	}
 	if err != nil {
-		return nil, v.ref.unmet("%w", err)
+		return nil, v.ref.preconditionErr("%w", err)
 	}
 	return objects, nil
 }
@@ -71,7 +73,8 @@ func flatten(objects []*unstructured.Unstructured, documents []any) (_ []*unstru
 	return objects, nil
 }
 
-// isList tells a list, an empty one too, from a resource of a kind such as AllowList.
+// isList reports whether obj is a list, possibly empty. A resource whose kind only ends in
+// "List", such as AllowList, is not a list.
 func isList(obj *unstructured.Unstructured) bool {
 	items, listed := obj.Object["items"]
 	empty := listed && items == nil && obj.GetName() == ""

@@ -22,7 +22,7 @@ func (v Value) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, v.String()
 // MarshalText returns the text of String, for JSON, YAML and loggers.
 func (v Value) MarshalText() ([]byte, error) { return []byte(v.String()), nil }
 
-// String names the objects that were asked for, never their content.
+// String lists the objects that were requested, never their content.
 func (r Reader) String() string {
 	var names []string
 	if m, err := r.open(); err == nil {

@@ -27,34 +27,38 @@ const (
 
 // ReadOptions says what Read requires and permits.
 type ReadOptions struct {
-	// Immutable requires each Secret to be immutable. Such a Secret can still be
-	// deleted and created again; digest.Baselines detects that.
+	// Immutable requires each Secret to be immutable. An immutable Secret can still be deleted
+	// and recreated. Use digest.Baselines to detect that.
 	Immutable bool
-	// Allow permits a reference outside the referrer's namespace, which is every
-	// reference of a cluster-scoped referrer. Nil permits none. Whoever can edit
-	// the referrer gets the use of each Secret that Allow accepts.
+	// Allow reports whether the referrer may read a Secret outside its own namespace. For a
+	// cluster-scoped referrer, it is called for every reference. Nil permits none.
+	//
+	// WARNING: anyone who can edit the referrer can use every Secret that Allow accepts.
 	Allow func(secret client.ObjectKey) bool
-	// Gunzip unpacks each value that starts as gzip does, and leaves the others.
+	// Gunzip decompresses each value that starts with the gzip header. Other values are
+	// returned unchanged.
 	Gunzip bool
-	// MaxUnpacked caps the bytes that one call unpacks, over all distinct keys.
+	// MaxUnpacked limits the total bytes that one call decompresses, over all distinct keys.
 	// Zero or less means 10 MiB.
 	MaxUnpacked int
-	// Concurrency caps the requests in flight. Zero or less means 8.
+	// Concurrency limits the requests in flight. Zero or less means 8.
 	Concurrency int
 }
 
-// Read returns one Value for each of refs, in order, or no value at all.
-// It fetches each distinct Secret once, through r.
+// Read returns one [Value] for each of refs, in order. On error it returns no values. It
+// fetches each distinct Secret once, through r.
 //
-// The error has the first of these classes that applies; see package outcome:
+// Package outcome reports the error with the first of these reasons that applies:
 //
 //   - InvalidInput: a reference is malformed or not permitted. Nothing is read.
-//   - PreconditionsNotMet: a Secret is missing, mutable or of another type, lacks
-//     the key, or does not unpack. For a missing one, apierrors.IsNotFound holds,
-//     so do not pass the error to client.IgnoreNotFound.
+//   - PreconditionsNotMet: a Secret is missing, is mutable despite opts.Immutable, has the
+//     wrong type, lacks the key, or cannot be decompressed.
 //   - Failed: a read failed.
 //
-// It lists each problem once, by class and then in the order of refs.
+// The error lists each problem once, by reason and then in the order of refs.
+//
+// WARNING: do not pass the error to client.IgnoreNotFound. If a Secret is missing,
+// apierrors.IsNotFound is true for it.
 func (r *Reader) Read(ctx context.Context, referrer client.Object, refs []Ref, opts ReadOptions) ([]Value, error) {
 	m, err := r.open()
 	if err != nil {
@@ -79,7 +83,7 @@ func (r *Reader) Read(ctx context.Context, referrer client.Object, refs []Ref, o
 			continue
 		}
 		data, found, err := got.value(ref, opts.Immutable)
-		values[i].confirm = m.confirmer(ref, data, found)
+		values[i].confirm = m.confirmFunc(ref, data, found)
 		if found && opts.Gunzip {
 			data, err = unpack.value(ref, data)
 		}
@@ -90,7 +94,8 @@ func (r *Reader) Read(ctx context.Context, referrer client.Object, refs []Ref, o
 		}
 	}
 	if len(unmet) > 0 {
-		// Backing off would not help what is known to be wrong.
+		// Report PreconditionsNotMet even if some reads failed. A retry with backoff would not
+		// fix the known problems.
 		return nil, fault.Preconditions.Wrap(joinDistinct(append(unmet, failed...)))
 	}
 	if len(failed) > 0 {
@@ -99,7 +104,8 @@ func (r *Reader) Read(ctx context.Context, referrer client.Object, refs []Ref, o
 	return values, nil
 }
 
-func (m *memory) confirmer(ref Ref, data []byte, found bool) func(context.Context) error {
+// confirmFunc returns the function behind Value.Confirm.
+func (m *readerState) confirmFunc(ref Ref, data []byte, found bool) func(context.Context) error {
 	return func(ctx context.Context) error {
 		now, err := live.Secrets{Live: m.live}.Get(ctx, ref.secret())
 		if apierrors.IsNotFound(err) {
@@ -132,7 +138,7 @@ type fetched struct {
 	err    error
 }
 
-func (m *memory) fetchAll(ctx context.Context, refs []Ref, concurrency int) map[client.ObjectKey]*fetched {
+func (m *readerState) fetchAll(ctx context.Context, refs []Ref, concurrency int) map[client.ObjectKey]*fetched {
 	secrets := map[client.ObjectKey]*fetched{}
 	slots := make(chan struct{}, concurrency)
 	var wg sync.WaitGroup
@@ -166,13 +172,15 @@ func (f *fetched) value(ref Ref, immutable bool) (data []byte, found bool, err e
 	if has := cmp.Or(f.secret.Type, corev1.SecretTypeOpaque); ref.Type != "" && has != ref.Type {
 		return nil, false, fault.Preconditions.Errorf("secret %s has type %.100q, and needs %q", ref.secret(), has, ref.Type)
 	}
-	if data, found = f.secret.Data[ref.Key]; !found && !ref.Optional {
-		return nil, false, ref.unmet("is absent; the Secret has %s", keysPresent(f.secret.Data, ref.Key))
+	data, found = f.secret.Data[ref.Key]
+	if !found && !ref.Optional {
+		return nil, false, ref.preconditionErr("is absent; the Secret has %s", keysPresent(f.secret.Data, ref.Key))
 	}
 	return data, found, nil
 }
 
-// keysPresent lists the first few keys, led by one that differs from wanted only in case.
+// keysPresent lists the first few keys of data. A key that differs from wanted only in case
+// comes first.
 func keysPresent(data map[string][]byte, wanted string) string {
 	keys := slices.Sorted(maps.Keys(data))
 	if i := slices.IndexFunc(keys, func(k string) bool { return strings.EqualFold(k, wanted) }); i > 0 {

@@ -16,19 +16,19 @@ import (
 	"github.com/secretkit/secretkit/internal/quiet"
 )
 
-// Reader shows one version of each object for as long as it lives. Make one with
-// New at the start of each reconcile. It is safe for concurrent use.
+// Reader is a client.Reader that always returns the version of an object that it read first.
+// Create one with [New] at the start of each reconcile. It is safe for concurrent use.
 //
-// It never sees a later write, not even your own, so it must not serve as the
-// live read that justifies one.
+// WARNING: a Reader never sees a later write, not even your own. Do not use it where a write
+// depends on an up-to-date read, such as for secretkit.Writer's Live field.
 type Reader struct {
-	// A func, since printers that use reflection follow pointers but not funcs.
-	memory func() *memory
+	// state is a func because printers that use reflection follow pointers but not funcs.
+	state func() *readerState
 }
 
 var _ client.Reader = (*Reader)(nil)
 
-type memory struct {
+type readerState struct {
 	live   client.Reader
 	scheme *runtime.Scheme
 
@@ -36,7 +36,7 @@ type memory struct {
 	entries map[identity]*entry
 }
 
-// An entry is one fetch. Its other fields are fixed once done is closed.
+// An entry is the result of one fetch. Its other fields do not change once done is closed.
 type entry struct {
 	done      chan struct{}
 	obj       client.Object
@@ -44,32 +44,32 @@ type entry struct {
 	abandoned bool
 }
 
-// New returns a Reader that has read nothing yet.
-// Pass the manager's GetAPIReader(): a cached client would cache every Secret.
+// New returns a Reader that has read nothing yet. Pass mgr.GetAPIReader() as live. A cached
+// client would cache every Secret.
 func New(live client.Reader) *Reader {
-	m := &memory{live: live, scheme: clientgoscheme.Scheme, entries: map[identity]*entry{}}
+	m := &readerState{live: live, scheme: clientgoscheme.Scheme, entries: map[identity]*entry{}}
 	if c, ok := live.(interface{ Scheme() *runtime.Scheme }); ok && c.Scheme() != nil {
 		m.scheme = c.Scheme()
 	}
-	return &Reader{memory: func() *memory { return m }}
+	return &Reader{state: func() *readerState { return m }}
 }
 
-func (r *Reader) open() (*memory, error) {
-	if r == nil || r.memory == nil || r.memory().live == nil {
+func (r *Reader) open() (*readerState, error) {
+	if r == nil || r.state == nil || r.state().live == nil {
 		return nil, errors.New("snapshot has no live reader: use snapshot.New(mgr.GetAPIReader())")
 	}
-	return r.memory(), nil
+	return r.state(), nil
 }
 
-// Get overwrites obj with a copy of the object as this Reader first saw it.
-// On error obj is untouched.
+// Get overwrites obj with a copy of the object as this Reader first saw it. On error obj is
+// untouched.
 //
-// The first call for an object fetches it, with that call's opts, and concurrent
-// calls wait for it. A failure, NotFound included, is remembered too, unless it
-// came from the end of the caller's own context: then the next caller fetches.
+// The first call for an object fetches it with that call's opts, and concurrent calls wait for
+// the result. Errors are remembered too, including NotFound. The exception is a fetch that
+// fails because the caller's context is done: the next call then fetches again.
 //
-// Typed, unstructured and metadata-only reads of one group, version and kind
-// share one fetch, so a metadata-only read fetches the whole object.
+// Typed, unstructured and metadata-only reads of one group, version and kind share one fetch,
+// so a metadata-only read fetches the whole object.
 func (r *Reader) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
 	m, err := r.open()
 	if err != nil {
@@ -81,10 +81,10 @@ func (r *Reader) Get(ctx context.Context, key client.ObjectKey, obj client.Objec
 	return m.get(ctx, key, obj, opts...)
 }
 
-func (m *memory) get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
+func (m *readerState) get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
 	id := identify(m.scheme, key, obj)
-	seen, err := m.once(ctx, id, func() (client.Object, error) {
-		whole := blank(m.scheme, obj)
+	seen, err := m.fetchOnce(ctx, id, func() (client.Object, error) {
+		whole := emptyFull(m.scheme, obj)
 		return whole, live.About(key.Name, m.live.Get(quiet.Context(ctx), key, whole, opts...))
 	})
 	if err != nil {
@@ -93,9 +93,9 @@ func (m *memory) get(ctx context.Context, key client.ObjectKey, obj client.Objec
 	return copyInto(obj, seen, id)
 }
 
-// once returns what is remembered for id, after calling fetch if nothing is.
-// The result is shared, and must not be changed.
-func (m *memory) once(ctx context.Context, id identity, fetch func() (client.Object, error)) (client.Object, error) {
+// fetchOnce returns the remembered result for id, and calls fetch if there is none. The object
+// is shared, so the caller must not change it.
+func (m *readerState) fetchOnce(ctx context.Context, id identity, fetch func() (client.Object, error)) (client.Object, error) {
 	for ctx.Err() == nil {
 		m.mu.Lock()
 		e, started := m.entries[id]
@@ -120,8 +120,8 @@ func (m *memory) once(ctx context.Context, id identity, fetch func() (client.Obj
 	return nil, ctx.Err()
 }
 
-func (m *memory) fill(ctx context.Context, id identity, e *entry, fetch func() (client.Object, error)) {
-	e.abandoned = true // stays so if fetch panics
+func (m *readerState) fill(ctx context.Context, id identity, e *entry, fetch func() (client.Object, error)) {
+	e.abandoned = true // stays true if fetch panics
 	defer func() {
 		if e.abandoned {
 			m.mu.Lock()
@@ -131,14 +131,14 @@ func (m *memory) fill(ctx context.Context, id identity, e *entry, fetch func() (
 		close(e.done)
 	}()
 	e.obj, e.err = fetch()
-	// NotFound is an answer that the caller may act on, however late it came.
+	// Remember NotFound even if ctx is done, because the caller may act on it.
 	e.abandoned = ctx.Err() != nil && client.IgnoreNotFound(e.err) != nil
 }
 
-// List asks the server on every call which objects match, and then shows each as
-// Get would: in the version that this Reader first saw, which may no longer match
-// the selector. An object that was NotFound is left out, and one whose Get failed
-// fails the List. Listed objects are remembered, so a later Get makes no request.
+// List asks the API server on every call which objects match. It returns each object as Get
+// would, in the version that this Reader first saw, even if that version does not match the
+// selector. It leaves out an object for which Get returned NotFound, and fails if Get failed
+// for a listed object. It remembers the listed objects, so a later Get makes no request.
 //
 // A metadata-only list fetches whole objects. On error list is untouched.
 func (r *Reader) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
@@ -149,7 +149,7 @@ func (r *Reader) List(ctx context.Context, list client.ObjectList, opts ...clien
 	if isNil(list) {
 		return errors.New("listing: the list to fill is nil")
 	}
-	whole := blank(m.scheme, list)
+	whole := emptyFull(m.scheme, list)
 	if err := m.live.List(quiet.Context(ctx), whole, opts...); err != nil {
 		return err
 	}
@@ -159,9 +159,9 @@ func (r *Reader) List(ctx context.Context, list client.ObjectList, opts ...clien
 		if !ok {
 			return fmt.Errorf("listing: %T has no object metadata", item)
 		}
-		out := blankItem(list, listed)
+		out := emptyItem(list, listed)
 		id := identify(m.scheme, client.ObjectKeyFromObject(listed), out)
-		seen, err := m.once(ctx, id, func() (client.Object, error) { return listed, nil })
+		seen, err := m.fetchOnce(ctx, id, func() (client.Object, error) { return listed, nil })
 		if apierrors.IsNotFound(err) {
 			return nil
 		} else if err != nil {

@@ -13,12 +13,12 @@ import (
 
 // Ref refers to one key of a Secret.
 type Ref struct {
-	// Namespace defaults to the referrer's. Another needs ReadOptions.Allow.
+	// Namespace defaults to the referrer's. Any other namespace requires ReadOptions.Allow.
 	Namespace string
 	Name      string
 	Key       string
-	// Optional lets the Secret or the key be absent. A Secret that exists still
-	// has to pass every other check, and a failed read is still an error.
+	// Optional allows the Secret or the key to be absent. A Secret that exists must still pass
+	// every other check, and a failed read is still an error.
 	Optional bool
 	// Type, if set, is the type that the Secret must have.
 	Type corev1.SecretType
@@ -33,12 +33,12 @@ func (r Ref) secret() client.ObjectKey {
 	return client.ObjectKey{Namespace: r.Namespace, Name: r.Name}
 }
 
-// unmet returns an error about r's content, for its owner to put right.
-func (r Ref) unmet(format string, args ...any) error {
+// preconditionErr returns a PreconditionsNotMet error about the key that r refers to.
+func (r Ref) preconditionErr(format string, args ...any) error {
 	return fault.Preconditions.Errorf("secret %s: key %q %w", r.secret(), r.Key, fmt.Errorf(format, args...))
 }
 
-// validate checks a Ref whose namespace has been defaulted to home.
+// validate checks a Ref whose namespace has been defaulted. home is the referrer's namespace.
 func (r Ref) validate(home string, allow func(client.ObjectKey) bool) error {
 	switch {
 	case r.Name == "":

@@ -16,15 +16,17 @@ import (
 	"github.com/secretkit/secretkit/internal/fault"
 )
 
-// Source returns a source for one controller's WatchesRawSource. When a Secret is
-// created, updated or deleted, also while the watch was broken, it enqueues each
-// object of referrer's kind whose refs name that Secret. At its start it enqueues
-// each object that has any reference. The controller's workers wait until the
-// watch is established, so no change falls between a read and the watch.
+// Source returns a source to pass to one controller's WatchesRawSource. referrer is an object
+// of the kind to enqueue, and refs returns the Secrets that such an object refers to.
 //
-// refs feeds an index on the manager's informer for referrer. It must be quick,
-// depend on its argument alone, and leave it unchanged. A key without a namespace
-// means the referrer's, and one without a name is ignored.
+// When a Secret is created, updated or deleted, the source enqueues each object that refers to
+// it. This includes changes made while the watch was disconnected. On start, it enqueues each
+// object that has any reference. The controller's workers wait until the watch is established,
+// so no change is lost between a read and the watch.
+//
+// refs feeds an index on the manager's informer for referrer. It must be fast, must depend
+// only on its argument, and must not modify the argument. A key without a namespace means the
+// referrer's namespace. A key without a name is ignored.
 func (w *Watcher) Source(ctx context.Context, referrer client.Object, refs func(client.Object) []client.ObjectKey) (source.Source, error) {
 	if w == nil || w.mgr == nil {
 		return nil, fault.Invalid.Errorf("watching Secrets: the Watcher was not made by NewWatcher")
@@ -39,8 +41,8 @@ func (w *Watcher) Source(ctx context.Context, referrer client.Object, refs func(
 	return &listener{watcher: w, index: x, ready: make(chan struct{})}, nil
 }
 
-// A listener maps changes to one controller's requests. It has its own queue, so
-// that one kind whose cache is slow does not hold up the others.
+// A listener turns changes to Secrets into one controller's requests. Each listener has its
+// own queue, so that a slow cache for one kind does not delay the others.
 type listener struct {
 	watcher *Watcher
 	index   *index
@@ -48,7 +50,7 @@ type listener struct {
 	changes workqueue.TypedRateLimitingInterface[client.ObjectKey]
 
 	ready    chan struct{}
-	startErr error // fixed once ready is closed
+	startErr error // does not change once ready is closed
 }
 
 var _ source.SyncingSource = (*listener)(nil)
@@ -67,18 +69,18 @@ func (l *listener) Start(ctx context.Context, queue requests) error {
 		unsubscribe()
 		l.changes.ShutDown()
 	})
-	l.watcher.want()
+	l.watcher.markStarted()
 	go func() {
-		l.startErr = l.catchUp(ctx, queue)
+		l.startErr = l.enqueueAll(ctx, queue)
 		close(l.ready)
-		for l.forward(ctx, queue) {
+		for l.processNext(ctx, queue) {
 		}
 	}()
 	return nil
 }
 
-// catchUp covers whatever changed before the watch began.
-func (l *listener) catchUp(ctx context.Context, queue requests) error {
+// enqueueAll enqueues every referrer, to cover changes made before the watch began.
+func (l *listener) enqueueAll(ctx context.Context, queue requests) error {
 	if err := l.watcher.waitForSync(ctx); err != nil {
 		return err
 	}
@@ -86,13 +88,13 @@ func (l *listener) catchUp(ctx context.Context, queue requests) error {
 		return errors.New("the manager's cache did not sync")
 	}
 	return l.index.each(ctx, anySecret, func(referrer client.Object) {
-		// As part of an initial list, these yield to real changes in a priority queue.
+		// IsInInitialList ranks these below real changes in a priority queue.
 		(&handler.EnqueueRequestForObject{}).Create(ctx, event.CreateEvent{Object: referrer, IsInInitialList: true}, queue)
 	})
 }
 
-// forward handles one change, and reports whether more can come.
-func (l *listener) forward(ctx context.Context, queue requests) bool {
+// processNext handles one change. It returns false once the queue is shut down.
+func (l *listener) processNext(ctx context.Context, queue requests) bool {
 	secret, stopped := l.changes.Get()
 	if stopped {
 		return false
@@ -118,7 +120,7 @@ func (l *listener) WaitForSync(ctx context.Context) error {
 	case <-ctx.Done():
 		err = ctx.Err()
 	}
-	if err == nil || errors.Is(ctx.Err(), context.Canceled) { // a shutdown is no failure
+	if err == nil || errors.Is(ctx.Err(), context.Canceled) { // A shutdown is not a failure.
 		return nil
 	}
 	if cause := l.watcher.listErrors(); cause != nil {

@@ -17,8 +17,8 @@ import (
 // pageSize bounds how many Secrets' annotations are in memory during a list.
 const pageSize = 250
 
-// A store follows the Secrets of one namespace, or of all. It keeps their
-// versions only to tell what changed while a watch was broken.
+// A store is the reflector's store for the Secrets of one namespace, or of all namespaces. It
+// keeps their versions only to find what changed while the watch was disconnected.
 type store struct {
 	api       metadata.ResourceInterface
 	namespace string
@@ -36,7 +36,7 @@ func newStore(api metadata.ResourceInterface, namespace string, changed func(cli
 
 func (s *store) run(ctx context.Context) {
 	source := &toolscache.ListWatch{
-		// The reflector lists under a context that never ends.
+		// Use ctx, because the context that the reflector passes is never cancelled.
 		ListWithContextFunc:  func(context.Context, metav1.ListOptions) (runtime.Object, error) { return s.list(ctx) },
 		WatchFuncWithContext: s.api.Watch,
 	}
@@ -45,9 +45,9 @@ func (s *store) run(ctx context.Context) {
 	}).RunWithContext(ctx)
 }
 
-// list serves where the server cannot stream the first list. The reflector's own
-// paging would not do: it strips nothing until it has every page, and it asks for
-// resourceVersion 0, at which the server ignores the limit.
+// list is used when the server cannot stream the initial list. It does its own paging, because
+// the reflector's pager strips nothing until it has every page. That pager also asks for
+// resourceVersion 0, for which the server ignores the limit.
 func (s *store) list(ctx context.Context) (runtime.Object, error) {
 	all := &metav1.PartialObjectMetadataList{}
 	opts := metav1.ListOptions{Limit: pageSize}
@@ -62,7 +62,8 @@ func (s *store) list(ctx context.Context) (runtime.Object, error) {
 		for i := range page.Items {
 			all.Items = append(all.Items, *strip(&page.Items[i]))
 		}
-		if opts.Continue = page.Continue; opts.Continue == "" {
+		opts.Continue = page.Continue
+		if opts.Continue == "" {
 			all.ResourceVersion = page.ResourceVersion
 			return all, nil
 		}
@@ -100,7 +101,8 @@ func asMetadata(obj any) (*metav1.PartialObjectMetadata, error) {
 	return secret, nil
 }
 
-// version includes the UID, since resourceVersions repeat after a restore of etcd.
+// version identifies one state of a Secret. It includes the UID, because resourceVersions
+// repeat after etcd is restored.
 func version(secret *metav1.PartialObjectMetadata) string {
 	return string(secret.UID) + "/" + secret.ResourceVersion
 }
@@ -127,7 +129,7 @@ func (s *store) record(obj any, exists bool) error {
 	return nil
 }
 
-// Replace takes a whole list, and reports how it differs from the last state.
+// Replace stores a complete list, and reports each Secret that differs from the previous state.
 func (s *store) Replace(list []any, _ string) error {
 	next := make(map[client.ObjectKey]string, len(list))
 	for _, obj := range list {

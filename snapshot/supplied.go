@@ -13,11 +13,12 @@ import (
 	"github.com/secretkit/secretkit/policy"
 )
 
-// Supplied returns a source for policy.Entry.Supplied: one key of a Secret that the user
-// names, in the referrer's namespace, as Value.Text gives it. If name is empty it returns
-// nil, so the entry is generated. A Secret or a key that is missing is an error.
+// Supplied returns a source for policy.Entry.Supplied that reads one key of a Secret provided
+// by the user. The Secret must be in the referrer's namespace, and the value is trimmed as by
+// [Value.Text]. The source returns an error if the Secret is missing, or if the key is missing
+// or empty. If name is empty, Supplied returns nil, so that the entry generates its value.
 //
-// The Secret is read when the source is first called. Watch it with a Watcher.
+// The Secret is read when the source is first called. Watch it with a [Watcher].
 func (r *Reader) Supplied(referrer client.Object, name, key string) policy.Source {
 	keys := r.SuppliedKeys(referrer, name, key)
 	if keys == nil {
@@ -29,8 +30,9 @@ func (r *Reader) Supplied(referrer client.Object, name, key string) policy.Sourc
 	}
 }
 
-// SuppliedKeys is Supplied for policy.Group.Supplied and pki.CA.Supplied. It gives the
-// keys that are named, or else all that the Secret has, from one version of it.
+// SuppliedKeys is like [Reader.Supplied] for policy.Group.Supplied and pki.CA.Supplied. The
+// source returns the given keys, or all of the Secret's keys if none are given. All values
+// come from the same version of the Secret.
 func (r *Reader) SuppliedKeys(referrer client.Object, name string, keys ...string) func(ctx context.Context, current, settled policy.Data) (policy.Data, error) {
 	if name == "" {
 		return nil
@@ -52,8 +54,9 @@ func (r *Reader) SuppliedKeys(referrer client.Object, name string, keys ...strin
 		}
 		data := make(policy.Data, len(values))
 		for i, v := range values {
-			if data[wanted[i]] = []byte(v.Text()); len(keys) > 0 && len(data[wanted[i]]) == 0 {
-				return nil, v.ref.unmet("is empty")
+			data[wanted[i]] = []byte(v.Text())
+			if len(keys) > 0 && len(data[wanted[i]]) == 0 {
+				return nil, v.ref.preconditionErr("is empty")
 			}
 		}
 		return data, nil
@@ -61,7 +64,7 @@ func (r *Reader) SuppliedKeys(referrer client.Object, name string, keys ...strin
 }
 
 func (r *Reader) keysOf(ctx context.Context, referrer client.Object, name string) ([]string, error) {
-	// This checks the name and the referrer, and fetches the Secret for Get.
+	// This Read validates the name and the referrer, and fetches the Secret for the Get below.
 	if _, err := r.Read(ctx, referrer, []Ref{{Name: name, Key: "any", Optional: true}}, ReadOptions{}); err != nil {
 		return nil, err
 	}

@@ -10,17 +10,19 @@ import (
 	"github.com/secretkit/secretkit/internal/fault"
 )
 
-// Value is the content of one key, as Read verified it. It prints, logs and
-// marshals as its Secret's name and its key.
+// Value is the content of one key, as [Reader.Read] verified it. When it is printed, logged or
+// marshalled, it shows only the Secret's name and the key.
 type Value struct {
 	ref Ref
-	// Nil if absent. A func, since printers that use reflection cannot look into one.
+	// data is nil if the key is absent. It is a func so that printers that use reflection
+	// cannot show the content.
 	data    func() []byte
 	confirm func(context.Context) error
 }
 
-// Confirm reads the Secret live, and returns secretkit.ErrStale if the key no longer
-// has what was read. Call it before you act on a value that others may have acted on.
+// Confirm reads the Secret again from the API server, and returns secretkit.ErrStale if the
+// key has changed since Read. Call it before you act on a value if someone else may already
+// have acted on a newer one.
 func (v Value) Confirm(ctx context.Context) error {
 	if v.confirm == nil {
 		return fault.Invalid.Errorf("the Value is empty; check the error that came with it")
@@ -28,11 +30,11 @@ func (v Value) Confirm(ctx context.Context) error {
 	return v.confirm(ctx)
 }
 
-// Found reports whether the key exists. Only an optional one can be absent.
+// Found reports whether the key exists. Only an optional key can be absent.
 func (v Value) Found() bool { return v.data != nil }
 
-// Bytes returns a copy of the exact content, unpacked if Read was asked to.
-// It is nil if, and only if, the key is absent.
+// Bytes returns a copy of the exact content, decompressed if ReadOptions.Gunzip was set. It
+// returns nil only if the key is absent.
 func (v Value) Bytes() []byte {
 	if !v.Found() {
 		return nil
@@ -40,20 +42,21 @@ func (v Value) Bytes() []byte {
 	return append([]byte{}, v.data()...)
 }
 
-// Text returns the content as a person meant it, where echo or an editor added
-// to it: without a byte-order mark, and without one final "\n" or "\r\n".
-// Other space stays. Content with a UTF-16 mark, as Windows PowerShell writes
-// it, is converted to UTF-8. An absent key gives "".
+// Text returns the content without what echo or an editor may have added: a byte-order mark,
+// and one final "\n" or "\r\n". Other white space is kept. Content with a UTF-16 byte-order
+// mark, as Windows PowerShell writes it, is converted to UTF-8. If the key is absent, Text
+// returns "".
 func (v Value) Text() string {
-	text, cut := strings.CutSuffix(string(v.unmarked()), "\n")
+	text, cut := strings.CutSuffix(string(v.withoutBOM()), "\n")
 	if cut {
 		text = strings.TrimSuffix(text, "\r")
 	}
 	return text
 }
 
-// unmarked returns the content after its byte-order mark. It may be shared.
-func (v Value) unmarked() []byte {
+// withoutBOM returns the content without its byte-order mark, converting UTF-16 to UTF-8. The
+// result may be shared, so the caller must not change it.
+func (v Value) withoutBOM() []byte {
 	if !v.Found() {
 		return nil
 	}

@@ -18,32 +18,33 @@ import (
 	"github.com/secretkit/secretkit/internal/fault"
 )
 
-// WatchOptions limits a Watcher.
+// WatchOptions configures a [Watcher].
 type WatchOptions struct {
-	// Namespaces are where Secrets are watched; empty means all. The operator needs
-	// list and watch on secrets in each. A Secret elsewhere wakes nobody.
+	// Namespaces limits where Secrets are watched. Empty means all namespaces. The operator
+	// needs list and watch on secrets in each. A change to a Secret in any other namespace
+	// enqueues nothing.
 	Namespaces []string
 }
 
-// Watcher wakes the resources that refer to a Secret when that Secret changes.
-// One Watcher serves any number of controllers, over one watch for each namespace.
+// Watcher enqueues the resources that refer to a Secret when that Secret changes. One Watcher
+// serves any number of controllers, with one watch per namespace.
 //
-// It asks the server for metadata only, and of that keeps the name, UID and
-// resourceVersion: kubectl apply copies the payload into an annotation. It adds
-// no Secret informer to the manager's cache, and changes none that is there.
+// It requests only metadata from the API server. It keeps only the name, UID and
+// resourceVersion, because kubectl apply copies a Secret's data into an annotation. It does
+// not add a Secret informer to the manager's cache or change an existing one.
 type Watcher struct {
 	mgr    manager.Manager
 	stores []*store // one for each namespace
 
-	wanted chan struct{} // closed when the first source starts
-	want   func()
+	started     chan struct{} // closed when the first source starts
+	markStarted func()
 
 	mu        sync.RWMutex
 	listeners []*listener
 }
 
-// NewWatcher adds a Watcher to mgr. It starts to watch with the first controller
-// that uses it, so not on a standby replica, and it stops with mgr.
+// NewWatcher creates a Watcher and adds it to mgr. The watch starts with the first controller
+// that uses it, so it does not run on a standby replica. It stops with mgr.
 func NewWatcher(mgr manager.Manager, opts WatchOptions) (*Watcher, error) {
 	if mgr == nil {
 		return nil, fault.Invalid.Errorf("watching Secrets: the manager is nil")
@@ -56,8 +57,8 @@ func NewWatcher(mgr manager.Manager, opts WatchOptions) (*Watcher, error) {
 	if err != nil {
 		return nil, fmt.Errorf("watching Secrets: %w", err)
 	}
-	w := &Watcher{mgr: mgr, wanted: make(chan struct{})}
-	w.want = sync.OnceFunc(func() { close(w.wanted) })
+	w := &Watcher{mgr: mgr, started: make(chan struct{})}
+	w.markStarted = sync.OnceFunc(func() { close(w.started) })
 	secrets := api.Resource(corev1.SchemeGroupVersion.WithResource("secrets"))
 	for _, namespace := range namespaces {
 		w.stores = append(w.stores, newStore(secrets.Namespace(namespace), namespace, w.changed))
@@ -90,14 +91,15 @@ func (o WatchOptions) namespaces() ([]string, error) {
 // runner keeps Start out of the Watcher's API.
 type runner struct{ w *Watcher }
 
-// NeedLeaderElection is false, since some of the controllers may need none.
+// NeedLeaderElection returns false, because some of the controllers may run without leader
+// election.
 func (runner) NeedLeaderElection() bool { return false }
 
 func (r runner) Start(ctx context.Context) error {
 	select {
 	case <-ctx.Done():
 		return nil
-	case <-r.w.wanted:
+	case <-r.w.started:
 	}
 	var wg sync.WaitGroup
 	for _, s := range r.w.stores {
@@ -119,7 +121,7 @@ func (w *Watcher) waitForSync(ctx context.Context) error {
 	return nil
 }
 
-// listErrors says why namespaces have not been listed yet, where that is known.
+// listErrors returns the latest list error of each namespace that has one.
 func (w *Watcher) listErrors() error {
 	var errs []error
 	for _, s := range w.stores {

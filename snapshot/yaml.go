@@ -13,18 +13,20 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 )
 
-// kubectl splits by line before it parses, so it takes a comment right after a marker,
-// and the byte-order mark of a file that was appended.
-var asKubectlSplits = strings.NewReplacer("\n---#", "\n--- #", "\n\ufeff", "\n")
+// kubectl splits documents by line before it parses them. It therefore accepts a comment right
+// after "---", and the byte-order mark of a concatenated file. kubectlFixups rewrites both so
+// that the YAML parser accepts them too.
+var kubectlFixups = strings.NewReplacer("\n---#", "\n--- #", "\n\ufeff", "\n")
 
 var yamlLine = regexp.MustCompile(`^yaml: line (\d+):`)
 
-// parseYAML gives the values that kubectl gives, since users store digests of them.
+// parseYAML decodes the documents in text. It must return the same values as kubectl, because
+// users store digests of them.
 func parseYAML(text []byte) ([]any, error) {
 	var documents []any
-	// kubectl ends the last line, which gives a block of text there its final line break.
+	// kubectl terminates the last line, so a block scalar there ends in a line break.
 	lines := "\n" + strings.TrimSuffix(string(text), "\n") + "\n"
-	input := &meter{rest: []byte(asKubectlSplits.Replace(lines)[1:])}
+	input := &separatorLimiter{rest: []byte(kubectlFixups.Replace(lines)[1:])}
 	decoder := yaml.NewDecoder(input)
 	left := budget{values: maxValues, bytes: 4*len(text) + 1<<20}
 	for ; ; input.separators = 0 {
@@ -55,15 +57,16 @@ func parseYAML(text []byte) ([]any, error) {
 	}
 }
 
-// A budget is what the content may still decode to.
+// A budget is how many more values and bytes the content may decode to.
 type budget struct{ values, bytes int }
 
-// spend takes the size of a node, with its aliases expanded, from what is left.
+// spend subtracts the size of a node, with its aliases expanded, from the budget.
 func (b *budget) spend(node *yaml.Node, depth int) error {
 	if node.Alias == nil {
 		b.values--
 	}
-	switch b.bytes -= 1 + len(node.Value); {
+	b.bytes -= 1 + len(node.Value)
+	switch {
 	case b.bytes < 0 || depth > maxDepth:
 		return errExpands
 	case b.values < 0:
@@ -79,8 +82,8 @@ func (b *budget) spend(node *yaml.Node, depth int) error {
 	return nil
 }
 
-// secondManifest returns the line where a document repeats a key that tells of two
-// files joined with no marker, or zero.
+// secondManifest returns the line on which a document repeats apiVersion or kind, or zero. A
+// repeat means that two files were concatenated without "---".
 func secondManifest(root *yaml.Node) int {
 	seen := map[string]bool{}
 	for i := 0; root.Kind == yaml.MappingNode && i < len(root.Content); i += 2 {
@@ -94,8 +97,8 @@ func secondManifest(root *yaml.Node) int {
 	return 0
 }
 
-// convertNode returns a value in the types that Unstructured holds. It gives no error,
-// since the parser's quote the content.
+// convertNode converts a node to the types that Unstructured holds. It reports failure as a
+// bool, because the parser's errors quote the content.
 func convertNode(node *yaml.Node) (_ any, ok bool) {
 	switch node.Kind {
 	case yaml.AliasNode:
@@ -123,16 +126,18 @@ func convertNode(node *yaml.Node) (_ any, ok bool) {
 			return value, ok
 		}
 	}
-	// kubectl goes by way of JSON, which makes 1.0 an integer, and has no infinity.
+	// kubectl converts through JSON, which turns 1.0 into an integer and rejects infinity.
 	var converted any
 	data, err := json.Marshal(value)
 	ok = ok && err == nil && utiljson.Unmarshal(data, &converted) == nil
 	return converted, ok
 }
 
-// addMembers lets a later key replace an earlier one, a merged one too.
+// addMembers adds the entries of mapping to members. A later key replaces an earlier key,
+// including one that was merged with "<<".
 func addMembers(members map[string]any, mapping *yaml.Node) (ok bool) {
-	if mapping = unaliased(mapping); mapping.Kind != yaml.MappingNode {
+	mapping = unaliased(mapping)
+	if mapping.Kind != yaml.MappingNode {
 		return false
 	}
 	for i := 0; i < len(mapping.Content); i += 2 {
@@ -143,7 +148,7 @@ func addMembers(members map[string]any, mapping *yaml.Node) (ok bool) {
 			if name, ok = keyText(unaliased(key)); ok {
 				members[name], ok = convertNode(value)
 			}
-		case value.Kind == yaml.SequenceNode: // The first of these wins.
+		case value.Kind == yaml.SequenceNode: // In a list of merges, the first mapping wins.
 			ok = true
 			for j := len(value.Content) - 1; ok && j >= 0; j-- {
 				ok = addMembers(members, value.Content[j])
@@ -174,7 +179,7 @@ func keyText(key *yaml.Node) (string, bool) {
 	value, ok := scalarValue(key)
 	switch value := value.(type) {
 	case string:
-		return string([]rune(value)), ok // !!binary can hold what is not UTF-8.
+		return string([]rune(value)), ok // !!binary can hold invalid UTF-8.
 	case bool, int, int64:
 		return fmt.Sprint(value), ok
 	case float64:
@@ -183,7 +188,8 @@ func keyText(key *yaml.Node) (string, bool) {
 	return "", false
 }
 
-// scalarValue reads a scalar as YAML 1.1 does, which has more words for a boolean. A time stays text.
+// scalarValue decodes a scalar by the rules of YAML 1.1, which has more words for booleans. A
+// timestamp is returned as text.
 func scalarValue(scalar *yaml.Node) (value any, ok bool) {
 	if scalar.Style == 0 || scalar.Tag == "!!bool" {
 		switch scalar.Value {
