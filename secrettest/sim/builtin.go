@@ -10,7 +10,8 @@ import (
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 )
 
-// builtinScheme is private because tests add custom kinds to client-go's.
+// builtinScheme returns a scheme of the built-in kinds. It is separate from
+// client-go's scheme because tests add custom kinds to that one.
 var builtinScheme = sync.OnceValue(func() *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	utilruntime.Must(clientgoscheme.AddToScheme(scheme))
@@ -23,8 +24,9 @@ type kindIndex struct {
 	byResource map[schema.GroupVersionResource]*kind
 }
 
-// builtins describes the built-in kinds once, for all clusters. A type that has
-// no list is the body of a subresource, and is not stored.
+// builtins returns an index of the built-in kinds, which all clusters share. It skips
+// types that have no list type: they are request bodies of subresources and are never
+// stored.
 var builtins = sync.OnceValue(func() *kindIndex {
 	index := &kindIndex{byKind: map[schema.GroupVersionKind]*kind{}, byResource: map[schema.GroupVersionResource]*kind{}}
 	for gvk, t := range builtinScheme().AllKnownTypes() {
@@ -46,7 +48,8 @@ var (
 	deploymentKind = schema.GroupKind{Group: "apps", Kind: "Deployment"}
 )
 
-// builtinClusterScoped lists kinds by group. A scheme does not record scope.
+// builtinClusterScoped lists the cluster-scoped kinds of each group, because a scheme
+// does not record scope.
 var builtinClusterScoped = map[string][]string{
 	"": {"ComponentStatus", "Namespace", "Node", "PersistentVolume"},
 	"admissionregistration.k8s.io": {
@@ -80,7 +83,8 @@ func (k *kind) hasGeneration() bool {
 	return !k.builtin || slices.Contains(builtinWithGeneration[k.gvk.Group], k.gvk.Kind)
 }
 
-// orphansByDefault is true of two old kinds, for compatibility.
+// orphansByDefault reports whether a delete with no propagation policy orphans the
+// dependents. The API server does this for two kinds, for backward compatibility.
 func (k *kind) orphansByDefault() bool {
 	gk := k.gvk.GroupKind()
 	return gk == schema.GroupKind{Group: "batch", Kind: "Job"} || gk == schema.GroupKind{Kind: "ReplicationController"}

@@ -17,18 +17,18 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/crd"
 )
 
-// catalog knows the kinds that a cluster serves: the built-in ones, those of
-// its CRDs, the scheme's, and any other from its first use. It describes the
-// scheme's on demand, which keeps New cheap whatever the size of the scheme.
+// catalog holds the kinds that a cluster serves: built-in kinds, kinds with a CRD,
+// kinds in the scheme, and any other kind once a client has used it. The scheme's
+// kinds are added on demand, so New is cheap even for a large scheme.
 type catalog struct {
 	scheme        *runtime.Scheme
 	clusterScoped map[schema.GroupKind]bool
-	defined       map[schema.GroupKind]bool // by a CRD
+	defined       map[schema.GroupKind]bool // kinds that have a CRD
 
 	mu         sync.Mutex
 	custom     map[schema.GroupVersionKind]*kind
 	byResource map[schema.GroupVersionResource]*kind
-	schemeSize int // when all of the scheme's kinds were last described
+	schemeSize int // the scheme's size when addSchemeKinds last ran
 }
 
 func newCatalog(opts Options) (*catalog, error) {
@@ -87,7 +87,7 @@ func (c *catalog) define(source *apiextensionsv1.CustomResourceDefinition, earli
 	return nil
 }
 
-// add needs the lock, once the catalog is in use.
+// add registers k. Once the catalog is in use, the caller must hold c.mu.
 func (c *catalog) add(k *kind) {
 	c.custom[k.gvk] = k
 	if gvr := k.resource.WithVersion(k.gvk.Version); c.byResource[gvr] == nil {
@@ -95,7 +95,7 @@ func (c *catalog) add(k *kind) {
 	}
 }
 
-// addType is add for a kind that has no CRD.
+// addType registers a kind that has no CRD. It has the same locking rule as add.
 func (c *catalog) addType(gvk schema.GroupVersionKind) *kind {
 	k := kindOfType(gvk, c.scheme.AllKnownTypes()[gvk])
 	if t, ok := builtinScheme().AllKnownTypes()[gvk]; ok {
@@ -107,8 +107,8 @@ func (c *catalog) addType(gvk schema.GroupVersionKind) *kind {
 	return k
 }
 
-// serve returns a kind, and serves it from now on. It fails for a version that
-// the kind's CRD does not serve.
+// serve returns the kind for gvk, and registers it if it is new. It returns an error
+// if the kind has a CRD that does not serve this version.
 func (c *catalog) serve(gvk schema.GroupVersionKind) (*kind, error) {
 	if k := builtins().byKind[gvk]; k != nil {
 		return k, nil
@@ -144,15 +144,16 @@ func (c *catalog) inSchemeOnly(gvk schema.GroupVersionKind) bool {
 		gvk.Version != runtime.APIVersionInternal && isObjectType(c.scheme.AllKnownTypes()[gvk])
 }
 
-// learned grows whenever a kind comes to be served.
-func (c *catalog) learned() int {
+// kindCount returns a number that increases whenever a new kind is served.
+func (c *catalog) kindCount() int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return len(c.custom) + len(c.scheme.AllKnownTypes())
 }
 
-// describeScheme needs the lock.
-func (c *catalog) describeScheme() {
+// addSchemeKinds registers every stored kind in the scheme. The caller must hold
+// c.mu.
+func (c *catalog) addSchemeKinds() {
 	types := c.scheme.AllKnownTypes()
 	if c.schemeSize == len(types) {
 		return
@@ -175,7 +176,7 @@ func (c *catalog) served(match func(schema.GroupVersionKind) bool) []*kind {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.describeScheme()
+	c.addSchemeKinds()
 	for gvk, k := range c.custom {
 		if match(gvk) {
 			i, _ := slices.BinarySearchFunc(kinds, k, compareKinds)
@@ -185,7 +186,7 @@ func (c *catalog) served(match func(schema.GroupVersionKind) bool) []*kind {
 	return kinds
 }
 
-// ofResource returns the kind that a path names, or nil.
+// ofResource returns the kind for the resource in a URL path, or nil.
 func (c *catalog) ofResource(gvr schema.GroupVersionResource) *kind {
 	if k := builtins().byResource[gvr]; k != nil {
 		return k
@@ -193,7 +194,7 @@ func (c *catalog) ofResource(gvr schema.GroupVersionResource) *kind {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.byResource[gvr] == nil {
-		c.describeScheme()
+		c.addSchemeKinds()
 	}
 	return c.byResource[gvr]
 }

@@ -18,7 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 )
 
-// liveClient calls the cluster's verbs directly, with no HTTP between.
+// liveClient is a client that calls the cluster directly, without HTTP.
 type liveClient struct{ reader }
 
 func (c liveClient) Scheme() *runtime.Scheme     { return c.cluster.kinds.scheme }
@@ -118,8 +118,8 @@ func (c liveClient) patch(ctx context.Context, obj, body client.Object, subresou
 	return c.deliverKeepingKind(stored, body)
 }
 
-// deliverKeepingKind leaves obj's kind as it was, set or not, as a real client
-// does after an update or a patch.
+// deliverKeepingKind copies stored into obj but leaves obj's kind as it was, even if
+// it is empty. A real client does the same after an update or a patch.
 func (c liveClient) deliverKeepingKind(stored, obj client.Object) error {
 	defer obj.GetObjectKind().SetGroupVersionKind(obj.GetObjectKind().GroupVersionKind())
 	return c.deliver(stored, obj)

@@ -15,34 +15,40 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Index is a field index, with the arguments of client.FieldIndexer.IndexField.
+// Index describes a field index. Its fields are the arguments of
+// [client.FieldIndexer.IndexField].
 type Index struct {
 	Object  client.Object
 	Field   string
 	Extract client.IndexerFunc
 }
 
-// Options describe a Cluster. The zero value serves the built-in kinds.
+// Options configures a [Cluster]. The zero value serves the built-in kinds.
 type Options struct {
-	// Scheme holds the Go types that clients use. Nil means client-go's.
+	// Scheme holds the Go types that clients use. It defaults to client-go's scheme.
 	Scheme *runtime.Scheme
-	// CRDs give custom kinds their names, scope, versions, status subresource,
-	// defaults, pruning, validation and merge types. Such a kind need not be in
-	// Scheme. Each CRD is compiled once and remembered by its address: pass the
-	// same pointers to every cluster, and do not modify what they point to.
+	// CRDs define custom kinds: their names, scope, versions, status subresource,
+	// defaults, pruning, validation and merge types. A kind with a CRD does not have
+	// to be in Scheme.
+	//
+	// WARNING: each CRD is compiled once and cached by its address. Pass the same
+	// pointers to every cluster, and do not modify a CRD after passing it.
 	CRDs []*apiextensionsv1.CustomResourceDefinition
-	// Indexes serve client.MatchingFields in Client and At.
+	// Indexes are the field indexes for [client.MatchingFields]. They apply to lists
+	// through [Cluster.Client] and [Cluster.At].
 	Indexes []Index
-	// ClusterScoped lists the custom kinds that have no namespace and no CRD.
+	// ClusterScoped lists the cluster-scoped custom kinds that have no entry in CRDs.
 	ClusterScoped []client.Object
-	// Now gives the time for timestamps. Nil means time.Now.
-	// It must not call the Cluster.
+	// Now returns the time for timestamps. It defaults to [time.Now]. It must not
+	// call the Cluster.
 	Now func() time.Time
-	// UIDSeed decides the UIDs. Clusters with different seeds share none.
+	// UIDSeed seeds the UIDs that the cluster assigns. Clusters with different seeds
+	// have no UIDs in common.
 	UIDSeed uint64
 }
 
-// Cluster is one simulated cluster. It is safe for concurrent use.
+// Cluster is a simulated Kubernetes cluster. Create one with [New]. It is safe for
+// concurrent use.
 type Cluster struct {
 	kinds   *catalog
 	indexes map[indexKey][]Index
@@ -52,7 +58,7 @@ type Cluster struct {
 
 	mu        sync.Mutex
 	store     store
-	collected progress // when CollectGarbage last finished
+	collected progress // the progress when CollectGarbage last finished
 }
 
 type indexKey struct {
@@ -60,7 +66,8 @@ type indexKey struct {
 	field string
 }
 
-// New returns an empty cluster. It starts no goroutine, and needs no clean-up.
+// New returns an empty cluster, or an error if opts is invalid. It starts no
+// goroutines, and the cluster needs no cleanup.
 func New(opts Options) (*Cluster, error) {
 	if opts.Scheme == nil {
 		opts.Scheme = clientgoscheme.Scheme
@@ -100,33 +107,38 @@ func (c *Cluster) addIndex(index Index) error {
 	return nil
 }
 
-// Client returns a client that never lags. It takes typed, unstructured and
-// metadata-only objects. Like a real client, it leaves the kind and apiVersion
-// of a typed object empty.
+// Client returns an uncached client, whose reads always see the latest write. It
+// accepts typed, unstructured and metadata-only objects. Like a real client, it
+// leaves the kind and apiVersion of a typed object empty.
 func (c *Cluster) Client() client.WithWatch {
 	return liveClient{reader{cluster: c, revision: newest}}
 }
 
-// Revision returns the resourceVersion of the latest change to any object.
-// Each change adds one; a write that changes nothing, or fails, adds none.
+// Revision returns the resourceVersion of the latest change to any object. Each
+// change increases it by one. A write that fails or changes nothing leaves it as it
+// is.
 func (c *Cluster) Revision() int64 {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.store.revision()
 }
 
-// At returns a reader of the cluster as it was at a revision: a cache that
-// lags. Like a manager's cache, it sets the kind and apiVersion of what it
-// returns, and cannot continue a list. A revision not yet reached shows the
-// present.
+// At returns a reader that sees the cluster as it was at a [Cluster.Revision]. Use it
+// to simulate a stale cache. If the cluster has not reached that revision, the reader
+// sees the current state.
+//
+// Like a manager's cache, the reader sets the kind and apiVersion of the objects that
+// it returns, and does not support [client.Continue].
 func (c *Cluster) At(revision int64) client.Reader {
 	return reader{cluster: c, revision: revision, cache: true}
 }
 
-// Objects returns a copy of every object, with its kind and apiVersion set,
-// ordered by group, kind and "namespace/name". An object is typed unless its
-// kind is neither built in nor in the scheme, or its CRD has let in a value that
-// its Go type cannot hold.
+// Objects returns a copy of every object, with its kind and apiVersion set. The
+// objects are sorted by group, kind and "namespace/name".
+//
+// Objects are typed, with two exceptions. An object is unstructured if its kind is
+// neither built in nor in the scheme, or if its CRD accepted a value that its Go type
+// cannot hold.
 func (c *Cluster) Objects() []client.Object {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -152,7 +164,8 @@ func (c *Cluster) export(v *version) client.Object {
 	return clone(obj)
 }
 
-// now has the precision that survives storage.
+// now returns the current time in whole seconds, which is the precision that is
+// stored.
 func (c *Cluster) now() metav1.Time {
 	return metav1.Unix(c.clock().Unix(), 0)
 }

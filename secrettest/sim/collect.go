@@ -12,15 +12,17 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/garbage"
 )
 
-// CollectGarbage does the work of the garbage collector and the namespace
-// controller until nothing changes.
+// CollectGarbage does the work of the garbage collector and the namespace controller,
+// and repeats it until nothing changes:
 //
-// It deletes an object whose owners are all gone, and drops references to the
-// gone ones from an object that has another. An owner is gone if no object of
-// its kind, name and UID is in the dependent's namespace or cluster-scoped. An
-// object with an owner of an unknown kind is left alone. Foreground and orphan
-// deletes are finished, and deleted namespaces are emptied and removed, as far
-// as finalizers allow.
+//   - It deletes an object if none of its owners exists. If only some of them exist,
+//     it removes the references to the others.
+//   - It completes foreground and orphan deletes, as far as finalizers allow.
+//   - It empties and removes deleted namespaces, as far as finalizers allow.
+//
+// An owner exists if an object with its kind, name and UID is in the dependent's
+// namespace or is cluster-scoped. An object that has an owner of an unknown kind is
+// left alone.
 func (c *Cluster) CollectGarbage(ctx context.Context) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -37,16 +39,16 @@ func (c *Cluster) CollectGarbage(ctx context.Context) error {
 	return nil
 }
 
-// progress moves whenever there may be new garbage: when an object changes, and
-// when a kind that is newly served makes an owner reference resolve.
+// progress changes whenever there may be new garbage. That happens when an object
+// changes, and when a newly served kind makes an owner reference resolvable.
 type progress struct {
 	revision int64
 	kinds    int
 }
 
-func (c *Cluster) progress() progress { return progress{c.store.revision(), c.kinds.learned()} }
+func (c *Cluster) progress() progress { return progress{c.store.revision(), c.kinds.kindCount()} }
 
-// collectable is a garbage.Cluster for a caller that holds the cluster's lock.
+// collectable implements garbage.Cluster. The caller must hold the cluster's lock.
 type collectable struct{ cluster *Cluster }
 
 func (c collectable) List(context.Context) ([]client.Object, error) {

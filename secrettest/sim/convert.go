@@ -28,10 +28,9 @@ type protoMessage interface {
 	Unmarshal([]byte) error
 }
 
-// receive returns a private copy of obj as the server would decode it. Going
-// through the real encoding drops what it drops: empty maps, fractions of a
-// second, fields that are not serialized. If strict is set, a field that the
-// kind's CRD lacks is an error.
+// receive returns a copy of obj as the API server would decode it. It uses the real
+// encoding, so empty maps, fractions of a second and unserialized fields are dropped.
+// If strict is set, a field that is not in the kind's CRD is an error.
 func (k *kind) receive(obj runtime.Object, strict bool) (client.Object, error) {
 	if message, ok := obj.(protoMessage); ok && k.builtin && reflect.TypeOf(obj).Elem() == k.goType {
 		data, err := message.Marshal()
@@ -60,7 +59,7 @@ func (k *kind) undecodable(err error) error {
 	return apierrors.NewBadRequest(fmt.Sprintf("%s in version %q cannot be handled as a %[1]s: %[3]v", k.gvk.Kind, k.gvk.Version, err))
 }
 
-// decode is receive for JSON.
+// decode is like receive, but takes JSON.
 func (k *kind) decode(data []byte, strict bool) (client.Object, error) {
 	if k.schema != nil {
 		return k.schema.Decode(data, strict)
@@ -93,9 +92,9 @@ func (k *kind) decode(data []byte, strict bool) (client.Object, error) {
 	return out, nil
 }
 
-// keepEmptyData keeps what JSON can say and protobuf cannot: "data": {}. The
-// server counts it as a change to an immutable Secret that has no data, and
-// likewise a ConfigMap's binaryData.
+// keepEmptyData preserves "data": {}, which JSON can express and protobuf cannot. The
+// API server treats it as a change to an immutable Secret that has no data. The same
+// applies to a ConfigMap's binaryData.
 func keepEmptyData(received, sent client.Object) {
 	switch o := received.(type) {
 	case *corev1.Secret:
@@ -126,7 +125,8 @@ func nilIfEmpty[V any](m map[string]V) map[string]V {
 	return m
 }
 
-// decodeUnstructured checks the types in metadata, which every kind shares.
+// decodeUnstructured decodes data into u. It checks the field types in metadata,
+// which are the same for every kind.
 func decodeUnstructured(data []byte, u *unstructured.Unstructured) error {
 	if err := json.Unmarshal(data, &metav1.PartialObjectMetadata{}); err != nil {
 		return err
@@ -169,7 +169,8 @@ func (v *version) as(k *kind) (client.Object, error) {
 	return k.receive(v.object, false)
 }
 
-// deliver replaces the content of dst, of any form, with a copy of src.
+// deliver replaces the content of dst with a copy of src. dst may be typed,
+// unstructured or metadata-only.
 func deliver(src client.Object, dst runtime.Object) error {
 	gvk := src.GetObjectKind().GroupVersionKind()
 	if reflect.TypeOf(src) == reflect.TypeOf(dst) {
@@ -200,7 +201,7 @@ func deliver(src client.Object, dst runtime.Object) error {
 	return json.Unmarshal(data, dst)
 }
 
-// isTyped reports whether obj's Go type alone tells its kind.
+// isTyped reports whether obj's Go type determines its kind.
 func isTyped(obj runtime.Object) bool {
 	switch obj.(type) {
 	case runtime.Unstructured, *metav1.PartialObjectMetadata, *metav1.PartialObjectMetadataList:
@@ -209,8 +210,8 @@ func isTyped(obj runtime.Object) bool {
 	return true
 }
 
-// copyStatus gives dst the status of src, which has the same Go type. The two
-// then share memory.
+// copyStatus sets dst's status to that of src, which must have the same Go type. The
+// copy is shallow.
 func copyStatus(dst, src client.Object) {
 	if u, ok := dst.(*unstructured.Unstructured); ok {
 		delete(u.Object, "status")

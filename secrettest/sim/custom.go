@@ -19,7 +19,7 @@ func (k *kind) toStorage(obj client.Object) (client.Object, error) {
 	}
 	u := obj.(*unstructured.Unstructured)
 	if _, ok := u.Object["status"]; k.storedAs == nil && (ok || !k.hasStatus) {
-		return u, nil // It was defaulted on the way in, and has lost nothing since.
+		return u, nil // decode applied the defaults, and no field was removed since.
 	}
 	u = u.DeepCopy()
 	schema := k.storage().schema
@@ -32,7 +32,7 @@ func (k *kind) toStorage(obj client.Object) (client.Object, error) {
 	return u, nil
 }
 
-// fromStorage returns a stored object in k's version, to be read only.
+// fromStorage returns a stored object in k's version. The caller must not modify it.
 func (k *kind) fromStorage(stored client.Object) (client.Object, error) {
 	if k.schema == nil || stored.GetObjectKind().GroupVersionKind() == k.gvk {
 		return stored, nil
@@ -41,7 +41,8 @@ func (k *kind) fromStorage(stored client.Object) (client.Object, error) {
 	return u, k.schema.Prune(u)
 }
 
-// validateCustom adds what a kind's CRD finds to errs. On a create, old is nil.
+// validateCustom validates obj against its CRD and appends the errors to errs. On a
+// create, old is nil.
 func (r request) validateCustom(errs field.ErrorList, obj, old client.Object) field.ErrorList {
 	content := func(obj client.Object) map[string]any { return obj.(*unstructured.Unstructured).Object }
 	switch {
@@ -53,8 +54,8 @@ func (r request) validateCustom(errs field.ErrorList, obj, old client.Object) fi
 	return r.kind.schema.ValidateUpdate(errs, content(obj), content(old))
 }
 
-// cloneOutline is clone for a caller that changes only metadata and replaces
-// whole top-level fields. An unstructured copy shares the rest with obj.
+// cloneOutline is a cheaper clone for a caller that only changes metadata or replaces
+// whole top-level fields. An unstructured copy shares everything else with obj.
 func cloneOutline(obj client.Object) client.Object {
 	u, ok := obj.(*unstructured.Unstructured)
 	if !ok {
@@ -65,8 +66,8 @@ func cloneOutline(obj client.Object) client.Object {
 	return &unstructured.Unstructured{Object: content}
 }
 
-// typedCopies remembers the typed form of stored unstructured objects, which
-// costs far more to decode than to copy.
+// typedCopies caches the typed form of stored unstructured objects, because decoding
+// an object costs far more than copying it.
 type typedCopies struct {
 	copies sync.Map // from typedKey to client.Object
 }
@@ -76,7 +77,7 @@ type typedKey struct {
 	goType reflect.Type
 }
 
-// of returns an object that the caller must not modify.
+// of returns stored as a goType. The caller must not modify the result.
 func (t *typedCopies) of(stored client.Object, goType reflect.Type) (client.Object, error) {
 	key := typedKey{stored, goType}
 	if typed, ok := t.copies.Load(key); ok {
@@ -90,7 +91,8 @@ func (t *typedCopies) of(stored client.Object, goType reflect.Type) (client.Obje
 	return typed, nil
 }
 
-// deliver is the function deliver, for a src that never changes.
+// deliver is like the function deliver, but caches the conversion. src must never
+// change.
 func (t *typedCopies) deliver(src client.Object, dst runtime.Object) error {
 	if _, ok := dst.(client.Object); ok && isTyped(dst) && !isTyped(src) {
 		var err error

@@ -10,7 +10,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// delete returns the object if finalizers hold it, and nil if it is gone.
+// delete deletes an object. It returns the object if finalizers keep it, and nil if
+// it was removed.
 func (c *Cluster) delete(r request, opts *metav1.DeleteOptions) (client.Object, error) {
 	if err := r.setOptions("DeleteOptions", metavalidation.ValidateDeleteOptions(opts), "", "", opts.DryRun); err != nil {
 		return nil, err
@@ -32,14 +33,15 @@ func (c *Cluster) delete(r request, opts *metav1.DeleteOptions) (client.Object, 
 		}
 	}
 	obj := c.markDeleted(current, propagation(current, opts))
-	if p := opts.Preconditions; p != nil && p.ResourceVersion != nil && held(current.object) && !held(obj) && !r.dryRun {
-		// The real server loses the precondition's value on this path.
+	if p := opts.Preconditions; p != nil && p.ResourceVersion != nil && hasFinalizers(current.object) && !hasFinalizers(obj) && !r.dryRun {
+		// The real API server also returns a conflict here, because it loses the
+		// precondition's value.
 		return nil, r.conflict("Precondition failed: a delete that carries a ResourceVersion cannot drop the last finalizer")
 	}
 	if !r.dryRun {
 		c.save(current, obj, "")
 	}
-	if !held(obj) {
+	if !hasFinalizers(obj) {
 		return nil, nil
 	}
 	return r.kind.fromStorage(obj)
@@ -66,7 +68,8 @@ func (c *Cluster) deleteAll(r request, list *metav1.ListOptions, opts *metav1.De
 	return objects, nil
 }
 
-// propagation prefers the request's choice, then an earlier delete's.
+// propagation returns the propagation policy of a delete. The request's policy takes
+// precedence over that of an earlier delete.
 func propagation(v *version, opts *metav1.DeleteOptions) metav1.DeletionPropagation {
 	orphan := opts.OrphanDependents //nolint:staticcheck // Deprecated, but the server still obeys it.
 	switch {
@@ -84,7 +87,7 @@ func propagation(v *version, opts *metav1.DeleteOptions) metav1.DeletionPropagat
 	return metav1.DeletePropagationBackground
 }
 
-// markDeleted returns a copy of v's object that is being deleted.
+// markDeleted returns a copy of v's object that is marked for deletion.
 func (c *Cluster) markDeleted(v *version, policy metav1.DeletionPropagation) client.Object {
 	obj := clone(v.object)
 	setFinalizer(obj, metav1.FinalizerOrphanDependents, policy == metav1.DeletePropagationOrphan)
@@ -121,16 +124,18 @@ func setFinalizer(obj client.Object, name string, present bool) {
 	obj.SetFinalizers(finalizers)
 }
 
-// held reports whether something keeps obj from going once it is deleted.
-func held(obj client.Object) bool {
+// hasFinalizers reports whether obj has finalizers, including those in a Namespace's
+// spec.
+func hasFinalizers(obj client.Object) bool {
 	ns, ok := obj.(*corev1.Namespace)
 	return len(obj.GetFinalizers()) > 0 || ok && len(ns.Spec.Finalizers) > 0
 }
 
-// save stores the server's own change to an object, which needs no checks.
+// save stores a change that the server itself made, without validation. It removes
+// the object if it is marked for deletion and has no finalizers.
 func (c *Cluster) save(current *version, obj client.Object, manager string) {
 	switch {
-	case obj.GetDeletionTimestamp() != nil && !held(obj):
+	case obj.GetDeletionTimestamp() != nil && !hasFinalizers(obj):
 		c.store.remove(current)
 	case !sameContent(obj, current.object):
 		c.commit(request{kind: current.kind, manager: manager}, obj)

@@ -12,7 +12,7 @@ func noSuchPath() error {
 	return statusError(http.StatusNotFound, metav1.StatusReasonNotFound, "the server could not find the requested resource")
 }
 
-// discoverGroups answers the paths that name no group version.
+// discoverGroups serves the discovery paths that have no group version.
 func (c *catalog) discoverGroups(path []string) (any, error) {
 	switch path[0] {
 	case "version":

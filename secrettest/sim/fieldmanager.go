@@ -26,7 +26,7 @@ func fieldManager(k *kind, status bool) (*managedfields.FieldManager, error) {
 			return nil, err
 		}
 	}
-	// A writer does not come to own what its write cannot change.
+	// A field manager does not take ownership of fields that its write cannot change.
 	var subresource string
 	ignored := fieldpath.NewSet()
 	switch {
@@ -46,13 +46,14 @@ func fieldManager(k *kind, status bool) (*managedfields.FieldManager, error) {
 	return managedfields.NewDefaultCRDFieldManager(converter, objects, objects, objects, k.gvk, k.gvk.GroupVersion(), subresource, filters)
 }
 
-// builtinTypes parses a large schema, so all clusters share it.
+// builtinTypes returns the type converter for built-in kinds. All clusters share it,
+// because building it parses a large schema.
 var builtinTypes = sync.OnceValue(func() managedfields.TypeConverter {
 	return applyconfigurations.NewTypeConverter(builtinScheme())
 })
 
-// customSchema says how a custom resource merges if its CRD is not at hand.
-// Outside metadata it follows a CRD's defaults: maps by key, lists as a whole.
+// customSchema is the merge schema of a custom resource that has no CRD. Outside
+// metadata it uses the defaults for CRDs: maps merge by key, and lists are atomic.
 const customSchema = `types:
 - name: resource
   map:

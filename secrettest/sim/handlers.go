@@ -15,7 +15,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// serveObject returns nil for an object that it has deleted.
+// serveObject handles a request for one object. It returns nil if the request removed
+// the object.
 func (c *call) serveObject(r request) (client.Object, error) {
 	switch c.http.Method {
 	case http.MethodGet:

@@ -14,7 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// validateImmutable refuses changes to the fixed fields of workloads and Services.
+// validateImmutable rejects changes to the immutable fields of workloads and
+// Services.
 func validateImmutable(obj, old client.Object) field.ErrorList {
 	switch o := obj.(type) {
 	case *appsv1.Deployment:
@@ -39,8 +40,9 @@ func unchanged[T any](name string, is, was T) field.ErrorList {
 	return apivalidation.ValidateImmutableField(is, was, specPath.Child(name))
 }
 
-// validateSelector lets a test's minimal object get its selector late. A real
-// server stores no workload without one.
+// validateSelector rejects a change to a selector. It allows adding one, because a
+// test may create a minimal workload without a selector, which a real API server
+// would not store.
 func validateSelector(is, was *metav1.LabelSelector) field.ErrorList {
 	if was == nil {
 		return nil
@@ -78,8 +80,8 @@ func validateJobChange(is *batchv1.JobSpec, old *batchv1.Job) field.ErrorList {
 	return errs
 }
 
-// withScheduling returns a copy of template with those fields of from that can
-// change while a Job has yet to start.
+// withScheduling returns a copy of template in which the fields that may change
+// before a Job starts are taken from from.
 func withScheduling(template, from *corev1.PodTemplateSpec) *corev1.PodTemplateSpec {
 	out := template.DeepCopy()
 	out.Labels = from.Labels

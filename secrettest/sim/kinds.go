@@ -15,21 +15,22 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/crd"
 )
 
-// A kind is one version of one resource. It never changes once described.
+// A kind describes one version of one resource. It never changes once registered.
 type kind struct {
 	gvk        schema.GroupVersionKind
 	resource   schema.GroupResource
 	singular   string
-	goType     reflect.Type // of stored objects
+	goType     reflect.Type // the Go type of stored objects
 	builtin    bool
 	namespaced bool
 	hasStatus  bool
 
-	// For a kind with a CRD, which is stored as unstructured.
+	// These fields are set for a kind with a CRD, whose objects are stored as
+	// unstructured.
 	definition *crd.Definition
 	schema     *crd.Version
 	storedAs   *kind        // nil if this is the storage version
-	clientType reflect.Type // nil if the scheme has none
+	clientType reflect.Type // the Go type in the scheme, or nil
 }
 
 var (

@@ -15,15 +15,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Tracking who owns each field costs more than all the rest of a write, and
-// only server-side apply needs it. So an object has no managedFields until it
-// is first applied, when they are worked out from its history.
+// Tracking field ownership costs more than the rest of a write, and only server-side
+// apply needs it. An object therefore has no managedFields until it is first applied.
+// They are then computed from the object's history.
 
 // trackUpdate sets obj's managedFields for a write other than an apply, if the
 // object has any. On a create, current is nil.
 func (c *Cluster) trackUpdate(r *request, current *version, obj client.Object) error {
-	// A status write comes to own the metadata that it fails to change, which
-	// the history would not show.
+	// A status write takes ownership of metadata that it tries to change, even if the
+	// change is ignored. The history would not show that, so track it here.
 	r.tracked = len(obj.GetManagedFields()) > 0 ||
 		current != nil && (current.tracked || r.status && !sameMetadata(obj, current.object))
 	if !r.tracked {
@@ -44,7 +44,7 @@ func sameMetadata(a, b client.Object) bool {
 		slices.Equal(a.GetFinalizers(), b.GetFinalizers()) && reflect.DeepEqual(a.GetOwnerReferences(), b.GetOwnerReferences())
 }
 
-// merge returns what an apply makes of current, which may be nil.
+// merge returns the result of applying config to current, which may be nil.
 func (c *Cluster) merge(r *request, current *version, config *unstructured.Unstructured, force bool) (client.Object, error) {
 	r.tracked = true
 	live, err := trackedState(r.kind, current)
@@ -59,7 +59,7 @@ func (c *Cluster) merge(r *request, current *version, config *unstructured.Unstr
 	merged, err := manager.Apply(live, config, r.manager, force)
 	if status := (*apierrors.StatusError)(nil); errors.As(err, &status) {
 		if details := status.ErrStatus.Details; details != nil {
-			// Conflicts are found in map order.
+			// The field manager finds conflicts in map order, so sort them.
 			slices.SortStableFunc(details.Causes, func(a, b metav1.StatusCause) int { return cmp.Compare(a.Message, b.Message) })
 		}
 		return nil, status
@@ -71,15 +71,15 @@ func (c *Cluster) merge(r *request, current *version, config *unstructured.Unstr
 	if err != nil {
 		return nil, serverError(err)
 	}
-	obj.SetManagedFields(restamp(obj.GetManagedFields(), before, c.now()))
+	obj.SetManagedFields(setEntryTimes(obj.GetManagedFields(), before, c.now()))
 	return obj, nil
 }
 
-// receiveMerged defaults the outcome of an apply. That comes after the fields
-// have their managers, so the applier does not own the defaults.
+// receiveMerged sets defaults on the result of an apply. It runs after field
+// ownership is assigned, so the applier does not own the defaults.
 //
-// An apply that drops the last field of a struct can leave a null, which a CRD's
-// schema refuses.
+// An apply that removes the last field of a struct can leave a null, which a CRD's
+// schema rejects.
 func (r *request) receiveMerged(merged *unstructured.Unstructured) (client.Object, error) {
 	if schema := r.kind.schema; schema != nil {
 		err := schema.Prune(merged)
@@ -91,7 +91,7 @@ func (r *request) receiveMerged(merged *unstructured.Unstructured) (client.Objec
 		part = "status"
 	}
 	if value, ok := merged.Object[part]; ok && value == nil && !r.kind.builtin {
-		r.faults = field.ErrorList{field.TypeInvalid(field.NewPath(part), "null", part+` in body must be of type object: "null"`)}
+		r.extraErrs = field.ErrorList{field.TypeInvalid(field.NewPath(part), "null", part+` in body must be of type object: "null"`)}
 	}
 	data, err := json.Marshal(merged)
 	if err != nil {
@@ -131,7 +131,7 @@ func (v *version) managers() ([]metav1.ManagedFieldsEntry, error) {
 	return managed, nil
 }
 
-// trackedState is liveState with managedFields.
+// trackedState is like liveState, but also sets managedFields.
 func trackedState(k *kind, v *version) (*unstructured.Unstructured, error) {
 	live, err := liveState(k, v)
 	if err != nil || v == nil || v.tracked {
@@ -171,15 +171,16 @@ func managersAfter(r request, live *unstructured.Unstructured, obj client.Object
 	before := append(live.GetManagedFields(), obj.GetManagedFields()...)
 	tracked, err := manager.Update(live, next, r.manager)
 	if err != nil {
-		// The object does not fit its schema. That is for validation to report.
+		// The object does not match its schema. Validation reports that later.
 		return nil, nil
 	}
-	return restamp(tracked.(client.Object).GetManagedFields(), before, now), nil
+	return setEntryTimes(tracked.(client.Object).GetManagedFields(), before, now), nil
 }
 
-// restamp replaces the times that the field manager took from the wall clock,
-// and with them the order of the entries. An entry is stamped when it changes.
-func restamp(entries, before []metav1.ManagedFieldsEntry, now metav1.Time) []metav1.ManagedFieldsEntry {
+// setEntryTimes replaces the wall-clock times that the field manager set, and sorts
+// the entries again. A changed entry gets the time now, and an unchanged entry keeps
+// its earlier time.
+func setEntryTimes(entries, before []metav1.ManagedFieldsEntry, now metav1.Time) []metav1.ManagedFieldsEntry {
 	if len(entries) == 0 {
 		return nil
 	}
@@ -197,6 +198,7 @@ func restamp(entries, before []metav1.ManagedFieldsEntry, now metav1.Time) []met
 }
 
 func sameEntry(a, b metav1.ManagedFieldsEntry) bool {
-	a.Time, b.Time = nil, nil
+	a.Time = nil
+	b.Time = nil
 	return reflect.DeepEqual(a, b)
 }

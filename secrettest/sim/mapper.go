@@ -39,7 +39,7 @@ func (m mapper) RESTMappings(gk schema.GroupKind, versions ...string) ([]*meta.R
 			mappings = append(mappings, k.mapping())
 		}
 	}
-	// A real mapper knows the kinds of lists too, and a cache of several namespaces asks for those.
+	// A real mapper also maps list kinds, and a multi-namespace cache looks them up.
 	if item, isList := strings.CutSuffix(gk.Kind, "List"); isList && len(mappings) == 0 {
 		mappings, _ = m.RESTMappings(schema.GroupKind{Group: gk.Group, Kind: item}, versions...)
 		for _, mapping := range mappings {
@@ -52,7 +52,7 @@ func (m mapper) RESTMappings(gk schema.GroupKind, versions ...string) ([]*meta.R
 	return mappings, nil
 }
 
-// byResource builds a mapper for the rarer look-ups, which start from a resource.
+// byResource builds a mapper for lookups by resource, which are rare.
 func (m mapper) byResource() meta.RESTMapper {
 	kinds := m.kinds.served(func(schema.GroupVersionKind) bool { return true })
 	var preferred []schema.GroupVersion

@@ -46,7 +46,8 @@ func (c *Cluster) patch(r request, patchType types.PatchType, patch []byte, opts
 	}
 	obj, err := r.kind.decode(patched, r.strict)
 	if err != nil {
-		// The real server, too, quotes the whole object: a Secret's values included.
+		// Like the real API server, this quotes the whole object, including a
+		// Secret's values.
 		return nil, apierrors.NewInvalid(schema.GroupKind{}, "", field.ErrorList{field.Invalid(field.NewPath("patch"), string(patched), err.Error())})
 	}
 	if err := r.checkBody(obj); err != nil {
@@ -110,7 +111,7 @@ func (c *Cluster) apply(r request, current *version, patch []byte, force bool) (
 		return c.replace(r, current, obj)
 	}
 	if !r.dryRun {
-		obj.SetResourceVersion("") // Unlike a create, an apply may carry one.
+		obj.SetResourceVersion("") // An apply may set a resourceVersion, unlike a create.
 	}
 	return c.insert(r, obj)
 }

@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// A query selects the objects of a list, a watch or a delete of many.
+// A query selects the objects for a list, a watch or a DeleteAllOf.
 type query struct {
 	kind      *kind
 	namespace string // empty means all
@@ -123,7 +123,8 @@ func (c *Cluster) list(q query, opts *metav1.ListOptions, revision int64) ([]cli
 			page.Continue = base64.RawURLEncoding.EncodeToString([]byte(page.ResourceVersion + " " + after))
 			break
 		}
-		objects, after = append(objects, obj), v.key
+		objects = append(objects, obj)
+		after = v.key
 	}
 	return objects, page, nil
 }

@@ -12,7 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// reader reads one revision, in the manner of a cache or of a live client.
+// reader reads the cluster at one revision. It behaves like a manager's cache if
+// cache is set, and like an uncached client otherwise.
 type reader struct {
 	cluster  *Cluster
 	revision int64
@@ -39,7 +40,7 @@ func (r reader) Get(ctx context.Context, key client.ObjectKey, obj client.Object
 	}
 	stored, err := r.cluster.get(req, r.revision)
 	if r.cache && apierrors.IsNotFound(err) {
-		// A cache names the kind where the server names the resource.
+		// A cache's error has the kind, where the API server's has the resource.
 		return apierrors.NewNotFound(schema.GroupResource{Group: req.kind.gvk.Group, Resource: req.kind.gvk.Kind}, key.Name)
 	}
 	if err != nil {

@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// A request is what the path and parameters of a call say about its target.
+// A request holds the target and the options of one API call.
 type request struct {
 	kind            *kind
 	namespace, name string
@@ -22,13 +22,13 @@ type request struct {
 	dryRun          bool
 	strict          bool // unknown fields are an error
 
-	// What the write has found so far.
-	tracked bool            // managedFields are worked out
-	sent    client.Object   // the object before the server added to it
-	faults  field.ErrorList // to report with those of validation
+	// These fields are filled in while the write is processed.
+	tracked   bool            // managedFields have been computed
+	sent      client.Object   // the object before the server added to it
+	extraErrs field.ErrorList // reported together with the validation errors
 }
 
-// managerOf returns the field manager of a write that names none.
+// managerOf returns the default field manager for a user agent.
 func managerOf(userAgent string) string {
 	name, _, _ := strings.Cut(userAgent, "/")
 	return name
@@ -36,7 +36,8 @@ func managerOf(userAgent string) string {
 
 var defaultManager = managerOf(rest.DefaultKubernetesUserAgent())
 
-// setOptions takes a write's options, given what their validation found.
+// setOptions copies a write's options into r. If errs, the result of validating the
+// options, is not empty, it returns an Invalid error instead.
 func (r *request) setOptions(name string, errs field.ErrorList, manager, fieldValidation string, dryRun []string) error {
 	if len(errs) > 0 {
 		return apierrors.NewInvalid(metav1.SchemeGroupVersion.WithKind(name).GroupKind(), "", errs)
@@ -60,7 +61,7 @@ func (r *request) setSubresource(name string) error {
 	return nil
 }
 
-// checkPath refuses what client-go refuses to send.
+// checkPath returns an error for a request that client-go would not send.
 func (r request) checkPath() error {
 	switch {
 	case r.name == "":
@@ -74,7 +75,8 @@ func (r request) checkPath() error {
 	return nil
 }
 
-// checkBody refuses an object that is not the one in the path.
+// checkBody returns an error if obj's namespace or name does not match the request.
+// It first sets the namespace if obj has none or is cluster-scoped.
 func (r request) checkBody(obj client.Object) error {
 	if obj.GetNamespace() == "" || !r.kind.namespaced {
 		obj.SetNamespace(r.namespace)
@@ -98,7 +100,7 @@ func statusError(code int32, reason metav1.StatusReason, message string) *apierr
 	return &apierrors.StatusError{ErrStatus: metav1.Status{Status: metav1.StatusFailure, Code: code, Reason: reason, Message: message}}
 }
 
-// serverError is how the server reports an error that has no status of its own.
+// serverError converts an error without a status to the API server's 500 response.
 func serverError(err error) *apierrors.StatusError {
 	return statusError(http.StatusInternalServerError, metav1.StatusReasonUnknown, err.Error())
 }

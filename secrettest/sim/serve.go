@@ -9,12 +9,14 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/loopback"
 )
 
-// Serve lets other programs use the cluster until ctx ends, and returns at once
-// with the content of a kubeconfig file for them. It serves what Config does, over
-// TLS on a free port of 127.0.0.1. Each call makes a new token, which only that
-// kubeconfig has and which allows everything. Its namespace is "default".
+// Serve makes the cluster available to other processes until ctx is done. It does not
+// block, and returns the content of a kubeconfig file whose namespace is "default".
 //
-// Nothing runs in the cluster by itself: call CollectGarbage when it is wanted.
+// It serves the same API as [Cluster.Config], over TLS on a free port of 127.0.0.1.
+// Each call creates a new token, which allows every request and is only in the
+// returned kubeconfig.
+//
+// The cluster runs no controllers. Call [Cluster.CollectGarbage] to collect garbage.
 func (c *Cluster) Serve(ctx context.Context) (kubeconfig []byte, err error) {
 	if kubeconfig, err = loopback.Serve(ctx, transport{c}, metav1.NamespaceDefault); err != nil {
 		return nil, fmt.Errorf("sim: serving on loopback: %w", err)

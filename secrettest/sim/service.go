@@ -25,8 +25,9 @@ func hasNodePorts(s *corev1.ServiceSpec) bool {
 	return s.Type == corev1.ServiceTypeNodePort || s.Type == corev1.ServiceTypeLoadBalancer
 }
 
-// keepAllocated gives an update the addresses that it leaves out, and drops the
-// values that it carries over from a type that the Service no longer has.
+// keepAllocated copies the allocated cluster IP and node ports from old if the update
+// omits them. If the Service's type changed, it clears the unchanged fields that the
+// new type does not allow.
 func keepAllocated(s, old *corev1.ServiceSpec) {
 	if s.Type != corev1.ServiceTypeExternalName {
 		s.ClusterIP = cmp.Or(s.ClusterIP, old.ClusterIP)
@@ -59,8 +60,8 @@ func keepAllocated(s, old *corev1.ServiceSpec) {
 	}
 }
 
-// allocate gives a Service the cluster IP and node ports that it lacks. They
-// follow from its name, so they rarely depend on the order of the creates.
+// allocate assigns a Service's missing cluster IP and node ports. They are derived
+// from its name, so they rarely depend on the order in which Services are created.
 func (c *Cluster) allocate(service *corev1.Service) {
 	s := &service.Spec
 	if s.Type == corev1.ServiceTypeExternalName {
@@ -100,8 +101,8 @@ func (c *Cluster) allocate(service *corev1.Service) {
 	}
 }
 
-// firstFree searches the numbers below count, from one that key decides. If all
-// are taken, it returns that one.
+// firstFree returns the first number below count that is not taken, starting at a
+// hash of key. If all are taken, it returns the starting number.
 func firstFree(key string, count uint32, taken func(uint32) bool) uint32 {
 	start := crc32.ChecksumIEEE([]byte(key)) % count
 	for i := range count {
@@ -112,8 +113,8 @@ func firstFree(key string, count uint32, taken func(uint32) bool) uint32 {
 	return start
 }
 
-// setFamilies describes an IPv4 cluster. A headless Service with no selector
-// needs no address, so it can have both families.
+// setFamilies sets the IP family defaults of an IPv4 cluster. A headless Service with
+// no selector needs no address, so it can have both families.
 func setFamilies(s *corev1.ServiceSpec) {
 	unbound := s.ClusterIP == corev1.ClusterIPNone && len(s.Selector) == 0
 	if s.IPFamilyPolicy == nil {

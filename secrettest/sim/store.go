@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	// emptyRevision is not 0, which means "any version" in a request.
+	// emptyRevision is the revision of an empty cluster. It is not 0, because 0 means
+	// "any version" in a request.
 	emptyRevision = 1
 	newest        = math.MaxInt64
 )
@@ -26,9 +27,10 @@ type version struct {
 	object   client.Object
 	revision int64
 	deleted  bool
-	previous *version // under the same key, perhaps of an earlier object
+	previous *version // the previous version with this key, possibly of a deleted object
 
-	// Who wrote it, for working out managedFields later. Deletes have no manager.
+	// These fields describe the write, so that managedFields can be computed later. A
+	// delete has no field manager.
 	manager string
 	status  bool
 	sent    client.Object // what the manager wrote, if the server added to it
@@ -55,7 +57,7 @@ type store struct {
 	draws    int
 }
 
-// storageKey sorts as etcd's keys do.
+// storageKey returns a key that sorts in the same order as etcd's keys.
 func storageKey(namespace, name string) string { return namespace + "/" + name }
 
 func (s *store) revision() int64 { return emptyRevision + int64(len(s.log)) }
@@ -67,7 +69,8 @@ func (s *store) get(gk schema.GroupKind, namespace, name string, revision int64)
 func (s *store) list(gk schema.GroupKind, revision int64) []*version {
 	var found []*version
 	for _, v := range s.latest[gk] {
-		if v = v.at(revision); v != nil {
+		v = v.at(revision)
+		if v != nil {
 			found = append(found, v)
 		}
 	}
@@ -86,7 +89,8 @@ func (s *store) all() []*version {
 	return found
 }
 
-// put takes over v and its object, and gives them the next revision.
+// put stores v at the next revision. The caller must not modify v or its object
+// afterwards.
 func (s *store) put(v *version) {
 	gk := v.kind.gvk.GroupKind()
 	if s.latest == nil {
@@ -103,7 +107,7 @@ func (s *store) put(v *version) {
 	s.latest[gk][v.key] = v
 	s.log = append(s.log, v)
 	for w := range s.watchers {
-		w.wake()
+		w.notify()
 	}
 }
 
@@ -111,8 +115,8 @@ func (s *store) remove(v *version) {
 	s.put(&version{kind: v.kind, object: clone(v.object), deleted: true})
 }
 
-// draw returns bytes that look random, and are the same in every run.
-func (s *store) draw() [sha256.Size]byte {
+// randomBytes returns pseudo-random bytes. The sequence is the same in every run.
+func (s *store) randomBytes() [sha256.Size]byte {
 	s.draws++
 	return sha256.Sum256([]byte(strconv.Itoa(s.draws)))
 }

@@ -18,12 +18,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Config returns the configuration of a client that reaches the cluster in
-// process, with no socket and no rate limit. It serves discovery, get, list,
-// watch and writes, for whole objects and for metadata only, so a real manager
-// runs on it, inside testing/synctest too.
+// Config returns a client configuration that reaches the cluster in process, with no
+// socket and no rate limit. It supports discovery, get, list, watch and writes, for
+// both whole and metadata-only objects. A real controller-runtime manager can run on
+// it, including inside [testing/synctest].
 //
-// The configuration asks for JSON. Clear its ContentType, and controller-runtime
+// The configuration requests JSON. If you clear its ContentType, controller-runtime
 // uses protobuf for built-in kinds, which is faster.
 func (c *Cluster) Config() *rest.Config {
 	return &rest.Config{
@@ -56,7 +56,8 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	answer, err := call.serve()
 	if err != nil {
 		status := statusOf(err)
-		answer, code = status, int(status.Code)
+		answer = status
+		code = int(status.Code)
 	}
 	body, ok := answer.(io.ReadCloser)
 	contentType := call.format.streamType()
@@ -93,7 +94,7 @@ type call struct {
 	cluster *Cluster
 	http    *http.Request
 	body    []byte
-	format  wireFormat // of the answer
+	format  wireFormat // the format of the response
 }
 
 // serve returns a value to encode, or a stream.
@@ -102,9 +103,11 @@ func (c *call) serve() (any, error) {
 	var gv schema.GroupVersion
 	switch {
 	case path[0] == "api" && len(path) >= 2:
-		gv, path = schema.GroupVersion{Version: path[1]}, path[2:]
+		gv = schema.GroupVersion{Version: path[1]}
+		path = path[2:]
 	case path[0] == "apis" && len(path) >= 3:
-		gv, path = schema.GroupVersion{Group: path[1], Version: path[2]}, path[3:]
+		gv = schema.GroupVersion{Group: path[1], Version: path[2]}
+		path = path[3:]
 	default:
 		return c.cluster.kinds.discoverGroups(path)
 	}
@@ -113,13 +116,14 @@ func (c *call) serve() (any, error) {
 	}
 	r := request{manager: cmp.Or(managerOf(c.http.UserAgent()), defaultManager)}
 	if len(path) >= 3 && path[0] == "namespaces" && path[2] != "status" && path[2] != "finalize" {
-		r.namespace, path = path[1], path[2:]
+		r.namespace = path[1]
+		path = path[2:]
 	}
 	r.kind = c.cluster.kinds.ofResource(gv.WithResource(path[0]))
 	if r.kind == nil || len(path) > 3 || r.namespace != "" && !r.kind.namespaced {
 		return nil, noSuchPath()
 	}
-	// A custom kind has no protobuf form, but its metadata has.
+	// Custom kinds have no protobuf encoding, except for metadata-only requests.
 	if r.kind.builtin || c.metadataOnly() {
 		c.format = preferredFormat(c.http.Header.Get("Accept"))
 	}

@@ -23,14 +23,14 @@ var (
 	dataPath     = field.NewPath("data")
 )
 
-const frozen = "field is immutable when `immutable` is set"
+const immutableMessage = "field is immutable when `immutable` is set"
 
-// validate checks the metadata of every kind, and the content of Secrets,
-// ConfigMaps and kinds with a CRD, and the immutable fields of workloads.
-// On a create, old is nil.
+// validate checks the metadata of every kind and the immutable fields of workloads.
+// It also checks the content of Secrets, ConfigMaps and kinds with a CRD. On a
+// create, old is nil.
 func (r request) validate(obj, old client.Object) error {
 	errs := apivalidation.ValidateObjectMetaAccessor(obj, r.kind.namespaced, r.kind.nameRule(), metadataPath)
-	errs = append(errs, r.faults...)
+	errs = append(errs, r.extraErrs...)
 	if old != nil {
 		errs = append(errs, apivalidation.ValidateObjectMetaAccessorUpdate(obj, old, metadataPath)...)
 	}
@@ -48,13 +48,13 @@ func (r request) validate(obj, old client.Object) error {
 		errs = append(errs, validateSecret(o)...)
 		if was, ok := old.(*corev1.Secret); ok {
 			errs = append(errs, apivalidation.ValidateImmutableField(o.Type, was.Type, field.NewPath("type"))...)
-			errs = append(errs, validateFrozen(was.Immutable, o.Immutable, dataPath, was.Data, o.Data)...)
+			errs = append(errs, validateImmutableData(was.Immutable, o.Immutable, dataPath, was.Data, o.Data)...)
 		}
 	case *corev1.ConfigMap:
 		errs = append(errs, validateConfigMap(o)...)
 		if was, ok := old.(*corev1.ConfigMap); ok {
-			errs = append(errs, validateFrozen(was.Immutable, o.Immutable, dataPath, was.Data, o.Data)...)
-			errs = append(errs, validateFrozen(was.Immutable, o.Immutable, field.NewPath("binaryData"), was.BinaryData, o.BinaryData)...)
+			errs = append(errs, validateImmutableData(was.Immutable, o.Immutable, dataPath, was.Data, o.Data)...)
+			errs = append(errs, validateImmutableData(was.Immutable, o.Immutable, field.NewPath("binaryData"), was.BinaryData, o.BinaryData)...)
 		}
 	}
 	if len(errs) == 0 {
@@ -63,7 +63,8 @@ func (r request) validate(obj, old client.Object) error {
 	return r.invalid(errs)
 }
 
-// invalid sorts the causes, some of which were found in map order.
+// invalid returns an Invalid error. It sorts the causes, because some are found in
+// map order.
 func (r request) invalid(errs field.ErrorList) error {
 	slices.SortFunc(errs, func(a, b *field.Error) int { return cmp.Compare(a.Error(), b.Error()) })
 	errs = slices.CompactFunc(errs, func(a, b *field.Error) bool { return a.Error() == b.Error() })
@@ -103,15 +104,15 @@ func validateKeys[V string | []byte](path *field.Path, data map[string]V) (size 
 	return size, errs
 }
 
-func validateFrozen[V string | []byte](was, is *bool, path *field.Path, old, data map[string]V) (errs field.ErrorList) {
+func validateImmutableData[V string | []byte](was, is *bool, path *field.Path, old, data map[string]V) (errs field.ErrorList) {
 	if was == nil || !*was {
 		return nil
 	}
 	if is == nil || !*is {
-		errs = append(errs, field.Forbidden(field.NewPath("immutable"), frozen))
+		errs = append(errs, field.Forbidden(field.NewPath("immutable"), immutableMessage))
 	}
 	if !reflect.DeepEqual(old, data) {
-		errs = append(errs, field.Forbidden(path, frozen))
+		errs = append(errs, field.Forbidden(path, immutableMessage))
 	}
 	return errs
 }

@@ -9,8 +9,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// A watcher is a place in the cluster's log. Writers never wait for it, and it
-// misses nothing however slowly it is read.
+// A watcher reads the cluster's log from its own position. It never blocks writers,
+// and misses no event however slowly it is read.
 type watcher struct {
 	cluster *Cluster
 	query   query
@@ -65,7 +65,7 @@ func (c *Cluster) watch(ctx context.Context, q query, opts *metav1.ListOptions) 
 	return w, nil
 }
 
-func (w *watcher) wake() {
+func (w *watcher) notify() {
 	select {
 	case w.changed <- struct{}{}:
 	default:
@@ -104,8 +104,9 @@ func (w *watcher) advance() *version {
 	return v
 }
 
-// eventFor returns an event with no object if the watch does not show v.
-// An object that enters or leaves the selection is added or deleted.
+// eventFor returns the event for v, which has no object if the watch does not select
+// v. An object that starts or stops matching the selectors is reported as added or
+// deleted.
 func (w *watcher) eventFor(v *version) (event, error) {
 	if v.kind.gvk.GroupKind() != w.query.kind.gvk.GroupKind() {
 		return event{}, nil

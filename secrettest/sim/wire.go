@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 )
 
-// A wireFormat is the media type of an answer.
+// A wireFormat is the media type of a response.
 type wireFormat string
 
 const (
@@ -29,7 +29,8 @@ var protobufCodec = sync.OnceValue(func() *protobuf.Serializer {
 	return protobuf.NewSerializer(builtinScheme(), builtinScheme())
 })
 
-// preferredFormat reads an Accept header. Of equal choices, the first wins.
+// preferredFormat returns the format with the highest weight in an Accept header. If
+// weights are equal, it returns the first.
 func preferredFormat(accept string) wireFormat {
 	best, bestWeight := wireJSON, 0.0
 	for choice := range strings.SplitSeq(accept, ",") {
@@ -43,13 +44,14 @@ func preferredFormat(accept string) wireFormat {
 			weight = 1
 		}
 		if (format == wireJSON || format == wireProtobuf) && weight > bestWeight {
-			best, bestWeight = format, weight
+			best = format
+			bestWeight = weight
 		}
 	}
 	return best
 }
 
-// encode takes only a runtime.Object for protobuf.
+// encode encodes value. For protobuf, value must be a runtime.Object.
 func (f wireFormat) encode(value any) ([]byte, error) {
 	if f == wireProtobuf {
 		var out bytes.Buffer
@@ -57,12 +59,12 @@ func (f wireFormat) encode(value any) ([]byte, error) {
 		return out.Bytes(), err
 	}
 	if u, ok := value.(*unstructured.Unstructured); ok {
-		value = u.Object // The output of its MarshalJSON would be parsed again.
+		value = u.Object // Skip its MarshalJSON, whose output would be parsed again.
 	}
 	return json.Marshal(value)
 }
 
-// frame returns one event of a watch.
+// frame encodes one watch event.
 func (f wireFormat) frame(kind watch.EventType, obj runtime.Object) ([]byte, error) {
 	data, err := f.encode(obj)
 	if err != nil {

@@ -18,8 +18,8 @@ import (
 
 var specPath = field.NewPath("spec")
 
-// generate adds the values that the server makes up, which no manager owns.
-// On a create, old is nil.
+// generate sets the values that the API server generates, which no field manager
+// owns. On a create, old is nil.
 func (c *Cluster) generate(r *request, obj, old client.Object) {
 	switch o := obj.(type) {
 	case *batchv1.Job:
@@ -64,7 +64,7 @@ func generateSelector(job *batchv1.Job) {
 	defaults.Set(job) // A Job with no labels takes its template's.
 }
 
-// countTemplates keeps the annotation that counts a DaemonSet's pod templates.
+// countTemplates updates the annotation that holds a DaemonSet's template generation.
 func countTemplates(d, old *appsv1.DaemonSet) {
 	count := func(d *appsv1.DaemonSet) int64 {
 		n, _ := strconv.ParseInt(d.Annotations[appsv1.DeprecatedTemplateGeneration], 10, 64)
@@ -80,8 +80,8 @@ func countTemplates(d, old *appsv1.DaemonSet) {
 	metav1.SetMetaDataAnnotation(&d.ObjectMeta, appsv1.DeprecatedTemplateGeneration, strconv.FormatInt(n, 10))
 }
 
-// dropClaimKinds clears what a real typed client does not get, because protobuf
-// cannot say it: the kind of each claim template of a StatefulSet.
+// dropClaimKinds clears the TypeMeta of a StatefulSet's volume claim templates. A
+// real typed client never receives it, because protobuf does not encode it.
 func dropClaimKinds(obj runtime.Object) {
 	if s, ok := obj.(*appsv1.StatefulSet); ok {
 		for i := range s.Spec.VolumeClaimTemplates {

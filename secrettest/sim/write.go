@@ -19,9 +19,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// The verbs take over the object that they are given, and return one that the
-// caller must not modify. They check in the API server's order, which decides
-// the answer to a request with several faults.
+// The write methods may keep and modify the object that they are given, and the
+// caller must not modify the object that they return. They run their checks in the
+// same order as the API server, so a request with several problems gets the same
+// error.
 
 func (c *Cluster) create(r request, obj client.Object) (client.Object, error) {
 	c.mu.Lock()
@@ -79,7 +80,7 @@ func (c *Cluster) insert(r request, obj client.Object) (client.Object, error) {
 		return obj, nil
 	}
 	if r.kind.schema != nil {
-		r.sent = obj // Nobody owns the defaults that come with storage.
+		r.sent = obj // No field manager owns the defaults that toStorage adds.
 	}
 	stored, err := r.kind.toStorage(obj)
 	if err != nil {
@@ -90,7 +91,7 @@ func (c *Cluster) insert(r request, obj client.Object) (client.Object, error) {
 }
 
 func (c *Cluster) newUID() types.UID {
-	b := c.store.draw()
+	b := c.store.randomBytes()
 	if c.uidSeed != 0 {
 		b = sha256.Sum256(binary.BigEndian.AppendUint64(b[:], c.uidSeed))
 	}
@@ -101,11 +102,12 @@ func (c *Cluster) generateName(r request, prefix string) string {
 	const alphabet, maxPrefix = "bcdfghjklmnpqrstvwxz2456789", 58
 	for {
 		name := []byte(prefix[:min(len(prefix), maxPrefix)])
-		random := c.store.draw()
+		random := c.store.randomBytes()
 		for _, b := range random[:5] {
 			name = append(name, alphabet[int(b)%len(alphabet)])
 		}
-		if r.name = string(name); c.current(r) == nil {
+		r.name = string(name)
+		if c.current(r) == nil {
 			return r.name
 		}
 	}
@@ -141,7 +143,8 @@ func (c *Cluster) update(r request, obj client.Object) (client.Object, error) {
 	return c.replace(r, current, obj)
 }
 
-// replace is the end of every update, patch and apply to an existing object.
+// replace validates and stores the result of an update, patch or apply to an existing
+// object.
 func (c *Cluster) replace(r request, current *version, obj client.Object) (client.Object, error) {
 	old, err := current.as(r.kind)
 	if err != nil {
@@ -158,7 +161,7 @@ func (c *Cluster) replace(r request, current *version, obj client.Object) (clien
 		return nil, err
 	}
 	dropEmptyData(obj)
-	if old.GetDeletionTimestamp() != nil && !held(obj) {
+	if old.GetDeletionTimestamp() != nil && !hasFinalizers(obj) {
 		if !r.dryRun {
 			c.store.remove(current)
 		}
@@ -196,7 +199,7 @@ func (r request) checkResourceVersion(obj, old client.Object) error {
 	return nil
 }
 
-// keepServerFields undoes the changes that this request has no power to make.
+// keepServerFields restores from old the fields that this request may not change.
 func (r request) keepServerFields(obj, old client.Object) client.Object {
 	switch {
 	case r.status:
@@ -214,7 +217,7 @@ func (r request) keepServerFields(obj, old client.Object) client.Object {
 				obj.SetLabels(sent.GetLabels())
 			}
 			if d, ok := obj.(*appsv1.DaemonSet); ok {
-				// The server holds this annotation in the spec.
+				// The API server stores this annotation in the spec.
 				const key = appsv1.DeprecatedTemplateGeneration
 				metav1.SetMetaDataAnnotation(&d.ObjectMeta, key, old.GetAnnotations()[key])
 			}
@@ -238,7 +241,8 @@ func (r request) keepServerFields(obj, old client.Object) client.Object {
 		obj.SetDeletionGracePeriodSeconds(old.GetDeletionGracePeriodSeconds())
 	}
 	obj.SetGeneration(old.GetGeneration())
-	// A Deployment's annotations count, since they pass to its ReplicaSets.
+	// A change to a Deployment's annotations also increments its generation, because
+	// the annotations are copied to its ReplicaSets.
 	if r.kind.hasGeneration() && !r.kind.sameSpec(obj, old) ||
 		r.kind.gvk.GroupKind() == deploymentKind && !maps.Equal(obj.GetAnnotations(), old.GetAnnotations()) {
 		obj.SetGeneration(old.GetGeneration() + 1)
@@ -247,7 +251,8 @@ func (r request) keepServerFields(obj, old client.Object) client.Object {
 	return obj
 }
 
-// sameContent ignores managedFields. It needs obj to itself while it runs.
+// sameContent reports whether obj equals old, ignoring managedFields. It modifies obj
+// temporarily, so nothing else may use obj during the call.
 func sameContent(obj, old client.Object) bool {
 	defer obj.SetManagedFields(obj.GetManagedFields())
 	obj.SetManagedFields(old.GetManagedFields())
