@@ -1,6 +1,9 @@
-// Package actor is everyone but the operator: the user, other controllers, a
-// backup tool and the workload controllers. A step that does not apply does
-// nothing, and one that does is told in the record.
+// Package actor simulates everyone other than the operator: the user, other
+// controllers, a backup tool and the workload controllers.
+//
+// An owner is a custom resource that the operator reconciles, and a source is a
+// Secret that the user provides. A step that does not apply to the current state does
+// nothing. Every other step is described in the run's trace.
 package actor
 
 import (
@@ -19,20 +22,21 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// Actors are those of one run.
+// Actors makes the changes of everyone other than the operator during one run.
 type Actors struct {
 	Ctx     context.Context
 	Cluster *cluster.Cluster
 	Record  *trace.Recorder
 	Owners  []state.ID
-	// Samples are the owners as their manifests have them, or nil if they are drawn.
+	// Samples are the owners as written in the manifests, or nil if owners are
+	// generated.
 	Samples []client.Object
 
-	applied  map[state.ID]client.Object // each owner as its user last wrote it
-	sources  map[state.ID]*corev1.Secret
-	missing  map[state.ID]bool // sources that are deleted for a while
-	standing map[state.ID]bool // created with a status
-	squatted state.ID          // the Secret whose name another owner has taken
+	applied        map[state.ID]client.Object // each owner as the user last wrote it
+	sources        map[state.ID]*corev1.Secret
+	missing        map[state.ID]bool // sources that are temporarily deleted
+	providedStatus map[state.ID]bool // objects that were provided with a status
+	takenName      state.ID          // the Secret whose name another owner has taken
 }
 
 func (a *Actors) act(doing string, act func(admin client.Client) error) error {
@@ -45,7 +49,7 @@ func (a *Actors) act(doing string, act func(admin client.Client) error) error {
 // Provide creates an object that exists before the owners do, with its status.
 func (a *Actors) Provide(obj client.Object, origin string) error {
 	a.Record.Add(trace.Input{Object: state.Flatten(obj)})
-	a.standing = withKey(a.standing, state.IDOf(obj), hasStatus(obj))
+	a.providedStatus = withKey(a.providedStatus, state.IDOf(obj), hasStatus(obj))
 	return a.act("creating "+origin, func(admin client.Client) error {
 		err := create(a.Ctx, admin, obj, obj)
 		if state.IDOf(obj).Kind == "Namespace" {
@@ -69,7 +73,8 @@ func create(ctx context.Context, admin client.Client, obj, withStatusOf client.O
 	if err != nil {
 		return err
 	}
-	// A kind with no status subresource has kept it anyway.
+	// NotFound means that the kind has no status subresource, so Create stored the
+	// status.
 	return client.IgnoreNotFound(admin.Status().Patch(ctx, obj, client.RawPatch(types.MergePatchType, patch)))
 }
 

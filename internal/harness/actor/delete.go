@@ -13,14 +13,15 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/state"
 )
 
-// delete asks for the deletion of an object. Its finalizers may hold it.
+// delete requests the deletion of an object. Finalizers may delay it.
 func (a *Actors) delete(stored *cluster.Stored) error {
 	return a.act("deleting "+stored.Flat.String(), func(admin client.Client) error {
 		return client.IgnoreNotFound(admin.Delete(a.Ctx, cluster.Clone(stored.Object), cluster.InBackground))
 	})
 }
 
-// DeleteOutput deletes the nth of the operator's Secrets, and returns it or nil.
+// DeleteOutput deletes the nth Secret that the operator created, and returns it. It
+// returns nil if there is no such Secret.
 func (a *Actors) DeleteOutput(n int) (*cluster.Stored, error) {
 	outputs := slices.DeleteFunc(a.Cluster.All(), func(stored *cluster.Stored) bool { return !isOutput(stored) || a.Cluster.Claimed(stored.Flat.ID) })
 	if n >= len(outputs) {
@@ -30,7 +31,7 @@ func (a *Actors) DeleteOutput(n int) (*cluster.Stored, error) {
 	return outputs[n], a.delete(outputs[n])
 }
 
-// LoseSources deletes the sources for good.
+// LoseSources deletes the sources permanently.
 func (a *Actors) LoseSources() error {
 	var names []string
 	for _, id := range a.sourceIDs() {
@@ -41,14 +42,16 @@ func (a *Actors) LoseSources() error {
 			}
 		}
 	}
-	if clear(a.sources); len(names) > 0 {
+	clear(a.sources)
+	if len(names) > 0 {
 		a.Record.Tell("someone deletes " + strings.Join(names, " and "))
 	}
 	return nil
 }
 
-// DeleteNamespace deletes a namespace and all in it, before the operator can act.
-// On a real server the namespace itself stays, since the next run needs it.
+// DeleteNamespace deletes a namespace and everything in it before the operator can
+// react. On a real server it keeps the namespace itself, because the next run needs
+// it.
 func (a *Actors) DeleteNamespace(name string) error {
 	defer a.Record.Tell("delete the namespace " + name + ", and so all that is in it")
 	maps.DeleteFunc(a.sources, func(id state.ID, _ *corev1.Secret) bool { return id.Namespace == name })

@@ -11,10 +11,10 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// TakeName creates, under the name that the operator is about to use, a Secret
-// that another owner controls. To adopt one that has no owner is a fair choice.
+// TakeName creates a Secret with the name that the operator is about to use. Another
+// owner controls the Secret, because a correct operator may adopt an unowned one.
 func (a *Actors) TakeName(id state.ID, wanted map[string][]byte) error {
-	if a.squatted.Name != "" || id.Name == "" || a.Cluster.Get(id) != nil || a.sources[id] != nil {
+	if a.takenName.Name != "" || id.Name == "" || a.Cluster.Get(id) != nil || a.sources[id] != nil {
 		return nil
 	}
 	owner := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: id.Namespace, Name: trace.TheirOwner}}
@@ -28,7 +28,7 @@ func (a *Actors) TakeName(id state.ID, wanted map[string][]byte) error {
 	}
 	err := a.act("creating another owner's Secret", func(admin client.Client) error {
 		if admin.Create(a.Ctx, owner) != nil {
-			return nil // The operator's own create will say what is wrong with the namespace.
+			return nil // The operator's own create will report the problem with the namespace.
 		}
 		secret.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(owner, corev1.SchemeGroupVersion.WithKind("ConfigMap"))}
 		err := admin.Create(a.Ctx, cluster.Clone(secret), otherManager)
@@ -38,25 +38,25 @@ func (a *Actors) TakeName(id state.ID, wanted map[string][]byte) error {
 		return err
 	})
 	if err == nil && a.Cluster.Get(id) != nil {
-		a.squatted = id
+		a.takenName = id
 		a.Cluster.Claim(trace.Claim{Object: state.Flatten(secret), Taken: true})
 		a.Record.Note("another owner TAKES the name of " + id.String())
 	}
 	return err
 }
 
-func (a *Actors) giveNameBack() error {
-	if a.squatted.Name == "" {
+func (a *Actors) releaseName() error {
+	if a.takenName.Name == "" {
 		return nil
 	}
-	for _, id := range []state.ID{a.squatted, {Kind: "ConfigMap", Namespace: a.squatted.Namespace, Name: trace.TheirOwner}} {
+	for _, id := range []state.ID{a.takenName, {Kind: "ConfigMap", Namespace: a.takenName.Namespace, Name: trace.TheirOwner}} {
 		if stored := a.Cluster.Get(id); stored != nil {
 			if err := a.act("deleting another owner's objects", func(admin client.Client) error { return cluster.Remove(a.Ctx, admin, stored.Object) }); err != nil {
 				return err
 			}
 		}
 	}
-	a.Cluster.Claim(trace.Claim{Object: state.Object{ID: a.squatted}})
-	a.squatted = state.ID{}
+	a.Cluster.Claim(trace.Claim{Object: state.Object{ID: a.takenName}})
+	a.takenName = state.ID{}
 	return nil
 }

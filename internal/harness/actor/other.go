@@ -18,8 +18,10 @@ const otherManager = client.FieldOwner("other-actor")
 
 func isOutput(stored *cluster.Stored) bool { return stored.Made && stored.Flat.Kind == "Secret" }
 
-// amend is another controller that changes some objects, and says what it does.
-func (a *Actors) amend(does, many string, pick func(*cluster.Stored) bool, change func(client.Client, client.Object) error) error {
+// updateAsOther acts as another controller: it applies change to each object that
+// pick selects. The trace describes the action with does, and uses many in place of
+// the names of more than two objects.
+func (a *Actors) updateAsOther(does, many string, pick func(*cluster.Stored) bool, change func(client.Client, client.Object) error) error {
 	var names []string
 	for _, stored := range a.Cluster.All() {
 		if !pick(stored) {
@@ -52,9 +54,10 @@ func mark(_ client.Client, obj client.Object) error {
 	return nil
 }
 
-// AddKeys marks the operator's Secrets, in their data too.
+// AddKeys adds a label and an annotation to each Secret that the operator created,
+// and a data key if the Secret is mutable.
 func (a *Actors) AddKeys() error {
-	return a.amend("adds a label, an annotation and a key to", "each of its Secrets", isOutput, func(admin client.Client, obj client.Object) error {
+	return a.updateAsOther("adds a label, an annotation and a key to", "each of its Secrets", isOutput, func(admin client.Client, obj client.Object) error {
 		if secret := cluster.AsSecret(obj); secret.Immutable == nil || !*secret.Immutable {
 			secret.Data = withKey(secret.Data, trace.TheirDataKey, []byte(trace.TheirValue))
 		}
@@ -62,22 +65,23 @@ func (a *Actors) AddKeys() error {
 	})
 }
 
-// Touch marks every Secret and ConfigMap, and changes no data.
+// Touch adds a label and an annotation to every Secret and ConfigMap that is not an
+// owner. It changes no data.
 func (a *Actors) Touch() error {
 	holdsData := func(stored *cluster.Stored) bool {
 		return (stored.Flat.Kind == "Secret" || stored.Flat.Kind == "ConfigMap") && !slices.Contains(a.Owners, stored.Flat.ID)
 	}
-	return a.amend("adds a label and an annotation to", "each Secret and ConfigMap", holdsData, mark)
+	return a.updateAsOther("adds a label and an annotation to", "each Secret and ConfigMap", holdsData, mark)
 }
 
-// AddEntries puts a finalizer on the owners and on the operator's Secrets, and
-// gives those Secrets one more owner.
+// AddEntries adds a finalizer to the owners and to the operator's Secrets, and adds
+// an owner reference to those Secrets.
 func (a *Actors) AddEntries() error {
 	pick := func(stored *cluster.Stored) bool {
 		return stored.Object.GetDeletionTimestamp() == nil && (isOutput(stored) || slices.Contains(a.Owners, stored.Flat.ID))
 	}
 	owners := map[string]*corev1.ConfigMap{}
-	return a.amend("adds its finalizer or owner reference to", "the owners and their Secrets", pick, func(admin client.Client, obj client.Object) error {
+	return a.updateAsOther("adds its finalizer or owner reference to", "the owners and their Secrets", pick, func(admin client.Client, obj client.Object) error {
 		if !controllerutil.AddFinalizer(obj, trace.TheirKey) || cluster.AsSecret(obj) == nil {
 			return nil
 		}

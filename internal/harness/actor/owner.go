@@ -50,7 +50,8 @@ func (a *Actors) Create(i int, owner client.Object) error {
 	a.Record.Add(trace.Edited{})
 	doing, text := "creating a draw of Subject.Owner", describeEdit(state.Object{}, flat)
 	if a.Samples != nil {
-		doing, text = "creating the sample "+flat.String(), " from its sample"
+		doing = "creating the sample " + flat.String()
+		text = " from its sample"
 		if edit := describeEdit(state.Flatten(a.Samples[i]), flat); edit != "" {
 			text += ", edited" + edit
 		}
@@ -59,8 +60,9 @@ func (a *Actors) Create(i int, owner client.Object) error {
 	return a.act(doing, func(admin client.Client) error { return create(a.Ctx, admin, owner, a.sample(i)) })
 }
 
-// AddTwin creates owner i, which is a copy of the first. In another namespace it
-// gets copies of the sources. It does nothing if the server refuses the copy.
+// AddTwin creates owner i, which is a copy of the first owner. If the copy is in
+// another namespace, the sources are copied there too. If the server rejects the copy
+// as invalid, AddTwin does not create it and returns nil.
 func (a *Actors) AddTwin(i int, twin client.Object) error {
 	if a.Owner(i) != nil {
 		return nil
@@ -100,7 +102,8 @@ func (a *Actors) Edit(i int, next client.Object) error {
 	if err == nil {
 		err = a.act("editing "+id.String(), func(admin client.Client) error { return admin.Update(a.Ctx, edited) })
 	}
-	// The kind has immutable fields, or a controller that runs freely came first.
+	// The edit changed an immutable field, or a controller that the schedule does not
+	// control wrote first.
 	if apierrors.IsInvalid(err) || apierrors.IsConflict(err) {
 		a.Record.Add(trace.EditRefused{})
 		return nil
@@ -113,7 +116,8 @@ func (a *Actors) Edit(i int, next client.Object) error {
 	return err
 }
 
-// Delete deletes owner i, and reports whether it was alive. It tells nothing.
+// Delete deletes owner i, and reports whether it was alive. The caller must describe
+// the step in the trace.
 func (a *Actors) Delete(i int) (bool, error) {
 	if !a.Alive(i) {
 		return false, nil
@@ -121,7 +125,7 @@ func (a *Actors) Delete(i int) (bool, error) {
 	return true, a.delete(a.Cluster.Get(a.Owners[i]))
 }
 
-// DropFinalizers lets owner i go, if only its finalizers hold it.
+// DropFinalizers removes the finalizers of owner i, if it is being deleted.
 func (a *Actors) DropFinalizers(i int) error {
 	owner := a.Owner(i)
 	if owner == nil || a.Alive(i) {
@@ -131,7 +135,7 @@ func (a *Actors) DropFinalizers(i int) error {
 	return a.act("removing finalizers", func(admin client.Client) error { return cluster.DropFinalizers(a.Ctx, admin, owner) })
 }
 
-const mostFields = 6
+const maxFields = 6
 
 func describeEdit(before, after state.Object) string {
 	var parts []string
@@ -150,14 +154,14 @@ func describeEdit(before, after state.Object) string {
 	if len(parts) == 0 {
 		return ""
 	}
-	if len(parts) > mostFields+1 {
-		parts = append(parts[:mostFields], fmt.Sprintf("and %d more fields", len(parts)-mostFields))
+	if len(parts) > maxFields+1 {
+		parts = append(parts[:maxFields], fmt.Sprintf("and %d more fields", len(parts)-maxFields))
 	}
 	return ": " + strings.Join(parts, ", ")
 }
 
-// reapplied returns stored as someone would leave it who wrote last and now
-// wants next. It keeps the status, and the metadata that others have added.
+// reapplied returns stored, updated by a user whose manifest changed from last to
+// next. It keeps the status and any metadata that others added.
 func reapplied(stored, last, next client.Object) (client.Object, error) {
 	have, err := runtime.DefaultUnstructuredConverter.ToUnstructured(cluster.Clone(stored))
 	if err != nil {
@@ -172,12 +176,12 @@ func reapplied(stored, last, next client.Object) (client.Object, error) {
 		want["status"] = status
 	}
 	out := &unstructured.Unstructured{Object: want}
-	out.SetLabels(rekeyed(stored.GetLabels(), last.GetLabels(), next.GetLabels()))
-	out.SetAnnotations(rekeyed(stored.GetAnnotations(), last.GetAnnotations(), next.GetAnnotations()))
+	out.SetLabels(mergeKeys(stored.GetLabels(), last.GetLabels(), next.GetLabels()))
+	out.SetAnnotations(mergeKeys(stored.GetAnnotations(), last.GetAnnotations(), next.GetAnnotations()))
 	return out, nil
 }
 
-func rekeyed(stored, last, next map[string]string) map[string]string {
+func mergeKeys(stored, last, next map[string]string) map[string]string {
 	out := map[string]string{}
 	for key, value := range stored {
 		if _, ours := last[key]; !ours {

@@ -10,9 +10,10 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// Restore does what a backup tool does on a new cluster, before the operator
-// starts: the owners and their objects come back with new UIDs, and without owner
-// references or status. Jobs and Pods do not come back. It returns what did.
+// Restore simulates restoring a backup to a new cluster before the operator starts.
+// The owners and their objects are recreated with new UIDs, and without owner
+// references or status. Jobs and Pods are not restored. It returns the restored
+// objects other than the owners.
 func (a *Actors) Restore() (restored []state.ID, err error) {
 	var all, backup []client.Object
 	for _, stored := range a.Cluster.All() {
@@ -22,11 +23,13 @@ func (a *Actors) Restore() (restored []state.ID, err error) {
 		}
 		all = append(all, obj)
 		if id.Kind != "Job" && id.Kind != "Pod" && obj.GetDeletionTimestamp() == nil {
-			backup, restored = append(backup, obj), append(restored, id)
+			backup = append(backup, obj)
+			restored = append(restored, id)
 		}
 	}
 	for i := range a.Owners {
-		all, backup = append(all, a.Owner(i)), append(backup, a.Owner(i))
+		all = append(all, a.Owner(i))
+		backup = append(backup, a.Owner(i))
 	}
 	defer a.Record.Add(trace.Restored{})
 	return restored, a.act("restoring", func(admin client.Client) error {
@@ -38,7 +41,8 @@ func (a *Actors) Restore() (restored []state.ID, err error) {
 		for _, obj := range backup {
 			obj = cluster.Unsaved(obj)
 			obj.SetOwnerReferences(nil)
-			// A sample's status stands for the work of a controller that is not here.
+			// Keep a sample's status, which represents a controller that is not under
+			// test.
 			var sample client.Object
 			if i := slices.Index(a.Owners, state.IDOf(obj)); i >= 0 {
 				sample = a.sample(i)

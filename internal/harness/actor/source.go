@@ -15,7 +15,7 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// EditSources creates or changes sources, and reports whether there was anything to do.
+// EditSources creates or updates sources, and reports whether any changed.
 func (a *Actors) EditSources(sources []*corev1.Secret) (bool, error) {
 	var names []string
 	for _, source := range sources {
@@ -33,7 +33,8 @@ func (a *Actors) EditSources(sources []*corev1.Secret) (bool, error) {
 	return len(names) > 0, nil
 }
 
-// EditSource is EditSources for one, and tells nothing.
+// EditSource is like EditSources for one source, but does not describe the step in
+// the trace.
 func (a *Actors) EditSource(next *corev1.Secret) (bool, error) {
 	flat := state.Flatten(next)
 	stored, last := a.Cluster.Get(flat.ID), a.sources[flat.ID]
@@ -58,11 +59,11 @@ func (a *Actors) EditSource(next *corev1.Secret) (bool, error) {
 			if err := admin.Update(a.Ctx, edited); !apierrors.IsInvalid(err) {
 				return err
 			}
-			// It is immutable, or has another type.
+			// The Secret is immutable or its type changed, so recreate it.
 			if err := cluster.Remove(a.Ctx, admin, stored.Object); err != nil {
 				return err
 			}
-		} else if stored != nil { // The operator has made a Secret of that name.
+		} else if stored != nil { // The operator created a Secret with that name.
 			if err := cluster.Remove(a.Ctx, admin, stored.Object); err != nil {
 				return err
 			}
@@ -75,7 +76,7 @@ func (a *Actors) sourceIDs() []state.ID {
 	return slices.SortedFunc(maps.Keys(a.sources), state.ID.Compare)
 }
 
-// DeleteSources deletes the sources until Relent.
+// DeleteSources deletes the sources temporarily. [Actors.Relent] recreates them.
 func (a *Actors) DeleteSources() error {
 	var names []string
 	for _, id := range a.sourceIDs() {
@@ -93,14 +94,14 @@ func (a *Actors) DeleteSources() error {
 	return nil
 }
 
-// LacksSource reports whether a source is gone that Relent would create again.
+// LacksSource reports whether [Actors.Relent] would recreate a deleted source.
 func (a *Actors) LacksSource() bool {
 	return slices.ContainsFunc(a.sourceIDs(), func(id state.ID) bool { return a.Cluster.Get(id) == nil })
 }
 
-// Relent gives a taken name back, and creates missing sources again.
+// Relent undoes TakeName and recreates the missing sources.
 func (a *Actors) Relent() error {
-	if err := a.giveNameBack(); err != nil {
+	if err := a.releaseName(); err != nil {
 		return err
 	}
 	var names []string
@@ -108,7 +109,8 @@ func (a *Actors) Relent() error {
 		if !a.missing[id] && a.Cluster.Get(id) != nil {
 			continue
 		}
-		if names = append(names, id.String()); len(names) == 1 {
+		names = append(names, id.String())
+		if len(names) == 1 {
 			a.Record.Add(trace.Arrival{})
 		}
 		if _, err := a.EditSource(a.sources[id]); err != nil {
@@ -121,8 +123,8 @@ func (a *Actors) Relent() error {
 	return nil
 }
 
-// Empty gives a source an empty value, or no keys, until restore is called. It
-// does nothing if the Secret's type rules that out.
+// Empty replaces a source with empty, which has an empty value or no keys, until
+// restore is called. It does nothing if that is invalid for the Secret's type.
 func (a *Actors) Empty(empty *corev1.Secret) (restore func() error, _ error) {
 	id := cluster.SecretID(empty)
 	full := a.sources[id]

@@ -12,20 +12,20 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/workload"
 )
 
-// RollOut lets the workloads finish their rollouts and the Jobs complete, and
-// reports whether anything changed. One that the author gave a status keeps it
+// RollOut finishes the rollouts of workloads and completes Jobs, and reports whether
+// anything changed. A workload that the test provided with a status keeps that status
 // until its spec changes. RollOut may be called during a reconcile.
 func (a *Actors) RollOut(now time.Time) (changed bool, err error) {
 	before := a.Cluster.Changes()
 	err = a.Cluster.Act(func(admin client.Client, objects []client.Object) error {
-		objects = slices.DeleteFunc(objects, func(obj client.Object) bool { return a.standing[state.IDOf(obj)] && obj.GetGeneration() == 1 })
+		objects = slices.DeleteFunc(objects, func(obj client.Object) bool { return a.providedStatus[state.IDOf(obj)] && obj.GetGeneration() == 1 })
 		events, err := workload.RollOut(a.Ctx, admin, objects, now)
 		for _, event := range events {
 			a.Record.Note(event)
 		}
 		return err
 	})
-	// A real server's collector may have come first.
+	// A real server's garbage collector may have changed the object first.
 	if client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
 		return false, fmt.Errorf("rolling out workloads: %w", err)
 	}

@@ -16,8 +16,9 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/state"
 )
 
-// Client returns what stands for a manager's client when there is no manager. It
-// may lag, fail, or lose a reply, and spares the cost of HTTP.
+// Client returns a substitute for a manager's client, for runs without a manager. Its
+// reads can be stale, and its calls can fail or lose their response. It avoids the
+// cost of HTTP.
 func (c *Cluster) Client() client.Client {
 	reads := faultyReader{c, true}
 	writes := aroundWrites(c.backend.client(), func(w clientWrite) error {
@@ -27,7 +28,7 @@ func (c *Cluster) Client() client.Client {
 				secret := cmp.Or(AsSecret(w.obj), &corev1.Secret{}).DeepCopy()
 				if w.patch != nil {
 					body, _ := w.patch.Data(w.obj)
-					_ = yaml.Unmarshal(body, secret) // A JSON patch tells nothing here.
+					_ = yaml.Unmarshal(body, secret) // A JSON patch does not decode, and adds no data.
 				}
 				return DataOf(secret)
 			},
@@ -51,10 +52,11 @@ func (c *Cluster) Client() client.Client {
 	})
 }
 
-// RESTMapper returns the server's kinds. It makes no request that could fail.
+// RESTMapper returns the server's RESTMapper. No faults are injected into it.
 func (c *Cluster) RESTMapper() meta.RESTMapper { return c.backend.client().RESTMapper() }
 
-// Live returns what stands for a manager's API reader. It may fail, and never lags.
+// Live returns a substitute for a manager's API reader. Its reads can fail, but are
+// never stale.
 func (c *Cluster) Live() client.Reader { return faultyReader{cluster: c} }
 
 type faultyReader struct {
@@ -70,7 +72,7 @@ func (f faultyReader) List(ctx context.Context, list client.ObjectList, opts ...
 	return f.read(client.ObjectKey{}, list, func(from client.Reader) error { return from.List(ctx, list, opts...) })
 }
 
-// admitGet is admitRead for an object, or for a list if key has no name.
+// admitGet calls admitRead for a get, or for a list if key has no name.
 func (c *Cluster) admitGet(kind string, key client.ObjectKey) error {
 	id := state.ID{Kind: kind, Namespace: key.Namespace, Name: key.Name}
 	if key.Name == "" {
@@ -96,43 +98,43 @@ func (f faultyReader) read(key client.ObjectKey, into runtime.Object, read func(
 	}
 	err := read(from)
 	if err == nil && kind == "Secret" {
-		c.saw(into)
+		c.recordRead(into)
 	}
 	return err
 }
 
-// CacheRead makes a read from a manager's own cache. Like any other it can fail,
-// as it does when an informer cannot start. It does so only for a reconcile, since
-// an event handler has no way to try again.
+// CacheRead runs a read from a manager's own cache. It can inject a failure, as
+// happens when an informer cannot start. It injects one only during a reconcile,
+// because an event handler cannot retry.
 func (c *Cluster) CacheRead(key client.ObjectKey, into runtime.Object, reconciling bool, read func() error) error {
 	kind := kindOf(c.backend.client(), into)
 	if !reconciling {
-		c.touch(kind)
+		c.countRead(kind)
 	} else if err := c.admitGet(kind, key); err != nil {
 		return err
 	}
 	err := read()
 	if err == nil && kind == "Secret" {
-		c.saw(into)
+		c.recordRead(into)
 	}
 	return err
 }
 
-// saw notes the Secrets in an object or a list that the operator has read.
-func (c *Cluster) saw(read runtime.Object) {
+// recordRead records that the operator read the Secrets in an object or a list.
+func (c *Cluster) recordRead(read runtime.Object) {
 	objects, err := meta.ExtractList(read)
 	if err != nil {
 		objects = []runtime.Object{read}
 	}
 	for _, obj := range objects {
 		if secret := AsSecret(obj); secret != nil {
-			c.sawSecret(secret)
+			c.recordSecretRead(secret)
 		}
 	}
 }
 
-// A clientWrite is one call of a client that may change obj. send makes the call,
-// and puts the reply into its argument, which is obj or a copy of it.
+// A clientWrite is one client call that may change obj. send makes the call and
+// stores the response in its argument, which is obj or a copy of obj.
 type clientWrite struct {
 	verb   string
 	obj    client.Object
@@ -142,12 +144,12 @@ type clientWrite struct {
 	send   func(client.Object) error
 }
 
-// aroundWrites hands every kind of write to handle.
+// aroundWrites returns a client that passes every write to handle.
 func aroundWrites(inner client.WithWatch, handle func(clientWrite) error) client.WithWatch {
 	type object = client.Object
 	describe := func(verb string, obj object, dryRun []string, send func(object) error) clientWrite {
 		w := clientWrite{verb: verb, obj: obj, dryRun: dryRun, send: send}
-		// If the kind is unknown, the call itself says so.
+		// If the kind is unknown, the call itself returns the error.
 		w.ref.gvk, _ = inner.GroupVersionKindFor(obj)
 		w.ref.key = client.ObjectKeyFromObject(obj)
 		if namespaced, err := inner.IsObjectNamespaced(obj); err == nil && !namespaced {
@@ -162,7 +164,7 @@ func aroundWrites(inner client.WithWatch, handle func(clientWrite) error) client
 		body, err := json.Marshal(config)
 		obj := &unstructured.Unstructured{}
 		if err != nil || obj.UnmarshalJSON(body) != nil {
-			return send(config) // The client has its own words for this.
+			return send(config) // Let the client report the invalid configuration.
 		}
 		return do(verb, obj, dryRun, func(o object) error {
 			if other := o.(*unstructured.Unstructured); other != obj {

@@ -1,6 +1,6 @@
-// Package cluster is the API server of a run, simulated or real. Every call of
-// the operator passes through it, whether from a client or over HTTP: it injects
-// the faults and the lag, and records what is stored.
+// Package cluster provides the API server of a run, which is simulated or real. Every
+// call that the operator makes passes through this package, from a client or over
+// HTTP. It injects faults and cache lag, and records what is stored.
 package cluster
 
 import (
@@ -18,10 +18,10 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// A Cluster is safe for concurrent use.
+// A Cluster is the API server as one run sees it. It is safe for concurrent use.
 type Cluster struct {
-	// AfterWrite is called after each write of the operator, before the next can
-	// start. Set it before the first call.
+	// AfterWrite is called after each of the operator's writes, before the next can
+	// start. Set it before the operator's first call.
 	AfterWrite func(client.Reader)
 
 	server  *Server
@@ -29,15 +29,16 @@ type Cluster struct {
 	record  *trace.Recorder
 	ctx     context.Context
 
-	// mu is held for each write together with its observation. Nothing sleeps under it.
+	// mu is held while a write is made and its result is recorded. Never sleep while
+	// holding it.
 	mu      sync.Mutex
-	ours    map[ref]bool // every object written to, and whether it is the run's
+	ours    map[ref]bool // every object written to; true if it belongs to the run
 	objects map[state.ID]*Stored
 	outside state.Object
-	claimed map[state.ID]bool // other people's Secrets; true for a source
+	claimed map[state.ID]bool // Secrets that are not the operator's; true for a source
 	changes int
 	attempt *Attempt
-	dead    bool
+	stopped bool
 	lag     lag
 	err     error
 }
@@ -46,14 +47,15 @@ type Cluster struct {
 type Stored struct {
 	Object client.Object
 	Flat   state.Object
-	Made   bool // by the operator
+	Made   bool // the operator created it
 	// Written is the value of Changes after the operator's last write to it, or 0.
 	Written int
 
 	ref ref
 }
 
-// Open returns an empty cluster. Runs that are compared need different variants.
+// Open returns an empty cluster. Runs that will be compared must use different values
+// of variant, so that their resource versions differ.
 func (s *Server) Open(ctx context.Context, variant int, now func() time.Time, record *trace.Recorder) (*Cluster, error) {
 	b, err := s.open(ctx, variant, now)
 	return &Cluster{
@@ -62,12 +64,12 @@ func (s *Server) Open(ctx context.Context, variant int, now func() time.Time, re
 	}, err
 }
 
-// Close ends the operator's access, and deletes the run's objects from a real
-// server. It also returns the first error in observing the cluster.
+// Close makes the operator's later calls fail, and deletes the run's objects from a
+// real server. Its error includes the first error in reading back a write.
 func (c *Cluster) Close() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.dead = true
+	c.stopped = true
 	if !c.server.Real() {
 		return c.err
 	}
@@ -88,7 +90,7 @@ func (c *Cluster) Get(id state.ID) *Stored {
 	return c.objects[id]
 }
 
-// All returns the run's objects, in the order of their IDs.
+// All returns the run's objects, sorted by ID.
 func (c *Cluster) All() []*Stored {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -114,16 +116,17 @@ func (c *Cluster) Changes() int {
 	return c.changes
 }
 
-// Inspect calls read with a reader that never fails, while nothing can be written.
+// Inspect calls read with a reader that injects no faults. Writes are blocked until
+// read returns.
 func (c *Cluster) Inspect(read func(client.Reader)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	read(c.backend.cache())
 }
 
-// Act lets someone other than the operator change the cluster. It gives them a
-// client without faults and the run's objects, and records the outcome of all
-// their writes as one. act must not call the Cluster.
+// Act lets someone other than the operator change the cluster. It calls act with the
+// run's objects and a client that injects no faults, and then records the combined
+// result of its writes. act must not call the Cluster.
 func (c *Cluster) Act(act func(admin client.Client, objects []client.Object) error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -156,7 +159,7 @@ func (c *Cluster) Collect() error {
 	return err
 }
 
-// Disown counts an object that the operator has made as having been there before.
+// Disown treats an object that the operator created as if it existed before the run.
 func (c *Cluster) Disown(id state.ID) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -167,11 +170,13 @@ func (c *Cluster) Disown(id state.ID) {
 	}
 }
 
-// Claim records that a Secret belongs to someone else, or no longer does.
+// Claim records that a Secret belongs to someone other than the operator. A claim
+// with no fields removes that record.
 func (c *Cluster) Claim(claim trace.Claim) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.claimed[claim.ID] = !claim.Taken; claim.Fields == nil {
+	c.claimed[claim.ID] = !claim.Taken
+	if claim.Fields == nil {
 		delete(c.claimed, claim.ID)
 	}
 	c.record.Add(claim)
@@ -208,7 +213,8 @@ func (c *Cluster) list(ctx context.Context) ([]client.Object, error) {
 	return objects, nil
 }
 
-// admit prepares for a write to r, which may have no name yet.
+// admit decides, before the first write to r, whether the object belongs to the run.
+// r may have no name yet.
 func (c *Cluster) admit(r ref) (err error) {
 	if _, known := c.ours[r]; !known && r.gvk.Kind != "" && !strings.Contains(r.key.Name, "/") {
 		c.ours[r], err = c.backend.admit(c.ctx, r)

@@ -11,20 +11,20 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// An Attempt is one reconcile, or one pass of the background job. Calls outside
-// any attempt are recorded, and no fault strikes them.
+// An Attempt is one reconcile, or one pass of Subject.Background. Calls outside an
+// attempt are recorded, but no faults are injected into them.
 type Attempt struct {
 	Fault schedule.Fault
 	// Cancel is called when the fault is a crash.
 	Cancel func()
-	// Survey asks for Made.
+	// Survey enables recording the calls in Made.
 	Survey bool
-	// TakeName is called before the create that the fault strikes.
+	// TakeName is called before the create that a TakeName fault selects.
 	TakeName func(id state.ID, data map[string][]byte)
-	// EditSource is called after the read that the fault strikes.
+	// EditSource is called after the read that a RaceSource fault selects.
 	EditSource func(state.ID)
 
-	// The results, once End has returned.
+	// The remaining exported fields are results. Read them after End returns.
 	Calls   schedule.Calls
 	Made    []schedule.Call // the reads and writes, in order
 	Crashed bool
@@ -33,7 +33,7 @@ type Attempt struct {
 	versions map[state.ID]string
 }
 
-func (a *Attempt) strikes(kind schedule.FaultKind) bool {
+func (a *Attempt) faultApplies(kind schedule.FaultKind) bool {
 	return a.Fault == schedule.Fault{Kind: kind, N: a.Calls.Of(kind)}
 }
 
@@ -52,13 +52,13 @@ func (c *Cluster) End() {
 	c.attempt = nil
 }
 
-// Revive lets calls through again after a crash. A panic cannot stop a process
-// from another goroutine, so a crash makes every later call fail instead, which
-// leaves the same cluster.
+// Revive lets calls succeed again after a simulated crash. One goroutine cannot stop
+// another, so a crash makes every later call fail instead. The effect on the cluster
+// is the same.
 func (c *Cluster) Revive() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.dead = false
+	c.stopped = false
 }
 
 func errInjected() *apierrors.StatusError {
@@ -69,34 +69,36 @@ func errLostReply() *apierrors.StatusError {
 	return apierrors.NewTimeoutError("reply dropped by secrettest", 0)
 }
 
-func (c *Cluster) touch(kind string) {
+func (c *Cluster) countRead(kind string) {
 	c.record.Count(func(s *trace.Stats) {
 		s.Reads++
 		s.TouchedSecret = s.TouchedSecret || kind == "Secret"
 	})
 }
 
-// admitRead returns the error of a read that is to fail.
+// admitRead counts a read, and returns an error if a fault applies to it.
 func (c *Cluster) admitRead(what string, id state.ID) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.dead {
+	if c.stopped {
 		return errInjected()
 	}
 	if a := c.attempt; a != nil {
-		a.note(false, what, id, c.objects[id])
-		if a.Calls.Reads++; a.strikes(schedule.FailRead) {
+		a.recordCall(false, what, id, c.objects[id])
+		a.Calls.Reads++
+		if a.faultApplies(schedule.FailRead) {
 			c.record.Add(trace.Struck{Fault: schedule.FailRead, Call: what})
 			c.record.Note("its " + what + " FAILS")
 			return errInjected()
 		}
 	}
-	c.touch(id.Kind)
+	c.countRead(id.Kind)
 	return nil
 }
 
-// sawSecret notes the version of a source that was read, and may then have it edited.
-func (c *Cluster) sawSecret(secret *corev1.Secret) {
+// recordSecretRead records that the operator read a Secret. For a source, it also
+// records the version, and edits the source if a RaceSource fault applies.
+func (c *Cluster) recordSecretRead(secret *corev1.Secret) {
 	id := SecretID(secret)
 	c.record.Count(func(s *trace.Stats) {
 		if s.Read == nil {
@@ -116,9 +118,9 @@ func (c *Cluster) sawSecret(secret *corev1.Secret) {
 	}
 	a.versions[id] = version
 	a.Calls.SourceReads++
-	strikes := a.strikes(schedule.RaceSource)
+	faultApplies := a.faultApplies(schedule.RaceSource)
 	c.mu.Unlock()
-	if strikes {
+	if faultApplies {
 		a.EditSource(id)
 	}
 }
@@ -126,12 +128,12 @@ func (c *Cluster) sawSecret(secret *corev1.Secret) {
 // A write is one call of the operator that may change an object.
 type write struct {
 	verb   string
-	ref    ref // with no name for a generated one, and for a delete of many
+	ref    ref // has no name for a generateName create or a DeleteAllOf
 	dryRun bool
-	// data returns what a Secret is to hold, as far as the call tells.
+	// data returns the Secret data that the call contains.
 	data func() map[string][]byte
-	// send makes the call, and returns the object's name. If the reply is lost,
-	// it must leave the caller's object alone.
+	// send makes the call and returns the object's name. If lost is true, it must not
+	// modify the caller's object.
 	send func(lost bool) (name string, err error)
 }
 
@@ -142,26 +144,29 @@ func (w write) String() string {
 	return w.verb + " of " + w.ref.id().String()
 }
 
-// admitWrite says whether a write is to be sent, and whether its reply is then lost.
+// admitWrite counts a write. It reports whether to send it, and whether to drop the
+// response.
 func (c *Cluster) admitWrite(what string, id state.ID) (send, lost bool) {
 	c.record.Count(func(s *trace.Stats) {
 		s.Writes++
 		s.TouchedSecret = s.TouchedSecret || id.Kind == "Secret" || id.Kind == state.Outside
 	})
 	a := c.attempt
-	if c.dead || a == nil {
-		return !c.dead, false
+	if c.stopped || a == nil {
+		return !c.stopped, false
 	}
-	a.note(true, what, id, c.objects[id])
-	if a.Calls.Writes++; a.strikes(schedule.FailWrite) {
+	a.recordCall(true, what, id, c.objects[id])
+	a.Calls.Writes++
+	if a.faultApplies(schedule.FailWrite) {
 		c.record.Add(trace.Struck{Fault: schedule.FailWrite, Call: what, ID: id})
 		c.record.Note("its " + what + " FAILS")
 		return false, false
 	}
-	if a.strikes(schedule.Crash) {
-		c.dead, a.Crashed = true, true
+	if a.faultApplies(schedule.Crash) {
+		c.stopped = true
+		a.Crashed = true
 	}
-	return true, c.dead || a.strikes(schedule.LoseReply)
+	return true, c.stopped || a.faultApplies(schedule.LoseReply)
 }
 
 func (c *Cluster) loseReply(a *Attempt, what string) error {
@@ -223,19 +228,19 @@ func (c *Cluster) write(w write) error {
 func (c *Cluster) beforeSecretCreate(w write) {
 	c.mu.Lock()
 	a := c.attempt
-	if a == nil || c.dead {
+	if a == nil || c.stopped {
 		c.mu.Unlock()
 		return
 	}
 	a.Calls.SecretCreates++
-	strikes := a.strikes(schedule.TakeName)
+	faultApplies := a.faultApplies(schedule.TakeName)
 	c.mu.Unlock()
-	if strikes {
+	if faultApplies {
 		a.TakeName(w.ref.id(), w.data())
 	}
 }
 
-// ReadOutside runs one read of an outside store, or fails without running it.
+// ReadOutside runs one read from an external store, or injects a failure instead.
 func (c *Cluster) ReadOutside(read func() error) error {
 	if err := c.admitRead("read of the outside store", state.ID{Kind: state.Outside}); err != nil {
 		return err
@@ -243,8 +248,8 @@ func (c *Cluster) ReadOutside(read func() error) error {
 	return read()
 }
 
-// WriteOutside runs one write to an outside store, fails without running it, or
-// runs it and loses the reply.
+// WriteOutside runs one write to an external store. A fault can make it return an
+// error, either instead of the write or after it.
 func (c *Cluster) WriteOutside(write func() error) error {
 	const what = "write to the outside store"
 	c.mu.Lock()
@@ -255,7 +260,7 @@ func (c *Cluster) WriteOutside(write func() error) error {
 		return errInjected()
 	}
 	c.record.Add(trace.Sent{})
-	err := write() // The author's code may block, so the lock is not held.
+	err := write() // The test's code may block, so the lock is not held.
 	if c.AfterWrite != nil {
 		c.Inspect(c.AfterWrite)
 	}

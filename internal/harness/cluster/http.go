@@ -21,15 +21,16 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// Config returns the operator's way to the cluster over HTTP. Its requests meet
-// the same faults as those of Client, and its watches lag.
+// Config returns the configuration with which the operator reaches the cluster over
+// HTTP. Its requests get the same faults as those of [Cluster.Client], and its
+// watches can lag.
 func (c *Cluster) Config() *rest.Config {
 	host, inner := c.backend.transport()
 	return &rest.Config{Host: host, Transport: proxy{c, inner, true}, QPS: -1, WarningHandler: rest.NoWarnings{}}
 }
 
-// InformerClient is for a manager's cache. Its watches lag, and its lists are no
-// calls of whichever reconcile happens to be running.
+// InformerClient returns the HTTP client for a manager's cache. Its watches can lag.
+// Its lists do not count as calls of the running reconcile, and get no faults.
 func (c *Cluster) InformerClient() *http.Client {
 	_, inner := c.backend.transport()
 	return &http.Client{Transport: proxy{c, inner, false}}
@@ -41,7 +42,7 @@ type proxy struct {
 	faults  bool
 }
 
-// A target is what the path of a request names. It is zero for discovery.
+// A target is the object or collection in a request's path. It is zero for discovery.
 type target struct {
 	ref
 	subresource string
@@ -52,17 +53,21 @@ func (c *Cluster) targetOf(path string) (t target) {
 	var gv schema.GroupVersion
 	switch {
 	case parts[0] == "api" && len(parts) > 2:
-		gv, parts = schema.GroupVersion{Version: parts[1]}, parts[2:]
+		gv = schema.GroupVersion{Version: parts[1]}
+		parts = parts[2:]
 	case parts[0] == "apis" && len(parts) > 3:
-		gv, parts = schema.GroupVersion{Group: parts[1], Version: parts[2]}, parts[3:]
+		gv = schema.GroupVersion{Group: parts[1], Version: parts[2]}
+		parts = parts[3:]
 	default:
 		return t
 	}
 	if len(parts) > 2 && parts[0] == "namespaces" && parts[2] != "status" && parts[2] != "finalize" {
-		t.key.Namespace, parts = parts[1], parts[2:]
+		t.key.Namespace = parts[1]
+		parts = parts[2:]
 	}
 	parts = append(parts, "", "")
-	t.key.Name, t.subresource = parts[1], parts[2]
+	t.key.Name = parts[1]
+	t.subresource = parts[2]
 	resource := gv.WithResource(parts[0])
 	if gvk, ok := c.server.kinds.Load(resource); ok {
 		t.gvk = gvk.(schema.GroupVersionKind)
@@ -100,7 +105,7 @@ func (p proxy) read(req *http.Request, t target) (*http.Response, error) {
 		err = p.cluster.admitGet(kind, t.key)
 	}
 	if err != nil {
-		return refuse(req, err)
+		return respondError(req, err)
 	}
 	if kind != "Secret" {
 		return p.inner.RoundTrip(req)
@@ -108,13 +113,13 @@ func (p proxy) read(req *http.Request, t target) (*http.Response, error) {
 	resp, body, err := p.send(req)
 	if err == nil && resp.StatusCode == http.StatusOK {
 		if obj := decode(body); obj != nil {
-			p.cluster.saw(obj)
+			p.cluster.recordRead(obj)
 		}
 	}
 	return resp, err
 }
 
-// send makes a request, and reads the whole reply.
+// send makes a request and reads the whole response.
 func (p proxy) send(req *http.Request) (*http.Response, []byte, error) {
 	resp, err := p.inner.RoundTrip(req)
 	if err != nil {
@@ -154,7 +159,7 @@ func (p proxy) write(req *http.Request, t target) (*http.Response, error) {
 		secret, ok := decode(body).(*corev1.Secret)
 		if !ok {
 			secret = &corev1.Secret{}
-			_ = yaml.Unmarshal(body, secret) // A JSON patch tells nothing here.
+			_ = yaml.Unmarshal(body, secret) // A JSON patch does not decode, and adds no data.
 		}
 		return DataOf(secret)
 	}
@@ -162,7 +167,7 @@ func (p proxy) write(req *http.Request, t target) (*http.Response, error) {
 	var sendErr error
 	w.send = func(bool) (string, error) {
 		var reply []byte
-		resp, reply, sendErr = p.send(req) //nolint:bodyclose // It is in memory, and goes to the caller.
+		resp, reply, sendErr = p.send(req) //nolint:bodyclose // The body is in memory and is returned to the caller.
 		if sendErr == nil && resp.StatusCode >= http.StatusBadRequest {
 			status := metav1.Status{Code: int32(resp.StatusCode)}
 			if decoded, ok := decode(reply).(*metav1.Status); ok {
@@ -176,7 +181,7 @@ func (p proxy) write(req *http.Request, t target) (*http.Response, error) {
 		return nameIn(reply), nil
 	}
 	if err := p.cluster.write(w); err != nil && (resp == nil || !errors.Is(err, sendErr)) {
-		return refuse(req, err)
+		return respondError(req, err)
 	}
 	return resp, nil
 }
@@ -191,12 +196,13 @@ func verbOf(req *http.Request, t target) string {
 	return strings.TrimSpace(t.subresource + " " + verb)
 }
 
-// event records an Event, and does not store it. A recorder writes from its own
-// goroutine, which would make resource versions and the count of calls depend on
-// the scheduler. When the patch of a repeated Event finds none, it creates another.
+// event records an Event in the trace without storing it. An event recorder writes
+// from its own goroutine, so storing Events would make resource versions and call
+// counts depend on the Go scheduler. The patch for a repeated Event gets NotFound,
+// and the recorder then creates a new Event.
 func (p proxy) event(req *http.Request, body []byte) (*http.Response, error) {
 	if req.Method != http.MethodPost {
-		return refuse(req, apierrors.NewNotFound(corev1.Resource("events"), ""))
+		return respondError(req, apierrors.NewNotFound(corev1.Resource("events"), ""))
 	}
 	if event, ok := decode(body).(interface {
 		runtime.Object
@@ -238,13 +244,14 @@ func dryRunIn(body []byte) bool {
 	options, ok := decode(body).(*metav1.DeleteOptions)
 	if !ok {
 		options = &metav1.DeleteOptions{}
-		_ = json.Unmarshal(body, options) // The server refuses what does not decode.
+		_ = json.Unmarshal(body, options) // The server rejects a body that does not decode.
 	}
 	return len(options.DryRun) > 0
 }
 
-// refuse answers with the status of err, if it has one.
-func refuse(req *http.Request, err error) (*http.Response, error) {
+// respondError returns a response with err's API status, or err itself if it has
+// none.
+func respondError(req *http.Request, err error) (*http.Response, error) {
 	var known *apierrors.StatusError
 	if !errors.As(err, &known) {
 		return nil, err

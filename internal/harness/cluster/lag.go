@@ -10,16 +10,16 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// A lag keeps changes from the operator's cache. The zero value is no lag.
+// A lag hides changes from the operator's cache. The zero value means no lag.
 type lag struct {
 	scope  schedule.LagScope
-	frozen client.Reader // what Client reads
-	over   chan struct{} // what watches wait for
+	frozen client.Reader // the snapshot that Client reads
+	over   chan struct{} // closed when the lag ends; watches wait for it
 }
 
 func (l lag) covers(kind string) bool { return l.over != nil && l.scope.Covers(kind) }
 
-// Lag stops the cache from seeing changes. It reports false if it lags already.
+// Lag stops the cache from seeing changes. It returns false if it is already lagging.
 func (c *Cluster) Lag(scope schedule.LagScope) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -44,14 +44,15 @@ func (c *Cluster) CatchUp() bool {
 	return true
 }
 
-// A delayedWatch is the body of a watch. It holds events back while its kind
-// lags. An informer that starts during a lag still gets its first list.
+// A delayedWatch is the body of a watch response. It delays events while the cache
+// lags for its kind. An informer that starts during a lag still gets its initial
+// list.
 type delayedWatch struct {
 	io.ReadCloser
 	ctx     context.Context
 	cluster *Cluster
 	kind    string
-	opened  int // the count of changes
+	opened  int // Cluster.Changes when the watch was opened
 }
 
 func (w delayedWatch) Read(p []byte) (int, error) {

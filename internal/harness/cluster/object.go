@@ -21,7 +21,8 @@ import (
 // Clone returns a deep copy of obj.
 func Clone[T client.Object](obj T) T { return obj.DeepCopyObject().(T) }
 
-// Unsaved returns a copy of obj without what a server sets.
+// Unsaved returns a copy of obj without its UID, resourceVersion, creation timestamp
+// and generation.
 func Unsaved(obj client.Object) client.Object {
 	obj = Clone(obj)
 	obj.SetUID("")
@@ -31,10 +32,11 @@ func Unsaved(obj client.Object) client.Object {
 	return obj
 }
 
-// InBackground keeps a Job from orphaning its dependents, and waiting for the collector.
+// InBackground selects background deletion. By default, deleting a Job orphans its
+// dependents and has to wait for the garbage collector.
 var InBackground = client.PropagationPolicy(metav1.DeletePropagationBackground)
 
-// Remove deletes obj at once, whatever its finalizers.
+// Remove deletes obj immediately, removing its finalizers first.
 func Remove(ctx context.Context, c client.Client, obj client.Object) error {
 	return client.IgnoreNotFound(retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		if len(obj.GetFinalizers()) > 0 {
@@ -85,8 +87,8 @@ func SecretID(obj client.Object) state.ID {
 
 func (r ref) id() state.ID { return state.NewID(r.gvk.GroupKind(), r.key) }
 
-// get returns nil for an object that does not exist. Only a built-in kind is
-// typed: a Go type would add zero values to a custom resource.
+// get returns an object, or nil if it does not exist. Only built-in kinds are typed,
+// because a Go type would add zero values to a custom resource.
 func get(ctx context.Context, c client.Client, r ref) (client.Object, error) {
 	var obj client.Object = &unstructured.Unstructured{}
 	if t, ok := c.Scheme().AllKnownTypes()[r.gvk]; ok && strings.HasPrefix(t.PkgPath(), "k8s.io/api/") {
@@ -96,7 +98,7 @@ func get(ctx context.Context, c client.Client, r ref) (client.Object, error) {
 	}
 	obj.GetObjectKind().SetGroupVersionKind(r.gvk)
 	err := c.Get(ctx, r.key, obj)
-	if apierrors.IsNotFound(err) || apierrors.IsMethodNotSupported(err) { // Reviews are never stored.
+	if apierrors.IsNotFound(err) || apierrors.IsMethodNotSupported(err) { // Kinds such as TokenReview are never stored.
 		return nil, nil
 	}
 	obj.GetObjectKind().SetGroupVersionKind(r.gvk)

@@ -9,8 +9,8 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// observe records how the objects differ from when they were last seen.
-// Each write takes its ByOperator, Collected and Verb from by.
+// observe reads the objects again, and records and returns their changes. It copies
+// ByOperator, Collected and Verb from by into each write.
 func (c *Cluster) observe(by trace.Write, refs ...ref) []trace.Write {
 	var writes []trace.Write
 	for _, r := range refs {
@@ -21,7 +21,8 @@ func (c *Cluster) observe(by trace.Write, refs ...ref) []trace.Write {
 		if !changed {
 			continue
 		}
-		w.Collected, w.Verb = by.Collected, by.Verb
+		w.Collected = by.Collected
+		w.Verb = by.Verb
 		w.Deleted = w.Deleted || w.Gone && by.Verb == "delete"
 		c.record.Add(w)
 		if w.ByOperator && !IsRecord(w.Kind) {
@@ -32,7 +33,7 @@ func (c *Cluster) observe(by trace.Write, refs ...ref) []trace.Write {
 	return writes
 }
 
-// IsRecord reports whether objects of a kind only tell what has happened.
+// IsRecord reports whether a kind is only bookkeeping: an Event or a Lease.
 func IsRecord(kind string) bool { return kind == "Event" || kind == "Lease" }
 
 func (c *Cluster) reread(r ref, byOperator bool) (w trace.Write, changed bool) {
@@ -63,8 +64,11 @@ func (c *Cluster) reread(r ref, byOperator bool) (w trace.Write, changed bool) {
 		w.Deleted = old.Object.GetDeletionTimestamp() == nil && obj.GetDeletionTimestamp() != nil
 	}
 	flat := state.Flatten(obj)
-	w.Diff, w.UID, w.Made = state.Between(next.Flat, flat), string(obj.GetUID()), next.Made
-	next.Object, next.Flat = obj, flat
+	w.Diff = state.Between(next.Flat, flat)
+	w.UID = string(obj.GetUID())
+	w.Made = next.Made
+	next.Object = obj
+	next.Flat = flat
 	if byOperator {
 		next.Written = c.changes
 	}
@@ -88,21 +92,24 @@ func describe(w trace.Write) string {
 	return "updates " + w.String()
 }
 
-// ObserveOutside records what the outside store holds now.
+// ObserveOutside records the current content of the external store.
 func (c *Cluster) ObserveOutside(content map[string][]byte, byOperator bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	before := c.outside
-	if c.outside = state.FlattenOutside(content); maps.Equal(before.Fields, c.outside.Fields) {
+	c.outside = state.FlattenOutside(content)
+	if maps.Equal(before.Fields, c.outside.Fields) {
 		return
 	}
 	w := trace.Write{ID: c.outside.ID, ByOperator: byOperator, Diff: state.Between(before, c.outside)}
-	if c.record.Add(w); byOperator {
+	c.record.Add(w)
+	if byOperator {
 		c.record.Note(describe(w))
 	}
 }
 
-// Outside returns the outside store as last observed. It has no fields if there is none.
+// Outside returns the last observed content of the external store. The result has no
+// fields if there is no store.
 func (c *Cluster) Outside() state.Object {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -22,7 +22,7 @@ import (
 	"github.com/secretkit/secretkit/secrettest/sim"
 )
 
-// A realServer is a real API server.
+// A realServer is the backend for a real API server.
 type realServer struct {
 	options    sim.Options
 	host       string
@@ -33,7 +33,8 @@ type realServer struct {
 
 func dial(config *rest.Config, options sim.Options) (*realServer, error) {
 	config = rest.CopyConfig(config)
-	config.QPS, config.RateLimiter = -1, nil
+	config.QPS = -1
+	config.RateLimiter = nil
 	config.WarningHandler = rest.NoWarnings{}
 	config.Timeout = cmp.Or(config.Timeout, time.Minute)
 	host, _, err := rest.DefaultServerUrlFor(config)
@@ -63,7 +64,8 @@ func (s *realServer) admit(ctx context.Context, r ref) (bool, error) {
 	if r.key.Name == "" {
 		return true, nil
 	}
-	// Without the namespace controller, a deleted namespace never goes.
+	// A Namespace never belongs to the run: without the namespace controller, its
+	// deletion would never finish.
 	existing, err := get(ctx, s.live, r)
 	return err == nil && existing == nil && r.id().Kind != "Namespace", nil
 }
@@ -78,12 +80,12 @@ func (s *realServer) freeze(objects []client.Object) client.Reader {
 	return indexedReader{builder.Build(), s}
 }
 
-// collect does not wait for the server's collector, since envtest has none.
+// collect runs the harness's own garbage collector, because envtest has none.
 func (s *realServer) collect(ctx context.Context, list func(context.Context) ([]client.Object, error)) (bool, error) {
 	return true, garbage.Collect(ctx, s.live, list)
 }
 
-// An indexedReader serves the field indexes, which only a cache can.
+// An indexedReader implements field indexes, which otherwise only a cache supports.
 type indexedReader struct {
 	client.Reader
 	server *realServer

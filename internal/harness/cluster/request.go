@@ -8,7 +8,7 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// A Request is what an HTTP request is for.
+// A Request describes the target and the type of an HTTP request.
 type Request struct {
 	// ID is zero for discovery, and has no name for a list or a generated name.
 	state.ID
@@ -16,7 +16,7 @@ type Request struct {
 	Subresource  string
 }
 
-// Describe tells what a request with that body is for.
+// Describe returns the Request for req, whose body has been read into body.
 func (c *Cluster) Describe(req *http.Request, body []byte) Request {
 	t := c.targetOf(req.URL.Path)
 	if req.Method == http.MethodPost && t.key.Name == "" {
@@ -25,14 +25,15 @@ func (c *Cluster) Describe(req *http.Request, body []byte) Request {
 	return Request{ID: t.id(), Write: req.Method != http.MethodGet, Watch: isWatch(req), Subresource: t.subresource}
 }
 
-// Python's clients send "True".
+// isWatch ignores case, because Python clients send "True".
 func isWatch(req *http.Request) bool {
 	watch := req.URL.Query().Get("watch")
 	return strings.EqualFold(watch, "true") || watch == "1"
 }
 
-// SecretsCached records that the operator has listed or watched the Secrets of a
-// namespace, or of all if that is empty. Which of them it then reads cannot be seen.
+// SecretsCached records that the operator listed or watched the Secrets in a
+// namespace, or in all namespaces if namespace is empty. Reads from its cache are not
+// visible, so every Secret there that it did not create counts as read.
 func (c *Cluster) SecretsCached(namespace string) {
 	all := c.All()
 	c.record.Count(func(s *trace.Stats) {

@@ -18,8 +18,8 @@ import (
 	"github.com/secretkit/secretkit/secrettest/sim"
 )
 
-// A Server is where the runs of one check take place: a new simulated cluster
-// for each, or one real API server for all.
+// A Server provides the clusters for the runs of one check. Either each run gets a
+// new simulated cluster, or all runs share one real API server.
 type Server struct {
 	options sim.Options
 	real    *realServer // nil if simulated
@@ -27,8 +27,8 @@ type Server struct {
 	kinds   sync.Map // of schema.GroupVersionResource to schema.GroupVersionKind
 }
 
-// Connect reaches the real server of config. If config is nil, it checks that a
-// cluster with these options can be simulated.
+// Connect connects to the real API server in config. If config is nil, it returns a
+// simulated Server, after checking that options are valid.
 func Connect(config *rest.Config, options sim.Options) (*Server, error) {
 	s := &Server{options: options}
 	if config != nil {
@@ -56,14 +56,14 @@ func (s *Server) Namespaced(obj client.Object) (bool, error) { return s.client.I
 // A backend is the API server of one run.
 type backend interface {
 	client() client.WithWatch
-	// transport returns the server's address, and the way there.
+	// transport returns the server's address and a transport that reaches it.
 	transport() (string, http.RoundTripper)
-	// cache reads as a manager's cache does when it is up to date.
+	// cache returns a reader that behaves like an up-to-date manager cache.
 	cache() client.Reader
-	// freeze returns a cache that stays as the cluster is now.
+	// freeze returns a cache that keeps showing the cluster's current state.
 	freeze(objects []client.Object) client.Reader
-	// admit is called before the first write to an object. It reports false if
-	// the object is not the run's to check or to delete.
+	// admit is called before the first write to an object. It returns false if the
+	// run must not check or delete the object.
 	admit(context.Context, ref) (bool, error)
 	// collect runs the garbage collector, and reports whether anything may have changed.
 	collect(ctx context.Context, list func(context.Context) ([]client.Object, error)) (bool, error)
@@ -75,19 +75,22 @@ type ref struct {
 	key client.ObjectKey
 }
 
-// opened counts the simulated clusters of the process. No two share a UID, since
-// an operator may keep state by UID in a package variable.
+// opened counts the simulated clusters in this process, and seeds their UIDs. UIDs
+// must differ between clusters, because an operator may keep state by UID in a
+// package variable.
 var opened atomic.Uint64
 
-// open returns an empty cluster. The simulated one repeats its generated names
-// and resource versions in every run, which would make what derives from them
-// look fixed. So each variant starts further along.
+// open returns an empty cluster. A simulated cluster produces the same generated
+// names and resource versions in every run, so values derived from them would look
+// constant. To prevent that, open first advances the revision by an amount that
+// depends on variant.
 func (s *Server) open(ctx context.Context, variant int, now func() time.Time) (backend, error) {
 	if s.real != nil {
 		return s.real, nil
 	}
 	options := s.options
-	options.Now, options.UIDSeed = now, opened.Add(1)
+	options.Now = now
+	options.UIDSeed = opened.Add(1)
 	c, err := sim.New(options)
 	if err != nil {
 		return nil, err

@@ -9,8 +9,9 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/state"
 )
 
-// note adds a call to Made. Its site stands for the call and the stack behind it.
-func (a *Attempt) note(write bool, what string, id state.ID, stored *Stored) {
+// recordCall appends a call to Made, if Survey is set. Its Site is a hash of the
+// call's description and its stack.
+func (a *Attempt) recordCall(write bool, what string, id state.ID, stored *Stored) {
 	if !a.Survey {
 		return
 	}
@@ -20,7 +21,7 @@ func (a *Attempt) note(write bool, what string, id state.ID, stored *Stored) {
 		what  string
 		stack [48]uintptr
 	}
-	// What lies beyond the operator's own frames depends on the step.
+	// Ignore the frames outside the operator's code, which differ between steps.
 	for i, pc := range stack {
 		if f := runtime.FuncForPC(pc); f != nil && strings.HasSuffix(f.Name(), "/driver.Call") {
 			clear(stack[i:])

@@ -20,7 +20,7 @@ func blocks(text string) (all []*pem.Block) {
 	return all
 }
 
-// Certificates returns those in PEM text that parse.
+// Certificates returns the certificates in PEM text, skipping any that do not parse.
 func Certificates(text string) (all []*x509.Certificate) {
 	for _, block := range blocks(text) {
 		if block.Type != "CERTIFICATE" {
@@ -33,10 +33,10 @@ func Certificates(text string) (all []*x509.Certificate) {
 	return all
 }
 
-// A PublicKey is any of the standard library's.
+// A PublicKey is any public key type of the standard library.
 type PublicKey interface{ Equal(crypto.PublicKey) bool }
 
-// KeyOf returns the public half of the first private key in PEM text, or nil.
+// KeyOf returns the public key of the first private key in PEM text, or nil.
 func KeyOf(text string) PublicKey {
 	for _, block := range blocks(text) {
 		var key any
@@ -65,7 +65,7 @@ func Signs(issuers []*x509.Certificate, cert *x509.Certificate) bool {
 	})
 }
 
-// Names returns whom a certificate is for, one name a line and in order.
+// Names returns a certificate's subject and alternative names, sorted, one per line.
 func Names(cert *x509.Certificate) string {
 	names := slices.Concat([]string{cert.Subject.String()}, cert.DNSNames, cert.EmailAddresses)
 	for _, ip := range cert.IPAddresses {
@@ -78,7 +78,8 @@ func Names(cert *x509.Certificate) string {
 	return strings.TrimSpace(strings.Join(slices.Compact(names), "\n"))
 }
 
-// Usages returns what a certificate is for, with the numbers of package x509.
+// Usages describes a certificate's key algorithm and usages. The usages are the
+// numeric values of package x509.
 func Usages(cert *x509.Certificate) string {
 	var extended []int
 	for _, usage := range cert.ExtKeyUsage {

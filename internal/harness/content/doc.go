@@ -1,3 +1,3 @@
-// Package content looks inside values that are random as a whole: certificates,
-// private keys and salted hashes.
+// Package content inspects values that differ each time they are generated:
+// certificates, private keys and salted hashes.
 package content

@@ -20,7 +20,7 @@ import (
 )
 
 var (
-	// A hash and its salt have no white space or quotes between them.
+	// hashLike matches a hash and its salt, which contain no white space or quotes.
 	hashLike   = regexp.MustCompile(`[-\w$+/=.:,{}#]{24,400}`)
 	bcryptHash = regexp.MustCompile(`\$2[abxy]?\$\d\d\$[./\w]{53}`)
 	otherCrypt = regexp.MustCompile(`\$(argon2\w+|apr1|scrypt|[1567y])\$`)
@@ -28,8 +28,8 @@ var (
 	digests    = []func() hash.Hash{sha256.New, sha512.New, sha1.New, md5.New}
 )
 
-// mostRounds keeps a large number in the text from being taken for PBKDF2's count.
-const mostRounds = 1_000_000
+// maxRounds is the largest number that is treated as a PBKDF2 iteration count.
+const maxRounds = 1_000_000
 
 // Hashes returns the parts of text that could be a password's hash.
 func Hashes(text string) []string {
@@ -42,7 +42,8 @@ func Hashes(text string) []string {
 // Opaque reports whether text is a hash in a scheme that MadeFrom does not know.
 func Opaque(text string) bool { return otherCrypt.MatchString(text) }
 
-// IsBcrypt reports whether MadeFrom is sure to know the scheme.
+// IsBcrypt reports whether text contains a bcrypt hash, which MadeFrom can always
+// verify.
 func IsBcrypt(text string) bool { return bcryptHash.MatchString(text) }
 
 // MadeFrom reports whether text holds a salted hash of password. It knows bcrypt,
@@ -77,10 +78,11 @@ func MadeFrom(text, password string, salts ...string) bool {
 	return false
 }
 
-// decodedParts returns each way to read the words of text, and its last number.
+// decodedParts returns every decoding of each word in text, and the last number in
+// text that is at most maxRounds.
 func decodedParts(text string) (parts [][]byte, rounds int) {
 	for _, word := range encoded.FindAllString(text, -1) {
-		if n, err := strconv.Atoi(word); err == nil && n <= mostRounds {
+		if n, err := strconv.Atoi(word); err == nil && n <= maxRounds {
 			rounds = n
 		}
 		parts = append(parts, decodings(word)...)
@@ -105,7 +107,8 @@ func salted(digest func() hash.Hash, password, salt []byte) [][]byte {
 	}
 }
 
-// isPBKDF2 also accepts the server key that SCRAM derives from the result.
+// isPBKDF2 reports whether want is the PBKDF2 key of password, or the SCRAM server
+// key derived from it.
 func isPBKDF2(digest func() hash.Hash, password string, salt []byte, rounds int, want []byte) bool {
 	key, err := pbkdf2.Key(digest, password, salt, rounds, len(want))
 	return err == nil && (bytes.Equal(key, want) || bytes.Equal(sum(hmac.New(digest, key), []byte("Server Key")), want))

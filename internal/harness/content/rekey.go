@@ -11,8 +11,9 @@ import (
 	"errors"
 )
 
-// Rekeyed returns a self-signed certificate that is like the given one, with a new key
-// of the same sort and in the same format. It fails for any other certificate.
+// Rekeyed returns a copy of a self-signed certificate with a new key of the same type
+// and format. It returns an error unless its arguments are one self-signed
+// certificate and its key.
 func Rekeyed(certPEM, keyPEM string) (newCert, newKey []byte, err error) {
 	certs, public := Certificates(certPEM), KeyOf(keyPEM)
 	if len(certs) != 1 || public == nil || !public.Equal(certs[0].PublicKey) || !Signs(certs, certs[0]) {
@@ -31,7 +32,10 @@ func Rekeyed(certPEM, keyPEM string) (newCert, newKey []byte, err error) {
 		return nil, nil, err
 	}
 	template := certs[0]
-	template.PublicKey, template.SerialNumber, template.SubjectKeyId, template.AuthorityKeyId = nil, nil, nil, nil
+	template.PublicKey = nil
+	template.SerialNumber = nil
+	template.SubjectKeyId = nil
+	template.AuthorityKeyId = nil
 	cert, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {
 		return nil, nil, err

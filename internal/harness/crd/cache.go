@@ -10,7 +10,8 @@ import (
 
 type cacheKey = weak.Pointer[apiextensionsv1.CustomResourceDefinition]
 
-// A compilation must not point into its CRD, or neither would ever be freed.
+// A compilation is the cached result of Compile. It must not point into its CRD, or
+// neither would ever be freed.
 type compilation struct {
 	once       sync.Once
 	definition *Definition

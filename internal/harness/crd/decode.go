@@ -17,10 +17,10 @@ import (
 // strict is set, unknown and repeated fields are an error.
 func (v *Version) Decode(data []byte, strict bool) (*unstructured.Unstructured, error) {
 	u := &unstructured.Unstructured{}
-	var faults []error
+	var strictErrs []error
 	var err error
 	if strict {
-		faults, err = json.UnmarshalStrict(data, &u.Object)
+		strictErrs, err = json.UnmarshalStrict(data, &u.Object)
 	} else {
 		err = json.UnmarshalCaseSensitivePreserveInts(data, &u.Object)
 	}
@@ -35,10 +35,10 @@ func (v *Version) Decode(data []byte, strict bool) (*unstructured.Unstructured, 
 		return nil, err
 	}
 	for _, path := range unknown {
-		faults = append(faults, fmt.Errorf(`unknown field "%s"`, path))
+		strictErrs = append(strictErrs, fmt.Errorf(`unknown field "%s"`, path))
 	}
-	if len(faults) > 0 {
-		return nil, runtime.NewStrictDecodingError(faults)
+	if len(strictErrs) > 0 {
+		return nil, runtime.NewStrictDecodingError(strictErrs)
 	}
 	defaulting.PruneNonNullableNullsWithoutDefaults(u.Object, v.structural)
 	v.Default(u)
@@ -48,24 +48,24 @@ func (v *Version) Decode(data []byte, strict bool) (*unstructured.Unstructured, 
 // Default fills in u's defaults.
 func (v *Version) Default(u *unstructured.Unstructured) { defaulting.Default(u.Object, v.structural) }
 
-// Prune gives u this version's apiVersion, and drops the fields that its schema
-// lacks. That is all the conversion there is without a webhook.
+// Prune sets u's apiVersion to this version, and drops the fields that are not in its
+// schema. Without a conversion webhook, the API server converts in the same way.
 func (v *Version) Prune(u *unstructured.Unstructured) error {
 	_, err := v.prune(u, false)
 	return err
 }
 
-// prune also checks the types in metadata, u's own and that of embedded
-// objects. It returns the paths that it dropped if report is set.
+// prune implements Prune. It also checks the field types in the metadata of u and of
+// embedded objects. If report is set, it returns the paths that it dropped.
 func (v *Version) prune(u *unstructured.Unstructured, report bool) ([]string, error) {
 	metadata, found, unknown, err := objectmeta.GetObjectMetaWithOptions(u.Object, objectmeta.ObjectMetaOptions{ReturnUnknownFieldPaths: report})
 	if err != nil {
 		return nil, err
 	}
 	dropped := pruning.PruneWithOptions(u.Object, v.structural, true, structuralschema.UnknownFieldPathOptions{TrackUnknownFieldPaths: report})
-	fault, embedded := objectmeta.CoerceWithOptions(nil, u.Object, v.structural, false, objectmeta.CoerceOptions{ReturnUnknownFieldPaths: report})
-	if fault != nil {
-		return nil, fault
+	coerceErr, embedded := objectmeta.CoerceWithOptions(nil, u.Object, v.structural, false, objectmeta.CoerceOptions{ReturnUnknownFieldPaths: report})
+	if coerceErr != nil {
+		return nil, coerceErr
 	}
 	u.SetGroupVersionKind(v.Kind)
 	if found {

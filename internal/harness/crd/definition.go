@@ -22,8 +22,8 @@ type Definition struct {
 	Singular   string
 	Namespaced bool
 	Versions   []*Version
-	// MergeTypes gives the list and map types of every version, for
-	// server-side apply. They are worked out on the first call.
+	// MergeTypes returns the list and map types of every version, for server-side
+	// apply. They are computed on the first call.
 	MergeTypes func() (managedfields.TypeConverter, error)
 }
 
@@ -32,8 +32,8 @@ type Version struct {
 	Kind      schema.GroupVersionKind
 	Served    bool
 	HasStatus bool // as a subresource
-	// Storage is the version in which writes to this one are stored. If the CRD
-	// needs a conversion webhook, each version is its own.
+	// Storage is the version in which writes to this version are stored. If the CRD
+	// needs a conversion webhook, each version is its own storage version.
 	Storage *Version
 
 	structural *structuralschema.Structural

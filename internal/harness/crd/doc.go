@@ -1,7 +1,7 @@
-// Package crd treats custom resources as the API server does, given their
-// CustomResourceDefinition. It prunes, defaults and validates them with the
-// server's own code, and says how server-side apply merges them.
+// Package crd handles custom resources as the API server does, given their
+// CustomResourceDefinition. It prunes, defaults and validates them with the server's
+// own code, and provides their merge types for server-side apply.
 //
-// What [Compile] returns is safe for concurrent use, and holds no channel, timer
-// or goroutine. Parallel tests and testing/synctest bubbles can share it.
+// The result of [Compile] is safe for concurrent use, and holds no channel, timer or
+// goroutine. Parallel tests and testing/synctest bubbles can share it.
 package crd

@@ -18,8 +18,8 @@ func (d *Definition) mergeTypes() (managedfields.TypeConverter, error) {
 	return managedfields.NewTypeConverter(models, false)
 }
 
-// describeResources adds the fields that a CRD leaves unsaid: the apiVersion,
-// kind and metadata of the root and of each embedded object.
+// describeResources adds the fields that a CRD's schema omits: the apiVersion, kind
+// and metadata of the root and of each embedded object.
 func describeResources(s *spec.Schema, root bool) {
 	for name, property := range s.Properties {
 		describeResources(&property, false)

@@ -14,11 +14,11 @@ import (
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 )
 
-// rules are the CEL rules of a version.
+// rules holds the CEL rules of a version.
 //
-// The server runs them all on each write, even the spec's on a write to the
-// status. A rule in the spec sees only the spec and the old spec, so a spec that
-// has once passed against itself need not be tried again.
+// The API server evaluates all of them on each write, including the spec's rules on a
+// status write. A rule in the spec sees only the new and the old spec, so the result
+// for an unchanged spec is cached.
 type rules struct {
 	schema      *structuralschema.Structural
 	all         *cel.Validator
@@ -36,7 +36,7 @@ type passedSpec struct {
 
 const maxPassedSpecs = 16
 
-// newRules returns nil for a schema that has none.
+// newRules returns the CEL rules of a schema, or nil if it has none.
 func newRules(s *structuralschema.Structural) *rules {
 	all := cel.NewValidator(s, true, celconfig.PerCallLimit)
 	if all == nil {
@@ -47,12 +47,14 @@ func newRules(s *structuralschema.Structural) *rules {
 		outside := *all
 		outside.Properties = maps.Clone(all.Properties)
 		delete(outside.Properties, "spec")
-		r.inSpec, r.outsideSpec = &inSpec, &outside
+		r.inSpec = &inSpec
+		r.outsideSpec = &outside
 	}
 	return r
 }
 
-// A rule relies on the types, sizes and required fields of the schema.
+// blocksRules lists the errors that prevent CEL rules from running. Rules rely on the
+// schema's types, sizes and required fields.
 var blocksRules = []field.ErrorType{
 	field.ErrorTypeNotSupported, field.ErrorTypeRequired, field.ErrorTypeTooLong, field.ErrorTypeTooMany, field.ErrorTypeTypeInvalid,
 }
@@ -76,8 +78,8 @@ func (r *rules) validate(errs field.ErrorList, obj, old map[string]any, opts ...
 	return append(errs, broken...)
 }
 
-// passesUnchanged reports whether spec keeps its rules with itself as the old
-// spec and nothing excused by ratcheting, and what they cost.
+// passesUnchanged reports whether spec passes its rules as both the old and the new
+// spec, without ratcheting. It also returns their CEL cost.
 func (r *rules) passesUnchanged(spec any) (cost int64, ok bool) {
 	r.mu.Lock()
 	passed := r.passed

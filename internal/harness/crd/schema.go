@@ -17,7 +17,7 @@ import (
 	"k8s.io/apiserver/pkg/cel/environment"
 )
 
-// compileSchema gives v its schema and validators, or says why it cannot.
+// compileSchema sets v's schema and validators, or returns the schema's errors.
 func (v *Version) compileSchema(path *field.Path, source *apiextensionsv1.CustomResourceValidation) field.ErrorList {
 	if source == nil || source.OpenAPIV3Schema == nil {
 		return field.ErrorList{field.Required(path, "each version needs a schema")}
@@ -61,8 +61,8 @@ func (v *Version) compileSchema(path *field.Path, source *apiextensionsv1.Custom
 	return nil
 }
 
-// checkExtensions finds the list types and CEL rules that cannot work, in s and
-// below it. They would otherwise fail each write, far from their cause.
+// checkExtensions returns the invalid list types and CEL rules in s and its children.
+// Without this check, they would make every write fail with a less helpful error.
 func checkExtensions(path *field.Path, s *structuralschema.Structural, root bool) field.ErrorList {
 	errs := append(checkListType(path, s), checkRules(path.Child("x-kubernetes-validations"), s, root || s.XEmbeddedResource)...)
 	for _, name := range slices.Sorted(maps.Keys(s.Properties)) {

@@ -18,8 +18,9 @@ import (
 	"k8s.io/apiserver/pkg/cel/common"
 )
 
-// ValidateCreate adds the faults of a new object to errs, which holds those of
-// its metadata. Some faults of either sort keep the CEL rules from running.
+// ValidateCreate validates a new object and appends the errors to errs, which holds
+// the errors in its metadata. Some errors, including those already in errs, prevent
+// the CEL rules from running.
 func (v *Version) ValidateCreate(errs field.ErrorList, obj map[string]any) field.ErrorList {
 	errs = slices.Concat(errs,
 		validation.ValidateCustomResource(nil, obj, v.whole),
@@ -29,8 +30,8 @@ func (v *Version) ValidateCreate(errs field.ErrorList, obj map[string]any) field
 	return v.rules.validate(errs, obj, nil)
 }
 
-// ValidateUpdate is ValidateCreate for a change. Transition rules apply, and an
-// invalid value may stay if it is unchanged, which Kubernetes calls ratcheting.
+// ValidateUpdate is like ValidateCreate, for an update. Transition rules apply, and
+// an invalid value is accepted if it is unchanged (validation ratcheting).
 func (v *Version) ValidateUpdate(errs field.ErrorList, obj, old map[string]any) field.ErrorList {
 	pair := v.correlate(obj, old)
 	errs = slices.Concat(errs,
@@ -79,8 +80,8 @@ func (v *Version) validateScale(obj map[string]any) (errs field.ErrorList) {
 	return errs
 }
 
-// validateEmbedded checks the kind and metadata of embedded objects. The
-// function that does it takes a context from k8s.io v0.37 on.
+// validateEmbedded checks the kind and metadata of embedded objects. It supports both
+// signatures of objectmeta.Validate, which takes a context since k8s.io v0.37.
 func validateEmbedded(obj map[string]any, s *structuralschema.Structural) field.ErrorList {
 	switch validate := any(objectmeta.Validate).(type) {
 	case func(*field.Path, any, *structuralschema.Structural, bool) field.ErrorList:

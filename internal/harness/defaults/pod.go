@@ -8,10 +8,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 )
 
-// pod adds the defaults that a Pod has and a template has not.
+// pod sets a Pod's defaults, including those that a pod template does not get.
 func pod(s *corev1.PodSpec) {
 	podSpec(s)
-	point(&s.EnableServiceLinks, true)
+	fillPtr(&s.EnableServiceLinks, true)
 	eachContainer(s, func(c *corev1.Container) {
 		for name, limit := range c.Resources.Limits {
 			if c.Resources.Requests == nil {
@@ -33,8 +33,8 @@ func podSpec(s *corev1.PodSpec) {
 	fill(&s.DNSPolicy, corev1.DNSClusterFirst)
 	fill(&s.RestartPolicy, corev1.RestartPolicyAlways)
 	fill(&s.SchedulerName, corev1.DefaultSchedulerName)
-	point(&s.SecurityContext, corev1.PodSecurityContext{})
-	point(&s.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
+	fillPtr(&s.SecurityContext, corev1.PodSecurityContext{})
+	fillPtr(&s.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
 	oldName := &s.DeprecatedServiceAccount // The server keeps it equal to the new field.
 	s.ServiceAccountName = cmp.Or(s.ServiceAccountName, *oldName)
 	*oldName = s.ServiceAccountName
@@ -82,8 +82,8 @@ func container(c *corev1.Container) {
 	}
 }
 
-// pullPolicy is Always for the tag "latest", which an image with neither a tag
-// nor a digest has too.
+// pullPolicy returns Always if the tag is "latest", or if the image has neither a tag
+// nor a digest. Otherwise it returns IfNotPresent.
 func pullPolicy(image string) corev1.PullPolicy {
 	name, _, pinned := strings.Cut(image, "@")
 	_, tag, tagged := strings.Cut(name[strings.LastIndex(name, "/")+1:], ":")
@@ -103,7 +103,7 @@ func probe(p *corev1.Probe) {
 	fill(&p.FailureThreshold, 3)
 	httpGet(p.HTTPGet)
 	if p.GRPC != nil {
-		point(&p.GRPC.Service, "")
+		fillPtr(&p.GRPC.Service, "")
 	}
 }
 

@@ -12,9 +12,9 @@ func service(s *corev1.ServiceSpec) {
 	case corev1.ServiceAffinityNone:
 		s.SessionAffinityConfig = nil
 	case corev1.ServiceAffinityClientIP:
-		point(&s.SessionAffinityConfig, corev1.SessionAffinityConfig{})
-		point(&s.SessionAffinityConfig.ClientIP, corev1.ClientIPConfig{})
-		point(&s.SessionAffinityConfig.ClientIP.TimeoutSeconds, corev1.DefaultClientIPServiceAffinitySeconds)
+		fillPtr(&s.SessionAffinityConfig, corev1.SessionAffinityConfig{})
+		fillPtr(&s.SessionAffinityConfig.ClientIP, corev1.ClientIPConfig{})
+		fillPtr(&s.SessionAffinityConfig.ClientIP.TimeoutSeconds, corev1.DefaultClientIPServiceAffinitySeconds)
 	}
 	for i := range s.Ports {
 		port := &s.Ports[i]
@@ -24,13 +24,13 @@ func service(s *corev1.ServiceSpec) {
 		}
 	}
 	if s.Type != corev1.ServiceTypeExternalName {
-		point(&s.InternalTrafficPolicy, corev1.ServiceInternalTrafficPolicyCluster)
+		fillPtr(&s.InternalTrafficPolicy, corev1.ServiceInternalTrafficPolicyCluster)
 	}
 	if Exposed(s) {
 		fill(&s.ExternalTrafficPolicy, corev1.ServiceExternalTrafficPolicyCluster)
 	}
 	if s.Type == corev1.ServiceTypeLoadBalancer {
-		point(&s.AllocateLoadBalancerNodePorts, true)
+		fillPtr(&s.AllocateLoadBalancerNodePorts, true)
 	}
 }
 

@@ -7,20 +7,20 @@ func volume(v *corev1.VolumeSource) {
 		v.EmptyDir = &corev1.EmptyDirVolumeSource{}
 	}
 	if v.Secret != nil {
-		point(&v.Secret.DefaultMode, corev1.SecretVolumeSourceDefaultMode)
+		fillPtr(&v.Secret.DefaultMode, corev1.SecretVolumeSourceDefaultMode)
 	}
 	if v.ConfigMap != nil {
-		point(&v.ConfigMap.DefaultMode, corev1.ConfigMapVolumeSourceDefaultMode)
+		fillPtr(&v.ConfigMap.DefaultMode, corev1.ConfigMapVolumeSourceDefaultMode)
 	}
 	if v.DownwardAPI != nil {
-		point(&v.DownwardAPI.DefaultMode, corev1.DownwardAPIVolumeSourceDefaultMode)
+		fillPtr(&v.DownwardAPI.DefaultMode, corev1.DownwardAPIVolumeSourceDefaultMode)
 		downwardFiles(v.DownwardAPI.Items)
 	}
 	if v.Projected != nil {
 		projected(v.Projected)
 	}
 	if v.HostPath != nil {
-		point(&v.HostPath.Type, corev1.HostPathUnset)
+		fillPtr(&v.HostPath.Type, corev1.HostPathUnset)
 	}
 	if v.Ephemeral != nil && v.Ephemeral.VolumeClaimTemplate != nil {
 		claimSpec(&v.Ephemeral.VolumeClaimTemplate.Spec)
@@ -28,13 +28,13 @@ func volume(v *corev1.VolumeSource) {
 }
 
 func projected(v *corev1.ProjectedVolumeSource) {
-	point(&v.DefaultMode, corev1.ProjectedVolumeSourceDefaultMode)
+	fillPtr(&v.DefaultMode, corev1.ProjectedVolumeSourceDefaultMode)
 	for _, source := range v.Sources {
 		if source.DownwardAPI != nil {
 			downwardFiles(source.DownwardAPI.Items)
 		}
 		if source.ServiceAccountToken != nil {
-			point(&source.ServiceAccountToken.ExpirationSeconds, 3600)
+			fillPtr(&source.ServiceAccountToken.ExpirationSeconds, 3600)
 		}
 	}
 }
@@ -46,6 +46,6 @@ func downwardFiles(files []corev1.DownwardAPIVolumeFile) {
 }
 
 func claimSpec(s *corev1.PersistentVolumeClaimSpec) {
-	point(&s.VolumeMode, corev1.PersistentVolumeFilesystem)
+	fillPtr(&s.VolumeMode, corev1.PersistentVolumeFilesystem)
 	roundUp(s.Resources.Limits, s.Resources.Requests)
 }

@@ -11,14 +11,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// Set gives obj its defaults, in place. It leaves other kinds alone, and
-// repeating it changes nothing.
+// Set sets the defaults of a workload or a Service, in place. It leaves other kinds
+// alone. Repeating a call changes nothing.
 func Set(obj runtime.Object) {
 	switch o := obj.(type) {
 	case *appsv1.Deployment:
 		deployment(&o.Spec)
 	case *appsv1.ReplicaSet:
-		point(&o.Spec.Replicas, 1)
+		fillPtr(&o.Spec.Replicas, 1)
 		podSpec(&o.Spec.Template.Spec)
 	case *appsv1.StatefulSet:
 		statefulSet(&o.Spec)
@@ -43,8 +43,8 @@ func fill[T comparable](field *T, value T) {
 	}
 }
 
-// point sets an optional field that is nil.
-func point[T any](field **T, value T) {
+// fillPtr sets a pointer field that is nil.
+func fillPtr[T any](field **T, value T) {
 	if *field == nil {
 		*field = new(T)
 		**field = value
@@ -52,32 +52,32 @@ func point[T any](field **T, value T) {
 }
 
 func deployment(s *appsv1.DeploymentSpec) {
-	point(&s.Replicas, 1)
-	point(&s.RevisionHistoryLimit, 10)
-	point(&s.ProgressDeadlineSeconds, 600)
+	fillPtr(&s.Replicas, 1)
+	fillPtr(&s.RevisionHistoryLimit, 10)
+	fillPtr(&s.ProgressDeadlineSeconds, 600)
 	fill(&s.Strategy.Type, appsv1.RollingUpdateDeploymentStrategyType)
 	if s.Strategy.Type == appsv1.RollingUpdateDeploymentStrategyType {
-		point(&s.Strategy.RollingUpdate, appsv1.RollingUpdateDeployment{})
-		point(&s.Strategy.RollingUpdate.MaxUnavailable, intstr.FromString("25%"))
-		point(&s.Strategy.RollingUpdate.MaxSurge, intstr.FromString("25%"))
+		fillPtr(&s.Strategy.RollingUpdate, appsv1.RollingUpdateDeployment{})
+		fillPtr(&s.Strategy.RollingUpdate.MaxUnavailable, intstr.FromString("25%"))
+		fillPtr(&s.Strategy.RollingUpdate.MaxSurge, intstr.FromString("25%"))
 	}
 	podSpec(&s.Template.Spec)
 }
 
 func statefulSet(s *appsv1.StatefulSetSpec) {
-	point(&s.Replicas, 1)
-	point(&s.RevisionHistoryLimit, 10)
+	fillPtr(&s.Replicas, 1)
+	fillPtr(&s.RevisionHistoryLimit, 10)
 	fill(&s.PodManagementPolicy, appsv1.OrderedReadyPodManagement)
-	// A strategy that names its type gets no rollingUpdate.
+	// rollingUpdate is only added if the strategy's type is also unset.
 	strategy := &s.UpdateStrategy
 	if strategy.Type == "" {
 		strategy.Type = appsv1.RollingUpdateStatefulSetStrategyType
-		point(&strategy.RollingUpdate, appsv1.RollingUpdateStatefulSetStrategy{})
+		fillPtr(&strategy.RollingUpdate, appsv1.RollingUpdateStatefulSetStrategy{})
 	}
 	if strategy.Type == appsv1.RollingUpdateStatefulSetStrategyType && strategy.RollingUpdate != nil {
-		point(&strategy.RollingUpdate.Partition, 0)
+		fillPtr(&strategy.RollingUpdate.Partition, 0)
 	}
-	point(&s.PersistentVolumeClaimRetentionPolicy, appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{})
+	fillPtr(&s.PersistentVolumeClaimRetentionPolicy, appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{})
 	fill(&s.PersistentVolumeClaimRetentionPolicy.WhenDeleted, appsv1.RetainPersistentVolumeClaimRetentionPolicyType)
 	fill(&s.PersistentVolumeClaimRetentionPolicy.WhenScaled, appsv1.RetainPersistentVolumeClaimRetentionPolicyType)
 	for i := range s.VolumeClaimTemplates {
@@ -93,13 +93,13 @@ func daemonSet(d *appsv1.DaemonSet) {
 	if !metav1.HasAnnotation(d.ObjectMeta, appsv1.DeprecatedTemplateGeneration) {
 		metav1.SetMetaDataAnnotation(&d.ObjectMeta, appsv1.DeprecatedTemplateGeneration, "0")
 	}
-	point(&d.Spec.RevisionHistoryLimit, 10)
+	fillPtr(&d.Spec.RevisionHistoryLimit, 10)
 	strategy := &d.Spec.UpdateStrategy
 	fill(&strategy.Type, appsv1.RollingUpdateDaemonSetStrategyType)
 	if strategy.Type == appsv1.RollingUpdateDaemonSetStrategyType {
-		point(&strategy.RollingUpdate, appsv1.RollingUpdateDaemonSet{})
-		point(&strategy.RollingUpdate.MaxUnavailable, intstr.FromInt32(1))
-		point(&strategy.RollingUpdate.MaxSurge, intstr.FromInt32(0))
+		fillPtr(&strategy.RollingUpdate, appsv1.RollingUpdateDaemonSet{})
+		fillPtr(&strategy.RollingUpdate.MaxUnavailable, intstr.FromInt32(1))
+		fillPtr(&strategy.RollingUpdate.MaxSurge, intstr.FromInt32(0))
 	}
 	podSpec(&d.Spec.Template.Spec)
 }
@@ -107,22 +107,22 @@ func daemonSet(d *appsv1.DaemonSet) {
 func job(j *batchv1.Job) {
 	s := &j.Spec
 	if s.Parallelism == nil {
-		point(&s.Completions, 1)
+		fillPtr(&s.Completions, 1)
 	}
-	point(&s.Parallelism, 1)
+	fillPtr(&s.Parallelism, 1)
 	if s.BackoffLimitPerIndex != nil {
-		point(&s.BackoffLimit, math.MaxInt32)
+		fillPtr(&s.BackoffLimit, math.MaxInt32)
 	}
-	point(&s.BackoffLimit, 6)
-	point(&s.CompletionMode, batchv1.NonIndexedCompletion)
-	point(&s.Suspend, false)
-	point(&s.ManualSelector, false)
+	fillPtr(&s.BackoffLimit, 6)
+	fillPtr(&s.CompletionMode, batchv1.NonIndexedCompletion)
+	fillPtr(&s.Suspend, false)
+	fillPtr(&s.ManualSelector, false)
 	if s.PodFailurePolicy != nil {
-		point(&s.PodReplacementPolicy, batchv1.Failed)
+		fillPtr(&s.PodReplacementPolicy, batchv1.Failed)
 	}
-	point(&s.PodReplacementPolicy, batchv1.TerminatingOrFailed)
-	// The two share one map, so the labels that the server goes on to generate
-	// for the template show on the Job as well.
+	fillPtr(&s.PodReplacementPolicy, batchv1.TerminatingOrFailed)
+	// The Job and its template share one map, so the labels that the server later
+	// generates for the template also appear on the Job.
 	if len(j.Labels) == 0 {
 		j.Labels = s.Template.Labels
 	}
@@ -143,8 +143,8 @@ func jobTemplate(s *batchv1.JobSpec) {
 
 func cronJob(s *batchv1.CronJobSpec) {
 	fill(&s.ConcurrencyPolicy, batchv1.AllowConcurrent)
-	point(&s.Suspend, false)
-	point(&s.SuccessfulJobsHistoryLimit, 3)
-	point(&s.FailedJobsHistoryLimit, 1)
+	fillPtr(&s.Suspend, false)
+	fillPtr(&s.SuccessfulJobsHistoryLimit, 3)
+	fillPtr(&s.FailedJobsHistoryLimit, 1)
 	jobTemplate(&s.JobTemplate.Spec)
 }

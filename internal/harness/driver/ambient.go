@@ -15,12 +15,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 )
 
-// An operator also reaches for two things that belong to the whole process: the
-// global logger and the ambient kubeconfig. Tests run in parallel, so each use is
-// handed to the run in whose bubble it happens.
-var worlds sync.Map // of a bubble to its World
+// An operator can use two process-wide settings: the global logger and the default
+// kubeconfig. Tests run in parallel, so this file routes each use to the run whose
+// synctest bubble it comes from.
+var worlds sync.Map // maps a bubble's ID to its World
 
-// Inhabit makes w the world of the caller's bubble, until leave is called.
+// Inhabit registers w as the World of the caller's synctest bubble, until leave is
+// called.
 func Inhabit(w World) (leave func()) {
 	bubble := currentBubble()
 	if bubble == "" {
@@ -38,9 +39,9 @@ func currentWorld() (World, bool) {
 	return w.(World), true
 }
 
-// CaptureGlobalLog sends controller-runtime's global logger to the runs, unless
-// the test has set it already. Left unset, it prints a warning as soon as half a
-// minute of a schedule has passed.
+// CaptureGlobalLog routes controller-runtime's global logger to the runs, unless the
+// test has already set it. If it were left unset, controller-runtime would print a
+// warning after 30 seconds of simulated time.
 var CaptureGlobalLog = sync.OnceFunc(func() { log.SetLogger(logr.New(globalSink{})) })
 
 type globalSink struct{ values []any }
@@ -48,8 +49,8 @@ type globalSink struct{ values []any }
 func (globalSink) Init(logr.RuntimeInfo)  {}
 func (globalSink) Enabled(level int) bool { return level <= logLevel }
 
-// WithName drops what controller-runtime itself says of its caches and sources.
-// Finding the run of each such line would take a tenth of a check's time.
+// WithName discards controller-runtime's own logs about caches and sources. Finding
+// the run for each of those lines would take a tenth of a check's time.
 func (s globalSink) WithName(name string) logr.LogSink {
 	if name == "controller-runtime" {
 		return log.NullLogSink{}
@@ -73,8 +74,9 @@ func (s globalSink) Error(err error, message string, values ...any) {
 	}
 }
 
-// The auth provider takes over the transport, so nothing is dialled. A program
-// that reads only the address finds a closed port.
+// decoyKubeconfig replaces the default kubeconfig. Its auth provider replaces the
+// transport, so no connection is opened. Code that uses only the server address
+// reaches a closed port.
 const decoyKubeconfig = `apiVersion: v1
 kind: Config
 current-context: secrettest
@@ -105,7 +107,8 @@ func (ambientRoute) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	req = req.Clone(req.Context())
-	req.URL.Scheme, req.URL.Host = server.Scheme, server.Host
+	req.URL.Scheme = server.Scheme
+	req.URL.Host = server.Host
 	return config.Transport.RoundTrip(req)
 }
 
@@ -115,13 +118,13 @@ var hidden struct {
 	restore func() error
 }
 
-// HideKubeconfig makes every usual way to load a kubeconfig find one that leads
-// to the run's cluster, until the last of its callers has called restore.
+// HideKubeconfig makes all the usual ways of loading a kubeconfig return one for the
+// run's cluster. It stays in effect until every caller has called restore.
 func HideKubeconfig() (restore func() error, err error) {
 	hidden.Lock()
 	defer hidden.Unlock()
 	if hidden.users == 0 {
-		if hidden.restore, err = plantDecoy(); err != nil {
+		if hidden.restore, err = installDecoyKubeconfig(); err != nil {
 			return nil, err
 		}
 	}
@@ -129,14 +132,15 @@ func HideKubeconfig() (restore func() error, err error) {
 	return func() error {
 		hidden.Lock()
 		defer hidden.Unlock()
-		if hidden.users--; hidden.users > 0 {
+		hidden.users--
+		if hidden.users > 0 {
 			return nil
 		}
 		return hidden.restore()
 	}, nil
 }
 
-func plantDecoy() (func() error, error) {
+func installDecoyKubeconfig() (func() error, error) {
 	home, err := os.MkdirTemp("", "secrettest-")
 	if err != nil {
 		return nil, err

@@ -14,16 +14,18 @@ import (
 )
 
 const (
-	// A run normally takes milliseconds. One that takes longer is looked at once a second.
-	lookEvery = time.Second
-	// It is given up when none of its goroutines could run for this many looks in a row,
-	networkLooks, lockLooks = 3, 8
-	// or at the latest after this many.
-	mostLooks = 120
+	// A run normally takes milliseconds. A slower run is polled at this interval.
+	pollInterval = time.Second
+	// A run is abandoned if all its goroutines are blocked for this many polls in a
+	// row: networkPolls if one waits on the network, and lockPolls otherwise.
+	networkPolls = 3
+	lockPolls    = 8
+	// A run is always abandoned after this many polls.
+	maxPolls = 120
 )
 
-// InBubble calls run in a testing/synctest bubble, where time.Now follows the
-// schedule and a backoff costs nothing.
+// InBubble calls run in a testing/synctest bubble, where the schedule controls
+// time.Now and a backoff takes no real time.
 func InBubble(t *testing.T, run func() error) error {
 	done := make(chan error, 1)
 	var bubble atomic.Pointer[string]
@@ -31,8 +33,9 @@ func InBubble(t *testing.T, run func() error) error {
 		err := errors.New("the test failed inside a function of the Subject")
 		var finished bool
 		defer func() {
-			// A bubble panics when all its goroutines are blocked. After the
-			// schedule, those are only ones that the operator left behind.
+			// A bubble panics when all its goroutines are blocked. Ignore that once
+			// the schedule has finished, because only goroutines that the operator
+			// leaked remain.
 			if p := recover(); p != nil && !finished {
 				err = fmt.Errorf("the reconciler blocks for ever: %v", p)
 			}
@@ -45,35 +48,37 @@ func InBubble(t *testing.T, run func() error) error {
 			finished = true
 		})
 	}()
-	ticker := time.NewTicker(lookEvery)
+	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
 	var blocked int
-	for range mostLooks {
+	for range maxPolls {
 		select {
 		case err := <-done:
 			return err
 		case <-ticker.C:
 		}
-		running, network := look(bubble.Load())
-		if blocked++; running {
+		running, network := inspectBubble(bubble.Load())
+		blocked++
+		if running {
 			blocked = 0
 		}
 		switch {
-		case blocked >= networkLooks && network:
+		case blocked >= networkPolls && network:
 			return errors.New("the operator waits on the network. Simulated time cannot pass meanwhile: " +
 				"give it a fake in place of the outside service, or set Subject.RealTime")
-		case blocked >= lockLooks:
+		case blocked >= lockPolls:
 			return errors.New("the operator waits for a mutex whose holder sleeps, or for a channel that was made outside Subject.New " +
 				"and Subject.Setup. Simulated time cannot pass meanwhile: set Subject.RealTime")
 		}
 	}
-	return fmt.Errorf("one schedule has run for %v; if the operator uses the network or other processes, set Subject.RealTime", mostLooks*lookEvery)
+	return fmt.Errorf("one schedule has run for %v; if the operator uses the network or other processes, set Subject.RealTime", maxPolls*pollInterval)
 }
 
-// The header of a stack trace is the only place that names a goroutine's bubble.
+// goroutineHeader matches the header of a stack trace, which is the only place that
+// shows a goroutine's bubble.
 var goroutineHeader = regexp.MustCompile(`(?m)^goroutine \d+ \[([^\],]*)[^\]]*synctest bubble (\d+)`)
 
-// currentBubble returns "" outside any bubble.
+// currentBubble returns the ID of the caller's bubble, or "" if it is not in one.
 func currentBubble() string {
 	var stack [128]byte
 	if m := goroutineHeader.FindSubmatch(stack[:runtime.Stack(stack[:], false)]); m != nil {
@@ -82,9 +87,9 @@ func currentBubble() string {
 	return ""
 }
 
-// look reports whether any goroutine of a bubble can run, and whether one waits
-// on the network, perhaps through a connection that was opened outside.
-func look(bubble *string) (running, network bool) {
+// inspectBubble reports whether any goroutine in a bubble can run, and whether any
+// waits on the network, possibly on a connection opened outside the bubble.
+func inspectBubble(bubble *string) (running, network bool) {
 	var dump strings.Builder
 	if bubble == nil || *bubble == "" || pprof.Lookup("goroutine").WriteTo(&dump, 2) != nil {
 		return true, false

@@ -10,13 +10,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// An observedCache is up to date unless the schedule makes it lag, and reports
-// each read to the cluster.
+// An observedCache wraps a manager's cache and reports each read to the cluster. It
+// is up to date unless the schedule makes it lag.
 type observedCache struct {
 	cache.Cache
 	env  *Env
 	gate *gate
-	seen atomic.Int64 // how many changes have had time to arrive
+	seen atomic.Int64 // the number of changes that the informers have received
 }
 
 func (c *observedCache) catchUp() {
@@ -36,25 +36,26 @@ func (c *observedCache) List(ctx context.Context, list client.ObjectList, opts .
 	return c.env.Cluster.CacheRead(client.ObjectKey{}, list, c.gate.reconciling(), func() error { return c.Cache.List(ctx, list, opts...) })
 }
 
-// GetInformer keeps event handlers from running during a reconcile. One that
-// waited for a mutex which the reconcile holds would stop simulated time, and
-// with it the reconcile's next read.
+// GetInformer returns an informer whose event handlers do not run during a reconcile.
+// A handler that waited for a mutex held by the reconcile would stop simulated time,
+// which would block the reconcile's next read.
 func (c *observedCache) GetInformer(ctx context.Context, obj client.Object, opts ...cache.InformerGetOption) (cache.Informer, error) {
 	informer, err := c.Cache.GetInformer(ctx, obj, opts...)
 	if err != nil {
 		return nil, err
 	}
-	patient := patientInformer{informer, c.gate}
+	gated := gatedInformer{informer, c.gate}
 	if shared, ok := informer.(toolscache.SharedIndexInformer); ok {
-		return patientSharedInformer{patient, sharedInformer{informerOf{shared}}}, nil
+		return gatedSharedInformer{gated, sharedInformer{informerOf{shared}}}, nil
 	}
-	return patient, nil
+	return gated, nil
 }
 
-// A patientSharedInformer is still a SharedIndexInformer, for operators that
-// assert it. The methods that are embedded least deeply win.
-type patientSharedInformer struct {
-	patientInformer
+// A gatedSharedInformer is a gatedInformer that also implements SharedIndexInformer,
+// for operators that type-assert to it. The SharedIndexInformer is embedded more
+// deeply, so that gatedInformer's methods take precedence.
+type gatedSharedInformer struct {
+	gatedInformer
 	sharedInformer
 }
 
@@ -63,7 +64,7 @@ type (
 	informerOf     struct{ toolscache.SharedIndexInformer }
 )
 
-type patientInformer struct {
+type gatedInformer struct {
 	cache.Informer
 	gate *gate
 }
@@ -73,34 +74,34 @@ type (
 	registration = toolscache.ResourceEventHandlerRegistration
 )
 
-func (i patientInformer) AddEventHandler(h handler) (registration, error) {
-	return i.Informer.AddEventHandler(patientHandler{h, i.gate})
+func (i gatedInformer) AddEventHandler(h handler) (registration, error) {
+	return i.Informer.AddEventHandler(gatedHandler{h, i.gate})
 }
 
-func (i patientInformer) AddEventHandlerWithResyncPeriod(h handler, period time.Duration) (registration, error) {
-	return i.Informer.AddEventHandlerWithResyncPeriod(patientHandler{h, i.gate}, period)
+func (i gatedInformer) AddEventHandlerWithResyncPeriod(h handler, period time.Duration) (registration, error) {
+	return i.Informer.AddEventHandlerWithResyncPeriod(gatedHandler{h, i.gate}, period)
 }
 
-func (i patientInformer) AddEventHandlerWithOptions(h handler, options toolscache.HandlerOptions) (registration, error) {
-	return i.Informer.AddEventHandlerWithOptions(patientHandler{h, i.gate}, options)
+func (i gatedInformer) AddEventHandlerWithOptions(h handler, options toolscache.HandlerOptions) (registration, error) {
+	return i.Informer.AddEventHandlerWithOptions(gatedHandler{h, i.gate}, options)
 }
 
-type patientHandler struct {
+type gatedHandler struct {
 	inner handler
 	gate  *gate
 }
 
-func (h patientHandler) OnAdd(obj any, inFirstList bool) {
+func (h gatedHandler) OnAdd(obj any, inFirstList bool) {
 	h.gate.awaitReconcile()
 	h.inner.OnAdd(obj, inFirstList)
 }
 
-func (h patientHandler) OnUpdate(before, after any) {
+func (h gatedHandler) OnUpdate(before, after any) {
 	h.gate.awaitReconcile()
 	h.inner.OnUpdate(before, after)
 }
 
-func (h patientHandler) OnDelete(obj any) {
+func (h gatedHandler) OnDelete(obj any) {
 	h.gate.awaitReconcile()
 	h.inner.OnDelete(obj)
 }

@@ -1,5 +1,6 @@
-// Package driver starts, steps and stops the thing under test: a reconciler that
-// is called directly, or a whole operator under a real manager.
+// Package driver starts, steps and stops the code under test. That is either a
+// reconciler that is called directly, or a whole operator under a real
+// controller-runtime manager.
 package driver
 
 import (
@@ -16,29 +17,30 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// A Driver runs the operator one reconcile at a time. One goroutine calls it.
+// A Driver runs the operator one reconcile at a time. It is not safe for concurrent
+// use.
 type Driver interface {
-	// Start starts a new process, which remembers nothing.
+	// Start starts a new instance of the operator, with no state from earlier ones.
 	Start() error
-	// Stop ends the process, if there is one.
+	// Stop stops the running instance, if there is one.
 	Stop() error
-	// Env returns what the running process was given.
+	// Env returns the Env of the running instance.
 	Env() Env
 	// Tasks returns the reconciles that could run now.
 	Tasks() []Task
-	// Queued returns the reconciles that the operator itself has asked for, and
-	// waits up to patience for the first.
-	Queued(patience time.Duration) []Task
-	// Run runs one of them. When ctx ends, so does the reconcile's context.
+	// Queued returns the reconciles that the operator itself has enqueued. It waits
+	// up to maxWait for the first one.
+	Queued(maxWait time.Duration) []Task
+	// Run runs one task. Cancelling ctx cancels the reconcile's context.
 	Run(ctx context.Context, task Task) (Result, error)
-	// Pass lets time pass with no reconcile. It reports false, and does nothing,
-	// if the process has to be stopped for that long.
+	// Pass advances time without reconciling. If the operator has to be stopped for
+	// that span, it does nothing and returns false.
 	Pass(time.Duration) bool
 }
 
 // A Task is one reconcile.
 type Task struct {
-	Controller int // in the order in which they were added
+	Controller int // its index, in the order in which controllers were added
 	Request    reconcile.Request
 }
 
@@ -47,7 +49,7 @@ func (t Task) Compare(other Task) int {
 	return cmp.Or(cmp.Compare(t.Controller, other.Controller), cmp.Compare(t.Request.String(), other.Request.String()))
 }
 
-// A Result is how a reconcile ended.
+// A Result is the outcome of a reconcile.
 type Result struct {
 	reconcile.Result
 	Err   error
@@ -64,7 +66,7 @@ func (r Result) Requeues() bool {
 	return r.Err == nil && r.RequeueAfter == 0 && r.Requeue //nolint:staticcheck // Reconcilers still set the deprecated field.
 }
 
-// Call runs the operator's code, and catches its panic.
+// Call runs the operator's code, and returns any panic in the Result.
 func Call(code func() (reconcile.Result, error)) (out Result) {
 	defer func() {
 		if p := recover(); p != nil {
@@ -75,7 +77,7 @@ func Call(code func() (reconcile.Result, error)) (out Result) {
 	return out
 }
 
-// Try is Call for a function of the Subject, whose panic is an error.
+// Try runs a function of the Subject, and returns any panic as an error.
 func Try(code func() error) error {
 	out := Call(func() (reconcile.Result, error) { return reconcile.Result{}, code() })
 	if out.Panic != nil {
@@ -92,10 +94,11 @@ func panicStack() []trace.Frame {
 	var stack []trace.Frame
 	for more := true; more; {
 		var frame runtime.Frame
-		if frame, more = frames.Next(); strings.Contains(frame.Function, "/internal/harness/") && len(stack) > 0 {
+		frame, more = frames.Next()
+		if strings.Contains(frame.Function, "/internal/harness/") && len(stack) > 0 {
 			break
 		}
-		if frame.Function == "runtime.gopanic" { // What came so far had caught a panic, and raised it again.
+		if frame.Function == "runtime.gopanic" { // The frames so far recovered a panic and raised it again.
 			stack = nil
 		}
 		if !strings.HasPrefix(frame.Function, "runtime.") && !strings.HasPrefix(frame.Function, "internal/") {

@@ -15,7 +15,7 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// A World is what every process of one run shares.
+// A World holds what all instances of the operator in one run share.
 type World struct {
 	Cluster *cluster.Cluster
 	Clock   *Clock
@@ -23,17 +23,19 @@ type World struct {
 	Log     logr.Logger
 }
 
-// An Env is what one process is given.
+// An Env holds what one instance of the operator is given.
 type Env struct {
 	World
 	Client client.Client
 	Live   client.Reader
 }
 
-// A Clock moves by sleeping inside a synctest bubble, and by an offset outside.
+// A Clock is the time of a schedule. Inside a synctest bubble it advances by
+// sleeping, and outside by adding an offset to the real time.
 type Clock struct {
 	Real bool
-	// Shared says that another process reads it. It can then only be waited for.
+	// Shared means that another process reads the same real clock, so it can only
+	// advance by waiting.
 	Shared bool
 	offset atomic.Int64
 }
@@ -44,7 +46,8 @@ func (c *Clock) Now() time.Time { return time.Now().Add(time.Duration(c.offset.L
 // Since returns how much of that time has passed since t.
 func (c *Clock) Since(t time.Time) time.Duration { return c.Now().Sub(t) }
 
-// Advance lets time pass. On a shared clock, that is until the next whole second.
+// Advance moves the clock forward by d. A shared clock ignores d, and waits until the
+// next whole second.
 func (c *Clock) Advance(d time.Duration) {
 	switch {
 	case c.Shared:
@@ -56,15 +59,15 @@ func (c *Clock) Advance(d time.Duration) {
 	}
 }
 
-// logLevel takes in debug logs, since those get switched on in production too. One
-// level up, client-go itself logs the body of each request.
+// logLevel includes debug logs, because users enable those in production too. At the
+// next level, client-go itself logs the body of each request.
 const logLevel = 7
 
-// Logger returns a logger that writes into the record.
+// Logger returns a logger that writes to the trace.
 func Logger(record *trace.Recorder) logr.Logger {
 	return funcr.New(func(prefix, args string) {
 		medium := trace.Log
-		// A manager repeats each event and each error in its log.
+		// A manager also logs each event and each reconcile error.
 		if prefix == "events" {
 			medium = trace.Event
 		} else if strings.HasPrefix(args, `"msg"="Reconciler error"`) {
@@ -74,7 +77,7 @@ func Logger(record *trace.Recorder) logr.Logger {
 	}, funcr.Options{Verbosity: logLevel})
 }
 
-// A Recorder stands for the recorder of the events.k8s.io API.
+// A Recorder is an events.k8s.io event recorder that writes to the trace.
 type Recorder struct{ Record *trace.Recorder }
 
 // Eventf records the event's text.
@@ -82,12 +85,13 @@ func (r Recorder) Eventf(_, _ runtime.Object, kind, reason, action, note string,
 	LegacyRecorder(r).Event(nil, kind, reason, action+" "+fmt.Sprintf(note, args...))
 }
 
-// AnnotatedEventf lets a reconciler assert a Recorder to the type that a manager returns.
+// AnnotatedEventf records the event's text and annotations. It lets a reconciler
+// type-assert a Recorder to the type that a manager returns.
 func (r Recorder) AnnotatedEventf(_, _ runtime.Object, annotations map[string]string, kind, reason, action, note string, args ...any) {
 	r.Eventf(nil, nil, kind, reason, action, "%s %v", fmt.Sprintf(note, args...), annotations)
 }
 
-// A LegacyRecorder stands for the recorder of the core API.
+// A LegacyRecorder is a core/v1 event recorder that writes to the trace.
 type LegacyRecorder struct{ Record *trace.Recorder }
 
 // Event records the event's text.

@@ -13,10 +13,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
-// A gate holds each reconcile that a manager starts until the schedule lets it
-// run. The manager still decides which reconciles there are. But they run one at
-// a time and in a fixed order, so that a schedule replays, and they wait where
-// the operator holds none of its own locks.
+// A gate blocks each reconcile that a manager starts until the schedule lets it run.
+// The manager still decides what to enqueue, but reconciles run one at a time and in
+// a fixed order, so a schedule can be replayed. A reconcile waits before it enters
+// the operator's code, so it holds none of the operator's locks.
 type gate struct {
 	stopped context.Context
 	arrived chan struct{}
@@ -24,7 +24,7 @@ type gate struct {
 	mu          sync.Mutex
 	reconcilers []reconcile.Reconciler
 	waiting     map[Task]chan turn
-	running     context.Context // ends with the latest reconcile; nil before the first
+	running     context.Context // done when the latest reconcile ends; nil before the first
 }
 
 // A turn lets one reconcile run.
@@ -37,10 +37,9 @@ func newGate(stopped context.Context) *gate {
 	return &gate{stopped: stopped, arrived: make(chan struct{}, 1), waiting: map[Task]chan turn{}}
 }
 
-// guard puts the gate in front of a controller's reconciler. controller-runtime
-// keeps that in the exported field Do of an internal type, and has no hook for
-// it. Any other runnable, and a controller with its own type of request, is left
-// to run freely.
+// guard wraps a controller's reconciler with the gate. controller-runtime has no hook
+// for this, so guard replaces the exported field Do of its internal controller type.
+// Other runnables, and controllers with a custom request type, run without a gate.
 func (g *gate) guard(runnable manager.Runnable) {
 	value := reflect.Indirect(reflect.ValueOf(runnable))
 	if value.Kind() != reflect.Struct {
@@ -70,7 +69,8 @@ func (g *gate) enter(ctx context.Context, task Task) (reconcile.Result, error) {
 	}
 	select {
 	case <-g.stopped.Done():
-		// Before v0.25, a queue deadlocks if a worker asks for an item while it shuts down.
+		// Before controller-runtime v0.25, a queue deadlocks if a worker asks for an
+		// item while the queue shuts down.
 		<-ctx.Done()
 		letEventsArrive()
 		return reconcile.Result{}, nil
@@ -78,8 +78,9 @@ func (g *gate) enter(ctx context.Context, task Task) (reconcile.Result, error) {
 		// The wait must not count towards the controller's own timeout.
 		out := g.call(valuesOf{t.ctx, context.WithoutCancel(ctx)}, task)
 		t.done <- out
-		// Events that the reconcile caused must find it still in the queue's hands,
-		// or there would be one more reconcile on some runs than on others.
+		// Deliver the events that the reconcile caused while the queue still marks
+		// its item as in progress. Otherwise some runs would have one more reconcile
+		// than others.
 		letEventsArrive()
 		if out.Panic != nil {
 			return reconcile.Result{}, errors.New("the reconciler panics")
@@ -88,7 +89,7 @@ func (g *gate) enter(ctx context.Context, task Task) (reconcile.Result, error) {
 	}
 }
 
-// valuesOf is a context with the values of another.
+// valuesOf is a context that takes its values from another context.
 type valuesOf struct {
 	context.Context
 	values context.Context
@@ -97,7 +98,7 @@ type valuesOf struct {
 func (c valuesOf) Value(key any) any { return c.values.Value(key) }
 
 func (g *gate) call(ctx context.Context, task Task) Result {
-	running, ended := context.WithTimeout(context.Background(), longestEventDelay)
+	running, ended := context.WithTimeout(context.Background(), maxEventDelay)
 	defer ended()
 	g.mu.Lock()
 	reconciler := g.reconcilers[task.Controller]
@@ -106,17 +107,18 @@ func (g *gate) call(ctx context.Context, task Task) Result {
 	return Call(func() (reconcile.Result, error) { return reconciler.Reconcile(ctx, task.Request) })
 }
 
-// longestEventDelay lets a reconcile wait for what an event handler does.
-const longestEventDelay = time.Second
+// maxEventDelay limits how long a reconcile blocks event handlers, because the
+// reconcile may be waiting for one of them.
+const maxEventDelay = time.Second
 
-// reconciling reports whether a reconcile runs, and no event handler does.
+// reconciling reports whether a reconcile is running and event handlers are blocked.
 func (g *gate) reconciling() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.running != nil && g.running.Err() == nil
 }
 
-// awaitReconcile returns once the reconcile that is running has ended.
+// awaitReconcile blocks until the running reconcile ends, for at most maxEventDelay.
 func (g *gate) awaitReconcile() {
 	g.mu.Lock()
 	running := g.running
@@ -126,8 +128,8 @@ func (g *gate) awaitReconcile() {
 	}
 }
 
-// letEventsArrive returns when informers and event handlers have nothing left to
-// do: time in a bubble moves only once every goroutine is blocked.
+// letEventsArrive returns once informers and event handlers are idle. It relies on
+// time in a bubble advancing only when every goroutine is blocked.
 func letEventsArrive() { time.Sleep(time.Microsecond) }
 
 // tasks returns the reconciles that wait, in a fixed order.
@@ -137,7 +139,8 @@ func (g *gate) tasks() []Task {
 	return slices.SortedFunc(maps.Keys(g.waiting), Task.Compare)
 }
 
-// release takes a reconcile off the waiting list, or returns nil.
+// release removes a reconcile from the waiting list and returns its channel, or nil
+// if it is not waiting.
 func (g *gate) release(task Task) chan<- turn {
 	g.mu.Lock()
 	defer g.mu.Unlock()

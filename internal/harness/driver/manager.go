@@ -23,14 +23,16 @@ import (
 )
 
 const (
-	// longestIdle is how long a running manager may be left to its timers, which
-	// cost real time. Longer waits are jumped with the manager stopped.
-	longestIdle = 2 * time.Hour
-	// startPatience is how long a manager gets to fill its cache.
-	startPatience = 15 * time.Second
-	// A reconcile that takes longer than longestReconcile is cancelled.
-	longestReconcile = 10 * time.Minute
-	// In real time there is no telling when all events have arrived. They get realDelay.
+	// maxIdle is the longest span of simulated time for which a manager keeps
+	// running, because its timers cost real time. The manager is stopped for a longer
+	// span.
+	maxIdle = 2 * time.Hour
+	// startTimeout is how long a manager has to fill its cache.
+	startTimeout = 15 * time.Second
+	// A reconcile that takes longer than maxReconcileTime is cancelled.
+	maxReconcileTime = 10 * time.Minute
+	// realDelay is how long to wait for events in real time, where it is not possible
+	// to detect that all of them have arrived.
 	realDelay = 150 * time.Millisecond
 )
 
@@ -45,18 +47,19 @@ type Manager struct {
 	process *process
 }
 
-// A process is one manager, from its start to its end.
+// A process is one instance of a manager.
 type process struct {
 	env  Env
 	gate *gate
 	stop context.CancelFunc
 	done chan error
-	// In real time, a requeue's timer does not follow the schedule's clock. These
-	// say when each is due.
+	// requeues holds the time at which each requeue is due. It is needed in real
+	// time, where the queue's timers do not follow the schedule's clock.
 	requeues map[Task]time.Time
 }
 
-// Start returns once the manager runs, and its first reconciles wait.
+// Start returns once the manager is running and its first reconciles wait at the
+// gate.
 func (d *Manager) Start() error {
 	ctx, stop := context.WithCancel(context.Background())
 	p := &process{gate: newGate(ctx), stop: stop, done: make(chan error, 1), requeues: map[Task]time.Time{}}
@@ -72,13 +75,13 @@ func (d *Manager) Start() error {
 	case err := <-p.done:
 		p.done <- fmt.Errorf("it stopped at once: %w", err)
 		return d.Stop()
-	case <-time.After(longestReconcile):
+	case <-time.After(maxReconcileTime):
 		return errors.Join(errors.New("the manager did not start: its cache does not sync"), d.Stop())
 	}
 	if slices.ContainsFunc(d.Owners, func(id state.ID) bool { return d.World.Cluster.Get(id) != nil }) {
-		d.Queued(startPatience)
+		d.Queued(startTimeout)
 	}
-	// Each controller looks ten times a second whether its informers have synced.
+	// Each controller polls every 100 ms to see whether its informers have synced.
 	time.Sleep(250 * time.Millisecond)
 	return nil
 }
@@ -90,11 +93,14 @@ func (d *Manager) build(p *process) (manager.Manager, error) {
 			return nil, fmt.Errorf("calling Subject.Options: %w", err)
 		}
 	}
-	// Whatever main sets, a test listens on no port and waits for no lease.
+	// Override the caller's options, so that a test opens no port and waits for no
+	// lease.
 	options.Logger = d.World.Log
-	options.LeaderElection, options.LeaderElectionConfig = false, nil
+	options.LeaderElection = false
+	options.LeaderElectionConfig = nil
 	options.Metrics = metricsserver.Options{BindAddress: "0"}
-	options.HealthProbeBindAddress, options.PprofBindAddress = "", ""
+	options.HealthProbeBindAddress = ""
+	options.PprofBindAddress = ""
 	options.WebhookServer = noWebhooks{webhook.NewServer(webhook.Options{})}
 	options.Controller.SkipNameValidation = ptr.To(true)
 	options.Controller.Logger = logr.Logger{}
@@ -132,7 +138,7 @@ func withLogger(base manager.BaseContextFunc, log logr.Logger) manager.BaseConte
 	return func() context.Context { return logr.NewContext(base(), log) }
 }
 
-// EnvOf returns the Env of a manager that a driver has made.
+// EnvOf returns the Env of a manager, and false if no driver created the manager.
 func EnvOf(mgr manager.Manager) (Env, bool) {
 	if c, ok := mgr.GetCache().(*observedCache); ok {
 		return *c.env, true
@@ -140,14 +146,14 @@ func EnvOf(mgr manager.Manager) (Env, bool) {
 	return Env{}, false
 }
 
-// Stop ends the manager, and returns the error of one that failed.
+// Stop stops the manager, and returns its error if it failed.
 func (d *Manager) Stop() error {
 	p := d.process
 	if p == nil {
 		return nil
 	}
 	d.process = nil
-	time.Sleep(1337 * time.Nanosecond) // so that events arrive, and no requeue is due at this very instant
+	time.Sleep(1337 * time.Nanosecond) // lets events arrive; the odd length avoids a requeue's due time
 	p.stop()
 	if err := <-p.done; err != nil {
 		return fmt.Errorf("running the manager: %w", err)
@@ -155,25 +161,25 @@ func (d *Manager) Stop() error {
 	return nil
 }
 
-// Env returns the running manager's.
+// Env returns the Env of the running manager.
 func (d *Manager) Env() Env { return d.process.env }
 
 // Tasks returns the reconciles that the manager has started.
 func (d *Manager) Tasks() []Task { return d.Queued(0) }
 
-// Queued returns the reconciles that the manager has started.
-func (d *Manager) Queued(patience time.Duration) []Task {
+// Queued is like Tasks, but waits up to maxWait for the first reconcile.
+func (d *Manager) Queued(maxWait time.Duration) []Task {
 	p, clock := d.process, d.World.Clock
 	if p == nil {
 		return nil
 	}
-	if clock.Real && patience < startPatience {
-		patience = min(patience, realDelay)
+	if clock.Real && maxWait < startTimeout {
+		maxWait = min(maxWait, realDelay)
 	}
-	timeout := time.NewTimer(patience)
+	timeout := time.NewTimer(maxWait)
 	defer timeout.Stop()
-	for last := patience == 0; ; {
-		time.Sleep(time.Millisecond) // longer than letEventsArrive, so that it ends later
+	for last := maxWait == 0; ; {
+		time.Sleep(time.Millisecond) // longer than letEventsArrive, so that it returns later
 		tasks := p.gate.tasks()
 		for task, due := range p.requeues {
 			if !clock.Now().Before(due) && !slices.Contains(tasks, task) {
@@ -195,7 +201,7 @@ func (d *Manager) Queued(patience time.Duration) []Task {
 // Run lets a reconcile through the gate.
 func (d *Manager) Run(ctx context.Context, task Task) (Result, error) {
 	p := d.process
-	ctx, cancel := context.WithTimeout(ctx, longestReconcile)
+	ctx, cancel := context.WithTimeout(ctx, maxReconcileTime)
 	defer cancel()
 	t := turn{ctx, make(chan Result, 1)}
 	if turns := p.gate.release(task); turns != nil {
@@ -203,7 +209,7 @@ func (d *Manager) Run(ctx context.Context, task Task) (Result, error) {
 	} else {
 		go func() { t.done <- p.gate.call(logr.NewContext(ctx, d.World.Log), task) }()
 	}
-	stuck := time.NewTimer(2 * longestReconcile)
+	stuck := time.NewTimer(2 * maxReconcileTime)
 	defer stuck.Stop()
 	select {
 	case out := <-t.done:
@@ -217,16 +223,17 @@ func (d *Manager) Run(ctx context.Context, task Task) (Result, error) {
 	}
 }
 
-// Pass leaves the manager running, unless that would cost too much.
+// Pass advances the clock while the manager runs. In simulated time, it does nothing
+// and returns false for a span longer than maxIdle.
 func (d *Manager) Pass(span time.Duration) bool {
-	if span > longestIdle && !d.World.Clock.Real {
+	if span > maxIdle && !d.World.Clock.Real {
 		return false
 	}
 	d.World.Clock.Advance(span)
 	return true
 }
 
-// A gatedManager is what Setup is given.
+// A gatedManager is the manager that Setup receives. It gates each added controller.
 type gatedManager struct {
 	manager.Manager
 	gate *gate
@@ -237,7 +244,7 @@ func (m gatedManager) Add(runnable manager.Runnable) error {
 	return m.Manager.Add(runnable)
 }
 
-// noWebhooks takes registrations, and serves nothing.
+// noWebhooks is a webhook server that accepts registrations and serves nothing.
 type noWebhooks struct{ webhook.Server }
 
 func (noWebhooks) Start(ctx context.Context) error {

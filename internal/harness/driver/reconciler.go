@@ -12,11 +12,11 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/state"
 )
 
-// reconcileTimeout ends a reconcile that waits for something that never comes.
+// reconcileTimeout cancels a reconcile that would otherwise block forever.
 const reconcileTimeout = time.Minute
 
-// A Reconciler drives one reconciler. With no queue, it can be called for any
-// owner at any time.
+// A Reconciler drives one reconciler directly. There is no work queue, so any owner
+// can be reconciled at any time.
 type Reconciler struct {
 	World  World
 	New    func(Env) reconcile.Reconciler
@@ -30,7 +30,8 @@ type Reconciler struct {
 func (d *Reconciler) Start() error {
 	d.env = Env{World: d.World, Client: d.World.Cluster.Client(), Live: d.World.Cluster.Live()}
 	err := Try(func() error {
-		if d.running = d.New(d.env); d.running == nil {
+		d.running = d.New(d.env)
+		if d.running == nil {
 			return errors.New("it returned nil")
 		}
 		return nil
@@ -41,22 +42,23 @@ func (d *Reconciler) Start() error {
 	return nil
 }
 
-// Stop has nothing to stop.
+// Stop does nothing.
 func (d *Reconciler) Stop() error { return nil }
 
-// Env returns what New was last given.
+// Env returns the Env that was last passed to New.
 func (d *Reconciler) Env() Env { return d.env }
 
-// Tasks returns one for each owner.
+// Tasks returns one task for each owner.
 func (d *Reconciler) Tasks() []Task {
 	tasks := make([]Task, len(d.Owners))
 	for i, id := range d.Owners {
-		tasks[i].Request.Namespace, tasks[i].Request.Name = id.Namespace, id.Name
+		tasks[i].Request.Namespace = id.Namespace
+		tasks[i].Request.Name = id.Name
 	}
 	return tasks
 }
 
-// Queued returns nothing.
+// Queued returns nil, because there is no work queue.
 func (d *Reconciler) Queued(time.Duration) []Task { return nil }
 
 // Run calls the reconciler.
@@ -66,7 +68,7 @@ func (d *Reconciler) Run(ctx context.Context, task Task) (Result, error) {
 	return Call(func() (reconcile.Result, error) { return d.running.Reconcile(ctx, task.Request) }), nil
 }
 
-// Pass always can.
+// Pass advances the clock, and always returns true.
 func (d *Reconciler) Pass(span time.Duration) bool {
 	d.World.Clock.Advance(span)
 	return true

@@ -12,17 +12,17 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Manager is the field manager of the real collector's writes.
+// Manager is the field manager that Kubernetes' garbage collector writes as.
 const Manager = "kube-controller-manager"
 
-// A Cluster is what the collector works on. The objects that it returns have
-// their kinds set, and the collector does not modify them. A write fails with
-// Conflict or NotFound if the object is no longer the one given.
+// A Cluster is the API that the collector uses. The objects that it returns must have
+// their kinds set, and the collector does not modify them. A write returns Conflict
+// or NotFound if the object has changed since it was read.
 type Cluster interface {
-	// List returns the objects to collect from, as they are now.
+	// List returns the current state of the objects to collect from.
 	List(ctx context.Context) ([]client.Object, error)
-	// Namespaced returns an error for which meta.IsNoMatchError is true if the
-	// kind is not served.
+	// Namespaced reports whether a kind is namespaced. If the kind is not served, it
+	// returns an error that satisfies meta.IsNoMatchError.
 	Namespaced(gvk schema.GroupVersionKind) (bool, error)
 	// Get returns nil for an object that does not exist.
 	Get(ctx context.Context, gvk schema.GroupVersionKind, key client.ObjectKey) (client.Object, error)
@@ -33,15 +33,16 @@ type Cluster interface {
 	Finalize(ctx context.Context, namespace client.Object) error
 }
 
-// Run collects garbage until nothing changes.
+// Run collects garbage until nothing changes:
 //
-// It deletes an object whose owners are all gone, and drops references to the
-// gone ones from an object that has another. An owner is gone if no object of
-// its kind, name and UID is in the dependent's namespace or cluster-scoped. An
-// object with an owner of an unknown kind is left alone. Foreground and orphan
-// deletes are finished, and deleted namespaces are emptied and removed, as far
-// as finalizers allow. If another writer gets to an object first, Run lists the
-// objects again.
+//   - It deletes an object if none of its owners exists. If only some of them exist,
+//     it removes the references to the others.
+//   - It completes foreground and orphan deletes, as far as finalizers allow.
+//   - It empties and removes deleted namespaces, as far as finalizers allow.
+//
+// An owner exists if an object with its kind, name and UID is in the dependent's
+// namespace or is cluster-scoped. An object that has an owner of an unknown kind is
+// left alone. If another writer changes an object first, Run lists the objects again.
 func Run(ctx context.Context, cluster Cluster) error {
 	for {
 		if err := ctx.Err(); err != nil {
@@ -63,7 +64,7 @@ func Run(ctx context.Context, cluster Cluster) error {
 // A pass visits each listed object, and keeps the list up to date as it writes.
 type pass struct {
 	cluster Cluster
-	objects []client.Object // nil once gone
+	objects []client.Object // an element is nil once its object is removed
 	byUID   map[types.UID]int
 	changed bool
 }
@@ -76,8 +77,8 @@ func newPass(cluster Cluster, objects []client.Object) *pass {
 	return p
 }
 
-// run visits dependents first, or an owner could leave before they have seen
-// how it was deleted.
+// run checks all dependents before it finishes any delete. Otherwise an owner could
+// be removed before its propagation policy was applied to its dependents.
 func (p *pass) run(ctx context.Context) error {
 	for _, step := range []func(context.Context, int) error{p.checkOwners, p.finishDelete} {
 		for i := range p.objects {
@@ -101,7 +102,7 @@ func (p *pass) checkOwners(ctx context.Context, i int) error {
 	if len(refs) == 0 || obj.GetDeletionTimestamp() != nil {
 		return nil
 	}
-	var solid []metav1.OwnerReference
+	var remaining []metav1.OwnerReference
 	var awaited bool
 	for _, ref := range refs {
 		owner, resolved, err := p.owner(ctx, obj, ref)
@@ -112,20 +113,20 @@ func (p *pass) checkOwners(ctx context.Context, i int) error {
 		case deletingWith(owner, metav1.FinalizerDeleteDependents):
 			awaited = true
 		default:
-			solid = append(solid, ref)
+			remaining = append(remaining, ref)
 		}
 	}
-	if len(solid) == len(refs) {
+	if len(remaining) == len(refs) {
 		return nil
 	}
-	if len(solid) > 0 {
-		return p.edit(ctx, i, func(obj metav1.Object) { obj.SetOwnerReferences(solid) })
+	if len(remaining) > 0 {
+		return p.edit(ctx, i, func(obj metav1.Object) { obj.SetOwnerReferences(remaining) })
 	}
 	dependents := p.dependents(obj)
 	if !awaited || len(dependents) == 0 {
 		return p.delete(ctx, i, policyOf(obj))
 	}
-	// Objects that own each other would wait for each other for ever.
+	// Objects that own each other would block each other's deletion forever.
 	if slices.ContainsFunc(dependents, func(d int) bool { return deletingWith(p.objects[d], metav1.FinalizerDeleteDependents) }) {
 		if err := p.edit(ctx, i, unblockOwners); err != nil {
 			return err
@@ -134,8 +135,8 @@ func (p *pass) checkOwners(ctx context.Context, i int) error {
 	return p.delete(ctx, i, metav1.DeletePropagationForeground)
 }
 
-// owner returns nil for an owner that is gone. Nothing is known of one whose
-// reference cannot be resolved.
+// owner returns the owner that ref refers to, or nil if it does not exist. If
+// resolved is false, the reference cannot be looked up and the owner may exist.
 func (p *pass) owner(ctx context.Context, dependent client.Object, ref metav1.OwnerReference) (owner client.Object, resolved bool, err error) {
 	gvk := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind)
 	namespaced, err := p.cluster.Namespaced(gvk)
@@ -161,7 +162,8 @@ func (p *pass) owner(ctx context.Context, dependent client.Object, ref metav1.Ow
 	return owner, true, nil
 }
 
-// policyOf obeys an object's finalizers, and ignores its kind's default.
+// policyOf returns the propagation policy that obj's finalizers select. It ignores
+// the default policy of obj's kind.
 func policyOf(obj client.Object) metav1.DeletionPropagation {
 	switch {
 	case slices.Contains(obj.GetFinalizers(), metav1.FinalizerDeleteDependents):
@@ -229,7 +231,8 @@ func (p *pass) emptyNamespace(ctx context.Context, i int) error {
 	return p.write(ctx, i, func(ns client.Object) error { return p.cluster.Finalize(ctx, ns) })
 }
 
-// dependents leaves out objects in other namespaces, which cannot have this owner.
+// dependents returns the indexes of owner's dependents. A namespaced owner can only
+// have dependents in its own namespace.
 func (p *pass) dependents(owner client.Object) []int {
 	uid, namespace := owner.GetUID(), owner.GetNamespace()
 	var found []int
@@ -256,7 +259,7 @@ func (p *pass) delete(ctx context.Context, i int, policy metav1.DeletionPropagat
 	return p.write(ctx, i, func(obj client.Object) error { return p.cluster.Delete(ctx, obj, policy) })
 }
 
-// write changes an object, and reads back what became of it.
+// write changes an object, and reads the result back into p.objects.
 func (p *pass) write(ctx context.Context, i int, change func(client.Object) error) error {
 	before := p.objects[i]
 	if before == nil {
@@ -283,9 +286,11 @@ func deletingWith(obj client.Object, finalizer string) bool {
 	return obj.GetDeletionTimestamp() != nil && slices.Contains(obj.GetFinalizers(), finalizer)
 }
 
-// without returns nil if no item is left, as the server stores it.
+// without removes the unwanted items. It returns nil if none are left, which is how
+// the server stores an empty list.
 func without[T any](items []T, unwanted func(T) bool) []T {
-	if items = slices.DeleteFunc(items, unwanted); len(items) == 0 {
+	items = slices.DeleteFunc(items, unwanted)
+	if len(items) == 0 {
 		return nil
 	}
 	return items

@@ -12,18 +12,19 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Collect is [Run] on a real API server, which may have a collector of its own
-// at work. Neither c nor list may read from a cache.
+// Collect is [Run] on a real API server, which may also be running its own garbage
+// collector. Neither c nor list may read from a cache.
 //
-// list returns the objects to collect from, with their kinds set, and is called
-// again after changes. Collect writes to no other object. It looks up an owner
-// that is not listed through c, but does not wait for a dependent, or for the
-// content of a namespace, that is not listed.
+// list returns the objects to collect from, with their kinds set. It is called again
+// after changes. Collect writes only to listed objects. It uses c to look up an owner
+// that is not listed, but does not wait for unlisted dependents or for unlisted
+// objects in a namespace.
 func Collect(ctx context.Context, c client.Client, list func(context.Context) ([]client.Object, error)) error {
 	return Run(ctx, server{c, list})
 }
 
-// server uses no Go types, so the client's scheme does not matter.
+// server implements Cluster for a real API server. It uses no typed objects, so the
+// client's scheme does not matter.
 type server struct {
 	client client.Client
 	list   func(context.Context) ([]client.Object, error)
@@ -57,8 +58,9 @@ func (s server) Edit(ctx context.Context, obj client.Object, edit func(metav1.Ob
 }
 
 func (s server) Delete(ctx context.Context, obj client.Object, policy metav1.DeletionPropagation) error {
-	// The resourceVersion spares an object that has since been adopted or
-	// orphaned. The server refuses it on a delete that drops the last finalizer.
+	// The resourceVersion precondition protects an object that was adopted or
+	// orphaned since it was read. The server rejects that precondition on a delete
+	// that removes the last finalizer.
 	unchanged := client.Preconditions{UID: ptr.To(obj.GetUID())}
 	if own := policyOf(obj); own == policy || own == metav1.DeletePropagationBackground {
 		unchanged.ResourceVersion = ptr.To(obj.GetResourceVersion())

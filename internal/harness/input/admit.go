@@ -25,8 +25,8 @@ import (
 
 var unknownField = regexp.MustCompile(`unknown field "[^"]*"`).FindAllString
 
-// admit creates each manifest in a cluster of its own, so that one which the
-// server refuses is reported with its file. It returns those that are owners.
+// admit creates the manifests in a scratch cluster, so that an invalid one is
+// reported with its file name. It returns the manifests that are owners.
 func (in *Inputs) admit() (samples, error) {
 	scratch, err := sim.New(in.options.Cluster)
 	if err != nil {
@@ -50,7 +50,8 @@ func (in *Inputs) admit() (samples, error) {
 		custom, isUnstructured := stored.(*unstructured.Unstructured)
 		switch {
 		case isSecret:
-			in.secrets, in.rekeyed = append(in.secrets, secret), append(in.rekeyed, rekeyed(secret))
+			in.secrets = append(in.secrets, secret)
+			in.rekeyed = append(in.rekeyed, rekeyed(secret))
 		case in.options.Owner == nil && isUnstructured && in.isCustom(m.GroupVersionKind()):
 			owners = append(owners, newSample(scratch.Client(), m.Unstructured, custom, in.schemaOf(m.GroupVersionKind())))
 		default:
@@ -77,12 +78,13 @@ func (in *Inputs) create(c client.Client, m manifest.Object) (obj, stored client
 		return nil, nil, err
 	}
 	obj.SetManagedFields(nil)
-	obj.SetOwnerReferences(nil) // No object here has the UID that they name.
+	obj.SetOwnerReferences(nil) // Their UIDs do not exist in this cluster.
 	stored = cluster.Clone(obj)
 	return obj, stored, c.Create(context.Background(), stored)
 }
 
-// unknownFields returns what kubectl would refuse. The server itself drops it.
+// unknownFields returns the unknown fields in a manifest. kubectl would reject them,
+// and the API server drops them.
 func (in *Inputs) unknownFields(c client.Client, m manifest.Object, namespace string) []string {
 	written := m.DeepCopy()
 	written.SetNamespace(namespace)

@@ -19,8 +19,8 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/state"
 )
 
-// draw calls one of the author's generators. Outside a property of its own,
-// rapid offers a *rapid.T only through Example.
+// draw calls one of the test's generators. It uses Example, because that is the only
+// way to get a *rapid.T outside a rapid property.
 func draw[T any](r *rand.Rand, generate func(*rapid.T) T) (value T, err error) {
 	defer func() {
 		if p := recover(); p != nil {
@@ -28,7 +28,7 @@ func draw[T any](r *rand.Rand, generate func(*rapid.T) T) (value T, err error) {
 		}
 	}()
 	return rapid.Custom(func(t *rapid.T) T {
-		rapid.Bool().Draw(t, "") // Custom wants a draw, and the author may make none.
+		rapid.Bool().Draw(t, "") // Custom requires a draw, and generate may make none.
 		return generate(t)
 	}).Example(int(r.Int32())), nil
 }
@@ -60,7 +60,8 @@ func (in *Inputs) drawSources(r *rand.Rand, owner client.Object) []*corev1.Secre
 	return sources
 }
 
-// typed returns a copy of owner, which for a sample has its Go type if there is one.
+// typed returns a copy of owner. It converts a sample to its Go type, if the scheme
+// has one.
 func (in *Inputs) typed(owner client.Object) client.Object {
 	if sample, ok := owner.(*unstructured.Unstructured); ok && in.samples != nil {
 		obj, err := in.scheme().New(sample.GroupVersionKind())
@@ -71,11 +72,11 @@ func (in *Inputs) typed(owner client.Object) client.Object {
 	return cluster.Clone(owner)
 }
 
-// drawn is one owner that comes from Subject.Owner.
+// drawn implements owners with one owner that Subject.Owner generates.
 type drawn struct{ in *Inputs }
 
-// owner draws one, with the name of first unless that is nil. After an error it
-// returns an empty object.
+// owner generates an owner. If first is not nil, the owner gets its name and
+// namespace. On error it records the error and returns an empty object.
 func (d drawn) owner(r *rand.Rand, first client.Object) client.Object {
 	owner, err := draw(r, d.in.options.Owner)
 	if err == nil && (owner == nil || reflect.ValueOf(owner).IsNil()) {
@@ -93,7 +94,7 @@ func (d drawn) owner(r *rand.Rand, first client.Object) client.Object {
 		owner.SetName(first.GetName())
 		owner.SetNamespace(first.GetNamespace())
 	}
-	owner.SetFinalizers(nil) // Nobody would remove them.
+	owner.SetFinalizers(nil) // No controller would remove them.
 	return owner
 }
 
@@ -105,7 +106,8 @@ func (d drawn) Edit(r *rand.Rand, s schedule.Schedule, _ int) client.Object {
 
 func (drawn) Survey(int) []schedule.Step { return nil }
 
-// Simpler picks the smallest of many draws.
+// Simpler generates many owners, and returns the smallest of those that are smaller
+// than obj.
 func (d drawn) Simpler(r *rand.Rand, s schedule.Schedule, _ int, obj client.Object) []client.Object {
 	const draws, keep = 60, 12
 	type sized struct {

@@ -1,5 +1,6 @@
-// Package input supplies the objects of schedules: owners and sources that the
-// author's generators draw, or that manifests hold, and edits of both.
+// Package input supplies the objects that schedules use: owners (the custom resources
+// under test), sources (the user's Secrets), and edits of both. They come from the
+// test's generators or from manifests.
 package input
 
 import (
@@ -24,7 +25,7 @@ import (
 	"github.com/secretkit/secretkit/secrettest/sim"
 )
 
-// Options are the fields of secrettest.Subject that say what is in the cluster.
+// Options holds the fields of secrettest.Subject that describe the cluster's content.
 type Options struct {
 	Server    *cluster.Server
 	Cluster   sim.Options
@@ -34,19 +35,21 @@ type Options struct {
 	Sources   func(*rapid.T, client.Object) []*corev1.Secret
 }
 
-// Inputs implements schedule.Inputs. Call Err before using what it has drawn.
+// Inputs implements schedule.Inputs. Check [Inputs.Err] before using generated
+// values.
 type Inputs struct {
 	owners
 	options  Options
-	samples  []client.Object // nil if owners are drawn
+	samples  []client.Object // nil if owners are generated
 	secrets  []*corev1.Secret
-	rekeyed  []*corev1.Secret // the secrets, as their edits start
+	rekeyed  []*corev1.Secret // secrets with new certificate keys; edits start from these
 	provided []execute.Object
 	notes    []string
 	err      error
 }
 
-// owners is the part of schedule.Inputs that differs between draws and samples.
+// owners is the part of schedule.Inputs that differs between generated owners and
+// samples from manifests.
 type owners interface {
 	first(*rand.Rand) []client.Object
 	Edit(r *rand.Rand, s schedule.Schedule, i int) client.Object
@@ -75,13 +78,14 @@ func New(options Options) (*Inputs, error) {
 	return in, nil
 }
 
-// Err returns the first error of the author's generators.
+// Err returns the first error from the test's generators.
 func (in *Inputs) Err() error { return in.err }
 
-// Notes returns what looks like a mistake in the manifests, and is no error.
+// Notes returns warnings about likely mistakes in the manifests.
 func (in *Inputs) Notes() []string { return in.notes }
 
-// Samples returns the owners as their manifests have them, or nil if they are drawn.
+// Samples returns the owners as written in the manifests, or nil if they are
+// generated.
 func (in *Inputs) Samples() []client.Object { return in.samples }
 
 // HasSources reports whether there are any Secrets to edit.
@@ -103,7 +107,7 @@ func (in *Inputs) Sources(r *rand.Rand, s schedule.Schedule) []*corev1.Secret {
 	return append(sources, in.drawSources(r, s.Owners[0])...)
 }
 
-// Objects returns what exists before the owners do.
+// Objects returns the objects to create before the owners.
 func (in *Inputs) Objects(namespace string) ([]execute.Object, error) {
 	objects := slices.Clone(in.provided)
 	for i, obj := range in.options.Objects {
@@ -125,7 +129,8 @@ func (in *Inputs) prepare(obj client.Object, namespace string) (client.Object, e
 	}
 	obj = cluster.Unsaved(obj)
 	if secret := cluster.AsSecret(obj); secret != nil {
-		secret.Data, secret.StringData = cluster.DataOf(secret), nil
+		secret.Data = cluster.DataOf(secret)
+		secret.StringData = nil
 		obj = secret
 	}
 	obj.GetObjectKind().SetGroupVersionKind(gvk)

@@ -17,22 +17,22 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/state"
 )
 
-// mostAtOnce is how many edits one step of a survey makes. An edit that the
-// operator refuses hides the others in its step.
-const mostAtOnce = 6
+// maxEditsPerStep limits the edits in one step of a survey, because an edit that the
+// operator rejects hides the effect of the others in its step.
+const maxEditsPerStep = 6
 
 // samples are owners that come from manifests.
 type samples []*sample
 
-// A sample is one custom resource and its edited versions. Equal edits give the
-// very same object, so that schedules which share it share their runs.
+// A sample is one custom resource and its edited versions. The same edits always
+// return the same object, so that schedules which use it can share their runs.
 type sample struct {
 	server client.Client // holds the sample
 	stored *unstructured.Unstructured
 	base   client.Object
 	edits  []manifest.Edit
 
-	versions map[string]client.Object // by their edits; nil if the server refuses them
+	versions map[string]client.Object // keyed by their edits; nil if the server rejects them
 	editsOf  map[client.Object][]int
 }
 
@@ -50,7 +50,7 @@ func newSample(server client.Client, written, stored *unstructured.Unstructured,
 func asInput(stored *unstructured.Unstructured) *unstructured.Unstructured {
 	obj := cluster.Unsaved(stored).(*unstructured.Unstructured)
 	obj.SetManagedFields(nil)
-	obj.SetFinalizers(nil) // Nobody would remove them.
+	obj.SetFinalizers(nil) // No controller would remove them.
 	delete(obj.Object, "status")
 	return obj
 }
@@ -73,11 +73,13 @@ func (s *sample) version(edits []int) client.Object {
 		return nil
 	}
 	obj := asInput(edited)
-	s.versions[key], s.editsOf[obj] = obj, slices.Clone(edits)
+	s.versions[key] = obj
+	s.editsOf[obj] = slices.Clone(edits)
 	return obj
 }
 
-// extend returns edits with one more, unless that is not valid or changes nothing.
+// extend returns edits with next appended. It returns edits unchanged if the result
+// is invalid or next has no effect.
 func (s *sample) extend(edits []int, next int) []int {
 	more := append(slices.Clone(edits), next)
 	if obj := s.version(more); obj != nil && len(differences(s.version(edits), obj)) > 0 {
@@ -94,7 +96,8 @@ func (all samples) first(*rand.Rand) []client.Object {
 	return owners
 }
 
-// Edit makes a few edits, to the sample or to the schedule's last version of it.
+// Edit applies a few random edits to the sample, or to a version of it that the
+// schedule already has.
 func (all samples) Edit(r *rand.Rand, plan schedule.Schedule, i int) client.Object {
 	s := all[i]
 	var edits []int
@@ -105,40 +108,43 @@ func (all samples) Edit(r *rand.Rand, plan schedule.Schedule, i int) client.Obje
 	}
 	want := len(edits) + 1 + r.IntN(3)
 	for try := 0; try < 10 && len(edits) < want; try++ {
-		// The operator's own fields come first in the list, and matter most.
+		// Prefer early edits: the operator's own fields come first and matter most.
 		edits = s.extend(edits, r.IntN(1+r.IntN(len(s.edits))))
 	}
 	return s.version(edits)
 }
 
-// Survey deals each sample's edits, in their order, to its share of n steps.
+// Survey returns about n Edit steps. It divides them evenly among the samples, and
+// distributes each sample's edits over its steps in order.
 func (all samples) Survey(n int) []schedule.Step {
 	var steps []schedule.Step
 	for i, s := range all {
-		for _, group := range s.deal(max(2, n/len(all))) {
+		for _, group := range s.groupEdits(max(2, n/len(all))) {
 			steps = append(steps, schedule.Step{Op: schedule.Edit, Owner: i, Object: s.version(group)})
 		}
 	}
 	return steps
 }
 
-// deal returns n groups of edits, and more if a topic would have none. No edit hides
-// another in its group.
-func (s *sample) deal(n int) (groups [][]int) {
-	for next, turn, dealt := 0, 0, 0; next < len(s.edits) && dealt < mostAtOnce*n; next++ {
+// groupEdits returns up to n groups of edits, and more if a topic would otherwise
+// have no group. The edits in a group change different fields.
+func (s *sample) groupEdits(n int) (groups [][]int) {
+	for next, turn, grouped := 0, 0, 0; next < len(s.edits) && grouped < maxEditsPerStep*n; next++ {
 		alone := s.extend(nil, next)
 		if len(alone) == 0 {
 			continue
 		}
 		about := s.topicOf(alone)
 		sameTopic := func(group []int) bool { return s.topicOf(group) == about }
-		if dealt++; len(groups) < n || !slices.ContainsFunc(groups, sameTopic) {
+		grouped++
+		if len(groups) < n || !slices.ContainsFunc(groups, sameTopic) {
 			groups = append(groups, alone)
 			continue
 		}
 		for range groups {
 			group := &groups[turn%len(groups)]
-			if turn++; len(*group) < mostAtOnce && sameTopic(*group) && s.independent(*group, next) {
+			turn++
+			if len(*group) < maxEditsPerStep && sameTopic(*group) && s.independent(*group, next) {
 				*group = append(*group, next)
 				break
 			}
@@ -147,15 +153,16 @@ func (s *sample) deal(n int) (groups [][]int) {
 	return groups
 }
 
-// A topic is what edits are about. Those of two topics are never made together.
+// A topic is a category of edits. Edits of different topics are never combined.
 type topic int
 
 const (
 	settings topic = iota
-	// ownMetadata is apart, or a predicate that drops its events would go unseen.
+	// ownMetadata is the owner's labels and annotations. They are edited separately
+	// to expose a predicate that filters out those events.
 	ownMetadata
-	// childMetadata is labels and annotations in the spec. A change of data would bring
-	// them along, in an operator that compares only the data.
+	// childMetadata is labels and annotations in the spec. They are edited separately
+	// to expose an operator that updates them only when the data also changes.
 	childMetadata
 )
 
@@ -201,5 +208,5 @@ func (all samples) Simpler(_ *rand.Rand, _ schedule.Schedule, i int, obj client.
 	return simpler
 }
 
-// ShortName keeps the name, since other manifests may refer to it.
+// ShortName returns name unchanged, because other manifests may refer to it.
 func (samples) ShortName(_ *rand.Rand, name string) string { return name }

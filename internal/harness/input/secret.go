@@ -16,13 +16,14 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// Awkward are the pieces of text that break quoting in files, shells and URIs.
+// Awkward lists strings that often break quoting in files, shells and URIs.
 var Awkward = []string{
 	`"`, `'`, `\`, `$HOME`, `${X}`, `$(id)`, "`id`", `%`, `%s`, `%(x)s`, `#`, `;`, `=`, `:`, `@`, `/`, `?`, `&`, `+`, `,`,
 	` `, "\t", "\n", "\r\n", `{{x}}`, `<`, `*`, `!`, `é`, `密`, `🔑`,
 }
 
-// password has a run of letters and digits by which a leak is recognised.
+// password returns a random password with Awkward strings. It contains a run of
+// letters and digits by which a leak can be recognised.
 func password(r *rand.Rand) string {
 	pieces := func(n int) (text string) {
 		for range n {
@@ -33,8 +34,8 @@ func password(r *rand.Rand) string {
 	return fmt.Sprintf("%sPw7k%06xQ%s", pieces(r.IntN(3)), r.IntN(1<<24), pieces(2+r.IntN(3)))
 }
 
-// editSecret returns a Secret of a manifest with new passwords. A Secret with no
-// key that is named like one gets the least change that its values can take.
+// editSecret returns a copy of a manifest's Secret with new passwords. If no key is
+// named like a password, it makes the smallest change that keeps the values usable.
 func editSecret(r *rand.Rand, secret *corev1.Secret) *corev1.Secret {
 	var passwords, files, words, names []string
 	for _, key := range slices.Sorted(maps.Keys(secret.Data)) {
@@ -61,7 +62,7 @@ func editSecret(r *rand.Rand, secret *corev1.Secret) *corev1.Secret {
 		for _, key := range passwords {
 			secret.Data[key] = []byte(password(r))
 		}
-	case len(files) > 0: // PEM, YAML, JSON and INI mean the same with more line breaks at their end.
+	case len(files) > 0: // Trailing newlines do not change the meaning of PEM, YAML, JSON or INI.
 		for _, key := range files {
 			secret.Data[key] = append(secret.Data[key], strings.Repeat("\n", 1+r.IntN(16))...)
 		}
@@ -73,8 +74,9 @@ func editSecret(r *rand.Rand, secret *corev1.Secret) *corev1.Secret {
 	return secret
 }
 
-// rekeyed returns a Secret with a new key for its self-signed certificate, such as the
-// user's CA. Without one, it returns the Secret itself.
+// rekeyed returns a copy of secret in which a self-signed certificate, such as the
+// user's CA, has a new key. If there is no such certificate, it returns secret
+// itself.
 func rekeyed(secret *corev1.Secret) *corev1.Secret {
 	for _, certName := range slices.Sorted(maps.Keys(secret.Data)) {
 		for _, keyName := range slices.Sorted(maps.Keys(secret.Data)) {

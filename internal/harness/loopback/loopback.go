@@ -1,5 +1,5 @@
-// Package loopback serves an API server that lives in this process to other
-// programs on the same machine.
+// Package loopback makes an in-process API server available to other processes on the
+// same machine.
 package loopback
 
 import (
@@ -22,8 +22,8 @@ import (
 
 const unauthorized = `{"kind":"Status","apiVersion":"v1","status":"Failure","message":"Unauthorized","reason":"Unauthorized","code":401}`
 
-// An identity is what every server of this process shows. It takes TLS, since
-// client-go sends a token over nothing else.
+// An identity is the TLS certificate that all servers in this process use. TLS is
+// required because client-go does not send a token without it.
 type identity struct {
 	chain []byte // as PEM, with the CA
 	pair  tls.Certificate
@@ -38,8 +38,8 @@ var ownIdentity = sync.OnceValues(func() (identity, error) {
 	return identity{chain, pair}, err
 })
 
-// Serve passes requests to api until ctx ends. It listens on a free port of
-// 127.0.0.1, and lets in only those who have the kubeconfig that it returns.
+// Serve forwards requests to api until ctx is done. It listens on a free port of
+// 127.0.0.1, and accepts only requests with the token in the returned kubeconfig.
 func Serve(ctx context.Context, api http.RoundTripper, namespace string) (kubeconfig []byte, _ error) {
 	own, err := ownIdentity()
 	if err != nil {
@@ -50,7 +50,7 @@ func Serve(ctx context.Context, api http.RoundTripper, namespace string) (kubeco
 		return nil, err
 	}
 	token := rand.Text()
-	// Clients hang up at any moment, and that is no news.
+	// Clients can disconnect at any time, which is not worth logging.
 	silent := log.New(io.Discard, "", 0)
 	forward := &httputil.ReverseProxy{
 		Transport: api, FlushInterval: -1, ErrorLog: silent,

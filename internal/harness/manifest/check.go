@@ -25,8 +25,8 @@ func checkType(obj *unstructured.Unstructured) error {
 	return nil
 }
 
-// checkObject refuses what Unstructured's getters would read as empty, and
-// Secret values that a later decoder might quote.
+// checkObject rejects metadata that Unstructured's getters would silently read as
+// empty, and malformed Secret values, which a later decoder might quote in an error.
 func checkObject(obj *unstructured.Unstructured) error {
 	metadata, _ := obj.Object["metadata"].(map[string]any)
 	for _, field := range []string{"name", "namespace"} {
@@ -55,7 +55,7 @@ func checkSecret(obj *unstructured.Unstructured) error {
 	for _, field := range []string{"data", "stringData"} {
 		entries, _ := obj.Object[field].(map[string]any)
 		for key := range entries {
-			if len(validation.IsConfigMapKey(key)) > 0 { // It may be a line such as KEY=value.
+			if len(validation.IsConfigMapKey(key)) > 0 { // Do not quote the key: it may be a line such as KEY=value.
 				return fmt.Errorf("a key of %s is not valid; write key: value, with only letters, digits, '-', '_' and '.' in the key", field)
 			}
 		}

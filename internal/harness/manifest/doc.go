@@ -1,10 +1,9 @@
-// Package manifest turns an operator's own files into inputs for the test
-// harness.
+// Package manifest turns an operator's own files into inputs for the test harness.
 //
-// [Load] reads CustomResourceDefinitions and objects from YAML and JSON files.
-// It reads values as kubectl does, refuses input that would otherwise be lost
-// without a word, and never quotes a Secret's value in an error.
+// [Load] reads CustomResourceDefinitions and objects from YAML and JSON files. It
+// parses values as kubectl does, and returns an error for input that would otherwise
+// be silently dropped. Its errors never quote a Secret's value.
 //
-// [Edits] lists the small changes that a user could make to a custom resource,
-// drawn from its schema.
+// [Edits] uses a custom resource's schema to list the small changes that a user could
+// make to it.
 package manifest

@@ -37,7 +37,7 @@ func readDocuments(file string) ([]document, error) {
 			return nil, fmt.Errorf("line %d: the text is not UTF-8; save the file as UTF-8", i+1)
 		}
 	}
-	// The YAML parser refuses some JSON, such as escaped surrogate pairs.
+	// The YAML parser rejects some valid JSON, such as escaped surrogate pairs.
 	if strings.EqualFold(filepath.Ext(file), ".json") || json.Valid(data) {
 		return parseJSON(data)
 	}

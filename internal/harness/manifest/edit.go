@@ -27,8 +27,8 @@ const (
 	opSwap                        // exchange two items
 )
 
-// String describes the edit for a report, as in "set spec.tls.enabled to true".
-// It quotes none of the sample's values but the names of list items.
+// String describes the edit for a report, as in "set spec.tls.enabled to true". It
+// quotes no values from the sample except the names of list items.
 func (e Edit) String() string {
 	switch e.op {
 	case opSet:
@@ -45,19 +45,19 @@ func (e Edit) String() string {
 	return "change nothing"
 }
 
-// Apply makes the edit in obj. It does nothing if the place is gone: it creates
-// only those enclosing objects that the sample lacked too.
+// Apply makes the edit in obj. It creates a missing parent object only if the sample
+// did not have it either. If any other parent is missing, it does nothing.
 //
-// A list item is found by its keys or its value, wherever it has moved.
-// Only an item that nothing tells from the others is found by its index.
+// A list item is found by its keys or its value, even if it has moved. It is found by
+// its index only if nothing else distinguishes it from the other items.
 func (e Edit) Apply(obj *unstructured.Unstructured) {
 	if len(e.path) > 0 && obj.Object != nil {
 		e.apply(obj.Object, e.path)
 	}
 }
 
-// apply edits the place that rest leads to from value. It returns what is to
-// stand in value's place, and whether the edit was made.
+// apply edits the element of value at the path rest. It returns the replacement for
+// value, and whether the edit was made.
 func (e Edit) apply(value any, rest path) (any, bool) {
 	if len(rest) == 0 {
 		return e.edit(value)

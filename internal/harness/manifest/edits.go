@@ -17,23 +17,28 @@ const (
 	maxAbsent = 3
 )
 
-// Edits returns the single edits that a user could make to sample, which is as
-// the server stored it, with its defaults. With a nil schema, only labels and
-// annotations are edited. The server may refuse an edit: CEL rules and size
-// limits are not checked.
+// Edits returns the single edits that a user could make to sample. sample must be the
+// object as the server stored it, including defaults. If schema is nil, only labels
+// and annotations are edited. The server may reject an edit, because Edits does not
+// check CEL rules or size limits.
 //
-// Edits set booleans and enums; add, change and remove labels, annotations and
-// entries of string maps; remove, add and swap list items; and remove optional
-// fields. They write no free text or numbers, and leave alone the status and
-// whatever the schema does not describe. They reach into absent objects that
-// have no required fields, unless those are Kubernetes' own types.
+// The edits:
 //
-// The order is fixed. The operator's own shallow fields come first, the sorts
-// of edit take turns, and embedded Kubernetes types come last.
+//   - set booleans and enums;
+//   - add, change and remove labels, annotations and entries of string maps;
+//   - remove, add and swap list items;
+//   - remove optional fields.
 //
-// Every edit changes sample, with one exception. Where a map has no entry to
-// change or remove, those edits are of the entry that an earlier edit adds,
-// and do nothing until that one is applied.
+// They write no free text or numbers, and do not change the status or fields outside
+// the schema. They also set fields inside absent objects, unless the object has
+// required fields or is a Kubernetes type.
+//
+// The order is deterministic. The operator's own shallow fields come first, the
+// categories of edit alternate, and embedded Kubernetes types come last.
+//
+// Every edit changes sample, with one exception. If a map is empty, its change and
+// remove edits refer to the entry that an earlier edit adds. They do nothing until
+// that edit is applied.
 func Edits(sample *unstructured.Unstructured, schema *apiextensionsv1.JSONSchemaProps) []Edit {
 	var f finder
 	metadata, _ := sample.Object["metadata"].(map[string]any)
@@ -50,13 +55,13 @@ func Edits(sample *unstructured.Unstructured, schema *apiextensionsv1.JSONSchema
 		for _, name := range []string{"apiVersion", "kind", "metadata", "status"} {
 			delete(root.Properties, name)
 		}
-		root.Required = append(slices.Clip(root.Required), "spec") // Nobody removes all of it.
+		root.Required = append(slices.Clip(root.Required), "spec") // Never remove the whole spec.
 		f.fields(place{}, sample.Object, &root)
 	}
 	return inOrder(f.found)
 }
 
-// place is a position in the sample, with what ranks the edits there.
+// place is a position in the sample, and the information used to rank edits there.
 type place struct {
 	path path
 	// name is the nearest field's name.
@@ -84,7 +89,8 @@ func (f *finder) add(at place, s editSort, t tier, e Edit) {
 	case at.absent > 1:
 		t = max(t, tierMinor)
 	}
-	// What the sample spells out is what its author cares about.
+	// Rank the fields that the sample sets higher, because its author cares about
+	// them.
 	depth := len(e.path) + at.absent
 	if at.unset {
 		depth += 2
@@ -139,7 +145,7 @@ func (f *finder) object(at place, value any, schema *apiextensionsv1.JSONSchemaP
 		return
 	}
 	if !present {
-		// A missing spec is no sign that its fields matter less.
+		// A missing spec does not lower the rank of its fields.
 		if len(at.path) > 1 {
 			at.absent++
 		}
@@ -161,7 +167,8 @@ func (f *finder) fields(parent place, fields map[string]any, schema *apiextensio
 			continue
 		}
 		t := tierMain
-		// To remove the whole spec, or one of Kubernetes' own types, says little.
+		// Removing the whole spec, or an embedded Kubernetes type, rarely finds a
+		// bug.
 		if name == "spec" || isKubernetesType(&property) {
 			t = tierMinor
 		}

@@ -15,7 +15,7 @@ var (
 	kustomizeNames = []string{"kustomization.yaml", "kustomization.yml", "Kustomization", "kustomizeconfig.yaml"}
 )
 
-// listFiles returns the files that paths stand for, each once.
+// listFiles expands paths to a list of files without duplicates.
 func listFiles(paths []string) ([]string, error) {
 	var files []string
 	var seen []fs.FileInfo

@@ -13,27 +13,27 @@ import (
 	kjson "sigs.k8s.io/json"
 )
 
-// Set is what some manifests hold, in the order in which they were read.
+// Set holds the content of manifests, in the order in which it was read.
 type Set struct {
 	CRDs []*apiextensionsv1.CustomResourceDefinition
 	// Objects holds everything that is not a CRD.
 	Objects []Object
 }
 
-// Object is an object as it was written, with its status, and its file.
+// Object is an object as it was written, including its status, and the name of its
+// file.
 type Object struct {
 	*unstructured.Unstructured
 	File string
 }
 
-// Load reads YAML and JSON files. A folder stands for its .yaml, .yml and .json
-// files in name order, without its subfolders. A file is read once, however
-// many paths lead to it.
+// Load reads YAML and JSON files. For a folder, it reads the .yaml, .yml and .json
+// files in name order, and skips subfolders. Each file is read once, even if several
+// paths refer to it.
 //
-// Lists are unpacked. Empty documents, kustomize's own files and exact copies
-// of a CRD are skipped. Anything else that is not an object with a name of its
-// own is an error, which gives the file, the place and the cause.
-// On error the Set is empty.
+// Lists are unpacked. Empty documents, kustomize's own files and exact copies of a
+// CRD are skipped. Any other document must be an object with a unique name. An error
+// gives the file, the position and the cause. On error the Set is empty.
 func Load(paths []string) (Set, error) {
 	files, err := listFiles(paths)
 	if err != nil {
@@ -162,7 +162,8 @@ func isKustomization(obj *unstructured.Unstructured) bool {
 	return gvk.Group == "kustomize.config.k8s.io" && (gvk.Kind == "Kustomization" || gvk.Kind == "Component")
 }
 
-// isList tells a list from a resource whose kind ends in List, which has a name.
+// isList reports whether obj is a list. A resource whose kind ends in "List" differs
+// from a list by having a name.
 func isList(obj *unstructured.Unstructured) bool {
 	_, hasItems := obj.Object["items"]
 	return obj.GetKind() == "List" || strings.HasSuffix(obj.GetKind(), "List") && hasItems && obj.GetName() == ""

@@ -18,11 +18,12 @@ const (
 	sortCount
 )
 
-// turns is one round of sorts. A boolean often switches a whole Secret or
-// workload on or off, so booleans get three turns.
+// turns is the order in which the sorts of edit alternate. Booleans appear three
+// times, because a boolean often enables or disables a whole Secret or workload.
 var turns = []editSort{sortBoolean, sortMetadata, sortRemoval, sortBoolean, sortEnum, sortEntry, sortBoolean, sortItem}
 
-// tier says how much an edit is likely to tell. A tier is used up before the next.
+// tier ranks edits by how likely they are to find a bug. All edits of one tier come
+// before those of the next.
 type tier int
 
 const (
@@ -32,14 +33,15 @@ const (
 	tierCount
 )
 
-// candidate is an edit with what ranks it.
+// candidate is an edit and the information used to rank it.
 type candidate struct {
 	Edit
 	sort  editSort
 	tier  tier
 	name  string
 	depth int
-	// repeat counts the better edits of this sort to fields of the same name.
+	// repeat counts the higher-ranked edits of this sort to fields with the same
+	// name.
 	repeat int
 }
 
@@ -65,8 +67,8 @@ func inOrder(candidates []candidate) []Edit {
 	return edits
 }
 
-// rank puts shallow fields first. Each field name gets one edit before any gets
-// a second, so a long enum or a type used in many places crowds nothing out.
+// rank sorts shallow fields first. Each field name gets one edit before any gets a
+// second, so a long enum or a widely used type does not displace other edits.
 func rank(queue []candidate) {
 	slices.SortStableFunc(queue, func(a, b candidate) int { return cmp.Compare(a.depth, b.depth) })
 	seen := map[string]int{}

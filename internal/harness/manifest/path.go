@@ -77,9 +77,9 @@ func (it *item) matches(value any) bool {
 	return true
 }
 
-// itemStep returns the step to list[index]. It identifies the item by the first
-// set of fields among candidates that tells it from the others. Its text shows
-// the item's name or its index, and never other content, which may be secret.
+// itemStep returns the step to list[index]. It identifies the item by the first set
+// of fields in candidates that is unique in the list. The step's text shows only the
+// item's name or index, because other content may be secret.
 func itemStep(list []any, index int, candidates [][]string) step {
 	s := step{text: fmt.Sprintf("[%d]", index), item: &item{index: index}}
 	unique := func(it *item) bool {

@@ -8,12 +8,12 @@ import (
 	kjson "sigs.k8s.io/json"
 )
 
-// kubernetesTypes recognizes the types that operators embed most often.
-// A CRD keeps no type names, so each is known by some of its fields.
+// kubernetesTypes lists the types that operators embed most often. A CRD has no type
+// names, so each type is recognized by some of its fields.
 var kubernetesTypes = [][]string{
 	{"nodeAffinity", "podAffinity"},           // Affinity
 	{"name", "terminationMessagePath"},        // Container
-	{"rollingUpdate", "type"},                 // DeploymentStrategy and its kin
+	{"rollingUpdate", "type"},                 // DeploymentStrategy and similar types
 	{"configMapRef", "prefix", "secretRef"},   // EnvFromSource
 	{"fieldRef", "resourceFieldRef"},          // EnvVarSource
 	{"matchExpressions", "matchLabels"},       // LabelSelector
@@ -72,7 +72,7 @@ func entryValues(schema *apiextensionsv1.JSONSchemaProps) []any {
 }
 
 // itemKeys returns the sets of fields that may identify an item of a list, best
-// first. Booleans and enums do not serve, since edits change them.
+// first. It skips booleans and enums, because edits change them.
 func itemKeys(list *apiextensionsv1.JSONSchemaProps) [][]string {
 	items := list.Items.Schema
 	var required, optional [][]string

@@ -13,8 +13,8 @@ import (
 	kjson "sigs.k8s.io/json"
 )
 
-// parseYAML lets the parser find the documents. apimachinery's reader splits
-// them by line, and can lose a last line that fills its buffer exactly.
+// parseYAML uses the YAML parser to split the documents. apimachinery's reader splits
+// them by line, and can lose a last line that exactly fills its buffer.
 func parseYAML(data []byte) ([]document, error) {
 	var documents []document
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
@@ -39,8 +39,9 @@ func parseYAML(data []byte) ([]document, error) {
 	}
 }
 
-// syntaxProblem returns the parser's message. Only the one about an unknown
-// anchor quotes the input, and that may be a password that starts with *.
+// syntaxProblem returns the parser's message. It replaces the message for an unknown
+// anchor, the only one that quotes the input, because the input may be a password
+// that starts with *.
 func syntaxProblem(err error) string {
 	if strings.Contains(err.Error(), "unknown anchor") {
 		return "an alias has no anchor; put a value that starts with * in quotes"
@@ -52,7 +53,8 @@ func syntaxProblem(err error) string {
 	return problem
 }
 
-// jsonValue converts a node. It returns no error, as the decoders' quote values.
+// jsonValue converts a node to JSON types. It returns no error, because the decoders'
+// errors quote values.
 func jsonValue(node *yaml.Node) (value any, ok bool) {
 	var decoded any
 	if node.Decode(&decoded) != nil {
@@ -63,8 +65,8 @@ func jsonValue(node *yaml.Node) (value any, ok bool) {
 	return value, ok
 }
 
-// prepare makes a node decode as it would in kubectl, and refuses whatever
-// decoding would drop.
+// prepare makes a node decode as it would in kubectl. It returns an error for
+// anything that decoding would drop.
 func prepare(node *yaml.Node) error {
 	for _, child := range node.Content {
 		if err := prepare(child); err != nil {
@@ -114,7 +116,7 @@ func prepareScalar(node *yaml.Node) error {
 
 var scalarTags = []string{"!!str", "!!int", "!!float", "!!bool", "!!null", "!!binary", "!!timestamp", "!!merge"}
 
-// prepareKeys turns the keys of a mapping into strings, and refuses duplicates.
+// prepareKeys turns the keys of a mapping into strings, and rejects duplicates.
 func prepareKeys(mapping *yaml.Node) error {
 	lines := map[string]int{}
 	for i := 0; i < len(mapping.Content); i += 2 {
@@ -127,7 +129,8 @@ func prepareKeys(mapping *yaml.Node) error {
 			return fmt.Errorf("line %d: bad YAML: a key is not a string; fill in a template, or put a value that starts with { in quotes", line)
 		}
 		if first, ok := lines[key.Value]; ok {
-			// Other keys are not named: they may be lines of a value that lost its indentation.
+			// Do not quote other keys: they may be lines of a value that lost its
+			// indentation.
 			if slices.Contains([]string{"apiVersion", "kind", "metadata"}, key.Value) {
 				return fmt.Errorf("line %d: duplicate key %s, first on line %d; put --- between two objects", line, key.Value, first)
 			}

@@ -7,16 +7,17 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// An activity tells progress from polling. An operator may read, and write its
-// status, for ever; it is at rest when it has done nothing new for long enough.
+// An activity distinguishes progress from polling. An operator may keep reading
+// objects and writing its status forever, so it counts as idle once it has done
+// nothing new for long enough.
 type activity struct {
-	silent  time.Duration // since anything new
-	longest time.Duration // the longest of those since the last change
-	// These start again with each change.
+	silent  time.Duration // the time since the operator did anything new
+	longest time.Duration // the longest such time since the last change
+	// These fields are reset after each change.
 	requests map[string]bool
 	statuses map[status]bool
 	refusals map[state.ID]int
-	refused  *trace.Failed // a write that the server keeps refusing
+	refused  *trace.Failed // a write that the server keeps rejecting
 }
 
 type status struct {
@@ -24,8 +25,8 @@ type status struct {
 	value string
 }
 
-// oftenRefused is how many times an invalid write is sent by an operator that retries it.
-const oftenRefused = 3
+// minRefusals is how often a write must be rejected as invalid to count as retried.
+const minRefusals = 3
 
 func newActivity() activity {
 	return activity{requests: map[string]bool{}, statuses: map[status]bool{}, refusals: map[state.ID]int{}}
@@ -36,15 +37,17 @@ func (a *activity) wait(d time.Duration) {
 	a.longest = max(a.longest, a.silent)
 }
 
-// request notes one that is served.
+// request records a served request.
 func (a *activity) request(key string) {
 	if !a.requests[key] {
-		a.requests[key], a.silent = true, 0
+		a.requests[key] = true
+		a.silent = 0
 	}
 }
 
-// status notes a write of a status, and reports whether it says anything new. Times,
-// counts and messages can differ in each reconcile.
+// status records a status write, and reports whether it contains anything new. It
+// ignores the values of times, counts and messages, which can differ in each
+// reconcile.
 func (a *activity) status(w trace.Write) (news bool) {
 	for _, d := range w.Diff {
 		s := status{d.Path, d.B}
@@ -52,15 +55,18 @@ func (a *activity) status(w trace.Write) (news bool) {
 			s.value = ""
 		}
 		if !a.statuses[s] {
-			a.statuses[s], a.silent, news = true, 0, true
+			a.statuses[s] = true
+			a.silent = 0
+			news = true
 		}
 	}
 	return news
 }
 
-// refusal notes a write that the server found invalid.
+// refusal records a write that the server rejected as invalid.
 func (a *activity) refusal(f trace.Failed) {
-	if a.refusals[f.ID]++; a.refusals[f.ID] >= oftenRefused {
+	a.refusals[f.ID]++
+	if a.refusals[f.ID] >= minRefusals {
 		a.refused = &f
 	}
 }

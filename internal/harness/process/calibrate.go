@@ -14,29 +14,33 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// longestPause is how long the first run is watched if it seems to have been cut
-// short. It covers an operator that looks again once a minute.
-const longestPause = 65 * time.Second
+// maxPause is how long to wait for more activity if the first run seems to have ended
+// too early. It covers an operator that requeues once a minute.
+const maxPause = 65 * time.Second
 
-// A Calibration is what the first runs have shown.
+// A Calibration is the result of [Calibrate].
 type Calibration struct {
 	// Plain is the run in which the samples are created.
 	Plain *trace.Trace
-	// Shared are the Secrets that the operator makes with no resource at all.
+	// Shared lists the Secrets that the operator creates even with no custom
+	// resource.
 	Shared []state.ID
-	// FixedPort says that only one copy of it can run at a time.
+	// FixedPort means that the operator listens on a fixed port, so only one copy can
+	// run at a time.
 	FixedPort bool
 }
 
-// Calibrate watches the operator at length, and teaches its pauses to options.Pace.
-// plan has owners and no steps. An error says why the operator cannot be checked.
+// Calibrate runs the operator with long waits, and records its pauses in
+// options.Pace. plan must have owners and no steps. An error explains why the
+// operator cannot be checked.
 func Calibrate(options Options, subject execute.Subject, plan schedule.Schedule, overlap bool) (Calibration, error) {
 	options.Strict = true
 	var c Calibration
 	watch := func(patience time.Duration, ownerless bool) (*trace.Trace, error) {
 		options, subject := options, subject
 		options.Patience = patience
-		subject.Driver, subject.Ownerless = options.NewDriver, ownerless
+		subject.Driver = options.NewDriver
+		subject.Ownerless = ownerless
 		return subject.Run(plan, trace.Ending, 0)
 	}
 	var bare *trace.Trace
@@ -57,18 +61,19 @@ func Calibrate(options Options, subject execute.Subject, plan schedule.Schedule,
 	if err != nil {
 		return c, err
 	}
-	if bareErr == nil { // It may insist on a resource.
+	if bareErr == nil { // The operator may fail without a custom resource.
 		c.Shared = createdSecrets(bare)
 	}
 
-	// What a restart makes it create, it may have been about to create anyway.
+	// If a restart makes the operator create more objects, the first run may have
+	// ended before it got to them.
 	subject.Driver = options.NewDriver
 	restarted, err := subject.Run(plan.With(schedule.Step{Op: schedule.Settle}, schedule.Step{Op: schedule.Restart}), trace.Ending, 0)
 	if err != nil {
 		return c, err
 	}
-	if lasting(restarted) > lasting(c.Plain) && 2*options.Pace.Settle < longestPause {
-		if c.Plain, err = watch(longestPause, false); err != nil {
+	if countLasting(restarted) > countLasting(c.Plain) && 2*options.Pace.Settle < maxPause {
+		if c.Plain, err = watch(maxPause, false); err != nil {
 			return c, err
 		}
 	}
@@ -76,12 +81,14 @@ func Calibrate(options Options, subject execute.Subject, plan schedule.Schedule,
 	return c, checkUsesSecrets(c.Plain)
 }
 
-// lasting counts the objects that a run ends with, but for those that a start may add to.
-func lasting(t *trace.Trace) int {
+// countLasting counts the objects at the end of a run. It skips Jobs and Pods,
+// because each start of the operator may create more.
+func countLasting(t *trace.Trace) int {
 	return len(slices.DeleteFunc(slices.Clone(t.Final), func(o state.Object) bool { return o.Kind == "Job" || o.Kind == "Pod" }))
 }
 
-// checkUsesSecrets reports a run from which no rule could learn anything.
+// checkUsesSecrets returns an error if the operator neither created nor read a
+// Secret, because no rule could then check anything.
 func checkUsesSecrets(t *trace.Trace) error {
 	cause := "wrote no Secret, and found none to read"
 	switch {
@@ -92,7 +99,7 @@ func checkUsesSecrets(t *trace.Trace) error {
 	}
 	var log []string
 	for _, text := range trace.All[trace.Text](t) {
-		if text.Medium == trace.Log && !strings.Contains(text.Text, "\n") { // The others repeat these.
+		if text.Medium == trace.Log && !strings.Contains(text.Text, "\n") { // Multi-line texts repeat these lines.
 			log = append(log, text.Text)
 		}
 	}

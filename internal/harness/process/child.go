@@ -10,11 +10,12 @@ import (
 	"time"
 )
 
-// The watchdog leads the process group of the operator. It blocks on a pipe that
-// the kernel closes however this process ends, and then kills the group.
+// watchScript is the watchdog, which leads the operator's process group. It blocks on
+// a pipe that the kernel closes when this process exits for any reason. It then
+// removes the temporary home directory and kills the group.
 const watchScript = `read -r _; rm -rf "$1"; kill -9 0`
 
-// A child is one start of the command, with all that it starts in turn.
+// A child is one instance of the command, including the processes that it starts.
 type child struct {
 	home     string
 	watchdog *exec.Cmd
@@ -38,8 +39,10 @@ func startChild(c Command, kubeconfig []byte, output io.Writer) (_ *child, err e
 
 	args := c.args(p.home)
 	p.cmd = exec.Command(args[0], args[1:]...)
-	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = c.environ(p.home), output, output
-	p.cmd.WaitDelay = time.Second // A program that it has started may keep the output open.
+	p.cmd.Env = c.environ(p.home)
+	p.cmd.Stdout = output
+	p.cmd.Stderr = output
+	p.cmd.WaitDelay = time.Second // One of its subprocesses may keep the output open.
 	joinGroup(p.cmd, p.watchdog.Process.Pid)
 	path := kubeconfigIn(p.home)
 	if err = errors.Join(os.Mkdir(filepath.Dir(path), 0o700), os.WriteFile(path, kubeconfig, 0o600)); err == nil {
@@ -50,7 +53,7 @@ func startChild(c Command, kubeconfig []byte, output io.Writer) (_ *child, err e
 		return nil, errors.Join(err, p.kill())
 	}
 	go func() {
-		_ = p.cmd.Wait() // ProcessState tells.
+		_ = p.cmd.Wait() // The result is in ProcessState.
 		close(p.ended)
 	}()
 	return p, nil
@@ -59,8 +62,8 @@ func startChild(c Command, kubeconfig []byte, output io.Writer) (_ *child, err e
 // kill sends SIGKILL, and returns when the command has ended.
 func (p *child) kill() error {
 	if !p.hasEnded() {
-		// Those that have left the group are found through their parents.
-		for _, m := range family(p.cmd.Process.Pid) {
+		// Walk the process tree to find processes that have left the group.
+		for _, m := range processTree(p.cmd.Process.Pid) {
 			killProcess(m.pid)
 		}
 	}
@@ -81,11 +84,11 @@ func (p *child) hasEnded() bool {
 
 // busy reports whether any thread runs, or waits for a core or a disk.
 func (p *child) busy() bool {
-	return slices.ContainsFunc(family(p.cmd.Process.Pid), func(m member) bool { return m.busy })
+	return slices.ContainsFunc(processTree(p.cmd.Process.Pid), func(m processInfo) bool { return m.busy })
 }
 
-// A member is the command, or a process below it.
-type member struct {
+// A processInfo describes the command or one of its descendants.
+type processInfo struct {
 	pid  int
 	busy bool
 }

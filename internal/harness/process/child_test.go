@@ -71,10 +71,10 @@ func TestAChildThatWorksIsToldFromOneThatSleeps(t *testing.T) {
 		if _, err := bufio.NewReader(r).ReadString('\n'); err != nil {
 			t.Fatal(err)
 		}
-		for name, look := range map[string]func(int) []member{"family": family, "familyByPS": familyByPS} {
+		for name, look := range map[string]func(int) []processInfo{"family": processTree, "familyByPS": processTreeFromPS} {
 			for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
 				all := look(p.cmd.Process.Pid)
-				if len(all) == 2 && !all[0].busy && slices.ContainsFunc(all, func(m member) bool { return m.busy }) == busy {
+				if len(all) == 2 && !all[0].busy && slices.ContainsFunc(all, func(m processInfo) bool { return m.busy }) == busy {
 					break
 				}
 				if time.Now().After(deadline) {

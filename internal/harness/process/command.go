@@ -12,7 +12,8 @@ import (
 
 // A Command says how to start the operator.
 type Command struct {
-	// Args begin with the program. $(KUBECONFIG) in them stands for the kubeconfig's path.
+	// Args holds the binary and its arguments. $(KUBECONFIG) in them is replaced with
+	// the kubeconfig's path.
 	Args []string
 	// Env has entries of the form NAME=VALUE.
 	Env []string
@@ -27,17 +28,18 @@ const (
 )
 
 var (
-	// inherited are what a program needs to run at all. The rest of the user's
-	// environment may lead to their cluster or their cloud account.
+	// inherited lists the variables that a binary needs in order to run. The rest of
+	// the user's environment is withheld, because it may give access to their cluster
+	// or cloud account.
 	inherited = []string{"PATH", "LANG", "LC_ALL", "TZ", "USER", "LD_LIBRARY_PATH", "NODE_PATH", "PYTHONPATH", "VIRTUAL_ENV", "JAVA_HOME"}
 	proxies   = []string{"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy"}
 	noProxies = []string{"NO_PROXY", "no_proxy"}
-	// reserved would lead to another cluster.
+	// reserved lists the variables that could point the binary at another cluster.
 	reserved = []string{"KUBECONFIG", "HOME", "KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "KUBERNETES_MASTER"}
 )
 
-// Check reports a program that cannot be started, or a setting that could lead it
-// to a real cluster.
+// Check returns an error if the binary cannot be started, or if a setting could point
+// it at a real cluster.
 func (c Command) Check() error {
 	if errUnsupported != nil {
 		return errUnsupported
@@ -62,7 +64,8 @@ func (c Command) Check() error {
 	return nil
 }
 
-// Some clients know only this place, and ignore $KUBECONFIG.
+// kubeconfigIn returns the default kubeconfig path, because some clients ignore
+// $KUBECONFIG.
 func kubeconfigIn(home string) string { return filepath.Join(home, ".kube", "config") }
 
 func (c Command) args(home string) []string {
@@ -74,7 +77,7 @@ func (c Command) args(home string) []string {
 }
 
 func (c Command) environ(home string) []string {
-	// Python holds back its output when that goes to a pipe, and a kill would lose it.
+	// Python buffers output that goes to a pipe, and a kill would lose the buffer.
 	env := []string{"HOME=" + home, "TMPDIR=" + home, "KUBECONFIG=" + kubeconfigIn(home), "PYTHONUNBUFFERED=1"}
 	for _, name := range slices.Concat(inherited, proxies) {
 		if value, ok := os.LookupEnv(name); !c.Network && slices.Contains(proxies, name) {

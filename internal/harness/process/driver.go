@@ -15,20 +15,22 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// Options are what the drivers of many runs share.
+// Options holds the settings that the drivers of many runs share.
 type Options struct {
-	// Ctx ends the runs that are under way.
+	// Ctx cancels the runs that are in progress.
 	Ctx     context.Context
 	Command Command
 	Pace    *Pace
-	// Patience is the least silence that is taken for rest. With any, a run also
-	// waits twice as long as Pace asks for.
+	// Patience is the minimum time without new activity after which the operator
+	// counts as idle. If it is not zero, a run also waits twice as long as Pace
+	// requires.
 	Patience time.Duration
-	// Strict makes it an error if the process ends by itself. Otherwise that is a panic.
+	// Strict makes an unexpected exit of the process an error. Otherwise the exit is
+	// reported as a panic.
 	Strict bool
 }
 
-// NewDriver is an execute.Subject's Driver.
+// NewDriver returns the driver for one run. Use it as an execute.Subject's Driver.
 func (o Options) NewDriver(w driver.World, owners []state.ID, _ bool) driver.Driver {
 	return &processDriver{
 		Options: o, world: w, api: w.Cluster.Config().Transport, output: &output{record: w.Record},
@@ -46,8 +48,8 @@ type processDriver struct {
 	running  *instance // nil until its first round
 	activity activity
 	last     change
-	read     trace.Mark // how far the record has been followed
-	// due says that something has happened which calls for a round.
+	read     trace.Mark // how far the trace has been read
+	// due means that something has happened that requires a round.
 	due      bool
 	faulty   bool   // the run has had a fault or a lagging cache
 	reported string // the logged error that the last round ended with
@@ -59,12 +61,13 @@ type instance struct {
 	gate   *gate
 	close  context.CancelFunc // ends its server
 	next   *request           // taken from the gate, and not yet served
-	passed int32              // gate.distinct, when it was last looked at
+	passed int32              // the last value read from gate.distinct
 	served bool
 }
 
-// Start leaves the launch to the first round. The process would otherwise fill
-// its cache before the steps that a schedule puts ahead of any reconcile.
+// Start defers launching the process until the first round. Otherwise the process
+// would fill its cache before the steps that a schedule puts ahead of the first
+// reconcile.
 func (d *processDriver) Start() error {
 	d.due = true
 	return nil
@@ -85,8 +88,9 @@ func (d *processDriver) launch() error {
 		cancel()
 		return fmt.Errorf("starting the command: %w", err)
 	}
-	d.running, d.last = &instance{child: c, gate: g, close: cancel}, change{}
-	d.renew()
+	d.running = &instance{child: c, gate: g, close: cancel}
+	d.last = change{}
+	d.resetActivity()
 	return nil
 }
 
@@ -103,22 +107,24 @@ func (d *processDriver) Stop() error {
 	return err
 }
 
-// Env has no client.
+// Env returns an Env without clients.
 func (d *processDriver) Env() driver.Env { return driver.Env{World: d.world} }
 
-// Pass cannot move the clock of another process. A restart makes it look again.
+// Pass always returns false, because it cannot move another process's clock. The
+// resulting restart makes the operator reconcile again.
 func (d *processDriver) Pass(time.Duration) bool { return false }
 
-// Tasks returns one if the operator may have something to do.
+// Tasks returns one task if the operator may have work to do.
 func (d *processDriver) Tasks() []driver.Task {
-	if d.follow(); d.due {
+	d.readTrace()
+	if d.due {
 		return []driver.Task{{}}
 	}
 	return d.Queued(0)
 }
 
-// Queued returns a task if the operator does something new. With any patience at
-// all, it waits until that happens or the operator is at rest.
+// Queued returns a task if the operator does something new. If patience is not zero,
+// it waits until that happens or the operator is idle.
 func (d *processDriver) Queued(patience time.Duration) []driver.Task {
 	if d.running == nil {
 		return []driver.Task{{}}
@@ -146,19 +152,20 @@ func (d *processDriver) Queued(patience time.Duration) []driver.Task {
 	return nil
 }
 
-// patience returns the silence that is now taken for rest.
+// patience returns how long the operator must be silent to count as idle.
 func (d *processDriver) patience() time.Duration {
 	if d.Patience == 0 {
-		return d.hasty()
+		return d.quietPeriod()
 	}
-	return max(d.Patience, 2*d.hasty())
+	return max(d.Patience, 2*d.quietPeriod())
 }
 
-func (d *processDriver) hasty() time.Duration {
-	return d.Pace.hasty(d.last, func(id state.ID) bool { return d.world.Cluster.Get(id) != nil })
+func (d *processDriver) quietPeriod() time.Duration {
+	return d.Pace.quietPeriod(d.last, func(id state.ID) bool { return d.world.Cluster.Get(id) != nil })
 }
 
-// Run serves one round. If ctx ends, the process is killed before it has its answer.
+// Run serves one round. If ctx is cancelled, the process is killed before it receives
+// the pending response.
 func (d *processDriver) Run(ctx context.Context, _ driver.Task) (driver.Result, error) {
 	if d.running == nil {
 		if err := d.launch(); err != nil {
@@ -166,7 +173,7 @@ func (d *processDriver) Run(ctx context.Context, _ driver.Task) (driver.Result, 
 		}
 	}
 	p := d.running
-	d.follow()
+	d.readTrace()
 	d.due = false
 	defer d.output.flush(false)
 	written := map[state.ID]bool{}
@@ -192,7 +199,7 @@ func (d *processDriver) Run(ctx context.Context, _ driver.Task) (driver.Result, 
 		if changed || struck && r.Write {
 			written[r.ID] = true
 		}
-		if d.activity.silent >= lull {
+		if d.activity.silent >= roundGap {
 			return d.result(), nil
 		}
 	}
@@ -202,18 +209,19 @@ func (d *processDriver) Run(ctx context.Context, _ driver.Task) (driver.Result, 
 func (d *processDriver) longestGap() time.Duration {
 	switch p := d.running; {
 	case !p.gate.connected.Load():
-		return 2 * max(d.Pace.Settle, d.hasty())
+		return 2 * max(d.Pace.Settle, d.quietPeriod())
 	case !p.served:
-		return d.hasty()
+		return d.quietPeriod()
 	}
-	return lull
+	return roundGap
 }
 
-// await returns the next request, or nil if the process ends or the silence has
-// lasted that long. The request stays the next until it is served.
+// await returns the next request. It returns nil if the process exits, or if the
+// operator has done nothing new for the duration silence. It returns the same request
+// until that request is served.
 func (d *processDriver) await(silence time.Duration) (*request, error) {
 	p := d.running
-	d.follow()
+	d.readTrace()
 	connected := p.gate.connected.Load()
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
@@ -224,15 +232,19 @@ func (d *processDriver) await(silence time.Duration) (*request, error) {
 		default:
 		}
 		if passed := p.gate.distinct.Load(); passed != p.passed {
-			p.passed, d.activity.silent = passed, 0
+			p.passed = passed
+			d.activity.silent = 0
 		}
-		if !connected && p.gate.connected.Load() { // Its start is no pause.
-			connected, silence, d.activity = true, min(silence, d.longestGap()), newActivity()
+		if !connected && p.gate.connected.Load() { // Start-up time does not count as a pause.
+			connected = true
+			silence = min(silence, d.longestGap())
+			d.activity = newActivity()
 		}
 		if d.activity.silent >= silence {
 			break
 		}
-		// A tick that comes late still counts as one: this process was not running either.
+		// A late tick still counts as one tick, because this process was not running
+		// either.
 		select {
 		case p.next = <-p.gate.waiting:
 		case <-p.ended:
@@ -247,27 +259,30 @@ func (d *processDriver) await(silence time.Duration) (*request, error) {
 			}
 		}
 	}
-	// One that polls without a pause would never see a tick.
+	// Count some time here too, or an operator that polls without pausing would never
+	// become idle.
 	d.activity.wait(tick / busyShare)
 	return p.next, context.Cause(d.Ctx)
 }
 
-// serve passes a request on, and reports whether it changed more than a status.
+// serve forwards a request to the cluster, and reports whether it changed more than a
+// status.
 func (d *processDriver) serve(ctx context.Context, r *request) (changed bool) {
 	p := d.running
-	p.next, p.served = nil, true
+	p.next = nil
+	p.served = true
 	d.activity.request(r.key())
-	response, err := d.api.RoundTrip(r.http) //nolint:bodyclose // It goes to the caller.
-	changed = d.follow()
+	response, err := d.api.RoundTrip(r.http) //nolint:bodyclose // The response is passed to the caller.
+	changed = d.readTrace()
 	if ctx.Err() == nil {
 		r.answer <- answer{response, err}
 	}
 	return changed
 }
 
-// follow takes in what has been recorded since it was last called, and reports
-// whether the operator has changed more than a status.
-func (d *processDriver) follow() (changed bool) {
+// readTrace processes what was recorded since the last call, and reports whether the
+// operator changed more than a status.
+func (d *processDriver) readTrace() (changed bool) {
 	facts := trace.Since[trace.Fact](d.world.Record, d.read)
 	d.read += trace.Mark(len(facts))
 	for _, fact := range facts {
@@ -276,21 +291,22 @@ func (d *processDriver) follow() (changed bool) {
 			switch {
 			case !f.ByOperator:
 				d.due = true
-				d.renew()
+				d.resetActivity()
 			case !f.StatusOnly():
 				changed = true
 				d.learn(d.activity.longest)
 				d.last = change{f.ID, f.Created}
-				d.renew()
+				d.resetActivity()
 			case d.activity.status(f):
 				d.learn(d.activity.longest)
 			}
 		case trace.Lag:
-			d.due, d.faulty = true, true
-			d.renew()
+			d.due = true
+			d.faulty = true
+			d.resetActivity()
 		case trace.Struck:
 			d.faulty = true
-			d.renew()
+			d.resetActivity()
 		case trace.Failed:
 			if f.Reason == string(metav1.StatusReasonInvalid) {
 				d.activity.refusal(f)
@@ -306,8 +322,9 @@ func (d *processDriver) learn(pause time.Duration) {
 	}
 }
 
-// renew follows a change, after which the operator may do everything again.
-func (d *processDriver) renew() {
+// resetActivity is called after a change, so that the operator's repeated requests
+// count as new again.
+func (d *processDriver) resetActivity() {
 	d.activity = newActivity()
 	d.output.forget()
 }

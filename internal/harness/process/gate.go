@@ -13,20 +13,21 @@ import (
 	"github.com/secretkit/secretkit/secrettest/sim"
 )
 
-// A gate takes the requests of one process. Writes, and reads of one object, wait
-// until the driver serves them. Discovery, lists and watches pass, and never fail:
-// they mostly fill a cache, and belong to no reconcile.
+// A gate receives the requests of one process. Writes and single-object reads wait
+// until the driver serves them. Discovery, lists and watches pass through and get no
+// faults, because they mostly fill a cache and are not part of a reconcile.
 type gate struct {
 	cluster *cluster.Cluster
 	free    http.RoundTripper
-	// Each process has its own leases, so none waits for that of the last to expire.
+	// Each process has its own store for leases, so it does not wait for the previous
+	// process's lease to expire.
 	leases    http.RoundTripper
 	locks     sync.Map // the paths of ConfigMaps and Endpoints that serve as leases
 	waiting   chan *request
 	connected atomic.Bool
-	passing   atomic.Int32 // requests that are being answered
-	passed    sync.Map     // their paths
-	distinct  atomic.Int32 // how many those are
+	passing   atomic.Int32 // pass-through requests in progress
+	passed    sync.Map     // the keys of the pass-through requests seen so far
+	distinct  atomic.Int32 // how many of those keys are reads
 }
 
 // A request waits for the driver.
@@ -41,7 +42,7 @@ type answer struct {
 	err      error
 }
 
-// key is the same for a request that is made again.
+// key identifies a request, and is the same when the request is repeated.
 func (r *request) key() string { return r.http.Method + " " + r.http.URL.Path + " " + r.Name }
 
 func newGate(c *cluster.Cluster) (*gate, error) {

@@ -14,7 +14,7 @@ func joinGroup(cmd *exec.Cmd, group int) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: group}
 }
 
-// killProcess takes a negative number for a group.
+// killProcess sends SIGKILL to a process, or to a process group if pid is negative.
 func killProcess(pid int) {
-	_ = syscall.Kill(pid, syscall.SIGKILL) // It may have ended by itself.
+	_ = syscall.Kill(pid, syscall.SIGKILL) // It may have exited already.
 }

@@ -10,15 +10,17 @@ import (
 )
 
 const (
-	// mostOutput bounds what one run keeps of a program that logs in a loop.
-	mostOutput = 16 << 20
+	// maxOutput limits the output that one run keeps, in case the binary logs in a
+	// loop.
+	maxOutput = 16 << 20
 	// tailLines is how much of the log an error shows.
 	tailLines = 20
-	// crashLines is how far a stack is looked for.
+	// crashLines is how many lines from a panic onwards are searched for a stack
+	// trace.
 	crashLines = 60
 )
 
-// An output takes the standard output and error of one run's processes.
+// An output collects the stdout and stderr of one run's processes.
 type output struct {
 	record *trace.Recorder
 
@@ -33,12 +35,14 @@ type output struct {
 }
 
 var (
-	// The level of zap, slog, logrus, klog and Python's logging, or the name of an exception.
+	// isError matches the error levels of zap, slog, logrus, klog and Python's
+	// logging, and the name of an exception.
 	isError = regexp.MustCompile(`\b(ERROR|FATAL|CRITICAL|SEVERE)\b|(?i:level"?\s*[=:]\s*"?(error|fatal))|^[EF]\d{4} |^[\w.]*(Error|Exception)\b`).MatchString
-	// These pass by themselves: a conflict, and the faults of a schedule.
-	isPassing  = regexp.MustCompile(`the object has been modified|by secrettest`).MatchString
-	errorField = regexp.MustCompile(`\berr(?:or)?"?\s*[=:]\s*"((?:[^"\\]|\\.)*)"`)
-	isPortUsed = regexp.MustCompile(`(?i)address already in use|EADDRINUSE`).MatchString
+	// isTransient matches errors that resolve by themselves: conflicts and injected
+	// faults.
+	isTransient = regexp.MustCompile(`the object has been modified|by secrettest`).MatchString
+	errorField  = regexp.MustCompile(`\berr(?:or)?"?\s*[=:]\s*"((?:[^"\\]|\\.)*)"`)
+	isPortUsed  = regexp.MustCompile(`(?i)address already in use|EADDRINUSE`).MatchString
 )
 
 func (o *output) Write(p []byte) (int, error) {
@@ -47,7 +51,7 @@ func (o *output) Write(p []byte) (int, error) {
 	rest := o.partial + string(p)
 	for {
 		line, after, ended := strings.Cut(rest, "\n")
-		if !ended && len(rest) < mostOutput {
+		if !ended && len(rest) < maxOutput {
 			break
 		}
 		o.addLine(line)
@@ -58,7 +62,8 @@ func (o *output) Write(p []byte) (int, error) {
 }
 
 func (o *output) addLine(line string) {
-	if o.size += len(line); o.size <= mostOutput {
+	o.size += len(line)
+	if o.size <= maxOutput {
 		o.record.Add(trace.Text{Medium: trace.Log, Text: line})
 		o.recent = append(o.recent, line)
 	}
@@ -67,7 +72,7 @@ func (o *output) addLine(line string) {
 	if len(o.crash) > 0 && len(o.crash) < crashLines || len(o.crash) == 0 && isCrash(line) {
 		o.crash = append(o.crash, line)
 	}
-	if isError(line) && !isPassing(line) {
+	if isError(line) && !isTransient(line) {
 		o.failure = line
 		if m := errorField.FindStringSubmatch(line); m != nil {
 			o.failure = strings.ReplaceAll(m[1], `\"`, `"`)
@@ -75,8 +80,8 @@ func (o *output) addLine(line string) {
 	}
 }
 
-// flush records the recent lines once more as one text, since a value may span
-// lines. Once the process has ended, its last line needs no newline.
+// flush records the recent lines again as one text, because a secret value may span
+// lines. If the process has ended, a last line without a newline is included.
 func (o *output) flush(ended bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -90,7 +95,8 @@ func (o *output) flush(ended bool) {
 	o.recent = nil
 }
 
-// problems returns the last error since forget was called, and whether a panic is yet to be taken.
+// problems returns the last error logged since forget was called, and whether
+// takePanic would return a panic.
 func (o *output) problems() (failure string, panicked bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -103,12 +109,13 @@ func (o *output) forget() {
 	o.failure = ""
 }
 
-// takePanic returns the first since it was last called, or nil.
+// takePanic returns the first panic since it was last called, or nil.
 func (o *output) takePanic() *trace.Panic {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	lines := o.crash
-	if o.crash = nil; lines == nil {
+	o.crash = nil
+	if lines == nil {
 		return nil
 	}
 	return parsePanic(lines)
@@ -120,7 +127,7 @@ func (o *output) lostPort() bool {
 	return o.portInUse
 }
 
-// end returns the last lines, as the end of an error.
+// end formats the last lines of output, to be appended to an error message.
 func (o *output) end() string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -131,7 +138,7 @@ func (o *output) end() string {
 	return tail(lines)
 }
 
-// tail returns the last lines of a log, as the end of an error.
+// tail formats the last lines of a log, to be appended to an error message.
 func tail(lines []string) string {
 	if len(lines) == 0 {
 		return "\nIt printed nothing."

@@ -8,48 +8,54 @@ import (
 )
 
 const (
-	// tick is how often a process is looked at.
+	// tick is the interval at which a process is polled.
 	tick = 25 * time.Millisecond
-	// lull ends a round. It is longer than the 100 ms for which controller-runtime
-	// sleeps while an informer starts.
-	lull = 200 * time.Millisecond
-	// leastPatience covers the first six retries of a work queue.
-	leastPatience = 300 * time.Millisecond
-	// Time in which a process is busy counts only as one part in busyShare. So a slow
-	// machine makes the wait longer, and a process that never sleeps does not make it endless.
+	// roundGap is the pause that ends a round. It is longer than the 100 ms for which
+	// controller-runtime sleeps while an informer starts.
+	roundGap = 200 * time.Millisecond
+	// minQuietPeriod covers the first six retries of a work queue.
+	minQuietPeriod = 300 * time.Millisecond
+	// Time in which a process is busy counts as silence at a rate of 1/busyShare. The
+	// wait is therefore longer on a slow machine, but still ends for a process that
+	// never sleeps.
 	busyShare = 20
 )
 
-// A change is one of the operator's. The zero value stands for none since it was last at rest.
+// A change is a write by the operator. The zero value means that it has made none
+// since it was last idle.
 type change struct {
 	state.ID
 	created bool
 }
 
-// A Pace is what the runs of one check have learned of the operator's pauses. It
-// keeps them by the change that they follow: a work queue's backoff can grow to
-// many seconds in one place, and say nothing of any other. It is safe for concurrent use.
+// A Pace holds the operator's pauses, as observed in the runs of one check. It keys
+// each pause by the change that came before it, because a work queue's backoff can
+// grow to many seconds at one point without affecting the others. It is safe for
+// concurrent use.
 type Pace struct {
-	// Settle is the least silence that a careful run takes for rest.
+	// Settle is the minimum time without new activity after which calibration and
+	// replays consider the operator idle.
 	Settle time.Duration
 
 	mu      sync.Mutex
 	pauses  map[change]time.Duration
 	longest time.Duration
-	next    map[state.ID]state.ID // the object that it first created after another
+	next    map[state.ID]state.ID // for each object, the next one created during calibration
 }
 
-// learn notes that the operator went on after a pause. A pause of 0 may also mean that it did not.
+// learn records that the operator continued after a pause. A pause of 0 can also mean
+// that it did not continue.
 func (p *Pace) learn(after change, pause time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.pauses == nil {
 		p.pauses = map[change]time.Duration{}
 	}
-	p.pauses[after], p.longest = max(p.pauses[after], pause), max(p.longest, pause)
+	p.pauses[after] = max(p.pauses[after], pause)
+	p.longest = max(p.longest, pause)
 }
 
-// learnOrder notes the objects that the operator creates for the samples.
+// learnOrder records the order in which the operator creates objects for the samples.
 func (p *Pace) learnOrder(created []state.ID) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -59,17 +65,17 @@ func (p *Pace) learnOrder(created []state.ID) {
 	}
 }
 
-// hasty returns the silence that the search takes for rest. It allows for a
-// backoff, which doubles.
-func (p *Pace) hasty(after change, exists func(state.ID) bool) time.Duration {
+// quietPeriod returns how long the operator must be silent after a change for the
+// search to consider it idle. It allows for a backoff that doubles.
+func (p *Pace) quietPeriod(after change, exists func(state.ID) bool) time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	pause, known := p.pauses[after]
 	if !known {
 		pause = min(p.longest, p.Settle/2)
 	}
-	if next, ok := p.next[after.ID]; ok && after.created && !exists(next) { // It is only halfway.
+	if next, ok := p.next[after.ID]; ok && after.created && !exists(next) { // It has more objects to create.
 		pause = max(pause, p.Settle)
 	}
-	return max(leastPatience, 2*pause+lull/2)
+	return max(minQuietPeriod, 2*pause+roundGap/2)
 }

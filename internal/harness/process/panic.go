@@ -8,10 +8,11 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-const mostFrames = 6
+const maxFrames = 6
 
 var (
-	// isCrash matches the Go runtime's words, and those of a controller that recovers.
+	// isCrash matches the panic message of the Go runtime, and that of a controller
+	// that recovers from a panic.
 	isCrash    = regexp.MustCompile(`^(panic|fatal error): |Observed a panic`).MatchString
 	panicValue = regexp.MustCompile(`\bpanic"?\s*[=:]\s*"((?:[^"\\]|\\.)*)"`)
 	frame      = regexp.MustCompile(`(?m)^\s*(\S+)\([^()\n]*\)\n\s+(\S+):(\d+)`)
@@ -19,7 +20,7 @@ var (
 	unescape = strings.NewReplacer(`\n`, "\n", `\t`, "\t").Replace
 )
 
-// parsePanic reads the lines of a Go program from its panic on. It leaves out the
+// parsePanic parses the output of a Go binary, starting at its panic. It omits the
 // frames' arguments, which may be secret.
 func parsePanic(lines []string) *trace.Panic {
 	p := &trace.Panic{Value: lines[0]}
@@ -31,9 +32,9 @@ func parsePanic(lines []string) *trace.Panic {
 	for _, m := range frame.FindAllStringSubmatch(text, -1) {
 		line, _ := strconv.Atoi(m[3])
 		switch {
-		case m[1] == "panic": // What came so far had caught it.
+		case m[1] == "panic": // The frames so far recovered the panic.
 			p.Stack = nil
-		case !strings.HasPrefix(m[1], "runtime.") && len(p.Stack) < mostFrames:
+		case !strings.HasPrefix(m[1], "runtime.") && len(p.Stack) < maxFrames:
 			p.Stack = append(p.Stack, trace.Frame{Function: m[1], File: m[2], Line: line})
 		}
 	}

@@ -6,21 +6,22 @@ import (
 	"strings"
 )
 
-// familyByPS is family for a system with no /proc. It is built everywhere, so
-// that the tests reach it.
-func familyByPS(pid int) []member {
+// processTreeFromPS implements processTree for systems without /proc. It is built on
+// every platform so that the tests cover it.
+func processTreeFromPS(pid int) []processInfo {
 	table, _ := exec.Command("ps", "-A", "-o", "pid=", "-o", "ppid=", "-o", "state=").Output()
-	children := map[int][]member{}
-	var all []member
+	children := map[int][]processInfo{}
+	var all []processInfo
 	for line := range strings.Lines(string(table)) {
-		var m member
+		var m processInfo
 		var parent int
 		var state string
 		if _, err := fmt.Sscan(line, &m.pid, &parent, &state); err != nil {
 			continue
 		}
 		m.busy = strings.ContainsAny(state[:1], "RDU")
-		if children[parent] = append(children[parent], m); m.pid == pid {
+		children[parent] = append(children[parent], m)
+		if m.pid == pid {
 			all = append(all, m)
 		}
 	}

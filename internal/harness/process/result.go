@@ -28,31 +28,33 @@ func (d *processDriver) hasNewProblem() bool {
 	return panicked || (text == "") != (d.reported == "")
 }
 
-// result says how a round ended. An error in the log may be about anything, so it
-// counts as terminal: that excuses the operator from some rules, and breaks none.
+// result returns the outcome of a round. A logged error may be about anything, so it
+// is reported as a terminal error. That exempts the operator from some rules, and
+// violates none.
 func (d *processDriver) result() (out driver.Result) {
 	text, retried := d.problem()
-	d.reported, out.Panic = text, d.output.takePanic()
+	d.reported = text
+	out.Panic = d.output.takePanic()
 	switch {
 	case retried:
 		out.Err = errors.New(text)
 	case text != "":
-		out.Err = logged{reconcile.TerminalError(nil), text}
+		out.Err = loggedError{reconcile.TerminalError(nil), text}
 	}
 	return out
 }
 
-// A logged is a terminal error with the words of the log.
-type logged struct {
+// A loggedError is a terminal error whose message comes from the operator's log.
+type loggedError struct {
 	terminal error
 	text     string
 }
 
-func (e logged) Error() string { return e.text }
-func (e logged) Unwrap() error { return e.terminal }
+func (e loggedError) Error() string { return e.text }
+func (e loggedError) Unwrap() error { return e.terminal }
 
-// exited answers for a process that has ended by itself. The next round starts
-// another, as the kubelet would.
+// exited returns the result for a process that exited by itself. The next round
+// restarts it, as the kubelet would.
 func (d *processDriver) exited() (driver.Result, error) {
 	p := d.running
 	err := d.Stop()
@@ -70,7 +72,7 @@ func (d *processDriver) exited() (driver.Result, error) {
 		return driver.Result{}, fmt.Errorf("the command ended by itself (%s).%s", status, d.output.end())
 	}
 	d.due = true
-	if crash == nil && !d.faulty { // To give up and be restarted is one way to handle a fault.
+	if crash == nil && !d.faulty { // Exiting to be restarted is a valid way to handle a fault.
 		crash = &trace.Panic{Value: strings.TrimSuffix("it ends by itself ("+status+"): "+failure, ": ")}
 	}
 	return driver.Result{Panic: crash}, nil

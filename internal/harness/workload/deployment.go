@@ -38,8 +38,8 @@ func planDeployment(d *appsv1.Deployment, pods podSet, now metav1.Time) plan {
 	}
 }
 
-// deploymentRevision returns the hash of d's template. A status that is current
-// already names it, which saves hashing on every call.
+// deploymentRevision returns the hash of d's template. If the status is up to date,
+// it reads the hash from there to avoid hashing on every call.
 func deploymentRevision(d *appsv1.Deployment) string {
 	rest, ok := strings.CutPrefix(deploymentCondition(d, appsv1.DeploymentProgressing).Message, progressPrefix+d.Name+"-")
 	revision, finished := strings.CutSuffix(rest, progressSuffix)
@@ -65,7 +65,8 @@ func planPausedDeployment(d *appsv1.Deployment, pods podSet, now metav1.Time) pl
 	case observed && upToDate:
 		p.pods = deploymentPods(d, pods, &d.Spec.Template, templateHash(&d.Spec.Template), replicas)
 	default:
-		// It has never run, or its template went with its last pod.
+		// It has never run, or its old template was lost when its last pod was
+		// deleted.
 		replicas = 0
 	}
 	var updated int32
@@ -117,7 +118,8 @@ func withDeploymentStatus(d *appsv1.Deployment, ready, updated int32, progress a
 	return d
 }
 
-// withTimes moves a condition's times on only as far as it has changed.
+// withTimes sets a condition's timestamps. It updates LastUpdateTime if the condition
+// changed, and LastTransitionTime if its status changed.
 func withTimes(d *appsv1.Deployment, c appsv1.DeploymentCondition, now metav1.Time) appsv1.DeploymentCondition {
 	old := deploymentCondition(d, c.Type)
 	if old.Status == c.Status && old.Reason == c.Reason && old.Message == c.Message {

@@ -1,10 +1,10 @@
-// Package workload plays Kubernetes' workload controllers and the kubelet, so
-// that an operator which waits for a rollout or a Job can go on.
+// Package workload simulates Kubernetes' workload controllers and the kubelet, so
+// that an operator that waits for a rollout or a Job can continue.
 //
-// [RollOut] is one step, in which every workload that can finish does.
-// The package keeps no state, and its pods' names depend only on the workloads.
+// One call of [RollOut] finishes every workload that can finish. The package keeps no
+// state, and pod names depend only on the workloads.
 //
-// It makes no ReplicaSets, ControllerRevisions or PersistentVolumeClaims: a pod's
-// controller is the workload itself. Pods get no node and no IP address, so that
-// an operator has nothing to dial.
+// It creates no ReplicaSets, ControllerRevisions or PersistentVolumeClaims, so a
+// pod's controller is the workload itself. Pods get no node and no IP address, so an
+// operator has no address to connect to.
 package workload

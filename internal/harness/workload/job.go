@@ -52,7 +52,7 @@ func completed(job *batchv1.Job, completions int32, now metav1.Time) *batchv1.Jo
 	if hasCondition(job, batchv1.JobSuspended) {
 		setJobCondition(job, batchv1.JobSuspended, corev1.ConditionFalse, "JobResumed", "Job resumed", now)
 	}
-	// The server refuses Complete without SuccessCriteriaMet.
+	// The server rejects Complete without SuccessCriteriaMet.
 	for _, t := range []batchv1.JobConditionType{batchv1.JobSuccessCriteriaMet, batchv1.JobComplete} {
 		setJobCondition(job, t, corev1.ConditionTrue, batchv1.JobReasonCompletionsReached, "Reached expected number of succeeded pods", now)
 	}

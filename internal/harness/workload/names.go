@@ -29,15 +29,15 @@ func templateHash(template *corev1.PodTemplateSpec) string {
 	return hash(data, 10)
 }
 
-// generatedName has the shape of a name that the server generates from a
-// prefix, and differs for each kind, prefix and index below maxPods.
+// generatedName returns a name in the format of the server's generateName. It differs
+// for each kind, prefix and index below maxPods.
 func generatedName(kind, prefix string, index int) string {
 	suffix := hash([]byte(kind+"/"+prefix), 4) + alphabet[index:index+1]
 	return prefix[:min(len(prefix), maxLabel-len(suffix))] + suffix
 }
 
-// fit returns name+suffix in at most limit bytes. If name has to be cut, a hash
-// keeps the result apart from those of similar names.
+// fit returns name+suffix in at most limit bytes. If it has to truncate name, it adds
+// a hash so that similar names stay distinct.
 func fit(name, suffix string, limit int) string {
 	if len(name)+len(suffix) <= limit {
 		return name + suffix

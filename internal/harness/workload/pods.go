@@ -46,7 +46,7 @@ func newPod(template *corev1.PodTemplateSpec, labels map[string]string) *corev1.
 	return pod
 }
 
-// templateOf stands in for an earlier template, which only its pods still hold.
+// templateOf reconstructs an earlier pod template from one of its pods.
 func templateOf(pod *corev1.Pod) *corev1.PodTemplateSpec {
 	return &corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}
 }

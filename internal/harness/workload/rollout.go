@@ -44,7 +44,7 @@ func RollOut(ctx context.Context, c client.Client, objects []client.Object, now 
 		if !ok {
 			continue
 		}
-		event, err := r.carryOut(ctx, obj, pods, p)
+		event, err := r.applyPlan(ctx, obj, pods, p)
 		if event != "" {
 			events = append(events, describe(obj)+" "+event)
 		}
@@ -57,7 +57,7 @@ func RollOut(ctx context.Context, c client.Client, objects []client.Object, now 
 
 // plan is the state that a workload should reach.
 type plan struct {
-	// pods are the pods to keep or create. The workload's other pods go.
+	// pods are the pods to keep or create. The workload's other pods are deleted.
 	pods  []wantedPod
 	phase corev1.PodPhase
 	// updated is a copy of the workload with its new status, or nil for no change.
@@ -69,9 +69,9 @@ type plan struct {
 // wantedPod is a pod of a plan.
 type wantedPod struct {
 	name string
-	// keep is the existing pod that serves, if there is one.
+	// keep is the existing pod to keep, if there is one.
 	keep *corev1.Pod
-	// build makes the pod otherwise. It is not called until the pod is needed.
+	// build returns the pod to create if keep is nil. It is only called when needed.
 	build func() *corev1.Pod
 }
 
@@ -120,9 +120,10 @@ func (r *runner) indexPods(objects []client.Object) map[ownerKey]podSet {
 	return owned
 }
 
-// carryOut returns what changed, on error too. The status is written last, so
-// that a current observedGeneration means that the old pods are gone.
-func (r *runner) carryOut(ctx context.Context, owner client.Object, pods podSet, p plan) (event string, err error) {
+// applyPlan writes p to the cluster and describes what changed, even on error. It
+// writes the status last, so that a current observedGeneration means that the old
+// pods are deleted.
+func (r *runner) applyPlan(ctx context.Context, owner client.Object, pods podSet, p plan) (event string, err error) {
 	deleted, err := r.deletePods(ctx, pods, p)
 	started := false
 	if err == nil {
@@ -140,7 +141,7 @@ func (r *runner) carryOut(ctx context.Context, owner client.Object, pods podSet,
 	return p.event, nil
 }
 
-// isStale reports whether the cluster has moved on since it was read.
+// isStale reports whether err means that the cluster has changed since it was read.
 func isStale(err error) bool {
 	return apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err) ||
 		apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)

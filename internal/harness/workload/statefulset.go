@@ -25,8 +25,8 @@ func planStatefulSet(s *appsv1.StatefulSet, pods podSet) plan {
 		partition = int(ptr.Deref(rolling.Partition, 0))
 	}
 	replicas := ptr.Deref(s.Spec.Replicas, 1)
-	// Below the partition, a missing pod comes back at the current revision,
-	// provided that another pod still shows what that was.
+	// A missing pod below the partition is recreated at the current revision,
+	// provided that another pod of that revision exists to copy the template from.
 	model := pods.first(func(pod *corev1.Pod) bool { return pod.Labels[revisionLabel] == current })
 
 	p := plan{phase: corev1.PodRunning, event: "rolls out"}
@@ -40,14 +40,15 @@ func planStatefulSet(s *appsv1.StatefulSet, pods podSet) plan {
 			want.keep = pod
 			revision = pod.Labels[revisionLabel]
 		case i < partition && model != nil && current != update:
-			template, revision = templateOf(model), current
+			template = templateOf(model)
+			revision = current
 		}
 		want.build = func() *corev1.Pod { return statefulPod(s, template, revision, ordinal) }
 		p.pods = append(p.pods, want)
 		counts[revision]++
 	}
-	// Replicas that get no pod are held back by the partition like the others.
-	// With OnDelete, they are updated once all the pods are.
+	// Replicas beyond maxPods have no pod, but the partition applies to them too.
+	// With OnDelete, they count as updated once all the pods are.
 	if rest := replicas - maxPods; rest > 0 {
 		held := min(max(int32(partition)-maxPods, 0), rest)
 		if onDelete && counts[update] < maxPods {
@@ -56,7 +57,7 @@ func planStatefulSet(s *appsv1.StatefulSet, pods podSet) plan {
 		counts[current] += held
 		counts[update] += rest - held
 	}
-	// The real controller does not move currentRevision on with OnDelete.
+	// The real controller does not advance currentRevision with OnDelete.
 	if !onDelete && counts[update] == replicas {
 		current = update
 	}

@@ -13,7 +13,7 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 )
 
-// App is the resource that every reconciler here serves.
+// App is the custom resource that every reconciler in this package reconciles.
 type App struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
@@ -22,18 +22,18 @@ type App struct {
 	Status AppStatus `json:"status,omitzero"`
 }
 
-// AppSpec is what the user wants.
+// AppSpec is the desired state of an App.
 type AppSpec struct {
-	// Labels are for the App's Secrets.
+	// Labels are set on the App's Secrets.
 	Labels map[string]string `json:"labels,omitempty"`
 	Host   string            `json:"host,omitempty"`
 	Debug  bool              `json:"debug,omitempty"`
 	Cache  bool              `json:"cache,omitempty"`
-	// Copies names further Secrets that are to hold the source's password.
+	// Copies names additional Secrets that hold a copy of the source's password.
 	Copies []string `json:"copies,omitempty"`
 }
 
-// AppStatus is what the controller reports.
+// AppStatus is the observed state of an App.
 type AppStatus struct {
 	SecretName string             `json:"secretName,omitempty"`
 	URL        string             `json:"url,omitempty"`
@@ -68,7 +68,7 @@ func (l *AppList) DeepCopyObject() runtime.Object {
 	return out
 }
 
-// Scheme knows App, and the core, apps and batch groups.
+// Scheme holds App and the core, apps and batch groups.
 var Scheme = func() *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	utilruntime.Must(corev1.AddToScheme(scheme))

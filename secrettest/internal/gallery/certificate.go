@@ -15,7 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// Issue returns a certificate for host that lasts ten years. With no CA, it returns a CA.
+// Issue returns a certificate for host that is valid for ten years, and its key. If
+// ca is nil, it returns a self-signed CA instead.
 func Issue(ca *tls.Certificate, host string) (cert, key []byte, err error) {
 	public, private, err := ed25519.GenerateKey(rand.Reader)
 	if err != nil {
@@ -23,7 +24,8 @@ func Issue(ca *tls.Certificate, host string) (cert, key []byte, err error) {
 	}
 	template := &x509.Certificate{NotBefore: time.Now(), NotAfter: time.Now().AddDate(10, 0, 0), BasicConstraintsValid: true}
 	if ca == nil {
-		template.Subject, template.IsCA = pkix.Name{CommonName: "gallery"}, true
+		template.Subject = pkix.Name{CommonName: "gallery"}
+		template.IsCA = true
 		ca = &tls.Certificate{Leaf: template, PrivateKey: private}
 	} else {
 		template.DNSNames = []string{host}
@@ -37,8 +39,9 @@ func Issue(ca *tls.Certificate, host string) (cert, key []byte, err error) {
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), nil
 }
 
-// keepPair stores a new certificate, unless there is one that is good.
-func (c *Controller) keepPair(ctx context.Context, app *App, suffix string, ca *tls.Certificate, good func(*x509.Certificate) bool) (pair tls.Certificate, _ error) {
+// ensurePair returns the stored certificate and key. It first issues a new pair if
+// there is none or good rejects the stored certificate.
+func (c *Controller) ensurePair(ctx context.Context, app *App, suffix string, ca *tls.Certificate, good func(*x509.Certificate) bool) (pair tls.Certificate, _ error) {
 	var pairErr error
 	err := c.write(ctx, app, suffix, func(secret *corev1.Secret) {
 		if pair, pairErr = tls.X509KeyPair(secret.Data["tls.crt"], secret.Data["tls.key"]); pairErr == nil && good(pair.Leaf) {
@@ -51,17 +54,18 @@ func (c *Controller) keepPair(ctx context.Context, app *App, suffix string, ca *
 	return pair, errors.Join(err, pairErr)
 }
 
-func (c *Controller) keepCA(ctx context.Context, app *App) (tls.Certificate, error) {
-	return c.keepPair(ctx, app, "-ca", nil, func(cert *x509.Certificate) bool { return time.Until(cert.NotAfter) > 30*24*time.Hour })
+func (c *Controller) ensureCA(ctx context.Context, app *App) (tls.Certificate, error) {
+	return c.ensurePair(ctx, app, "-ca", nil, func(cert *x509.Certificate) bool { return time.Until(cert.NotAfter) > 30*24*time.Hour })
 }
 
-// KeepsLeafOfOldCA remembers in memory which CA has signed the leaf.
+// KeepsLeafOfOldCA tracks only in memory which CA signed the leaf certificate. After
+// a restart, it keeps a leaf that an earlier CA signed.
 func (c *Controller) KeepsLeafOfOldCA(ctx context.Context, app *App) error {
-	ca, err := c.keepCA(ctx, app)
+	ca, err := c.ensureCA(ctx, app)
 	if err != nil {
 		return err
 	}
-	_, err = c.keepPair(ctx, app, "-tls", &ca, func(leaf *x509.Certificate) bool {
+	_, err = c.ensurePair(ctx, app, "-tls", &ca, func(leaf *x509.Certificate) bool {
 		signed := c.issuers[app.UID] == nil || c.issuers[app.UID].Equal(ca.Leaf)
 		if c.Fixed {
 			signed = leaf.CheckSignatureFrom(ca.Leaf) == nil
@@ -77,13 +81,13 @@ func (c *Controller) KeepsLeafOfOldCA(ctx context.Context, app *App) error {
 	return err
 }
 
-// KeepsOldNames does not look at whom the stored leaf is for.
+// KeepsOldNames does not check that the stored leaf certificate matches the host.
 func (c *Controller) KeepsOldNames(ctx context.Context, app *App) error {
-	ca, err := c.keepCA(ctx, app)
+	ca, err := c.ensureCA(ctx, app)
 	if err != nil {
 		return err
 	}
-	_, err = c.keepPair(ctx, app, "-tls", &ca, func(leaf *x509.Certificate) bool {
+	_, err = c.ensurePair(ctx, app, "-tls", &ca, func(leaf *x509.Certificate) bool {
 		return leaf.CheckSignatureFrom(ca.Leaf) == nil && (!c.Fixed || leaf.VerifyHostname(app.Spec.Host) == nil)
 	})
 	return err

@@ -23,23 +23,23 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
-// SourceName is the Secret in which the user keeps the database's password.
+// SourceName is the name of the source: the user's Secret with the database password.
 const SourceName = "database"
 
-// Controller is what the reconcilers share.
+// Controller holds the clients and state that the reconcilers share.
 type Controller struct {
 	client.Client
 	Live     client.Reader
 	Recorder events.EventRecorder
 	Store    Store
-	// Fixed turns a reconciler into its twin.
+	// Fixed selects the correct version of the reconciler.
 	Fixed bool
 	// Body is the reconciler: one of this type's methods.
 	Body func(*Controller, context.Context, *App) error
 
 	rolledFor    string
 	issuers      map[types.UID]*x509.Certificate
-	requeueAfter time.Duration // what Body asks for
+	requeueAfter time.Duration // set by Body to request a requeue
 }
 
 // Store is a secret store outside the cluster.
@@ -48,7 +48,7 @@ type Store interface {
 	Put(path string, values map[string]string) error
 }
 
-// Reconcile hands the App to Body, unless it is gone.
+// Reconcile calls Body with the App, if the App exists.
 func (c *Controller) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	app := &App{}
 	if err := c.Get(ctx, req.NamespacedName, app); err != nil {
@@ -65,7 +65,8 @@ func newSecret(namespace, name string) *corev1.Secret {
 	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Data: map[string][]byte{}}
 }
 
-// ensure creates or updates the App's Secret with that suffix, and owns it.
+// ensure creates or updates the Secret whose name is the App's name plus suffix, and
+// sets the App as its controller.
 func (c *Controller) ensure(ctx context.Context, app *App, suffix string, mutate func(*corev1.Secret)) (*corev1.Secret, controllerutil.OperationResult, error) {
 	secret := newSecret(app.Namespace, app.Name+suffix)
 	op, err := controllerutil.CreateOrUpdate(ctx, c.Client, secret, func() error {
@@ -78,7 +79,7 @@ func (c *Controller) ensure(ctx context.Context, app *App, suffix string, mutate
 	return secret, op, err
 }
 
-// write is ensure for those who need only the error.
+// write is like ensure, but returns only the error.
 func (c *Controller) write(ctx context.Context, app *App, suffix string, mutate func(*corev1.Secret)) error {
 	_, _, err := c.ensure(ctx, app, suffix, mutate)
 	return err
@@ -106,9 +107,10 @@ func syncLabels(secret *corev1.Secret, labels map[string]string) {
 	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, applied, strings.Join(slices.Sorted(maps.Keys(labels)), ","))
 }
 
-// roll sets an annotation on the pods of the App's Deployment. An empty stamp
-// leaves the one that is there.
-func (c *Controller) roll(ctx context.Context, app *App, stamp string) error {
+// ensureDeployment creates or updates the App's Deployment, and sets stamp as a
+// rollout annotation on its pod template. An empty stamp leaves the annotation as it
+// is.
+func (c *Controller) ensureDeployment(ctx context.Context, app *App, stamp string) error {
 	deployment := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: app.Namespace, Name: app.Name}}
 	_, err := controllerutil.CreateOrUpdate(ctx, c.Client, deployment, func() error {
 		if deployment.Spec.Selector == nil {
@@ -142,7 +144,8 @@ func (c *Controller) setStatus(ctx context.Context, app *App, status AppStatus) 
 func (c *Controller) setReady(ctx context.Context, app *App, ready bool) error {
 	condition := metav1.Condition{Type: "Ready", Status: metav1.ConditionFalse, Reason: "NoPods"}
 	if ready {
-		condition.Status, condition.Reason = metav1.ConditionTrue, "Serving"
+		condition.Status = metav1.ConditionTrue
+		condition.Reason = "Serving"
 	}
 	if !meta.SetStatusCondition(&app.Status.Conditions, condition) {
 		return nil

@@ -1,7 +1,7 @@
-// Package gallery holds small reconcilers with one bug each. They measure what
-// secrettest.Check finds.
+// Package gallery holds small reconcilers that each have one bug. Tests use them to
+// measure what secrettest.Check finds.
 //
-// Each is a method of Controller. With Controller.Fixed set it is its own twin,
-// which must pass; the two differ only where the method reads that field. They
-// use controller-runtime and nothing of secretkit.
+// Each reconciler is a method of [Controller]. Setting Controller.Fixed selects its
+// correct version, which must pass. The two versions differ only where the method
+// reads that field. The reconcilers use controller-runtime and do not use secretkit.
 package gallery

@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
-// URLInStatus publishes where to connect, password and all.
+// URLInStatus writes a connection URL that includes the password to the status.
 func (c *Controller) URLInStatus(ctx context.Context, app *App) error {
 	secret, _, err := c.ensure(ctx, app, "-auth", fillPassword)
 	if err != nil {
@@ -54,7 +54,7 @@ func (c *Controller) LogsSecretOnFailure(ctx context.Context, app *App) error {
 	return err
 }
 
-// EventTellsPassword announces the first password in an event.
+// EventTellsPassword puts the initial password in an Event.
 func (c *Controller) EventTellsPassword(ctx context.Context, app *App) error {
 	secret, op, err := c.ensure(ctx, app, "-auth", fillPassword)
 	if err == nil && op == controllerutil.OperationResultCreated {

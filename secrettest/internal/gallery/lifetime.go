@@ -16,7 +16,8 @@ import (
 
 const (
 	finalizer = "gallery.example.com/cleanup"
-	// No owner reference can reach into the operator's own namespace.
+	// Owner references cannot cross namespaces, so a Secret in the operator's
+	// namespace names its owner in annotations.
 	operatorNamespace = "operator"
 	ownerNamespace    = "gallery.example.com/owner-namespace"
 	ownerName         = "gallery.example.com/owner-name"
@@ -28,8 +29,9 @@ func shadowOf(app *App) *corev1.Secret {
 	return secret
 }
 
-// keepShadow keeps a Secret in the operator's namespace, and calls cleanUp before it lets the App go.
-func (c *Controller) keepShadow(ctx context.Context, app *App, cleanUp func(*corev1.Secret) error) error {
+// ensureShadow maintains the App's shadow, a Secret in the operator's namespace. When
+// the App is being deleted, it calls cleanUp and then removes the finalizer.
+func (c *Controller) ensureShadow(ctx context.Context, app *App, cleanUp func(*corev1.Secret) error) error {
 	shadow := shadowOf(app)
 	if !app.DeletionTimestamp.IsZero() {
 		if err := cleanUp(shadow); err != nil {
@@ -50,7 +52,7 @@ func (c *Controller) keepShadow(ctx context.Context, app *App, cleanUp func(*cor
 	return c.Create(ctx, shadow)
 }
 
-// deleteShadow spares a Secret of that name that is someone else's.
+// deleteShadow deletes the shadow Secret, unless its annotation names another owner.
 func (c *Controller) deleteShadow(ctx context.Context, reader client.Reader, shadow *corev1.Secret) error {
 	stored := &corev1.Secret{}
 	err := reader.Get(ctx, client.ObjectKeyFromObject(shadow), stored)
@@ -60,9 +62,9 @@ func (c *Controller) deleteShadow(ctx context.Context, reader client.Reader, sha
 	return client.IgnoreNotFound(err)
 }
 
-// FailedCleanUp logs a delete that failed, and removes its finalizer all the same.
+// FailedCleanUp logs a failed delete and removes its finalizer anyway.
 func (c *Controller) FailedCleanUp(ctx context.Context, app *App) error {
-	return c.keepShadow(ctx, app, func(shadow *corev1.Secret) error {
+	return c.ensureShadow(ctx, app, func(shadow *corev1.Secret) error {
 		err := c.deleteShadow(ctx, c.Live, shadow)
 		if err != nil && !c.Fixed {
 			log.FromContext(ctx).Error(err, "Could not delete the Secret")
@@ -72,22 +74,22 @@ func (c *Controller) FailedCleanUp(ctx context.Context, app *App) error {
 	})
 }
 
-// CleansUpFromCache asks the cache whether there is anything to delete.
+// CleansUpFromCache reads the cache to decide whether there is a Secret to delete.
 func (c *Controller) CleansUpFromCache(ctx context.Context, app *App) error {
 	var reader client.Reader = c.Client
 	if c.Fixed {
 		reader = c.Live
 	}
-	return c.keepShadow(ctx, app, func(shadow *corev1.Secret) error { return c.deleteShadow(ctx, reader, shadow) })
+	return c.ensureShadow(ctx, app, func(shadow *corev1.Secret) error { return c.deleteShadow(ctx, reader, shadow) })
 }
 
-// Shadow is right, and relies on Sweep when its finalizer is removed by hand.
+// Shadow has no bug. It relies on Sweep if a user removes its finalizer.
 func (c *Controller) Shadow(ctx context.Context, app *App) error {
-	return c.keepShadow(ctx, app, func(shadow *corev1.Secret) error { return c.deleteShadow(ctx, c.Live, shadow) })
+	return c.ensureShadow(ctx, app, func(shadow *corev1.Secret) error { return c.deleteShadow(ctx, c.Live, shadow) })
 }
 
-// Sweep deletes the Secrets of Apps that are gone. It has the age test backwards,
-// so a Secret that has been there for a while is spared for good.
+// Sweep deletes the Secrets of deleted Apps. Its age check is inverted, so it never
+// deletes a Secret that is more than ten minutes old.
 func (c *Controller) Sweep(ctx context.Context) error {
 	var secrets corev1.SecretList
 	if err := c.Live.List(ctx, &secrets, client.InNamespace(operatorNamespace)); err != nil {
@@ -123,7 +125,8 @@ func (c *Controller) OwnsOnlyOnCreate(ctx context.Context, app *App) error {
 	return err
 }
 
-// OwnsOnlyOnCreateWhileNotReady has that bug in an App whose pods never run.
+// OwnsOnlyOnCreateWhileNotReady is OwnsOnlyOnCreate for an App that never becomes
+// ready.
 func (c *Controller) OwnsOnlyOnCreateWhileNotReady(ctx context.Context, app *App) error {
 	if err := c.OwnsOnlyOnCreate(ctx, app); err != nil {
 		return err
@@ -143,9 +146,10 @@ func (c *Controller) TrustsSynced(ctx context.Context, app *App) error {
 	return c.setStatus(ctx, app, synced)
 }
 
-// FinalizerNeedsSource logs in with the source's password to clean up.
+// FinalizerNeedsSource needs the source's password to clean up, so it never removes
+// its finalizer if the source is deleted first.
 func (c *Controller) FinalizerNeedsSource(ctx context.Context, app *App) error {
-	return c.keepShadow(ctx, app, func(shadow *corev1.Secret) error {
+	return c.ensureShadow(ctx, app, func(shadow *corev1.Secret) error {
 		if _, err := c.sourcePassword(ctx, app); err != nil && (!c.Fixed || !apierrors.IsNotFound(err)) {
 			return err
 		}
@@ -153,7 +157,8 @@ func (c *Controller) FinalizerNeedsSource(ctx context.Context, app *App) error {
 	})
 }
 
-// KeepsUnlistedCopies makes a Secret for each name in the spec, and deletes none.
+// KeepsUnlistedCopies creates a Secret for each name in spec.copies, and does not
+// delete it when the name is removed.
 func (c *Controller) KeepsUnlistedCopies(ctx context.Context, app *App) error {
 	password, err := c.sourcePassword(ctx, app)
 	if err != nil {

@@ -13,9 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 )
 
-// MetadataMissesCertificates keeps the user's labels on the password's Secret.
-// The certificate's Secret has a path of its own, which sets them only when it
-// issues a certificate.
+// MetadataMissesCertificates keeps the user's labels up to date on the password
+// Secret. On the certificate Secret, it sets them only when it issues a certificate.
 func (c *Controller) MetadataMissesCertificates(ctx context.Context, app *App) error {
 	err := c.write(ctx, app, "-auth", func(secret *corev1.Secret) {
 		fillPassword(secret)
@@ -31,7 +30,8 @@ func (c *Controller) MetadataMissesCertificates(ctx context.Context, app *App) e
 	return c.write(ctx, app, "-ca", func(secret *corev1.Secret) {
 		_, issued := secret.Data["ca.key"]
 		if !issued {
-			secret.Data["ca.crt"], secret.Data["ca.key"] = cert, key
+			secret.Data["ca.crt"] = cert
+			secret.Data["ca.key"] = key
 		}
 		if !issued || c.Fixed {
 			syncLabels(secret, app.Spec.Labels)
@@ -53,7 +53,7 @@ func (c *Controller) LabelsPileUp(ctx context.Context, app *App) error {
 	})
 }
 
-// ReplacesLabels assigns the whole map, and so drops what others have added.
+// ReplacesLabels overwrites the label map, which removes other controllers' labels.
 func (c *Controller) ReplacesLabels(ctx context.Context, app *App) error {
 	return c.write(ctx, app, "-auth", func(secret *corev1.Secret) {
 		fillPassword(secret)
@@ -90,7 +90,7 @@ func (c *Controller) NameInLabel(ctx context.Context, app *App) error {
 	})
 }
 
-// TakesOthersSecret writes to whatever Secret has the name, and makes it its own.
+// TakesOthersSecret updates and adopts a Secret even if another owner controls it.
 func (c *Controller) TakesOthersSecret(ctx context.Context, app *App) error {
 	secret := newSecret(app.Namespace, app.Name+"-settings")
 	_, err := controllerutil.CreateOrUpdate(ctx, c.Client, secret, func() error {
@@ -103,7 +103,7 @@ func (c *Controller) TakesOthersSecret(ctx context.Context, app *App) error {
 	return err
 }
 
-// ReplacesOwners assigns the whole list of owner references.
+// ReplacesOwners overwrites the owner references, which removes other owners.
 func (c *Controller) ReplacesOwners(ctx context.Context, app *App) error {
 	return c.write(ctx, app, "-auth", func(secret *corev1.Secret) {
 		fillPassword(secret)
@@ -113,7 +113,8 @@ func (c *Controller) ReplacesOwners(ctx context.Context, app *App) error {
 	})
 }
 
-// SharesOneName gives every App's Secret the same name, and uses one that is there.
+// SharesOneName uses the same Secret name for every App, so a second App uses the
+// first App's Secret.
 func (c *Controller) SharesOneName(ctx context.Context, app *App) error {
 	secret := newSecret(app.Namespace, "credentials")
 	if c.Fixed {
@@ -129,7 +130,7 @@ func (c *Controller) SharesOneName(ctx context.Context, app *App) error {
 	return err
 }
 
-// AppliesWithForce does not look at who controls the Secret that it applies.
+// AppliesWithForce force-applies a Secret without checking who controls it.
 func (c *Controller) AppliesWithForce(ctx context.Context, app *App) error {
 	stored := newSecret(app.Namespace, app.Name+"-settings")
 	if c.Fixed {

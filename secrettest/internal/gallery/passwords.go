@@ -12,8 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 )
 
-// PolicyBypassed pushes a password only if the store has none, except when the
-// one in the store is its own.
+// PolicyBypassed should push a password only if the store has none. It also
+// overwrites a password that it pushed earlier.
 func (c *Controller) PolicyBypassed(ctx context.Context, app *App) error {
 	password, err := c.sourcePassword(ctx, app)
 	if err != nil {
@@ -33,7 +33,7 @@ func (c *Controller) PolicyBypassed(ctx context.Context, app *App) error {
 	return c.Store.Put(app.Name, map[string]string{"password": string(password), "managed-by": "gallery"})
 }
 
-// RegeneratesOnEdit writes all of the data again when any of it is out of date.
+// RegeneratesOnEdit generates a new password whenever the host changes.
 func (c *Controller) RegeneratesOnEdit(ctx context.Context, app *App) error {
 	return c.write(ctx, app, "-auth", func(secret *corev1.Secret) {
 		if !c.Fixed && string(secret.Data["host"]) != app.Spec.Host {
@@ -44,7 +44,7 @@ func (c *Controller) RegeneratesOnEdit(ctx context.Context, app *App) error {
 	})
 }
 
-// ErrorAsAbsence takes any failed read to mean that there is no password yet.
+// ErrorAsAbsence treats any read error as NotFound, and generates a new password.
 func (c *Controller) ErrorAsAbsence(ctx context.Context, app *App) error {
 	existing := newSecret(app.Namespace, app.Name+"-auth")
 	err := c.Live.Get(ctx, client.ObjectKeyFromObject(existing), existing)
@@ -59,8 +59,8 @@ func (c *Controller) ErrorAsAbsence(ctx context.Context, app *App) error {
 	})
 }
 
-// TrustsCacheMiss generates when the cache has no Secret, and overwrites when the
-// server then has one.
+// TrustsCacheMiss generates a password on a cache miss. If the create returns
+// AlreadyExists, it overwrites the stored password.
 func (c *Controller) TrustsCacheMiss(ctx context.Context, app *App) error {
 	secret, _, err := c.ensure(ctx, app, "-auth", fillPassword)
 	if c.Fixed || !apierrors.IsAlreadyExists(err) {
@@ -77,7 +77,7 @@ func (c *Controller) TrustsCacheMiss(ctx context.Context, app *App) error {
 	return c.Update(ctx, stored)
 }
 
-// TrustsStatus generates whenever the status does not say that it already has.
+// TrustsStatus generates a new password whenever status.secretName is empty.
 func (c *Controller) TrustsStatus(ctx context.Context, app *App) error {
 	secret, _, err := c.ensure(ctx, app, "-auth", func(secret *corev1.Secret) {
 		if !c.Fixed && app.Status.SecretName == "" {
@@ -102,8 +102,8 @@ func (c *Controller) SaltsEachTime(ctx context.Context, app *App) error {
 	})
 }
 
-// UsesLosingCandidate ignores AlreadyExists, and goes on with the password that
-// it failed to store.
+// UsesLosingCandidate ignores AlreadyExists, and uses the password that it failed to
+// store.
 func (c *Controller) UsesLosingCandidate(ctx context.Context, app *App) error {
 	auth, _, err := c.ensure(ctx, app, "-auth", fillPassword)
 	if !c.Fixed {
@@ -115,7 +115,8 @@ func (c *Controller) UsesLosingCandidate(ctx context.Context, app *App) error {
 	return c.Store.Put(app.Name, map[string]string{"login": "app:" + string(auth.Data["password"])})
 }
 
-// StatusOnlyOnCreate names the Secret in the status only when it has just made it.
+// StatusOnlyOnCreate sets status.secretName only in the reconcile that creates the
+// Secret.
 func (c *Controller) StatusOnlyOnCreate(ctx context.Context, app *App) error {
 	secret, op, err := c.ensure(ctx, app, "-auth", fillPassword)
 	if err != nil || !c.Fixed && op != controllerutil.OperationResultCreated {
@@ -124,8 +125,8 @@ func (c *Controller) StatusOnlyOnCreate(ctx context.Context, app *App) error {
 	return c.setStatus(ctx, app, AppStatus{SecretName: secret.Name})
 }
 
-// TellsServerOnlyOnce gives the server a new password, and notes that in the status. If
-// the Secret's create then fails, the next try stores another password.
+// TellsServerOnlyOnce sends a new password to the server, and records that in the
+// status. If creating the Secret then fails, the retry stores a different password.
 func (c *Controller) TellsServerOnlyOnce(ctx context.Context, app *App) error {
 	candidate := rand.Text()
 	if !c.Fixed && app.Status.URL == "" {
@@ -147,10 +148,10 @@ func (c *Controller) TellsServerOnlyOnce(ctx context.Context, app *App) error {
 	return c.Store.Put(app.Name, map[string]string{"login": string(secret.Data["password"])})
 }
 
-// RevokesBeforeRollout gives each host its own password. When that changes, it has the
-// server forget the old one at once, while pods still use it.
+// RevokesBeforeRollout generates a new password when the host changes. It revokes the
+// old password immediately, while pods still use it.
 func (c *Controller) RevokesBeforeRollout(ctx context.Context, app *App) error {
-	// A cached App could take the password back to an earlier host.
+	// A stale App from the cache could rotate the password back to an earlier host.
 	if err := c.Live.Get(ctx, client.ObjectKeyFromObject(app), app); err != nil {
 		return client.IgnoreNotFound(err)
 	}
@@ -174,7 +175,7 @@ func (c *Controller) RevokesBeforeRollout(ctx context.Context, app *App) error {
 			return err
 		}
 	}
-	if err := c.roll(ctx, app, current); err != nil {
+	if err := c.ensureDeployment(ctx, app, current); err != nil {
 		return err
 	}
 	if done, err := c.rolledOut(ctx, app); err != nil || c.Fixed && !done {

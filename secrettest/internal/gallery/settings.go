@@ -38,7 +38,7 @@ func (c *Controller) EarlyReturn(ctx context.Context, app *App) error {
 	})
 }
 
-// MapOrder writes a connection string in the order of a map.
+// MapOrder builds a connection string in map iteration order.
 func (c *Controller) MapOrder(ctx context.Context, app *App) error {
 	return c.write(ctx, app, "-settings", func(secret *corev1.Secret) {
 		fillPassword(secret)
@@ -55,7 +55,7 @@ func (c *Controller) MapOrder(ctx context.Context, app *App) error {
 	})
 }
 
-// FlagNeverRemoved adds a key for a flag that is on, and has no else.
+// FlagNeverRemoved adds a key when a flag is turned on, and never removes it.
 func (c *Controller) FlagNeverRemoved(ctx context.Context, app *App) error {
 	return c.write(ctx, app, "-settings", func(secret *corev1.Secret) {
 		setHost(app)(secret)
@@ -67,7 +67,7 @@ func (c *Controller) FlagNeverRemoved(ctx context.Context, app *App) error {
 	})
 }
 
-// StampsTheTime notes on the Secret when it was last checked.
+// StampsTheTime writes the current time to an annotation in every reconcile.
 func (c *Controller) StampsTheTime(ctx context.Context, app *App) error {
 	const key = "gallery.example.com/synced-at"
 	return c.write(ctx, app, "-settings", func(secret *corev1.Secret) {
@@ -78,7 +78,8 @@ func (c *Controller) StampsTheTime(ctx context.Context, app *App) error {
 	})
 }
 
-// RollsAtEachStart remembers in memory which settings the pods have.
+// RollsAtEachStart tracks only in memory which settings the pods have, so it restarts
+// them each time the operator starts.
 func (c *Controller) RollsAtEachStart(ctx context.Context, app *App) error {
 	if err := c.write(ctx, app, "-settings", setHost(app)); err != nil {
 		return err
@@ -90,23 +91,24 @@ func (c *Controller) RollsAtEachStart(ctx context.Context, app *App) error {
 			stamp = strconv.FormatInt(time.Now().Unix(), 10)
 		}
 	}
-	if err := c.roll(ctx, app, stamp); err != nil {
+	if err := c.ensureDeployment(ctx, app, stamp); err != nil {
 		return err
 	}
 	c.rolledFor = app.Spec.Host
 	return nil
 }
 
-// RollsOnlyAfterWrite stamps the pods only in the reconcile that wrote the Secret.
+// RollsOnlyAfterWrite sets the rollout annotation only in the reconcile that wrote
+// the Secret.
 func (c *Controller) RollsOnlyAfterWrite(ctx context.Context, app *App) error {
 	secret, op, err := c.ensure(ctx, app, "-settings", setHost(app))
 	if err != nil {
 		return err
 	}
 	if !c.Fixed && op == controllerutil.OperationResultNone {
-		return c.roll(ctx, app, "")
+		return c.ensureDeployment(ctx, app, "")
 	}
-	return c.roll(ctx, app, checksum(secret.Data["host"]))
+	return c.ensureDeployment(ctx, app, checksum(secret.Data["host"]))
 }
 
 // UpdatesImmutable marks its Secret immutable, and later tries to change it.
@@ -129,13 +131,13 @@ func (c *Controller) StampsResourceVersion(ctx context.Context, app *App) error 
 		return err
 	}
 	if c.Fixed {
-		return c.roll(ctx, app, checksum(secret.Data["host"]))
+		return c.ensureDeployment(ctx, app, checksum(secret.Data["host"]))
 	}
-	return c.roll(ctx, app, secret.ResourceVersion)
+	return c.ensureDeployment(ctx, app, secret.ResourceVersion)
 }
 
-// RestartsOnlyAfterWrite puts the time into the pods' template, in the reconcile that
-// changed the Secret. Its twin keeps that time in the Secret.
+// RestartsOnlyAfterWrite writes the time to the pod template only in the reconcile
+// that changed the Secret. The fixed version reads that time from the Secret.
 func (c *Controller) RestartsOnlyAfterWrite(ctx context.Context, app *App) error {
 	const key = "gallery.example.com/changed-at"
 	var changedAt string
@@ -152,10 +154,10 @@ func (c *Controller) RestartsOnlyAfterWrite(ctx context.Context, app *App) error
 	if c.Fixed {
 		changedAt = secret.Annotations[key]
 	}
-	return c.roll(ctx, app, changedAt)
+	return c.ensureDeployment(ctx, app, changedAt)
 }
 
-// DropsWriteError logs a write that failed, and asks for no retry.
+// DropsWriteError logs a failed update and does not retry it.
 func (c *Controller) DropsWriteError(ctx context.Context, app *App) error {
 	secret, _, err := c.ensure(ctx, app, "-settings", setHost(app))
 	if err != nil && !c.Fixed && secret.ResourceVersion != "" {

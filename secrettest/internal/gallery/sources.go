@@ -19,7 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
-// CopiesSource is right, if something calls it when the source changes.
+// CopiesSource has no bug, provided that a change to the source enqueues the App.
 func (c *Controller) CopiesSource(ctx context.Context, app *App) error {
 	password, err := c.sourcePassword(ctx, app)
 	if err != nil {
@@ -28,10 +28,11 @@ func (c *Controller) CopiesSource(ctx context.Context, app *App) error {
 	return c.write(ctx, app, "-settings", func(secret *corev1.Secret) { secret.Data["database-password"] = password })
 }
 
-// OwnerOnlyWatch watches the Secrets that an App owns, and the source is not one of them.
+// OwnerOnlyWatch watches only the Secrets that an App owns, so it misses changes to
+// the source.
 func (c *Controller) OwnerOnlyWatch(mgr manager.Manager) error { return c.watch(mgr, c.Fixed) }
 
-// SetupWithManager watches all that any reconciler here reads.
+// SetupWithManager watches every object that the reconcilers in this package read.
 func (c *Controller) SetupWithManager(mgr manager.Manager) error { return c.watch(mgr, true) }
 
 func (c *Controller) watch(mgr manager.Manager, source bool) error {
@@ -67,7 +68,7 @@ func (c *Controller) ReadsTwice(ctx context.Context, app *App) error {
 			return err
 		}
 	}
-	return c.roll(ctx, app, checksum(password))
+	return c.ensureDeployment(ctx, app, checksum(password))
 }
 
 // CopiesOnlyOnce copies the source's password only if its own Secret has none.
@@ -83,7 +84,7 @@ func (c *Controller) CopiesOnlyOnce(ctx context.Context, app *App) error {
 	})
 }
 
-// OwnsSource makes the App an owner of the user's Secret, to hear of its changes.
+// OwnsSource makes the App an owner of the user's Secret in order to watch it.
 func (c *Controller) OwnsSource(ctx context.Context, app *App) error {
 	if err := c.CopiesSource(ctx, app); err != nil || c.Fixed {
 		return err
@@ -100,7 +101,8 @@ func (c *Controller) InventsMissingPassword(ctx context.Context, app *App) error
 		return err
 	}
 	return c.write(ctx, app, "-settings", func(secret *corev1.Secret) {
-		if fillPassword(secret); err == nil {
+		fillPassword(secret)
+		if err == nil {
 			secret.Data["password"] = password
 		}
 	})
@@ -118,9 +120,10 @@ func (c *Controller) SkipsUnreadSection(ctx context.Context, app *App) error {
 	return errors.Join(readErr, c.write(ctx, app, "-settings", func(secret *corev1.Secret) { secret.Data["settings.py"] = []byte(settings) }))
 }
 
-// PollsWhilePodsStart is right, if something calls it when the source changes.
+// PollsWhilePodsStart requeues until the pods are ready. It has no bug, provided that
+// a change to the source enqueues the App.
 func (c *Controller) PollsWhilePodsStart(ctx context.Context, app *App) error {
-	if err := errors.Join(c.CopiesSource(ctx, app), c.roll(ctx, app, "")); err != nil {
+	if err := errors.Join(c.CopiesSource(ctx, app), c.ensureDeployment(ctx, app, "")); err != nil {
 		return err
 	}
 	ready, err := c.rolledOut(ctx, app)
@@ -130,7 +133,8 @@ func (c *Controller) PollsWhilePodsStart(ctx context.Context, app *App) error {
 	return err
 }
 
-// IndexesEmptyValue looks at the first byte of a password, to tell whether it is hashed.
+// IndexesEmptyValue reads the first byte of the password to see whether it is hashed,
+// and panics if the password is empty.
 func (c *Controller) IndexesEmptyValue(ctx context.Context, app *App) error {
 	password, err := c.sourcePassword(ctx, app)
 	if err != nil {

@@ -7,16 +7,18 @@ import (
 	"strings"
 )
 
-// family returns a process and all below it. Those that end meanwhile are left out.
-func family(pid int) []member {
+// processTree returns a process and its descendants. It skips any that exit
+// meanwhile.
+func processTree(pid int) []processInfo {
 	tasks := "/proc/" + strconv.Itoa(pid) + "/task/"
 	threads, err := os.ReadDir(tasks)
 	if err != nil {
 		return nil
 	}
-	all := []member{{pid: pid}}
+	all := []processInfo{{pid: pid}}
 	for _, thread := range threads {
-		// The state follows the program's name, which is in brackets and may hold any.
+		// The state follows the command name, which is in parentheses and may contain
+		// more.
 		stat, _ := os.ReadFile(tasks + thread.Name() + "/stat")
 		state := stat[bytes.LastIndexByte(stat, ')')+1:]
 		if bytes.HasPrefix(state, []byte(" R")) || bytes.HasPrefix(state, []byte(" D")) {
@@ -25,7 +27,7 @@ func family(pid int) []member {
 		children, _ := os.ReadFile(tasks + thread.Name() + "/children")
 		for field := range strings.FieldsSeq(string(children)) {
 			if child, err := strconv.Atoi(field); err == nil {
-				all = append(all, family(child)...)
+				all = append(all, processTree(child)...)
 			}
 		}
 	}

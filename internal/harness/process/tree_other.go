@@ -1,0 +1,6 @@
+//go:build !linux
+
+package process
+
+// processTree returns a process and its descendants.
+func processTree(pid int) []processInfo { return processTreeFromPS(pid) }
