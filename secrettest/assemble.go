@@ -21,7 +21,7 @@ import (
 	"github.com/secretkit/secretkit/secrettest/sim"
 )
 
-// assemble turns a Subject into the parts of the harness.
+// assemble validates the Subject, loads its manifests, and builds the harness from them.
 func (s *Subject) assemble(t *testing.T, seed uint64) (*harness.Check, error) {
 	if err := s.validate(); err != nil {
 		return nil, err
@@ -41,16 +41,16 @@ func (s *Subject) assemble(t *testing.T, seed uint64) (*harness.Check, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !s.whole() && s.Setup != nil && !inputs.HasSources() {
+	if !s.runsWholeOperator() && s.Setup != nil && !inputs.HasSources() {
 		return nil, errors.New("beside Subject.New, Subject.Setup needs Subject.Sources, whose edits the manager has to notice")
 	}
 	c := &harness.Check{
-		Subject: s.executable(t, server, inputs), Inputs: inputs, HasManager: s.Setup != nil, Ignore: s.Ignore,
+		Subject: s.executeSubject(t, server, inputs), Inputs: inputs, HasManager: s.Setup != nil, Ignore: s.Ignore,
 		Seed: seed, Schedules: s.schedules(), Scale: s.Schedules == 0, ShrinkTime: rapidFlag[time.Duration]("rapid.shrinktime"),
-		Allowed: s.allowed(inputs.HasSources()),
+		Allowed: s.allowedSteps(inputs.HasSources()),
 		Settings: rule.Settings{
 			Stable: s.Stable, Public: s.Public, Confidential: s.Confidential, Samples: inputs.Samples(),
-			FindStable: s.Owner == nil && len(s.Stable) == 0, Managed: s.whole(), RealTime: s.realTime(), RollOut: s.allows(RollOut),
+			FindStable: s.Owner == nil && len(s.Stable) == 0, Managed: s.runsWholeOperator(), RealTime: s.realTime(), RollOut: s.allows(RollOut),
 		},
 	}
 	for _, r := range s.Skip {
@@ -59,14 +59,15 @@ func (s *Subject) assemble(t *testing.T, seed uint64) (*harness.Check, error) {
 	return c, nil
 }
 
-func (s *Subject) allowed(hasSources bool) schedule.Allowed {
+func (s *Subject) allowedSteps(hasSources bool) schedule.Allowed {
 	var never []string
 	for _, action := range s.Never {
 		never = append(never, string(action))
 	}
 	allowed := schedule.Allow(never, hasSources)
-	allowed.EditOutside, allowed.Background = s.EditOutside != nil, s.Background != nil
-	// A controller that has only its finalizer can do nothing about its removal.
+	allowed.EditOutside = s.EditOutside != nil
+	allowed.Background = s.Background != nil
+	// Without a background task, a controller cannot clean up after its finalizer is removed.
 	allowed.DropFinalizers = allowed.Background && s.allows(DropFinalizers)
 	return allowed
 }
@@ -78,20 +79,22 @@ func (s *Subject) schedules() int {
 		return s.Schedules
 	}
 	n := rapidFlag[int]("rapid.checks")
-	if testing.Short() || s.Config != nil || s.RealTime && s.whole() {
+	if testing.Short() || s.Config != nil || s.RealTime && s.runsWholeOperator() {
 		n /= 5
 	}
 	return max(n, 1)
 }
 
-func (s *Subject) executable(t *testing.T, server *cluster.Server, inputs *input.Inputs) *execute.Subject {
+// executeSubject returns what package execute needs to run one schedule.
+func (s *Subject) executeSubject(t *testing.T, server *cluster.Server, inputs *input.Inputs) *execute.Subject {
 	e := &execute.Subject{
 		Server: server, Objects: inputs.Objects, Samples: inputs.Samples(), RollOut: s.allows(RollOut),
 		Retained: s.Retained, Probe: s.Probe, Reset: s.Reset, EditOutside: s.EditOutside,
-		// Not before now, so that a certificate that the test has made is valid.
+		// The simulated clock starts after now, so that a certificate which the test has
+		// just created is already valid.
 		Start: time.Now().Truncate(time.Minute).Add(time.Minute),
 		Driver: func(w driver.World, owners []state.ID, needsQueue bool) driver.Driver {
-			if s.whole() || needsQueue {
+			if s.runsWholeOperator() || needsQueue {
 				return &driver.Manager{World: w, Scheme: s.Scheme, Setup: s.Setup, Options: s.Options, Owners: owners}
 			}
 			return &driver.Reconciler{World: w, Owners: owners, New: func(env driver.Env) reconcile.Reconciler { return s.New(exportEnv(env)) }}

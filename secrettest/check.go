@@ -14,32 +14,36 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/report"
 )
 
-// A Finding is one bug: a broken rule, in one place.
+// A Finding is one broken rule in one place.
 type Finding struct {
-	// ID is the same on every seed. It names the rule, the kind, the pattern of the
-	// object's name and the field, as in "stable:Secret/<owner>-auth:data.password".
-	// Put it into Subject.Ignore to accept the finding.
+	// ID names the rule, the kind, the pattern of the object's name and the field, as
+	// in "stable:Secret/<owner>-auth:data.password". It is the same on every seed.
+	// Add it to Subject.Ignore to accept the finding.
 	ID string
-	// Rule is one of this package's, or the name of an Invariant.
+	// Rule is a built-in rule, or the name of an [Invariant].
 	Rule Rule
 
 	report string
 }
 
-// String returns the report: the shortest steps found, what differs, and the usual
-// cause. It holds no Secret's value.
+// String returns the report, which has the shortest steps found, a diff, and the
+// usual cause. The report never contains a Secret's value.
 func (f Finding) String() string { return f.report }
 
-// Check runs the operator through many schedules of edits and faults, and fails
-// t with every [Finding] that Subject.Ignore does not accept, the most harmful
-// first. It also fails t if it learned nothing: when the operator never read or
-// wrote a Secret, or an entry of Subject.Stable matched no stored key.
+// Check runs the operator through many schedules of edits and faults. It fails t
+// with every [Finding] that Subject.Ignore does not accept, the most harmful first.
+// It also fails t if it could not test anything, because the operator never read or
+// wrote a Secret, or because an entry of Subject.Stable matched no stored key.
 //
-// It takes its seed from -rapid.seed or RAPID_SEED, and picks one otherwise. Tests
-// that call it may run in parallel, but not inside a testing/synctest bubble.
+// The seed comes from -rapid.seed or RAPID_SEED, and is random by default. Tests that
+// call Check may run in parallel, but not inside a testing/synctest bubble.
 //
-// It sets controller-runtime's global logger, unless the test has done so. While
-// it runs a whole operator, $KUBECONFIG and $HOME lead to the cluster of the run.
+// Check sets controller-runtime's global logger, unless the test has already set it.
+// While it runs a whole operator (Subject.Setup without Subject.New), it changes
+// $KUBECONFIG and $HOME for the whole process to point to the test's cluster.
+//
+// WARNING: Check does not block the network. Give the operator a fake for each
+// outside service that it calls.
 func Check(t *testing.T, s Subject) {
 	t.Helper()
 	seed := pickSeed()
@@ -60,8 +64,9 @@ func Check(t *testing.T, s Subject) {
 	}
 }
 
-// Find is [Check] without failing t. The error says that the check could not be
-// made, or not to its end.
+// Find is like [Check], but returns the findings instead of failing t. It returns an
+// error if the check could not start or finish, or could not test anything. Findings
+// from before the error are returned with it.
 func Find(t *testing.T, s Subject) ([]Finding, error) {
 	t.Helper()
 	return find(t, s, pickSeed(), (*harness.Check).Run)
@@ -74,7 +79,7 @@ func find(t *testing.T, s Subject, seed uint64, run func(*harness.Check) (harnes
 		return nil, err
 	}
 	driver.CaptureGlobalLog()
-	if s.whole() {
+	if s.runsWholeOperator() {
 		restore, hideErr := driver.HideKubeconfig()
 		if hideErr != nil {
 			return nil, fmt.Errorf("hiding the ambient kubeconfig: %w", hideErr)
@@ -121,7 +126,7 @@ func rapidFlag[T any](name string) (value T) {
 	return value
 }
 
-// replayCommand repeats the flags that decide which schedules are drawn.
+// replayCommand returns a go test command that tries the same schedules again.
 func replayCommand(test string, seed uint64) string {
 	parts := strings.Split(test, "/")
 	for i, part := range parts {

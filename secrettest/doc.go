@@ -1,5 +1,5 @@
-// Package secrettest finds the usual Secret bugs in any controller-runtime
-// operator, in seconds, inside go test, and with no cluster.
+// Package secrettest finds common Secret bugs in any controller-runtime operator,
+// inside go test and without a cluster.
 //
 //	secrettest.Check(t, secrettest.Subject{
 //		Scheme:    scheme,
@@ -9,14 +9,21 @@
 //		},
 //	})
 //
-// [Check] runs the operator under a real manager, through schedules of edits,
-// restarts, a lagging cache, failed calls, lost replies, crashes and restores.
-// Then faults stop, and it checks each [Rule]. Each [Finding] has the shortest
-// steps found, and no Secret's value.
+// [Check] runs the operator under a real manager on a simulated cluster. It tries
+// many schedules, which are lists of steps such as edits, restarts, a lagging cache,
+// failed calls, lost replies, crashes and restores. After each schedule it stops the
+// faults, lets the operator finish its work, and checks each [Rule].
 //
-// Random values, salts, UIDs and times need no declaring: Check runs a schedule
-// several times, and masks what never comes back.
+// A broken rule is reported as a [Finding], with the shortest steps that Check found
+// for it. Reports never contain a Secret's value. To accept a known finding, copy
+// its ID from the report into Subject.Ignore:
 //
-// The package imports none of secretkit's packages for controllers, and the
-// operator need not either. docs/testing.md is the manual.
+//	Ignore: []string{"history-free:Secret/<owner>-settings:data.DEBUG"},
+//
+// You do not have to declare random values, salts, UIDs or times. Check runs a
+// schedule several times, and masks the values that never repeat.
+//
+// The operator does not have to use the rest of secretkit, and this package imports
+// none of secretkit's packages for controllers. See docs/testing.md for a guide, and
+// docs/rules.md for the rules and their exemptions.
 package secrettest

@@ -13,31 +13,32 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/driver"
 )
 
-// Env is what a manager would give the reconciler. All of it is safe for
-// concurrent use.
+// Env holds the dependencies that a reconciler normally gets from a manager. Its
+// fields and methods are safe for concurrent use.
 type Env struct {
-	// Client stands for mgr.GetClient(). It may lag, fail, or lose a reply.
+	// Client replaces mgr.GetClient(). It may lag, fail, or lose a reply.
 	Client client.Client
-	// Live stands for mgr.GetAPIReader(). It may fail, and never lags.
+	// Live replaces mgr.GetAPIReader(). It may fail, and never lags.
 	Live client.Reader
-	// Config stands for mgr.GetConfig(), for clientsets and discovery. Their
-	// requests may fail, or lose their reply.
+	// Config replaces mgr.GetConfig(), for clientsets and discovery. Their
+	// requests may fail or lose a reply.
 	Config *rest.Config
-	// Recorder stands for mgr.GetEventRecorder(name).
+	// Recorder replaces mgr.GetEventRecorder(name).
 	Recorder events.EventRecorder
-	// LegacyRecorder stands for mgr.GetEventRecorderFor(name).
+	// LegacyRecorder replaces mgr.GetEventRecorderFor(name).
 	LegacyRecorder record.EventRecorder
-	// Log is the logger that the context of each reconcile also carries.
+	// Log is the logger that [NoLeak] reads. The context of each reconcile has it too.
 	Log logr.Logger
-	// Clock tells the time of the schedule. So does time.Now, unless
-	// Subject.RealTime or Subject.Config is set.
+	// Clock returns the simulated time of the schedule. time.Now returns the same
+	// time, unless Subject.RealTime or Subject.Config is set.
 	Clock clock.PassiveClock
 
 	cluster *cluster.Cluster
 }
 
-// EnvOf gives Subject.Setup the Env of the run, for ReadOutside and WriteOutside.
-// For a manager that Check did not make, it returns the zero Env.
+// EnvOf returns the Env of the manager that is passed to Subject.Setup, so that Setup
+// can use [Env.ReadOutside] and [Env.WriteOutside]. For a manager that [Check] did
+// not create, it returns the zero Env.
 func EnvOf(mgr manager.Manager) Env {
 	if env, ok := driver.EnvOf(mgr); ok {
 		return exportEnv(env)
@@ -52,8 +53,9 @@ func exportEnv(env driver.Env) Env {
 	}
 }
 
-// ReadOutside makes one read of an outside store part of the schedule: it runs
-// read, or fails without running it.
+// ReadOutside lets the schedule inject a fault into one read from an outside store.
+// It either calls read, or returns an error without calling it. On the zero Env, it
+// always calls read.
 func (e Env) ReadOutside(read func() error) error {
 	if e.cluster == nil {
 		return read()
@@ -61,9 +63,10 @@ func (e Env) ReadOutside(read func() error) error {
 	return e.cluster.ReadOutside(read)
 }
 
-// WriteOutside makes one write to an outside store part of the schedule: it
-// runs write, fails without running it, or runs it and loses the reply.
-// On a zero Env, both methods just make the call.
+// WriteOutside lets the schedule inject a fault into one write to an outside store.
+// It calls write, or returns an error without calling it, or calls it and then
+// returns an error as if the reply were lost. On the zero Env, it always calls write
+// and returns its result.
 func (e Env) WriteOutside(write func() error) error {
 	if e.cluster == nil {
 		return write()

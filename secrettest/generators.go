@@ -8,14 +8,14 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/input"
 )
 
-// Few keys, so that two draws often change or drop the same one.
+// metadataKeys is short, so that an edit often changes or removes an existing key.
 var metadataKeys = []string{
 	"team", "tier", "example.com/team", "example.com/cost-centre", "example.org/env",
 	"app.kubernetes.io/part-of", "example.com/" + strings.Repeat("k", 63),
 }
 
-// Labels draws up to three valid labels, or nil. Keys come from a short list,
-// mostly under example.com/, so that two draws often share one.
+// Labels generates up to three valid labels, or nil. The keys come from a short list,
+// mostly under example.com/, so that two results often share a key.
 func Labels() *rapid.Generator[map[string]string] {
 	return metadata(rapid.OneOf(
 		rapid.SampledFrom([]string{"a", "b", "", "true", "0", "v1.2_3-X", strings.Repeat("v", 63)}),
@@ -23,8 +23,8 @@ func Labels() *rapid.Generator[map[string]string] {
 	))
 }
 
-// Annotations draws up to three valid annotations, or nil, with the keys of
-// Labels. Values may hold JSON, quotes, line breaks and any Unicode.
+// Annotations generates up to three valid annotations, or nil, with the same keys as
+// [Labels]. The values may contain JSON, quotes, line breaks and any Unicode.
 func Annotations() *rapid.Generator[map[string]string] {
 	return metadata(rapid.OneOf(
 		rapid.SampledFrom([]string{"a", "b", "", "R&D, \"east\"", `{"a":[1,null]}`, "two\nlines\n", " padded ", "größe ✓"}),
@@ -41,10 +41,10 @@ func metadata(values *rapid.Generator[string]) *rapid.Generator[map[string]strin
 	})
 }
 
-// Names draws names of at most longest characters that are valid for most kinds:
-// DNS labels that start with a letter and, past 63 characters, DNS subdomains.
-// It draws the longest length often. A longest outside 1 to 253 means the
-// nearer of those.
+// Names generates names that are valid for most kinds and have at most longest
+// characters, often exactly that many. A name is a DNS label that starts with a
+// letter, or a DNS subdomain if it has more than 63 characters. Names clamps longest
+// to the range from 1 to 253.
 func Names(longest int) *rapid.Generator[string] {
 	longest = min(max(longest, 1), 253)
 	return rapid.Custom(func(t *rapid.T) string {
@@ -63,9 +63,9 @@ func Names(longest int) *rapid.Generator[string] {
 	})
 }
 
-// Passwords draws passwords with the characters that break quoting in config
-// files, shells and URIs, line breaks included. Each is valid UTF-8 without NUL,
-// and has a run of letters and digits by which NoLeak can recognise it.
+// Passwords generates passwords with characters that break quoting in config files,
+// shells and URIs, including line breaks. Each password is valid UTF-8 without NUL,
+// and contains a sequence of letters and digits that [NoLeak] can recognise.
 func Passwords() *rapid.Generator[string] {
 	return rapid.Custom(func(t *rapid.T) string {
 		pieces := rapid.SampledFrom(input.Awkward)

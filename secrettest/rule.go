@@ -1,44 +1,54 @@
 package secrettest
 
-// A Rule is a promise that Check holds an operator to.
+// A Rule names a property that [Check] requires of an operator.
+// docs/rules.md lists the exemptions of each rule.
 type Rule string
 
-// The rules. Each comment says when the rule is broken.
+// The built-in rules. An operator has settled when it has no work left to do.
+// [Subject] defines the terms owner, source and outside store.
 const (
-	// Converges: the reconciler never settles, panics, or keeps failing without
-	// faults. A reconcile.TerminalError and a RequeueAfter count as settled.
+	// Converges is broken if the operator never settles, panics, keeps failing when
+	// there are no faults, or never removes its finalizer. A reconcile.TerminalError
+	// and a RequeueAfter count as settled.
 	Converges Rule = "converges"
-	// Quiet: it keeps changing Secrets, pod templates or the outside store after
-	// settling, or replaces pods when only metadata has changed. A write that changes
-	// nothing does not count.
+	// Quiet is broken if the operator keeps changing Secrets, pod templates or the
+	// outside store after settling, or replaces pods when only metadata has changed.
+	// A write that changes nothing does not count.
 	Quiet Rule = "quiet"
-	// Deterministic: the same schedule gives different results, random values aside.
+	// Deterministic is broken if the same schedule produces results that differ in
+	// more than their random values.
 	Deterministic Rule = "deterministic"
-	// Stable: a key in Subject.Stable changes while its owner lives. With neither
-	// Subject.Stable nor Subject.Owner: a fault or a restart changes a generated value.
+	// Stable is broken if a key in Subject.Stable changes while its owner exists.
+	// If neither Subject.Stable nor Subject.Owner is set, it is broken if a fault or
+	// a restart changes a generated value.
 	Stable Rule = "stable"
-	// HistoryFree: edits of an owner or a source lead to other Secrets, metadata or
-	// settings than a fresh start does.
+	// HistoryFree is broken if editing an owner or a source results in different
+	// Secrets, metadata or settings than creating it in its edited form.
 	HistoryFree Rule = "history-free"
-	// CrashSafe: faults change the final state, nothing would retry after one, or a
-	// value that was never stored reaches another object.
+	// CrashSafe is broken if faults change the final state, if nothing would retry
+	// after a fault, or if a value that was never stored reaches another object.
 	CrashSafe Rule = "crash-safe"
-	// NoOrphans: a Secret outlives its owner, unless Subject.Retained says so.
+	// NoOrphans is broken if a Secret outlives its owner, unless Subject.Retained
+	// selects the Secret.
 	NoOrphans Rule = "no-orphans"
-	// NoLeak: a Secret's value reaches metadata, an object of another kind, an
-	// event, an error or a log.
+	// NoLeak is broken if a Secret's value appears in metadata, an object of another
+	// kind, an event, an error or a log.
 	NoLeak Rule = "no-leak"
-	// HandsOff: another actor's metadata, keys or Secrets are changed, or two owners
-	// get the same Secret.
+	// HandsOff is broken if the operator changes metadata, keys or Secrets that
+	// belong to other controllers or users, or if two owners get the same Secret.
 	HandsOff Rule = "hands-off"
-	// ReadOnce: one reconcile acts on two versions of a source Secret.
+	// ReadOnce is broken if one reconcile acts on two versions of a source Secret.
 	ReadOnce Rule = "read-once"
-	// Notices: a change to a source Secret has no effect until the next poll or restart.
+	// Notices is broken if a change to a source Secret has no effect until the next
+	// poll or restart.
 	Notices Rule = "notices"
-	// Repairs: a Secret that someone deleted stays away, and nothing says why.
+	// Repairs is broken if someone deletes one of the operator's Secrets, and the
+	// operator neither recreates it nor reports why.
 	Repairs Rule = "repairs"
-	// NoFallback: a substitute is stored for what could not be read, even for a while.
+	// NoFallback is broken if the operator stores a substitute for a value that it
+	// could not read, even temporarily.
 	NoFallback Rule = "no-fallback"
-	// Consistent: a certificate, a salted hash or a copy no longer fits what it was made from.
+	// Consistent is broken if a certificate, a salted hash or a copy does not match
+	// the current value of its input.
 	Consistent Rule = "consistent"
 )

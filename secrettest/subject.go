@@ -19,135 +19,183 @@ import (
 	"github.com/secretkit/secretkit/secrettest/sim"
 )
 
-// Subject describes the operator under test. It needs Scheme, Setup or New, and
-// Manifests or Owner. An owner is a resource that the operator reconciles, and a
-// source is a Secret that it reads and someone else writes.
+// Subject describes the operator under test. It requires Scheme, either Setup or
+// New, and either Manifests or Owner.
+//
+// An owner is a resource that the operator reconciles. A source is a Secret that
+// the operator reads and someone else writes. An outside store is a service that
+// holds secrets, such as Vault. A schedule is a list of steps, such as edits, faults
+// and restarts.
 //
 // Stable, Public and Confidential list data keys. An entry is a key, as in
 // "password", or a Secret's name and a key, as in "*-app/password". In both
-// parts * matches any run of characters.
+// parts, * matches any characters.
 type Subject struct {
-	// Scheme knows the owner's kind, core/v1, and whatever else the operator uses.
+	// Scheme must contain the owner's kind, core/v1, and every other kind that the
+	// operator uses.
 	Scheme *runtime.Scheme
-	// Manifests are YAML files or folders: CRDs, sample resources, and whatever
-	// else exists beforehand. Their Secrets are sources. Unless Owner is set, their
-	// custom resources are the owners, and are edited as their schema allows.
-	// An object with no namespace goes into "default".
+	// Manifests lists YAML or JSON files, or directories of them, with the CRDs,
+	// sample resources, and any other objects that exist beforehand. Secrets in the
+	// manifests are sources. Unless Owner is set, custom resources are the owners,
+	// and Check edits them as their schema allows. An object without a namespace is
+	// created in "default".
 	Manifests []string
 	// Setup adds the controllers to a manager, as main does. It is called again at
-	// each restart. Without New, the whole operator runs under that manager. With
-	// New, it is used only for the rule Notices.
+	// each restart. If New is nil, the whole operator runs under that manager. If New
+	// is set, the manager is used only to check the rule [Notices], and to rule out
+	// findings that occur only because New runs no predicates. Setting both requires
+	// at least one source.
+	//
+	// WARNING: if your setup code takes a context, pass context.Background(), not
+	// t.Context(). Each run has its own testing/synctest bubble, and a context that
+	// is shared between runs can crash the test with a fatal error.
 	Setup func(manager.Manager) error
-	// Options sets what main sets, such as cache filters. Whatever it says, the
-	// manager listens on no port and elects no leader.
+	// Options sets the manager options that main sets, such as cache filters. It
+	// requires Setup. Regardless of these options, the manager does not listen on a
+	// port or elect a leader.
 	Options func(*manager.Options)
-	// New builds one reconciler, which is then called directly. It is called again
-	// at each restart.
+	// New builds a single reconciler, which Check calls directly, without a manager.
+	// New is called again at each restart.
+	//
+	// WARNING: with New, your kubeconfig is not hidden, so a reconciler that calls
+	// ctrl.GetConfig() reaches your real cluster. Pass it Env.Config.
 	New func(Env) reconcile.Reconciler
 
-	// Ignore lists the IDs of accepted findings. * matches any run of characters.
+	// Ignore lists the IDs of accepted findings, exactly as the reports print them,
+	// as in "no-orphans:Secret/<owner>-admin". In an entry, * matches any characters.
+	// An entry that matches nothing is logged, and does not fail the test.
 	Ignore []string
-	// Invariants are the author's own rules.
+	// Invariants are your own rules.
 	Invariants []Invariant
-	// Stable lists the data keys that must never change once stored. With neither
-	// Stable nor Owner, no generated value may change because of a fault or a restart.
+	// Stable lists the data keys that must never change once they are stored. If
+	// neither Stable nor Owner is set, Check requires instead that no fault or restart
+	// changes a generated value.
 	Stable []string
 
-	// Owner draws the object that is reconciled. The first draw of a schedule is
-	// created. Later draws are edits of it, and their names are ignored. An empty
-	// name means "owner", and an empty namespace "default".
+	// Owner generates the object that is reconciled. In each schedule, Check creates
+	// the first result. It applies later results as edits, and ignores their names.
+	// The name defaults to "owner", and the namespace to "default".
 	Owner func(*rapid.T) client.Object
-	// Objects exist before the owner does, with their status. Those without a
-	// namespace go into the owner's, unless their kind is cluster-scoped.
+	// Objects are created, with their status, before the owner is. A namespaced
+	// object without a namespace is created in the owner's namespace.
 	Objects []client.Object
-	// Sources draws more sources. It is given the first owner. Its own first draw is
-	// created, and later ones are edits. An empty namespace means the owner's.
+	// Sources generates additional sources for the first owner. Check creates the
+	// first result, and applies later results as edits. The namespace defaults to
+	// the owner's.
 	Sources func(t *rapid.T, owner client.Object) []*corev1.Secret
-	// Background builds one pass of a periodic job, such as a sweeper. It is called
-	// again at each restart. With it, schedules also remove finalizers by hand.
+	// Background returns one pass of a periodic task, such as a sweeper, for the
+	// schedules to run. It is called again at each restart. If it is set, schedules
+	// also include [DropFinalizers].
 	Background func(Env) func(context.Context) error
-	// Retained reports whether a Secret is meant to outlive its owner.
+	// Retained reports whether a Secret is meant to outlive its owner, or to stay
+	// after an edit makes it unnecessary.
 	Retained func(*corev1.Secret) bool
 
-	// Probe returns what an outside store holds, by "path/key". The rules treat each
-	// path like a Secret of that name, but HistoryFree and NoOrphans leave it out.
-	// It is called between reconciles.
+	// Probe returns the content of an outside store, keyed by "path/key". It is called
+	// between reconciles, and requires Reset. The rules treat each path like a Secret
+	// of that name, except that [NoOrphans] ignores the store, and [HistoryFree]
+	// requires only that a source's new password reaches the store.
 	Probe func() map[string][]byte
-	// Reset empties an outside store, and clears package-level state. It is called
-	// before each run of a schedule.
+	// Reset returns an outside store to its initial content, and clears package-level
+	// state. It is called before each run of a schedule.
 	Reset func()
 	// EditOutside changes a value that the operator reads from an outside store, as a
-	// person would. After Reset, the same number of calls must lead to the same content.
+	// user would. It requires Reset. After Reset, the same number of calls must always
+	// result in the same content.
 	EditOutside func()
 
-	// Public lists keys whose values NoLeak must let pass, and Confidential those
-	// that it must guard. For other keys it guards a random value unless the key
-	// is named like "username" or "ca.crt", and a source's value if the key is
-	// named like "password" or "token".
+	// Public lists the keys whose values [NoLeak] allows anywhere, and Confidential
+	// lists the keys whose values it must check. For any other key, NoLeak checks a
+	// random value unless the key is named like "username" or "ca.crt", and checks a
+	// source's value if the key is named like "password" or "token".
 	Public, Confidential []string
 
-	// Indexes are the field indexes that the reconciler of New, or an Invariant,
-	// lists by. A manager has those that Setup adds.
+	// Indexes are the field indexes that the reconciler from New, or an [Invariant],
+	// uses in List calls. A manager has only the indexes that Setup adds.
 	Indexes []sim.Index
-	// ClusterScoped lists the custom kinds that have no namespace, and no CRD in Manifests.
+	// ClusterScoped lists the cluster-scoped custom kinds that have no CRD in Manifests.
 	ClusterScoped []client.Object
 
-	// Skip switches rules off.
+	// Skip lists the rules that are not checked.
 	Skip []Rule
-	// Never keeps actions out of the schedules.
+	// Never lists the actions that are left out of the schedules.
 	Never []Action
-	// Schedules is about how many schedules to try. Where runs are cheap, Check tries up
-	// to twice as many more, to reach every single fault. Zero means the value of
-	// -rapid.checks, which is 100. It means fewer with -short, with Config, and for a
-	// whole operator that makes many calls or runs in real time.
+	// Schedules is the approximate number of schedules to try. If runs are cheap,
+	// Check adds up to twice that number, so that it can try every single fault.
+	//
+	// Zero means the value of -rapid.checks, which defaults to 100. Check reduces that
+	// value with -short, with Config, and for a whole operator that makes many calls
+	// or runs in real time.
 	Schedules int
 
-	// RealTime runs the operator outside testing/synctest, so that it can use
-	// the network. Only Env.Clock then follows the schedule.
+	// RealTime runs the operator outside testing/synctest, so that it can use the
+	// network. Env.Clock then follows the schedule, but time.Now does not.
 	RealTime bool
 	// Config runs the schedules on a real API server, and implies RealTime. The
-	// server must serve the owner's kind. Check creates the namespaces that it
-	// needs, and deletes the other objects that it or the operator created.
+	// server must serve the owner's kind. Check creates the namespaces that it needs,
+	// and does not delete them. It deletes the other objects that it or the operator
+	// created.
 	Config *rest.Config
 }
 
-// An Invariant is a rule of the author's own.
+// An Invariant is a rule that you write yourself.
 type Invariant struct {
-	// Name is the Rule and the ID of its Finding.
+	// Name is both the Rule and the ID of the invariant's [Finding]. It must differ
+	// from the name of every other rule.
 	Name string
-	// Settled has it checked only when the operator has nothing left to do. Otherwise
-	// it is also checked after each of its writes, to an outside store too.
+	// Settled checks the invariant only when the operator has no work left to do.
+	// By default, it is also checked after each of the operator's writes, including
+	// writes to an outside store.
 	Settled bool
-	// Check returns an error if the rule is broken. The reader never lags or fails,
-	// and has the field indexes of Subject.Indexes. Check must call neither the
-	// operator's clients nor t.Fatal.
+	// Check returns an error if the invariant is broken. The reader never lags or
+	// fails, and has the field indexes in Subject.Indexes. Check must not use the
+	// operator's clients or call t.Fatal.
 	Check func(context.Context, client.Reader) error
 }
 
-// An Action is something that the world does to a controller in a schedule.
+// An Action is a type of step in a schedule: something that a user, another
+// controller or the cluster does while the operator runs.
 type Action string
 
 // The actions that Subject.Never can leave out.
 const (
-	EditOwner       Action = "edit-owner"       // edit the owner
-	RecreateOwner   Action = "recreate-owner"   // create a deleted owner again
-	Restore         Action = "restore"          // restore from a backup: new UIDs, no owner references, no status
-	LagCache        Action = "lag-cache"        // keep changes from the cache for a while
-	AddKeys         Action = "add-keys"         // another actor adds labels, annotations, data keys, owner references or finalizers
-	TakeName        Action = "take-name"        // another actor creates a Secret just before the reconciler does
-	DeleteSource    Action = "delete-source"    // a source Secret is late, is missing for a while, or is gone when a finalizer runs
-	DropFinalizers  Action = "drop-finalizers"  // someone removes a deleted owner's finalizers; only with Subject.Background
-	RollOut         Action = "roll-out"         // workloads roll out, and Jobs complete
-	DeleteOutput    Action = "delete-output"    // someone deletes a Secret that the operator has made
-	DeleteNamespace Action = "delete-namespace" // someone deletes the owner's namespace
-	EmptySource     Action = "empty-source"     // a source Secret has an empty value, or no keys
-	SecondOwner     Action = "second-owner"     // a copy of the owner is created beside it
+	// EditOwner edits the owner.
+	EditOwner Action = "edit-owner"
+	// RecreateOwner creates a deleted owner again.
+	RecreateOwner Action = "recreate-owner"
+	// Restore restores objects from a backup, with new UIDs and without owner
+	// references or status.
+	Restore Action = "restore"
+	// LagCache makes the cache return stale objects for a while.
+	LagCache Action = "lag-cache"
+	// AddKeys adds labels, annotations, data keys, owner references or finalizers,
+	// as another controller would.
+	AddKeys Action = "add-keys"
+	// TakeName creates a Secret just before the reconciler creates one of that name.
+	TakeName Action = "take-name"
+	// DeleteSource creates a source late, deletes it for a while, or deletes it
+	// before a finalizer runs.
+	DeleteSource Action = "delete-source"
+	// DropFinalizers removes a deleted owner's finalizers. It is used only if
+	// Subject.Background is set.
+	DropFinalizers Action = "drop-finalizers"
+	// RollOut rolls workloads out and completes Jobs.
+	RollOut Action = "roll-out"
+	// DeleteOutput deletes a Secret that the operator created.
+	DeleteOutput Action = "delete-output"
+	// DeleteNamespace deletes the owner's namespace.
+	DeleteNamespace Action = "delete-namespace"
+	// EmptySource empties one of a source's values, or removes all of its keys.
+	EmptySource Action = "empty-source"
+	// SecondOwner creates a copy of the owner under another name or in another
+	// namespace.
+	SecondOwner Action = "second-owner"
 )
 
 func (s *Subject) allows(action Action) bool { return !slices.Contains(s.Never, action) }
 
-// whole reports whether the whole operator runs under a manager.
-func (s *Subject) whole() bool { return s.New == nil }
+// runsWholeOperator reports whether the whole operator runs under a manager.
+func (s *Subject) runsWholeOperator() bool { return s.New == nil }
 
 func (s *Subject) validate() error {
 	switch {

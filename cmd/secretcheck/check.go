@@ -24,7 +24,7 @@ import (
 )
 
 const (
-	// The last quarter of the budget, up to replayTime, is kept for replays.
+	// The last quarter of the budget, up to replayTime, is reserved for replays.
 	replayTime = 2 * time.Minute
 	shrinkTime = 15 * time.Second
 )
@@ -34,20 +34,21 @@ var (
 	errInterrupted = errors.New("interrupted")
 )
 
-const fixedPort = "the command listens on a fixed port, so its runs cannot overlap, and take several times as long. " +
+const fixedPortWarning = "the command listens on a fixed port, so its runs cannot overlap, and take several times as long. " +
 	"Switch its servers off: with kubebuilder, pass it --health-probe-bind-address=0 and --metrics-bind-address=0, and add --env ENABLE_WEBHOOKS=false"
 
-// check puts the parts of the harness together, and runs it.
+// check builds the harness from the options, and runs it. The search uses short waits
+// and produces suspicions. Each suspicion is then replayed with longer waits.
 func check(interrupt context.Context, o *options, out *printer) (result harness.Result, err error) {
 	defer func() {
 		if interrupt.Err() != nil {
 			err = errInterrupted
 		}
 	}()
-	replaying, abandon := context.WithTimeoutCause(interrupt, o.budget, errBudget)
-	defer abandon()
-	searching, stop := context.WithTimeoutCause(replaying, o.budget-min(o.budget/4, replayTime), errBudget)
-	defer stop()
+	replayCtx, cancelReplays := context.WithTimeoutCause(interrupt, o.budget, errBudget)
+	defer cancelReplays()
+	searchCtx, cancelSearch := context.WithTimeoutCause(replayCtx, o.budget-min(o.budget/4, replayTime), errBudget)
+	defer cancelSearch()
 
 	if err := o.command.Check(); err != nil {
 		return result, err
@@ -57,18 +58,18 @@ func check(interrupt context.Context, o *options, out *printer) (result harness.
 		return result, err
 	}
 	pace := &process.Pace{Settle: o.settle}
-	hasty := process.Options{Ctx: searching, Command: o.command, Pace: pace}
-	careful := process.Options{Ctx: replaying, Command: o.command, Pace: pace, Patience: o.settle}
+	searchOptions := process.Options{Ctx: searchCtx, Command: o.command, Pace: pace}
+	replayOptions := process.Options{Ctx: replayCtx, Command: o.command, Pace: pace, Patience: o.settle}
 
 	out.progress(harness.Progress{Phase: "watching the first run"})
-	first, err := process.Calibrate(hasty, subject, inputs.First(rand.New(rand.NewPCG(0, 0))), o.jobs > 1)
+	first, err := process.Calibrate(searchOptions, subject, inputs.First(rand.New(rand.NewPCG(0, 0))), o.jobs > 1)
 	if err != nil {
 		return result, err
 	}
 	jobs := o.jobs
 	if first.FixedPort {
 		jobs = 1
-		out.warn(fixedPort)
+		out.warn(fixedPortWarning)
 	}
 	if logged := first.Plain.Ending.Err; logged != "" {
 		out.warn("with the samples as they are, the command keeps reporting an error: " + first.Plain.Values().Scrub(logged))
@@ -79,8 +80,9 @@ func check(interrupt context.Context, o *options, out *printer) (result harness.
 			return matches
 		})
 	}
-	replayed := subject
-	subject.Driver, replayed.Driver = hasty.NewDriver, careful.NewDriver
+	replaySubject := subject
+	subject.Driver = searchOptions.NewDriver
+	replaySubject.Driver = replayOptions.NewDriver
 
 	allowed := schedule.Allow(o.never, inputs.HasSources())
 	allowed.Process = true
@@ -92,13 +94,13 @@ func check(interrupt context.Context, o *options, out *printer) (result harness.
 			Managed: true, RealTime: true, Process: true, RollOut: allowed.RollOut, Skip: append(slices.Clip(o.skip), rule.ReadOnce.Name),
 		},
 		Process: &harness.Process{
-			Careful: &replayed, Plain: first.Plain, Jobs: jobs, Searching: searching, Replaying: replaying, Abandon: abandon,
+			Careful: &replaySubject, Plain: first.Plain, Jobs: jobs, Searching: searchCtx, Replaying: replayCtx, Abandon: cancelReplays,
 			Progress: out.progress, Confirmed: func(f rule.Finding) { out.show(describe(f)) },
 		},
 	}).Run()
 }
 
-// load reads the manifests. The subject still needs a driver.
+// load reads the manifests. The caller has to set the Driver of the returned subject.
 func load(o *options) (*input.Inputs, execute.Subject, error) {
 	manifests, err := manifest.Load(o.manifests)
 	if err != nil {

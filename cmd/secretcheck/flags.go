@@ -33,14 +33,15 @@ type options struct {
 	skip, never                            []string
 }
 
-// mostJobs bounds the memory that the copies of the operator take by default.
-const mostJobs = 32
+// maxDefaultJobs caps the default of --jobs, to limit the memory that the copies of the
+// operator use.
+const maxDefaultJobs = 32
 
 func (o *options) flags() *flag.FlagSet {
-	// Not the global set, to which rapid and controller-runtime add their own.
+	// The global flag set is avoided, because rapid and controller-runtime add flags to it.
 	set := flag.NewFlagSet("secretcheck", flag.ContinueOnError)
 	set.SetOutput(io.Discard)
-	listed := func(to *[]string, name, usage string) {
+	listFlag := func(to *[]string, name, usage string) {
 		set.Func(name, usage, func(value string) error {
 			*to = append(*to, strings.FieldsFunc(value, func(r rune) bool { return r == ',' || r == ' ' })...)
 			return nil
@@ -55,7 +56,7 @@ func (o *options) flags() *flag.FlagSet {
 	set.DurationVar(&o.settle, "settle", 6*time.Second, "the least `time` without news that a replay takes for rest")
 	set.Uint64Var(&o.seed, "seed", 0, "draw the random schedules from this `number`; 0 picks one")
 	set.IntVar(&o.schedules, "schedules", 40, "the effort: each sort of schedule gets a share of this `number`")
-	set.IntVar(&o.jobs, "jobs", min(mostJobs, 8*runtime.GOMAXPROCS(0)), "run up to this `number` of copies of the command at once")
+	set.IntVar(&o.jobs, "jobs", min(maxDefaultJobs, 8*runtime.GOMAXPROCS(0)), "run up to this `number` of copies of the command at once")
 	set.BoolVar(&o.json, "json", false, "print the result as one JSON object")
 	set.BoolVar(&o.version, "version", false, "print the version")
 	set.Func("ignore", "accept the findings with these `IDs`; * matches any run of characters", func(text string) error {
@@ -68,12 +69,12 @@ func (o *options) flags() *flag.FlagSet {
 		o.ignore = append(o.ignore, ids...)
 		return err
 	})
-	listed(&o.stable, "stable", "data `keys` that must never change once stored; by default, those that are generated")
-	listed(&o.public, "public", "data `keys` whose values may appear in logs and metadata")
-	listed(&o.confidential, "confidential", "data `keys` whose values must not, whatever their names")
-	listed(&o.retained, "retained", "`names` of Secrets that are meant to outlive their owner; * matches any run of characters")
-	listed(&o.skip, "skip", "switch these `rules` off: "+strings.Join(ruleNames(), ", "))
-	listed(&o.never, "never", "leave these `actions` out: "+strings.Join(actionNames(), ", "))
+	listFlag(&o.stable, "stable", "data `keys` that must never change once stored; by default, those that are generated")
+	listFlag(&o.public, "public", "data `keys` whose values may appear in logs and metadata")
+	listFlag(&o.confidential, "confidential", "data `keys` whose values must not, whatever their names")
+	listFlag(&o.retained, "retained", "`names` of Secrets that are meant to outlive their owner; * matches any run of characters")
+	listFlag(&o.skip, "skip", "switch these `rules` off: "+strings.Join(ruleNames(), ", "))
+	listFlag(&o.never, "never", "leave these `actions` out: "+strings.Join(actionNames(), ", "))
 	return set
 }
 
@@ -85,7 +86,8 @@ func ruleNames() (names []string) {
 	return names
 }
 
-// actionNames leaves out the one that needs a background job.
+// actionNames returns the actions that --never accepts. It omits drop-finalizers, which
+// needs secrettest.Subject.Background.
 func actionNames() []string {
 	return slices.DeleteFunc(slices.Clone(schedule.Actions), func(name string) bool { return name == "drop-finalizers" })
 }
@@ -114,22 +116,26 @@ Flags, which may be repeated where they take lists:
 	return b.String()
 }
 
-// parse returns the options as far as it has read them, also with an error.
+// parse parses the command line. On error, it also returns the options that it has
+// read so far.
 func parse(args []string) (*options, error) {
 	o := &options{}
 	if i := slices.Index(args, "--"); i >= 0 {
-		args, o.command.Args = args[:i], args[i+1:]
+		o.command.Args = args[i+1:]
+		args = args[:i]
 	}
 	set := o.flags()
-	// Flags may follow a manifest too.
+	// Parse stops at the first manifest, but more flags may follow it.
 	for len(args) > 0 {
 		if err := set.Parse(args); err != nil && o.command.Args == nil {
 			return o, fmt.Errorf(`%w; the command and its flags go after "--"`, err)
 		} else if err != nil {
 			return o, err
 		}
-		if args = set.Args(); len(args) > 0 {
-			o.manifests, args = append(o.manifests, args[0]), args[1:]
+		args = set.Args()
+		if len(args) > 0 {
+			o.manifests = append(o.manifests, args[0])
+			args = args[1:]
 		}
 	}
 	if err := o.validate(); err != nil {
@@ -138,7 +144,8 @@ func parse(args []string) (*options, error) {
 	for i, entry := range o.command.Env {
 		if !strings.Contains(entry, "=") {
 			value, ok := os.LookupEnv(entry)
-			if !ok { // It may be a value that has lost its name.
+			if !ok {
+				// The error does not quote the entry, which may be a credential without its NAME=.
 				return o, fmt.Errorf("--env number %d is neither NAME=VALUE nor the name of a variable that is set", i+1)
 			}
 			o.command.Env[i] += "=" + value

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/text/transform"
 )
 
+// readIDs reads an ignore file. It accepts UTF-8, and UTF-16 with a byte order mark.
 func readIDs(path string) ([]string, error) {
 	data, err := os.ReadFile(path)
 	if err == nil {
@@ -22,14 +23,15 @@ func readIDs(path string) ([]string, error) {
 	return parseIDs(string(data))
 }
 
-// A comma between braces belongs to the ID.
-var entries = regexp.MustCompile(`(\{[^}]*\}|[^,])+`).FindAllString
+// splitEntries splits a line at commas. A comma between braces is part of the ID.
+var splitEntries = regexp.MustCompile(`(\{[^}]*\}|[^,])+`).FindAllString
 
-// parseIDs takes IDs as a report prints them, as Subject.Ignore has them, or as a list in YAML.
+// parseIDs parses finding IDs. They may be written as a report prints them, as quoted
+// entries of Subject.Ignore, or as a YAML list.
 func parseIDs(text string) (ids []string, _ error) {
 	for line := range strings.Lines(text) {
 		line, _, _ = strings.Cut(line, "#")
-		for _, entry := range entries(line, -1) {
+		for _, entry := range splitEntries(line, -1) {
 			id := strings.Trim(strings.TrimPrefix(strings.TrimLeft(entry, " \t-"), "ID:"), " \t\r\n\"'")
 			if id == "" {
 				continue

@@ -1,12 +1,18 @@
-// Secretcheck looks for Secret bugs in an operator's binary, in any language and
-// with no test code. It runs the binary on a simulated cluster, through edits,
-// faults and restarts, and checks the rules of package secrettest.
+// Secretcheck finds Secret bugs in an operator's binary. The operator can be written
+// in any language, and needs no test code. Secretcheck runs it on a simulated cluster,
+// injects edits, faults and restarts, and checks the rules of package secrettest.
 //
 //	secretcheck [flags] MANIFEST... -- COMMAND [ARG...]
 //
-// Each MANIFEST is a YAML file or a folder: the CRDs, sample resources, and whatever
-// else exists beforehand. The exit code is 0 if it found nothing, 1 if it has
-// findings, and 2 if it could not check. "secretcheck --help" lists the flags.
+// Each MANIFEST is a YAML file or a directory with the CRDs, sample resources, and any
+// other objects that exist beforehand. COMMAND starts the operator.
+//
+// Each broken rule is reported as a finding with an ID. To accept a known finding, pass
+// its ID with --ignore, or list it in a file for --ignore-file.
+//
+// The exit code is 0 if there are no findings, 1 if there are findings, and 2 if the
+// operator could not be checked. Run "secretcheck --help" for the flags, and see
+// docs/secretcheck.md for a guide.
 package main
 
 import (
@@ -31,8 +37,9 @@ const (
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	context.AfterFunc(ctx, stop) // A second signal ends it at once.
-	// A closed pipe is then an error of the write, after which it can still clean up.
+	context.AfterFunc(ctx, stop) // A second signal ends the process immediately.
+	// With SIGPIPE caught, a write to a closed pipe returns an error instead of ending the
+	// process, so the cleanup still runs.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
 }

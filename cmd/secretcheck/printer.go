@@ -18,25 +18,26 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// A printer writes findings and the summary to stdout, and the rest to stderr.
-// With JSON, stdout gets the one object, and findings go to stderr as they come.
+// A printer writes findings and the summary to stdout, and everything else to stderr.
+// With --json, it writes only the JSON object to stdout, and writes each finding to
+// stderr as soon as it is confirmed.
 type printer struct {
 	stdout, stderr io.Writer
 	json           bool
 	mask           func(string) string
-	broken         func() // is called when nobody reads any more
+	onWriteError   func() // called when a write fails, as it does on a closed pipe
 	began          time.Time
-	terminal       *os.File // stderr, if it is one
+	terminal       *os.File // stderr if it is a terminal, or nil
 
 	mu       sync.Mutex
-	now      harness.Progress
+	current  harness.Progress
 	finished bool
-	shown    []string // the IDs
+	shown    []string // the IDs of the findings printed so far
 	warnings []string
 }
 
-func newPrinter(stdout, stderr io.Writer, o *options, broken func()) *printer {
-	p := &printer{stdout: stdout, stderr: stderr, json: o.json, mask: envMask(o.command.Env), broken: broken, began: time.Now()}
+func newPrinter(stdout, stderr io.Writer, o *options, onWriteError func()) *printer {
+	p := &printer{stdout: stdout, stderr: stderr, json: o.json, mask: envMask(o.command.Env), onWriteError: onWriteError, began: time.Now()}
 	if file, ok := stderr.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
 		p.terminal = file
 		go p.tick()
@@ -46,7 +47,8 @@ func newPrinter(stdout, stderr io.Writer, o *options, broken func()) *printer {
 
 var confidentialName = regexp.MustCompile(`(?i)pass|pwd|secret|token|key|credential|auth|dsn`).MatchString
 
-// envMask hides the variables that may be real credentials. The command may log them.
+// envMask returns a function that masks the values of --env variables that look like
+// credentials. The operator may log them, and the printer quotes its log.
 func envMask(env []string) func(string) string {
 	var pairs []string
 	for _, entry := range env {
@@ -66,22 +68,23 @@ func (p *printer) tick() {
 	}
 }
 
-// print writes text above a terminal's line of progress.
+// print masks text and writes it. On a terminal, it redraws the progress line below the text.
 func (p *printer) print(to io.Writer, text string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	live := p.terminal != nil && !p.finished
-	if live {
+	showProgress := p.terminal != nil && !p.finished
+	if showProgress {
 		fmt.Fprint(p.stderr, eraseLine)
 	}
 	if _, err := io.WriteString(to, p.mask(text)); err != nil {
-		p.broken()
+		p.onWriteError()
 	}
-	if !live {
+	if !showProgress {
 		return
 	}
 	line := p.status()
-	if width, _, err := term.GetSize(int(p.terminal.Fd())); err == nil && width > 0 { // A line that wraps cannot be erased.
+	if width, _, err := term.GetSize(int(p.terminal.Fd())); err == nil && width > 0 {
+		// Truncate the line, because eraseLine cannot erase a line that has wrapped.
 		line = line[:min(len(line), width-1)]
 	}
 	fmt.Fprint(p.stderr, line)
@@ -90,22 +93,24 @@ func (p *printer) print(to io.Writer, text string) {
 const eraseLine = "\r\x1b[K"
 
 func (p *printer) status() string {
-	line := fmt.Sprintf("[%v] %s", time.Since(p.began).Round(time.Second), p.now.Phase)
-	if p.now.Runs > 0 {
-		line += fmt.Sprintf(": %s, %s so far", count(p.now.Schedules, "schedule"), count(p.now.Runs, "run"))
+	line := fmt.Sprintf("[%v] %s", time.Since(p.began).Round(time.Second), p.current.Phase)
+	if p.current.Runs > 0 {
+		line += fmt.Sprintf(": %s, %s so far", count(p.current.Schedules, "schedule"), count(p.current.Runs, "run"))
 	}
-	if p.now.Replaying > 0 {
-		line += ", " + count(p.now.Replaying, "suspicion") + " being replayed"
+	if p.current.Replaying > 0 {
+		line += ", " + count(p.current.Replaying, "suspicion") + " being replayed"
 	}
 	return line
 }
 
-// progress gives a log, as in CI, one line for each phase.
+// progress records the progress. If stderr is not a terminal, as in CI, it prints one
+// line for each phase.
 func (p *printer) progress(now harness.Progress) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	next := now.Phase != p.now.Phase
-	if p.now = now; next && p.terminal == nil {
+	newPhase := now.Phase != p.current.Phase
+	p.current = now
+	if newPhase && p.terminal == nil {
 		fmt.Fprintln(p.stderr, p.status())
 	}
 }
@@ -126,7 +131,8 @@ func (p *printer) show(f finding) {
 
 func (p *printer) finish(s summary) {
 	p.mu.Lock()
-	if p.finished = true; p.terminal != nil {
+	p.finished = true
+	if p.terminal != nil {
 		fmt.Fprint(p.stderr, eraseLine)
 	}
 	p.mu.Unlock()
@@ -139,14 +145,15 @@ func (p *printer) finish(s summary) {
 		p.warn(text)
 	}
 	if p.json {
-		s.Warnings, s.Error = listed(p.warnings), p.mask(s.Error)
+		s.Warnings = nonNil(p.warnings)
+		s.Error = p.mask(s.Error)
 		for i, f := range s.Findings {
 			s.Findings[i].Report = p.mask(f.Report)
 		}
 		encoder := json.NewEncoder(p.stdout)
 		encoder.SetEscapeHTML(false)
 		encoder.SetIndent("", "  ")
-		_ = encoder.Encode(s) // It fails only if nobody reads.
+		_ = encoder.Encode(s) // Encode fails only if stdout is closed.
 	} else {
 		for _, id := range p.shown {
 			if !slices.ContainsFunc(s.Findings, func(f finding) bool { return f.ID == id }) {

@@ -17,7 +17,7 @@ type summary struct {
 	Result   string    `json:"result"`
 	Error    string    `json:"error,omitempty"`
 	Findings []finding `json:"findings"`
-	// These are IDs.
+	// These four fields list finding IDs.
 	Accepted    []string `json:"accepted"`
 	Unmatched   []string `json:"unmatchedIgnores"`
 	Dismissed   []string `json:"dismissed"`
@@ -49,20 +49,21 @@ func describe(f rule.Finding) finding {
 	return finding{f.ID(), f.Rule.Name, report.Finding(f)}
 }
 
-// notCheckable is what only a test in the operator's own process can show.
+// notCheckable lists what only package secrettest can check, because it runs in the
+// same process as the operator.
 var notCheckable = []string{
 	"read-once, and a failed read from a cache: those reads make no request",
 	"what takes hours or days: renewals, expiry, grace periods and the resync",
 	"whether an error is retried, and damage that a restart repairs",
 }
 
-// listed keeps an empty list from being null in JSON.
-func listed(ids []string) []string { return append([]string{}, ids...) }
+// nonNil returns a copy of ids that JSON encodes as [] instead of null when it is empty.
+func nonNil(ids []string) []string { return append([]string{}, ids...) }
 
 func summarize(o *options, r harness.Result, err error) summary {
 	s := summary{
-		Version: version(), Result: "clean", Findings: []finding{}, Accepted: listed(r.Accepted), Unmatched: []string{},
-		Dismissed: listed(r.Dismissed), Unconfirmed: listed(r.Unconfirmed), Warnings: []string{},
+		Version: version(), Result: "clean", Findings: []finding{}, Accepted: nonNil(r.Accepted), Unmatched: []string{},
+		Dismissed: nonNil(r.Dismissed), Unconfirmed: nonNil(r.Unconfirmed), Warnings: []string{},
 		NotReached: []unreached{}, NotCheckable: notCheckable, Seed: o.seed, Schedules: r.Schedules, Runs: r.Runs,
 	}
 	for _, f := range r.Findings {
@@ -76,13 +77,15 @@ func summarize(o *options, r harness.Result, err error) summary {
 	}
 	switch {
 	case err != nil:
-		s.Result, s.Error = "unchecked", inFlags(err.Error())
+		s.Result = "unchecked"
+		s.Error = inFlags(err.Error())
 	case len(s.Unconfirmed) > 0 && len(s.Findings) == 0:
-		s.Result, s.Error = "unchecked", "the replay of a suspected finding did not come to an end; raise --budget"
+		s.Result = "unchecked"
+		s.Error = "the replay of a suspected finding did not come to an end; raise --budget"
 	default:
 		s.tally = inFlags(report.Tally(r.Rules, r.Tally))
 		if len(s.NotReached) == 0 {
-			s.Unmatched = listed(r.Unmatched)
+			s.Unmatched = nonNil(r.Unmatched)
 		} else {
 			s.Warnings = append(s.Warnings, "the time ran out before all schedules were tried; raise --budget")
 		}
@@ -97,7 +100,7 @@ func (s summary) exitCode() int {
 	return map[string]int{"clean": exitClean, "findings": exitFindings, "unchecked": exitUnchecked}[s.Result]
 }
 
-// text returns what follows the findings' reports.
+// text returns the summary that is printed after the findings' reports.
 func (s summary) text() string {
 	var b strings.Builder
 	list := func(heading string, lines []string) {

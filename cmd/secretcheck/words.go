@@ -2,7 +2,8 @@ package main
 
 import "strings"
 
-// inFlags rewrites the harness's advice, which names fields of secrettest.Subject.
+// inFlags rewrites a message from the harness so that it names secretcheck's flags
+// instead of the fields of secrettest.Subject.
 var inFlags = strings.NewReplacer(
 	"Subject.Manifests has no custom resource, and Subject.Owner is nil", "the manifests have no custom resource",
 	", and Subject.Scheme lacks it", "",
