@@ -16,47 +16,49 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// A Check is one search. Its result follows from its fields, as far as the
-// operator's own behaviour does.
+// A Check is one search for rule violations. If the operator is deterministic, the result
+// depends only on these fields.
 type Check struct {
 	Subject  *execute.Subject
 	Inputs   *input.Inputs
 	Allowed  schedule.Allowed
 	Settings rule.Settings
-	// HasManager says that Subject.Driver can return a manager.
+	// HasManager means that Subject.Driver can return a manager.
 	HasManager bool
 	Ignore     []string
 	Seed       uint64
-	// Schedules is the effort: how many a check tries is in proportion to it.
+	// Schedules sets the effort. The number of schedules tried is proportional to it.
 	Schedules int
-	// Scale lets a costly operator have fewer schedules.
+	// Scale reduces the number of schedules for an operator whose runs are expensive.
 	Scale bool
-	// ShrinkTime is the most that goes into shrinking one finding.
+	// ShrinkTime limits the time spent on shrinking one finding.
 	ShrinkTime time.Duration
-	// Enough ends the search at a finding. It may be nil.
+	// Enough ends the search if it returns true for a finding. It may be nil.
 	Enough func(rule.Finding) bool
-	// Process is nil for an operator that runs in this program.
+	// Process is set if the operator is a separate binary, and is nil otherwise.
 	Process *Process
 }
 
 // A Result is what a check found.
 type Result struct {
-	// Findings are shrunk, and the most harmful comes first.
+	// Findings are shrunk and sorted, most harmful first.
 	Findings []rule.Finding
-	// Accepted are the IDs that Ignore matched, and Unmatched its other entries.
+	// Accepted lists the IDs of the findings that Ignore matched. Unmatched lists the
+	// entries of Ignore that matched nothing.
 	Accepted, Unmatched []string
-	// Notes say what may keep the check from seeing more.
+	// Notes describe anything that may have limited the check.
 	Notes           []string
 	Rules           []*rule.Rule
 	Tally           *rule.Tally
 	Schedules, Runs int
-	// Faults is how many single faults the lifecycles have, and FaultsTried how many were tried.
+	// Faults is the number of possible single faults in the lifecycles, and FaultsTried is
+	// the number that were tried.
 	Faults, FaultsTried int
 
-	// For a process, these are the IDs of what a replay did not show, and of what
-	// could not be replayed.
+	// Dismissed lists the IDs of findings that a replay did not reproduce, and Unconfirmed
+	// those that could not be replayed. Both are only set for a binary.
 	Dismissed, Unconfirmed []string
-	// NotReached says what the time did not allow.
+	// NotReached lists the phases that did not finish in time.
 	NotReached []Unreached
 }
 
@@ -66,11 +68,11 @@ type search struct {
 	context             *rule.Context
 	runs                runs
 	findings            findings
-	tried               map[string]schedule.Schedule // by their keys, which last as long as they do
-	budget              int                          // Schedules, or less for a costly operator; each phase has its share
-	cost                int                          // of the plainest run
+	tried               map[string]schedule.Schedule // holding the schedule keeps its key valid
+	budget              int                          // Schedules, or less for a costly operator; each phase gets a share
+	cost                int                          // the cost of the simplest run
 	costly              bool
-	lives               []schedule.Schedule // see lifecycles
+	chosenLifecycles    []schedule.Schedule // the cached result of lifecycles
 	faults, faultsTried int
 	busiest             schedule.Calls
 	phase               string
@@ -81,11 +83,11 @@ type search struct {
 // errEnough ends a search early.
 var errEnough = errors.New("enough was found")
 
-// Run tries schedules until the budget is spent. An error means that the check
-// could not go on, or learned nothing; the Result has what was found before.
+// Run tries schedules until the budget is spent. It returns an error if the check could not
+// continue or was vacuous. The Result then contains what was found up to that point.
 func (c *Check) Run() (Result, error) { return c.run((*search).explore) }
 
-// Try checks the given schedules, and no others.
+// Try checks only the given schedules.
 func (c *Check) Try(plans ...schedule.Schedule) (Result, error) {
 	return c.run(func(s *search) error { return s.tryAll(plans, len(plans)) })
 }
@@ -97,11 +99,11 @@ func (c *Check) run(explore func(*search) error) (Result, error) {
 	}
 	s.rules = slices.DeleteFunc(s.rules, func(r *rule.Rule) bool { return !c.Settings.Checks(r) })
 	s.context = &rule.Context{
-		Settings: &c.Settings, Traces: s.runs.traces, Comparer: &state.Comparer{}, Effort: state.Careful, Tally: rule.NewTally(),
+		Settings: &c.Settings, Traces: s.runs.traces, Comparer: &state.Comparer{}, Effort: state.Thorough, Tally: rule.NewTally(),
 		Wanted: s.wanted, Noisy: s.findings.noisy,
 	}
 	if c.Process != nil {
-		s.overlap()
+		s.initOverlap()
 	}
 	err := explore(s)
 	result := Result{Rules: s.rules, Tally: s.context.Tally, Faults: s.faults, FaultsTried: s.faultsTried}
@@ -110,9 +112,10 @@ func (c *Check) run(explore func(*search) error) (Result, error) {
 	}
 	result.Schedules = len(s.tried)
 	var kept []found
-	kept, result.Accepted, result.Unmatched = s.findings.sift(c.Ignore)
+	kept, result.Accepted, result.Unmatched = s.findings.filter(c.Ignore)
 	result.Findings = s.shrinkAndMerge(kept)
-	result.Runs, result.Notes = s.runCount(), slices.Clone(c.Inputs.Notes())
+	result.Runs = s.runCount()
+	result.Notes = slices.Clone(c.Inputs.Notes())
 	if unread := s.runs.seen.unread(); len(unread) > 0 && c.Settings.Samples != nil {
 		result.Notes = append(result.Notes, fmt.Sprintf("the operator never read %v; if it should, check the name and the namespace", unread))
 	}
@@ -126,10 +129,10 @@ func (c *Check) run(explore func(*search) error) (Result, error) {
 	return result, err
 }
 
-// wanted reports whether a finding would be news.
+// wanted reports whether a finding of r at p would be new.
 func (s *search) wanted(r *rule.Rule, p rule.Place) bool {
 	return s.Settings.Checks(r) && !s.findings.explain(r, p) &&
-		(s.Process == nil || len(s.replays.dismissed[rule.Finding{Rule: r, Place: p}.ID()]) < mostDismissals)
+		(s.Process == nil || len(s.replays.dismissed[rule.Finding{Rule: r, Place: p}.ID()]) < maxDismissals)
 }
 
 func (s *search) generator(seed uint64) *schedule.Generator {
@@ -150,7 +153,7 @@ func (s *search) tryAll(plans []schedule.Schedule, n int) error {
 	return nil
 }
 
-// try runs a schedule, and checks every rule.
+// try runs a schedule and checks every rule, unless the schedule was already tried.
 func (s *search) try(plan schedule.Schedule) error {
 	if _, done := s.tried[plan.Key()]; done {
 		return nil
@@ -160,9 +163,9 @@ func (s *search) try(plan schedule.Schedule) error {
 
 func (s *search) check(context *rule.Context, plan schedule.Schedule) error {
 	if s.Process != nil {
-		context = s.noting(*context, plan)
+		context = s.trackSkips(*context, plan)
 	}
-	c, err := s.open(context, plan, trace.Deletion)
+	c, err := s.newCase(context, plan, trace.Deletion)
 	if err != nil {
 		return err
 	}
@@ -180,8 +183,8 @@ func (s *search) check(context *rule.Context, plan schedule.Schedule) error {
 	return nil
 }
 
-// open returns the case of a schedule.
-func (s *search) open(context *rule.Context, plan schedule.Schedule, last trace.Phase) (*rule.Case, error) {
+// newCase runs a schedule and returns its [rule.Case].
+func (s *search) newCase(context *rule.Context, plan schedule.Schedule, last trace.Phase) (*rule.Case, error) {
 	if err := s.Inputs.Err(); err != nil {
 		return nil, err
 	}
@@ -192,7 +195,7 @@ func (s *search) open(context *rule.Context, plan schedule.Schedule, last trace.
 	return &rule.Case{Context: context, Plan: plan, Trace: traces[0]}, nil
 }
 
-// apply keeps what a check finds that is new.
+// apply calls check and keeps the findings that are new.
 func (s *search) apply(c *rule.Case, check func(*rule.Case) ([]rule.Finding, error)) error {
 	all, err := c.Apply(check)
 	if err != nil {
@@ -200,9 +203,9 @@ func (s *search) apply(c *rule.Case, check func(*rule.Case) ([]rule.Finding, err
 	}
 	for _, f := range all {
 		if c.Wanted(f.Rule, f.Place) && s.mayBeMapOrder(f) {
-			calm, err := s.open(c.Context, f.Plan.Calm(), trace.Ending)
+			faultFree, err := s.newCase(c.Context, f.Plan.WithoutFaults(), trace.Ending)
 			if err == nil {
-				err = s.apply(calm, rule.MapOrder)
+				err = s.apply(faultFree, rule.MapOrder)
 			}
 			if err != nil {
 				return err
@@ -213,7 +216,7 @@ func (s *search) apply(c *rule.Case, check func(*rule.Case) ([]rule.Finding, err
 		}
 		s.findings = append(s.findings, found{Finding: f, check: check})
 		if s.Process != nil {
-			s.suspect(s.findings[len(s.findings)-1])
+			s.startReplay(s.findings[len(s.findings)-1])
 		}
 		if s.Enough != nil && s.Enough(f) {
 			return errEnough
@@ -222,8 +225,9 @@ func (s *search) apply(c *rule.Case, check func(*rule.Case) ([]rule.Finding, err
 	return nil
 }
 
-// needsPredicates reports whether a finding comes from calling a reconciler directly,
-// whose memory is kept up by its predicates. A restart cures that, and so does a manager.
+// needsPredicates reports whether a finding is an artifact of calling a reconciler
+// directly. That happens if the operator's predicates maintain its in-memory state. Such a
+// finding disappears both after a restart and under a manager.
 func (s *search) needsPredicates(f found) bool {
 	if s.Settings.Managed || !s.HasManager || f.Rule != rule.HistoryFree && f.Rule != rule.Repairs && f.Rule != rule.CrashSafe {
 		return false
@@ -231,11 +235,11 @@ func (s *search) needsPredicates(f found) bool {
 	managed := f.Plan
 	managed.Managed = true
 	restarted := f.Plan.Then(schedule.Step{Op: schedule.Settle}, schedule.Step{Op: schedule.Restart})
-	return s.again(f, restarted, state.Hasty) == nil && s.again(f, managed, state.Hasty) == nil
+	return s.reproduce(f, restarted, state.Quick) == nil && s.reproduce(f, managed, state.Quick) == nil
 }
 
-// mayBeMapOrder reports whether a finding is worth the runs that would tell. Map
-// order breaks other rules too, and is the more useful thing to hear of.
+// mayBeMapOrder reports whether it is worth extra runs to see if map iteration order caused
+// a finding. Map order also breaks other rules, and is the more useful cause to report.
 func (s *search) mayBeMapOrder(f rule.Finding) bool {
 	if _, trial := f.Plan.Trial(); trial || len(f.Diff) == 0 || !s.Settings.Checks(rule.Deterministic) || f.Rule == rule.Deterministic || !rule.Deterministic.Explains(f.Rule) {
 		return false

@@ -10,37 +10,39 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// mostDismissals is how often a suspicion is replayed in vain before it is left alone.
-const mostDismissals = 3
+// maxDismissals is how many replays may fail to reproduce a finding before the search
+// ignores it.
+const maxDismissals = 3
 
-// replays are the careful runs of a search.
+// replays tracks the slower runs that confirm the findings for a binary.
 type replays struct {
-	// restarted has the operator restarted before its final state is taken.
+	// The runs in restarted restart the operator before they take the final state.
 	restarted, unrestarted runs
-	pending                []func() // each waits for one
+	pending                []func() // each waits for one replay
 	running                int
-	// By a suspicion's ID: the keys of the schedules whose replays did not show it, and
-	// the schedules in which something was passed over because of it.
-	dismissed  map[string][]string
-	passedOver map[string]map[string]schedule.Schedule
-	err        error // the first, other than the end of the time
+	// Both maps are keyed by finding ID. dismissed holds the keys of the schedules whose
+	// replays did not reproduce the finding. skipped holds the schedules in which the
+	// unconfirmed finding suppressed another.
+	dismissed map[string][]string
+	skipped   map[string]map[string]schedule.Schedule
+	err       error // the first error other than a timeout
 }
 
 func (s *search) wasDismissed(f rule.Finding) bool {
 	return slices.Contains(s.replays.dismissed[f.ID()], f.Plan.Key())
 }
 
-// noting returns the context in which to check a schedule. A suspicion that is later
-// dismissed must not have hidden what that schedule shows.
-func (s *search) noting(context rule.Context, plan schedule.Schedule) *rule.Context {
+// trackSkips returns a context for checking plan that records which unconfirmed findings
+// suppress others. If one of them is dismissed later, plan is checked again.
+func (s *search) trackSkips(context rule.Context, plan schedule.Schedule) *rule.Context {
 	key := plan.Key()
 	note := func(hides func(found) bool) {
 		for _, f := range s.findings {
 			if !f.confirmed && hides(f) {
-				if s.replays.passedOver[f.ID()] == nil {
-					s.replays.passedOver[f.ID()] = map[string]schedule.Schedule{}
+				if s.replays.skipped[f.ID()] == nil {
+					s.replays.skipped[f.ID()] = map[string]schedule.Schedule{}
 				}
-				s.replays.passedOver[f.ID()][key] = plan
+				s.replays.skipped[f.ID()][key] = plan
 			}
 		}
 	}
@@ -55,15 +57,16 @@ func (s *search) noting(context rule.Context, plan schedule.Schedule) *rule.Cont
 	return &context
 }
 
-// dismiss drops the suspicion at index i, and checks again what was passed over for it.
+// dismiss drops the unconfirmed finding at index i, and rechecks the schedules in which it
+// suppressed another finding.
 func (s *search) dismiss(i int) error {
 	f := s.findings[i]
 	s.findings = slices.Delete(s.findings, i, i+1)
 	s.replays.dismissed[f.ID()] = append(s.replays.dismissed[f.ID()], f.Plan.Key())
-	plans := s.replays.passedOver[f.ID()]
-	delete(s.replays.passedOver, f.ID())
+	plans := s.replays.skipped[f.ID()]
+	delete(s.replays.skipped, f.ID())
 	context := *s.context
-	context.Tally = rule.NewTally() // They have been counted.
+	context.Tally = rule.NewTally() // These schedules are already counted.
 	for _, key := range slices.Sorted(maps.Keys(plans)) {
 		if err := s.check(&context, plans[key]); err != nil {
 			return err
@@ -72,8 +75,8 @@ func (s *search) dismiss(i int) error {
 	return nil
 }
 
-// suspect has a finding replayed, while the search goes on.
-func (s *search) suspect(f found) {
+// startReplay replays a finding in the background while the search continues.
+func (s *search) startReplay(f found) {
 	if len(matching(s.Ignore, f.Finding)) > 0 {
 		return
 	}
@@ -82,39 +85,42 @@ func (s *search) suspect(f found) {
 		shown, err := s.confirm(f)
 		i := slices.IndexFunc(s.findings, func(o found) bool { return o.Rule == f.Rule && o.Place == f.Place })
 		switch {
-		case err != nil: // It stays suspected.
+		case err != nil: // The finding stays unconfirmed.
 		case shown == nil:
 			err = s.dismiss(i)
 		default:
 			shown.Echoes = append(shown.Echoes, f.Echoes...)
-			s.findings[i].Finding, s.findings[i].confirmed = *shown, true
+			s.findings[i].Finding = *shown
+			s.findings[i].confirmed = true
 			if !s.findings.isSymptom(i) {
 				s.Process.Confirmed(*shown)
 			}
 		}
-		if s.replays.running--; !s.isLate(err) {
+		s.replays.running--
+		if !s.isTimeout(err) {
 			s.replays.err = cmp.Or(s.replays.err, err)
 		}
 		s.progress()
 	}))
 }
 
-// confirm returns the finding as a careful replay shows it, or nil.
+// confirm returns the finding as a replay reproduces it, or nil if no replay does.
 func (s *search) confirm(f found) (*rule.Finding, error) {
 	if small := s.shrink(f); small.Plan.Key() != f.Plan.Key() {
-		if shown, err := s.replay(f.sure(), small.Plan); shown != nil || err != nil {
+		if shown, err := s.replay(f.withStrongestCheck(), small.Plan); shown != nil || err != nil {
 			return shown, err
 		}
 	}
-	return s.replay(f.sure(), f.Plan)
+	return s.replay(f.withStrongestCheck(), f.Plan)
 }
 
 func (s *search) replay(f found, plan schedule.Schedule) (*rule.Finding, error) {
 	careful := &s.replays.restarted
-	if f.Rule == rule.Stable { // It compares with a run that has no restart.
+	if f.Rule == rule.Stable { // Stable compares with a run that has no restart.
 		careful = &s.replays.unrestarted
 	}
-	// A rehearsal on the hasty runs tells which ones the rule asks for, so they can overlap.
+	// Check the rule on the search's fast runs first. That reveals which runs it needs, so
+	// that the slow ones can start in parallel.
 	context := *s.context
 	context.Traces = func(plan schedule.Schedule, last trace.Phase, n int) ([]*trace.Trace, error) {
 		careful.start(plan, last, n)
@@ -123,19 +129,21 @@ func (s *search) replay(f found, plan schedule.Schedule) (*rule.Finding, error) 
 	if s.overlaps() {
 		_, _ = s.lookFor(context, f, plan)
 	}
-	context.Traces, context.Plain = careful.traces, s.Process.Plain
+	context.Traces = careful.traces
+	context.Plain = s.Process.Plain
 	shown, err := s.lookFor(context, f, plan)
 	if shown == nil && err == nil {
-		err = s.Process.replayCutShort() // A rule may have taken that error for a no.
+		err = s.Process.replayCutShort() // A rule may have treated that error as "not found".
 	}
 	return shown, err
 }
 
-// awaitReplays ends a search. It takes out the suspicions that could not be replayed.
+// awaitReplays waits for all replays at the end of a search. It moves the findings that
+// could not be replayed to result.Unconfirmed.
 func (s *search) awaitReplays(result *Result) {
 	s.phase = "replays"
 	s.progress()
-	for i := 0; i < len(s.replays.pending); i++ { // One that ends may start others.
+	for i := 0; i < len(s.replays.pending); i++ { // A replay may start others when it ends.
 		s.replays.pending[i]()
 	}
 	s.Process.Abandon()

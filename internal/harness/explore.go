@@ -9,10 +9,10 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// explore tries simple schedules first, so that a bug is named by its plainest symptom.
+// explore tries simple schedules first, so that a bug is reported by its simplest symptom.
 func (s *search) explore() error {
-	// With samples, only the last phase depends on the seed. So an operator whose
-	// findings were accepted on one seed seldom has new ones on the next.
+	// With samples, only the last phase depends on the seed. An operator whose findings
+	// were accepted with one seed therefore rarely has new ones with another.
 	planned := s.generator(s.Seed)
 	if s.Inputs.Samples() != nil {
 		planned = s.generator(0)
@@ -33,7 +33,7 @@ type phase struct {
 }
 
 var phases = []phase{
-	{"the samples", (*search).pilot}, {"edits", (*search).calm}, {"mishaps", (*search).scenarios},
+	{"the samples", (*search).baseline}, {"edits", (*search).faultFree}, {"mishaps", (*search).scenarios},
 	{"single faults", (*search).singleFaults}, {"edits of sources", (*search).notices}, {"random schedules", (*search).random},
 }
 
@@ -50,9 +50,10 @@ func (s *search) random(*schedule.Generator) error {
 	return s.tryAll(plans, n)
 }
 
-// fill draws schedules until n more have been tried, or it only repeats them.
+// fill generates and tries schedules until n new ones have been tried. It gives up after
+// 4*n attempts, because the generator may keep repeating itself.
 func (s *search) fill(n int, draw func(i int) schedule.Schedule) error {
-	for i, most := 0, len(s.tried)+n; len(s.tried) < most && i < 4*n; i++ {
+	for i, limit := 0, len(s.tried)+n; len(s.tried) < limit && i < 4*n; i++ {
 		if err := s.try(draw(i)); err != nil {
 			return err
 		}
@@ -61,28 +62,29 @@ func (s *search) fill(n int, draw func(i int) schedule.Schedule) error {
 }
 
 const (
-	// fullCost is the most that a run may cost for a check to have all its schedules.
+	// fullCost is the highest cost of a run at which a check keeps its whole budget.
 	fullCost = 1000
-	// A costlier operator keeps one schedule in fewestOf. There are no grades in
-	// between: the calls of a busy operator vary by a third from run to run, and
-	// its schedules should not vary with them.
-	fewestOf = 3
+	// costlyDivisor divides the budget of a more expensive operator. There is only one
+	// threshold, because the calls of a busy operator vary by a third between runs and its
+	// schedules should not vary with them.
+	costlyDivisor = 3
 )
 
-// cost is about in proportion to the time of a run. It is made of counts, so
-// that a seed replays on any machine.
+// cost estimates the relative duration of a run. It uses counts instead of time, so that a
+// seed gives the same result on any machine.
 func cost(t *trace.Trace) int { return t.Reads + 4*t.Writes + 2*t.Reconciles + 60*t.Starts }
 
-// pilot creates the owners and does no more. It sets the effort by what that costs.
-func (s *search) pilot(g *schedule.Generator) error {
+// baseline tries a schedule that only creates the owners, and sets the effort from its
+// cost.
+func (s *search) baseline(g *schedule.Generator) error {
 	plan := s.Inputs.First(g.Rand)
 	restarted := plan.With(schedule.Step{Op: schedule.Settle}, schedule.Step{Op: schedule.Restart})
 	if s.overlaps() {
 		s.prepare(plan)
 		s.prepare(restarted)
-		s.runs.start(plan, trace.Ending, state.Thrifty.Suspect()) // It takes these to learn which values are random.
+		s.runs.start(plan, trace.Ending, state.Reduced.InitialRuns()) // These runs show which values are random.
 	}
-	c, err := s.open(s.context, plan, trace.Deletion)
+	c, err := s.newCase(s.context, plan, trace.Deletion)
 	if err != nil {
 		return err
 	}
@@ -96,22 +98,24 @@ func (s *search) pilot(g *schedule.Generator) error {
 		}
 		s.context.LearnPaths(runs[0], runs[1])
 	}
-	if s.cost = cost(c.Trace); s.Settings.Managed {
-		if s.costly = s.cost > fullCost/2 || s.Settings.RealTime; s.costly {
-			s.context.Effort = state.Thrifty
+	s.cost = cost(c.Trace)
+	if s.Settings.Managed {
+		s.costly = s.cost > fullCost/2 || s.Settings.RealTime
+		if s.costly {
+			s.context.Effort = state.Reduced
 		}
 		if s.Scale && s.cost > fullCost {
-			s.budget = max(1, s.budget/fewestOf)
+			s.budget = max(1, s.budget/costlyDivisor)
 		}
 	}
-	if s.Process != nil { // Time is short, and no schedule finds more.
+	if s.Process != nil { // Time is short for a binary, and these schedules find the most.
 		return cmp.Or(s.beginAll([]schedule.Schedule{plan, restarted}), s.awaitTries())
 	}
 	return s.try(plan)
 }
 
-// calm tries schedules without faults.
-func (s *search) calm(g *schedule.Generator) error {
+// faultFree tries schedules without faults.
+func (s *search) faultFree(g *schedule.Generator) error {
 	changes := g.EachChange()
 	if s.Inputs.Samples() == nil {
 		return s.fill((s.budget+3)/4, func(i int) schedule.Schedule {
@@ -140,7 +144,7 @@ func (s *search) survey() []schedule.Step {
 	return s.Inputs.Survey((s.budget + 7) / 8)
 }
 
-// notices edits the sources under a manager.
+// notices tries schedules that edit the sources while a manager runs.
 func (s *search) notices(g *schedule.Generator) error {
 	if !s.HasManager || !s.Allowed.EditSources || !s.Settings.Checks(rule.Notices) {
 		return nil
@@ -152,7 +156,8 @@ func (s *search) notices(g *schedule.Generator) error {
 	if s.Process != nil {
 		return s.tryAll([]schedule.Schedule{g.Notices()}, 1)
 	}
-	// The operator may refuse a drawn owner, and then has nothing to notice.
+	// The operator may reject a generated owner and then has no source to watch, so allow
+	// extra tries.
 	for i := 0; i < tries || !s.runs.seen.managerWrote && i < 2*tries; i++ {
 		if err := s.try(g.Notices()); err != nil {
 			return err

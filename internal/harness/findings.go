@@ -9,22 +9,21 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/rule"
 )
 
-// A found is a finding, and the check that finds it again.
+// A found is a finding together with the check function that can reproduce it.
 type found struct {
 	rule.Finding
 	check     func(*rule.Case) ([]rule.Finding, error)
-	confirmed bool // by a replay, which only a process needs
+	confirmed bool // a replay reproduced it; only used for a binary
 }
 
-// unsteady reports whether the finding's place, and each of its echoes, differs
-// between any two runs.
-func (f found) unsteady() bool {
+// varies reports whether the finding's place and its echoes differ between any two runs.
+func (f found) varies() bool {
 	return len(f.Diff) > 0 && slices.Contains([]*rule.Rule{rule.Deterministic, rule.Converges, rule.Quiet}, f.Rule)
 }
 
-// sure returns the finding with the check that is likeliest to find it again. That of
-// Deterministic looks no further when the first runs happen to agree.
-func (f found) sure() found {
+// withStrongestCheck returns the finding with the check that is most likely to reproduce
+// it. The normal check of Deterministic stops early if the first runs happen to agree.
+func (f found) withStrongestCheck() found {
 	if f.Rule == rule.Deterministic {
 		f.check = rule.MapOrder
 	}
@@ -33,11 +32,11 @@ func (f found) sure() found {
 
 // explains reports whether a finding of r at p would have the same cause.
 func (f found) explains(r *rule.Rule, p rule.Place) bool {
-	return f.Rule.Explains(r) && (f.Place == p || (f.unsteady() || f.Rule != r) && slices.Contains(f.Echoes, p))
+	return f.Rule.Explains(r) && (f.Place == p || (f.varies() || f.Rule != r) && slices.Contains(f.Echoes, p))
 }
 
 func (f found) makesNoisy(p rule.Place) bool {
-	return f.unsteady() && (f.Place == p || slices.Contains(f.Echoes, p))
+	return f.varies() && (f.Place == p || slices.Contains(f.Echoes, p))
 }
 
 type findings []found
@@ -50,8 +49,8 @@ func (all *findings) noisy(p rule.Place) bool {
 	return slices.ContainsFunc(*all, func(f found) bool { return f.makesNoisy(p) })
 }
 
-// isSymptom reports whether a later finding explains one. None that came earlier
-// does, or it would not be here.
+// isSymptom reports whether a later finding explains the finding at index i. Earlier
+// findings need no check, because a finding that they explain is never added.
 func (all *findings) isSymptom(i int) bool {
 	f := (*all)[i]
 	return slices.ContainsFunc((*all)[i+1:], func(later found) bool { return later.explains(f.Rule, f.Place) })
@@ -64,9 +63,9 @@ func matching(ignore []string, f rule.Finding) []string {
 	})
 }
 
-// sift drops the symptoms that were found before their cause, and the findings
-// that ignore accepts. It returns the rest, the most harmful first.
-func (all *findings) sift(ignore []string) (kept []found, accepted, unmatched []string) {
+// filter drops the symptoms that were found before their cause, and the findings that
+// ignore accepts. It returns the rest, most harmful first.
+func (all *findings) filter(ignore []string) (kept []found, accepted, unmatched []string) {
 	matched := map[string]bool{}
 	for i, f := range *all {
 		entries := matching(ignore, f.Finding)
@@ -92,7 +91,8 @@ func (all *findings) sift(ignore []string) (kept []found, accepted, unmatched []
 	return kept, accepted, slices.DeleteFunc(slices.Clone(ignore), func(entry string) bool { return matched[entry] })
 }
 
-// expand returns an entry, and one more for each object between its braces.
+// expand returns an entry of Ignore, plus one entry for each object listed between its
+// braces.
 func expand(entry string) []string {
 	entry = strings.TrimSpace(entry)
 	all := []string{entry}
@@ -105,8 +105,8 @@ func expand(entry string) []string {
 	return all
 }
 
-// accepts reports whether an entry of Ignore matches a finding, or is the very ID
-// of its cause. A seed may show the symptom and miss the cause.
+// accepts reports whether an entry of Ignore matches a finding, or is the exact ID of a
+// finding that would explain it. Some seeds find a symptom and miss its cause.
 func accepts(entry string, f rule.Finding) bool {
 	pattern := "(?s)^" + strings.ReplaceAll(regexp.QuoteMeta(entry), `\*`, ".*") + "$"
 	if ok, _ := regexp.MatchString(pattern, f.ID()); ok { // Only invalid UTF-8 fails to compile, and it matches nothing.

@@ -24,7 +24,7 @@ func secretFinding(r *rule.Rule, name, field string) found {
 }
 
 func keptIDs(all findings, ignore ...string) (ids []string) {
-	kept, _, _ := all.sift(ignore)
+	kept, _, _ := all.filter(ignore)
 	for _, f := range kept {
 		ids = append(ids, f.ID())
 	}
@@ -46,7 +46,7 @@ func TestAnIDAcceptsItsOwnObjectsAndNoOthers(t *testing.T) {
 			t.Fatalf("ignoring %s (-want +kept):\n%s", merged.ID(), d)
 		}
 		const stale = "stable:Secret/gone"
-		_, accepted, unmatched := all.sift([]string{stale, merged.ID()})
+		_, accepted, unmatched := all.filter([]string{stale, merged.ID()})
 		if len(accepted) != len(all)-1 || !slices.Equal(unmatched, []string{stale}) {
 			t.Fatalf("ignoring %s: accepted %q, unmatched %q", merged.ID(), accepted, unmatched)
 		}

@@ -16,57 +16,61 @@ import (
 )
 
 const (
-	// mostLifecycles is how many are tried with single faults. Each has another edit.
-	mostLifecycles = 3
-	// drawnLifecycles is how many they are chosen from, where owners are drawn.
-	drawnLifecycles = 8
-	// longestLifetime keeps the end of a certificate within a bubble's time.
+	// maxLifecycles is how many lifecycles are tried with single faults. Each has a
+	// different edit.
+	maxLifecycles = 3
+	// generatedLifecycles is the number of candidates when owners are generated.
+	generatedLifecycles = 8
+	// longestLifetime keeps a certificate's expiry within the range of a synctest bubble's
+	// clock.
 	longestLifetime = 50 * 365 * 24 * time.Hour
 )
 
-// lifecycles returns those whose edits lead to most changes of Secrets and pods. If all
-// of those change data, it adds one that does not: a retry may compare only the data.
+// lifecycles returns the lifecycles whose edits cause the most changes to Secrets and pods.
+// If all of them change data, it adds one that changes only metadata, because an operator's
+// retry may compare only the data.
 func (s *search) lifecycles(g *schedule.Generator) ([]schedule.Schedule, error) {
-	if s.lives != nil {
-		return s.lives, nil
+	if s.chosenLifecycles != nil {
+		return s.chosenLifecycles, nil
 	}
 	edits := s.survey()
 	if len(edits) == 0 {
-		edits = make([]schedule.Step, min(drawnLifecycles, max(1, s.budget/mostLifecycles)))
+		edits = make([]schedule.Step, min(generatedLifecycles, max(1, s.budget/maxLifecycles)))
 	}
 	changed := map[string]effect{}
-	var lives, upToEdit []schedule.Schedule
+	var candidates, upToEdit []schedule.Schedule
 	for _, edit := range edits {
-		life := g.Lifecycle(edit)
-		if len(lives) > 0 && s.Inputs.Samples() != nil {
-			life = life.WithSourcesOf(lives[0]) // The runs before the edit are then the same.
+		lifecycle := g.Lifecycle(edit)
+		if len(candidates) > 0 && s.Inputs.Samples() != nil {
+			lifecycle = lifecycle.WithSourcesOf(candidates[0]) // The runs are then the same up to the edit.
 		}
-		edited := life.With()
-		if i := slices.IndexFunc(life.Steps, func(st schedule.Step) bool { return st.Op == schedule.Edit }); i >= 0 {
-			edited = life.With(schedule.Step{Op: schedule.Settle}, life.Steps[i])
+		edited := lifecycle.With()
+		if i := slices.IndexFunc(lifecycle.Steps, func(st schedule.Step) bool { return st.Op == schedule.Edit }); i >= 0 {
+			edited = lifecycle.With(schedule.Step{Op: schedule.Settle}, lifecycle.Steps[i])
 		}
-		lives, upToEdit = append(lives, life), append(upToEdit, edited)
+		candidates = append(candidates, lifecycle)
+		upToEdit = append(upToEdit, edited)
 	}
 	s.startAll(upToEdit)
-	for i, life := range lives {
-		c, err := s.open(s.context, upToEdit[i], trace.Ending)
+	for i, lifecycle := range candidates {
+		c, err := s.newCase(s.context, upToEdit[i], trace.Ending)
 		if err != nil {
 			return nil, err
 		}
-		changed[life.Key()] = effectOf(c.Trace)
+		changed[lifecycle.Key()] = effectOf(c.Trace)
 	}
-	slices.SortStableFunc(lives, func(a, b schedule.Schedule) int { return cmp.Compare(changed[b.Key()].weight, changed[a.Key()].weight) })
-	s.lives = slices.Clip(lives[:min(len(lives), mostLifecycles)])
-	if i := slices.IndexFunc(lives, func(life schedule.Schedule) bool { return changed[life.Key()].metadataOnly }); i >= mostLifecycles {
-		s.lives = append(s.lives, lives[i])
+	slices.SortStableFunc(candidates, func(a, b schedule.Schedule) int { return cmp.Compare(changed[b.Key()].weight, changed[a.Key()].weight) })
+	s.chosenLifecycles = slices.Clip(candidates[:min(len(candidates), maxLifecycles)])
+	if i := slices.IndexFunc(candidates, func(lifecycle schedule.Schedule) bool { return changed[lifecycle.Key()].metadataOnly }); i >= maxLifecycles {
+		s.chosenLifecycles = append(s.chosenLifecycles, candidates[i])
 	}
-	return s.lives, nil
+	return s.chosenLifecycles, nil
 }
 
-// An effect is what a run's last step has led to.
+// An effect summarizes the writes that a run's last step caused.
 type effect struct {
-	weight       int  // new settings count most, since pods then have to restart
-	metadataOnly bool // a Secret has changed, and no data has
+	weight       int  // changed data weighs most, because pods then have to restart
+	metadataOnly bool // a Secret changed, but no data did
 }
 
 func effectOf(t *trace.Trace) (e effect) {
@@ -78,9 +82,11 @@ func effectOf(t *trace.Trace) (e effect) {
 		}
 		switch {
 		case (w.Kind == "Secret" || w.Kind == "ConfigMap") && slices.ContainsFunc(w.Diff, state.Difference.InData):
-			objects[w.ID], data = 10, true
-		case len(w.Loud()) > 0, w.Kind == "Secret" && w.Deleted:
-			objects[w.ID], secret = max(objects[w.ID], 1), secret || w.Kind == "Secret" && !w.Deleted
+			objects[w.ID] = 10
+			data = true
+		case len(w.Disruptive()) > 0, w.Kind == "Secret" && w.Deleted:
+			objects[w.ID] = max(objects[w.ID], 1)
+			secret = secret || w.Kind == "Secret" && !w.Deleted
 		}
 	}
 	for _, n := range objects {
@@ -90,9 +96,9 @@ func effectOf(t *trace.Trace) (e effect) {
 	return e
 }
 
-// outputs returns what the operator makes for the owners of a schedule.
+// outputs returns what the operator creates for the owners of a schedule.
 func (s *search) outputs(plan schedule.Schedule) (made schedule.Outputs, _ error) {
-	c, err := s.open(s.context, plan.With(), trace.Ending)
+	c, err := s.newCase(s.context, plan.With(), trace.Ending)
 	if err != nil {
 		return made, err
 	}
@@ -128,62 +134,66 @@ func (s *search) outputs(plan schedule.Schedule) (made schedule.Outputs, _ error
 	return made, nil
 }
 
-// scenarios tries the mishaps of a cluster's life, one at a time and without faults.
+// scenarios tries incidents such as a deleted Secret, one at a time and without faults.
 func (s *search) scenarios(g *schedule.Generator) error {
-	lives, err := s.lifecycles(g)
+	candidates, err := s.lifecycles(g)
 	if err != nil {
 		return err
 	}
-	made, err := s.outputs(lives[0])
+	made, err := s.outputs(candidates[0])
 	if err != nil {
 		return err
 	}
-	return s.tryAll(g.Scenarios(lives[0], made), s.budget/2)
+	return s.tryAll(g.Scenarios(candidates[0], made), s.budget/2)
 }
 
-// faultCost is what single faults may cost, for each schedule that a check is given.
+// faultCost is the cost budget for single faults, per unit of Check.Schedules.
 const faultCost = 1000
 
-// singleFaults tries one fault at a time, on each call of an owner's lifecycle. If that
-// costs too much, it tries as many as it can afford, those near Secrets first.
+// singleFaults tries one fault at a time, on each call in an owner's lifecycle. If that is
+// too expensive, it tries as many as the budget allows, starting with the calls near
+// Secrets.
 func (s *search) singleFaults(g *schedule.Generator) error {
-	lives, err := s.lifecycles(g)
+	candidates, err := s.lifecycles(g)
 	if err != nil {
 		return err
 	}
-	made, err := s.outputs(lives[0])
+	made, err := s.outputs(candidates[0])
 	if err != nil {
 		return err
 	}
-	var all []schedule.Single
-	surveyed := slices.Concat(lives, g.Renewals(lives[0].With(), made))
+	var all []schedule.SingleFault
+	surveyed := slices.Concat(candidates, g.Renewals(candidates[0].With(), made))
 	s.startAll(surveyed)
-	for i, life := range surveyed {
-		c, err := s.open(s.context, life, trace.Ending)
+	for i, lifecycle := range surveyed {
+		c, err := s.newCase(s.context, lifecycle, trace.Ending)
 		if err != nil {
 			return err
 		}
-		for j, singles := range g.SingleFaults(life, c.Trace.Settles, made.Inputs) {
-			// The others repeat the first, but for the change that sets them apart.
-			if i == 0 || j > 0 && (i >= len(lives) && storesOrPolls(c.Trace.Settles[j]) || life.Steps[2*j-1].Op == schedule.Edit) {
+		for j, singles := range g.SingleFaults(lifecycle, c.Trace.Settles, made.Inputs) {
+			// The other schedules repeat the first, so take only the change that is unique
+			// to each.
+			if i == 0 || j > 0 && (i >= len(candidates) && storesOrPolls(c.Trace.Settles[j]) || lifecycle.Steps[2*j-1].Op == schedule.Edit) {
 				all = append(all, singles...)
 			}
 		}
 	}
 	plans := g.Spread(all)
-	most, affordable := s.budget/2, faultCost*s.Schedules/max(1, s.cost)
+	limit, affordable := s.budget/2, faultCost*s.Schedules/max(1, s.cost)
 	switch {
 	case s.Settings.RealTime:
 	case len(plans) <= min(affordable, 2*s.Schedules):
-		most = len(plans)
+		limit = len(plans)
 	default:
-		most = max(most, min(affordable, s.Schedules*4/5))
+		limit = max(limit, min(affordable, s.Schedules*4/5))
 	}
-	s.faults, s.faultsTried = len(plans), min(len(plans), most)
-	return s.tryAll(plans, most)
+	s.faults = len(plans)
+	s.faultsTried = min(len(plans), limit)
+	return s.tryAll(plans, limit)
 }
 
-// storesOrPolls reports whether a reconcile stores data, or calls the outside store.
+// storesOrPolls reports whether any of the reconciles stores data or calls the outside
+// store.
 func storesOrPolls(made []schedule.Reconciled) bool {
 	return slices.ContainsFunc(made, func(r schedule.Reconciled) bool {
 		return r.WroteSecret || slices.ContainsFunc(r.Made, func(c schedule.Call) bool { return c.Kind == state.Outside })

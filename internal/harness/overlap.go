@@ -12,19 +12,20 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// A Process is what a check needs for an operator that is a program of its own.
-// Its runs take real time, so the search is hasty in taking it to be at rest. What
-// the search finds is only suspected, until a careful replay shows it too.
+// A Process configures a check of an operator that is a separate binary. Its runs take real
+// time, so the search waits only briefly before it assumes that the operator has settled. A
+// finding is therefore unconfirmed until a replay with longer waits reproduces it.
 type Process struct {
-	// Careful is Check.Subject, but waits longer.
+	// Careful is the same as Check.Subject, but waits longer. Replays use it.
 	Careful *execute.Subject
-	// Plain is a careful run in which the samples are created, and not edited.
+	// Plain is a run with the longer waits that creates the samples and does not edit them.
 	Plain *trace.Trace
 	// Jobs is how many runs may overlap.
 	Jobs int
-	// Searching ends with the runs of Check.Subject, and Replaying with those of Careful.
+	// Searching is the context for the runs of Check.Subject, and Replaying for those of
+	// Careful.
 	Searching, Replaying context.Context
-	// Abandon ends both. It is called when no more runs are wanted.
+	// Abandon cancels both contexts. The check calls it when it needs no more runs.
 	Abandon func()
 	// Progress and Confirmed are called by one goroutine at a time.
 	Progress  func(Progress)
@@ -33,29 +34,30 @@ type Process struct {
 
 func (p *Process) replayCutShort() error { return context.Cause(p.Replaying) }
 
-// An Unreached is a phase of the search that did not end. Left is how many of its
-// schedules were not checked, or 0 if they had not been chosen.
+// An Unreached is a phase of the search that did not finish. Left is the number of its
+// schedules that were not checked, or 0 if they had not been chosen yet.
 type Unreached struct {
 	Phase string
 	Left  int
 }
 
-// A Progress says how far a check is.
+// A Progress describes how far a check has come.
 type Progress struct {
 	Phase                      string
 	Schedules, Runs, Replaying int
 }
 
-// tries are the schedules that are being checked side by side.
+// tries tracks the schedules that are being checked concurrently.
 type tries struct {
 	slots   chan struct{}
-	pending []func()       // each waits for one
-	left    map[string]int // how many have not ended, by their phase
-	err     error          // the first
+	pending []func()       // each waits for one schedule
+	left    map[string]int // the number of unfinished schedules in each phase
+	err     error          // the first error
 }
 
-func (s *search) overlap() {
-	s.runs.pool, s.runs.ctx = newPool(s.Process.Jobs), s.Process.Searching
+func (s *search) initOverlap() {
+	s.runs.pool = newPool(s.Process.Jobs)
+	s.runs.ctx = s.Process.Searching
 	s.tries = tries{slots: make(chan struct{}, (s.Process.Jobs+1)/2), left: map[string]int{}}
 	restarted := *s.Process.Careful
 	restarted.RestartAtEnd = true
@@ -63,7 +65,7 @@ func (s *search) overlap() {
 		restarted:   runs{subject: &restarted, pool: s.runs.pool, ctx: s.Process.Replaying, urgent: true},
 		unrestarted: runs{subject: s.Process.Careful, pool: s.runs.pool, ctx: s.Process.Replaying, urgent: true},
 		dismissed:   map[string][]string{},
-		passedOver:  map[string]map[string]schedule.Schedule{},
+		skipped:     map[string]map[string]schedule.Schedule{},
 	}
 }
 
@@ -77,7 +79,7 @@ func (s *search) progress() {
 	}
 }
 
-// prepare starts the runs that the rules are sure to want for a schedule.
+// prepare starts the runs that the rules will certainly need for a schedule.
 func (s *search) prepare(plan schedule.Schedule) {
 	if _, done := s.tried[plan.Key()]; done || !s.overlaps() {
 		return
@@ -89,18 +91,18 @@ func (s *search) prepare(plan schedule.Schedule) {
 	switch {
 	case !plan.Faulty():
 		s.runs.start(plan, trace.Ending, 2)
-	case plan.Paced() && !plan.Contested():
-		s.runs.start(plan.Calm(), trace.Ending, 1)
+	case plan.SettlesAfterFaults() && !plan.Contested():
+		s.runs.start(plan.WithoutFaults(), trace.Ending, 1)
 	}
 	if fresh, ok := plan.Fresh(); ok {
 		s.runs.start(fresh, trace.Ending, 1)
 	}
 }
 
-// overlaps reports whether a run can be started ahead of its turn.
+// overlaps reports whether runs can be started before they are needed.
 func (s *search) overlaps() bool { return s.Process != nil && s.Process.Jobs > 1 }
 
-// startAll starts one run of each schedule, where runs overlap.
+// startAll starts one run of each schedule, if runs can overlap.
 func (s *search) startAll(plans []schedule.Schedule) {
 	for _, plan := range plans {
 		if s.overlaps() {
@@ -109,7 +111,7 @@ func (s *search) startAll(plans []schedule.Schedule) {
 	}
 }
 
-// beginAll returns once the check of the last schedule has begun.
+// beginAll checks the schedules concurrently. It returns when the last check has started.
 func (s *search) beginAll(plans []schedule.Schedule) error {
 	phase := s.phase
 	s.tries.left[phase] += len(plans)
@@ -122,7 +124,8 @@ func (s *search) beginAll(plans []schedule.Schedule) error {
 		s.prepare(plan)
 		s.tries.pending = append(s.tries.pending, s.runs.pool.spawn(func() {
 			err := s.try(plan)
-			if s.tries.err = cmp.Or(s.tries.err, err); err == nil {
+			s.tries.err = cmp.Or(s.tries.err, err)
+			if err == nil {
 				s.tries.left[phase]--
 			}
 			<-s.tries.slots
@@ -138,10 +141,11 @@ func (s *search) awaitTries() error {
 	return s.tries.err
 }
 
-// conclude ends the search of a process, which has come as far as err. To run out
-// of time is no error once the samples are checked.
+// conclude ends the search for a binary. err is the search's error so far. Running out of
+// time is not an error once the first phase has checked the samples.
 func (s *search) conclude(err error, result *Result) error {
-	if err = cmp.Or(err, s.awaitTries()); s.isLate(err) && s.phase != phases[0].name {
+	err = cmp.Or(err, s.awaitTries())
+	if s.isTimeout(err) && s.phase != phases[0].name {
 		err = nil
 		reached := slices.IndexFunc(phases, func(p phase) bool { return p.name == s.phase })
 		for i, p := range phases {
@@ -156,7 +160,7 @@ func (s *search) conclude(err error, result *Result) error {
 	return cmp.Or(err, s.replays.err)
 }
 
-// isLate reports whether an error says only that the time has run out.
-func (s *search) isLate(err error) bool {
+// isTimeout reports whether err only means that the time has run out.
+func (s *search) isTimeout(err error) bool {
 	return err != nil && (errors.Is(err, context.Cause(s.Process.Searching)) || errors.Is(err, context.Cause(s.Process.Replaying)))
 }

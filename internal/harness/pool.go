@@ -5,24 +5,26 @@ import (
 	"time"
 )
 
-// A pool overlaps the runs of a process, which mostly sleeps. The search and the
-// replays each have a goroutine, but only one of them goes on at a time: it gives
-// up its turn while it waits for a run. So they share their state with no other lock.
+// A pool overlaps the runs of a binary, which spends most of its time sleeping.
+//
+// The search and each replay have their own goroutine, but only the one that holds turn
+// executes. It releases turn while it waits for a run. The goroutines can therefore share
+// state without any other lock.
 type pool struct {
 	slots chan struct{}
-	line  chan struct{} // lets one run that is not urgent wait for a slot at a time
+	queue chan struct{} // lets only one non-urgent run at a time wait for a slot
 	turn  sync.Mutex
 	all   sync.WaitGroup
 }
 
-// newPool returns one in which it is the caller's turn.
+// newPool returns a pool whose turn the caller holds.
 func newPool(jobs int) *pool {
-	p := &pool{slots: make(chan struct{}, jobs), line: make(chan struct{}, 1)}
+	p := &pool{slots: make(chan struct{}, jobs), queue: make(chan struct{}, 1)}
 	p.turn.Lock()
 	return p
 }
 
-// start runs work once there is a free slot, and returns what waits for its end.
+// start runs work when a slot is free. It returns a function that waits for work to finish.
 func (p *pool) start(urgent bool, work func()) (wait func()) {
 	done := make(chan struct{})
 	p.all.Go(func() {
@@ -30,9 +32,9 @@ func (p *pool) start(urgent bool, work func()) (wait func()) {
 		if urgent {
 			p.slots <- struct{}{}
 		} else {
-			p.line <- struct{}{}
+			p.queue <- struct{}{}
 			p.slots <- struct{}{}
-			<-p.line
+			<-p.queue
 		}
 		defer func() { <-p.slots }()
 		work()
@@ -40,7 +42,8 @@ func (p *pool) start(urgent bool, work func()) (wait func()) {
 	return func() { p.yield(func() { <-done }) }
 }
 
-// spawn calls code in a turn of its own, and returns what waits for its end.
+// spawn calls code in a new goroutine that holds turn. It returns a function that waits for
+// code to finish.
 func (p *pool) spawn(code func()) (wait func()) {
 	done := make(chan struct{})
 	p.all.Go(func() {
@@ -58,8 +61,8 @@ func (p *pool) yield(wait func()) {
 	wait()
 }
 
-// A stagger starts the runs of one schedule in different seconds. What an operator
-// derives from the time would otherwise look fixed.
+// A stagger starts the runs of one schedule in different seconds. Otherwise a value that
+// the operator derives from the time would look constant.
 type stagger struct {
 	mu   sync.Mutex
 	last time.Time

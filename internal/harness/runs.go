@@ -12,17 +12,17 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// mostKept bounds the memory of a long check, in facts.
-const mostKept = 200_000
+// maxCachedFacts limits the memory of a long check.
+const maxCachedFacts = 200_000
 
-// runs makes the runs of schedules, and keeps them: many faulty schedules have
-// the same calm form, and many edits the same fresh one.
+// runs executes schedules and caches their traces. Many schedules with faults have the same
+// fault-free form, and many with edits have the same fresh form.
 type runs struct {
 	subject *execute.Subject
-	// With a pool, runs are made in the background, until ctx ends.
+	// If pool is set, runs execute in the background until ctx is canceled.
 	pool   *pool
 	ctx    context.Context
-	urgent bool // they go before the others that wait
+	urgent bool // these runs go ahead of others that wait for a slot
 
 	kept  map[runsKey]*repeats
 	facts int
@@ -32,7 +32,7 @@ type runs struct {
 
 type runsKey struct {
 	plan      string
-	unsettled bool // the final state is that after the last step
+	unsettled bool // the final state is taken right after the last step
 }
 
 type repeats struct {
@@ -41,26 +41,29 @@ type repeats struct {
 	stagger stagger
 }
 
-// A run has been asked for, and has a trace once it has been waited for.
+// A run is a requested execution of a schedule. Its trace is nil until it has been waited
+// for.
 type run struct {
 	last  trace.Phase
 	wait  func() (*trace.Trace, error)
 	trace *trace.Trace
 }
 
-// An activity is what any run has shown of the operator.
+// An activity summarizes what the operator did across all runs.
 type activity struct {
 	touchedSecret bool
-	wroteSecret   bool              // or to the outside store
+	wroteSecret   bool              // also true after a write to the outside store
 	read          map[state.ID]bool // false for a source that it never read
 	noticeRuns    int
-	managerWrote  bool   // in one of those
-	lastErr       string // without faults, and masked
+	managerWrote  bool   // it wrote something in one of the noticeRuns
+	lastErr       string // the masked error that a run last ended with, after faults had stopped
 }
 
-// traces returns n different runs of a schedule, up to the end of a phase at least.
+// traces returns n different runs of a schedule. Each lasts at least to the end of the
+// phase last.
 func (r *runs) traces(plan schedule.Schedule, last trace.Phase, n int) ([]*trace.Trace, error) {
-	if n > 1 && r.pool != nil && cap(r.pool.slots) == 1 { // Others get their turn in between.
+	// With only one slot, request the runs one by one so that others can go in between.
+	if n > 1 && r.pool != nil && cap(r.pool.slots) == 1 {
 		if _, err := r.traces(plan, last, n-1); err != nil {
 			return nil, err
 		}
@@ -84,12 +87,12 @@ func (r *runs) traces(plan schedule.Schedule, last trace.Phase, n int) ([]*trace
 	return traces, nil
 }
 
-// start is traces without the wait.
+// start requests the same runs as traces, but does not wait for them.
 func (r *runs) start(plan schedule.Schedule, last trace.Phase, n int) []*run {
 	if r.kept == nil {
 		r.kept = map[runsKey]*repeats{}
 	}
-	if r.facts > mostKept {
+	if r.facts > maxCachedFacts {
 		r.facts = 0
 		maps.DeleteFunc(r.kept, func(_ runsKey, all *repeats) bool {
 			return r.pool == nil || !slices.ContainsFunc(all.made, func(one *run) bool { return one.trace == nil })
@@ -112,9 +115,9 @@ func (r *runs) start(plan schedule.Schedule, last trace.Phase, n int) []*run {
 }
 
 func (r *runs) begin(all *repeats, last trace.Phase, variant int) *run {
-	play := func() (*trace.Trace, error) { return r.subject.Run(all.plan, last, variant) }
+	executeRun := func() (*trace.Trace, error) { return r.subject.Run(all.plan, last, variant) }
 	if r.pool == nil {
-		return &run{last: last, wait: play}
+		return &run{last: last, wait: executeRun}
 	}
 	var t *trace.Trace
 	var err error
@@ -124,7 +127,7 @@ func (r *runs) begin(all *repeats, last trace.Phase, variant int) *run {
 		case <-r.ctx.Done():
 		}
 		if err = context.Cause(r.ctx); err == nil {
-			t, err = play()
+			t, err = executeRun()
 		}
 	})
 	return &run{last: last, wait: func() (*trace.Trace, error) {

@@ -10,23 +10,23 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// The most runs that go into shrinking one finding. They are reached long before
-// the usual time limit, so a busy machine does not change a report.
+// These limit the runs spent on shrinking one finding. They are reached long before the
+// usual time limit, so a busy machine does not change a report.
 const shrinkRuns, costlyShrinkRuns = 2000, 16
 
-// shrinkAndMerge makes one finding of those that differ only in their object,
-// and that the very same steps show. Those come from shared code.
+// shrinkAndMerge shrinks the findings. It merges those that differ only in their object and
+// that the same steps reproduce, because they come from shared code.
 func (s *search) shrinkAndMerge(all []found) []rule.Finding {
 	var merged []found
 	for _, f := range all {
-		if f.confirmed { // It is shrunk, and has been shown under its own ID.
+		if f.confirmed { // It is already shrunk, and was reported under its own ID.
 			merged = append(merged, f)
 			continue
 		}
 		f.Finding = s.shrink(f)
 		i := slices.IndexFunc(merged, func(m found) bool {
 			return m.Rule == f.Rule && m.Place.Field == f.Place.Field && f.Panic == nil &&
-				s.again(f, m.Plan, state.Hasty) != nil && s.again(m, f.Plan, state.Hasty) != nil
+				s.reproduce(f, m.Plan, state.Quick) != nil && s.reproduce(m, f.Plan, state.Quick) != nil
 		})
 		if i < 0 {
 			merged = append(merged, f)
@@ -41,32 +41,33 @@ func (s *search) shrinkAndMerge(all []found) []rule.Finding {
 	return findings
 }
 
-// shrink returns the same finding from the smallest schedule that shows it.
+// shrink returns the same finding from the smallest schedule that reproduces it.
 func (s *search) shrink(f found) rule.Finding {
 	if f.Rule == rule.Notices && s.Settings.RealTime { // Each try would take half a minute.
 		return f.Finding
 	}
-	sure := f.sure()
-	tried, limit := sure, s.runs.count+shrinkRuns
+	strongest := f.withStrongestCheck()
+	tried, limit := strongest, s.runs.count+shrinkRuns
 	if s.costly || s.Settings.RealTime {
-		tried, limit = f, s.runs.count+costlyShrinkRuns
+		tried = f
+		limit = s.runs.count + costlyShrinkRuns
 	}
 	deadline := time.Now().Add(s.ShrinkTime)
 	plan := s.generator(s.Seed).Shrink(f.Plan, func(plan schedule.Schedule) bool {
-		// Runs that overlap are counted together, so only the time limits those of a process.
-		return (s.runs.count < limit || s.Process != nil) && time.Now().Before(deadline) && s.again(tried, plan, state.Hasty) != nil
+		// Overlapping runs share one counter, so only the deadline applies to a binary.
+		return (s.runs.count < limit || s.Process != nil) && time.Now().Before(deadline) && s.reproduce(tried, plan, state.Quick) != nil
 	})
 	if plan.Key() != f.Plan.Key() {
-		if smaller := s.again(sure, plan, s.context.Effort); smaller != nil {
+		if smaller := s.reproduce(strongest, plan, s.context.Effort); smaller != nil {
 			return *smaller
 		}
 	}
 	return f.Finding
 }
 
-// again looks for one finding in another schedule. An error is no reason to lose
-// the finding in hand, so it counts as a miss.
-func (s *search) again(f found, plan schedule.Schedule, effort state.Effort) *rule.Finding {
+// reproduce looks for f in another schedule, and returns nil if it is not there. An error
+// also returns nil, so that the caller keeps the finding that it has.
+func (s *search) reproduce(f found, plan schedule.Schedule, effort state.Effort) *rule.Finding {
 	context := *s.context
 	context.Effort = effort
 	shown, _ := s.lookFor(context, f, plan)
@@ -81,7 +82,7 @@ func (s *search) lookFor(context rule.Context, f found, plan schedule.Schedule) 
 	if f.Rule.NeedsOnlyFinal {
 		last = trace.Ending
 	}
-	c, err := s.open(&context, plan, last)
+	c, err := s.newCase(&context, plan, last)
 	if err != nil {
 		return nil, err
 	}

@@ -27,7 +27,7 @@ func (a *Actors) DeleteOutput(n int) (*cluster.Stored, error) {
 	if n >= len(outputs) {
 		return nil, nil
 	}
-	defer a.Record.Tell("someone deletes " + outputs[n].Flat.String())
+	defer a.Record.EndLine("someone deletes " + outputs[n].Flat.String())
 	return outputs[n], a.delete(outputs[n])
 }
 
@@ -44,7 +44,7 @@ func (a *Actors) LoseSources() error {
 	}
 	clear(a.sources)
 	if len(names) > 0 {
-		a.Record.Tell("someone deletes " + strings.Join(names, " and "))
+		a.Record.EndLine("someone deletes " + strings.Join(names, " and "))
 	}
 	return nil
 }
@@ -53,7 +53,7 @@ func (a *Actors) LoseSources() error {
 // react. On a real server it keeps the namespace itself, because the next run needs
 // it.
 func (a *Actors) DeleteNamespace(name string) error {
-	defer a.Record.Tell("delete the namespace " + name + ", and so all that is in it")
+	defer a.Record.EndLine("delete the namespace " + name + ", and so all that is in it")
 	maps.DeleteFunc(a.sources, func(id state.ID, _ *corev1.Secret) bool { return id.Namespace == name })
 	for _, stored := range a.Cluster.All() {
 		if stored.Flat.Namespace != name {

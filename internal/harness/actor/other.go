@@ -43,7 +43,7 @@ func (a *Actors) updateAsOther(does, many string, pick func(*cluster.Stored) boo
 		names = []string{many}
 	}
 	if len(names) > 0 {
-		a.Record.Tell("another actor " + does + " " + strings.Join(names, " and "))
+		a.Record.EndLine("another actor " + does + " " + strings.Join(names, " and "))
 	}
 	return nil
 }

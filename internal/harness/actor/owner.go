@@ -56,7 +56,7 @@ func (a *Actors) Create(i int, owner client.Object) error {
 			text += ", edited" + edit
 		}
 	}
-	defer a.Record.Tell("create " + flat.String() + text)
+	defer a.Record.EndLine("create " + flat.String() + text)
 	return a.act(doing, func(admin client.Client) error { return create(a.Ctx, admin, owner, a.sample(i)) })
 }
 
@@ -87,7 +87,7 @@ func (a *Actors) AddTwin(i int, twin client.Object) error {
 	if edit := describeEdit(state.Flatten(a.applied[first]), state.Flatten(twin)); edit != "" {
 		text += ", edited" + edit
 	}
-	a.Record.Tell(text)
+	a.Record.EndLine(text)
 	return err
 }
 
@@ -110,7 +110,7 @@ func (a *Actors) Edit(i int, next client.Object) error {
 	}
 	if text := describeEdit(state.Flatten(a.applied[id]), flat); text != "" {
 		a.Record.Add(trace.Edited{})
-		a.Record.Tell("edit " + id.String() + text)
+		a.Record.EndLine("edit " + id.String() + text)
 	}
 	a.applied[id] = next
 	return err
@@ -131,7 +131,7 @@ func (a *Actors) DropFinalizers(i int) error {
 	if owner == nil || a.Alive(i) {
 		return nil
 	}
-	defer a.Record.Tell(fmt.Sprintf("someone removes the finalizers of %s by hand", a.Owners[i]))
+	defer a.Record.EndLine(fmt.Sprintf("someone removes the finalizers of %s by hand", a.Owners[i]))
 	return a.act("removing finalizers", func(admin client.Client) error { return cluster.DropFinalizers(a.Ctx, admin, owner) })
 }
 

@@ -28,7 +28,7 @@ func (a *Actors) EditSources(sources []*corev1.Secret) (bool, error) {
 		}
 	}
 	if len(names) > 0 {
-		a.Record.Tell("someone changes " + strings.Join(names, " and "))
+		a.Record.EndLine("someone changes " + strings.Join(names, " and "))
 	}
 	return len(names) > 0, nil
 }
@@ -89,7 +89,7 @@ func (a *Actors) DeleteSources() error {
 		}
 	}
 	if len(names) > 0 {
-		a.Record.Tell("for a while, there is no " + strings.Join(names, " and no "))
+		a.Record.EndLine("for a while, there is no " + strings.Join(names, " and no "))
 	}
 	return nil
 }
@@ -145,6 +145,6 @@ func (a *Actors) Empty(empty *corev1.Secret) (restore func() error, _ error) {
 			text = fmt.Sprintf("the value of %q in %s is empty", key, id)
 		}
 	}
-	a.Record.Tell(text)
+	a.Record.EndLine(text)
 	return func() error { _, err := a.EditSource(full); return err }, nil
 }

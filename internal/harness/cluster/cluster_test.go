@@ -79,7 +79,7 @@ func attempt(connect func(*cluster.Cluster) client.Client, fault schedule.Fault,
 		out.Replies = append(out.Replies, apierrors.ReasonForError(call.send(to)))
 	}
 	c.End()
-	record.Tell("reconcile")
+	record.EndLine("reconcile")
 	// The server is asked, since the record could have missed a write.
 	var list corev1.SecretList
 	c.Inspect(func(r client.Reader) { must(0, r.List(context.Background(), &list)) })

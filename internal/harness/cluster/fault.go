@@ -87,7 +87,7 @@ func (c *Cluster) admitRead(what string, id state.ID) error {
 		a.recordCall(false, what, id, c.objects[id])
 		a.Calls.Reads++
 		if a.faultApplies(schedule.FailRead) {
-			c.record.Add(trace.Struck{Fault: schedule.FailRead, Call: what})
+			c.record.Add(trace.InjectedFailure{Fault: schedule.FailRead, Call: what})
 			c.record.Note("its " + what + " FAILS")
 			return errInjected()
 		}
@@ -158,7 +158,7 @@ func (c *Cluster) admitWrite(what string, id state.ID) (send, lost bool) {
 	a.recordCall(true, what, id, c.objects[id])
 	a.Calls.Writes++
 	if a.faultApplies(schedule.FailWrite) {
-		c.record.Add(trace.Struck{Fault: schedule.FailWrite, Call: what, ID: id})
+		c.record.Add(trace.InjectedFailure{Fault: schedule.FailWrite, Call: what, ID: id})
 		c.record.Note("its " + what + " FAILS")
 		return false, false
 	}
@@ -259,7 +259,7 @@ func (c *Cluster) WriteOutside(write func() error) error {
 	if !send {
 		return errInjected()
 	}
-	c.record.Add(trace.Sent{})
+	c.record.Add(trace.OutsideWrite{})
 	err := write() // The test's code may block, so the lock is not held.
 	if c.AfterWrite != nil {
 		c.Inspect(c.AfterWrite)

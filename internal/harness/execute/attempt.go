@@ -20,41 +20,41 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// podsStartAfter is when workloads roll out for a reconcile that waits for them.
+// podsStartAfter is how long a reconcile has to block before workloads roll out.
 const podsStartAfter = 3 * time.Second
 
 // An outcome is how one attempt ended.
 type outcome struct {
 	driver.Result
 	schedule.Reconciled
-	refused *trace.Failed // the last write that the server refused
+	refused *trace.Failed // the last write that the API server rejected
 	crashed bool
 }
 
-// reconcileOnce takes a Reconcile or a Background step.
+// reconcileOnce executes a Reconcile or Background step.
 func (r *run) reconcileOnce(st schedule.Step) {
 	if st.Fault.Kind == schedule.RaceSource {
 		r.Cluster.CatchUp() // A lagging cache would hide the edit.
 	}
 	if st.Op == schedule.Background {
-		r.sweep(st)
-		r.Record.Tell("run the background job")
+		r.runBackground(st)
+		r.Record.EndLine("run the background job")
 		return
 	}
 	tasks := r.driver.Tasks()
 	if p := r.pending(); len(tasks) == 0 && (p.retry != nil || p.requeue || p.after > 0) {
 		tasks = r.driver.Queued(time.Minute)
 	}
-	if len(tasks) == 0 && r.Clock.Real { // An event may still be on its way.
+	if len(tasks) == 0 && r.Clock.Real { // An event may not have been delivered yet.
 		tasks = r.driver.Queued(grace)
 	}
 	if len(tasks) == 0 {
 		return
 	}
-	// The owner that the step names goes first, if it has a reconcile coming.
+	// Prefer the owner that the step names, if a reconcile is queued for it.
 	named := slices.IndexFunc(tasks, func(task driver.Task) bool { return r.ownerOf(task) == st.Owner })
 	r.reconcile(tasks[max(0, named)], st)
-	r.Record.Tell("reconcile")
+	r.Record.EndLine("reconcile")
 }
 
 func (r *run) reconcile(task driver.Task, st schedule.Step) outcome {
@@ -76,23 +76,23 @@ func (r *run) reconcile(task driver.Task, st schedule.Step) outcome {
 	return out
 }
 
-// isCollision reports whether an error is what controller-runtime or the server
-// answers when a second owner claims an object.
+// isCollision reports whether err is what controller-runtime or the API server returns when
+// a second owner claims an object.
 func isCollision(err error) bool {
 	var owned *controllerutil.AlreadyOwnedError
 	cause, _ := apierrors.StatusCause(err, metav1.CauseTypeFieldValueInvalid)
 	return errors.As(err, &owned) || apierrors.IsAlreadyExists(err) || cause.Field == "metadata.ownerReferences"
 }
 
-// ownerOf returns the owner that a task names, or else the first.
+// ownerOf returns the index of the owner that a task names, or 0 if it names none.
 func (r *run) ownerOf(task driver.Task) int {
 	return max(0, slices.IndexFunc(r.trace.Owners, func(id state.ID) bool {
 		return id.Namespace == task.Request.Namespace && id.Name == task.Request.Name
 	}))
 }
 
-// sweep runs one pass of the background job, if there is one.
-func (r *run) sweep(st schedule.Step) {
+// runBackground runs one pass of the background task, if there is one.
+func (r *run) runBackground(st schedule.Step) {
 	if r.background == nil || r.stopped() {
 		return
 	}
@@ -109,7 +109,7 @@ func (r *run) attempt(st schedule.Step, code func(context.Context) driver.Result
 	defer cancel()
 	var raced *corev1.Secret
 	a := &cluster.Attempt{
-		Fault: st.Fault, Cancel: cancel, Survey: r.surveying,
+		Fault: st.Fault, Cancel: cancel, Survey: r.recordCalls,
 		TakeName: func(id state.ID, data map[string][]byte) { r.must(r.actors.TakeName(id, data)) },
 		EditSource: func(id state.ID) {
 			if i := slices.IndexFunc(st.Sources, func(s *corev1.Secret) bool { return cluster.SecretID(s) == id }); i >= 0 {
@@ -128,7 +128,9 @@ func (r *run) attempt(st schedule.Step, code func(context.Context) driver.Result
 	r.Cluster.End()
 	r.observeOutside(true)
 
-	out.Calls, out.Made, out.crashed = a.Calls, a.Made, a.Crashed
+	out.Calls = a.Calls
+	out.Made = a.Made
+	out.crashed = a.Crashed
 	out.WroteSecret = slices.ContainsFunc(trace.Since[trace.Write](r.Record, mark), func(w trace.Write) bool {
 		return w.ByOperator && (w.Kind == "Secret" || w.Kind == "ConfigMap" || w.Kind == state.Outside)
 	})
@@ -142,9 +144,9 @@ func (r *run) attempt(st schedule.Step, code func(context.Context) driver.Result
 		s.Busiest = s.Busiest.Max(a.Calls)
 	})
 	if a.Torn && raced != nil {
-		r.Record.Add(trace.Torn{Step: r.step, Source: raced})
+		r.Record.Add(trace.TornRead{Step: r.step, Source: raced})
 	}
-	if out.Err != nil && !r.Process { // That of a process is from its log.
+	if out.Err != nil && !r.Process { // A binary's error comes from its log, which is already recorded.
 		r.Record.Add(trace.Text{Medium: trace.Error, Text: out.Err.Error()})
 	}
 	switch {
@@ -161,9 +163,10 @@ func (r *run) attempt(st schedule.Step, code func(context.Context) driver.Result
 	return out
 }
 
-// rollOutMeanwhile lets pods start for as long as a reconcile waits.
+// rollOutMeanwhile rolls out workloads periodically until stop is called, so that a
+// reconcile that waits for pods can finish.
 func (r *run) rollOutMeanwhile() (stop func()) {
-	if !r.RollOut || r.Process { // The round of a process ends when it waits.
+	if !r.RollOut || r.Process { // A binary's round ends when it starts to wait.
 		return func() {}
 	}
 	quit, done := make(chan struct{}), make(chan struct{})
@@ -171,8 +174,8 @@ func (r *run) rollOutMeanwhile() (stop func()) {
 		defer close(done)
 		ticker := time.NewTicker(podsStartAfter)
 		defer ticker.Stop()
-		// Ticks without end would hide a reconcile that blocks for ever.
-		for range mostRounds {
+		// Limit the ticks, or they would hide a reconcile that blocks forever.
+		for range maxRounds {
 			select {
 			case <-quit:
 				return

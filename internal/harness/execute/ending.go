@@ -13,21 +13,21 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// finish stops the faults, and lets the operator settle. The background job gets
-// to act too, with time for a minimum age.
+// finish stops the faults and lets the operator settle. It also runs the background task
+// twice, an hour apart, in case the task waits for objects to reach a minimum age.
 func (r *run) finish() {
 	r.trace.Ending, _ = r.settle(settling{})
 	if r.Background != nil && r.trace.Ending.Verdict == trace.Settled {
-		r.sweep(schedule.Step{})
-		r.pass(61 * time.Minute)
-		r.sweep(schedule.Step{})
+		r.runBackground(schedule.Step{})
+		r.advance(61 * time.Minute)
+		r.runBackground(schedule.Step{})
 		r.trace.Ending, _ = r.settle(settling{})
 	}
-	r.Record.Tell("faults stop, and it reconciles until settled")
+	r.Record.EndLine("faults stop, and it reconciles until settled")
 	if r.RestartAtEnd && r.trace.Ending.Verdict == trace.Settled {
 		r.restart(nil)
 		r.trace.Ending, _ = r.settle(settling{})
-		r.Record.Tell("restart the controller, and reconcile until settled")
+		r.Record.EndLine("restart the controller, and reconcile until settled")
 	}
 	if r.lost != nil {
 		r.awaitRepair()
@@ -35,11 +35,12 @@ func (r *run) finish() {
 	r.takeFinal()
 }
 
-// A manager reconciles every object after resyncPeriod, unless a predicate drops the event.
+// resyncPeriod is how often a manager reconciles every object, unless a predicate drops the
+// event.
 const resyncPeriod = 10 * time.Hour
 
-// awaitRepair gives the operator a day to make a deleted Secret again. It is not
-// restarted, since that would make up for what it wrongly keeps in memory.
+// awaitRepair gives the operator a day to recreate a deleted Secret. In simulated time it
+// does not restart the operator, because a restart would hide stale state in its memory.
 func (r *run) awaitRepair() {
 	loss := trace.Loss{ID: r.lost.Flat.ID}
 	if ref := metav1.GetControllerOf(r.lost.Object); ref != nil {
@@ -60,51 +61,53 @@ func (r *run) awaitRepair() {
 		if back() || wait == 0 || r.trace.Ending.Verdict != trace.Settled || r.trace.Ending.Err != "" || r.stopped() {
 			continue
 		}
-		if r.Clock.Advance(wait); r.Clock.Real { // A real manager's timers do not follow.
+		r.Clock.Advance(wait)
+		if r.Clock.Real { // Advancing the clock does not fire a real manager's timers.
 			r.restart(nil)
 		}
-		r.sweep(schedule.Step{})
+		r.runBackground(schedule.Step{})
 		swept := back()
 		r.trace.Ending, _ = r.settle(settling{})
-		if r.Process { // It might have polled before long.
-			r.Record.Tell("restart the controller, and reconcile until settled")
+		if r.Process { // The binary might have polled soon, so this does not count as a resync.
+			r.Record.EndLine("restart the controller, and reconcile until settled")
 			continue
 		}
 		loss.Resynced = !polls && !swept
-		r.Record.Tell(span(wait) + " pass")
+		r.Record.EndLine(formatDuration(wait) + " pass")
 	}
 	loss.Back = back()
 	r.Record.Add(loss)
 }
 
-// idle restarts a settled operator a few times. One change may be a renewal that
-// has just come due, so after one it looks for a second.
+// idle restarts a settled operator a few times. A single change may be a renewal that has
+// just become due, so after one change idle keeps going to look for a second.
 func (r *run) idle() {
-	if verdict := r.trace.Ending.Verdict; verdict != trace.Settled && verdict != trace.Failing || r.Process && !r.plan.WorthIdling() {
+	if verdict := r.trace.Ending.Verdict; verdict != trace.Settled && verdict != trace.Failing || r.Process && !r.plan.NeedsIdlePhase() {
 		return
 	}
-	for round, loud := 0, 0; (round < 2 || loud == 1 && round < 8) && !r.stopped(); round++ {
+	for round, disruptiveRounds := 0, 0; (round < 2 || disruptiveRounds == 1 && round < 8) && !r.stopped(); round++ {
 		mark := r.Record.Mark()
 		r.restart(func() { r.Clock.Advance(2 * time.Second) })
 		if r.Process {
 			r.drain()
-			r.Record.Tell("restart and reconcile")
+			r.Record.EndLine("restart and reconcile")
 		} else {
 			r.reconcileEach()
-			r.Record.Tell("two seconds later, restart and reconcile")
+			r.Record.EndLine("two seconds later, restart and reconcile")
 		}
-		if slices.ContainsFunc(trace.Since[trace.Write](r.Record, mark), func(w trace.Write) bool { return len(w.Loud()) > 0 }) {
-			loud++
+		if slices.ContainsFunc(trace.Since[trace.Write](r.Record, mark), func(w trace.Write) bool { return len(w.Disruptive()) > 0 }) {
+			disruptiveRounds++
 		}
 	}
 }
 
-// reconcileEach goes on for as long as there is a task that has not run.
+// reconcileEach reconciles until every task has run at least once.
 func (r *run) reconcileEach() {
 	done := map[driver.Task]bool{}
 	for fresh := true; fresh && !r.stopped(); {
 		tasks := r.driver.Tasks()
-		if fresh = slices.ContainsFunc(tasks, func(task driver.Task) bool { return !done[task] }); fresh {
+		fresh = slices.ContainsFunc(tasks, func(task driver.Task) bool { return !done[task] })
+		if fresh {
 			for _, task := range tasks {
 				r.reconcile(task, schedule.Step{})
 				done[task] = true
@@ -113,45 +116,45 @@ func (r *run) reconcileEach() {
 	}
 }
 
-// deleteOwners gives the operator, the garbage collector and the background job
-// all the time that they want, and records the Secrets that are left.
+// deleteOwners deletes the owners and waits for the operator, the garbage collector and the
+// background task to clean up. It records the Secrets that remain.
 func (r *run) deleteOwners() {
-	rest := r.trace.Ending
-	if rest.Verdict == trace.Panicking || rest.Verdict == trace.Blocking {
+	result := r.trace.Ending
+	if result.Verdict == trace.Panicking || result.Verdict == trace.Blocking {
 		return
 	}
 	for i, id := range slices.Backward(r.trace.Owners) {
 		if deleted, err := r.actors.Delete(i); r.must(err) && deleted {
-			rest, _ = r.settle(settling{})
-			r.Record.Tell("delete " + id.String() + ", and reconcile until settled")
+			result, _ = r.settle(settling{})
+			r.Record.EndLine("delete " + id.String() + ", and reconcile until settled")
 		}
 	}
 	unexcused := func(l trace.Leftover) bool { return l.Excused == "" }
 	waited := false
 	for _, wait := range r.backoff() {
-		if r.stopped() || rest.Verdict != trace.Settled || !slices.ContainsFunc(r.leftovers(), unexcused) {
+		if r.stopped() || result.Verdict != trace.Settled || !slices.ContainsFunc(r.leftovers(), unexcused) {
 			break
 		}
-		r.pass(wait)
-		r.sweep(schedule.Step{})
-		rest, _ = r.settle(settling{})
+		r.advance(wait)
+		r.runBackground(schedule.Step{})
+		result, _ = r.settle(settling{})
 		waited = true
 	}
-	if rest.Verdict == trace.Settled {
+	if result.Verdict == trace.Settled {
 		for _, leftover := range r.leftovers() {
 			r.Record.Add(leftover)
 		}
 	}
 	if waited && r.Process {
-		r.Record.Tell("restart the controller, and reconcile until settled")
+		r.Record.EndLine("restart the controller, and reconcile until settled")
 	} else if waited {
-		r.Record.Tell("days pass")
+		r.Record.EndLine("days pass")
 	}
 }
 
 func (r *run) leftovers() (all []trace.Leftover) {
 	for _, stored := range r.Cluster.All() {
-		if stored.Flat.Kind != "Secret" || !stored.Made || r.Cluster.Claimed(stored.Flat.ID) || r.isAnothers(stored) {
+		if stored.Flat.Kind != "Secret" || !stored.Made || r.Cluster.Claimed(stored.Flat.ID) || r.hasOtherOwner(stored) {
 			continue
 		}
 		leftover := trace.Leftover{ID: stored.Flat.ID, Excused: r.excused[stored.Flat.ID]}
@@ -163,9 +166,9 @@ func (r *run) leftovers() (all []trace.Leftover) {
 	return all
 }
 
-// isAnothers reports whether an object belongs to a resource that was there beforehand,
-// and that the operator reconciles too.
-func (r *run) isAnothers(stored *cluster.Stored) bool {
+// hasOtherOwner reports whether an object belongs to a resource of the owners' kind that
+// existed beforehand. The operator reconciles such resources too.
+func (r *run) hasOtherOwner(stored *cluster.Stored) bool {
 	return slices.ContainsFunc(stored.Object.GetOwnerReferences(), func(ref metav1.OwnerReference) bool {
 		id := r.trace.Owners[0]
 		id.Name = ref.Name

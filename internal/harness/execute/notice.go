@@ -9,12 +9,13 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// noticeWithin is shorter than the period of a controller that polls. In real
-// time the machine may be busy, so a manager gets realNoticeWithin.
+// noticeWithin is how long a manager has to start a reconcile after an edit. It is shorter
+// than the period of a controller that polls. Runs in real time use realNoticeWithin,
+// because the machine may be busy.
 const noticeWithin, realNoticeWithin = 5 * time.Second, 15 * time.Second
 
-// notice edits a source under a manager. A new manager reconciles everything, so
-// whatever it still has to change, the old one has missed.
+// notice edits a source while a manager runs, and then restarts the manager. A new manager
+// reconciles everything. If it changes anything, the first manager missed an event.
 func (r *run) notice(st schedule.Step) {
 	restarted := func() state.State {
 		r.restart(nil)
@@ -24,33 +25,36 @@ func (r *run) notice(st schedule.Step) {
 	if r.step == 0 || r.plan.Steps[r.step-1].Op != schedule.Notice {
 		r.settle(settling{})
 		restarted()
-		r.Record.Tell("start a manager, and let it settle")
+		r.Record.EndLine("start a manager, and let it settle")
 	}
-	patience := r.patience()
+	timeout := r.noticeTimeout()
 	changed, err := r.actors.EditSources(st.Sources)
 	if !r.must(err) || !changed {
 		return
 	}
 	edit := trace.SourceEdit{Source: cluster.SecretID(st.Sources[0])}
-	if edit.Reconciled = len(r.driver.Queued(patience)) > 0; edit.Reconciled {
+	edit.Reconciled = len(r.driver.Queued(timeout)) > 0
+	if edit.Reconciled {
 		r.settle(settling{})
-		r.Record.Tell("reconcile until settled")
+		r.Record.EndLine("reconcile until settled")
 	} else {
-		r.Record.Tell("no watch starts a reconcile")
+		r.Record.EndLine("no watch starts a reconcile")
 	}
 	edit.Before = r.snapshot()
 	before := r.Cluster.Changes()
 	edit.Restarted = restarted()
-	if edit.RestartedAgain = edit.Restarted; r.Cluster.Changes() != before {
+	edit.RestartedAgain = edit.Restarted
+	if r.Cluster.Changes() != before {
 		edit.RestartedAgain = restarted()
 	}
 	r.Record.Add(edit)
-	r.Record.Tell("restart the manager")
+	r.Record.EndLine("restart the manager")
 }
 
-// patience returns how long a reconcile may take to follow an edit. One that a timer
-// starts must not count, so the timers first run out, and the wait ends before the next.
-func (r *run) patience() time.Duration {
+// noticeTimeout returns how long to wait for a reconcile after an edit. A reconcile that a
+// timer starts must not count, so noticeTimeout first lets pending timers fire and returns
+// a duration that ends before the next one.
+func (r *run) noticeTimeout() time.Duration {
 	if r.Clock.Real {
 		return realNoticeWithin
 	}

@@ -1,5 +1,6 @@
-// Package execute takes a schedule through a cluster, with a driver for the
-// operator and actors for everyone else, and returns the trace. It checks no rule.
+// Package execute runs a schedule against a cluster and returns the trace. A driver runs
+// the operator, and package actor plays the users and other controllers. Package rule
+// checks the result.
 package execute
 
 import (
@@ -21,33 +22,34 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// A Subject is the operator and its surroundings.
+// A Subject is the operator under test and its environment.
 type Subject struct {
 	Server *cluster.Server
-	// Driver returns the driver for one run. needsQueue says that the schedule
-	// is about when the operator itself asks for a reconcile.
+	// Driver returns the driver for one run. needsQueue is true if the schedule tests when
+	// the operator itself enqueues a reconcile.
 	Driver func(w driver.World, owners []state.ID, needsQueue bool) driver.Driver
-	// Isolate calls a run where its time is simulated. Nil means real time.
+	// Isolate calls run with simulated time. If it is nil, runs use real time.
 	Isolate func(run func() error) error
 	// Start is the simulated time at which runs begin.
 	Start time.Time
-	// Objects returns what exists beforehand, given the first owner's namespace.
+	// Objects returns the objects that exist beforehand, given the first owner's namespace.
 	Objects func(namespace string) ([]Object, error)
-	// Samples are the owners as their manifests have them, or nil if they are drawn.
+	// Samples are the owners as written in their manifests, or nil if owners are generated.
 	Samples []client.Object
 	// RollOut says whether workloads make progress.
 	RollOut    bool
 	Invariants []Invariant
-	// Process says that the operator is a program of its own. Its clock cannot be
-	// moved, and neither the end of a reconcile nor its result can be seen.
+	// Process means that the operator is a separate binary. The harness cannot advance its
+	// clock, or see when a reconcile ends or what it returns.
 	Process bool
-	// RestartAtEnd has it restarted before the final state is taken, so that work
-	// which waits for one of its timers gets done.
+	// RestartAtEnd restarts the operator before the final state is taken, so that it does
+	// any work that was waiting for a timer.
 	RestartAtEnd bool
-	// Ownerless creates none of the owners.
+	// Ownerless skips creating the owners.
 	Ownerless bool
 
-	// The rest may be nil, and mean what they do in secrettest.Subject.
+	// The remaining fields are optional. They have the same meaning as in
+	// secrettest.Subject.
 	Background  func(driver.Env) func(context.Context) error
 	Retained    func(*corev1.Secret) bool
 	Probe       func() map[string][]byte
@@ -55,20 +57,20 @@ type Subject struct {
 	EditOutside func()
 }
 
-// An Object exists before the owners do. Origin names it in an error.
+// An Object is created before the owners. Origin identifies it in error messages.
 type Object struct {
 	client.Object
 	Origin string
 }
 
-// An Invariant is a rule of the author's.
+// An Invariant is a rule that the operator's author supplies.
 type Invariant struct {
 	Name    string
 	Settled bool
 	Check   func(context.Context, client.Reader) error
 }
 
-// A run is one schedule on one empty cluster.
+// A run is one execution of a schedule on an empty cluster.
 type run struct {
 	*Subject
 	driver.World
@@ -78,61 +80,62 @@ type run struct {
 	driver driver.Driver
 	actors *actor.Actors
 
-	background func(context.Context) error
-	results    map[driver.Task]outcome // of each task's last reconcile
-	step       int                     // index of the current one
-	edits      trace.Mark              // where the schedule's edits begin
-	lifeBegan  int                     // the cluster's changes when an owner was last created
-	excused    map[state.ID]string     // restored, and perhaps never wanted again
-	lost       *cluster.Stored         // the Secret that DeleteOutput deleted
-	lostAt     trace.Mark
-	taken      []schedule.Op // the steps so far
-	gated      bool          // its reconciles wait for the schedule
-	surveying  bool          // the calls of each reconcile are wanted
-	midway     bool          // it has reconciled since it last settled
-	restless   bool          // it has failed to settle before
-	trace      trace.Trace
+	background     func(context.Context) error
+	results        map[driver.Task]outcome // the outcome of each task's last reconcile
+	step           int                     // the index of the current step
+	edits          trace.Mark              // where the schedule's edits begin
+	ownerCreatedAt int                     // Cluster.Changes when an owner was last created
+	excused        map[state.ID]string     // restored Secrets that may be left over, with the reason
+	lost           *cluster.Stored         // the Secret that DeleteOutput deleted
+	lostAt         trace.Mark
+	taken          []schedule.Op // the steps so far
+	gated          bool          // reconciles only run when the schedule allows
+	recordCalls    bool          // record the calls of each reconcile
+	unsettled      bool          // the operator has reconciled since it last settled
+	keptChanging   bool          // the operator kept making changes in an earlier Settle
+	trace          trace.Trace
 
 	mu  sync.Mutex
-	err error // a fault of the subject's setup or of the server, not of the operator
+	err error // an error in the setup or the API server, not in the operator
 }
 
-// Run takes the schedule through a new cluster, up to the end of the last phase.
-// Runs that are compared need different variants.
+// Run executes the schedule on a new cluster, up to the end of the phase last. Runs that
+// will be compared must have different variants.
 func (s *Subject) Run(plan schedule.Schedule, last trace.Phase, variant int) (*trace.Trace, error) {
 	r := &run{Subject: s, ctx: context.Background(), plan: plan, last: last, excused: map[state.ID]string{}}
 	r.World = driver.World{Clock: &driver.Clock{Real: s.Isolate == nil, Shared: s.Process}, Record: &trace.Recorder{}, Log: logr.Discard()}
 	if last == trace.Deletion {
 		r.Log = driver.Logger(r.Record)
 	}
-	play := func() error { return r.play(variant) }
+	execute := func() error { return r.execute(variant) }
 	var err error
 	if s.Isolate == nil {
-		err = driver.Try(play)
+		err = driver.Try(execute)
 	} else {
-		err = s.Isolate(play)
+		err = s.Isolate(execute)
 	}
-	if err != nil { // The run may be stuck, and still going.
-		return nil, masked{r.Record.Close(trace.Trace{}).Values().Scrub(err.Error()), err}
+	if err != nil { // The run may be stuck and still executing.
+		return nil, maskedError{r.Record.Close(trace.Trace{}).Values().Scrub(err.Error()), err}
 	}
 	return r.Record.Close(r.trace), nil
 }
 
-// A masked is an error with no Secret's value in its text.
-type masked struct {
+// A maskedError is an error whose message contains no Secret values.
+type maskedError struct {
 	text  string
 	cause error
 }
 
-func (e masked) Error() string        { return e.text }
-func (e masked) Is(target error) bool { return errors.Is(e.cause, target) }
+func (e maskedError) Error() string        { return e.text }
+func (e maskedError) Is(target error) bool { return errors.Is(e.cause, target) }
 
-func (r *run) play(variant int) (err error) {
+func (r *run) execute(variant int) (err error) {
 	if !r.Clock.Real {
 		r.Clock.Advance(time.Until(r.Start))
 	}
-	// What derives from the time must differ between variants, as it would in life.
-	if !r.Process { // Its runs are started a second apart.
+	// Values derived from the time must differ between variants, as they would in
+	// production.
+	if !r.Process { // A binary's runs already start a second apart.
 		r.Clock.Advance(time.Duration(variant) * time.Second)
 	}
 	if r.Cluster, err = r.Server.Open(r.ctx, variant, r.Clock.Now, r.Record); err != nil {
@@ -151,17 +154,18 @@ func (r *run) play(variant int) (err error) {
 		r.must(r.Cluster.Close())
 		err = r.failure()
 	}()
-	for phase, play := range []func(){r.populate, r.takeSteps, r.finish, r.idle, r.deleteOwners} {
+	for phase, execute := range []func(){r.populate, r.executeSteps, r.finish, r.idle, r.deleteOwners} {
 		if trace.Phase(phase) > r.last || r.stopped() {
 			break
 		}
 		r.Record.Enter(trace.Phase(phase))
-		play()
+		execute()
 	}
 	return nil
 }
 
-// must stops the run if a call that the harness itself made has failed.
+// must stops the run if err, from one of the harness's own calls, is not nil. It reports
+// whether err is nil.
 func (r *run) must(err error) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -209,11 +213,12 @@ func (r *run) observeOutside(byOperator bool) {
 	}
 }
 
-func (r *run) takeSteps() {
+func (r *run) executeSteps() {
 	r.restart(nil)
 	for i, st := range r.plan.Steps {
-		if r.step = i; !r.stopped() {
-			r.take(st)
+		r.step = i
+		if !r.stopped() {
+			r.executeStep(st)
 		}
 	}
 	if r.last == trace.Steps {
@@ -221,8 +226,8 @@ func (r *run) takeSteps() {
 	}
 }
 
-// restart starts a new process, whose cache is up to date. It calls meanwhile,
-// if that is not nil, while none runs.
+// restart starts a new operator process with an up-to-date cache. If meanwhile is not nil,
+// restart calls it while the operator is stopped.
 func (r *run) restart(meanwhile func()) {
 	r.must(r.driver.Stop())
 	r.Cluster.CatchUp()
@@ -237,7 +242,8 @@ func (r *run) restart(meanwhile func()) {
 	if r.stopped() || !r.must(r.driver.Start()) {
 		return
 	}
-	// What it makes before any reconcile, such as a signing key, belongs to no owner.
+	// An object that is created before any reconcile, such as a signing key, belongs to no
+	// owner.
 	r.gated = r.gated || len(r.driver.Tasks()) > 0
 	for _, w := range trace.Since[trace.Write](r.Record, mark) {
 		if r.gated && w.Created {
@@ -252,8 +258,8 @@ func (r *run) restart(meanwhile func()) {
 	}
 }
 
-// pass lets time pass, and reports whether that took a restart.
-func (r *run) pass(span time.Duration) (restarted bool) {
+// advance advances the clock by span, and reports whether that required a restart.
+func (r *run) advance(span time.Duration) (restarted bool) {
 	if r.stopped() || r.driver.Pass(span) {
 		return false
 	}
@@ -261,7 +267,8 @@ func (r *run) pass(span time.Duration) (restarted bool) {
 	return true
 }
 
-// checksInvariants is false for a trial, which no author can be expected to allow for.
+// checksInvariants reports whether the run checks the author's invariants. Trials other
+// than Notice are excluded, because an author cannot be expected to allow for them.
 func (r *run) checksInvariants() bool {
 	trial, ok := r.plan.Trial()
 	return r.last == trace.Deletion && len(r.Invariants) > 0 && (!ok || trial == schedule.Notice)

@@ -103,7 +103,7 @@ func TestFaultsLeaveNothingToHoldAgainstACorrectOperator(t *testing.T) {
 		if got.Ending.Verdict != trace.Settled || got.Ending.Err != "" || trace.Has[trace.Leftover](got) {
 			t.Fatalf("it ends with %+v, after %+v", got.Ending, got.Lines)
 		}
-		if d := cmp.Diff(run(t, s, plan.Calm(), trace.Ending).Final, got.Final); d != "" {
+		if d := cmp.Diff(run(t, s, plan.WithoutFaults(), trace.Ending).Final, got.Final); d != "" {
 			t.Fatalf("final state (-calm +faulty):\n%s", d)
 		}
 	})

@@ -15,46 +15,47 @@ import (
 )
 
 const (
-	// mostRewrites is in how many rounds one object may change. It leaves room for
-	// a controller that sets one field a reconcile.
-	mostRewrites = 40
-	// mostRounds ends a controller that creates new objects for ever.
-	mostRounds = 200
-	// A controller may ask for an immediate requeue, or count its reconciles in
-	// its status, for ever. That is polling, and this many rounds are spent on it.
+	// maxRewrites is the most rounds in which one object may change. It leaves room for a
+	// controller that sets one field per reconcile.
+	maxRewrites = 40
+	// maxRounds stops a controller that creates new objects forever.
+	maxRounds = 200
+	// pollingRounds is how many rounds are spent on a controller that polls: one that
+	// always requeues immediately, or that counts its reconciles in its status.
 	pollingRounds = 8
-	// A RequeueAfter of up to shortRequeue is waited for twice after each change.
+	// shortRequeue is the longest RequeueAfter that is waited for twice after each change.
 	shortRequeue = time.Minute
-	// longestBackoff is the most that a manager's rate limiter delays a request.
+	// longestBackoff is the longest delay of a manager's rate limiter.
 	longestBackoff = 17 * time.Minute
 	// grace is how long a manager is watched after it seems to have settled.
 	grace = 5 * time.Second
 )
 
-// backoff is long enough in all for a sweeper that waits out a minimum age.
+// backoff lists the waits between retries. Their sum is long enough for a sweeper that only
+// deletes objects of a minimum age.
 var backoff = []time.Duration{time.Second, 61 * time.Second, 11 * time.Minute, 61 * time.Minute, 25 * time.Hour, 193 * time.Hour}
 
-// briefly is how many of those waits are spent on an operator that has cause to fail.
-const briefly = 2
+// shortBackoffSteps is how many of those waits an operator gets if it has a reason to fail.
+const shortBackoffSteps = 2
 
-// backoff returns the waits that the run can afford. Each of a process is a restart.
+// backoff returns the waits that the run can afford. For a binary, each wait is a restart.
 func (r *run) backoff() []time.Duration {
 	if r.Process {
-		return backoff[:briefly]
+		return backoff[:shortBackoffSteps]
 	}
 	return backoff
 }
 
-// mayFail reports whether the schedule has given the operator such cause.
+// mayFail reports whether the steps so far give a correct operator a reason to fail.
 func (r *run) mayFail() bool {
 	return slices.ContainsFunc(r.taken, func(op schedule.Op) bool {
 		return op == schedule.AddEntries || op == schedule.DeleteOutput || op == schedule.LoseSources || op == schedule.AddTwin
 	})
 }
 
-// A pending is what the last reconciles have asked for.
+// A pending summarizes the results of each task's last reconcile.
 type pending struct {
-	retry   *outcome // one that will be retried
+	retry   *outcome // a reconcile that will be retried
 	err     error    // terminal or not
 	requeue bool
 	after   time.Duration // the shortest RequeueAfter
@@ -77,59 +78,64 @@ func (r *run) pending() (p pending) {
 	return p
 }
 
-// A settling is one attempt to bring the operator to rest.
+// A settling holds the options and the progress of one attempt to let the operator settle.
 type settling struct {
-	most    int  // stop before another reconcile after this many; 0 means never
-	stalled bool // no workload rolls out
-	// deprived leaves the sources as they are, and waits for no retry.
-	deprived bool
+	maxReconciles int  // the most reconciles to run; 0 means no limit
+	stalled       bool // no workload rolls out
+	// keepMissing leaves missing sources missing and taken names taken, and waits only
+	// briefly for retries.
+	keepMissing bool
 
 	made     []schedule.Reconciled
 	mark     trace.Mark
 	seen     map[state.Path]bool // the fields that have changed
 	rewrites map[state.ID]int
 	lastDiff []state.Difference
-	// These start again whenever a field changes for the first time.
+	// These are reset whenever a field changes for the first time.
 	rounds         map[driver.Task]int
 	waited, polled int
 	watched        bool
 }
 
-// settle ends every fault, and reconciles until there is nothing left to do. It
-// returns how that went, and the reconciles that it took.
-func (r *run) settle(s settling) (trace.Rest, []schedule.Reconciled) {
+// settle ends all faults and reconciles until there is nothing left to do. It returns the
+// result and the reconciles that ran.
+func (r *run) settle(s settling) (trace.SettleResult, []schedule.Reconciled) {
 	r.Cluster.CatchUp()
-	if !s.deprived {
+	if !s.keepMissing {
 		r.must(r.actors.Relent())
 	}
-	s.mark, s.seen, s.rewrites, s.rounds = r.Record.Mark(), map[state.Path]bool{}, map[state.ID]int{}, map[driver.Task]int{}
-	rest, ended := r.converge(&s)
-	if rest.Reconciles = len(s.made); !ended || s.stalled || s.deprived || r.stopped() {
-		return rest, s.made
+	s.mark = r.Record.Mark()
+	s.seen = map[state.Path]bool{}
+	s.rewrites = map[state.ID]int{}
+	s.rounds = map[driver.Task]int{}
+	result, ended := r.converge(&s)
+	result.Reconciles = len(s.made)
+	if !ended || s.stalled || s.keepMissing || r.stopped() {
+		return result, s.made
 	}
 	if p := r.pending(); p.err != nil {
-		rest.Err = p.err.Error()
+		result.Err = p.err.Error()
 	}
-	if living := r.living(); living > 0 && living < len(r.trace.Owners) && rest.Verdict != trace.Restless {
-		rest.Excused = "one sample is deleted while others live"
+	if live := r.liveOwners(); live > 0 && live < len(r.trace.Owners) && result.Verdict != trace.Changing {
+		result.Excused = "one sample is deleted while others live"
 	}
-	if !r.RollOut && (rest.Verdict == trace.Blocking || rest.Verdict == trace.Failing && rest.Refused == nil) &&
+	if !r.RollOut && (result.Verdict == trace.Blocking || result.Verdict == trace.Failing && result.Refused == nil) &&
 		slices.ContainsFunc(r.Cluster.All(), func(s *cluster.Stored) bool { return s.Flat.IsWorkload() }) {
-		rest.Excused = "it may wait for a workload, and none rolls out"
+		result.Excused = "it may wait for a workload, and none rolls out"
 	}
-	if rest.Verdict == trace.Failing && r.actors.LacksSource() {
-		rest.Excused = "it has lost a source, which hands-off reports"
+	if result.Verdict == trace.Failing && r.actors.LacksSource() {
+		result.Excused = "it has lost a source, which hands-off reports"
 	}
-	r.restless = r.restless || rest.Verdict == trace.Restless
-	r.Record.Add(rest)
-	if rest.Verdict == trace.Settled && r.checksInvariants() {
+	r.keptChanging = r.keptChanging || result.Verdict == trace.Changing
+	r.Record.Add(result)
+	if result.Verdict == trace.Settled && r.checksInvariants() {
 		r.Cluster.Inspect(func(reader client.Reader) { r.checkInvariants(reader, true) })
 	}
-	return rest, s.made
+	return result, s.made
 }
 
-// drain lets a process finish what it has begun, and ends no fault. How far it
-// gets in a given number of rounds differs from run to run.
+// drain lets a binary finish the work that it has started, without ending any fault. This
+// is needed because its progress in a fixed number of rounds varies between runs.
 func (r *run) drain() {
 	for round := 0; round < pollingRounds && !r.stopped(); round++ {
 		tasks := r.driver.Queued(grace)
@@ -140,60 +146,61 @@ func (r *run) drain() {
 	}
 }
 
-// converge reports false if it stopped early.
-func (r *run) converge(s *settling) (rest trace.Rest, ended bool) {
-	limit := mostRewrites
-	if r.restless || r.plan.Twin { // It has been shown once, or does not count.
+// converge runs rounds of reconciles until it has a verdict. ended is false if it stopped
+// early.
+func (r *run) converge(s *settling) (result trace.SettleResult, ended bool) {
+	limit := maxRewrites
+	if r.keptChanging || r.plan.Twin { // The failure to settle is already recorded, or does not count.
 		limit = pollingRounds
 	}
 	for round := 0; !r.stopped(); round++ {
 		r.must(r.Cluster.Collect())
 		for _, task := range r.driver.Tasks() {
-			if s.most > 0 && len(s.made) == s.most {
-				return rest, false
+			if s.maxReconciles > 0 && len(s.made) == s.maxReconciles {
+				return result, false
 			}
 			s.made = append(s.made, r.reconcile(task, schedule.Step{}).Reconciled)
 			s.rounds[task]++
 		}
 		changed, status := s.review(r.Record)
 		p, held := r.pending(), r.held()
-		eager := func(tasks []driver.Task) bool {
+		belowPollLimit := func(tasks []driver.Task) bool {
 			return slices.ContainsFunc(tasks, func(task driver.Task) bool { return s.rounds[task] < pollingRounds })
 		}
 		switch {
-		case changed && (round >= mostRounds || slices.Max(slices.Collect(maps.Values(s.rewrites))) >= limit):
-			return trace.Rest{Verdict: trace.Restless, Diff: s.lastDiff}, true
+		case changed && (round >= maxRounds || slices.Max(slices.Collect(maps.Values(s.rewrites))) >= limit):
+			return trace.SettleResult{Verdict: trace.Changing, Diff: s.lastDiff}, true
 		case changed:
-		case eager(r.driver.Queued(0)), (status || p.requeue) && eager(r.driver.Tasks()):
+		case belowPollLimit(r.driver.Queued(0)), (status || p.requeue) && belowPollLimit(r.driver.Tasks()):
 		case !s.stalled && r.rollOut():
-		case p.requeue && eager(r.driver.Queued(longestBackoff)):
+		case p.requeue && belowPollLimit(r.driver.Queued(longestBackoff)):
 		case (p.retry != nil || held != nil) && !s.stalled:
-			if s.waited == len(r.backoff()) || s.waited == briefly && (s.deprived || r.mayFail()) {
+			if s.waited == len(r.backoff()) || s.waited == shortBackoffSteps && (s.keepMissing || r.mayFail()) {
 				return r.giveUp(p.retry, held), true
 			}
-			r.pass(backoff[s.waited])
-			r.sweep(schedule.Step{})
+			r.advance(backoff[s.waited])
+			r.runBackground(schedule.Step{})
 			s.waited++
 		case p.after > 0 && p.after <= shortRequeue && s.polled < 2:
-			r.pass(p.after)
+			r.advance(p.after)
 			s.polled++
 		case p.after > 0 && p.after <= longestBackoff && s.polled == 0 && len(r.driver.Queued(p.after)) > 0:
 			s.polled++
 		case !s.watched:
 			s.watched = true
 			before := r.Cluster.Changes()
-			if !eager(r.driver.Queued(grace)) && r.Cluster.Changes() == before {
-				return rest, true
+			if !belowPollLimit(r.driver.Queued(grace)) && r.Cluster.Changes() == before {
+				return result, true
 			}
 		default:
-			return rest, true
+			return result, true
 		}
 	}
-	return rest, false
+	return result, false
 }
 
-// review looks at what has been written since it was last called, and reports
-// whether that was more than a status, and whether it was a status.
+// review examines the writes since its last call. It reports whether they changed anything
+// other than a status that the operator wrote, and whether the operator wrote a status.
 func (s *settling) review(record *trace.Recorder) (changed, status bool) {
 	writes := trace.Since[trace.Write](record, s.mark)
 	s.mark = record.Mark()
@@ -212,9 +219,11 @@ func (s *settling) review(record *trace.Recorder) (changed, status bool) {
 			status = true
 			continue
 		}
-		// A pod that starts is progress, but only as long as the operator makes some.
+		// A pod that starts counts as progress, but only while the operator makes progress
+		// too.
 		progress = progress || !w.ByOperator && s.rewrites[w.ID] < 2
-		if touched[w.ID] = true; w.ByOperator {
+		touched[w.ID] = true
+		if w.ByOperator {
 			diff = append(diff, w.Diff...)
 			if w.Gone {
 				diff = append(diff, state.Difference{Path: state.Path{ID: w.ID, Field: state.Exists}, A: "true", InA: true})
@@ -229,13 +238,16 @@ func (s *settling) review(record *trace.Recorder) (changed, status bool) {
 	}
 	if progress {
 		clear(s.rounds)
-		s.waited, s.polled, s.watched = 0, 0, false
+		s.waited = 0
+		s.polled = 0
+		s.watched = false
 	}
 	return len(touched) > 0, status
 }
 
-// held returns an owner that waits for its finalizers, or else any object that
-// keeps a deleted namespace from going. Another actor's finalizer does not count.
+// held returns a deleted owner that still has finalizers. Failing that, it returns a Secret
+// whose finalizers block the deletion of a namespace. It ignores the finalizer that the
+// harness adds as another controller.
 func (r *run) held() *cluster.Stored {
 	waits := func(stored *cluster.Stored) bool {
 		return stored != nil && stored.Object.GetDeletionTimestamp() != nil &&
@@ -256,16 +268,18 @@ func (r *run) held() *cluster.Stored {
 	return nil
 }
 
-func (r *run) giveUp(retry *outcome, held *cluster.Stored) (rest trace.Rest) {
+func (r *run) giveUp(retry *outcome, held *cluster.Stored) (result trace.SettleResult) {
 	if held != nil {
-		rest = trace.Rest{Verdict: trace.Blocking, Owner: held.Flat.ID, Held: held.Flat.ID, Finalizers: held.Object.GetFinalizers()}
+		result = trace.SettleResult{Verdict: trace.Blocking, Owner: held.Flat.ID, Held: held.Flat.ID, Finalizers: held.Object.GetFinalizers()}
 	}
 	switch {
 	case retry == nil:
 	case retry.Panic != nil:
-		rest.Verdict = trace.Panicking
+		result.Verdict = trace.Panicking
 	default:
-		rest.Verdict, rest.Owner, rest.Refused = trace.Failing, r.trace.Owners[retry.Owner], retry.refused
+		result.Verdict = trace.Failing
+		result.Owner = r.trace.Owners[retry.Owner]
+		result.Refused = retry.refused
 	}
-	return rest
+	return result
 }

@@ -28,14 +28,15 @@ func (r *run) retains(stored *cluster.Stored) bool {
 	return ok && stored.Made && r.Retained != nil && r.Retained(cluster.Clone(secret))
 }
 
-// snapshot returns what the operator is answerable for.
+// snapshot returns the current state of everything that the operator is responsible for.
 func (r *run) snapshot() state.State {
 	ownerless := !slices.ContainsFunc(r.trace.Owners, func(id state.ID) bool { return r.Cluster.Get(id) != nil })
 	out := state.State{}
 	for _, stored := range r.Cluster.All() {
 		id := stored.Flat.ID
-		// How long a past owner's Secret lasts depends on when the sweeper restarted.
-		awaitsSweep := r.Background != nil && stored.Written > 0 && (stored.Written <= r.lifeBegan || ownerless) && !slices.Contains(r.trace.Owners, id)
+		// Skip the objects of deleted owners. How long they last depends on when the
+		// sweeper restarted.
+		awaitsSweep := r.Background != nil && stored.Written > 0 && (stored.Written <= r.ownerCreatedAt || ownerless) && !slices.Contains(r.trace.Owners, id)
 		if !cluster.IsRecord(id.Kind) && !r.Cluster.Claimed(id) && !awaitsSweep && (id.Kind != "Pod" || stored.Made) {
 			out = append(out, withoutServerFields(stored.Flat))
 		}
@@ -62,18 +63,20 @@ func withoutServerFields(obj state.Object) state.Object {
 	return out
 }
 
-// describeCertificates adds fields that say what each Secret's leaf certificates are
-// for, since their bytes are random. A CA is left out, as it is meant to be made once.
+// describeCertificates adds fields for the names, usages and issuer of each leaf
+// certificate in a Secret, because the certificate's bytes are random. It skips CAs, which
+// are meant to be created once.
 func describeCertificates(all state.State) {
 	certs := map[state.Path]*x509.Certificate{}
-	var ownCAs []*x509.Certificate // those whose key the operator has
+	var ownCAs []*x509.Certificate // the CAs whose private key the operator has
 	for _, obj := range all {
 		var cas []*x509.Certificate
 		var hasKey bool
 		for p, text := range obj.Data() {
 			hasKey = hasKey || strings.Contains(text, "PRIVATE KEY-----")
 			if found := content.Certificates(text); len(found) > 0 {
-				if certs[p] = found[0]; found[0].IsCA {
+				certs[p] = found[0]
+				if found[0].IsCA {
 					cas = append(cas, found...)
 				}
 			}

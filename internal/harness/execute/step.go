@@ -11,73 +11,75 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-func (r *run) take(st schedule.Step) {
+func (r *run) executeStep(st schedule.Step) {
 	if st.Op.ChangesWorld() {
-		if r.Process && r.midway {
+		if r.Process && r.unsettled {
 			r.drain()
-			r.Record.Tell("reconcile until it pauses")
+			r.Record.EndLine("reconcile until it pauses")
 		}
-		r.midway = false
-		// A restart time in whole seconds has to differ from the last.
+		r.unsettled = false
+		// Advance the clock so that a restart timestamp in whole seconds differs from the
+		// last.
 		r.Clock.Advance(time.Second)
 		r.Record.Add(trace.Change{Op: st.Op})
 	}
-	r.taken, r.surveying = append(r.taken, st.Op), st.Op == schedule.Settle && !r.plan.Faulty()
-	defer func() { r.surveying = false }()
-	r.midway = st.Op == schedule.Reconcile || st.Op == schedule.Progress || r.midway && st.Op != schedule.Settle && st.Op != schedule.Stall
+	r.taken = append(r.taken, st.Op)
+	r.recordCalls = st.Op == schedule.Settle && !r.plan.Faulty()
+	defer func() { r.recordCalls = false }()
+	r.unsettled = st.Op == schedule.Reconcile || st.Op == schedule.Progress || r.unsettled && st.Op != schedule.Settle && st.Op != schedule.Stall
 	switch st.Op {
 	case schedule.Reconcile, schedule.Background:
 		r.reconcileOnce(st)
 	case schedule.Settle:
 		_, made := r.settle(settling{})
 		r.trace.Settles = append(r.trace.Settles, made)
-		r.Record.Tell("reconcile until settled")
+		r.Record.EndLine("reconcile until settled")
 	case schedule.Progress:
-		if _, made := r.settle(settling{most: st.Count}); len(made) > 1 {
-			r.Record.Tell(fmt.Sprintf("reconcile %d times", len(made)))
+		if _, made := r.settle(settling{maxReconciles: st.Count}); len(made) > 1 {
+			r.Record.EndLine(fmt.Sprintf("reconcile %d times", len(made)))
 		} else {
-			r.Record.Tell("reconcile")
+			r.Record.EndLine("reconcile")
 		}
 	case schedule.Stall:
 		r.settle(settling{stalled: true})
-		r.Record.Tell("reconcile until settled, while no workload rolls out")
+		r.Record.EndLine("reconcile until settled, while no workload rolls out")
 	case schedule.Restart:
 		r.restart(nil)
-		r.Record.Tell("restart the controller")
+		r.Record.EndLine("restart the controller")
 	case schedule.Lag:
 		if r.Cluster.Lag(st.Scope) {
 			scope := [...]string{schedule.LagSecrets: " to Secrets", schedule.LagOthers: " to all but Secrets", schedule.LagAll: ""}
-			r.Record.Tell("the cache stops seeing changes" + scope[st.Scope])
+			r.Record.EndLine("the cache stops seeing changes" + scope[st.Scope])
 		}
 	case schedule.CatchUp:
 		if r.Cluster.CatchUp() {
-			r.Record.Tell("the cache catches up")
+			r.Record.EndLine("the cache catches up")
 		}
 	case schedule.Collect:
 		r.must(r.Cluster.Collect())
-		r.Record.Tell("collect garbage")
+		r.Record.EndLine("collect garbage")
 	case schedule.RollOut:
 		if r.rollOut() {
-			r.Record.Tell("pods start")
+			r.Record.EndLine("pods start")
 		}
 	case schedule.Wait, schedule.Age:
-		if r.pass(st.Wait) {
+		if r.advance(st.Wait) {
 			r.Record.Note("the controller restarts")
 		}
-		r.Record.Tell(span(st.Wait) + " pass")
+		r.Record.EndLine(formatDuration(st.Wait) + " pass")
 	case schedule.Restore:
 		r.restore()
 	case schedule.DelaySources:
 		r.must(r.actors.DeleteSources())
-		r.reconcileDeprived()
+		r.reconcileWhileMissing()
 	case schedule.EmptySources:
 		if restore, err := r.actors.Empty(st.Sources[0]); r.must(err) {
-			r.reconcileDeprived()
+			r.reconcileWhileMissing()
 			r.must(restore())
 		}
 	case schedule.TakeNames:
 		r.must(r.actors.TakeName(cluster.SecretID(st.Sources[0]), st.Sources[0].Data))
-		r.reconcileDeprived()
+		r.reconcileWhileMissing()
 	case schedule.EditOutside:
 		r.editOutside()
 	case schedule.Notice:
@@ -87,35 +89,37 @@ func (r *run) take(st schedule.Step) {
 	}
 }
 
-func (r *run) reconcileDeprived() {
-	r.settle(settling{deprived: true})
-	r.Record.Tell("reconcile for a while")
+func (r *run) reconcileWhileMissing() {
+	r.settle(settling{keepMissing: true})
+	r.Record.EndLine("reconcile for a while")
 }
 
-// editOutside causes no event, so it then waits for the operator's next poll.
+// editOutside changes the outside store. That causes no event, so editOutside then waits
+// for the operator's next poll.
 func (r *run) editOutside() {
 	r.must(driver.Try(func() error { r.EditOutside(); return nil }))
 	r.Record.Add(trace.Edited{})
 	r.observeOutside(false)
-	if poll := r.pending().after; poll <= resyncPeriod && r.pass(poll) {
+	if poll := r.pending().after; poll <= resyncPeriod && r.advance(poll) {
 		r.Record.Note("the controller restarts")
 	}
-	r.Record.Tell("someone changes the outside store")
+	r.Record.EndLine("someone changes the outside store")
 }
 
-// act takes a step that needs only an actor.
+// act executes a step that only needs package actor.
 func (r *run) act(st schedule.Step) (err error) {
 	switch st.Op {
 	case schedule.Edit:
 		return r.actors.Edit(st.Owner, st.Object)
 	case schedule.Delete:
 		var deleted bool
-		if deleted, err = r.actors.Delete(st.Owner); deleted {
-			r.Record.Tell("delete " + r.trace.Owners[st.Owner].String())
+		deleted, err = r.actors.Delete(st.Owner)
+		if deleted {
+			r.Record.EndLine("delete " + r.trace.Owners[st.Owner].String())
 		}
 	case schedule.Recreate:
 		if r.actors.Owner(st.Owner) == nil {
-			r.lifeBegan = r.Cluster.Changes()
+			r.ownerCreatedAt = r.Cluster.Changes()
 		}
 		return r.actors.Create(st.Owner, st.Object)
 	case schedule.DropFinalizers:
@@ -151,8 +155,8 @@ func (r *run) rollOut() bool {
 	return r.must(err) && changed
 }
 
-// living counts the owners that are alive.
-func (r *run) living() (n int) {
+// liveOwners counts the owners that exist and are not being deleted.
+func (r *run) liveOwners() (n int) {
 	for i := range r.trace.Owners {
 		if r.actors.Alive(i) {
 			n++
@@ -162,7 +166,7 @@ func (r *run) living() (n int) {
 }
 
 func (r *run) restore() {
-	if r.living() < len(r.trace.Owners) {
+	if r.liveOwners() < len(r.trace.Owners) {
 		return
 	}
 	var restored []state.ID
@@ -173,13 +177,14 @@ func (r *run) restore() {
 		var err error
 		restored, err = r.actors.Restore()
 		r.must(err)
-		r.lifeBegan = r.Cluster.Changes()
+		r.ownerCreatedAt = r.Cluster.Changes()
 	})
-	rest, _ := r.settle(settling{})
-	r.Record.Tell("restore from a backup (new UIDs, no owner references, no status) and reconcile until settled")
+	result, _ := r.settle(settling{})
+	r.Record.EndLine("restore from a backup (new UIDs, no owner references, no status) and reconcile until settled")
 
-	// The restore itself orphans a Secret that the operator has no more use for, or refuses.
-	refuses := rest.Err != "" && !failed || state.ReportsAnew(conditions, r.conditions())
+	// The restore itself orphans a Secret that the operator no longer needs or refuses to
+	// adopt.
+	refuses := result.Err != "" && !failed || state.ConditionsChanged(conditions, r.conditions())
 	for _, id := range restored {
 		if len(trace.Since[trace.Edited](r.Record, r.edits)) > 0 {
 			r.excused[id] = "restored after an edit"
@@ -189,7 +194,7 @@ func (r *run) restore() {
 	}
 }
 
-// conditions returns those of the owners, as they are now.
+// conditions returns the owners' current conditions.
 func (r *run) conditions() map[state.Path]string {
 	var owners state.State
 	for _, id := range r.trace.Owners {
@@ -200,7 +205,7 @@ func (r *run) conditions() map[state.Path]string {
 	return state.Conditions(owners...)
 }
 
-func span(d time.Duration) string {
+func formatDuration(d time.Duration) string {
 	switch {
 	case d > 48*time.Hour:
 		return fmt.Sprintf("%d days", d/(24*time.Hour))

@@ -195,7 +195,7 @@ func (d *processDriver) Run(ctx context.Context, _ driver.Task) (driver.Result, 
 		if ctx.Err() != nil {
 			return driver.Result{}, d.Stop()
 		}
-		struck := len(trace.Since[trace.Struck](d.world.Record, mark)) > 0
+		struck := len(trace.Since[trace.InjectedFailure](d.world.Record, mark)) > 0
 		if changed || struck && r.Write {
 			written[r.ID] = true
 		}
@@ -304,7 +304,7 @@ func (d *processDriver) readTrace() (changed bool) {
 			d.due = true
 			d.faulty = true
 			d.resetActivity()
-		case trace.Struck:
+		case trace.InjectedFailure:
 			d.faulty = true
 			d.resetActivity()
 		case trace.Failed:

@@ -12,21 +12,23 @@ import (
 
 const mostFields, mostLines = 6, 8
 
-// diff shows each field, and of a file the lines that differ.
+// diff formats the differences. For a multi-line value it shows only the lines that differ.
 func diff(all []state.Difference, values *trace.Values) string {
 	var b strings.Builder
-	var seen []string // lines of Secrets
+	var seen []string // the Secret lines masked so far
 	for _, d := range all[:min(len(all), mostFields)] {
 		fmt.Fprintf(&b, "  %s\n", values.Scrub(d.String()))
 		show := func(line string) string { return fmt.Sprintf("%q", clip(line, longestLine)) }
 		key, secret := d.DataKey()
-		if secret && trace.ConfidentialKey(key) { // One value, whatever line breaks it has.
-			d.A, d.B = strings.ReplaceAll(d.A, "\n", "\x00"), strings.ReplaceAll(d.B, "\n", "\x00")
+		if secret && trace.ConfidentialKey(key) { // Treat it as one value, even if it contains line breaks.
+			d.A = strings.ReplaceAll(d.A, "\n", "\x00")
+			d.B = strings.ReplaceAll(d.B, "\n", "\x00")
 		}
 		if secret {
 			show = func(line string) string { return maskLine(line, settingName(line, d, values), &seen) }
 		} else {
-			d.A, d.B = values.Scrub(d.A), values.Scrub(d.B)
+			d.A = values.Scrub(d.A)
+			d.B = values.Scrub(d.B)
 		}
 		before, after, moved := changedLines(d)
 		for side, lines := range [][]string{before, after} {
@@ -47,10 +49,11 @@ func diff(all []state.Difference, values *trace.Values) string {
 	return b.String()
 }
 
-// changedLines returns the lines that only one side has. If there are none, it
-// returns those between the sides' common start and end.
+// changedLines returns the lines that only one side has. If there are none, it returns the
+// lines between the common prefix and the common suffix of the two sides.
 func changedLines(d state.Difference) (before, after []string, moved bool) {
-	if before, after = d.Lines(); len(before)+len(after) > 0 {
+	before, after = d.Lines()
+	if len(before)+len(after) > 0 {
 		return before, after, false
 	}
 	if d.InA {
@@ -63,16 +66,18 @@ func changedLines(d state.Difference) (before, after []string, moved bool) {
 		return before, after, false
 	}
 	for len(before) > 0 && len(after) > 0 && before[0] == after[0] {
-		before, after = before[1:], after[1:]
+		before = before[1:]
+		after = after[1:]
 	}
 	for len(before) > 0 && len(after) > 0 && before[len(before)-1] == after[len(after)-1] {
-		before, after = before[:len(before)-1], after[:len(after)-1]
+		before = before[:len(before)-1]
+		after = after[:len(after)-1]
 	}
 	return before, after, true
 }
 
-// maskLine hides a line of a Secret's value, after its name. Equal lines get
-// equal numbers, so that a moved line shows.
+// maskLine replaces a line of a Secret's value with name and a number. Equal lines get
+// equal numbers, so that the reader can see when a line has moved.
 func maskLine(line, name string, seen *[]string) string {
 	if line == "" {
 		return `""`
@@ -86,12 +91,12 @@ func maskLine(line, name string, seen *[]string) string {
 	return fmt.Sprintf("%s‹value %d›", name, slices.Index(*seen, line)+1)
 }
 
-// identifier matches what a person names a setting, and a generator seldom draws.
+// identifier matches typical names of settings, and rarely matches a random string.
 var identifier = regexp.MustCompile(`^([A-Z]+\d?|[A-Z]?[a-z]+\d?([A-Z][a-z]{2,})*)([-_.]+([A-Z]+|[A-Z]?[a-z]+)\d?)*$`).MatchString
 
-// settingName returns the start of a line such as "NAME = value", if it is surely
-// no part of a value. A password can hold "=" and line breaks, and a list of
-// tokens can have them before a colon.
+// settingName returns the start of a line such as "NAME = value", but only if that start is
+// certainly not part of a secret value. A password can contain "=" and line breaks, and a
+// list of tokens can have a token before a colon.
 func settingName(line string, d state.Difference, values *trace.Values) string {
 	start := state.SettingName(line)
 	name := strings.Trim(start, "\"'=: \t")

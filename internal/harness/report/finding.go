@@ -1,5 +1,4 @@
-// Package report puts findings into words. Nothing that it returns holds a
-// Secret's value.
+// Package report formats findings as text. Its output never contains a Secret's value.
 package report
 
 import (
@@ -15,12 +14,12 @@ import (
 
 const (
 	longestLine = 400
-	// A step with more events than fewEvents shows only those that matter.
+	// A step with more than fewEvents events shows only the relevant ones.
 	fewEvents = 4
 )
 
-// Finding returns what a bug report would say: the rule, the steps, the
-// difference and the usual cause.
+// Finding formats a finding as a bug report: the rule, the steps, the difference and the
+// usual cause.
 func Finding(f rule.Finding) string {
 	values := f.Trace.Values()
 	var b strings.Builder
@@ -29,7 +28,7 @@ func Finding(f rule.Finding) string {
 		fmt.Fprintf(&b, "  and the same for %s\n", values.Scrub(other.Object()))
 	}
 	b.WriteString("\nSteps:\n")
-	for i, line := range f.Trace.Story(f.At) {
+	for i, line := range f.Trace.LinesUpTo(f.At) {
 		fmt.Fprintf(&b, "  %d. %s", i+1, clip(values.Scrub(line.Text), longestLine))
 		if shown := events(f, line); shown != "" {
 			fmt.Fprintf(&b, ": %s", clip(values.Scrub(shown), 2*longestLine))
@@ -51,18 +50,19 @@ func Finding(f rule.Finding) string {
 }
 
 var (
-	// A fault is written in capitals.
+	// Events describe a fault with a word in capitals.
 	isFault  = regexp.MustCompile(`\b(FAILS|LOST|CRASHES|PANICS|TAKES|CHANGES|CREATES)\b`).MatchString
 	objectIn = regexp.MustCompile(`[A-Z]\w+ [-.:/\w]+`).FindString
 )
 
-// events returns those of a step, each once. Of many, it keeps the faults and
-// those about an object that the finding names.
+// events formats the distinct events of a step. If there are many, it keeps only the faults
+// and the events about an object that the finding names.
 func events(f rule.Finding, line trace.Line) string {
 	var distinct []string
 	times := map[string]int{}
 	for _, event := range line.Events {
-		if times[event]++; times[event] == 1 {
+		times[event]++
+		if times[event] == 1 {
 			distinct = append(distinct, event)
 		}
 	}

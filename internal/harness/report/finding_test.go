@@ -43,7 +43,7 @@ func finding(key, before, after string, form, padding int) rule.Finding {
 	r.Add(trace.Write{ID: secretID, Diff: []state.Difference{{Path: path, B: before, InB: true}}})
 	r.Add(trace.Write{ID: secretID, ByOperator: true, Diff: []state.Difference{change}})
 	r.Note(text)
-	r.Tell(text)
+	r.EndLine(text)
 	copied := state.Difference{Path: state.Path{ID: state.ID{Kind: "ConfigMap", Name: "db"}, Field: "data.copy"}, B: text, InB: true}
 	return rule.Finding{
 		Rule: rule.NoLeak, Trace: r.Close(trace.Trace{}), What: text, Quote: text,

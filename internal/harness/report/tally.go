@@ -10,7 +10,8 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/rule"
 )
 
-// Tally returns a line for each rule: how often it was evaluated, and what it let pass.
+// Tally returns one line for each rule, with how often it was evaluated and which
+// exemptions applied.
 func Tally(rules []*rule.Rule, tally *rule.Tally) string {
 	var b strings.Builder
 	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)

@@ -12,11 +12,11 @@ import (
 // derived matches a digest, a number, a time or a mask.
 var derived = regexp.MustCompile(`^\d+$|[0-9a-f]{8}|[[:alnum:]+/_-]*\d[[:alnum:]+/_-]{15,}$|\d\d:\d\d:\d\d|‹`).MatchString
 
-// causes splits differences into those that say what is wrong, and their echoes:
-// a checksum in a pod template, a status, a file that holds a changed password,
-// and the fields of an object that only one side has.
+// causes splits differences into root causes and their echoes. An echo is a difference that
+// follows from another: a checksum in a pod template, a status, a file that contains a
+// changed password, or a field of an object that only one side has.
 func causes(diff []state.Difference) (kept, echoes []state.Difference) {
-	// Of these levels, only the first that has a difference counts.
+	// Only the lowest level that has a difference counts as a cause.
 	level := func(d state.Difference) int {
 		stamp := !strings.HasPrefix(d.Field, "data.") && (d.InPodTemplate() || strings.HasPrefix(d.Field, "annotations.") || strings.HasPrefix(d.Field, "labels.")) &&
 			(!d.InA || derived(d.A)) && (!d.InB || derived(d.B))
@@ -64,7 +64,9 @@ func (c *Case) split(f Finding) []Finding {
 		place := c.place(d.Path)
 		i := slices.IndexFunc(out, func(f Finding) bool { return f.Place == place })
 		if i < 0 {
-			i, f.Place, f.Diff = len(out), place, nil
+			i = len(out)
+			f.Place = place
+			f.Diff = nil
 			out = append(out, f)
 		}
 		out[i].Diff = append(out[i].Diff, d)

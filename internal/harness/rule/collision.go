@@ -12,26 +12,28 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// A pairing follows the first owner's Secrets through a run with its twin.
-type pairing struct {
+// A twinTracker follows the first owner's Secrets through a run that adds a twin, which is
+// a copy of that owner.
+type twinTracker struct {
 	*Case
 	first, twin state.ID
-	secrets     map[state.ID]map[string]string // the first owner's, as they were before the twin came
-	fields      map[state.Path]string          // of all objects, as they are now
-	overwritten map[state.Path]bool            // by a reconcile of the twin
+	secrets     map[state.ID]map[string]string // the first owner's Secrets before the twin was created
+	fields      map[state.Path]string          // the current fields of all objects
+	overwritten map[state.Path]bool            // the fields that a reconcile of the twin overwrote
 
-	twinCame, restarted bool
-	gone                state.ID // the one of the two that was deleted
-	served, refused     bool     // the twin, while both lived
-	collided            bool     // its last reconcile, while both lived
-	found               []Finding
+	twinAdded, restarted bool
+	gone                 state.ID // whichever of the two owners was deleted
+	served, refused      bool     // how the operator treated the twin while both existed
+	collided             bool     // the twin's last reconcile collided while both existed
+	found                []Finding
 }
 
-// collisions returns, for HandsOff, the first owner's Secrets that its twin uses too.
-// The twin may be refused on purpose, and owners may share a Secret that none of them has alone.
+// collisions finds, for HandsOff, the first owner's Secrets that its twin also uses. The
+// operator may reject the twin on purpose, and owners may share a Secret if none of them is
+// its only owner.
 func (c *Case) collisions() []Finding {
 	owners := c.Trace.Owners
-	p := &pairing{
+	p := &twinTracker{
 		Case: c, first: owners[0], twin: owners[len(owners)-1],
 		secrets: map[state.ID]map[string]string{}, fields: map[state.Path]string{}, overwritten: map[state.Path]bool{},
 	}
@@ -39,15 +41,16 @@ func (c *Case) collisions() []Finding {
 	for i, e := range entries {
 		switch f := e.Fact.(type) {
 		case trace.Change:
-			p.twinCame = p.twinCame || f.Op == schedule.AddTwin
-			p.refused = p.refused || f.Op == schedule.Delete && !sameReport(p.fields, p.first, p.twin)
+			p.twinAdded = p.twinAdded || f.Op == schedule.AddTwin
+			p.refused = p.refused || f.Op == schedule.Delete && !sameStatus(p.fields, p.first, p.twin)
 		case trace.Restarted:
-			p.restarted = p.twinCame
+			p.restarted = p.twinAdded
 		case trace.Text:
-			p.refused = p.refused || p.twinCame && isNewWarning(c.Trace, f, schedule.AddTwin)
+			p.refused = p.refused || p.twinAdded && isNewWarning(c.Trace, f, schedule.AddTwin)
 		case trace.Reconciled:
-			if f.Owner == p.twin && p.twinCame && p.gone.Name == "" {
-				p.served, p.collided = f.Succeeded, f.Collided
+			if f.Owner == p.twin && p.twinAdded && p.gone.Name == "" {
+				p.served = f.Succeeded
+				p.collided = f.Collided
 			}
 		case trace.Write:
 			during, _ := splitAtReconcile(entries[i:])
@@ -57,20 +60,21 @@ func (c *Case) collisions() []Finding {
 	return p.found
 }
 
-func (p *pairing) write(at trace.At, w trace.Write, forTwin bool) {
+func (p *twinTracker) write(at trace.At, w trace.Write, forTwin bool) {
 	for _, d := range w.Diff {
-		if p.fields[d.Path] = d.B; !d.InB {
+		p.fields[d.Path] = d.B
+		if !d.InB {
 			delete(p.fields, d.Path)
 		}
 	}
 	if !w.ByOperator && (w.Deleted || w.Gone) && (w.ID == p.first || w.ID == p.twin) && p.gone.Name == "" {
 		p.gone = w.ID
 	}
-	if !p.twinCame && w.Kind == "Secret" && w.Made {
+	if !p.twinAdded && w.Kind == "Secret" && w.Made {
 		p.secrets[w.ID] = withFields(p.secrets[w.ID], w.Diff)
 	}
 	before := p.secrets[w.ID]
-	if !p.twinCame || before == nil {
+	if !p.twinAdded || before == nil {
 		return
 	}
 	report := func(format string, diff ...state.Difference) {
@@ -81,7 +85,7 @@ func (p *pairing) write(at trace.At, w trace.Write, forTwin bool) {
 				"Or refuse the second resource, and say why. If there is only ever one, put secrettest.SecondOwner into Subject.Never.",
 		})
 	}
-	firstAlone, named := before["ownerReferences"] == p.first.Kind+" "+p.first.Name, p.namesIt(w.ID)
+	firstAlone, named := before["ownerReferences"] == p.first.Kind+" "+p.first.Name, p.specNames(w.ID)
 	switch {
 	case p.gone == p.twin && (w.Deleted || w.Gone) && !named && (forTwin || w.Collected):
 		report("%s, which %s still uses, is deleted with %s")
@@ -90,7 +94,7 @@ func (p *pairing) write(at trace.At, w trace.Write, forTwin bool) {
 	case p.gone == p.first && w.Created && firstAlone && !named && p.collided:
 		report("for as long as %[2]s has %[1]s, %[3]s keeps failing to get it too")
 	case p.gone == p.first && w.Created && p.fields[state.Path{ID: w.ID, Field: "ownerReferences"}] == before["ownerReferences"]:
-		// A stale cache has made it again for the first owner.
+		// The operator recreated it for the first owner because of a stale cache.
 	case p.gone == p.first && w.Created && firstAlone && !named:
 		p.Tally.Warnings[fmt.Sprintf("every resource in a namespace gets %s, so a second one is refused", p.place(state.Path{ID: w.ID}))] = true
 	}
@@ -121,9 +125,9 @@ func withFields(fields map[string]string, diff []state.Difference) map[string]st
 	return fields
 }
 
-// namesIt reports whether the first owner's spec may have chosen a Secret's name.
-// Its twin then asks for the same Secret, and may share it.
-func (c *Case) namesIt(secret state.ID) bool {
+// specNames reports whether the first owner's spec may have chosen a Secret's name. The
+// twin then asks for the same Secret, and may share it.
+func (c *Case) specNames(secret state.ID) bool {
 	for field, value := range state.Flatten(c.Plan.Owners[0]).Fields {
 		if len(value) > 2 && !strings.HasPrefix(field, "labels.") && strings.Contains(asWords(secret.Name), asWords(value)) {
 			return true
@@ -134,14 +138,14 @@ func (c *Case) namesIt(secret state.ID) bool {
 
 var betweenWords = regexp.MustCompile(`[^a-z0-9]+`)
 
-// asWords spells "DB_admin" and "db.admin" alike, as "-db-admin-".
+// asWords normalizes a name, so that "DB_admin" and "db.admin" both become "-db-admin-".
 func asWords(text string) string {
 	return betweenWords.ReplaceAllString("-"+strings.ToLower(text)+"-", "-")
 }
 
-// sameReport reports whether two owners have the same conditions, and the same fields
-// in their status.
-func sameReport(fields map[state.Path]string, a, b state.ID) bool {
+// sameStatus reports whether two owners have the same conditions and the same set of status
+// fields.
+func sameStatus(fields map[state.Path]string, a, b state.ID) bool {
 	report := func(id state.ID) map[state.Path]string {
 		obj := state.Object{Fields: map[string]string{}}
 		for p, value := range fields {
@@ -161,7 +165,7 @@ func sameReport(fields map[state.Path]string, a, b state.ID) bool {
 	return maps.Equal(report(a), report(b))
 }
 
-// generated reports whether the operator made a value up, as far as one run tells.
+// generated reports whether the operator generated a value, as far as one run can show.
 func generated(t *trace.Trace, p state.Path, text string) bool {
 	v := t.Values().Find(p, text)
 	return v != nil && v.Novel && !v.Given && !state.IsTime(text) && !strings.Contains(t.Values().Inputs, text)

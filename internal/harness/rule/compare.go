@@ -10,31 +10,33 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// isComparable reports whether a run's final state says what the operator wants.
-// One that keeps rewriting a field has still written the others.
+// isComparable reports whether a run's final state reflects what the operator intends. That
+// includes an operator that keeps rewriting one field, because it has still written the
+// others.
 func (c *Context) isComparable(t *trace.Trace) bool {
-	return t.Final != nil && (t.Ending.Verdict == trace.Settled || t.Ending.Verdict == trace.Restless || c.failsAsAlways(t))
+	return t.Final != nil && (t.Ending.Verdict == trace.Settled || t.Ending.Verdict == trace.Changing || c.failsLikeBaseline(t))
 }
 
-// failsAsAlways reports whether a run ends with the error that the samples
-// themselves end with. An operator that cannot reach an outside service gets that
-// far in every run, and what it writes before then can still be compared.
-func (c *Context) failsAsAlways(t *trace.Trace) bool {
+// failsLikeBaseline reports whether a run ends with the same error as the unedited samples.
+// An operator that cannot reach an outside service fails at the same point in every run, so
+// its earlier writes can still be compared.
+func (c *Context) failsLikeBaseline(t *trace.Trace) bool {
 	if c.Plain == nil {
 		return false
 	}
-	// A process tells of its errors only in its log, and counts as settled.
+	// A binary reports errors only in its log, and counts as settled.
 	logs := c.Process && t.Ending.Verdict == trace.Settled && t.Ending.Err != "" && c.Plain.Ending.Err != ""
 	return sameFailure(c.Plain, c.Plain.Ending, t, t.Ending) || logs && errorPattern(c.Plain, c.Plain.Ending) == errorPattern(t, t.Ending)
 }
 
-func sameFailure(t *trace.Trace, rest trace.Rest, u *trace.Trace, other trace.Rest) bool {
-	return rest.Verdict == trace.Failing && other.Verdict == trace.Failing && errorPattern(t, rest) == errorPattern(u, other)
+func sameFailure(t *trace.Trace, result trace.SettleResult, u *trace.Trace, other trace.SettleResult) bool {
+	return result.Verdict == trace.Failing && other.Verdict == trace.Failing && errorPattern(t, result) == errorPattern(u, other)
 }
 
-// isHeldUp reports whether the run has started fewer workloads than another while none
-// rolls out. The operator may then wait for one before it goes on.
-func (c *Case) isHeldUp(rule *Rule, other *trace.Trace) bool {
+// waitsForWorkload reports whether rollouts are disabled and the run started fewer
+// workloads than other. The operator may then be waiting for one workload before it creates
+// the next.
+func (c *Case) waitsForWorkload(rule *Rule, other *trace.Trace) bool {
 	fewer := func(count func(*trace.Trace) int) bool { n := count(c.Trace); return n > 0 && n < count(other) }
 	if c.RollOut || !fewer(workloads) && !fewer(workloadsMade) {
 		return false
@@ -43,8 +45,7 @@ func (c *Case) isHeldUp(rule *Rule, other *trace.Trace) bool {
 	return true
 }
 
-// workloads counts those that a run ends with.
-// workloadsMade counts those that are gone too.
+// workloadsMade counts the workloads that a run created, including those deleted since.
 func workloadsMade(t *trace.Trace) int {
 	made := map[state.ID]bool{}
 	for _, w := range trace.Writes(t.Until(trace.Ending)) {
@@ -64,7 +65,7 @@ func workloads(t *trace.Trace) (n int) {
 	return n
 }
 
-// runs returns the final states of a schedule, made as they are needed.
+// runs returns a function that produces the final states of a schedule on demand.
 func (c *Case) runs(s schedule.Schedule, last trace.Phase) state.Runs {
 	return func(n int) ([]state.State, error) {
 		traces, err := c.Traces(s, last, n)
@@ -73,7 +74,8 @@ func (c *Case) runs(s schedule.Schedule, last trace.Phase) state.Runs {
 		}
 		states := make([]state.State, n)
 		for i, t := range traces {
-			if states[i] = t.Final; !c.isComparable(t) {
+			states[i] = t.Final
+			if !c.isComparable(t) {
 				return nil, nil
 			}
 		}
@@ -90,15 +92,15 @@ func (c *Case) first(s schedule.Schedule, last trace.Phase) (*trace.Trace, error
 	return traces[0], nil
 }
 
-// A comparison looks for what a rule forbids to differ.
+// A comparison looks for the differences between runs that a rule forbids.
 type comparison struct {
 	*Case
 	rule    *Rule
 	skip    func(state.Path) bool       // fields that never count; may be nil
-	matters func(state.Difference) bool // may be nil
-	// excused picks causes that are none, and so takes their echoes along. It may be nil.
+	matters func(state.Difference) bool // selects the differences that count; may be nil
+	// excused selects causes to drop, together with their echoes. It may be nil.
 	excused func(state.Difference) bool
-	// found is the last differences that mattered, with their echoes.
+	// found holds the last differences that mattered, with their echoes.
 	found []state.Difference
 }
 
@@ -118,11 +120,11 @@ func (m *comparison) focus() state.Focus {
 	}
 }
 
-// differ returns the fields in which two schedules always end differently, with
-// their echoes. It returns nothing unless some of that is news.
+// differ returns the fields in which two schedules always end differently, with their
+// echoes. It returns nothing unless at least one would be a new finding.
 func (m *comparison) differ(a, b state.Runs) ([]state.Difference, error) {
-	news, err := m.Comparer.Differ(a, b, m.focus(), m.Effort)
-	if len(news) == 0 {
+	unreported, err := m.Comparer.Differ(a, b, m.focus(), m.Effort)
+	if len(unreported) == 0 {
 		return nil, err
 	}
 	return m.found, err
@@ -135,13 +137,14 @@ func isNumber(text string) bool { return text != "" && strings.Trim(text, "01234
 // isCounter reports whether a field counts edits or writes.
 func isCounter(d state.Difference) bool { return (isNumber(d.A) || isNumber(d.B)) && counter(d.Field) }
 
-// isStatusCounter is isCounter where the field alone tells.
+// isStatusCounter reports whether p is an observedGeneration in a status. Unlike isCounter,
+// it needs no values.
 func isStatusCounter(p state.Path) bool {
 	return p.InStatus() && strings.HasSuffix(p.Field, "bservedGeneration")
 }
 
-// hashesTime reports whether a difference is in a label or an annotation that may be
-// a hash of a pod template, where one of the runs has a restart time in that template.
+// hashesTime reports whether a difference is in a label or annotation that may be a hash of
+// a pod template, and one of the runs has a restart timestamp in that template.
 func hashesTime(d state.Difference, runs ...*trace.Trace) bool {
 	if !isMetadata(d) || !d.InA || !d.InB || strings.Contains(runs[0].Values().Inputs, "\n"+d.A+"\n") {
 		return false
@@ -160,7 +163,7 @@ func isMetadata(d state.Difference) bool {
 	return labelKey.MatchString(d.Field) || annotationKey.MatchString(d.Field)
 }
 
-// digestLike matches a hash, a short one too, or the mask of one.
+// digestLike reports whether text looks like a hash, even a short one, or is a mask.
 func digestLike(text string) bool { return derived(text) || randomWord(text) }
 
 func samePath(diff []state.Difference, d state.Difference) bool {

@@ -17,7 +17,8 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// Consistent is broken when a stored value no longer fits the one that it was made from.
+// Consistent is broken when a stored value no longer matches the value that it was derived
+// from.
 var Consistent = define(Rule{
 	Name: "consistent", Harm: 77, Cause: 32, NeedsOnlyFinal: true, Trials: []schedule.Op{schedule.DeleteOutput, schedule.Age},
 	Advice: "The value is made only when it is absent, or only in the reconcile that changed its input. " +
@@ -31,7 +32,7 @@ func checkConsistent(c *Case) ([]Finding, error) {
 		return nil, nil
 	}
 	c.Tally.evaluate(Consistent)
-	found := slices.DeleteFunc(c.misfits(c.Trace), func(f Finding) bool { return !c.Wanted(Consistent, f.Place) })
+	found := slices.DeleteFunc(c.mismatches(c.Trace), func(f Finding) bool { return !c.Wanted(Consistent, f.Place) })
 	if len(found) == 0 {
 		return nil, nil
 	}
@@ -43,7 +44,7 @@ func checkConsistent(c *Case) ([]Finding, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A Secret that an edit has left behind is not kept up.
+	// The operator need not maintain a Secret that an edit has made obsolete.
 	wanted := c.Trace
 	if c.Plan.Has(schedule.Edit, schedule.EditSources) {
 		fresh, ok := c.Plan.Fresh()
@@ -54,7 +55,7 @@ func checkConsistent(c *Case) ([]Finding, error) {
 			return nil, err
 		}
 	}
-	still := c.misfits(later)
+	still := c.mismatches(later)
 	return slices.DeleteFunc(found, func(f Finding) bool {
 		return !slices.ContainsFunc(still, func(o Finding) bool { return o.Place == f.Place }) ||
 			!slices.ContainsFunc(wanted.Final, func(o state.Object) bool {
@@ -71,8 +72,8 @@ func (c *Case) isHealthy() bool {
 	return c.Trace.Ending.Err == "" && !slices.ContainsFunc(slices.Collect(maps.Values(conditions(c.Trace))), func(status string) bool { return strings.HasPrefix(status, "False") })
 }
 
-// misfits looks at the end of one run.
-func (c *Case) misfits(t *trace.Trace) (found []Finding) {
+// mismatches finds the values that do not match their inputs at the end of one run.
+func (c *Case) mismatches(t *trace.Trace) (found []Finding) {
 	if t.Ending.Verdict != trace.Settled || t.Ending.Err != "" {
 		return nil
 	}
@@ -103,7 +104,9 @@ func (old superseded) String() string {
 	return fmt.Sprintf("%q in %s", strings.TrimPrefix(old.Field, "data."), old.ID)
 }
 
-// wrongKey looks at a certificate, and the private key that is named like it.
+// wrongKey describes the problem if the certificate at p does not match the private key
+// with the corresponding name. It returns "" otherwise, as do oldIssuer, oldHash and
+// oldCopy.
 func (h history) wrongKey(p state.Path) string {
 	stem := strings.NewReplacer(".crt", ".key", "cert.pem", "key.pem", ".cert", ".key", "-cert", "-key")
 	keyPath := state.Path{ID: p.ID, Field: stem.Replace(p.Field)}
@@ -114,7 +117,8 @@ func (h history) wrongKey(p state.Path) string {
 	return fmt.Sprintf("does not match the private key in %q", strings.TrimPrefix(keyPath.Field, "data."))
 }
 
-// oldIssuer lets a leaf stay for as long as some object has both the old CA and the new.
+// oldIssuer detects a leaf certificate that is signed by a replaced CA. That is allowed
+// while some object contains both the old and the new CA.
 func (h history) oldIssuer(p state.Path, old superseded) string {
 	certs, before, after := content.Certificates(h.now[p]), content.Certificates(old.text), content.Certificates(h.now[old.Path])
 	if len(certs) == 0 || len(after) == 0 || bytes.Equal(certs[0].RawIssuer, certs[0].RawSubject) && content.Signs(certs[:1], certs[0]) ||
@@ -131,7 +135,8 @@ func (h history) oldIssuer(p state.Path, old superseded) string {
 	return fmt.Sprintf("is still signed by the CA that %s has replaced", old)
 }
 
-// oldHash lets the hash of an old password stay beside one of the new.
+// oldHash detects the hash of a replaced password. That is allowed if the object also has a
+// hash of the new password.
 func (c *Case) oldHash(t *trace.Trace, h history, p state.Path, old superseded) string {
 	if old.Kind == "ConfigMap" || len(old.text) > longestPassword || len(old.beside[p]) == 0 {
 		return ""
@@ -160,8 +165,8 @@ const longestPassword = 128
 
 var hashKey = regexp.MustCompile(`(?i)(hash(ed)?([-_.]?password)?|htpasswd|verifier)$`).MatchString
 
-// onlyInput reports whether a hash in an unknown scheme can only be of a source's
-// password, since there is no other.
+// onlyInput reports whether a hash in an unknown scheme must be of a source's password,
+// because the run has no other password.
 func (c *Case) onlyInput(t *trace.Trace, p state.Path, hash string, old superseded) bool {
 	if content.IsBcrypt(hash) || !content.Opaque(hash) && !hashKey(p.Field) || !c.isConfidential(old.Path) {
 		return false
@@ -173,7 +178,7 @@ func (c *Case) onlyInput(t *trace.Trace, p state.Path, hash string, old supersed
 	})
 }
 
-// oldCopy looks for a value that was lost with a deleted Secret, and is still in use.
+// oldCopy detects a value that is still in use after its Secret was deleted and recreated.
 func (c *Case) oldCopy(t *trace.Trace, h history, p state.Path, old superseded) string {
 	for _, loss := range trace.All[trace.Loss](t) {
 		hasNew := func(text string) bool { return strings.Contains(text, h.now[old.Path]) }

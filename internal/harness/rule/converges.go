@@ -16,7 +16,8 @@ import (
 
 // Converges is broken by an operator that never settles, panics, or keeps failing without faults.
 var Converges = define(Rule{
-	Name: "converges", Harm: 70, Cause: 60, Trials: everyTrial[1:], // Notice restarts it at every turn.
+	// Trials omits Notice, which restarts the operator at every step.
+	Name: "converges", Harm: 70, Cause: 60, Trials: everyTrial[1:],
 	Advice: "Each reconcile computes a new value, such as a salted hash, or undoes a default of the server's. Compare before writing.",
 })
 
@@ -26,8 +27,10 @@ func checkConverges(c *Case) (found []Finding, _ error) {
 	for at, p := range trace.All[trace.Panic](c.Trace) {
 		place := Place{Kind: "panic"}
 		if len(p.Stack) > 0 {
-			// A closure is named after whatever it was inlined into.
-			if place.Name = path.Base(p.Stack[0].Function); isClosure(place.Name) {
+			// A closure is named after the function that it was inlined into, so use the
+			// file name.
+			place.Name = path.Base(p.Stack[0].Function)
+			if isClosure(place.Name) {
 				place.Name = path.Base(p.Stack[0].File)
 			}
 		}
@@ -35,39 +38,40 @@ func checkConverges(c *Case) (found []Finding, _ error) {
 	}
 	trial, tried := c.Plan.Trial()
 	if tried && trial != schedule.DeleteNamespace {
-		return found, nil // It has cause to fail, or to wait.
+		return found, nil // After a trial, a correct operator may fail or wait.
 	}
-	for at, rest := range trace.All[trace.Rest](c.Trace) {
+	for at, result := range trace.All[trace.SettleResult](c.Trace) {
 		c.Tally.evaluate(Converges)
-		f := Finding{Rule: Converges, At: at, Place: Place{Kind: rest.Owner.Kind, Name: ownerName}}
+		f := Finding{Rule: Converges, At: at, Place: Place{Kind: result.Owner.Kind, Name: ownerName}}
 		switch {
-		case rest.Verdict != trace.Settled && rest.Excused != "":
-			c.Tally.exempt(Converges, rest.Excused)
-		case rest.Verdict == trace.Settled && rest.Err != "":
+		case result.Verdict != trace.Settled && result.Excused != "":
+			c.Tally.exempt(Converges, result.Excused)
+		case result.Verdict == trace.Settled && result.Err != "":
 			c.Tally.exempt(Converges, "a terminal error")
-		case tried && at.Phase == trace.Ending && rest.Held.Name != "":
-			f.Place = c.place(state.Path{ID: rest.Held, Field: "finalizers"})
-			f.What = fmt.Sprintf("the namespace was deleted %s ago, and %s still has the finalizers %q", c.waited("days"), rest.Held, rest.Finalizers)
-			if rest.Err != "" {
-				f.What += ": " + rest.Err
+		case tried && at.Phase == trace.Ending && result.Held.Name != "":
+			f.Place = c.place(state.Path{ID: result.Held, Field: "finalizers"})
+			f.What = fmt.Sprintf("the namespace was deleted %s ago, and %s still has the finalizers %q", c.waited("days"), result.Held, result.Finalizers)
+			if result.Err != "" {
+				f.What += ": " + result.Err
 			}
 			f.Advice = "The clean-up reads a Secret or another object that was deleted first, or creates one, which the namespace no longer allows. " +
 				"Let the finalizer go when what it needs is gone, or protect that with a finalizer of its own."
-			if !c.failsAsAlways(c.Trace) {
+			if !c.failsLikeBaseline(c.Trace) {
 				found = append(found, f)
 			}
 		case tried:
-		case rest.Verdict == trace.Restless:
-			f.What = fmt.Sprintf("it still makes changes after %d reconciles without faults", rest.Reconciles)
-			f.Diff, f.Sides = rest.Diff, [2]string{"before", "after"}
+		case result.Verdict == trace.Changing:
+			f.What = fmt.Sprintf("it still makes changes after %d reconciles without faults", result.Reconciles)
+			f.Diff = result.Diff
+			f.Sides = [2]string{"before", "after"}
 			found = append(found, c.split(f)...)
-		case rest.Verdict == trace.Blocking:
+		case result.Verdict == trace.Blocking:
 			f.Place.Field = "finalizers"
-			f.What = fmt.Sprintf("%s was deleted %s ago, and still has the finalizers %q", rest.Owner, c.waited("days"), rest.Finalizers)
+			f.What = fmt.Sprintf("%s was deleted %s ago, and still has the finalizers %q", result.Owner, c.waited("days"), result.Finalizers)
 			f.Advice = "The clean-up waits for something that never comes, or no code removes the finalizer."
 			found = append(found, f)
-		case rest.Verdict == trace.Failing:
-			failure, err := c.failure(f, rest)
+		case result.Verdict == trace.Failing:
+			failure, err := c.failure(f, result)
 			if err != nil {
 				return nil, err
 			}
@@ -77,10 +81,11 @@ func checkConverges(c *Case) (found []Finding, _ error) {
 	return found, nil
 }
 
-// failure completes f for an operator that keeps returning errors, unless it may.
-func (c *Case) failure(f Finding, rest trace.Rest) ([]Finding, error) {
-	f.What = "it keeps failing without faults: " + rest.Err
-	if w := rest.Refused; w != nil && strings.Contains(rest.Err, w.Name) && !c.quotesEdit(rest.Err) {
+// failure completes f for an operator that keeps returning errors. It returns nothing if
+// the errors are exempt.
+func (c *Case) failure(f Finding, result trace.SettleResult) ([]Finding, error) {
+	f.What = "it keeps failing without faults: " + result.Err
+	if w := result.Refused; w != nil && strings.Contains(result.Err, w.Name) && !c.quotesEdit(result.Err) {
 		f.Place = c.place(state.Path{ID: w.ID, Field: "refused"})
 		f.Advice = "It repeats a write that the server refuses, such as a change to an immutable field. " +
 			"Replace the object, or return a reconcile.TerminalError for input that no retry can fix."
@@ -90,22 +95,22 @@ func (c *Case) failure(f Finding, rest trace.Rest) ([]Finding, error) {
 		}
 		return []Finding{f}, nil
 	}
-	if refused, err := c.refusesEdit(rest); refused || err != nil {
+	if refused, err := c.refusesEdit(result); refused || err != nil {
 		c.Tally.exempt(Converges, "an error for an edit of a sample, which it also returns when created that way")
 		return nil, err
 	}
-	f.Place.Field = errorPattern(c.Trace, rest)
+	f.Place.Field = errorPattern(c.Trace, result)
 	f.Advice = "It needs an object that does not exist, or retries input that is wrong. Add what it needs to Subject.Manifests or " +
 		"Subject.Objects, and return a reconcile.TerminalError for input that no retry can fix."
-	if strings.Contains(rest.Err, "dial tcp") {
+	if strings.Contains(result.Err, "dial tcp") {
 		f.Advice = "It calls an outside service. Give it a fake in Subject.Setup. If it calls only pods that are ready, " +
 			"secrettest.RollOut in Subject.Never keeps them from starting."
 	}
 	return []Finding{f}, nil
 }
 
-// quotesEdit reports whether an error quotes text that an edit has added to a sample.
-// A key that suits a label need not suit a Secret's data.
+// quotesEdit reports whether an error quotes text that an edit added to a sample. For
+// example, a valid label key may be invalid as a Secret's data key.
 func (c *Case) quotesEdit(err string) bool {
 	return c.Plain != nil && slices.ContainsFunc(quoted.FindAllString(err, -1), func(text string) bool {
 		text = "." + strings.Trim(text, `"`) + "\n"
@@ -113,10 +118,11 @@ func (c *Case) quotesEdit(err string) bool {
 	})
 }
 
-// refusesEdit reports whether an edited sample fails in that way from the start.
-// A schema allows more than works: a flag may need a Secret that no manifest has.
-func (c *Case) refusesEdit(rest trace.Rest) (bool, error) {
-	if c.Plain == nil || sameFailure(c.Plain, c.Plain.Ending, c.Trace, rest) {
+// refusesEdit reports whether an edited sample fails in the same way when it is created in
+// that form. A schema allows specs that cannot work. For example, a flag may need a Secret
+// that no manifest provides.
+func (c *Case) refusesEdit(result trace.SettleResult) (bool, error) {
+	if c.Plain == nil || sameFailure(c.Plain, c.Plain.Ending, c.Trace, result) {
 		return false, nil
 	}
 	plan := c.Plan.With()
@@ -132,7 +138,7 @@ func (c *Case) refusesEdit(rest trace.Rest) (bool, error) {
 			continue
 		}
 		fresh, err := c.first(version, trace.Ending)
-		if err != nil || sameFailure(fresh, fresh.Ending, c.Trace, rest) {
+		if err != nil || sameFailure(fresh, fresh.Ending, c.Trace, result) {
 			return err == nil, err
 		}
 	}
@@ -146,8 +152,8 @@ var (
 )
 
 // errorPattern returns the first plain words of an error.
-func errorPattern(t *trace.Trace, rest trace.Rest) string {
-	err, owner := t.Values().Scrub(rest.Err), rest.Owner.Name
+func errorPattern(t *trace.Trace, result trace.SettleResult) string {
+	err, owner := t.Values().Scrub(result.Err), result.Owner.Name
 	words := []string{"error"}
 	for w := range strings.FieldsSeq(quoted.ReplaceAllString(err, "")) {
 		if bare := strings.TrimRight(w, ":,."); plainWord(w) && bare != owner && len(words) <= 5 {

@@ -9,7 +9,8 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// CrashSafe is broken when faults change the final state, or a value that was never stored reaches another object.
+// CrashSafe is broken when faults change the final state, or when a value that was never
+// stored reaches another object.
 var CrashSafe = define(Rule{
 	Name: "crash-safe", Harm: 75, Cause: 20,
 	Advice: "A later write happens only in the reconcile that made an earlier one, an error is dropped, or a failed reconcile is recorded as done. " +
@@ -22,70 +23,72 @@ func checkCrashSafe(c *Case) ([]Finding, error) {
 	if !c.Plan.Faulty() {
 		return nil, nil
 	}
-	found, err := c.confirmEscapes(CrashSafe)
+	found, err := c.confirmLeaks(CrashSafe)
 	switch {
 	case err != nil:
 		return nil, err
 	case c.Plan.Contested():
 		c.Tally.exempt(CrashSafe, "someone else withheld or replaced a Secret")
 		return found, nil
-	case !c.Plan.Paced():
+	case !c.Plan.SettlesAfterFaults():
 		c.Tally.exempt(CrashSafe, "the faults decided which changes it saw")
 		return found, nil
 	case !c.isComparable(c.Trace):
 		return found, nil
 	}
 	c.Tally.evaluate(CrashSafe)
-	calm, err := c.first(c.Plan.Calm(), trace.Ending)
-	if err != nil || !c.isComparable(calm) {
+	faultFree, err := c.first(c.Plan.WithoutFaults(), trace.Ending)
+	if err != nil || !c.isComparable(faultFree) {
 		return found, err
 	}
-	found = slices.Concat(found, c.unretried(), c.lostRollouts(calm), c.partedValues(calm))
-	diff, err := c.againstCalm(calm)
+	found = slices.Concat(found, c.unretried(), c.lostRollouts(faultFree), c.divergedValues(faultFree))
+	diff, err := c.againstFaultFree(faultFree)
 	return append(found, c.split(Finding{
 		Rule: CrashSafe, At: c.Trace.End(), Diff: diff, Sides: [2]string{"without faults", "with faults"},
 		What: "it ends differently than it does without the faults",
 	})...), err
 }
 
-func (c *Case) againstCalm(calmRun *trace.Trace) ([]state.Difference, error) {
-	if c.isHeldUp(CrashSafe, calmRun) {
+func (c *Case) againstFaultFree(faultFreeRun *trace.Trace) ([]state.Difference, error) {
+	if c.waitsForWorkload(CrashSafe, faultFreeRun) {
 		return nil, nil
 	}
-	m := &comparison{Case: c, rule: CrashSafe, skip: isStatusCounter, excused: c.issuedAgain(calmRun)}
-	waits := c.stillWaits(calmRun)
+	m := &comparison{Case: c, rule: CrashSafe, skip: isStatusCounter, excused: c.issuedAgain(faultFreeRun)}
+	waits := c.stillWaits(faultFreeRun)
 	m.matters = func(d state.Difference) bool {
 		if waits && strings.Contains(d.Field, ".conditions[") {
 			c.Tally.exempt(CrashSafe, "the conditions of an owner that never becomes ready")
 			return false
 		}
-		if without, with := countNamed(calmRun, d.ID), countNamed(c.Trace, d.ID); without != with && without > 0 && with > 0 {
+		if without, with := countNamed(faultFreeRun, d.ID), countNamed(c.Trace, d.ID); without != with && without > 0 && with > 0 {
 			if with > without && (d.Kind == "Job" || d.Kind == "Pod") {
 				c.Tally.exempt(CrashSafe, "a Job or a Pod that runs again")
 				return false
 			}
-			return d.Field == state.Count // Several objects have no other field.
+			return d.Field == state.Count // Objects that share a masked name have no other field.
 		}
-		return outlastsFaults(d) && !hashesTime(d, calmRun, c.Trace)
+		return mustSurviveFaults(d) && !hashesTime(d, faultFreeRun, c.Trace)
 	}
-	calm := c.Plan.Calm()
-	diff, err := m.differ(c.runs(calm, trace.Ending), c.runs(c.Plan, trace.Ending))
+	faultFree := c.Plan.WithoutFaults()
+	diff, err := m.differ(c.runs(faultFree, trace.Ending), c.runs(c.Plan, trace.Ending))
 	if len(diff) == 0 {
 		return diff, err
 	}
-	// A fault brings a reconcile that the calm run may lack, if the operator
-	// misses an event or goes by its memory. That is another bug, and a restart makes up for it.
+	// A fault causes a reconcile that the fault-free run may lack, if the operator misses
+	// an event or relies on its memory. That is a different bug, so compare again after a
+	// restart.
 	restart := []schedule.Step{{Op: schedule.Settle}, {Op: schedule.Restart}}
 	faulty := c.Plan
 	if c.Managed && faulty.Has(schedule.EditSources, schedule.EditOutside) {
 		faulty = faulty.Then(restart...)
 	}
-	still, err := m.differ(c.runs(calm.Then(restart...), trace.Ending), c.runs(faulty, trace.Ending))
+	still, err := m.differ(c.runs(faultFree.Then(restart...), trace.Ending), c.runs(faulty, trace.Ending))
 	return slices.DeleteFunc(diff, func(d state.Difference) bool { return !samePath(still, d) }), err
 }
 
-// stillWaits reports whether an owner ends waiting for its pods. It may then keep the
-// condition of a past failure, which it would clear once they were ready.
+// stillWaits reports whether an owner is still waiting for its pods at the end of a run. It
+// may then keep the condition from a past failure, which it would clear once the pods were
+// ready.
 func (c *Case) stillWaits(t *trace.Trace) bool {
 	if workloads(t) == 0 {
 		return false
@@ -96,7 +99,7 @@ func (c *Case) stillWaits(t *trace.Trace) bool {
 	})
 }
 
-// countNamed counts the objects that a run ends with under a masked name.
+// countNamed counts the objects in a run's final state that match a masked name.
 func countNamed(t *trace.Trace, masked state.ID) (n int) {
 	for _, obj := range t.Final {
 		if sameName(obj.ID, masked) {
@@ -106,8 +109,8 @@ func countNamed(t *trace.Trace, masked state.ID) (n int) {
 	return n
 }
 
-// outlastsFaults reports whether a field should be the same with faults as without.
-func outlastsFaults(d state.Difference) bool {
+// mustSurviveFaults reports whether a field should be the same with and without faults.
+func mustSurviveFaults(d state.Difference) bool {
 	switch {
 	case isCounter(d), !d.InB && d.A == state.Time, !d.InA && d.B == state.Time:
 		return false
@@ -116,6 +119,6 @@ func outlastsFaults(d state.Difference) bool {
 	case strings.HasSuffix(d.Field, "].status"):
 		return d.InA && d.InB
 	}
-	// A status may tell of past failures, but must not lack a result.
+	// A status may mention past failures, but must not lack a result.
 	return !d.InB && !isNumber(d.A) && !strings.Contains(d.Field, ".conditions[")
 }

@@ -8,7 +8,8 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// Deterministic is broken when the same schedule gives different results, random values aside.
+// Deterministic is broken when the same schedule gives different results, apart from random
+// values.
 var Deterministic = define(Rule{
 	Name: "deterministic", Harm: 40, Cause: 70, NeedsOnlyFinal: true,
 	Advice: "A range over a map decides the order of the output, or where a loop stops. " +
@@ -18,8 +19,8 @@ var Deterministic = define(Rule{
 
 func init() { Deterministic.Check = checkDeterministic }
 
-// It leaves out schedules with faults. Which call is the third may differ from
-// run to run in a controller that is right.
+// checkDeterministic skips schedules with faults. A fault hits the Nth call, and even a
+// correct controller may order its calls differently in each run.
 func checkDeterministic(c *Case) ([]Finding, error) {
 	if c.Plan.Faulty() || !c.isComparable(c.Trace) {
 		return nil, nil
@@ -28,10 +29,10 @@ func checkDeterministic(c *Case) ([]Finding, error) {
 	if slices.ContainsFunc(reverted(c.Trace), func(r replacement) bool { return c.Wanted(Deterministic, c.place(r.Path)) }) {
 		return MapOrder(c)
 	}
-	return c.unsteady(c.Comparer.Glance)
+	return c.varyingFields(c.Comparer.VaryingQuick)
 }
 
-// reverted returns the writes that give a Secret's key an earlier value again, though
+// reverted returns the writes that set a Secret's key back to an earlier value although
 // nothing was edited.
 func reverted(t *trace.Trace) (all []replacement) {
 	earlier := map[state.Path][]string{}
@@ -40,7 +41,7 @@ func reverted(t *trace.Trace) (all []replacement) {
 		case trace.Edited, trace.Change:
 			clear(earlier)
 		case trace.Write:
-			for _, d := range f.Loud() {
+			for _, d := range f.Disruptive() {
 				if _, ok := d.DataKey(); ok && d.InA && d.InB {
 					if slices.Contains(earlier[d.Path], d.B) {
 						all = append(all, replacement{e.At, d})
@@ -53,20 +54,20 @@ func reverted(t *trace.Trace) (all []replacement) {
 	return all
 }
 
-func (c *Case) unsteady(compare func(state.Runs, state.Focus, state.Effort) ([]state.Difference, error)) ([]Finding, error) {
+func (c *Case) varyingFields(compare func(state.Runs, state.Focus, state.Effort) ([]state.Difference, error)) ([]Finding, error) {
 	m := &comparison{Case: c, rule: Deterministic}
-	// An operator that rewrites a Secret by chance also brings other fields up to date by chance.
+	// If an operator rewrites a Secret by chance, it also updates other fields by chance.
 	churns := c.churned()
 	m.skip = func(p state.Path) bool {
 		return c.Managed && isStatusCounter(p) || c.Process && p.InStatus() || churns && !strings.HasPrefix(p.Field, "data.") && !p.InPodTemplate()
 	}
 	m.matters = func(d state.Difference) bool {
-		// How often a manager reconciles, and in which order, is not the operator's choice.
+		// The operator does not control how often a manager reconciles, or in which order.
 		counts := c.Managed && (isCounter(d) || d.InStatus() && isNumber(d.A))
 		return !counts && (!churns || d.A != state.Time)
 	}
-	news, err := compare(c.runs(c.Plan, trace.Ending), m.focus(), c.Effort)
-	if len(news) == 0 {
+	unreported, err := compare(c.runs(c.Plan, trace.Ending), m.focus(), c.Effort)
+	if len(unreported) == 0 {
 		return nil, err
 	}
 	return c.split(Finding{
@@ -78,7 +79,7 @@ func (c *Case) unsteady(compare func(state.Runs, state.Focus, state.Effort) ([]s
 // churned reports whether the run rewrites a key that is known to differ by chance.
 func (c *Case) churned() bool {
 	for _, w := range trace.All[trace.Write](c.Trace) {
-		for _, d := range w.Loud() {
+		for _, d := range w.Disruptive() {
 			if _, data := d.DataKey(); data && d.InA && c.Noisy(c.place(d.Path)) {
 				return true
 			}
@@ -87,20 +88,20 @@ func (c *Case) churned() bool {
 	return false
 }
 
-// MapOrder checks Deterministic harder than the rule itself does, for a schedule
-// without faults that has shown a symptom of it. A controller that rewrites until
-// two results agree mostly ends on the same one, so it also compares how often
-// each place was written.
+// MapOrder is a more thorough check of Deterministic, for a fault-free schedule that has
+// shown a symptom of map iteration order. A controller that rewrites until two results
+// agree usually ends with the same result, so MapOrder also compares how often each place
+// was written.
 func MapOrder(c *Case) ([]Finding, error) {
-	traces, err := c.Traces(c.Plan, trace.Idle, c.Effort.Suspect())
+	traces, err := c.Traces(c.Plan, trace.Idle, c.Effort.InitialRuns())
 	if err != nil {
 		return nil, err
 	}
-	found, err := c.unsteady(c.Comparer.Unsteady)
+	found, err := c.varyingFields(c.Comparer.Varying)
 	if len(found) == 0 && err == nil && c.Process {
 		return c.flapping(traces), nil
 	}
-	if len(found) > 0 || err != nil || c.RealTime { // A real clock ticks in some runs only.
+	if len(found) > 0 || err != nil || c.RealTime { // A real clock reaches the next second only in some runs.
 		return found, err
 	}
 	counts := make([]map[Place]int, len(traces))
@@ -111,8 +112,9 @@ func MapOrder(c *Case) ([]Finding, error) {
 			if w.Created || at.Phase > trace.Idle || w.Kind != "Secret" && w.Kind != state.Outside {
 				continue
 			}
-			for _, f := range c.split(Finding{Rule: Deterministic, Trace: t, At: at, Diff: w.Loud(), Sides: [2]string{"before", "after"}}) {
-				if counts[i][f.Place]++; counts[i][f.Place] == 1 {
+			for _, f := range c.split(Finding{Rule: Deterministic, Trace: t, At: at, Diff: w.Disruptive(), Sides: [2]string{"before", "after"}}) {
+				counts[i][f.Place]++
+				if counts[i][f.Place] == 1 {
 					rewrites = append(rewrites, f)
 				}
 			}
@@ -128,8 +130,8 @@ func MapOrder(c *Case) ([]Finding, error) {
 	return found, nil
 }
 
-// flapping returns the keys that go back to an earlier value more often in some runs
-// than in others. Unlike a count of all writes, that depends on no clock.
+// flapping finds keys that return to an earlier value more often in some runs than in
+// others. Unlike a count of all writes, this does not depend on the clock.
 func (c *Case) flapping(traces []*trace.Trace) (found []Finding) {
 	counts := map[state.Path][]int{}
 	var first []Finding

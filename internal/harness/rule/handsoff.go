@@ -10,7 +10,8 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// HandsOff is broken when the operator undoes another actor's work, or one owner that of another.
+// HandsOff is broken when the operator undoes the work of another controller or user, or
+// when its work for one owner undoes its work for another.
 var HandsOff = define(Rule{
 	Name: "hands-off", Harm: 90, Trials: []schedule.Op{schedule.AddEntries, schedule.AddTwin},
 	Advice: "A whole map is assigned, or a Secret is written without a look at who controls it. " +
@@ -19,7 +20,7 @@ var HandsOff = define(Rule{
 
 func init() { HandsOff.Check = checkHandsOff }
 
-// The fields of a Place, by whose work was undone.
+// The values of Place.Field, which say whose work was undone.
 const (
 	addedKeys = "others-keys"
 	takenName = "others-secret"
@@ -39,7 +40,7 @@ func checkHandsOff(c *Case) ([]Finding, error) {
 		c.Tally.evaluate(HandsOff)
 		return c.droppedEntries(), nil
 	}
-	all, exposed := c.trespasses(c.Trace)
+	all, exposed := c.foreignChanges(c.Trace)
 	all = append(all, c.collectedSources()...)
 	if exposed {
 		c.Tally.evaluate(HandsOff)
@@ -50,11 +51,11 @@ func checkHandsOff(c *Case) ([]Finding, error) {
 			continue
 		}
 		if f.Place.Field == takenName {
-			second, err := c.again()
+			second, err := c.secondRun()
 			if err != nil {
 				return nil, err
 			}
-			if again, _ := c.trespasses(second); !slices.ContainsFunc(again, func(o Finding) bool { return o.What == f.What }) {
+			if again, _ := c.foreignChanges(second); !slices.ContainsFunc(again, func(o Finding) bool { return o.What == f.What }) {
 				c.Tally.exempt(HandsOff, "a random name, which nobody can take")
 				continue
 			}
@@ -64,9 +65,9 @@ func checkHandsOff(c *Case) ([]Finding, error) {
 	return found, nil
 }
 
-// trespasses lets the operator add to another's Secret, and nothing more. It also
-// reports whether anyone else had written to a Secret.
-func (c *Case) trespasses(t *trace.Trace) (found []Finding, exposed bool) {
+// foreignChanges finds writes that change or remove what someone else put into a Secret.
+// The operator may only add to it. exposed reports whether anyone else wrote to a Secret.
+func (c *Case) foreignChanges(t *trace.Trace) (found []Finding, exposed bool) {
 	claims := map[state.ID]trace.Claim{}
 	for _, e := range t.Entries {
 		if claim, ok := e.Fact.(trace.Claim); ok {
@@ -76,7 +77,8 @@ func (c *Case) trespasses(t *trace.Trace) (found []Finding, exposed bool) {
 		if !ok || w.Kind != "Secret" {
 			continue
 		}
-		if exposed = exposed || !w.ByOperator && !w.Gone && !w.Replaced; !w.ByOperator {
+		exposed = exposed || !w.ByOperator && !w.Gone && !w.Replaced
+		if !w.ByOperator {
 			continue
 		}
 		whose, what := addedKeys, fmt.Sprintf("it changes what another actor added to %s", w.ID)
@@ -84,7 +86,8 @@ func (c *Case) trespasses(t *trace.Trace) (found []Finding, exposed bool) {
 		var advice string
 		claim := claims[w.ID]
 		if claim.Fields != nil {
-			whose, what = aSource, fmt.Sprintf("it changes %s, which belongs to someone else", w.ID)
+			whose = aSource
+			what = fmt.Sprintf("it changes %s, which belongs to someone else", w.ID)
 			if claim.Taken {
 				whose = takenName
 			}
@@ -110,8 +113,8 @@ func (c *Case) trespasses(t *trace.Trace) (found []Finding, exposed bool) {
 	return found, exposed
 }
 
-// collectedSources returns the sources that went with an owner, since the operator
-// had made it theirs.
+// collectedSources finds sources that were garbage collected because the operator had added
+// an owner reference to them.
 func (c *Case) collectedSources() (found []Finding) {
 	sources, owned := map[state.ID]bool{}, map[state.ID]state.Difference{}
 	for _, e := range c.Trace.Entries {
@@ -135,7 +138,8 @@ func (c *Case) collectedSources() (found []Finding) {
 	return found
 }
 
-// droppedEntries returns the writes that remove another actor's finalizer or owner reference.
+// droppedEntries finds writes that remove another controller's finalizer or owner
+// reference.
 func (c *Case) droppedEntries() (found []Finding) {
 	const finalizer, owner = "finalizers." + trace.TheirKey, "ConfigMap " + trace.TheirOwner
 	held := map[state.ID]bool{}

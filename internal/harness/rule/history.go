@@ -9,13 +9,15 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// A history is the versions of each key of Secrets, ConfigMaps and the outside store.
+// A history holds the current and past values of each key in Secrets, ConfigMaps and the
+// outside store.
 type history struct {
 	now      map[state.Path]string
 	replaced []superseded
 }
 
-// A superseded is a value that its key no longer has, and what was stored just before it went.
+// A superseded is a past value of a key. beside holds all values that were stored just
+// before it was replaced or removed.
 type superseded struct {
 	state.Path
 	text   string
@@ -26,7 +28,7 @@ func historyOf(t *trace.Trace) history {
 	h := history{now: map[state.Path]string{}}
 	for _, w := range trace.Writes(t.Until(trace.Ending)) {
 		var before map[state.Path]string
-		went := func(p state.Path) {
+		supersede := func(p state.Path) {
 			if text := h.now[p]; len(text) >= trace.ShortestValue {
 				if before == nil {
 					before = maps.Clone(h.now)
@@ -36,7 +38,7 @@ func historyOf(t *trace.Trace) history {
 			delete(h.now, p)
 		}
 		for _, d := range w.Diff {
-			went(d.Path)
+			supersede(d.Path)
 		}
 		for _, d := range w.Diff {
 			if _, secret := d.DataKey(); d.InB && (secret || d.Kind == "ConfigMap" && d.InData()) {
@@ -45,7 +47,7 @@ func historyOf(t *trace.Trace) history {
 		}
 		if w.Gone {
 			for _, p := range h.keysOf(w.ID) {
-				went(p)
+				supersede(p)
 			}
 		}
 	}

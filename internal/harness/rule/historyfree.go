@@ -10,8 +10,8 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// HistoryFree is broken when edits of an owner or a source lead to other Secrets,
-// metadata or settings than a fresh start does.
+// HistoryFree is broken when editing an owner or a source leads to different Secrets,
+// metadata or settings than creating it in its edited form.
 var HistoryFree = define(Rule{
 	Name: "history-free", Harm: 10, Cause: 30, NeedsOnlyFinal: true,
 	Advice: "Something is set when the object is created and not when it is updated, or is added and never removed. " +
@@ -31,7 +31,8 @@ func checkHistoryFree(c *Case) ([]Finding, error) {
 	}
 	switch {
 	case c.Plan.Has(schedule.DelaySources):
-		f.What, f.Sides[1] = "an owner whose source came late ends differently from one that had it from the start", "late"
+		f.What = "an owner whose source came late ends differently from one that had it from the start"
+		f.Sides[1] = "late"
 		f.Advice = "It gives up, or settles for less, when a Secret is missing. Try again until the Secret is there, and then use it."
 	case c.Plan.Has(schedule.EditSources, schedule.EditOutside) && !c.Plan.Has(schedule.Edit):
 		f.What = "after a source has changed, it ends differently than if the source had always been so"
@@ -39,15 +40,17 @@ func checkHistoryFree(c *Case) ([]Finding, error) {
 			"Compare with the source in every reconcile. If a key is meant to be written once, list it in Subject.Stable."
 	}
 	if c.Plan.Faulty() {
-		calm := &Case{Context: c.Context, Plan: c.Plan.Calm()}
-		if calm.Trace, err = c.first(calm.Plan, trace.Ending); err != nil {
+		faultFree := &Case{Context: c.Context, Plan: c.Plan.WithoutFaults()}
+		if faultFree.Trace, err = c.first(faultFree.Plan, trace.Ending); err != nil {
 			return nil, err
 		}
-		found, err := calm.Apply(checkHistoryFree)
+		found, err := faultFree.Apply(checkHistoryFree)
 		if len(found) > 0 || err != nil {
 			return found, err
 		}
-		f.Rule, f.What, f.Advice = CrashSafe, "after faults, "+f.What, ""
+		f.Rule = CrashSafe
+		f.What = "after faults, " + f.What
+		f.Advice = ""
 	}
 	found := c.split(f)
 	for i, f := range found {
@@ -58,7 +61,8 @@ func checkHistoryFree(c *Case) ([]Finding, error) {
 		case isMetadata(d) && f.Advice == "":
 			found[i].Advice = "Labels or annotations are set only when the object is created, or a predicate drops the edit. Set them in every reconcile."
 		case isLeftover(d):
-			found[i].What, found[i].Diff = "an edit leaves "+d.ID.String()+" behind, which a fresh owner would not have", nil
+			found[i].What = "an edit leaves " + d.ID.String() + " behind, which a fresh owner would not have"
+			found[i].Diff = nil
 			found[i].Advice = "Secrets are made for what the spec lists, and never deleted when it no longer does. " +
 				"List your own Secrets by a label, and delete those that are not wanted. If it is meant to stay, say so in Subject.Retained."
 		}
@@ -68,7 +72,8 @@ func checkHistoryFree(c *Case) ([]Finding, error) {
 
 func isLeftover(d state.Difference) bool { return d.Field == state.Exists && !d.InA }
 
-// againstFresh compares the run with one that creates the owners and sources as they end.
+// againstFresh compares the run with one that creates the owners and sources in their final
+// form.
 func (c *Case) againstFresh() ([]state.Difference, error) {
 	plan, ok := c.Plan.Fresh()
 	edited := c.Trace
@@ -79,8 +84,8 @@ func (c *Case) againstFresh() ([]state.Difference, error) {
 		c.Tally.exempt(HistoryFree, "an edit that the server refuses")
 		return nil, nil
 	}
-	// A controller that refuses the edit, or the owner, keeps what it had.
-	refuses := func(t *trace.Trace) bool { return t.Ending.Err != "" && !c.failsAsAlways(t) || !c.isComparable(t) }
+	// A controller that rejects the edit or the owner keeps its earlier output.
+	refuses := func(t *trace.Trace) bool { return t.Ending.Err != "" && !c.failsLikeBaseline(t) || !c.isComparable(t) }
 	fresh := edited
 	if !refuses(edited) {
 		var err error
@@ -88,12 +93,12 @@ func (c *Case) againstFresh() ([]state.Difference, error) {
 			return nil, err
 		}
 	}
-	// Once its source is there, it has no reason left to report a problem.
+	// After a delayed source has arrived, the operator has no reason to report a problem.
 	if refuses(fresh) || !maps.Equal(conditions(edited), conditions(fresh)) && !c.Plan.Has(schedule.DelaySources) {
 		c.Tally.exempt(HistoryFree, "an edit that the controller refuses")
 		return nil, nil
 	}
-	if c.isHeldUp(HistoryFree, fresh) {
+	if c.waitsForWorkload(HistoryFree, fresh) {
 		return nil, nil
 	}
 	c.Tally.evaluate(HistoryFree)
@@ -103,7 +108,7 @@ func (c *Case) againstFresh() ([]state.Difference, error) {
 	if masked {
 		diff = c.staleCopies(edited, fresh)
 	}
-	// What derives from a value that is written once differs along with it.
+	// If a write-once value differs, everything derived from it differs too.
 	if slices.ContainsFunc(diff, func(d state.Difference) bool { return listed(c.Stable, d.Path) }) {
 		c.Tally.exempt(HistoryFree, "a key in Subject.Stable that is written once")
 		return nil, err
@@ -111,14 +116,15 @@ func (c *Case) againstFresh() ([]state.Difference, error) {
 	if len(diff) == 0 || !c.followsSources() && !slices.ContainsFunc(diff, isLeftover) {
 		return diff, err
 	}
-	// To be slow about a source is Notices' concern, and a leftover may have a grace period.
+	// Compare again after a grace period. Notices covers slow reactions to a source, and an
+	// operator may delete a leftover after a delay.
 	var still []state.Difference
 	if masked {
-		if edited, err = c.first(c.Plan.Patient(), trace.Ending); err == nil {
+		if edited, err = c.first(c.Plan.WithGracePeriod(), trace.Ending); err == nil {
 			still = c.staleCopies(edited, fresh)
 		}
 	} else {
-		still, err = m.differ(c.runs(plan.Patient(), trace.Ending), c.runs(c.Plan.Patient(), trace.Ending))
+		still, err = m.differ(c.runs(plan.WithGracePeriod(), trace.Ending), c.runs(c.Plan.WithGracePeriod(), trace.Ending))
 	}
 	return slices.DeleteFunc(diff, func(d state.Difference) bool { return !samePath(still, d) }), err
 }
@@ -133,7 +139,7 @@ func (c *Case) historyComparison(edited, fresh *trace.Trace) *comparison {
 	}
 	issued := c.issuedAgain(fresh)
 	m := &comparison{Case: c, rule: HistoryFree}
-	// Where a fresh owner gets a generated password, the one in use may stay.
+	// If a fresh owner gets a generated password, the edited owner may keep the one in use.
 	m.excused = func(d state.Difference) bool {
 		return issued != nil && issued(d) || d.InB && d.A != state.Time && state.IsMask(d.A) && c.isConfidential(d.Path)
 	}
@@ -151,20 +157,21 @@ func (c *Case) historyComparison(edited, fresh *trace.Trace) *comparison {
 		case strings.Contains(d.Name, "*") && (d.Field == state.Count || !eachHasOne(edited, fresh, d.ID)):
 			return false
 		case !inFresh(d.ID):
-			return d.Field == state.Exists && c.mustGo(d.ID, fresh)
+			return d.Field == state.Exists && c.mustBeDeleted(d.ID, fresh)
 		case c.followsSources() && sources.remembers(d):
 			return false
 		case !d.InA:
-			// A random value or a time that is left over may be kept on purpose.
+			// The operator may keep a random value or a time on purpose.
 			return !strings.Contains(d.B, "‹") && !listed(c.Stable, d.Path)
 		}
-		return d.InA != d.InB || state.Settled(d.A) != state.Settled(d.B)
+		return d.InA != d.InB || state.WithoutRandom(d.A) != state.WithoutRandom(d.B)
 	}
 	return m
 }
 
-// fixedFields are those that the server lets no one change, by their kind.
-var fixedFields = map[string][]string{
+// immutableFields lists, by kind, the prefixes of fields that the API server treats as
+// immutable.
+var immutableFields = map[string][]string{
 	"Deployment":            {"spec.selector."},
 	"DaemonSet":             {"spec.selector."},
 	"StatefulSet":           {"spec.selector.", "spec.volumeClaimTemplates", "spec.serviceName", "spec.podManagementPolicy"},
@@ -174,12 +181,13 @@ var fixedFields = map[string][]string{
 	"ClusterRoleBinding":    {"roleRef."},
 }
 
-// isImmutable also covers a pod's label that has to match a selector.
+// isImmutable reports whether p is an immutable field, or a pod label that has to match a
+// selector that differs between a and b.
 func isImmutable(p state.Path, a, b state.Object) bool {
 	if label, ok := strings.CutPrefix(p.Field, "spec.template.metadata.labels."); ok {
 		return a.Fields["spec.selector.matchLabels."+label] != b.Fields["spec.selector.matchLabels."+label]
 	}
-	return slices.ContainsFunc(fixedFields[p.Kind], func(prefix string) bool { return strings.HasPrefix(p.Field, prefix) })
+	return slices.ContainsFunc(immutableFields[p.Kind], func(prefix string) bool { return strings.HasPrefix(p.Field, prefix) })
 }
 
 // hasRandomName reports whether id may be the counterpart of an object that
@@ -188,14 +196,14 @@ func hasRandomName(edited, fresh *trace.Trace, id state.ID) bool {
 	return slices.ContainsFunc(fresh.Final, func(o state.Object) bool { return o.Kind == id.Kind && !edited.Final.Has(o.ID) })
 }
 
-// sameName reports whether id is an object that masked stands for.
+// sameName reports whether id matches an ID with a masked name.
 func sameName(id, masked state.ID) bool {
 	return id.Kind == masked.Kind && id.Namespace == masked.Namespace &&
 		(id.Name == masked.Name || glob(masked.Name, strings.ReplaceAll(id.Name, ".", "-")))
 }
 
-// eachHasOne reports whether both runs end with exactly one object under a masked
-// name. Otherwise there is no telling which ones to compare.
+// eachHasOne reports whether each run ends with exactly one object of its own that matches
+// a masked name. Otherwise it is unclear which objects to compare.
 func eachHasOne(a, b *trace.Trace, masked state.ID) bool {
 	count := func(t *trace.Trace) (n int) {
 		for _, obj := range t.Final {
@@ -208,7 +216,7 @@ func eachHasOne(a, b *trace.Trace, masked state.ID) bool {
 	return count(a) == 1 && count(b) == 1
 }
 
-// conditions returns those that the owners end with.
+// conditions returns the owners' conditions in the final state.
 func conditions(t *trace.Trace) map[state.Path]string {
 	return state.Conditions(slices.DeleteFunc(slices.Clone(t.Final), func(o state.Object) bool { return !slices.Contains(t.Owners, o.ID) })...)
 }

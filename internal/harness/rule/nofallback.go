@@ -12,8 +12,8 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// NoFallback is broken when the operator stores a substitute for what it could not
-// read, even for a while.
+// NoFallback is broken when the operator stores a substitute for a value that it could not
+// read, even temporarily.
 var NoFallback = define(Rule{
 	Name: "no-fallback", Harm: 85, NeedsOnlyFinal: true,
 	Advice: "The error of a read is logged or dropped, and the reconcile goes on without the value. " +
@@ -25,24 +25,24 @@ func init() { NoFallback.Check = checkNoFallback }
 func checkNoFallback(c *Case) ([]Finding, error) {
 	switch {
 	case c.Plan.Has(schedule.DelaySources):
-		return c.invented()
-	case c.Plan.Contested() || !c.Plan.Paced() || c.Plan.Has(schedule.Lag):
+		return c.substitutes()
+	case c.Plan.Contested() || !c.Plan.SettlesAfterFaults() || c.Plan.Has(schedule.Lag):
 		return nil, nil
 	}
-	return c.passingMistakes()
+	return c.temporaryMistakes()
 }
 
-// passingMistakes returns what a reconcile stores after a failed read, and a later one
-// takes back, where the run without the fault has no such detour.
-func (c *Case) passingMistakes() (found []Finding, _ error) {
+// temporaryMistakes finds content that a reconcile stores after a failed read and that a
+// later reconcile corrects. It ignores content that the run without the fault also stores.
+func (c *Case) temporaryMistakes() (found []Finding, _ error) {
 	for i, e := range c.Trace.Until(trace.Ending) {
-		struck, ok := e.Fact.(trace.Struck)
-		if !ok || struck.Fault != schedule.FailRead {
+		injected, ok := e.Fact.(trace.InjectedFailure)
+		if !ok || injected.Fault != schedule.FailRead {
 			continue
 		}
 		c.Tally.evaluate(NoFallback)
 		var mistakes []state.Difference
-		for _, d := range c.takenBack(i) {
+		for _, d := range c.correctedLater(i) {
 			if !c.Wanted(NoFallback, c.place(d.Path)) {
 				continue
 			}
@@ -56,19 +56,20 @@ func (c *Case) passingMistakes() (found []Finding, _ error) {
 		}
 		found = append(found, c.split(Finding{
 			Rule: NoFallback, At: e.At, Diff: mistakes, Sides: [2]string{"right", "stored for a while"},
-			What: "its " + struck.Call + " fails, and it stores wrong content until a later reconcile",
+			What: "its " + injected.Call + " fails, and it stores wrong content until a later reconcile",
 		})...)
 	}
 	return found, nil
 }
 
-// repeats is in how many runs a mistake has to show, and how many must be free of it
-// without the fault. Map order also changes a file and changes it back.
+// repeats is the number of runs that must show a mistake with the fault, and the number
+// that must not show it without. One run is not enough, because map order can also change a
+// file and change it back.
 const repeats = 4
 
 func (c *Case) isMistake(d state.Difference) (bool, error) {
 	for n := 1; n <= repeats; n++ {
-		calm, err := c.Traces(c.Plan.Calm(), trace.Ending, n)
+		faultFree, err := c.Traces(c.Plan.WithoutFaults(), trace.Ending, n)
 		if err != nil {
 			return false, err
 		}
@@ -76,7 +77,7 @@ func (c *Case) isMistake(d state.Difference) (bool, error) {
 		if err != nil {
 			return false, err
 		}
-		with, without := faulty[n-1], calm[n-1]
+		with, without := faulty[n-1], faultFree[n-1]
 		if c.Noisy(c.place(d.Path)) {
 			if !lacksSetting(with, without, d) {
 				return false, nil
@@ -88,18 +89,18 @@ func (c *Case) isMistake(d state.Difference) (bool, error) {
 	return true, nil
 }
 
-// lacksSetting reports whether the mistake has lost a line that one run always has,
-// and that the other is sometimes without.
-func lacksSetting(faulty, calm *trace.Trace, mistake state.Difference) bool {
+// lacksSetting reports whether the mistake dropped a line that the fault-free run always
+// has and that the faulty run sometimes lacks.
+func lacksSetting(faulty, faultFree *trace.Trace, mistake state.Difference) bool {
 	always := func(t *trace.Trace, line string) bool {
 		return !slices.ContainsFunc(t.Values().All, func(v *trace.Value) bool { return v.Path == mistake.Path && !strings.Contains(v.Text, line) })
 	}
 	lost, _ := mistake.Lines()
-	return slices.ContainsFunc(lost, func(line string) bool { return always(calm, line) && !always(faulty, line) })
+	return slices.ContainsFunc(lost, func(line string) bool { return always(faultFree, line) && !always(faulty, line) })
 }
 
-// splitAtReconcile returns the entries up to the end of the reconcile that is under
-// way, and those from there to the next change of the world.
+// splitAtReconcile returns the entries up to the end of the current reconcile, and the
+// entries from there to the next [trace.Change].
 func splitAtReconcile(entries []trace.Entry) (during, later []trace.Entry) {
 	if end := slices.IndexFunc(entries, is[trace.Change]); end >= 0 {
 		entries = entries[:end]
@@ -110,30 +111,31 @@ func splitAtReconcile(entries []trace.Entry) (during, later []trace.Entry) {
 
 func is[F trace.Fact](e trace.Entry) bool { _, ok := e.Fact.(F); return ok }
 
-// takenBack returns the data that a reconcile stores from an entry on, and that later
-// ones replace, with the later value as A.
-func (c *Case) takenBack(from int) (all []state.Difference) {
+// correctedLater returns the data that the current reconcile stores from the entry at index
+// from onwards, and that later reconciles replace. A is the later value.
+func (c *Case) correctedLater(from int) (all []state.Difference) {
 	during, later := splitAtReconcile(c.Trace.Until(trace.Ending)[from:])
 	final := map[state.Path]state.Difference{}
 	for _, w := range trace.Writes(later) {
-		for _, d := range w.Loud() {
+		for _, d := range w.Disruptive() {
 			final[d.Path] = d
 		}
 	}
 	for _, w := range trace.Writes(during) {
-		if w.Kind == state.Outside && !slices.ContainsFunc(during, is[trace.Sent]) {
-			continue // It was written before the read, and is seen only now.
+		if w.Kind == state.Outside && !slices.ContainsFunc(during, is[trace.OutsideWrite]) {
+			continue // This was written before the failed read, and only observed after it.
 		}
-		for _, d := range w.Loud() {
+		for _, d := range w.Disruptive() {
 			last, replaced := final[d.Path]
 			if _, data := d.DataKey(); !replaced || !data && (!d.InPodTemplate() || c.Noisy(c.place(d.Path)) || c.churned()) {
 				continue
 			}
 			mistake := state.Difference{Path: d.Path, A: last.B, InA: last.InB, B: d.B, InB: d.InB}
-			timeless := mistake
-			timeless.A, timeless.B = state.Timeless(mistake.A), state.Timeless(mistake.B)
-			onlyA, onlyB := timeless.Lines()
-			// A credential that is issued again is no mistake, and one that is lost is Stable's concern.
+			withoutTimes := mistake
+			withoutTimes.A = state.MaskTimes(mistake.A)
+			withoutTimes.B = state.MaskTimes(mistake.B)
+			onlyA, onlyB := withoutTimes.Lines()
+			// A reissued credential is not a mistake, and Stable covers a lost one.
 			reissued := generated(c.Trace, d.Path, d.B) && generated(c.Trace, d.Path, last.B) && len(d.B) == len(last.B)
 			if len(onlyA)+len(onlyB) > 0 && !reissued {
 				all = append(all, mistake)
@@ -143,11 +145,11 @@ func (c *Case) takenBack(from int) (all []state.Difference) {
 	return all
 }
 
-// invented returns the values that stand in for a source's password until it arrives.
-// An optional source may be left out meanwhile.
-func (c *Case) invented() (found []Finding, _ error) {
+// substitutes finds values that the operator stores in place of a source's password until
+// the source arrives. The operator may omit an optional source in the meantime.
+func (c *Case) substitutes() (found []Finding, _ error) {
 	c.Tally.evaluate(NoFallback)
-	prompt, err := c.first(c.Plan.With(), trace.Ending)
+	undelayed, err := c.first(c.Plan.With(), trace.Ending)
 	if err != nil {
 		return nil, err
 	}
@@ -156,20 +158,21 @@ func (c *Case) invented() (found []Finding, _ error) {
 		meanwhile = meanwhile[:end]
 	}
 	for at, w := range trace.Writes(meanwhile) {
-		for _, d := range w.Loud() {
-			for _, v := range prompt.Values().All {
+		for _, d := range w.Disruptive() {
+			for _, v := range undelayed.Values().All {
 				key, _ := v.DataKey()
 				if !v.Given || v.Kind != "Secret" || !c.isConfidential(v.Path) && (trace.PublicKey(key) || !c.isConfidential(d.Path)) {
 					continue
 				}
-				wanted := prompt.Final.Get(d.ID).Fields[d.Field]
+				wanted := undelayed.Final.Get(d.ID).Fields[d.Field]
 				if d.Path == v.Path {
 					wanted = v.Text
 				}
-				// Other text may hold a plain word by chance.
+				// Other text may contain a plain word by chance.
 				byChance := trace.PlainWord(v.Text) && (wanted != v.Text || !c.isConfidential(d.Path))
-				if d.InData() && !d.InA && !byChance && standsIn(d.B, wanted, v) {
-					d.A, d.InA = wanted, true
+				if d.InData() && !d.InA && !byChance && isSubstitute(d.B, wanted, v) {
+					d.A = wanted
+					d.InA = true
 					found = append(found, Finding{
 						Rule: NoFallback, Place: c.place(d.Path), At: at, Diff: []state.Difference{d}, Sides: [2]string{"with the source", "without"},
 						What: fmt.Sprintf("while %s is missing, it stores a value of its own in place of that Secret's %q", v.ID, key),
@@ -189,12 +192,12 @@ func (c *Case) isConfidential(p state.Path) bool {
 	return listed(c.Confidential, p) || trace.ConfidentialKey(key) && !trace.PublicKey(key) && !listed(c.Public, p)
 }
 
-// leadIn is how much of the text before a value tells its place in a file.
+// leadIn is how many bytes before a value are used to locate it in a file.
 const leadIn = 12
 
-// standsIn reports whether text has something else at the place where wanted has v, or
-// a hash where wanted has that of v.
-func standsIn(text, wanted string, v *trace.Value) bool {
+// isSubstitute reports whether text has a different value at the position where wanted has
+// v, or a hash where wanted has the hash of v.
+func isSubstitute(text, wanted string, v *trace.Value) bool {
 	if wanted == v.Text {
 		return text != ""
 	}
@@ -203,15 +206,15 @@ func standsIn(text, wanted string, v *trace.Value) bool {
 		if !found {
 			continue
 		}
-		// Within base64, the letters before the form depend on the value too.
+		// In base64, the characters just before the match also depend on the value.
 		before = strings.TrimRightFunc(before, func(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) })
 		before = before[max(strings.LastIndex(before, "\n")+1, len(before)-leadIn):]
-		_, rest, there := strings.Cut(text, before)
+		_, result, there := strings.Cut(text, before)
 		if before == "" || !there || strings.Count(wanted, before) > 1 {
 			return wanted == form && text != ""
 		}
-		rest, _, _ = strings.Cut(rest, "\n")
-		return rest != "" && (after == "" || rest[0] != after[0])
+		result, _, _ = strings.Cut(result, "\n")
+		return result != "" && (after == "" || result[0] != after[0])
 	}
 	hashes := content.Hashes(wanted)
 	return len(content.Hashes(text)) >= len(hashes) && slices.ContainsFunc(hashes, func(hash string) bool { return content.MadeFrom(hash, v.Text) })

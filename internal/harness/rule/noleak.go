@@ -23,35 +23,35 @@ func init() { NoLeak.Check = checkNoLeak }
 
 func checkNoLeak(c *Case) ([]Finding, error) {
 	c.Tally.evaluate(NoLeak)
-	return c.confirmEscapes(NoLeak)
+	return c.confirmLeaks(NoLeak)
 }
 
 var publicPEM = regexp.MustCompile(`^(\s*-----BEGIN (CERTIFICATE|CERTIFICATE REQUEST|(RSA )?PUBLIC KEY|X509 CRL)-----[^-]*-----END [A-Z0-9 ]+-----)+\s*$`).MatchString
 
-// A sink is a text that the operator let out, or a field that it set.
+// A sink is a text that the operator emitted, or a field that it set.
 type sink struct {
 	medium trace.Medium // empty for a field
 	path   state.Path
 	text   string
 }
 
-// An escape is a value that was found where it should not be.
-type escape struct {
+// A leak is a value that was found where it should not be.
+type leak struct {
 	value *trace.Value
 	sink  sink
 	at    trace.At
-	// sure means that the value is known to be confidential. Any other is so only
-	// if it is random, which a second run has to show.
+	// sure means that the value is known to be confidential. Any other value counts only if
+	// a second run shows that it is random.
 	sure bool
 }
 
-// An exposure is all that the operator let out in one run.
+// An exposure is everything that the operator emitted or set in one run.
 type exposure struct {
 	sinks []sink
 	at    map[sink]trace.At
 	uids  []string
 	names []string
-	all   string // every sink's text
+	all   string // the text of all sinks, concatenated
 }
 
 func exposureOf(t *trace.Trace) *exposure {
@@ -59,7 +59,8 @@ func exposureOf(t *trace.Trace) *exposure {
 	var all strings.Builder
 	add := func(at trace.At, s sink) {
 		if _, seen := x.at[s]; !seen && len(s.text) >= trace.ShortestValue {
-			x.at[s], x.sinks = at, append(x.sinks, s)
+			x.at[s] = at
+			x.sinks = append(x.sinks, s)
 			all.WriteString(s.text + "\x00")
 		}
 	}
@@ -87,8 +88,8 @@ func exposureOf(t *trace.Trace) *exposure {
 	return x
 }
 
-// fromServer reports whether a value is, or holds, a UID or a generated name.
-// Those are random, and in plain sight.
+// fromServer reports whether a value is or contains a UID or a generated name. These are
+// random but not confidential.
 func (x *exposure) fromServer(v *trace.Value) bool {
 	return slices.ContainsFunc(x.uids, func(uid string) bool { return strings.Contains(v.Text, uid) || strings.Contains(uid, v.Text) }) ||
 		slices.ContainsFunc(x.names, func(name string) bool {
@@ -96,14 +97,14 @@ func (x *exposure) fromServer(v *trace.Value) bool {
 		})
 }
 
-// escapes looks for each value in all that the operator let out. For CrashSafe,
-// those are the values that were never stored, in other objects.
-func (c *Case) escapes(t *trace.Trace, rule *Rule) []escape {
+// leaks searches the sinks for each secret value. For CrashSafe, it instead searches other
+// objects for values that were never stored.
+func (c *Case) leaks(t *trace.Trace, rule *Rule) []leak {
 	values := t.Values()
 	if rule == CrashSafe && !slices.ContainsFunc(values.All, func(v *trace.Value) bool { return !v.Stored }) {
 		return nil
 	}
-	var found []escape
+	var found []leak
 	x := exposureOf(t)
 	for _, v := range values.All {
 		key, _ := v.DataKey()
@@ -134,16 +135,17 @@ func (c *Case) escapes(t *trace.Trace, rule *Rule) []escape {
 				continue
 			}
 			if passedOn := lost && s.medium == "" && s.path.ID != v.ID; passedOn == (rule == CrashSafe) && (passedOn || !inSecret) {
-				found = append(found, escape{v, s, x.at[s], rule == NoLeak && (v.Given || declared)})
+				found = append(found, leak{v, s, x.at[s], rule == NoLeak && (v.Given || declared)})
 			}
 		}
 	}
 	return found
 }
 
-// sentAfterFailure reports whether the operator wrote to the outside store after it had
-// failed to store a value. Otherwise the store had the value first: it issued it, or
-// was told before the clients. Then it is enough that both end equal.
+// sentAfterFailure reports whether the operator wrote to the outside store after it failed
+// to store v. If not, the store had the value first, because it issued the value or was
+// updated before its clients. It is then enough that the store and the Secret agree in the
+// end.
 func sentAfterFailure(t *trace.Trace, v *trace.Value) bool {
 	failed := false
 	for _, e := range t.Entries {
@@ -151,7 +153,7 @@ func sentAfterFailure(t *trace.Trace, v *trace.Value) bool {
 		case trace.Failed:
 			key, _ := v.DataKey()
 			failed = failed || f.ID == v.ID && string(f.Data[key]) == v.Text
-		case trace.Sent:
+		case trace.OutsideWrite:
 			if failed {
 				return true
 			}
@@ -164,9 +166,9 @@ func sentAfterFailure(t *trace.Trace, v *trace.Value) bool {
 	return true
 }
 
-// hidden returns a value less its times and the public values in it. A URL is not
-// confidential for holding a random user name.
-func (c *Case) hidden(t *trace.Trace, v *trace.Value) string {
+// confidentialPart returns a value without the times and public values in it. For example,
+// a random user name does not make a URL confidential.
+func (c *Case) confidentialPart(t *trace.Trace, v *trace.Value) string {
 	if key, _ := v.DataKey(); trace.ConfidentialKey(key) || listed(c.Confidential, v.Path) {
 		return v.Text
 	}
@@ -176,63 +178,66 @@ func (c *Case) hidden(t *trace.Trace, v *trace.Value) string {
 			text = strings.ReplaceAll(text, other.Text, "")
 		}
 	}
-	return state.Timeless(text)
+	return state.MaskTimes(text)
 }
 
-// repetitive reports whether text is as dull as the first draws of rapid can be.
+// repetitive reports whether text has fewer than four distinct characters, as the first
+// values that rapid generates often do.
 func repetitive(text string) bool {
 	chars := []rune(text)
 	slices.Sort(chars)
 	return len(slices.Compact(chars)) < 4
 }
 
-// confirmEscapes returns a finding for each sink, with the first value in it.
-func (c *Case) confirmEscapes(rule *Rule) (found []Finding, _ error) {
+// confirmLeaks returns one finding for each sink, naming the first value found in it.
+func (c *Case) confirmLeaks(rule *Rule) (found []Finding, _ error) {
 	var second *trace.Trace
-	var again []escape
-	told := map[sink]bool{}
-	for _, e := range c.escapes(c.Trace, rule) {
-		if told[e.sink] {
+	var again []leak
+	reported := map[sink]bool{}
+	for _, e := range c.leaks(c.Trace, rule) {
+		if reported[e.sink] {
 			continue
 		}
-		f := c.describeEscape(rule, e)
+		f := c.describeLeak(rule, e)
 		if !c.Wanted(rule, f.Place) {
-			told[e.sink] = true
+			reported[e.sink] = true
 			continue
 		}
 		if !e.sure {
 			if second == nil {
 				var err error
-				if second, err = c.again(); err != nil {
+				if second, err = c.secondRun(); err != nil {
 					return nil, err
 				}
-				again = c.escapes(second, rule)
+				again = c.leaks(second, rule)
 			}
-			// The same must happen again, with a value that is new.
-			isNew := func(o escape) bool {
-				return o.value.Field == e.value.Field && c.hidden(second, o.value) != c.hidden(c.Trace, e.value)
+			// The second run must leak a different value of the same field.
+			isNew := func(o leak) bool {
+				return o.value.Field == e.value.Field && c.confidentialPart(second, o.value) != c.confidentialPart(c.Trace, e.value)
 			}
 			if second.Values().Holds(e.value.Text) || !slices.ContainsFunc(again, isNew) {
 				c.Tally.exempt(rule, "a value that is the same in every run")
 				continue
 			}
 		}
-		told[e.sink] = true
+		reported[e.sink] = true
 		found = append(found, f)
 	}
 	return found, nil
 }
 
-func (c *Case) describeEscape(rule *Rule, e escape) Finding {
+func (c *Case) describeLeak(rule *Rule, e leak) Finding {
 	f := Finding{Rule: rule, At: e.at}
 	where := string(e.sink.medium)
 	if e.sink.medium != "" {
-		f.Place, f.Quote = c.place(e.value.Path), e.sink.text
+		f.Place = c.place(e.value.Path)
+		f.Quote = e.sink.text
 		f.Place.Field += ":" + e.sink.medium.Noun()
 	} else {
 		where = e.sink.path.Field + " of " + e.sink.path.ID.String()
 		f.Place = c.place(e.sink.path)
-		f.Diff, f.Sides = []state.Difference{{Path: e.sink.path, B: e.sink.text, InB: true}}, [2]string{"before", "after"}
+		f.Diff = []state.Difference{{Path: e.sink.path, B: e.sink.text, InB: true}}
+		f.Sides = [2]string{"before", "after"}
 	}
 	key, _ := e.value.DataKey()
 	f.What = fmt.Sprintf("the value of %q in %s reaches %s", key, e.value.ID, where)

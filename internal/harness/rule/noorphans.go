@@ -31,7 +31,7 @@ func checkNoOrphans(c *Case) (found []Finding, _ error) {
 			c.Tally.exempt(NoOrphans, "a Secret "+leftover.Excused)
 			continue
 		}
-		at.Line-- // That days pass is said here.
+		at.Line-- // Omit the "days pass" step, because What already says so.
 		found = append(found, Finding{
 			Rule: NoOrphans, Place: c.place(state.Path{ID: leftover.ID, Field: state.Exists}), At: at, Advice: advice,
 			What: c.waited("days") + " after its owner was deleted, there is still " + leftover.String(),

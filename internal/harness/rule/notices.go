@@ -19,17 +19,19 @@ var Notices = define(Rule{
 func init() { Notices.Check = checkNotices }
 
 func checkNotices(c *Case) (found []Finding, _ error) {
-	if c.Managed && !c.Process && c.Plan.Has(schedule.DelaySources) { // The next retry of a process may be minutes away.
+	// Skip this for a binary, whose next retry may be minutes away.
+	if c.Managed && !c.Process && c.Plan.Has(schedule.DelaySources) {
 		return c.missedArrival()
 	}
 	for at, edit := range trace.All[trace.SourceEdit](c.Trace) {
 		c.Tally.evaluate(Notices)
-		atEachStart := moved(edit.Restarted, edit.RestartedAgain)
-		missed := slices.DeleteFunc(moved(edit.Before, edit.Restarted), func(d state.Difference) bool {
-			// After a reconcile, a status may only be behind the workloads.
+		atEachStart := changedFields(edit.Restarted, edit.RestartedAgain)
+		missed := slices.DeleteFunc(changedFields(edit.Before, edit.Restarted), func(d state.Difference) bool {
+			// If a reconcile did run, a status may merely lag behind the workloads.
 			return samePath(atEachStart, d) || edit.Reconciled && d.InStatus() || c.Noisy(c.place(d.Path))
 		})
-		if missed, _ = causes(missed); len(missed) > 0 {
+		missed, _ = causes(missed)
+		if len(missed) > 0 {
 			found = append(found, Finding{
 				Rule: Notices, Place: c.place(state.Path{ID: edit.Source, Field: state.Exists}), At: at,
 				What: "a change to " + edit.Source.String() + " has no effect until the next poll or restart",
@@ -40,19 +42,19 @@ func checkNotices(c *Case) (found []Finding, _ error) {
 	return found, nil
 }
 
-// missedArrival returns the work that is left until a restart, once a late source is
-// there and the operator's retries and polls have had their turn.
+// missedArrival finds work that is only done after a restart, although a delayed source has
+// arrived and the operator's retries and polls have run.
 func (c *Case) missedArrival() ([]Finding, error) {
 	c.Tally.evaluate(Notices)
 	late := idleWork(c.Trace)
 	if len(late) == 0 || len(c.Plan.Sources) == 0 {
 		return nil, nil
 	}
-	prompt, err := c.first(c.Plan.With(), trace.Idle)
+	undelayed, err := c.first(c.Plan.With(), trace.Idle)
 	if err != nil {
 		return nil, err
 	}
-	anyway := idleWork(prompt)
+	anyway := idleWork(undelayed)
 	late, _ = causes(slices.DeleteFunc(late, func(d state.Difference) bool { return samePath(anyway, d) || c.Noisy(c.place(d.Path)) }))
 	if len(late) == 0 || c.churned() {
 		return nil, nil
@@ -67,20 +69,22 @@ func (c *Case) missedArrival() ([]Finding, error) {
 	}}, nil
 }
 
-// idleWork returns what the restarts after the schedule create, or change for pods to see.
+// idleWork returns the objects that the operator creates in the Idle phase, and its
+// disruptive changes in that phase.
 func idleWork(t *trace.Trace) (work []state.Difference) {
 	for at, w := range trace.All[trace.Write](t) {
 		if at.Phase == trace.Idle && w.ByOperator && w.Created && w.Kind != "Event" {
 			work = append(work, state.Difference{Path: state.Path{ID: w.ID, Field: state.Exists}, B: "true", InB: true})
 		} else if at.Phase == trace.Idle {
-			work = append(work, w.Loud()...)
+			work = append(work, w.Disruptive()...)
 		}
 	}
 	return work
 }
 
-// moved returns what has changed, times, counters and messages aside.
-func moved(before, after state.State) []state.Difference {
+// changedFields returns the differences between two states. It ignores times, and the
+// numbers, messages and reasons in a status.
+func changedFields(before, after state.State) []state.Difference {
 	diff := state.Differences(state.NewSample(before, before), state.NewSample(after, after))
 	return slices.DeleteFunc(diff, func(d state.Difference) bool {
 		return d.InStatus() && (isNumber(d.B) || strings.HasSuffix(d.Field, "].message") || strings.HasSuffix(d.Field, "].reason"))

@@ -10,8 +10,8 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// A Place is where a rule is broken, without what differs from seed to seed:
-// the owner's name, random names, the user's keys and positions in lists.
+// A Place is the object and field where a rule is broken. It omits everything that depends
+// on the seed: the owner's name, random names, the user's keys and positions in lists.
 type Place struct{ Kind, Name, Field string }
 
 func (p Place) String() string { return strings.TrimSuffix(p.Object()+":"+p.Field, ":") }
@@ -28,7 +28,8 @@ func (c *Case) place(p state.Path) Place {
 		}
 		key, _ := v.DataKey()
 		if (trace.ConfidentialKey(key) || listed(c.Confidential, v.Path)) && !strings.Contains(c.Trace.Values().Inputs, v.Text) {
-			p.Name, p.Field = strings.ReplaceAll(p.Name, v.Text, secretPart), strings.ReplaceAll(p.Field, v.Text, secretPart)
+			p.Name = strings.ReplaceAll(p.Name, v.Text, secretPart)
+			p.Field = strings.ReplaceAll(p.Field, v.Text, secretPart)
 		}
 	}
 	if p.Kind == state.Outside {
@@ -40,9 +41,9 @@ func (c *Case) place(p state.Path) Place {
 }
 
 var (
-	// A number, a digest, or the suffix of a generated name.
+	// randomWord matches a number, a digest, or the suffix of a generated name.
 	randomWord = regexp.MustCompile(`^(\d+|[0-9a-f]{6,}|[bcdfghjklmnpqrstvwxz2456789]{5,}|[[:alnum:]]{16,}|[a-z0-9]{2,}\d[a-z][a-z0-9]{4,}|[a-z0-9]{4,}\d[a-z][a-z0-9]{2,})$`).MatchString
-	// As in ".dockerconfigjson".
+	// longWord matches a long lowercase word that is not random, as in ".dockerconfigjson".
 	longWord  = regexp.MustCompile(`^[a-z]{0,6}[g-z][a-z]{9,}$`).MatchString
 	randomRun = regexp.MustCompile(randomPart + `([-.]` + randomPart + `)+`)
 )
@@ -56,8 +57,8 @@ func maskRandom(text string) string {
 	}), randomPart)
 }
 
-// LearnPaths notes which words of the outside store's paths differ between two
-// runs of one schedule. Each is known by what comes before it.
+// LearnPaths records which words in the outside store's paths differ between two runs of
+// one schedule. It identifies each word by the prefix before it.
 func (c *Context) LearnPaths(a, b *trace.Trace) {
 	var others []string
 	for p := range b.Final.Get(state.ID{Kind: state.Outside}).Data() {
@@ -76,8 +77,8 @@ func (c *Context) LearnPaths(a, b *trace.Trace) {
 
 func (c *Context) maskPath(path string) string {
 	for _, prefix := range c.beforeRandom {
-		if rest, ok := strings.CutPrefix(path, prefix); ok {
-			return prefix + randomPart + strings.TrimPrefix(rest, state.Word.FindString(rest))
+		if result, ok := strings.CutPrefix(path, prefix); ok {
+			return prefix + randomPart + strings.TrimPrefix(result, state.Word.FindString(result))
 		}
 	}
 	return path
@@ -90,7 +91,8 @@ func (c *Case) namePattern(name string) string {
 	return maskRandom(name)
 }
 
-// keyPattern leaves a sample's name alone. That is fixed, and "db.conf" may hold it by chance.
+// keyPattern masks the random parts of a key, and the name of a generated owner. It keeps a
+// sample's name, which is constant and may occur by chance in a key such as "db.conf".
 func (c *Case) keyPattern(key string) string {
 	if c.Samples != nil {
 		return maskRandom(key)
@@ -98,7 +100,7 @@ func (c *Case) keyPattern(key string) string {
 	return c.namePattern(key)
 }
 
-// cutOwner cuts name around the longest owner's name in it, which may be
+// cutOwner cuts name around the longest owner name that it contains. The owner name may be
 // truncated, and may have hyphens in place of its dots.
 func (c *Case) cutOwner(name string) (before, after string, found bool) {
 	const truncatedFrom = 20
@@ -113,7 +115,9 @@ func (c *Case) cutOwner(name string) (before, after string, found bool) {
 				n++
 			}
 			if n > longest && boundary(start-1) && (n == len(owner) && boundary(start+n) || n >= truncatedFrom) {
-				before, after, longest = name[:start], name[start+n:], n
+				before = name[:start]
+				after = name[start+n:]
+				longest = n
 			}
 		}
 	}
@@ -143,9 +147,9 @@ func (c *Case) fieldPattern(p state.Path) string {
 		return m[1] + "." + c.keyPattern(m[2])
 	}
 	field = labelKey.ReplaceAllString(field, "$1")
-	// An item more or less shifts all that follow, so a list counts as a whole.
-	list, rest, inList := strings.Cut(field, "[")
-	item, inner, _ := strings.Cut(rest, "].")
+	// Treat a list as one place, because adding or removing an item shifts all later items.
+	list, result, inList := strings.Cut(field, "[")
+	item, inner, _ := strings.Cut(result, "].")
 	switch {
 	case inList && strings.HasSuffix(list, ".conditions"):
 		return list + "[" + item + "]"

@@ -18,12 +18,13 @@ var Quiet = define(Rule{
 
 func init() { Quiet.Check = checkQuiet }
 
-// One change may be a renewal that has just come due, so it takes two.
+// checkQuiet requires two changes in the same place, because a single change may be a
+// renewal that has just become due.
 func checkQuiet(c *Case) (found []Finding, _ error) {
-	if c.Process && !c.Plan.WorthIdling() {
+	if c.Process && !c.Plan.NeedsIdlePhase() {
 		return nil, nil
 	}
-	if c.Trace.Ending.Verdict != trace.Settled && !c.failsAsAlways(c.Trace) {
+	if c.Trace.Ending.Verdict != trace.Settled && !c.failsLikeBaseline(c.Trace) {
 		c.Tally.exempt(Quiet, "it had not settled")
 		return nil, nil
 	}
@@ -34,11 +35,11 @@ func checkQuiet(c *Case) (found []Finding, _ error) {
 	var moments []trace.At
 	rounds := map[trace.At][]state.Difference{}
 	for at, w := range trace.All[trace.Write](c.Trace) {
-		if loud := w.Loud(); at.Phase == trace.Idle && len(loud) > 0 {
+		if disruptive := w.Disruptive(); at.Phase == trace.Idle && len(disruptive) > 0 {
 			if rounds[at] == nil {
 				moments = append(moments, at)
 			}
-			rounds[at] = append(rounds[at], loud...)
+			rounds[at] = append(rounds[at], disruptive...)
 		}
 	}
 	var earlier []Place
@@ -60,12 +61,12 @@ func checkQuiet(c *Case) (found []Finding, _ error) {
 	return found, nil
 }
 
-// needlessRollouts returns the changes to pod templates that follow a change of
-// metadata alone. To pass that metadata on to the pods is the operator's choice.
+// needlessRollouts finds changes to pod templates that follow a change to metadata only.
+// The operator may copy that metadata to the pods.
 func (c *Case) needlessRollouts() ([]Finding, error) {
 	var found []Finding
 	for at, w := range trace.Writes(trace.After(c.Trace.Until(trace.Idle), schedule.Touch)) {
-		diff := slices.DeleteFunc(w.Loud(), func(d state.Difference) bool { return !d.InPodTemplate() })
+		diff := slices.DeleteFunc(w.Disruptive(), func(d state.Difference) bool { return !d.InPodTemplate() })
 		if !w.Created && !slices.ContainsFunc(diff, func(d state.Difference) bool { return strings.Contains(d.Field, trace.TheirKey) }) {
 			found = append(found, c.split(Finding{
 				Rule: Quiet, At: at, Diff: diff, Sides: [2]string{"before", "after"},
@@ -78,7 +79,7 @@ func (c *Case) needlessRollouts() ([]Finding, error) {
 	if len(found) == 0 {
 		return nil, nil
 	}
-	// It may have been about to change them anyway.
+	// Compare with a run without the Touch step, which may change the templates too.
 	untouched, err := c.first(c.Plan.With(slices.DeleteFunc(slices.Clone(c.Plan.Steps), func(st schedule.Step) bool { return st.Op == schedule.Touch })...), trace.Idle)
 	if err != nil {
 		return nil, err

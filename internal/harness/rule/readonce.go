@@ -19,19 +19,19 @@ var ReadOnce = define(Rule{
 
 func init() { ReadOnce.Check = checkReadOnce }
 
-// It lets a reconcile read two versions, as it does when it confirms a cached
-// read. What it writes must be what either version alone leads to.
+// checkReadOnce allows a reconcile to read two versions, as it does when it confirms a
+// cached read. Its writes must match what one of the versions alone would produce.
 func checkReadOnce(c *Case) ([]Finding, error) {
 	if slices.ContainsFunc(c.Plan.Steps, func(st schedule.Step) bool { return st.Fault.Kind == schedule.RaceSource }) {
 		c.Tally.evaluate(ReadOnce)
 	}
-	for _, torn := range trace.All[trace.Torn](c.Trace) {
+	for _, torn := range trace.All[trace.TornRead](c.Trace) {
 		return c.checkTorn(torn)
 	}
 	return nil, nil
 }
 
-func (c *Case) checkTorn(race trace.Torn) ([]Finding, error) {
+func (c *Case) checkTorn(race trace.TornRead) ([]Finding, error) {
 	source := state.IDOf(race.Source)
 	place := c.place(state.Path{ID: source, Field: state.Exists})
 	if !c.Wanted(ReadOnce, place) {
@@ -59,7 +59,7 @@ func (c *Case) checkTorn(race trace.Torn) ([]Finding, error) {
 		return nil, err
 	}
 	notNew, err := differ(upTo(schedule.Step{Op: schedule.EditSources, Sources: []*corev1.Secret{race.Source}}, plain), wrote)
-	// A status that is neither version's only says that the reconcile gave up.
+	// A status that matches neither version only shows that the reconcile gave up.
 	without := func(diff, other []state.Difference) []state.Difference {
 		return slices.DeleteFunc(slices.Clone(diff), func(d state.Difference) bool { return d.InStatus() && samePath(other, d) })
 	}

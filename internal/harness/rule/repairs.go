@@ -9,7 +9,8 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// Repairs is broken when a Secret that someone deleted stays away, and nothing says why.
+// Repairs is broken when the operator neither recreates a deleted Secret nor reports a
+// problem.
 var Repairs = define(Rule{
 	Name: "repairs", Harm: 55, NeedsOnlyFinal: true, Trials: []schedule.Op{schedule.DeleteOutput},
 	Advice: "The work is skipped because a status, a generation or something in memory says that it is done. " +
@@ -47,8 +48,8 @@ func checkRepairs(c *Case) (found []Finding, _ error) {
 	return found, nil
 }
 
-// reportsLoss reports whether the operator answers the deletion of a Secret with an
-// error, a warning event or another status.
+// reportsLoss reports whether the operator responds to the deletion of a Secret with an
+// error, a warning event or a status change.
 func reportsLoss(t *trace.Trace) bool {
 	before, after := map[state.Path]string{}, map[state.Path]string{}
 	for _, e := range trace.After(t.Until(trace.Ending), schedule.DeleteOutput) {
@@ -63,16 +64,17 @@ func reportsLoss(t *trace.Trace) bool {
 					continue
 				}
 				if _, seen := before[d.Path]; !seen {
-					before[d.Path] = state.Timeless(d.A)
+					before[d.Path] = state.MaskTimes(d.A)
 				}
-				after[d.Path] = state.Timeless(d.B)
+				after[d.Path] = state.MaskTimes(d.B)
 			}
 		}
 	}
 	return t.Ending.Err != "" || !maps.Equal(before, after)
 }
 
-// isNewWarning reports whether an event is a warning whose reason was not given before a step.
+// isNewWarning reports whether an event is a warning whose reason did not occur before the
+// step.
 func isNewWarning(t *trace.Trace, event trace.Text, step schedule.Op) bool {
 	before := t.Entries[:len(t.Entries)-len(trace.After(t.Entries, step))]
 	return event.Warning != "" && !slices.ContainsFunc(before, func(e trace.Entry) bool {

@@ -1,5 +1,5 @@
-// Package rule holds what an operator has to keep to, one rule a file. A rule
-// reads traces and returns findings; it changes nothing that a run depends on.
+// Package rule defines the rules that an operator is checked against, one in each file. A
+// rule reads traces and returns findings. It changes nothing that a run depends on.
 package rule
 
 import (
@@ -13,34 +13,36 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// A Rule is one promise.
+// A Rule is one property that an operator should have.
 type Rule struct {
 	Name string
-	// Harm orders a report: the highest comes first.
+	// Harm orders the findings in a report, highest first.
 	Harm int
-	// Cause says which rule names a bug that breaks several in one place: the one
-	// with the highest. Zero means that it neither explains another nor is explained.
+	// Cause decides which rule reports a bug that breaks several rules in one place. The
+	// highest wins. Zero means that the rule neither explains another nor is explained by
+	// one.
 	Cause int
-	// Advice tells the usual cause, and what to do about it.
+	// Advice describes the usual cause and how to fix it.
 	Advice string
-	// NeedsOnlyFinal spares a run its phases after trace.Ending.
+	// NeedsOnlyFinal means that the rule does not need the phases after trace.Ending.
 	NeedsOnlyFinal bool
-	// Trials are those after which it still holds.
+	// Trials lists the trials after which the rule still holds. See
+	// [schedule.Schedule.Trial].
 	Trials []schedule.Op
-	// Check returns findings, which may be of another rule.
+	// Check returns the findings for a case. They may belong to another rule.
 	Check func(*Case) ([]Finding, error)
 }
 
 var all []*Rule
 
-// define adds a rule to All. Its Check is set in an init function, since that
-// refers to the rule.
+// define adds a rule to All. Set the rule's Check in an init function, because Check refers
+// to the rule and would cause an initialization cycle.
 func define(r Rule) *Rule {
 	all = append(all, &r)
 	return &r
 }
 
-// All returns the rules, each before those that it could explain.
+// All returns the rules. Each rule comes before the rules that it can explain.
 func All() []*Rule {
 	return slices.SortedFunc(slices.Values(all), func(a, b *Rule) int {
 		if a.Cause != b.Cause {
@@ -50,24 +52,25 @@ func All() []*Rule {
 	})
 }
 
-// Explains reports whether a finding of r makes one of other, in the same place, a mere symptom.
+// Explains reports whether a finding of other is only a symptom of a finding of r in the
+// same place.
 func (r *Rule) Explains(other *Rule) bool {
 	return r == other || other.Cause > 0 && r.Cause > other.Cause
 }
 
-// Applies reports whether the rule is to be checked on a schedule.
+// Applies reports whether the rule should be checked on a schedule.
 func (r *Rule) Applies(plan schedule.Schedule) bool {
 	trial, ok := plan.Trial()
 	return !ok || slices.Contains(r.Trials, trial)
 }
 
-// everyTrial is for a rule that nothing excuses.
+// everyTrial is the Trials of a rule that always holds.
 var everyTrial = []schedule.Op{
 	schedule.Notice, schedule.Touch, schedule.AddEntries, schedule.DeleteOutput, schedule.EmptySources,
 	schedule.LoseSources, schedule.DeleteNamespace, schedule.AddTwin, schedule.Age,
 }
 
-// A Finding is a broken rule, with the run that shows it.
+// A Finding is a violation of a rule, with the run that shows it.
 type Finding struct {
 	Rule  *Rule
 	Place Place
@@ -76,20 +79,21 @@ type Finding struct {
 	At    trace.At
 
 	Diff  []state.Difference
-	Sides [2]string // what the two sides of Diff are
-	Quote string    // the text that holds a leaked value
+	Sides [2]string // the labels for the two sides of Diff
+	Quote string    // the text that contains a leaked value
 	Panic *trace.Panic
-	// Advice stands in for the rule's. A panic has none.
+	// Advice overrides the rule's advice. A report of a panic shows none.
 	Advice string
 	// Echoes are places that changed only because Place did.
 	Echoes []Place
-	// Plan is the schedule that shows it, which may be a part of the one checked.
+	// Plan is the schedule that reproduces the finding. It may be a part of the checked
+	// schedule.
 	Plan schedule.Schedule
-	// Also is the same field of other objects that have the same bug.
+	// Also lists the same field in other objects that have the same bug.
 	Also []Place
 }
 
-// ID is the same for the same bug on every seed.
+// ID returns an identifier that is the same for the same bug with every seed.
 func (f Finding) ID() string {
 	place := f.Place
 	if place == (Place{}) {
@@ -101,29 +105,32 @@ func (f Finding) ID() string {
 			objects = append(objects, other.Object())
 		}
 		slices.Sort(objects)
-		place.Kind, place.Name = "{"+strings.Join(objects, ",")+"}", ""
+		place.Kind = "{" + strings.Join(objects, ",") + "}"
+		place.Name = ""
 	}
 	return f.Rule.Name + ":" + place.String()
 }
 
-// Settings are the author's choices, and what the rules need to know of the runs.
+// Settings holds the author's options, and what the rules need to know about the runs.
 type Settings struct {
 	Stable, Public, Confidential []string
-	// Samples are the owners as their manifests have them, or nil if they are drawn.
+	// Samples are the owners as written in their manifests, or nil if owners are generated.
 	Samples []client.Object
-	// FindStable guards generated values that Stable does not list.
+	// FindStable makes the Stable rule detect generated values itself, instead of using the
+	// Stable list.
 	FindStable bool
 	// Managed means that a manager decides when to reconcile.
 	Managed bool
 	// RollOut says whether pods ever become ready.
 	RollOut  bool
 	RealTime bool
-	// Process means that the operator is a program of its own, for which no days can pass.
+	// Process means that the operator is a separate binary, whose clock cannot be advanced.
 	Process bool
 	Skip    []string
 }
 
-// waited returns the words for a wait of the harness. A process only gets restarts.
+// waited describes how long the harness waited. For a binary, it restarts instead of
+// waiting.
 func (s *Settings) waited(span string) string {
 	if s.Process {
 		return "two restarts"
@@ -131,22 +138,24 @@ func (s *Settings) waited(span string) string {
 	return span
 }
 
-// Checks reports whether a rule is switched on.
+// Checks reports whether a rule is enabled.
 func (s *Settings) Checks(r *Rule) bool { return !slices.Contains(s.Skip, r.Name) }
 
-// A Context is what the cases of one check share.
+// A Context holds the state that all cases of one check share.
 type Context struct {
 	*Settings
-	// Traces returns n different runs of a schedule, up to the end of a phase at least.
+	// Traces returns n different runs of a schedule. Each lasts at least to the end of the
+	// phase last.
 	Traces   func(s schedule.Schedule, last trace.Phase, n int) ([]*trace.Trace, error)
 	Comparer *state.Comparer
 	Effort   state.Effort
-	// Wanted reports whether a finding would be news. It spares the runs that confirm one.
+	// Wanted reports whether a finding would be new. Rules call it to avoid the runs that
+	// would confirm a known finding.
 	Wanted func(*Rule, Place) bool
 	// Noisy reports whether a place is known to differ from run to run.
 	Noisy func(Place) bool
 	Tally *Tally
-	// Plain is a run in which the samples are created and no more, or nil.
+	// Plain is a run that only creates the samples. It may be nil.
 	Plain *trace.Trace
 
 	beforeRandom []string // see LearnPaths
@@ -159,7 +168,7 @@ type Case struct {
 	Trace *trace.Trace
 }
 
-// Apply calls a check, and gives each finding its run and its schedule.
+// Apply calls check, and sets the Trace and Plan of each finding that lacks them.
 func (c *Case) Apply(check func(*Case) ([]Finding, error)) ([]Finding, error) {
 	found, err := check(c)
 	for i := range found {
@@ -173,8 +182,8 @@ func (c *Case) Apply(check func(*Case) ([]Finding, error)) ([]Finding, error) {
 	return found, err
 }
 
-// again returns a second full run.
-func (c *Case) again() (*trace.Trace, error) {
+// secondRun returns a second full run of the schedule.
+func (c *Case) secondRun() (*trace.Trace, error) {
 	traces, err := c.Traces(c.Plan, trace.Deletion, 2)
 	if err != nil {
 		return nil, err
@@ -182,17 +191,17 @@ func (c *Case) again() (*trace.Trace, error) {
 	return traces[1], nil
 }
 
-// A Tally counts how often each rule was evaluated, and what it let pass.
+// A Tally counts how often each rule was evaluated, and which exemptions applied.
 type Tally struct {
 	Evaluated map[string]int
 	Exempted  map[string]map[string]int
 	// StableSeen has the entries of Settings.Stable that matched a key.
 	StableSeen map[string]bool
-	// Warnings tell of what may be a bug, and fails nothing.
+	// Warnings describe possible bugs that do not fail the check.
 	Warnings map[string]bool
 }
 
-// NewTally returns an empty one.
+// NewTally returns an empty Tally.
 func NewTally() *Tally {
 	return &Tally{map[string]int{}, map[string]map[string]int{}, map[string]bool{}, map[string]bool{}}
 }

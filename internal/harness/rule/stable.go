@@ -10,7 +10,7 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// Stable is broken when a value that must stay changes while its owner lives.
+// Stable is broken when a value that must stay the same changes while its owner exists.
 var Stable = define(Rule{
 	Name: "stable", Harm: 100, Cause: 80,
 	Advice: "The decision to generate rests on a cache, a status, memory or a failed read. " +
@@ -27,7 +27,7 @@ func checkStable(c *Case) ([]Finding, error) {
 		return nil, nil
 	}
 	c.Tally.evaluate(Stable)
-	k := &keeper{Case: c, first: map[state.Path]firstValue{}, present: map[state.Path]bool{}, theirs: map[state.ID]bool{}, alive: map[state.ID]bool{}}
+	k := &stableTracker{Case: c, first: map[state.Path]firstValue{}, present: map[state.Path]bool{}, theirs: map[state.ID]bool{}, alive: map[state.ID]bool{}}
 	for _, e := range c.Trace.Entries {
 		k.follow(e)
 	}
@@ -37,40 +37,44 @@ func checkStable(c *Case) ([]Finding, error) {
 // A firstValue is the first value of a key in Settings.Stable.
 type firstValue struct {
 	value string
-	edits int // how many edits the operator had surely seen when it stored it
-	// removed is how many it had seen when a reconcile that failed left the value
-	// absent after an edit, or zero.
+	edits int // the number of edits that the operator had certainly seen when it stored the value
+	// removed is the number of edits that the operator had seen when a failed reconcile
+	// left the value absent after an edit. It is zero if that has not happened.
 	removed int
 }
 
-// A keeper follows the listed keys through a trace.
-type keeper struct {
+// A stableTracker follows the keys in Settings.Stable through a trace.
+type stableTracker struct {
 	*Case
 	first   map[state.Path]firstValue
 	present map[state.Path]bool
 	theirs  map[state.ID]bool
-	alive   map[state.ID]bool // the owners
+	alive   map[state.ID]bool // whether each owner exists and is not being deleted
 	found   []Finding
 
-	lives, edits             int
-	lag                      trace.Lag
-	cachedLives, cachedEdits int // as a lagging cache has them
+	creations, edits             int
+	lag                          trace.Lag
+	cachedCreations, cachedEdits int // the counts as a lagging cache sees them
 }
 
-func (k *keeper) follow(e trace.Entry) {
+func (k *stableTracker) follow(e trace.Entry) {
 	switch f := e.Fact.(type) {
 	case trace.Edited:
 		if e.Phase > trace.Setup {
 			k.edits++
 		}
 	case trace.Lag:
-		k.lag, k.cachedLives, k.cachedEdits = f, k.lives, k.edits
+		k.lag = f
+		k.cachedCreations = k.creations
+		k.cachedEdits = k.edits
 	case trace.Claim:
-		// Whatever the operator derives from that Secret is meant to change again.
+		// Values that the operator derives from someone else's Secret are expected to
+		// change again.
 		k.theirs[f.ID] = f.Fields != nil
 		k.forget(func(p state.Path) bool { return p.ID == f.ID })
 	case trace.Restored:
-		// Outside its own namespace, a new UID cannot prove that it is the same tenant.
+		// For a Secret outside the owner's namespace, the operator cannot prove that an
+		// owner with a new UID is the same tenant.
 		k.forget(func(p state.Path) bool {
 			return p.Kind == "Secret" && !slices.ContainsFunc(k.Trace.Owners, func(id state.ID) bool { return id.Namespace == "" || id.Namespace == p.Namespace })
 		})
@@ -81,7 +85,7 @@ func (k *keeper) follow(e trace.Entry) {
 	}
 }
 
-func (k *keeper) write(at trace.At, w trace.Write) {
+func (k *stableTracker) write(at trace.At, w trace.Write) {
 	if slices.Contains(k.Trace.Owners, w.ID) {
 		switch {
 		case w.Deleted || w.Gone:
@@ -89,7 +93,7 @@ func (k *keeper) write(at trace.At, w trace.Write) {
 			clear(k.first)
 		case w.Created || w.Replaced:
 			k.alive[w.ID] = true
-			k.lives++
+			k.creations++
 		}
 		if !w.ByOperator {
 			return
@@ -114,7 +118,7 @@ func (k *keeper) write(at trace.At, w trace.Write) {
 	}
 }
 
-func (k *keeper) listed(p state.Path) (stable bool) {
+func (k *stableTracker) listed(p state.Path) (stable bool) {
 	for _, entry := range k.Stable {
 		if listed([]string{entry}, p) {
 			k.Tally.StableSeen[entry] = true
@@ -124,13 +128,14 @@ func (k *keeper) listed(p state.Path) (stable bool) {
 	return stable
 }
 
-func (k *keeper) change(at trace.At, d state.Difference) {
-	// What is written for an owner that only the cache still has may go again.
+func (k *stableTracker) change(at trace.At, d state.Difference) {
+	// A value that is written for an owner that exists only in a stale cache may be removed
+	// again.
 	current := !slices.ContainsFunc(k.Trace.Owners, func(id state.ID) bool {
-		return !k.alive[id] || k.lag.On && k.lag.Scope.Covers(id.Kind) && k.cachedLives != k.lives
+		return !k.alive[id] || k.lag.On && k.lag.Scope.Covers(id.Kind) && k.cachedCreations != k.creations
 	})
 	first, ok := k.first[d.Path]
-	if ok && first.removed > 0 && k.edits > first.removed { // Another edit has switched it on again.
+	if ok && first.removed > 0 && k.edits > first.removed { // Another edit has enabled the key again.
 		delete(k.first, d.Path)
 		ok = false
 	}
@@ -144,7 +149,8 @@ func (k *keeper) change(at trace.At, d state.Difference) {
 	case !d.InB && k.edits > first.edits:
 		k.Tally.exempt(Stable, "a key that an edit switched off")
 	default:
-		d.A, d.InA = first.value, true
+		d.A = first.value
+		d.InA = true
 		key, _ := d.DataKey()
 		var advice string
 		if k.edits > first.edits && !k.Plan.Faulty() {
@@ -157,17 +163,17 @@ func (k *keeper) change(at trace.At, d state.Difference) {
 	}
 }
 
-func (k *keeper) seenEdits() int {
+func (k *stableTracker) seenEdits() int {
 	if k.lag.On {
 		return k.cachedEdits
 	}
 	return k.edits
 }
 
-// forgetUnwanted runs after a reconcile. A value that it has left absent, after an
-// edit, was switched off, and may come back as another. If the reconcile failed, it
-// may instead have been halfway through replacing the Secret.
-func (k *keeper) forgetUnwanted(succeeded bool) {
+// forgetUnwanted runs after each reconcile. If a value is absent after an edit, the edit
+// disabled it, and it may come back with a different value. After a failed reconcile, the
+// operator may instead be halfway through replacing the Secret.
+func (k *stableTracker) forgetUnwanted(succeeded bool) {
 	for p, first := range k.first {
 		switch {
 		case k.present[p] || k.edits <= first.edits:
@@ -180,12 +186,13 @@ func (k *keeper) forgetUnwanted(succeeded bool) {
 	}
 }
 
-func (k *keeper) forget(match func(state.Path) bool) {
+func (k *stableTracker) forget(match func(state.Path) bool) {
 	maps.DeleteFunc(k.first, func(p state.Path, _ firstValue) bool { return match(p) })
 }
 
 // reissued reports whether the outside store replaces a credential that never reached a
-// Secret, in a run where one does. Nobody can have used it.
+// Secret, in a run where another value of that key does. Nobody can have used the old
+// credential.
 func reissued(t *trace.Trace, p state.Path, old, next string) bool {
 	inSecret := func(text string) bool {
 		return slices.ContainsFunc(t.Values().All, func(v *trace.Value) bool { return v.Kind == "Secret" && v.Stored && strings.Contains(v.Text, text) })
@@ -200,42 +207,46 @@ type replacement struct {
 	state.Difference
 }
 
-// replacements returns those of a run's steps and ending, and the last value of each key.
+// replacements returns the replacements up to the end of trace.Ending, and the last value
+// of each key.
 func replacements(t *trace.Trace) (all []replacement, last map[state.Path]string) {
-	living := map[state.Path]string{}
+	current := map[state.Path]string{}
 	last = map[state.Path]string{}
 	for at, w := range trace.All[trace.Write](t) {
 		if at.Phase > trace.Ending {
 			break
 		}
 		if slices.Contains(t.Owners, w.ID) && (w.Deleted || w.Gone || w.Created) {
-			clear(living)
+			clear(current)
 		}
 		if w.Gone && !w.ByOperator {
-			maps.DeleteFunc(living, func(p state.Path, _ string) bool { return p.ID == w.ID })
+			maps.DeleteFunc(current, func(p state.Path, _ string) bool { return p.ID == w.ID })
 		}
 		for _, d := range w.Diff {
 			if _, ok := d.DataKey(); !ok || !d.InB || !w.ByOperator {
 				continue
 			}
-			if d.A, d.InA = living[d.Path]; d.InA && d.A != d.B {
+			d.A, d.InA = current[d.Path]
+			if d.InA && d.A != d.B {
 				all = append(all, replacement{at, d})
 			}
-			living[d.Path], last[d.Path] = d.B, d.B
+			current[d.Path] = d.B
+			last[d.Path] = d.B
 		}
 	}
 	return all, last
 }
 
-// checkGenerated needs no list of keys. It looks for a generated value that faults
-// or a restart replace, where the same schedule without them keeps its own.
+// checkGenerated checks Stable without a list of keys. It looks for a generated value that
+// is replaced after a fault or a restart, but is kept when the same schedule runs without
+// them.
 func checkGenerated(c *Case) (found []Finding, _ error) {
 	if !c.Plan.Faulty() || c.Plan.Contested() {
 		return nil, nil
 	}
-	without := c.Plan.Calm()
-	if !c.Plan.Paced() { // The faults may have shown it an edit that rotates the value.
-		without = without.Unhurried()
+	without := c.Plan.WithoutFaults()
+	if !c.Plan.SettlesAfterFaults() { // The faults may have let the operator see an edit that rotates the value.
+		without = without.WithSettles()
 	}
 	c.Tally.evaluate(Stable)
 	replaced, _ := replacements(c.Trace)
@@ -243,19 +254,19 @@ func checkGenerated(c *Case) (found []Finding, _ error) {
 		if !generated(c.Trace, r.Path, r.A) || reissued(c.Trace, r.Path, r.A, r.B) || !c.Wanted(Stable, c.place(r.Path)) {
 			continue
 		}
-		// To pass on a value that was never stored is CrashSafe's concern.
+		// CrashSafe covers passing on a value that was never stored.
 		if slices.ContainsFunc(c.Trace.Values().All, func(v *trace.Value) bool {
 			return !v.Stored && v.Novel && v.ID != r.ID && strings.Contains(r.A+"\n"+r.B, v.Text)
 		}) {
 			continue
 		}
-		calm, err := c.first(without, trace.Ending)
+		faultFree, err := c.first(without, trace.Ending)
 		if err != nil {
 			return nil, err
 		}
-		anyway, last := replacements(calm)
-		// A value that both runs have follows from the input.
-		if other, ok := last[r.Path]; !ok || c.Trace.Values().Holds(other) || calm.Values().Holds(r.A) {
+		anyway, last := replacements(faultFree)
+		// A value that occurs in both runs is derived from the input.
+		if other, ok := last[r.Path]; !ok || c.Trace.Values().Holds(other) || faultFree.Values().Holds(r.A) {
 			continue
 		}
 		if slices.ContainsFunc(anyway, func(o replacement) bool { return o.Path == r.Path }) {

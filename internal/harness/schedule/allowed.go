@@ -9,18 +9,18 @@ type Allowed struct {
 	Background, DropFinalizers, RollOut             bool
 	EditOutside, EmptySources                       bool
 	DeleteOutput, DeleteNamespace, AddTwin          bool
-	// Process leaves out what cannot be done to a program of its own: a jump in
-	// time, and an edit between two reads from its cache.
+	// Process excludes the steps that are impossible when the operator is a separate
+	// binary: advancing its clock, and editing a source between two reads from its cache.
 	Process bool
 }
 
-// Actions are the names by which users leave steps out.
+// Actions are the names that users give to exclude kinds of steps.
 var Actions = []string{
 	"edit-owner", "recreate-owner", "restore", "lag-cache", "add-keys", "take-name", "delete-source", "drop-finalizers", "roll-out",
 	"delete-output", "delete-namespace", "empty-source", "second-owner",
 }
 
-// Allow returns all Actions but some, for an operator with no background job.
+// Allow allows all Actions except those in never. It leaves Background unset.
 func Allow(never []string, hasSources bool) Allowed {
 	allows := func(action string) bool { return !slices.Contains(never, action) }
 	return Allowed{

@@ -11,23 +11,24 @@ func (s Schedule) Faulty() bool {
 	return s.Has(Restart, Lag) || slices.ContainsFunc(s.Steps, func(st Step) bool { return st.Fault.Kind != NoFault })
 }
 
-// Contested reports whether someone else withholds or replaces a Secret in a
-// way that the operator may rightly remember.
+// Contested reports whether someone else withholds or replaces a Secret in a way that may
+// have a lasting effect on a correct operator.
 func (s Schedule) Contested() bool {
 	return s.Has(DeleteSources, DelaySources, TakeNames) || slices.ContainsFunc(s.Steps, func(st Step) bool {
 		return st.Fault.Kind == TakeName || st.Fault.Kind == RaceSource
 	})
 }
 
-// WorthIdling reports whether restarts at the end could show more than they do for
-// a plainer schedule. A process is spared the others, since each start is costly.
-func (s Schedule) WorthIdling() bool {
+// NeedsIdlePhase reports whether restarts at the end of this schedule could reveal more
+// than they do for a simpler one. A binary skips the phase otherwise, because starting it
+// is expensive.
+func (s Schedule) NeedsIdlePhase() bool {
 	_, trial := s.Trial()
 	return !trial && !s.Faulty() || s.Has(Touch)
 }
 
-// Calm returns the schedule without its faults.
-func (s Schedule) Calm() Schedule {
+// WithoutFaults returns the schedule without its faults, restarts and cache lag.
+func (s Schedule) WithoutFaults() Schedule {
 	var steps []Step
 	for _, st := range s.Steps {
 		if st.Op != Restart && st.Op != Lag && st.Op != CatchUp {
@@ -38,39 +39,46 @@ func (s Schedule) Calm() Schedule {
 			steps = append(steps, st)
 		}
 	}
-	// Every run settles at its end. Without these steps, many schedules share one
-	// calm form, and so its runs. After Recreate they decide whether the garbage collector comes first.
+	// Drop trailing reconciles, because every run settles at its end anyway. Many schedules
+	// then have the same fault-free form and can share its runs. Keep them after Recreate,
+	// where they decide whether the garbage collector runs first.
 	for len(steps) > 0 && !s.Has(Recreate) && slices.Contains([]Op{Reconcile, Progress, Settle}, steps[len(steps)-1].Op) {
 		steps = steps[:len(steps)-1]
 	}
 	return s.With(steps...)
 }
 
-// Paced reports whether the operator settles after each fault before the world
-// changes again. Only then must faults leave no trace. Otherwise they decide
-// which edits it ever sees, and a value that is written once, or a Job that is
-// made for each change, rightly depends on that. After Recreate they decide whether
-// the new owner or the garbage collector gets the old one's objects.
-func (s Schedule) Paced() bool {
-	var behind, lagging, settled, jobBehind, racing bool
+// SettlesAfterFaults reports whether the operator settles after each fault, before the next
+// change. Only then must the final state be the same as without faults.
+//
+// Otherwise the faults decide which edits the operator sees. A correct operator can depend
+// on that, for example if it writes a value once or creates a Job for each change. After
+// Recreate, the faults decide whether the new owner or the garbage collector gets the old
+// owner's objects.
+func (s Schedule) SettlesAfterFaults() bool {
+	var behind, lagging, settled, backgroundBehind, racing bool
 	for _, st := range s.Steps {
-		// Settling does not make up for a pass that the background job has lost, or
-		// for what it forgot in a restart.
-		jobBehind = jobBehind || st.Op == Background && (st.Fault.Kind != NoFault || lagging) ||
+		// Settling does not make up for a pass that the background task missed, or for
+		// memory that it lost in a restart.
+		backgroundBehind = backgroundBehind || st.Op == Background && (st.Fault.Kind != NoFault || lagging) ||
 			(st.Op == Restart || st.Fault.Kind == Crash) && s.Has(Background)
 		switch {
 		case st.Op == Settle:
-			behind, lagging, settled, racing = false, false, true, false
+			behind = false
+			lagging = false
+			settled = true
+			racing = false
 		case st.Op == Lag:
 			lagging = true
 			behind = behind || !settled
 		case st.Op == Restart:
 			behind = behind || !settled
 		case st.Op.ChangesWorld():
-			if behind || jobBehind {
+			if behind || backgroundBehind {
 				return false
 			}
-			settled, racing = false, racing || st.Op == Recreate
+			settled = false
+			racing = racing || st.Op == Recreate
 		case st.Fault.Kind != NoFault || lagging:
 			if racing {
 				return false
@@ -81,9 +89,9 @@ func (s Schedule) Paced() bool {
 	return true
 }
 
-// Unhurried returns the schedule in which the operator settles before each change,
-// and so sees every state of the world.
-func (s Schedule) Unhurried() Schedule {
+// WithSettles returns a schedule of only the changes, each preceded by a Settle step, so
+// that the operator sees every intermediate state.
+func (s Schedule) WithSettles() Schedule {
 	var steps []Step
 	for _, st := range s.Steps {
 		if st.Op.ChangesWorld() {
@@ -93,8 +101,8 @@ func (s Schedule) Unhurried() Schedule {
 	return s.With(steps...)
 }
 
-// Fresh returns the schedule that creates the owners and the sources as they were
-// last edited. It reports false unless edits are the only history that they have.
+// Fresh returns a schedule that creates the owners and sources in their final, edited form.
+// It returns false if anything other than edits happened to them.
 func (s Schedule) Fresh() (Schedule, bool) {
 	fresh := s.With()
 	for _, st := range s.Steps {
@@ -104,7 +112,7 @@ func (s Schedule) Fresh() (Schedule, bool) {
 		case st.Op == Edit:
 			fresh = fresh.WithOwner(st.Owner, st.Object)
 		case st.Op == EditSources:
-			fresh.Sources = replaced(fresh.Sources, st.Sources)
+			fresh.Sources = replaceSources(fresh.Sources, st.Sources)
 		case st.Op == EditOutside:
 			fresh = fresh.Then(st)
 		case st.Op.ChangesWorld() && !slices.Contains([]Op{Wait, RollOut, DelaySources}, st.Op):
@@ -114,15 +122,15 @@ func (s Schedule) Fresh() (Schedule, bool) {
 	return fresh, true
 }
 
-func replaced(sources, by []*corev1.Secret) []*corev1.Secret {
+func replaceSources(sources, by []*corev1.Secret) []*corev1.Secret {
 	kept := slices.DeleteFunc(slices.Clone(sources), func(old *corev1.Secret) bool {
 		return slices.ContainsFunc(by, func(next *corev1.Secret) bool { return next.Namespace == old.Namespace && next.Name == old.Name })
 	})
 	return append(kept, by...)
 }
 
-// Patient returns the schedule that then gives the operator a restart and weeks
-// of time. What is still wrong after that is no missed event, and no grace period.
-func (s Schedule) Patient() Schedule {
+// WithGracePeriod appends several weeks of waiting and a restart. A difference that remains
+// after them is not due to a missed event or a grace period.
+func (s Schedule) WithGracePeriod() Schedule {
 	return s.Then(Step{Op: Settle}, Step{Op: Wait, Wait: waits[3]}, Step{Op: Restart})
 }

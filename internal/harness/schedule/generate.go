@@ -9,8 +9,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Inputs supplies the objects of schedules. Each method's result follows from
-// its arguments and from the earlier calls.
+// Inputs supplies the objects that schedules use. Each method's result depends only on its
+// arguments and on earlier calls.
 type Inputs interface {
 	// First returns a schedule with owners and sources, and no steps.
 	First(*rand.Rand) Schedule
@@ -18,35 +18,35 @@ type Inputs interface {
 	Edit(r *rand.Rand, s Schedule, i int) client.Object
 	// Sources returns another version of the sources.
 	Sources(*rand.Rand, Schedule) []*corev1.Secret
-	// Survey returns about n Edit steps that together try what can be edited,
-	// or nil if there is no telling what that is.
+	// Survey returns about n Edit steps that together cover the editable fields. It returns
+	// nil if those fields are unknown.
 	Survey(n int) []Step
-	// Simpler returns versions to try in place of obj, which is a version of
-	// owner i, the simplest first.
+	// Simpler returns candidates to replace obj, a version of owner i. The simplest comes
+	// first.
 	Simpler(r *rand.Rand, s Schedule, i int, obj client.Object) []client.Object
-	// ShortName returns a name that the owner could have, and that is shorter
-	// than name, or else name.
+	// ShortName returns a valid owner name that is shorter than name. It returns name if it
+	// finds none.
 	ShortName(r *rand.Rand, name string) string
 }
 
-// None of these is a round number of days, so that a few seconds of backoff
-// never decide whether something has expired.
+// waits are the durations of Wait steps. None is a whole number of days, so that a few
+// seconds of backoff never decide whether something has expired.
 var waits = []time.Duration{
 	97 * time.Second, 47 * time.Minute, 31 * time.Hour, (45*24 + 7) * time.Hour, (86*24 + 7) * time.Hour, (400*24 + 7) * time.Hour,
 }
 
-// A Generator draws schedules.
+// A Generator generates random schedules.
 type Generator struct {
 	Rand    *rand.Rand
 	Inputs  Inputs
 	Allowed Allowed
-	// Busiest is the most calls that one reconcile has made. Faults fall within it.
+	// Busiest is the most calls that one reconcile has made. It limits Fault.N.
 	Busiest Calls
 }
 
 func (g *Generator) oneIn(n int) bool { return g.Rand.IntN(n) == 0 }
 
-// changes returns the ways in which the world may change.
+// changes returns the allowed kinds of change.
 func (g *Generator) changes() []Op {
 	allowed := map[Op]bool{
 		Delete: true, Wait: !g.Allowed.Process, Edit: g.Allowed.Edit, Restore: g.Allowed.Restore, AddKeys: g.Allowed.AddKeys,
@@ -55,8 +55,8 @@ func (g *Generator) changes() []Op {
 	return slices.DeleteFunc([]Op{Delete, Wait, Edit, Restore, AddKeys, EditSources, DeleteSources, EditOutside}, func(o Op) bool { return !allowed[o] })
 }
 
-// change returns the steps of one change. Owners may need each other, so they
-// are all deleted together, the last one first, and all created again.
+// change returns the steps of one change. Owners may depend on each other, so Delete
+// deletes all of them, in reverse order, and Recreate creates all of them.
 func (g *Generator) change(s Schedule, o Op) []Step {
 	version := func(i int) Step {
 		if g.oneIn(5) || !g.Allowed.Edit {
@@ -86,7 +86,7 @@ func (g *Generator) change(s Schedule, o Op) []Step {
 	return []Step{{Op: o}}
 }
 
-// Edits draws a schedule of edits alone.
+// Edits generates a schedule whose only changes are edits of owners.
 func (g *Generator) Edits() Schedule {
 	s := g.Inputs.First(g.Rand).With(Step{Op: Settle})
 	for i := g.Rand.IntN(2); i >= 0 && g.Allowed.Edit; i-- {
@@ -95,8 +95,8 @@ func (g *Generator) Edits() Schedule {
 	return s
 }
 
-// EachChange draws one schedule for each way in which the world may change: the
-// operator settles, the change comes, and then what best shows its effect.
+// EachChange generates one schedule for each kind of change. The operator settles, the
+// change happens, and any steps that help to expose its effect follow.
 func (g *Generator) EachChange() []Schedule {
 	var all []Schedule
 	settled := func() Schedule { return g.Inputs.First(g.Rand).With(Step{Op: Settle}) }
@@ -121,7 +121,7 @@ func (g *Generator) EachChange() []Schedule {
 	return all
 }
 
-// Notices draws a schedule that edits each source in turn.
+// Notices generates a schedule that edits each source in turn.
 func (g *Generator) Notices() Schedule {
 	s := g.Inputs.First(g.Rand)
 	for range 2 {
@@ -132,23 +132,23 @@ func (g *Generator) Notices() Schedule {
 	return s
 }
 
-// Mixed draws a few changes, each with a few reconciles. It uses only some of
-// the possible changes, since a bug that needs one often hides behind another.
+// Mixed generates a few changes, each followed by a few reconciles. It picks a random
+// subset of the kinds of change, because one kind often hides a bug that another triggers.
 func (g *Generator) Mixed(faults bool) Schedule {
 	s := g.Inputs.First(g.Rand)
 	ops := slices.DeleteFunc(g.changes(), func(o Op) bool { return o != Edit && g.oneIn(2) })
-	paced := g.oneIn(2)
+	alwaysSettle := g.oneIn(2)
 	lag := func() {
 		if faults && g.Allowed.Lag && g.oneIn(3) {
 			s = s.Then(Step{Op: Lag, Scope: LagScope(g.Rand.IntN(3))})
 		}
 	}
 	lag()
-	s = s.Then(g.work(s, faults)...)
+	s = s.Then(g.betweenChanges(s, faults)...)
 	deleted := false
 	for i := g.Rand.IntN(4); i > 0 && len(ops) > 0; i-- {
 		switch {
-		case paced || g.oneIn(3):
+		case alwaysSettle || g.oneIn(3):
 			s = s.Then(Step{Op: Settle})
 		case g.Allowed.RollOut && g.oneIn(2):
 			s = s.Then(Step{Op: Stall})
@@ -166,13 +166,13 @@ func (g *Generator) Mixed(faults bool) Schedule {
 		if deleted && g.Allowed.DropFinalizers && g.oneIn(3) {
 			s = s.Then(Step{Op: DropFinalizers})
 		}
-		s = s.Then(g.work(s, faults)...)
+		s = s.Then(g.betweenChanges(s, faults)...)
 	}
 	return s
 }
 
-// work draws what happens between two changes.
-func (g *Generator) work(s Schedule, faults bool) []Step {
+// betweenChanges generates the steps between two changes.
+func (g *Generator) betweenChanges(s Schedule, faults bool) []Step {
 	var steps []Step
 	for i := g.Rand.IntN(4); i > 0; i-- {
 		st := Step{Op: Reconcile, Owner: g.Rand.IntN(len(s.Owners))}
@@ -180,7 +180,8 @@ func (g *Generator) work(s Schedule, faults bool) []Step {
 			st.Op = Background
 		}
 		if faults && g.oneIn(2) {
-			if st.Fault = g.fault(); st.Fault.Kind == RaceSource {
+			st.Fault = g.fault()
+			if st.Fault.Kind == RaceSource {
 				st.Sources = g.Inputs.Sources(g.Rand, s)
 			}
 		}

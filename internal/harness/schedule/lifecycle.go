@@ -1,16 +1,17 @@
 package schedule
 
-// A Reconciled is one reconcile that was made while settling.
+// A Reconciled describes one reconcile that ran while the operator was settling.
 type Reconciled struct {
 	Owner int
 	Calls Calls
 	Made  []Call
-	// WroteSecret says whether it changed a Secret, a ConfigMap or the outside store.
+	// WroteSecret is true if it changed a Secret, a ConfigMap or the outside store.
 	WroteSecret bool
 }
 
-// Lifecycle draws the changes that every owner goes through, with a Settle step
-// before and after each. If edit has no object, it draws one.
+// Lifecycle generates the changes that every owner goes through: an edit of the sources, an
+// edit of the owner, and deletion. A Settle step comes before and after each. If edit has
+// no object, Lifecycle generates one.
 func (g *Generator) Lifecycle(edit Step) Schedule {
 	s := g.Inputs.First(g.Rand).With(Step{Op: Settle})
 	if g.Allowed.EditSources {
@@ -25,13 +26,13 @@ func (g *Generator) Lifecycle(edit Step) Schedule {
 	return s.Then(g.change(s, Delete)...).Then(Step{Op: Settle})
 }
 
-// Renewals returns schedules with one change each, between two Settle steps, after
-// which an operator may replace a value that it has stored.
+// Renewals returns schedules after which an operator may replace a stored value. Each has
+// one change between two Settle steps.
 func (g *Generator) Renewals(start Schedule, made Outputs) []Schedule {
 	settle := Step{Op: Settle}
 	var all []Schedule
 	if !g.Allowed.Process {
-		all = append(g.Agings(start, made), start.With(settle, Step{Op: Wait, Wait: waits[len(waits)-1]}, settle))
+		all = append(g.Expiries(start, made), start.With(settle, Step{Op: Wait, Wait: waits[len(waits)-1]}, settle))
 	}
 	if g.Allowed.EditOutside {
 		all = append(all, start.With(settle, Step{Op: EditOutside}, settle))

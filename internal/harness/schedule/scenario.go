@@ -11,46 +11,48 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/state"
 )
 
-// Outputs are what the operator has made once it has settled for the first time.
+// Outputs describes what the operator has created when it first settles.
 type Outputs struct {
 	Secrets int
-	// Applied are the Secrets that it made with no create, by name and keys.
+	// Applied lists the Secrets that it created with a verb other than create. They have
+	// only names and keys.
 	Applied []*corev1.Secret
-	// Inputs are the Secrets whose values it has put into others.
+	// Inputs lists the Secrets whose values it copied into other Secrets.
 	Inputs []state.ID
-	// Lifetimes are those of its certificates, the shortest first.
+	// Lifetimes lists the lifetimes of its certificates, shortest first.
 	Lifetimes []time.Duration
 }
 
-// most is how many Secrets or keys get a scenario of their own.
-const most = 8
+// maxPerKind is the most Secrets or keys that get a scenario of their own.
+const maxPerKind = 8
 
-// Scenarios returns schedules that each put one mishap of a cluster's life to the
-// owners of life, which Lifecycle has drawn. The first of each sort come first.
-func (g *Generator) Scenarios(life Schedule, made Outputs) []Schedule {
-	start, settle := life.With(), Step{Op: Settle}
+// Scenarios returns schedules that each apply one incident, such as a deleted Secret, to
+// the owners of a schedule from [Generator.Lifecycle]. The kinds of incident are
+// interleaved, so the first schedules cover every kind.
+func (g *Generator) Scenarios(lifecycle Schedule, made Outputs) []Schedule {
+	start, settle := lifecycle.With(), Step{Op: Settle}
 	edit := Step{Op: Settle}
-	if i := slices.IndexFunc(life.Steps, func(st Step) bool { return st.Op == Edit }); i >= 0 {
-		edit = life.Steps[i]
+	if i := slices.IndexFunc(lifecycle.Steps, func(st Step) bool { return st.Op == Edit }); i >= 0 {
+		edit = lifecycle.Steps[i]
 	}
-	var sorts [][]Schedule
+	var categories [][]Schedule
 	add := func(allowed bool, all ...Schedule) {
 		if allowed {
-			sorts = append(sorts, all[:min(len(all), most)])
+			categories = append(categories, all[:min(len(all), maxPerKind)])
 		}
 	}
 	deletion := g.change(start, Delete)
 	add(g.Allowed.DeleteOutput, g.Deletions(start, made)...)
 	add(g.Allowed.DeleteSources, start.With(Step{Op: DelaySources}))
-	add(g.Allowed.EmptySources, emptied(start)...)
+	add(g.Allowed.EmptySources, emptySources(start)...)
 	add(g.Allowed.DeleteNamespace && start.Owners[0].GetNamespace() != "", start.With(settle, Step{Op: DeleteNamespace}))
 	add(g.Allowed.AddKeys, start.With(settle, Step{Op: Restart}, settle, Step{Op: Touch}))
 	entries := Step{Op: AddEntries}
 	add(g.Allowed.AddKeys, start.With(entries, settle, entries, settle, edit, settle).Then(deletion...).Then(settle))
 	add(g.Allowed.AddTwin, twins(start, edit)...)
-	add(g.Allowed.EditSources, keyRemoved(start)...)
+	add(g.Allowed.EditSources, removeSourceKey(start)...)
 	add(g.Allowed.DeleteSources, start.With(settle, Step{Op: LoseSources}).Then(deletion...))
-	add(!g.Allowed.Process, g.Agings(start, made)...)
+	add(!g.Allowed.Process, g.Expiries(start, made)...)
 	var taken []Schedule
 	for _, secret := range made.Applied {
 		taken = append(taken, start.With(Step{Op: TakeNames, Sources: []*corev1.Secret{secret}}))
@@ -58,36 +60,37 @@ func (g *Generator) Scenarios(life Schedule, made Outputs) []Schedule {
 	add(g.Allowed.TakeName, taken...)
 
 	var all []Schedule
-	for i := range most {
-		for _, sort := range sorts {
-			if i < len(sort) {
-				all = append(all, sort[i])
+	for i := range maxPerKind {
+		for _, category := range categories {
+			if i < len(category) {
+				all = append(all, category[i])
 			}
 		}
 	}
 	return all
 }
 
-// Deletions returns a schedule for each Secret, in which someone deletes it.
+// Deletions returns one schedule for each Secret, in which someone deletes that Secret.
 func (g *Generator) Deletions(start Schedule, made Outputs) (all []Schedule) {
-	for i := 0; i < min(made.Secrets, most) && g.Allowed.DeleteOutput; i++ {
+	for i := 0; i < min(made.Secrets, maxPerKind) && g.Allowed.DeleteOutput; i++ {
 		all = append(all, start.With(Step{Op: Settle}, Step{Op: DeleteOutput, Count: i}, Step{Op: Settle}))
 	}
 	return all
 }
 
-// Agings returns a schedule for each lifetime, which then all but passes.
-func (g *Generator) Agings(start Schedule, made Outputs) (all []Schedule) {
+// Expiries returns one schedule for each certificate lifetime, in which the certificate
+// almost expires.
+func (g *Generator) Expiries(start Schedule, made Outputs) (all []Schedule) {
 	for _, lifetime := range made.Lifetimes {
 		all = append(all, start.With(Step{Op: Settle}, Step{Op: Age, Wait: lifetime - lifetime/500}, Step{Op: Settle}))
 	}
 	return all
 }
 
-// emptied returns schedules in which a source has an empty value, or no keys. It
-// is one key at a time, since a check of the first would hide what the second does.
-// Some code runs only for a new owner, and some only for a settled one.
-func emptied(start Schedule) []Schedule {
+// emptySources returns schedules in which a source has an empty value or no keys. It
+// empties one key at a time, because validation of the first key would hide how the second
+// is handled. It covers both new and settled owners, which may run different code.
+func emptySources(start Schedule) []Schedule {
 	var steps []Step
 	for _, source := range start.Sources {
 		for _, key := range slices.Sorted(maps.Keys(source.Data)) {
@@ -99,15 +102,16 @@ func emptied(start Schedule) []Schedule {
 		bare.Data = nil
 		steps = append(steps, Step{Op: EmptySources, Sources: []*corev1.Secret{bare}})
 	}
-	all := []Schedule{start.With(Step{Op: Settle}).Then(steps[:min(len(steps), 3*most)]...)}
+	all := []Schedule{start.With(Step{Op: Settle}).Then(steps[:min(len(steps), 3*maxPerKind)]...)}
 	for _, st := range steps {
 		all = append(all, start.With(st))
 	}
 	return all
 }
 
-// keyRemoved returns a schedule whose sources have one more key at first.
-func keyRemoved(start Schedule) []Schedule {
+// removeSourceKey returns a schedule whose sources start with an extra key and then lose
+// it.
+func removeSourceKey(start Schedule) []Schedule {
 	plan := start.With(Step{Op: Settle}, Step{Op: EditSources, Sources: start.Sources})
 	plan.Sources = nil
 	for _, source := range start.Sources {
@@ -120,8 +124,8 @@ func keyRemoved(start Schedule) []Schedule {
 	return []Schedule{plan}
 }
 
-// twins returns schedules with a copy of the first owner: under another name, with
-// and without an edit, and in another namespace.
+// twins returns schedules that add a copy of the first owner: under another name, with and
+// without an edit, and in another namespace.
 func twins(start Schedule, edit Step) []Schedule {
 	first, edited := start.Owners[0], start.Owners[0]
 	if edit.Object != nil && edit.Owner == 0 {
@@ -133,7 +137,8 @@ func twins(start Schedule, edit Step) []Schedule {
 		obj.SetNamespace(namespace)
 		obj.SetName(name)
 		s := start.With(settle, Step{Op: AddTwin, Owner: twin}, settle, Step{Op: Restart}, settle, Step{Op: Delete, Owner: deleted}, settle, Step{Op: Restart})
-		s.Owners, s.Twin = append(slices.Clip(s.Owners), obj), true
+		s.Owners = append(slices.Clip(s.Owners), obj)
+		s.Twin = true
 		return s
 	}
 	name := "twin"

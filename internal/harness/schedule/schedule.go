@@ -1,5 +1,5 @@
-// Package schedule describes what happens in a run as plain data, and generates
-// and shrinks such descriptions. It runs nothing.
+// Package schedule describes the steps of a run as plain data, and generates and shrinks
+// such schedules. Package execute runs them.
 package schedule
 
 import (
@@ -14,29 +14,32 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/state"
 )
 
-// A Schedule creates the sources and the owners, and then takes its steps. Any
-// list of steps is valid: a step that does not apply does nothing. Its objects
-// are shared between schedules, and are never modified.
+// A Schedule lists the sources and owners to create, and the steps to take afterwards. Any
+// list of steps is valid, because a step that does not apply does nothing.
+//
+// WARNING: schedules share their objects. Never modify them.
 type Schedule struct {
 	Owners  []client.Object
 	Sources []*corev1.Secret
 	Steps   []Step
-	// Twin says that the last owner is a copy of the first, which only AddTwin creates.
+	// Twin means that the last owner is a copy of the first. Only an AddTwin step creates
+	// it.
 	Twin bool
-	// Managed runs it under a manager, where a reconciler could be called directly.
+	// Managed forces the run to use a manager, even if the reconciler could be called
+	// directly.
 	Managed bool
 }
 
 // A Step is one thing that the operator or someone else does.
 type Step struct {
 	Op      Op
-	Owner   int              // the resource that it is about, as an index into Schedule.Owners
-	Object  client.Object    // of Edit and Recreate
-	Sources []*corev1.Secret // of EditSources, EmptySources, TakeNames, Notice and RaceSource
-	Fault   Fault            // of Reconcile and Background
-	Count   int              // of Progress; for DeleteOutput, which Secret
-	Scope   LagScope         // of Lag
-	Wait    time.Duration    // of Wait and Age
+	Owner   int              // the index into Schedule.Owners of the resource concerned
+	Object  client.Object    // for Edit and Recreate
+	Sources []*corev1.Secret // for EditSources, EmptySources, TakeNames, Notice and RaceSource
+	Fault   Fault            // for Reconcile and Background
+	Count   int              // for Progress; for DeleteOutput, the index of the Secret
+	Scope   LagScope         // for Lag
+	Wait    time.Duration    // for Wait and Age
 }
 
 // An Op is a kind of step.
@@ -45,17 +48,17 @@ type Op int
 // The operator's own steps.
 const (
 	Reconcile  Op = iota
-	Background    // one pass of the periodic job
+	Background    // run one pass of the periodic background task
 	Settle        // stop the faults, and reconcile until there is nothing to do
-	Progress      // the first Count reconciles of Settle
+	Progress      // run the first Count reconciles of Settle
 	Stall         // Settle, while no workload rolls out
 	Restart
 	Lag
 	CatchUp
-	Collect // garbage
+	Collect // run the garbage collector
 )
 
-// The steps that change the world which the operator has to follow.
+// The steps that change the world, that is, anything that the operator has to respond to.
 const (
 	Edit Op = iota + Collect + 1
 	Delete
@@ -67,26 +70,28 @@ const (
 	DeleteSources
 	DelaySources // delete the sources, and reconcile for a while without them
 	EditOutside
-	TakeNames // another owner has Secrets under names that the operator will use
+	TakeNames // another owner already has Secrets under the names that the operator will use
 	Wait
 	RollOut
 )
 
-// Trials are steps after which most rules do not hold for a correct operator, or
-// have nothing to add. A schedule has one at most, and a rule says which it checks.
+// The trials. A trial is a step after which most rules either do not hold for a correct
+// operator or would find nothing new. A schedule has at most one kind of trial, and each
+// rule lists the trials that it checks.
 const (
 	Notice          Op = iota + RollOut + 1 // edit a source, and see whether a restart then finds work to do
-	Touch                                   // another actor changes only metadata, of sources too
-	AddEntries                              // another actor adds owner references and finalizers
+	Touch                                   // another controller changes only metadata, including that of sources
+	AddEntries                              // another controller adds owner references and finalizers
 	DeleteOutput                            // someone deletes one of the operator's Secrets
 	EmptySources                            // a source is empty for a while
-	LoseSources                             // the sources are deleted for good
-	DeleteNamespace                         // of the first owner
+	LoseSources                             // the sources are deleted permanently
+	DeleteNamespace                         // the first owner's namespace is deleted
 	AddTwin                                 // a second owner is created beside the first
 	Age                                     // a certificate's lifetime passes
 )
 
-// ChangesWorld reports whether the step is someone else's, and calls for work.
+// ChangesWorld reports whether the step is a change from outside the operator that the
+// operator has to respond to.
 func (o Op) ChangesWorld() bool { return o >= Edit }
 
 // Trial returns the schedule's trial, if it has one.
@@ -99,7 +104,7 @@ func (s Schedule) Trial() (Op, bool) {
 	return AddTwin, s.Twin
 }
 
-// A Fault strikes the Nth call of its sort in one reconcile, counted from 1.
+// A Fault affects the Nth matching call in one reconcile. N starts at 1.
 type Fault struct {
 	Kind FaultKind
 	N    int
@@ -115,14 +120,14 @@ const (
 	FailWrite
 	LoseReply
 	Crash
-	TakeName   // counts creates of Secrets
-	RaceSource // counts reads of sources
+	TakeName   // N counts creates of Secrets
+	RaceSource // N counts reads of sources
 )
 
-// Calls counts what one reconcile did, by the sorts that faults count.
+// Calls counts the calls of one reconcile, in the categories that faults apply to.
 type Calls struct{ Reads, Writes, SecretCreates, SourceReads int }
 
-// Of returns how many calls a fault of that kind could strike.
+// Of returns the number of calls that a fault of the given kind could affect.
 func (c Calls) Of(kind FaultKind) int {
 	switch kind {
 	case FailRead:
@@ -136,7 +141,7 @@ func (c Calls) Of(kind FaultKind) int {
 	}
 }
 
-// Max returns the greater count of each sort.
+// Max returns the greater count in each category.
 func (c Calls) Max(d Calls) Calls {
 	return Calls{max(c.Reads, d.Reads), max(c.Writes, d.Writes), max(c.SecretCreates, d.SecretCreates), max(c.SourceReads, d.SourceReads)}
 }
@@ -147,15 +152,15 @@ type Call struct {
 	state.ID
 	// Site is the same for calls that the same code makes for the same object.
 	Site uint64
-	// Own says that the object exists, and that the operator has made it.
+	// Own means that the object exists and that the operator created it.
 	Own bool
 }
 
-// A LagScope is the kinds for which the cache lags. Each kind has its own
-// informer, so one can lag while another is fresh.
+// A LagScope selects the kinds for which the cache lags. Each kind has its own informer, so
+// one can lag while another is up to date.
 type LagScope int
 
-// The scopes.
+// The values of LagScope.
 const (
 	LagSecrets LagScope = iota
 	LagOthers
@@ -167,26 +172,27 @@ func (s LagScope) Covers(kind string) bool {
 	return s == LagAll || (s == LagSecrets) == (kind == "Secret")
 }
 
-// With returns the schedule with other steps.
+// With returns a copy of the schedule with its steps replaced.
 func (s Schedule) With(steps ...Step) Schedule {
 	s.Steps = steps
 	return s
 }
 
-// Then returns the schedule with more steps at its end.
+// Then returns a copy of the schedule with steps appended.
 func (s Schedule) Then(steps ...Step) Schedule { return s.With(slices.Concat(s.Steps, steps)...) }
 
-// WithOwner returns the schedule in which owner i starts as obj.
+// WithOwner returns a copy of the schedule in which owner i starts as obj.
 func (s Schedule) WithOwner(i int, obj client.Object) Schedule {
 	s.Owners = slices.Clone(s.Owners)
 	s.Owners[i] = obj
 	return s
 }
 
-// WithSourcesOf returns the schedule with the sources of another, which has the
-// same sorts of step.
+// WithSourcesOf returns a copy of the schedule that uses the sources of other. Both
+// schedules must have the same kinds of step in the same order.
 func (s Schedule) WithSourcesOf(other Schedule) Schedule {
-	s.Sources, s.Steps = other.Sources, slices.Clone(s.Steps)
+	s.Sources = other.Sources
+	s.Steps = slices.Clone(s.Steps)
 	for i := range s.Steps {
 		s.Steps[i].Sources = other.Steps[i].Sources
 	}
@@ -198,8 +204,9 @@ func (s Schedule) Has(ops ...Op) bool {
 	return slices.ContainsFunc(s.Steps, func(st Step) bool { return slices.Contains(ops, st.Op) })
 }
 
-// Key is equal for schedules that take the same steps with the very same
-// objects. It is valid for as long as the schedule is kept.
+// Key returns a string that is equal for schedules with the same steps and the same object
+// pointers. It is only valid while the schedule is reachable, because it contains
+// addresses.
 func (s Schedule) Key() string {
 	var b strings.Builder
 	sources := func(all []*corev1.Secret) {

@@ -92,8 +92,8 @@ func TestAGeneratorUsesOnlyWhatIsAllowed(t *testing.T) {
 
 func TestCalmDropsTheFaultsAndKeepsTheChanges(t *testing.T) {
 	forSchedules(t, func(t *rapid.T, s schedule.Schedule, _ *schedule.Generator) {
-		calm := s.Calm()
-		if calm.Faulty() || !calm.Paced() || calm.Calm().Key() != calm.Key() || calm.Unhurried().Key() != s.Unhurried().Key() {
+		calm := s.WithoutFaults()
+		if calm.Faulty() || !calm.SettlesAfterFaults() || calm.WithoutFaults().Key() != calm.Key() || calm.WithSettles().Key() != s.WithSettles().Key() {
 			t.Fatalf("the calm form of %+v is %+v", s.Steps, calm.Steps)
 		}
 	})

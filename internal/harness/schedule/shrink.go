@@ -8,9 +8,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Shrink returns the smallest schedule that it finds for which fails is true. It
-// works on steps, so it needs few runs, and a run that happens not to fail costs
-// only a missed cut.
+// Shrink returns the smallest schedule that it can find for which fails returns true. It
+// works on whole steps, so it needs few runs. If a run happens not to fail, the only cost
+// is a slightly larger result.
 func (g *Generator) Shrink(s Schedule, fails func(Schedule) bool) Schedule {
 	k := &shrinker{Generator: g, best: s, fails: fails}
 	k.dropSteps()
@@ -46,11 +46,12 @@ func (k *shrinker) dropSteps() {
 		for _, size := range []int{len(k.best.Steps), 4, 2, 1} {
 			for end := len(k.best.Steps); end >= size && size > 0; end-- {
 				if k.try(k.splice(end-size, end)) {
-					end, again = end-size+1, true
+					end = end - size + 1
+					again = true
 				}
 			}
 		}
-		// An owner can start as it was after an edit.
+		// Try to create the owner in its edited form, and drop the steps up to the edit.
 		for i, st := range k.best.Steps {
 			if st.Object != nil && k.try(k.splice(0, i+1).WithOwner(st.Owner, st.Object)) {
 				again = true
@@ -81,13 +82,13 @@ func (k *shrinker) simplifySteps() {
 	}
 }
 
-// simplifyOwners takes its candidates from the inputs. Cutting fields out of an
-// owner could make one that the author rules out.
+// simplifyOwners tries simpler owners from Inputs. It does not remove fields itself,
+// because that could produce an owner that the author has ruled out.
 func (k *shrinker) simplifyOwners() {
 	replace := func(i int, current client.Object, with func(client.Object) Schedule) {
 		_ = slices.ContainsFunc(k.Inputs.Simpler(k.Rand, k.best, i, current), func(obj client.Object) bool { return k.try(with(obj)) })
 	}
-	if k.best.Twin { // It has to stay a copy.
+	if k.best.Twin { // The twin has to remain a copy.
 		return
 	}
 	for i, owner := range k.best.Owners {

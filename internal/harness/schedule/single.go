@@ -8,44 +8,47 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/state"
 )
 
-// A Single is a schedule with one fault.
-type Single struct {
+// A SingleFault is a schedule with one fault.
+type SingleFault struct {
 	Schedule
-	// Far says how unlikely the fault is to harm a Secret, from 0.
-	Far  int
-	site uint64
+	// Distance ranks how likely the fault is to harm a Secret. Zero is the most likely.
+	Distance int
+	site     uint64
 }
 
-// The values of Single.Far.
+// The values of SingleFault.Distance.
 const (
-	// Input is a read of a Secret whose value goes into another.
+	// Input is a failed read of a Secret whose value is copied into another.
 	Input = iota
-	// On is a failed write of a Secret or, after a change, of what follows it.
+	// On is a failed write of a Secret. After a change, it is also a failure of one of the
+	// writes that follow.
 	On
-	// Near is any other fault in it or in one of the next writes, or a read of a Secret before it.
+	// Near is any other fault in the write of a Secret or in one of the next writes, or a
+	// failed read of a Secret before that write.
 	Near
-	// Beside is any other call of a reconcile that writes a Secret, or a read of one.
+	// Beside is a fault in any other call of a reconcile that writes a Secret, or in any
+	// other read of a Secret.
 	Beside
 	Elsewhere
 )
 
-// perTurn is how many of the likeliest faults are tried for each one of any other sort.
+// perTurn is how many Input and On faults are tried for each fault of any other kind.
 var perTurn = [Near]int{Input: 16, On: 4}
 
-// writesAfter is how many writes after that of a Secret count as near it.
+// writesAfter is how many writes after the write of a Secret count as Near.
 const writesAfter = 2
 
-// SingleFaults returns, for each call that a run of life made, the schedules that
-// end with a fault in that call. made has the reconciles of each Settle step, which
-// alternate with the changes. The result has a list for each of those steps.
-func (g *Generator) SingleFaults(life Schedule, made [][]Reconciled, inputs []state.ID) [][]Single {
-	out := make([][]Single, len(made))
+// SingleFaults returns, for each call in a run of lifecycle, the schedules that end with a
+// fault in that call. made lists the reconciles of each Settle step; those steps alternate
+// with the changes. The result has one list for each Settle step.
+func (g *Generator) SingleFaults(lifecycle Schedule, made [][]Reconciled, inputs []state.ID) [][]SingleFault {
+	out := make([][]SingleFault, len(made))
 	lag := func(scope LagScope) []Step { return []Step{{Op: Lag, Scope: scope}} }
 	for i, reconciles := range made {
-		add := func(far int, site uint64, steps ...[]Step) {
-			out[i] = append(out[i], Single{life.With(slices.Concat(steps...)...), far, site})
+		add := func(distance int, site uint64, steps ...[]Step) {
+			out[i] = append(out[i], SingleFault{lifecycle.With(slices.Concat(steps...)...), distance, site})
 		}
-		upTo := life.Steps[:2*i]
+		upTo := lifecycle.Steps[:2*i]
 		past, change := upTo[:max(0, len(upTo)-1)], upTo[max(0, len(upTo)-1):]
 		var all []Step
 		for j, r := range reconciles {
@@ -60,40 +63,45 @@ func (g *Generator) SingleFaults(life Schedule, made [][]Reconciled, inputs []st
 			for k, call := range r.Made {
 				if !call.Write {
 					reads++
-					far := r.distance(k)
+					distance := r.distance(k)
 					if slices.Contains(inputs, call.ID) {
-						far = Input
+						distance = Input
 					}
-					// The site of a process's call says only what it is for. One that finds its
-					// Secret is then told from the first, since it may be taken for an absence.
+					// For a binary, Site identifies only the call's target. Give a read
+					// that finds the operator's Secret a different site from the first
+					// read, because the operator may mistake its failure for NotFound.
 					if g.Allowed.Process && call.Own && call.Kind == "Secret" {
-						far, call.Site = min(far, On), call.Site+1
+						distance = min(distance, On)
+						call.Site = call.Site + 1
 					}
-					add(far, call.Site, before, []Step{faulty(FailRead, reads)})
+					add(distance, call.Site, before, []Step{faulty(FailRead, reads)})
 					continue
 				}
 				writes++
 				for _, kind := range []FaultKind{FailWrite, LoseReply, Crash} {
-					far := r.distance(k)
-					if far == Near && kind == FailWrite && (i > 0 || call.Kind == "Secret") {
-						far = On
+					distance := r.distance(k)
+					if distance == Near && kind == FailWrite && (i > 0 || call.Kind == "Secret") {
+						distance = On
 					}
-					add(far, call.Site, before, []Step{faulty(kind, writes)})
+					add(distance, call.Site, before, []Step{faulty(kind, writes)})
 				}
 			}
-			for n := 1; n <= r.Calls.SecretCreates && g.Allowed.TakeName; n++ { // Settling would give the name back.
+			// The plain reconcile follows directly, because settling would release the
+			// name.
+			for n := 1; n <= r.Calls.SecretCreates && g.Allowed.TakeName; n++ {
 				add(Near, 0, before, []Step{faulty(TakeName, n), plain})
 			}
-			edit := slices.IndexFunc(life.Steps, func(st Step) bool { return st.Op == EditSources })
+			edit := slices.IndexFunc(lifecycle.Steps, func(st Step) bool { return st.Op == EditSources })
 			for n := 1; n <= r.Calls.SourceReads && edit >= 0 && !g.Allowed.Process; n++ {
-				st, far := faulty(RaceSource, n), Elsewhere
-				if st.Sources = life.Sources; i == 0 {
-					st.Sources = life.Steps[edit].Sources
+				st, distance := faulty(RaceSource, n), Elsewhere
+				st.Sources = lifecycle.Sources
+				if i == 0 {
+					st.Sources = lifecycle.Steps[edit].Sources
 				}
 				if r.WroteSecret {
-					far = Near
+					distance = Near
 				}
-				add(far, 0, before, []Step{st})
+				add(distance, 0, before, []Step{st})
 			}
 		}
 		if i == 0 {
@@ -104,8 +112,8 @@ func (g *Generator) SingleFaults(life Schedule, made [][]Reconciled, inputs []st
 		}
 		add(Near, 0, past, lag(LagSecrets), change, all)
 		add(Near, 0, past, lag(LagOthers), change, all)
-		// The cache has yet to see the first Secrets when the owner changes or goes.
-		for _, next := range life.Steps {
+		// The owner is edited or deleted before the cache has seen the first Secrets.
+		for _, next := range lifecycle.Steps {
 			if i == 0 && (next.Op == Edit || next.Op == Delete) {
 				add(Near, 0, lag(LagSecrets), all, []Step{next}, all)
 			}
@@ -114,7 +122,7 @@ func (g *Generator) SingleFaults(life Schedule, made [][]Reconciled, inputs []st
 	return out
 }
 
-// distance returns Single.Far for a fault in call k.
+// distance returns SingleFault.Distance for a fault in call k.
 func (r Reconciled) distance(k int) int {
 	holdsData := func(c Call) bool { return c.Kind == "Secret" || c.Kind == "ConfigMap" || c.Kind == state.Outside }
 	storesData := func(c Call) bool { return c.Write && holdsData(c) }
@@ -131,47 +139,49 @@ func (r Reconciled) distance(k int) int {
 	return Elsewhere
 }
 
-// Spread orders the schedules so that a small budget covers each sort of them,
-// where a sort is a fault and the changes before it. It reaches each place in the
-// operator's code before it comes back to one, those near Secrets first.
-func (g *Generator) Spread(all []Single) []Schedule {
+// Spread orders the schedules so that a small budget covers every category, where a
+// category is a kind of fault and the changes before it. It visits each call site in the
+// operator's code once before it repeats any, starting with those near Secrets.
+func (g *Generator) Spread(all []SingleFault) []Schedule {
 	g.Rand.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
-	slices.SortStableFunc(all, func(a, b Single) int { return a.Far - b.Far })
+	slices.SortStableFunc(all, func(a, b SingleFault) int { return a.Distance - b.Distance })
 	type ranked struct {
-		Single
+		SingleFault
 		repeat, rank int
 	}
-	sorts, places, keys := map[string]int{}, map[string]int{}, map[string]bool{}
+	categories, places, keys := map[string]int{}, map[string]int{}, map[string]bool{}
 	var order []ranked
 	for _, s := range all {
 		if keys[s.Key()] {
 			continue
 		}
 		keys[s.Key()] = true
-		var sort, place string
+		var category, place string
 		for _, st := range s.Steps {
 			place += fmt.Sprint(st.Op, st.Fault, st.Scope, st.Count, ";")
 			if st.Op != Reconcile && st.Op != Progress || st.Fault.Kind != NoFault {
-				sort += fmt.Sprint(st.Op, st.Fault.Kind, st.Scope, ";")
+				category += fmt.Sprint(st.Op, st.Fault.Kind, st.Scope, ";")
 			}
 		}
 		switch {
-		case s.Far == Input:
-			sort, place = "", fmt.Sprint(s.site)
+		case s.Distance == Input:
+			category = ""
+			place = fmt.Sprint(s.site)
 		case s.site != 0:
-			place = fmt.Sprint(sort, s.site)
+			place = fmt.Sprint(category, s.site)
 		}
-		rank := sorts[sort]
-		if s.Far < Near {
-			rank /= perTurn[s.Far]
+		rank := categories[category]
+		if s.Distance < Near {
+			rank /= perTurn[s.Distance]
 		}
 		order = append(order, ranked{s, places[place], rank})
-		if places[place]++; places[place] == 1 {
-			sorts[sort]++
+		places[place]++
+		if places[place] == 1 {
+			categories[category]++
 		}
 	}
 	slices.SortStableFunc(order, func(a, b ranked) int {
-		return cmp.Or(cmp.Compare(a.repeat, b.repeat), cmp.Compare(max(a.Far, Near), max(b.Far, Near)), cmp.Compare(a.rank, b.rank))
+		return cmp.Or(cmp.Compare(a.repeat, b.repeat), cmp.Compare(max(a.Distance, Near), max(b.Distance, Near)), cmp.Compare(a.rank, b.rank))
 	})
 	out := make([]Schedule, len(order))
 	for i, r := range order {

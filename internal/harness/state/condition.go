@@ -2,8 +2,8 @@ package state
 
 import "strings"
 
-// Conditions returns the phase of each object and the status of its conditions,
-// with the reason of one that is not plainly true.
+// Conditions returns each object's phase and the status of its conditions. If a status is
+// not "True", the condition's reason is appended to it.
 func Conditions(objects ...Object) map[Path]string {
 	out := map[Path]string{}
 	for _, obj := range objects {
@@ -19,9 +19,9 @@ func Conditions(objects ...Object) map[Path]string {
 	return out
 }
 
-// ReportsAnew reports whether after has a condition or a phase that before has not, or
-// has otherwise. One that is merely gone tells of no problem.
-func ReportsAnew(before, after map[Path]string) bool {
+// ConditionsChanged reports whether after has a condition or phase that is missing or
+// different in before. It ignores removed conditions, which do not indicate a problem.
+func ConditionsChanged(before, after map[Path]string) bool {
 	for p, status := range after {
 		if status != before[p] {
 			return true

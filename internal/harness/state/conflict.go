@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// conflict returns two masked values that random parts cannot make one text of.
+// conflict returns two masked values that differ in more than their random parts.
 func conflict(values []string) (a, b string, ok bool) {
 	for i, a := range values {
 		for _, b := range values[i+1:] {
@@ -22,8 +22,9 @@ func compatible(x, y []string) bool {
 	if align(x, y, anyLine, noLine) || align(x, y, noLine, anyLine) {
 		return true
 	}
-	// An unknown escape may hide one password's line in x, and another's in y.
-	// Masks on both sides must not hide more, such as the order of all between them.
+	// An unknown escaping scheme may mask one password's line in x and another's in y, so
+	// allow masks on both sides. They must not hide anything else, such as a different
+	// order of the lines between them.
 	reordered := slices.Equal(slices.Sorted(slices.Values(x)), slices.Sorted(slices.Values(y)))
 	return !reordered && align(x, y, mask.MatchString, mask.MatchString)
 }
@@ -31,18 +32,19 @@ func compatible(x, y []string) bool {
 func anyLine(string) bool { return true }
 func noLine(string) bool  { return false }
 
-// A random value decides how it has to be quoted, and an escaped character at
-// either end of it leaves a trace beside its mask.
+// quotedMask matches a mask and the punctuation around it. The quoting of a random value
+// depends on the value, and an escaped character at either end leaves punctuation next to
+// the mask.
 var quotedMask = regexp.MustCompile(`[^\pL\pN\n‹›]*(‹[^›]*›)(amp;)?[^\pL\pN\n‹›]*`)
 
 func unquotedLines(value string) []string {
 	return strings.Split(quotedMask.ReplaceAllString(value, "$1"), "\n")
 }
 
-// align reports whether x and y match line by line. A line of x that is one mask
-// stands for one line of y or more that xHides accepts, and the other way round.
+// align reports whether x and y match line by line. A line of x that consists of one mask
+// matches one or more lines of y that xHides accepts. The same holds for y and yHides.
 func align(x, y []string, xHides, yHides func(string) bool) bool {
-	// matched[j] says that x so far matches the first j lines of y.
+	// matched[j] is true if the lines of x so far match the first j lines of y.
 	matched := make([]bool, len(y)+1)
 	matched[0] = true
 	yWild := make([]bool, len(y))
@@ -62,7 +64,7 @@ func align(x, y []string, xHides, yHides func(string) bool) bool {
 	return matched[len(y)]
 }
 
-// sameLine lets a time stand for any mask: a random number can look like one.
+// sameLine lets a time match any mask, because a random number can look like a time.
 func sameLine(a, b string) bool {
 	if a == b || !strings.Contains(a, Time) && !strings.Contains(b, Time) {
 		return a == b

@@ -6,7 +6,8 @@ import (
 	"strings"
 )
 
-// A Difference is a field with two values. In says which sides have the field.
+// A Difference is a field with two values, A and B. InA and InB say which sides have the
+// field.
 type Difference struct {
 	Path
 	A, B     string
@@ -39,8 +40,8 @@ func (d Difference) Lines() (onlyA, onlyB []string) {
 	return only(d.A, d.B), only(d.B, d.A)
 }
 
-// Constant returns the value at p and whether it is present. It reports false
-// if the runs disagree on either.
+// Constant returns the value at p and whether it is present. ok is false if the runs
+// disagree on either.
 func (s Sample) Constant(p Path) (value string, present, ok bool) {
 	value, present = s.Views[0][p]
 	for _, view := range s.Views[1:] {
@@ -51,8 +52,8 @@ func (s Sample) Constant(p Path) (value string, present, ok bool) {
 	return value, present, true
 }
 
-// Differences returns the fields on which the runs of a agree, the runs of b
-// agree, and a and b differ.
+// Differences returns the fields that are constant within a and within b, but differ
+// between them.
 func Differences(a, b Sample) []Difference {
 	var out []Difference
 	for _, p := range (Sample{Views: []View{a.Views[0], b.Views[0]}}).paths() {
@@ -67,9 +68,9 @@ func Differences(a, b Sample) []Difference {
 	return out
 }
 
-// alike reports whether the runs agree, and differ before masking only in
-// places that are known to be random. Two runs are enough for that. To tell
-// why runs are not alike takes more.
+// alike reports whether the masked runs are equal, and were masked only in places that are
+// known to be random. Two runs are enough for this test. Explaining a difference takes
+// more.
 func (s Sample) alike(random map[string]bool) bool {
 	for place := range s.masked {
 		if !random[place] {
@@ -84,9 +85,9 @@ func (s Sample) alike(random map[string]bool) bool {
 	return true
 }
 
-// unsteady returns the fields whose variation randomness does not explain. It
-// wants a dozen runs or more.
-func (s Sample) unsteady() []Difference {
+// varying returns the fields whose variation is not explained by random values. It needs
+// about a dozen runs or more.
+func (s Sample) varying() []Difference {
 	chance := byChance(len(s.Views))
 	var out []Difference
 	for _, p := range s.paths() {
@@ -107,7 +108,7 @@ func (s Sample) unsteady() []Difference {
 				out = append(out, Difference{p, values[0], values[1], true, true})
 			}
 		default:
-			if a, b, ok := conflict(withoutFlukes(values, counts, chance)); ok && !s.sortedByValue(p) {
+			if a, b, ok := conflict(withoutOutliers(values, counts, chance)); ok && !s.sortedByValue(p) {
 				out = append(out, Difference{p, a, b, true, true})
 			}
 		}
@@ -115,8 +116,9 @@ func (s Sample) unsteady() []Difference {
 	return s.fromTwoRuns(out)
 }
 
-// fromTwoRuns takes each object's values from the two runs that its first difference
-// is between, where those differ. Otherwise a report could show what no run had.
+// fromTwoRuns takes all values for an object from the two runs that produced its first
+// difference, if they differ there. Otherwise a report could show a combination that no run
+// had.
 func (s Sample) fromTwoRuns(diff []Difference) []Difference {
 	var a, b int
 	for i, d := range diff {
@@ -128,17 +130,20 @@ func (s Sample) fromTwoRuns(diff []Difference) []Difference {
 			continue
 		}
 		if x, y := s.Views[a][d.Path], s.Views[b][d.Path]; x != y && x != "" && y != "" && !mask.MatchString(x+y) {
-			diff[i].A, diff[i].B = x, y
+			diff[i].A = x
+			diff[i].B = y
 		}
 	}
 	return diff
 }
 
-// withoutFlukes drops the values that too few runs have.
-func withoutFlukes(values []string, counts map[string]int, chance int) []string {
-	// The last line of a wrapped key may hold one random byte, and come back often.
+// withoutOutliers drops the values that occur in too few runs.
+func withoutOutliers(values []string, counts map[string]int, chance int) []string {
+	// The last line of a line-wrapped key may contain only one random byte, and so repeats
+	// often.
 	values = slices.DeleteFunc(values, func(v string) bool { return counts[v] <= 2*chance && strings.Contains(v, Random) })
-	// Map order can have many outcomes that are each rare, so they count together.
+	// Map order can produce many outcomes that are each rare, so count the rare ones
+	// together.
 	rare := 0
 	for _, v := range values {
 		if counts[v] <= chance {

@@ -1,7 +1,7 @@
-// Package state compares what runs of a reconciler leave behind, without being
-// told which parts are random.
+// Package state compares the final states of runs without being told which parts are
+// random.
 //
-// It runs on one observation: a random value never comes back, while the
-// outcomes of map order, lost updates and stale settings do. So it looks at
-// several runs together, and masks what hardly any of them share.
+// A random value does not repeat between runs, but the results of map order, lost updates
+// and stale settings do. The package therefore looks at several runs together and masks the
+// values that almost none of them share.
 package state

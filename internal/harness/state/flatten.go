@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Outside is the kind of the one Object that stands for an outside store.
+// Outside is the kind of the single Object that represents the outside store.
 const Outside = "the outside store"
 
 // Exists is the field that every Object has.
@@ -38,7 +38,8 @@ func (p Path) DataKey() (string, bool) {
 // CertificateField returns the field for one aspect of the certificate under a key.
 func CertificateField(key, aspect string) string { return "x509." + key + "." + aspect }
 
-// Certificate returns the path of the value, if p is such a field.
+// Certificate returns the path of the certificate's data key, if p is a field from
+// [CertificateField].
 func (p Path) Certificate() (Path, bool) {
 	rest, ok := strings.CutPrefix(p.Field, "x509.")
 	if !ok || p.Kind != "Secret" {
@@ -58,16 +59,16 @@ func (p Path) InPodTemplate() bool {
 	return strings.HasPrefix(p.Field, "spec.template.") || strings.HasPrefix(p.Field, "spec.jobTemplate.")
 }
 
-// Object is an object as text, field by field.
+// Object is a Kubernetes object flattened into text fields.
 type Object struct {
 	ID
 	Fields map[string]string
 }
 
-// State is what one run left behind.
+// State is the objects that exist at one point in a run.
 type State []Object
 
-// Get returns an object, which has no fields if it is absent.
+// Get returns the object with the given ID. Its Fields are nil if there is no such object.
 func (s State) Get(id ID) Object {
 	for _, obj := range s {
 		if obj.ID == id {
@@ -92,8 +93,8 @@ func (o Object) Data() iter.Seq2[Path, string] {
 	}
 }
 
-// Flatten returns the fields of obj that a controller chooses. It leaves out
-// the server's bookkeeping, and decodes a Secret's data.
+// Flatten returns the fields of obj that a controller chooses. It omits the metadata that
+// the API server maintains, and decodes a Secret's data.
 func Flatten(obj client.Object) Object {
 	out := Object{IDOf(obj), map[string]string{Exists: "true"}}
 	for k, v := range obj.GetLabels() {
@@ -124,7 +125,7 @@ func Flatten(obj client.Object) Object {
 		}
 		return out
 	}
-	// Whatever a client could send or receive converts.
+	// The conversion cannot fail for an object that a client can send or receive.
 	content, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
 	for k, v := range content {
 		if k != "metadata" && k != "apiVersion" && k != "kind" {
@@ -155,7 +156,7 @@ func walk(fields map[string]string, path string, value any) {
 	case []any:
 		for i, item := range v {
 			index := strconv.Itoa(i)
-			// The order of conditions tells only which was set first.
+			// Index conditions by type. Their order only shows which was set first.
 			if m, ok := item.(map[string]any); ok && strings.HasSuffix(path, ".conditions") {
 				index = fmt.Sprint(m["type"])
 			}

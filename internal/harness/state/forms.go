@@ -11,8 +11,8 @@ import (
 	"strings"
 )
 
-// Forms returns value as it is and as programs commonly write it: quoted,
-// escaped, encoded, or printed as a list of bytes.
+// Forms returns value itself and its common encodings: quoted, escaped, base64, hex, and
+// printed as a list of bytes.
 func Forms(value string) []string {
 	raw := []byte(value)
 	quoted := escaped(value)
@@ -21,7 +21,7 @@ func Forms(value string) []string {
 	forms := []string{value}
 	for _, form := range []string{
 		quoted,
-		escaped(quoted), // as in a log line that holds an error
+		escaped(quoted), // as in a log line that contains an error
 		string(asJSON[1 : len(asJSON)-1]),
 		url.QueryEscape(value),
 		url.PathEscape(value),
@@ -45,9 +45,9 @@ func escaped(text string) string {
 	return quoted[1 : len(quoted)-1]
 }
 
-// withinBase64 returns what is sure to be in the base64 of a longer text that
-// holds raw, such as "user:password", if a group of three bytes starts at
-// raw[skip]. It returns "" if that is short enough to occur by chance.
+// withinBase64 returns a substring of the base64 encoding of any longer text that contains
+// raw, such as "user:password", assuming that a three-byte group starts at raw[skip]. It
+// returns "" if the substring is short enough to occur by chance.
 func withinBase64(raw []byte, skip int) string {
 	const fewestGroups = 2
 	groups := (len(raw) - skip) / 3

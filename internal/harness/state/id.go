@@ -18,20 +18,22 @@ func IDOf(obj client.Object) ID {
 	return NewID(obj.GetObjectKind().GroupVersionKind().GroupKind(), client.ObjectKeyFromObject(obj))
 }
 
-// NewID returns the ID of an object. A custom kind that is named like a built-in
-// one gets its group as a suffix, so that Kind alone tells what is a core Secret.
+// NewID returns the ID of an object. A custom kind with the same name as a built-in kind
+// gets its group as a suffix, so that Kind == "Secret" always means a core Secret.
 func NewID(kind schema.GroupKind, key client.ObjectKey) ID {
 	id := ID{Kind: kind.Kind, Namespace: key.Namespace, Name: key.Name}
 	if isBuiltIn(kind.Group) {
 		return id
 	}
-	if id.Group = kind.Group; builtInKinds()[kind.Kind] {
+	id.Group = kind.Group
+	if builtInKinds()[kind.Kind] {
 		id.Kind = kind.String()
 	}
 	return id
 }
 
-// Operators add their own kinds to client-go's scheme, so it cannot tell.
+// isBuiltIn decides by the group's name. It cannot use client-go's scheme, because
+// operators add their own kinds to it.
 func isBuiltIn(group string) bool {
 	return !strings.Contains(group, ".") || strings.HasSuffix(group, ".k8s.io")
 }
@@ -57,7 +59,7 @@ func (id ID) Compare(other ID) int {
 		cmp.Compare(id.Namespace, other.Namespace), cmp.Compare(id.Name, other.Name))
 }
 
-// IsWorkload reports whether the object makes pods.
+// IsWorkload reports whether the object creates pods.
 func (id ID) IsWorkload() bool {
 	return id.Kind == "Deployment" || id.Kind == "StatefulSet" || id.Kind == "DaemonSet" || id.Kind == "Job"
 }

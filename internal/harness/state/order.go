@@ -2,13 +2,13 @@ package state
 
 import "slices"
 
-// sortedByValue reports whether the order of the parts at p follows from the
-// random values among them, as in a sorted list of tokens. Map order does not.
+// sortedByValue reports whether the order of the parts at p is determined by the random
+// values in them, as in a sorted list of tokens. It is false for map order.
 //
-// Take two runs with other orders, and write each one's values in both. If the
-// parts are sorted, both runs find that their own order gives the lesser text,
-// or both the greater. Under map order at most about half of the pairs agree.
-// Not all have to, since some encoders sort digits as numbers.
+// It takes each pair of runs with different orders, and writes each run's values in both
+// orders. If the parts are sorted, a run's own order gives the lesser text for both runs,
+// or the greater text for both. With map order, at most about half of the pairs agree in
+// this way. Three quarters are enough, because some encoders sort digits as numbers.
 func (s Sample) sortedByValue(p Path) bool {
 	letters := make([]string, len(s.Views))
 	for i, view := range s.Views {
@@ -23,7 +23,8 @@ func (s Sample) sortedByValue(p Path) bool {
 			if a[p] == b[p] || letters[i] != letters[j] {
 				continue
 			}
-			if pairs++; ownIsLess(i, b[p]) == ownIsLess(j, a[p]) {
+			pairs++
+			if ownIsLess(i, b[p]) == ownIsLess(j, a[p]) {
 				agree++
 			}
 		}
@@ -31,8 +32,8 @@ func (s Sample) sortedByValue(p Path) bool {
 	return agree*4 > pairs*3
 }
 
-// anagrams reports whether all runs hold the same bytes at p, in any order.
-// A large map has too many orders for one to come back, but it shows this way.
+// anagrams reports whether all runs have the same bytes at p, in any order. This detects a
+// large map, which has too many orders for any of them to repeat.
 func anagrams(views []View, p Path) bool {
 	first := sortedBytes(views[0][p])
 	return !slices.ContainsFunc(views[1:], func(view View) bool { return sortedBytes(view[p]) != first })

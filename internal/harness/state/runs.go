@@ -6,13 +6,13 @@ import (
 	"strings"
 )
 
-// Runs returns the final states of the first n runs of one schedule, or nil if
-// one has none.
+// Runs returns the final states of the first n runs of one schedule. It returns nil if any
+// of them has no final state.
 type Runs func(n int) ([]State, error)
 
-// A Focus says which differences are of interest. The zero value takes all.
+// A Focus selects the differences of interest. The zero value selects all of them.
 type Focus struct {
-	// Skip reports whether a field alone is no reason for more runs.
+	// Skip reports whether a difference in this field alone does not justify more runs.
 	Skip func(Path) bool
 	// Pick returns the differences that count.
 	Pick func([]Difference) []Difference
@@ -25,46 +25,48 @@ func (f Focus) pick(diff []Difference) []Difference {
 	return f.Pick(diff)
 }
 
-// An Effort says how many runs it takes to suspect a fault, and to report it.
+// An Effort sets how many runs it takes to suspect a bug, and how many to report it.
 type Effort struct {
-	differ   []int // for each side
-	unsteady []int
-	// plain is enough for a difference that luck has shown no part in.
+	differ  []int // the number of runs for each side, at each stage
+	varying []int
+	// plain is the number of runs that is enough if nothing suggests that chance caused the
+	// difference.
 	plain int
-	// early accepts two outcomes as soon as each has come back often.
+	// early accepts two outcomes as soon as each has repeated often enough.
 	early bool
 }
 
 var (
-	// Careful is for cheap runs. A check makes hundreds of comparisons, and a
-	// project many checks, so a coin that a correct controller tosses does fall
-	// one way 8 times and then the other way 8 times. For 24 times each, the odds
-	// are 1 in 2^47.
-	Careful = Effort{differ: []int{2, 8, 24}, unsteady: []int{16, 64}}
-	// Thrifty is for costly runs, of which there are far fewer to compare.
-	Thrifty = Effort{differ: []int{2, 3, 6, 12}, unsteady: []int{10, 16, 24, 32, 48}, plain: 3, early: true}
-	// Hasty is for shrinking, whose result is then confirmed.
-	Hasty = Effort{differ: []int{2}, unsteady: []int{16}}
+	// Thorough is for cheap runs. A check makes hundreds of comparisons and a project runs
+	// many checks, so a random choice in a correct controller will sometimes go one way 8
+	// times and then the other way 8 times. For 24 times each, the odds are 1 in 2^47.
+	Thorough = Effort{differ: []int{2, 8, 24}, varying: []int{16, 64}}
+	// Reduced is for expensive runs, which are compared far less often.
+	Reduced = Effort{differ: []int{2, 3, 6, 12}, varying: []int{10, 16, 24, 32, 48}, plain: 3, early: true}
+	// Quick is for shrinking, whose result is confirmed afterwards.
+	Quick = Effort{differ: []int{2}, varying: []int{16}}
 )
 
-// Suspect returns how many runs of one schedule are enough to suspect that it is unsteady.
-func (e Effort) Suspect() int { return e.unsteady[0] }
+// InitialRuns returns how many runs of one schedule are enough to suspect that its result
+// varies.
+func (e Effort) InitialRuns() int { return e.varying[0] }
 
-// oftenEnough is how many times a random value does not come back.
-const oftenEnough = 4
+// minRecurrences is the number of occurrences that rules out a random value.
+const minRecurrences = 4
 
 // byChance is the most runs out of n in which one short random value may occur.
 func byChance(n int) int { return 1 + n/24 }
 
-// A Comparer decides how many runs a verdict needs. It remembers the places that
-// hold random values, so that most verdicts take two. The zero value is ready.
+// A Comparer compares runs, and decides how many it needs. It remembers the places that
+// contain random values, so most comparisons need only two runs. The zero value is ready to
+// use.
 type Comparer struct {
 	random map[string]bool
-	varied map[string]bool // fields that differed between runs of one schedule, once masked
+	varied map[string]bool // fields that differed between runs of one schedule, even after masking
 }
 
-// Differ returns the fields of interest in which two schedules always end
-// differently. It makes more runs only while some remain.
+// Differ returns the fields of interest in which two schedules always end differently. It
+// requests more runs only while some differences remain.
 func (c *Comparer) Differ(a, b Runs, focus Focus, effort Effort) ([]Difference, error) {
 	var diff []Difference
 	for _, n := range slices.Concat([]int{1}, effort.differ) {
@@ -83,15 +85,15 @@ func (c *Comparer) Differ(a, b Runs, focus Focus, effort Effort) ([]Difference, 
 			continue
 		}
 		diff = focus.pick(Differences(c.sample(as), c.sample(bs)))
-		if len(diff) == 0 || n == effort.plain && !slices.ContainsFunc(diff, c.chancy) {
+		if len(diff) == 0 || n == effort.plain && !slices.ContainsFunc(diff, c.mayBeChance) {
 			break
 		}
 	}
 	return diff, nil
 }
 
-// chancy reports whether luck could be behind a difference.
-func (c *Comparer) chancy(d Difference) bool {
+// mayBeChance reports whether chance could have caused a difference.
+func (c *Comparer) mayBeChance(d Difference) bool {
 	onlyA, onlyB := d.Lines()
 	return c.Varied(d.Path) || d.InA && d.InB && slices.ContainsFunc(onlyA, mask.MatchString) && slices.ContainsFunc(onlyB, mask.MatchString)
 }
@@ -121,7 +123,7 @@ func (c *Comparer) alike(a, b State, focus Focus) bool {
 	return NewSample(a.without(b, focus.Skip), b.without(a, focus.Skip)).alike(c.random)
 }
 
-// without returns s less the fields to skip, and less those that other has too.
+// without returns s without the skipped fields and the fields that are the same in other.
 func (s State) without(other State, skip func(Path) bool) State {
 	others := make(map[ID]map[string]string, len(other))
 	for _, obj := range other {
@@ -140,26 +142,26 @@ func (s State) without(other State, skip func(Path) bool) State {
 	return out
 }
 
-// Glance is Unsteady, unless the first two runs give no cause for it.
-func (c *Comparer) Glance(runs Runs, focus Focus, effort Effort) ([]Difference, error) {
+// VaryingQuick is like Varying, but returns nothing if the first two runs are alike.
+func (c *Comparer) VaryingQuick(runs Runs, focus Focus, effort Effort) ([]Difference, error) {
 	states, err := runs(2)
 	if states == nil || c.alike(states[0], states[1], focus) {
 		return nil, err
 	}
-	return c.Unsteady(runs, focus, effort)
+	return c.Varying(runs, focus, effort)
 }
 
-// Unsteady returns the fields that vary between runs of one schedule in a way
-// that randomness does not explain, each with two of its values.
-func (c *Comparer) Unsteady(runs Runs, focus Focus, effort Effort) ([]Difference, error) {
+// Varying returns the fields that vary between runs of one schedule in a way that random
+// values do not explain. Each difference contains two of the field's values.
+func (c *Comparer) Varying(runs Runs, focus Focus, effort Effort) ([]Difference, error) {
 	var diff []Difference
-	for _, n := range effort.unsteady {
+	for _, n := range effort.varying {
 		states, err := runs(n)
 		if states == nil {
 			return nil, err
 		}
 		sample := c.sample(states)
-		all := sample.unsteady()
+		all := sample.varying()
 		c.learn(sample, all)
 		diff = focus.pick(all)
 		if len(diff) == 0 || effort.early && !slices.ContainsFunc(diff, func(d Difference) bool { return !sample.recurs(d) }) {
@@ -169,7 +171,7 @@ func (c *Comparer) Unsteady(runs Runs, focus Focus, effort Effort) ([]Difference
 	return diff, nil
 }
 
-// recurs reports whether both sides of a difference came back too often for luck.
+// recurs reports whether both sides of a difference occurred too often to be chance.
 func (s Sample) recurs(d Difference) bool {
 	var a, b int
 	for _, view := range s.Views {
@@ -182,16 +184,16 @@ func (s Sample) recurs(d Difference) bool {
 	}
 	onlyA, onlyB := d.Lines()
 	masked := d.InB && slices.ContainsFunc(slices.Concat(onlyA, onlyB), func(line string) bool { return strings.Contains(line, Random) })
-	return slices.Contains(s.shuffled, d.Path) || min(a, b) >= oftenEnough && !masked
+	return slices.Contains(s.shuffled, d.Path) || min(a, b) >= minRecurrences && !masked
 }
 
-// learn notes the places that were random in every run, outside the unsteady fields.
-func (c *Comparer) learn(s Sample, unsteady []Difference) {
+// learn remembers the places that were random in every run, except for the varying fields.
+func (c *Comparer) learn(s Sample, varying []Difference) {
 	if c.random == nil {
 		c.random = map[string]bool{}
 	}
 	for _, place := range slices.Sorted(maps.Keys(s.masked)) {
-		if s.masked[place] == len(s.Views) && !slices.ContainsFunc(unsteady, func(d Difference) bool { return place == d.Kind+" "+d.Field }) {
+		if s.masked[place] == len(s.Views) && !slices.ContainsFunc(varying, func(d Difference) bool { return place == d.Kind+" "+d.Field }) {
 			c.random[place] = true
 		}
 	}

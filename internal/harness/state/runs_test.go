@@ -49,7 +49,7 @@ func iniFile(passwords ...string) fields {
 
 func differ(t rapid.TB, a, b state.Runs) []state.Difference {
 	t.Helper()
-	diff, err := new(state.Comparer).Differ(a, b, state.Focus{}, state.Careful)
+	diff, err := new(state.Comparer).Differ(a, b, state.Focus{}, state.Thorough)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -58,7 +58,7 @@ func differ(t rapid.TB, a, b state.Runs) []state.Difference {
 
 func unsteady(t rapid.TB, runs state.Runs) []state.Difference {
 	t.Helper()
-	diff, err := new(state.Comparer).Unsteady(runs, state.Focus{}, state.Careful)
+	diff, err := new(state.Comparer).Varying(runs, state.Focus{}, state.Thorough)
 	if err != nil {
 		t.Fatal(err)
 	}

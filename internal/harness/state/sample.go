@@ -12,23 +12,25 @@ import (
 	"unicode/utf8"
 )
 
-// The masks that stand in a View. A random value of a Secret is replaced,
-// wherever it occurs, by its own name in the same brackets.
+// The masks that appear in a View. In addition, each random value of a Secret is replaced
+// everywhere by its Secret's name and key, in the same brackets.
 const (
 	Random = "‹random›"
 	Time   = "‹time›"
 )
 
-// Count is the only field of objects that share a name once it is masked.
+// Count is the only field kept for objects whose names are equal after masking. Its value
+// is the number of such objects.
 const Count = "count"
 
-// minValue is the length from which a value does not occur in others by chance.
+// minValue is the minimum length at which a value does not occur in others by chance.
 const minValue = 8
 
 var (
 	pemBlock  = regexp.MustCompile(`(?s)-----BEGIN [A-Z0-9 ]+-----.*?-----END [A-Z0-9 ]+-----`)
 	timestamp = regexp.MustCompile(`\b20\d\d-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z| ?[+-]\d\d:?\d\d)?)?|\b[12]\d{9}(\d{3}){0,3}\b`)
-	// The layouts of package time that name the month, and the compact ones.
+	// otherTime matches the layouts of package time that name the month, and compact
+	// layouts.
 	otherTime = regexp.MustCompile(`^((\w{3}, )?\d\d \w{3} 20\d\d \d\d:\d\d:\d\d \S+|\w{3} \w{3} +\d+ \d\d:\d\d:\d\d (\S+ )?20\d\d|20\d\d[01]\d[0-3]\d[-T]?[0-2]\d[0-5]\d[0-5]\dZ?)$`)
 	mask      = regexp.MustCompile(`‹[^›]*›`)
 	setting   = regexp.MustCompile(`^\s*"?[A-Za-z_][\w.-]*"?\s*[=:]`)
@@ -41,8 +43,8 @@ type View map[Path]string
 type Sample struct {
 	Views []View
 
-	// masked counts, for each place, the runs in which something was masked there.
-	// A place holds no object's name, so it means the same in other samples.
+	// masked counts, for each place, the runs in which something was masked there. A place
+	// contains no object name, so it means the same in other samples.
 	masked   map[string]int
 	shuffled []Path
 	places   []map[string]bool
@@ -50,7 +52,8 @@ type Sample struct {
 	unmask []*strings.Replacer
 }
 
-// NewSample masks what hardly any other of the states has. It needs two at least.
+// NewSample masks the parts of each state that almost no other state has. It needs at least
+// two states.
 func NewSample(states ...State) Sample {
 	s := Sample{masked: map[string]int{}}
 	raw := make([]View, len(states))
@@ -111,8 +114,8 @@ func maskWords(text string, words map[string]int, runs int) string {
 	})
 }
 
-// rename writes * for each word of a name that most runs lack, in the object's
-// own name and wherever another object refers to it.
+// rename replaces each word of an object's name that most runs lack with *. It does so in
+// the name itself and wherever another object refers to it.
 func (s *Sample) rename(run int, st State, words map[string]int, runs int) View {
 	ids := make([]ID, len(st))
 	count := map[ID]int{}
@@ -133,7 +136,8 @@ func (s *Sample) rename(run int, st State, words map[string]int, runs int) View 
 		count[ids[i]]++
 	}
 	replacer := strings.NewReplacer(renames...)
-	view, shared := View{}, map[string]bool{} // There is no telling which of two masked paths is which.
+	// If two paths are equal after masking, they cannot be told apart and both are dropped.
+	view, shared := View{}, map[string]bool{}
 	for i, obj := range st {
 		if n := count[ids[i]]; n > 1 {
 			view[Path{ids[i], Count}] = strconv.Itoa(n)
@@ -141,7 +145,8 @@ func (s *Sample) rename(run int, st State, words map[string]int, runs int) View 
 		}
 		for field, value := range obj.Fields {
 			if obj.Kind == Outside {
-				if field = maskWords(field, words, runs); strings.Contains(field, "*") {
+				field = maskWords(field, words, runs)
+				if strings.Contains(field, "*") {
 					s.places[run][Outside+" name"] = true
 				}
 				if _, twice := view[Path{ids[i], field}]; twice || shared[field] {
@@ -159,8 +164,8 @@ func (s *Sample) rename(run int, st State, words map[string]int, runs int) View 
 	return view
 }
 
-// normalize masks times, and makes one line of binary data and of each PEM
-// block. The lines of a certificate would otherwise repeat by chance.
+// normalize masks times, and reduces binary data and each PEM block to one line. Otherwise
+// some lines of a certificate would repeat by chance.
 func normalize(value string) string {
 	if !utf8.ValidString(value) {
 		return hex.EncodeToString([]byte(value))
@@ -177,10 +182,10 @@ func normalize(value string) string {
 	return value
 }
 
-// nameValues replaces each random value of a Secret by its name, everywhere. A
-// file that holds a password can then be compared, and a copy of the password
-// can be told from another password. Short values go first, since long ones
-// may be made of them.
+// nameValues replaces each random value of a Secret with its name, everywhere. A file that
+// contains a password can then be compared, and a copy of the password can be distinguished
+// from another password. Short values are replaced first, because long ones may contain
+// them.
 func (s *Sample) nameValues(raw []View) {
 	before := make([]View, len(raw))
 	for i, view := range s.Views {
@@ -230,7 +235,7 @@ func unique(views []View, run int, p Path) bool {
 	return true
 }
 
-// maskLines masks each line that other runs have in the same field only by chance.
+// maskLines masks each line that occurs in so few runs of a field that it may be random.
 func (s *Sample) maskLines() {
 	for _, p := range s.paths() {
 		if _, _, ok := s.Constant(p); ok {
@@ -273,9 +278,9 @@ func (s *Sample) maskLines() {
 // value, or "" for any other line.
 func SettingName(line string) string { return setting.FindString(line) }
 
-// Settled returns value without the lines that are wholly random, and with one
-// mask in place of all others.
-func Settled(value string) string {
+// WithoutRandom drops the empty lines of value and those that consist of one mask. It
+// replaces every other mask with [Random].
+func WithoutRandom(value string) string {
 	lines := strings.Split(mask.ReplaceAllString(value, Random), "\n")
 	return strings.Join(slices.DeleteFunc(lines, func(line string) bool { return line == Random || line == "" }), "\n")
 }
@@ -283,12 +288,12 @@ func Settled(value string) string {
 // IsTime reports whether text is a date or a Unix time, and nothing else.
 func IsTime(text string) bool {
 	text = strings.TrimSpace(text)
-	text, _, _ = strings.Cut(text, " m=+") // time.Time.String
+	text, _, _ = strings.Cut(text, " m=+") // the monotonic clock reading of time.Time.String
 	return normalize(strings.TrimSuffix(text, " UTC")) == Time || otherTime.MatchString(text)
 }
 
-// Timeless returns text with its times masked.
-func Timeless(text string) string { return timestamp.ReplaceAllString(text, Time) }
+// MaskTimes returns text with its times masked.
+func MaskTimes(text string) string { return timestamp.ReplaceAllString(text, Time) }
 
 // IsMask reports whether text is one mask and nothing else.
 func IsMask(text string) bool { return text != "" && mask.FindString(text) == text }

@@ -13,22 +13,22 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/state"
 )
 
-// A Fact is one of the types in this file.
+// A Fact is something that happened during a run. The types in this file implement it.
 type Fact interface{ fact() }
 
-// A Write is a new stored version of an object, or of the outside store.
+// A Write records a new stored version of an object or of the outside store.
 type Write struct {
 	state.ID
 	ByOperator bool
-	Verb       string // of the operator's call
-	Collected  bool   // by the garbage collector
+	Verb       string // the verb of the operator's call
+	Collected  bool   // the garbage collector made the write
 	Diff       []state.Difference
 	UID        string
-	Created    bool // there was no object of that name
-	Replaced   bool // there was one, with another UID
-	Deleted    bool // its deletion was asked for
+	Created    bool // no object had that name before
+	Replaced   bool // an object had that name before, with another UID
+	Deleted    bool // deletion was requested
 	Gone       bool
-	Made       bool // the operator once created the object
+	Made       bool // the operator created the object at some point
 }
 
 // StatusOnly reports whether nothing but the status changed.
@@ -36,9 +36,9 @@ func (w Write) StatusOnly() bool {
 	return len(w.Diff) > 0 && !w.Deleted && !slices.ContainsFunc(w.Diff, func(d state.Difference) bool { return !d.InStatus() })
 }
 
-// Loud returns the operator's changes to Secrets, the outside store and pod
-// templates: those that restart pods or reach other systems.
-func (w Write) Loud() []state.Difference {
+// Disruptive returns the operator's changes to Secrets, the outside store and pod
+// templates. Such changes restart pods or reach other systems.
+func (w Write) Disruptive() []state.Difference {
 	if !w.ByOperator {
 		return nil
 	}
@@ -47,19 +47,20 @@ func (w Write) Loud() []state.Difference {
 	})
 }
 
-// A Failed is a write of the operator that was not stored.
+// A Failed records a write by the operator that was not stored.
 type Failed struct {
 	state.ID
-	// Reason and Message are the server's. An injected fault and a dry run have none.
+	// Reason and Message come from the API server. They are empty for an injected fault and
+	// for a dry run.
 	Reason, Message string
-	Data            map[string][]byte // if it is a Secret
+	Data            map[string][]byte // set if the object is a Secret
 }
 
-// A Text is something that the operator let out.
+// A Text is a log line, an event or an error that the operator emitted.
 type Text struct {
 	Medium Medium
 	Text   string
-	// Warning is the reason of an event of that type.
+	// Warning is the event's reason, if the Text is an event of type Warning.
 	Warning string
 }
 
@@ -72,10 +73,10 @@ func NewEvent(eventType, reason, message string) Text {
 	return event
 }
 
-// A Medium is where a Text went.
+// A Medium is the kind of output that contained a Text.
 type Medium string
 
-// The media.
+// The values of Medium.
 const (
 	Log   Medium = "a log line"
 	Event Medium = "an event"
@@ -88,79 +89,80 @@ func (m Medium) Noun() string { return strings.Fields(string(m))[1] }
 // An Input is an object as the user wrote it.
 type Input struct{ state.Object }
 
-// An Edited says that the user has created or changed an owner or a source.
+// An Edited records that the user created or changed an owner or a source.
 type Edited struct{}
 
-// A Change begins a step that changes the world.
+// A Change marks the start of a step for which [schedule.Op.ChangesWorld] is true.
 type Change struct{ Op schedule.Op }
 
-// A Struck says that a call of the operator has failed, and was not made.
-type Struck struct {
+// An InjectedFailure records that the harness failed one of the operator's calls without
+// sending it.
+type InjectedFailure struct {
 	Fault    schedule.FaultKind
 	Call     string
-	state.ID // what a write was for
+	state.ID // the target of the call, if it was a write
 }
 
-// A Sent says that the operator makes a write to the outside store. What that
-// stores is seen only after the reconcile.
-type Sent struct{}
+// An OutsideWrite records that the operator sent a write to the outside store. The stored
+// result is only observed after the reconcile.
+type OutsideWrite struct{}
 
-// An Arrival says that sources which were missing are there.
+// An Arrival records that missing sources were created.
 type Arrival struct{}
 
-// A Loss is what became of a Secret of the operator's that someone deleted.
+// A Loss records what happened after someone deleted one of the operator's Secrets.
 type Loss struct {
 	state.ID
-	Controlled bool // by an owner
-	Back       bool // under its name, or under a new one
-	// Resynced says that it came back only with the manager's periodic resync.
+	Controlled bool // an owner was its controller
+	Back       bool // it was recreated, under the same name or a new one
+	// Resynced means that only the manager's periodic resync recreated it.
 	Resynced bool
 }
 
-// An EditRefused says that the server did not accept an edit of an owner.
+// An EditRefused records that the API server rejected an edit of an owner.
 type EditRefused struct{}
 
-// A Claim says that a Secret belongs to someone else, who wrote these fields.
-// With no fields, it no longer does.
+// A Claim records that a Secret belongs to someone else, who wrote these fields. A Claim
+// without fields ends the earlier one.
 type Claim struct {
 	state.Object
-	// Taken means that they took the name just before the operator used it.
+	// Taken means that they created the Secret just before the operator used its name.
 	Taken bool
 }
 
-// What another actor writes into Secrets.
+// The keys and values that another controller or user writes into Secrets.
 const (
 	TheirKey     = "other.example.net/added"
 	TheirDataKey = "added-by-other"
 	TheirValue   = "theirs"
-	// TheirOwner is the name of a ConfigMap.
+	// TheirOwner is the name of the ConfigMap that they add as an owner.
 	TheirOwner = "other-owner"
 )
 
-// A Restarted says that a new process has started.
+// A Restarted records that a new operator process started.
 type Restarted struct{}
 
-// A Restored says that the owners and their objects came back from a backup.
+// A Restored records that the owners and their objects were restored from a backup.
 type Restored struct{}
 
-// A Lag says that the cache has stopped seeing changes, or has caught up.
+// A Lag records that the cache stopped receiving changes, or caught up.
 type Lag struct {
 	On    bool
 	Scope schedule.LagScope
 }
 
-// A Reconciled ends a reconcile.
+// A Reconciled marks the end of a reconcile.
 type Reconciled struct {
 	Owner     state.ID
 	Succeeded bool
 	Again     bool // it will be retried or requeued, or it crashed
-	Collided  bool // it will be retried because an object exists, or has another controller
+	Collided  bool // it will be retried because an object exists or has another controller
 }
 
-// A Panic is a panic in a reconcile.
+// A Panic records a panic in a reconcile.
 type Panic struct {
 	Value string
-	Stack []Frame // the innermost first
+	Stack []Frame // innermost frame first
 }
 
 // Where returns the stack as text.
@@ -172,82 +174,83 @@ func (p Panic) Where() string {
 	return strings.Join(lines, "\n")
 }
 
-// A Frame is a place in the operator's code.
+// A Frame is a stack frame in the operator's code.
 type Frame struct {
 	Function, File string
 	Line           int
 }
 
-// A Torn says that one reconcile read a source both before and after an edit.
-type Torn struct {
+// A TornRead records that one reconcile read a source both before and after an edit.
+type TornRead struct {
 	Step   int
-	Source *corev1.Secret // as edited
+	Source *corev1.Secret // the source after the edit
 }
 
-// A Rest is how an attempt to settle ended.
-type Rest struct {
+// A SettleResult is the result of an attempt to let the operator settle.
+type SettleResult struct {
 	Verdict    Verdict
 	Owner      state.ID
-	Err        string   // of the last reconcile, terminal or not
-	Refused    *Failed  // the write that the server refused in that reconcile
-	Held       state.ID // a deleted object that is still there
-	Finalizers []string // that hold it
+	Err        string   // the error of the last reconcile, terminal or not
+	Refused    *Failed  // the write that the API server rejected in that reconcile
+	Held       state.ID // a deleted object that still exists
+	Finalizers []string // the finalizers of Held
 	Reconciles int
 	Diff       []state.Difference // what kept changing
-	// Excused says why the operator could not be expected to settle.
+	// Excused is the reason why the operator was not expected to settle, if there is one.
 	Excused string
 }
 
 // A Verdict says whether the operator settled.
 type Verdict int
 
-// The verdicts.
+// The values of Verdict.
 const (
 	Settled  Verdict = iota
-	Restless         // it keeps making changes
+	Changing         // it keeps making changes
 	Failing          // it keeps returning errors
 	Panicking
 	Blocking // a deleted object keeps its finalizers
 )
 
-// A Violation is an error from one of the author's invariants.
+// A Violation records an error from one of the operator author's invariants.
 type Violation struct{ Invariant, Err string }
 
-// A Leftover is a Secret of the operator's that outlived the owners.
+// A Leftover is a Secret that the operator created and that outlived the owners.
 type Leftover struct {
 	state.ID
-	// Excused says why it may stay.
+	// Excused is the reason why the Secret may stay, if there is one.
 	Excused string
 }
 
-// A SourceEdit is what followed an edit of a source under a manager.
+// A SourceEdit records what happened after a source was edited while a manager ran.
 type SourceEdit struct {
 	Source state.ID
-	// Reconciled says whether the manager ran any reconcile soon after.
+	// Reconciled is true if the manager started any reconcile soon after the edit.
 	Reconciled bool
-	// The states after that, after a restart, and after another.
+	// These are the states after the manager's response, after one restart, and after a
+	// second restart.
 	Before, Restarted, RestartedAgain state.State
 }
 
-func (Write) fact()       {}
-func (Failed) fact()      {}
-func (Text) fact()        {}
-func (Input) fact()       {}
-func (Edited) fact()      {}
-func (Change) fact()      {}
-func (Struck) fact()      {}
-func (Sent) fact()        {}
-func (Arrival) fact()     {}
-func (Loss) fact()        {}
-func (EditRefused) fact() {}
-func (Claim) fact()       {}
-func (Restarted) fact()   {}
-func (Restored) fact()    {}
-func (Lag) fact()         {}
-func (Reconciled) fact()  {}
-func (Panic) fact()       {}
-func (Torn) fact()        {}
-func (Rest) fact()        {}
-func (Violation) fact()   {}
-func (Leftover) fact()    {}
-func (SourceEdit) fact()  {}
+func (Write) fact()           {}
+func (Failed) fact()          {}
+func (Text) fact()            {}
+func (Input) fact()           {}
+func (Edited) fact()          {}
+func (Change) fact()          {}
+func (InjectedFailure) fact() {}
+func (OutsideWrite) fact()    {}
+func (Arrival) fact()         {}
+func (Loss) fact()            {}
+func (EditRefused) fact()     {}
+func (Claim) fact()           {}
+func (Restarted) fact()       {}
+func (Restored) fact()        {}
+func (Lag) fact()             {}
+func (Reconciled) fact()      {}
+func (Panic) fact()           {}
+func (TornRead) fact()        {}
+func (SettleResult) fact()    {}
+func (Violation) fact()       {}
+func (Leftover) fact()        {}
+func (SourceEdit) fact()      {}

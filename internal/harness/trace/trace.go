@@ -1,5 +1,5 @@
-// Package trace is the record of one run: what was stored, logged and refused,
-// and the steps in words. Rules read nothing else.
+// Package trace records one run of a schedule: what was stored, logged and rejected, and a
+// description of each step. Rules read only traces.
 package trace
 
 import (
@@ -11,18 +11,18 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/state"
 )
 
-// A Trace never changes once its run has ended.
+// A Trace is the record of one run. It never changes after the run ends.
 type Trace struct {
 	Owners  []state.ID
 	Entries []Entry
 	Lines   []Line
-	// Final is what the operator is answerable for, once faults have stopped and
-	// it has settled. Ending is how that went.
+	// Final is the state that the operator is responsible for, taken after faults have
+	// stopped and the operator has settled. Ending says whether it did settle.
 	Final  state.State
-	Ending Rest
-	// Retained are the Secrets in Final that the author means to outlive the owner.
+	Ending SettleResult
+	// Retained lists the Secrets in Final that the author intends to outlive the owner.
 	Retained []state.ID
-	// Settles has the reconciles of each Settle step.
+	// Settles lists the reconciles of each Settle step.
 	Settles [][]schedule.Reconciled
 	Stats
 
@@ -31,9 +31,9 @@ type Trace struct {
 
 // Stats count what a run did.
 type Stats struct {
-	Busiest                           schedule.Calls // the most calls of one reconcile
+	Busiest                           schedule.Calls // the most calls that one reconcile made
 	Starts, Reconciles, Reads, Writes int
-	TouchedSecret                     bool // or wrote to the outside store
+	TouchedSecret                     bool // also true after a write to the outside store
 	Invariants                        map[string]int
 	Read                              map[state.ID]bool // the Secrets whose data the operator has read
 }
@@ -53,16 +53,16 @@ type At struct {
 // A Phase is a part of a run.
 type Phase int
 
-// The phases, in order. Only a full run has the last two.
+// The phases, in order. Only a full run includes Idle and Deletion.
 const (
 	Setup    Phase = iota // before the operator starts
-	Steps                 // the schedule's
+	Steps                 // the schedule's steps run
 	Ending                // faults stop, and the operator settles
-	Idle                  // it is restarted a few times, while nothing changes
+	Idle                  // the operator is restarted a few times while nothing changes
 	Deletion              // the owners are deleted
 )
 
-// A Line is one step in words.
+// A Line describes one step for a report.
 type Line struct {
 	Phase  Phase
 	Text   string
@@ -96,7 +96,8 @@ func (t *Trace) Until(last Phase) []Entry {
 	return t.Entries
 }
 
-// After returns the entries that follow the last change of a kind, or nil.
+// After returns the entries that follow the last [Change] with one of ops. It returns nil
+// if there is no such change.
 func After(entries []Entry, ops ...schedule.Op) []Entry {
 	for i, e := range slices.Backward(entries) {
 		if change, ok := e.Fact.(Change); ok && slices.Contains(ops, change.Op) {
@@ -120,8 +121,9 @@ func (t *Trace) End() At {
 	return at
 }
 
-// Story returns the lines that lead to a moment.
-func (t *Trace) Story(at At) []Line {
+// LinesUpTo returns the lines up to and including the one at the given moment. It omits the
+// lines of the Idle phase, unless the moment is in that phase and the line has events.
+func (t *Trace) LinesUpTo(at At) []Line {
 	var lines []Line
 	for _, line := range t.Lines[:min(at.Line+1, len(t.Lines))] {
 		if line.Phase != Idle || at.Phase == Idle && len(line.Events) > 0 {
@@ -134,14 +136,14 @@ func (t *Trace) Story(at At) []Line {
 // Values returns every value that was in a Secret during the run.
 func (t *Trace) Values() *Values { return t.values() }
 
-// A Recorder builds a Trace. It is safe for concurrent use, and calls nothing
-// while it holds its lock, since a client may log in the middle of a call.
+// A Recorder builds a Trace. It is safe for concurrent use. It makes no outside calls while
+// it holds its lock, because a client may log in the middle of a call.
 type Recorder struct {
 	mu      sync.Mutex
 	phase   Phase
 	entries []Entry
 	lines   []Line
-	events  []string // of the line that is not yet told
+	events  []string // the events of the current line
 	stats   Stats
 	closed  bool
 }
@@ -153,7 +155,7 @@ func (r *Recorder) Enter(phase Phase) {
 	r.phase = phase
 }
 
-// Add records a fact. It belongs to the next line that is told.
+// Add records a fact. The fact belongs to the line that the next EndLine call ends.
 func (r *Recorder) Add(f Fact) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -162,22 +164,22 @@ func (r *Recorder) Add(f Fact) {
 	}
 }
 
-// Note adds an event to the next line.
+// Note adds an event to the current line.
 func (r *Recorder) Note(event string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.events = append(r.events, event)
 }
 
-// Tell ends a line.
-func (r *Recorder) Tell(text string) {
+// EndLine sets the text of the current line and starts the next one.
+func (r *Recorder) EndLine(text string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.lines = append(r.lines, Line{r.phase, text, r.events})
 	r.events = nil
 }
 
-// Count changes the statistics.
+// Count updates the statistics.
 func (r *Recorder) Count(change func(*Stats)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -196,7 +198,7 @@ func (r *Recorder) Mark() Mark {
 	return Mark(len(r.entries))
 }
 
-// Since returns the facts of one type from a position on.
+// Since returns the facts of type F that were recorded at or after from.
 func Since[F Fact](r *Recorder, from Mark) []F {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -209,12 +211,15 @@ func Since[F Fact](r *Recorder, from Mark) []F {
 	return facts
 }
 
-// Close completes t with what was recorded. Whatever comes later is dropped.
+// Close returns t with the recorded entries, lines and statistics filled in. Anything
+// recorded later is dropped.
 func (r *Recorder) Close(t Trace) *Trace {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.closed = true
-	t.Entries, t.Lines, t.Stats = r.entries, r.lines, r.stats
+	t.Entries = r.entries
+	t.Lines = r.lines
+	t.Stats = r.stats
 	t.values = sync.OnceValue(func() *Values { return valuesOf(&t) })
 	return &t
 }

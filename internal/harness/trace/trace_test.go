@@ -70,7 +70,7 @@ func TestAFactLeadsToItsLineAndNothingFollowsClose(t *testing.T) {
 		for _, text := range lines {
 			r.Add(trace.Text{Text: text})
 			r.Add(trace.Edited{})
-			r.Tell(text)
+			r.EndLine(text)
 		}
 		r.Count(func(s *trace.Stats) { s.Invariants = map[string]int{"mine": 1} })
 		closed := r.Close(trace.Trace{})
@@ -79,7 +79,7 @@ func TestAFactLeadsToItsLineAndNothingFollowsClose(t *testing.T) {
 
 		var told []string
 		for at := range trace.All[trace.Text](closed) {
-			story := closed.Story(at)
+			story := closed.LinesUpTo(at)
 			told = append(told, story[len(story)-1].Text)
 		}
 		if d := cmp.Diff(lines, told); d != "" {

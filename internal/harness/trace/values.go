@@ -10,23 +10,24 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/state"
 )
 
-// ShortestValue is the length below which a value occurs in other text by chance.
+// ShortestValue is the minimum length of a tracked value. Shorter values occur in other
+// text by chance.
 const ShortestValue = 6
 
-// What a key's name says about its value. Only the end of a key counts:
-// "token-url" is not a token.
+// ConfidentialKey and PublicKey report whether a key's name suggests a confidential or a
+// public value. Only the end of the name counts, so "token-url" is not a token.
 var (
 	ConfidentialKey = regexp.MustCompile(`(?i)(pass(word|wd|phrase|code)?|pwd|secret|token|key|credentials?|auth|dockerconfigjson)$`).MatchString
 	PublicKey       = regexp.MustCompile(`(?i:(user|name|login|role|account|principal|identity|owner|group|tenant|alias|email|subject|issuer|uuid|schema|bucket|host|hostname|port|namespace|database|\.crt|\.pub|public[-_.]?key|version|serial|fingerprint)$|(^|[-_.])(u?id|db|ca|arn)$)|[a-z]I[dD]$`).MatchString
 )
 
-// PlainWord reports whether a message could hold the text by chance.
+// PlainWord reports whether text is so common that a message could contain it by chance.
 var PlainWord = regexp.MustCompile(`^([A-Za-z][a-z]{0,14}|[A-Z]{1,15}|[0-9.]{1,11}|[^A-Za-z0-9]*)$`).MatchString
 
 // Values is every value that was in a Secret or in the outside store.
 type Values struct {
 	All []*Value
-	// Inputs is what the user wrote outside Secrets. That is in plain sight.
+	// Inputs is the text that the user wrote outside Secret data. It is not confidential.
 	Inputs string
 }
 
@@ -35,8 +36,8 @@ type Value struct {
 	state.Path
 	Text   string
 	Given  bool // written by someone other than the operator
-	Stored bool // at this path; otherwise the server never took it
-	Novel  bool // not made of anything that was stored before
+	Stored bool // stored at this path; false if the write failed
+	Novel  bool // contains no value that was stored earlier
 }
 
 func valuesOf(t *Trace) *Values {
@@ -68,11 +69,12 @@ func valuesOf(t *Trace) *Values {
 
 func (v *Values) stored(diff []state.Difference, given bool) {
 	diff = slices.DeleteFunc(slices.Clone(diff), func(d state.Difference) bool { _, secret := d.DataKey(); return !secret })
-	// A long value may be made of a short one in the same write.
+	// Add short values first, because a long value may contain one from the same write.
 	slices.SortStableFunc(diff, func(a, b state.Difference) int { return cmp.Compare(len(a.B), len(b.B)) })
 	for _, d := range diff {
 		if known := v.add(d.Path, d.B); known != nil && !known.Stored {
-			known.Stored, known.Given = true, given
+			known.Stored = true
+			known.Given = given
 		}
 	}
 }
@@ -104,13 +106,13 @@ func (v *Values) Holds(text string) bool {
 	return slices.ContainsFunc(v.All, func(known *Value) bool { return known.Text == text })
 }
 
-// Scrub masks the values in text, in any of their forms.
+// Scrub masks every known value in text, in all of its encodings.
 func (v *Values) Scrub(text string) string {
 	var parts []*Value
 	for _, known := range v.All {
 		parts = append(append(parts, known), known.parts()...)
 	}
-	// A long value may hold a short one.
+	// Mask long values first, because they may contain short ones.
 	slices.SortStableFunc(parts, func(a, b *Value) int { return cmp.Compare(len(b.Text), len(a.Text)) })
 	for _, known := range parts {
 		key, _ := known.DataKey()
@@ -125,8 +127,8 @@ func (v *Values) Scrub(text string) string {
 	return text
 }
 
-// parts returns the lines of a file, and the values of its settings that are named
-// like a password. A parser's error may quote just one.
+// parts returns the lines of a multi-line value, and the values of any settings in it that
+// are named like a password. A parser's error may quote only one of them.
 func (v *Value) parts() (parts []*Value) {
 	if !strings.Contains(v.Text, "\n") {
 		return nil
@@ -145,7 +147,7 @@ func (v *Value) parts() (parts []*Value) {
 	return parts
 }
 
-// Forms returns the texts by which the value is recognised.
+// Forms returns the encodings of the value to search for.
 func (v *Value) Forms() []string {
 	forms := state.Forms(v.Text)
 	if trimmed := strings.TrimSpace(v.Text); trimmed != v.Text && len(trimmed) >= ShortestValue && !PlainWord(trimmed) {

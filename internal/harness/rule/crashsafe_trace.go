@@ -11,11 +11,13 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// This file has what CrashSafe cannot see in a comparison of final states, where
-// times and random values are masked, and where the harness has reconciled anyway.
+// This file contains the CrashSafe checks that a comparison of final states cannot make.
+// That comparison masks times and random values, and the harness reconciles before it even
+// if the operator asked for no retry.
 
-// unretried returns the work that waits for a reconcile which nothing has asked for.
-// Any write to the cluster may bring an event, and so counts as asking.
+// unretried finds work that is left undone after a failed call, although nothing would
+// trigger another reconcile. Any write to the cluster may cause an event, and so counts as
+// a trigger.
 func (c *Case) unretried() (found []Finding) {
 	if c.Plan.Has(schedule.Lag) {
 		return nil
@@ -26,7 +28,7 @@ func (c *Case) unretried() (found []Finding) {
 		if is[trace.Reconciled](e) {
 			began = i + 1
 		}
-		struck, ok := e.Fact.(trace.Struck)
+		injected, ok := e.Fact.(trace.InjectedFailure)
 		if !ok {
 			continue
 		}
@@ -42,12 +44,12 @@ func (c *Case) unretried() (found []Finding) {
 		}
 		for _, w := range trace.Writes(next) {
 			diff := slices.DeleteFunc(slices.Clone(w.Diff), func(d state.Difference) bool {
-				return d.InStatus() || state.Timeless(d.A) == state.Timeless(d.B) || c.Noisy(c.place(d.Path))
+				return d.InStatus() || state.MaskTimes(d.A) == state.MaskTimes(d.B) || c.Noisy(c.place(d.Path))
 			})
-			if w.ID == struck.ID || struck.Fault == schedule.FailRead && len(w.Loud()) > 0 {
+			if w.ID == injected.ID || injected.Fault == schedule.FailRead && len(w.Disruptive()) > 0 {
 				found = append(found, c.split(Finding{
 					Rule: CrashSafe, At: e.At, Diff: diff, Sides: [2]string{"left", "wanted"},
-					What:   "its " + struck.Call + " fails, and nothing would run the reconcile again",
+					What:   "its " + injected.Call + " fails, and nothing would run the reconcile again",
 					Advice: "The error is dropped, or is made a reconcile.TerminalError, and there is no requeue. Return it, so that the manager retries.",
 				})...)
 			}
@@ -56,7 +58,8 @@ func (c *Case) unretried() (found []Finding) {
 	return found
 }
 
-// causesEvent reports whether the operator, or else anyone else, writes to the cluster.
+// causesEvent reports whether the entries contain a write to the cluster by the operator
+// or, if byOperator is false, by anyone else.
 func causesEvent(entries []trace.Entry, byOperator bool) bool {
 	for _, w := range trace.Writes(entries) {
 		if w.ByOperator == byOperator && w.Kind != state.Outside {
@@ -66,11 +69,12 @@ func causesEvent(entries []trace.Entry, byOperator bool) bool {
 	return false
 }
 
-// A response is what an operator did after the last change of the world.
+// A response is what the operator did after the last edit or wait.
 type response struct {
 	data   map[state.Path]bool // the keys of Secrets and ConfigMaps that it changed
 	rolled map[state.ID]state.Difference
-	// replaced are the workloads that it made anew. With deletedPods, all may have restarted.
+	// replaced holds the objects that it created. If deletedPods is true, any workload may
+	// have restarted.
 	replaced    map[state.ID]bool
 	deletedPods bool
 }
@@ -96,9 +100,10 @@ func responseOf(t *trace.Trace) response {
 	return r
 }
 
-// lostRollouts returns the workloads that new settings restart only without the faults.
-func (c *Case) lostRollouts(calm *trace.Trace) (found []Finding) {
-	want, got := responseOf(calm), responseOf(c.Trace)
+// lostRollouts finds workloads that restart for new settings only in the run without
+// faults.
+func (c *Case) lostRollouts(faultFree *trace.Trace) (found []Finding) {
+	want, got := responseOf(faultFree), responseOf(c.Trace)
 	if len(want.data) == 0 || got.deletedPods || c.churned() {
 		return nil
 	}
@@ -110,7 +115,8 @@ func (c *Case) lostRollouts(calm *trace.Trace) (found []Finding) {
 	for _, id := range slices.SortedFunc(maps.Keys(want.rolled), state.ID.Compare) {
 		if _, rolled := got.rolled[id]; !rolled && !got.replaced[id] && c.Trace.Final.Has(id) {
 			d := want.rolled[id]
-			d.A, d.InA = d.B, d.InB
+			d.A = d.B
+			d.InA = d.InB
 			d.B, d.InB = c.Trace.Final.Get(id).Fields[d.Field]
 			found = append(found, Finding{
 				Rule: CrashSafe, Place: c.place(d.Path), At: c.Trace.End(), Diff: []state.Difference{d}, Sides: [2]string{"without faults", "with faults"},
@@ -123,9 +129,9 @@ func (c *Case) lostRollouts(calm *trace.Trace) (found []Finding) {
 	return found
 }
 
-// pairs returns the values of the operator's Secrets that the outside store has too.
-// A Secret that is gone counts with the last values that it had.
-func pairs(t *trace.Trace) map[state.Path]string {
+// sharedWithOutside returns the values of the operator's Secrets that the outside store
+// also has. For a deleted Secret it uses the last values.
+func sharedWithOutside(t *trace.Trace) map[state.Path]string {
 	if !t.Final.Has(state.ID{Kind: state.Outside}) {
 		return nil
 	}
@@ -153,14 +159,16 @@ func pairs(t *trace.Trace) map[state.Path]string {
 	return out
 }
 
-// partedValues returns the keys whose value the outside store has only without the faults.
-func (c *Case) partedValues(calm *trace.Trace) (found []Finding) {
-	got := pairs(c.Trace)
-	want := pairs(calm)
+// divergedValues finds keys whose value matches the outside store only in the run without
+// faults.
+func (c *Case) divergedValues(faultFree *trace.Trace) (found []Finding) {
+	got := sharedWithOutside(c.Trace)
+	want := sharedWithOutside(faultFree)
 	for _, obj := range c.Trace.Final {
 		for p, text := range obj.Data() {
-			// A value that both runs know is not random, and the comparison sees it.
-			if key, _ := p.DataKey(); want[p] != "" && got[p] == "" && !calm.Values().Holds(text) {
+			// A value that occurs in both runs is not random, so the comparison of final
+			// states covers it.
+			if key, _ := p.DataKey(); want[p] != "" && got[p] == "" && !faultFree.Values().Holds(text) {
 				found = append(found, Finding{
 					Rule: CrashSafe, Place: c.place(p), At: c.Trace.End(),
 					What: fmt.Sprintf("after the fault, %q in %s is a value that the outside store does not have", key, p.ID),
@@ -173,20 +181,21 @@ func (c *Case) partedValues(calm *trace.Trace) (found []Finding) {
 	return found
 }
 
-// issuedAgain returns what excuses a credential that a server has issued more often than
-// in another run, if both sides have it. Such values need not be random. It may return nil.
-func (c *Case) issuedAgain(calm *trace.Trace) func(state.Difference) bool {
-	want, got := pairs(calm), pairs(c.Trace)
+// issuedAgain returns a function that excuses differences caused by a server issuing a
+// credential more often than in the other run. Such credentials need not be random. It
+// returns nil if there are none, or if the Secret and the outside store disagree.
+func (c *Case) issuedAgain(faultFree *trace.Trace) func(state.Difference) bool {
+	want, got := sharedWithOutside(faultFree), sharedWithOutside(c.Trace)
 	var issued []string
 	for p := range want {
 		if got[p] == "" {
-			if calm.Final.Has(p.ID) {
+			if faultFree.Final.Has(p.ID) {
 				return nil
 			}
 			continue
 		}
 		given := slices.ContainsFunc(c.Trace.Values().All, func(v *trace.Value) bool { return v.Given && strings.Contains(got[p], v.Text) })
-		if !given && !calm.Values().Holds(got[p]) {
+		if !given && !faultFree.Values().Holds(got[p]) {
 			issued = append(issued, got[p])
 		}
 	}
@@ -194,7 +203,7 @@ func (c *Case) issuedAgain(calm *trace.Trace) func(state.Difference) bool {
 		return nil
 	}
 	return func(d state.Difference) bool {
-		// The store may count what it has issued, or keep what nobody came to use.
+		// The store may count the credentials that it issued, or keep unused ones.
 		return d.Kind == state.Outside || slices.ContainsFunc(issued, func(text string) bool { return strings.Contains(d.B, text) })
 	}
 }
