@@ -3,15 +3,19 @@ package docs
 
 import (
 	"context"
+	"errors"
 	"os"
 	"testing"
 	"time"
 
+	"golang.org/x/crypto/bcrypt"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	appsv1ac "k8s.io/client-go/applyconfigurations/apps/v1"
+	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
+	metav1ac "k8s.io/client-go/applyconfigurations/meta/v1"
 	"pgregory.net/rapid"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -55,10 +59,15 @@ type Reconciler struct {
 	reconcile.Reconciler
 	Client client.Client
 	Live   client.Reader
+	Writer *secretkit.Writer
 	Put    func(key string, value []byte) error
 }
 
 func (*Reconciler) SetupWithManager(manager.Manager) error { return nil }
+
+func (*Reconciler) apply(context.Context, *App) error { return nil }
+
+func (*Reconciler) syncPassword(context.Context, *App, secretkit.Result) error { return nil }
 
 var (
 	ctx     context.Context
@@ -67,6 +76,7 @@ var (
 	scheme  *runtime.Scheme
 	mgr     manager.Manager
 	r       *Reconciler
+	req     ctrl.Request
 	app     *App
 	spec    Spec
 	writer  *secretkit.Writer
