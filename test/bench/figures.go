@@ -38,7 +38,8 @@ func readFigures(r io.Reader) (*figures, error) {
 	return f, lines.Err()
 }
 
-// median notes a figure that the run lacks, so that no table is printed.
+// median returns the median of a benchmark's samples. If there are none, it adds the
+// benchmark to f.missing, and main then prints an error instead of the table.
 func (f *figures) median(name, unit string) float64 {
 	samples := slices.Sorted(slices.Values(f.samples[[2]string{name, unit}]))
 	if len(samples) == 0 {
