@@ -12,24 +12,27 @@ import (
 	"github.com/secretkit/secretkit/policy"
 )
 
-// authorize checks the live owner before a write. It goes by what the draft changes, and
-// lets only two things through unchecked, so a new kind of change is guarded from the start.
+// authorize checks the owner against the API server before a write. The check depends on
+// what the draft changes. Only adding keys and setting labels are exempt, so any new kind
+// of change is checked by default.
 func authorize(ctx context.Context, d *draft) error {
 	switch {
-	case !d.writes || d.owner.departed:
+	case !d.needsWrite || d.owner.cleaningUp:
 		return nil
-	// A token may come from the status, and the end of Retain dooms the Secret of an owner that is going.
-	case hasNewToken(d.before.Managers, d.rec.Managers), hasNewToken(d.before.Guests, d.rec.Guests), endsRetain(d):
-		return d.owner.latest(ctx)
+	// These need the latest owner, including its status. A token may come from the status,
+	// and ending Retain while the owner is being deleted would get the Secret deleted too.
+	case hasNewToken(d.storedRec.Managers, d.rec.Managers), hasNewToken(d.storedRec.Guests, d.rec.Guests), endsRetain(d):
+		return d.owner.requireSameVersion(ctx)
 	case onlyAddsKeysAndSetsLabels(d):
 		return nil
 	}
-	return d.owner.current(ctx)
+	return d.owner.requireSameSpec(ctx)
 }
 
-// endsRetain does not count a version that its last manager lets go.
+// endsRetain reports whether the draft stops retaining the Secret. It is false when the
+// last manager releases a version.
 func endsRetain(d *draft) bool {
-	return d.before.Retained() && !d.rec.Retained() && len(d.rec.Managers) > 0
+	return d.storedRec.Retained() && !d.rec.Retained() && len(d.rec.Managers) > 0
 }
 
 func hasNewToken(before, after map[string]record.Share) bool {
@@ -43,16 +46,18 @@ func hasNewToken(before, after map[string]record.Share) bool {
 	return false
 }
 
-// onlyAddsKeysAndSetsLabels takes those changes back, and reports whether none is left.
+// onlyAddsKeysAndSetsLabels undoes those two kinds of change on a copy of the draft, and
+// reports whether the copy then equals the stored Secret.
 func onlyAddsKeysAndSetsLabels(d *draft) bool {
-	// The verdicts of a preview are not in its data.
-	if d.absent != nil || slices.ContainsFunc(d.decision.Verdicts, func(v policy.Verdict) bool {
+	// Check the verdicts too, because a preview's changes do not appear in its data.
+	if d.notFound != nil || slices.ContainsFunc(d.decision.Verdicts, func(v policy.Verdict) bool {
 		return v.Action == policy.Replaced || v.Action == policy.Removed || isProposal(v, d.decision.Stages)
 	}) {
 		return false
 	}
 	rest := d.next
-	rest.Data, rest.Labels = maps.Clone(rest.Data), maps.Clone(rest.Labels)
+	rest.Data = maps.Clone(rest.Data)
+	rest.Labels = maps.Clone(rest.Labels)
 	isNewKey := func(key string) bool { _, had := d.stored.Data[key]; return !had }
 	maps.DeleteFunc(rest.Data, func(key string, _ []byte) bool { return isNewKey(key) })
 	for key := range rest.Labels {
@@ -63,11 +68,12 @@ func onlyAddsKeysAndSetsLabels(d *draft) bool {
 		}
 	}
 	rec := d.rec
-	rec.Managers, rec.Guests = withoutAdditions(rec.Managers, d.before.Managers, isNewKey), withoutAdditions(rec.Guests, d.before.Guests, isNewKey)
-	if len(d.before.Salt) == 0 {
+	rec.Managers = withoutAdditions(rec.Managers, d.storedRec.Managers, isNewKey)
+	rec.Guests = withoutAdditions(rec.Guests, d.storedRec.Guests, isNewKey)
+	if len(d.storedRec.Salt) == 0 {
 		rec.Salt = nil
 	}
-	return equality.Semantic.DeepEqual(rec, d.before) && equality.Semantic.DeepEqual(withoutRecord(rest), withoutRecord(*d.stored))
+	return equality.Semantic.DeepEqual(rec, d.storedRec) && equality.Semantic.DeepEqual(withoutRecord(rest), withoutRecord(*d.stored))
 }
 
 func withoutAdditions(shares, before map[string]record.Share, isNewKey func(string) bool) (rest map[string]record.Share) {

@@ -13,21 +13,23 @@ import (
 	"github.com/secretkit/secretkit/policy"
 )
 
-// Change says what a write changes, by name alone.
+// Change describes what a write changes. It contains names and no values.
 type Change struct {
+	// Operation is Created, Updated or None.
 	Operation controllerutil.OperationResult
-	// Keys has a verdict for each declared or removed key.
+	// Keys reports what happens to each declared or removed key.
 	Keys []policy.Verdict
-	// Stages has the stage of each rotation that is under way, by each of its entry's keys.
+	// Stages maps each key of an entry that is being rotated to the rotation's stage.
 	Stages map[string]policy.Stage
-	// Labels and Annotations have the keys that are added, changed or removed,
-	// sorted. The library's own are left out.
+	// Labels and Annotations list the keys that are added, changed or removed, in sorted
+	// order. The library's own keys are left out.
 	Labels, Annotations []string
-	// Ownership says that an existing Secret's owner or its reference changes.
+	// Ownership is true if the owner or the owner reference of an existing Secret changes.
 	Ownership bool
-	// Immutable says that the Secret becomes immutable.
+	// Immutable is true if the Secret becomes immutable.
 	Immutable bool
-	// Recreated says that the Secret is deleted and created again. The Operation is Updated.
+	// Recreated is true if the Secret is deleted and created again. Operation is then
+	// Updated.
 	Recreated bool
 }
 
@@ -72,21 +74,22 @@ func (c Change) String() string {
 func (d *draft) change() Change {
 	c := Change{Operation: controllerutil.OperationResultNone, Keys: d.decision.Verdicts, Stages: d.decision.Stages}
 	switch {
-	case !d.writes:
+	case !d.needsWrite:
 		return c
-	case d.absent != nil && !d.recreates:
+	case d.notFound != nil && !d.recreates:
 		c.Operation = controllerutil.OperationResultCreated
 	default:
 		c.Operation = controllerutil.OperationResultUpdated
-		c.Ownership = d.takes || !reflect.DeepEqual(d.stored.OwnerReferences, d.next.OwnerReferences)
+		c.Ownership = d.takesOver || !reflect.DeepEqual(d.stored.OwnerReferences, d.next.OwnerReferences)
 	}
-	c.Labels = differing(d.stored.Labels, d.next.Labels)
-	c.Annotations = differing(d.stored.Annotations, d.next.Annotations)
-	c.Immutable, c.Recreated = isImmutable(&d.next) && !d.frozen(), d.recreates
+	c.Labels = changedKeys(d.stored.Labels, d.next.Labels)
+	c.Annotations = changedKeys(d.stored.Annotations, d.next.Annotations)
+	c.Immutable = isImmutable(&d.next) && !d.storedIsImmutable()
+	c.Recreated = d.recreates
 	return c
 }
 
-func differing(a, b map[string]string) []string {
+func changedKeys(a, b map[string]string) []string {
 	var keys []string
 	for _, pair := range [][2]map[string]string{{a, b}, {b, a}} {
 		for k, v := range pair[0] {

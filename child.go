@@ -13,7 +13,7 @@ import (
 	"github.com/secretkit/secretkit/internal/record"
 )
 
-// A child is an owner's object of any kind. EnsureObject and OwnConfig both start from one.
+// A child identifies an owned object of any kind. EnsureObject and OwnConfig share it.
 type child struct {
 	live.Objects
 	owner live.Owner
@@ -21,14 +21,14 @@ type child struct {
 	key   client.ObjectKey
 }
 
-func (w *Writer) child(owner client.Object, kind schema.GroupVersionKind, obj client.Object) (child, error) {
+func (w *Writer) newChild(owner client.Object, kind schema.GroupVersionKind, obj client.Object) (child, error) {
 	c := child{Objects: live.Objects{Client: w.Client, Live: w.Live}, kind: kind, key: client.ObjectKeyFromObject(obj)}
 	var err error
 	if c.owner, err = live.Identify(owner, w.Client.Scheme()); err != nil {
-		return c, c.fail(err)
+		return c, c.wrapError(err)
 	}
 	if c.key.Namespace == "" {
-		// For a kind that is not served, the first read says so.
+		// Ignore the error. If the kind is not served, the first read reports that.
 		if namespaced, _ := w.Client.IsObjectNamespaced(obj); namespaced {
 			c.key.Namespace = c.owner.Namespace
 		}
@@ -36,32 +36,33 @@ func (w *Writer) child(owner client.Object, kind schema.GroupVersionKind, obj cl
 	return c, nil
 }
 
-// authorize checks the live owner, once the object has been read live. stored is nil if that is absent.
+// authorize checks the owner against the API server. Call it after the live read of the
+// object. stored is nil if the object does not exist.
 func (c *child) authorize(ctx context.Context, stored, next metav1.Object) error {
 	owner := ownerCheck{Owner: c.owner, reader: c.Live}
 	var was record.Record
 	if stored != nil {
-		was, _ = record.Read(stored) // It has been read to set the owner.
+		was, _ = record.Read(stored) // Setting the owner has already parsed it.
 	}
 	is, _ := record.Read(next)
 	if was.Retained() && !is.Retained() {
-		return owner.latest(ctx)
+		return owner.requireSameVersion(ctx)
 	}
 	if stored == nil || !was.Describes(stored) || was.Owner != is.Owner ||
 		metav1.IsControlledBy(next, c.owner.Object) && !metav1.IsControlledBy(stored, c.owner.Object) {
-		if err := owner.alive(ctx); err != nil {
+		if err := owner.requireAlive(ctx); err != nil {
 			return err
 		}
 	}
-	return owner.current(ctx)
+	return owner.requireSameSpec(ctx)
 }
 
 func (c *child) String() string {
 	return strings.ToLower(c.kind.Kind) + " " + strings.TrimPrefix(c.key.String(), "/")
 }
 
-// fail names the object in an error. Nil stays nil.
-func (c *child) fail(err error) error {
+// wrapError adds the object's kind and name to err. It returns nil if err is nil.
+func (c *child) wrapError(err error) error {
 	if err == nil {
 		return nil
 	}

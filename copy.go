@@ -15,80 +15,82 @@ import (
 	"github.com/secretkit/secretkit/internal/record"
 )
 
-// These are a stored format.
+// These names are part of the stored format.
 const (
 	copySuffix = "-secretkit-copy"
-	// copyOf, on a copy, has the UID and the resourceVersion of what was copied.
-	copyOf = record.Prefix + "copy-of"
-	// fence is put on an original for a moment, only to change its resourceVersion.
-	fence = record.Prefix + "copy-dropped"
+	// copyOfAnnotation is set on a copy. It holds the original's UID and resourceVersion.
+	copyOfAnnotation = record.Prefix + "copy-of"
+	// fenceAnnotation is set on an original briefly, only to change its resourceVersion.
+	fenceAnnotation = record.Prefix + "copy-dropped"
 )
 
-// keepCopy makes sure that there is a copy of this very version of the original.
-func (r *recreation) keepCopy(ctx context.Context, original, kept *corev1.Secret) (err error) {
+// ensureCopy ensures that a copy of exactly this version of the original exists.
+func (r *recreation) ensureCopy(ctx context.Context, original, backup *corev1.Secret) (err error) {
 	switch {
-	case kept != nil && !isCopyFor(kept, r.key.Name):
+	case backup != nil && !isCopyFor(backup, r.key.Name):
 		return fault.NotOwned.Errorf("it has to be copied to secret %s, which is someone else's", r.copy.key.Name)
-	case kept != nil && !sameSalt(kept, original):
+	case backup != nil && !sameSalt(backup, original):
 		return r.errOtherValues()
-	case kept != nil && kept.Annotations[copyOf] != versionOf(original):
-		if err := r.deleteCopy(ctx, kept); err != nil {
+	case backup != nil && backup.Annotations[copyOfAnnotation] != uidAndVersion(original):
+		if err := r.deleteCopy(ctx, backup); err != nil {
 			return err
 		}
-		kept = nil
+		backup = nil
 	}
-	if kept == nil {
-		if kept, err = renamed(original, r.copy.key.Name, r.key.Name); err != nil {
+	if backup == nil {
+		if backup, err = copyUnderName(original, r.copy.key.Name, r.key.Name); err != nil {
 			return err
 		}
-		if kept, err = r.Create(ctx, kept); err != nil {
+		if backup, err = r.Create(ctx, backup); err != nil {
 			return fmt.Errorf("its copy %s: %w", r.copy.key.Name, err)
 		}
 	}
-	if !isCopyFor(kept, r.key.Name) || !maps.EqualFunc(kept.Data, original.Data, bytes.Equal) {
+	if !isCopyFor(backup, r.key.Name) || !maps.EqualFunc(backup.Data, original.Data, bytes.Equal) {
 		return fault.Preconditions.Errorf("its copy %s was stored with other content; check the cluster's mutating webhooks, and delete that copy", r.copy.key.Name)
 	}
 	return nil
 }
 
-// dropCopy deletes a copy that has served, or whose recreation was given up.
-func (r *recreation) dropCopy(ctx context.Context) error {
-	kept, err := r.readCopy(ctx)
-	if err != nil || kept == nil || !isCopyFor(kept, r.key.Name) {
+// cleanUpCopy deletes the copy after a recreation has finished or been abandoned.
+func (r *recreation) cleanUpCopy(ctx context.Context) error {
+	backup, err := r.readCopy(ctx)
+	if err != nil || backup == nil || !isCopyFor(backup, r.key.Name) {
 		return err
 	}
 	original, err := r.Get(ctx, r.key)
 	if apierrors.IsNotFound(err) {
-		return errMovedOn
+		return errLostRace
 	} else if err != nil {
 		return err
 	}
-	if !sameSalt(kept, original) {
-		r.warn(ctx, r.owner.Object, "CopyLeft", r.fail(r.errOtherValues()))
+	if !sameSalt(backup, original) {
+		r.warn(ctx, r.owner.Object, "CopyLeft", r.wrapError(r.errOtherValues()))
 		return nil
 	}
-	if err := (&ownerCheck{Owner: r.owner, reader: r.Live}).current(ctx); err != nil {
+	if err := (&ownerCheck{Owner: r.owner, reader: r.Live}).requireSameSpec(ctx); err != nil {
 		return err
 	}
-	if kept.Annotations[copyOf] != versionOf(original) {
-		return r.deleteCopy(ctx, kept)
+	if backup.Annotations[copyOfAnnotation] != uidAndVersion(original) {
+		return r.deleteCopy(ctx, backup)
 	}
-	// Another writer may be about to delete this version. The next attempt takes the fence away.
+	// Another writer may be about to delete this version of the original. Change its
+	// resourceVersion so that the delete fails. The applyLive below removes the annotation
+	// again.
 	fenced := original.DeepCopy()
-	metav1.SetMetaDataAnnotation(&fenced.ObjectMeta, fence, string(kept.UID))
+	metav1.SetMetaDataAnnotation(&fenced.ObjectMeta, fenceAnnotation, string(backup.UID))
 	if _, err := r.Update(ctx, original, fenced); err != nil && !lostRace(err, true) {
 		return err
 	}
 	if _, err := r.applyLive(ctx, r.plan); err != nil {
 		return err
 	}
-	return errMovedOn
+	return errLostRace
 }
 
-func (r *recreation) deleteCopy(ctx context.Context, kept *corev1.Secret) error {
-	err := r.Delete(ctx, withoutData(kept))
+func (r *recreation) deleteCopy(ctx context.Context, backup *corev1.Secret) error {
+	err := r.Delete(ctx, withoutData(backup))
 	if errors.Is(err, ErrStale) {
-		return errMovedOn
+		return errLostRace
 	}
 	return err
 }
@@ -97,23 +99,23 @@ func (r *recreation) errOtherValues() error {
 	return fault.Preconditions.Errorf("it was made anew while secret %s held its earlier values; take what you need from that one, and delete it", r.copy.key.Name)
 }
 
-// readCopy returns whatever has the copy's name, or nil.
+// readCopy returns the Secret that has the copy's name, or nil. It may not be our copy.
 func (r *recreation) readCopy(ctx context.Context) (*corev1.Secret, error) {
-	kept, err := r.Get(ctx, r.copy.key)
+	backup, err := r.Get(ctx, r.copy.key)
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	} else if err != nil {
 		return nil, fmt.Errorf("its copy %s: %w", r.copy.key.Name, err)
 	}
-	if _, err := record.Read(kept); err != nil && kept.Annotations[copyOf] != "" {
+	if _, err := record.Read(backup); err != nil && backup.Annotations[copyOfAnnotation] != "" {
 		return nil, fmt.Errorf("its copy %s: %w", r.copy.key.Name, err)
 	}
-	return kept, nil
+	return backup, nil
 }
 
-func isCopyFor(kept *corev1.Secret, name string) bool {
-	rec, _ := record.Read(kept)
-	return kept.Annotations[copyOf] != "" && rec.VersionOf == name
+func isCopyFor(backup *corev1.Secret, name string) bool {
+	rec, _ := record.Read(backup)
+	return backup.Annotations[copyOfAnnotation] != "" && rec.VersionOf == name
 }
 
 func sameSalt(a, b *corev1.Secret) bool {
@@ -122,22 +124,24 @@ func sameSalt(a, b *corev1.Secret) bool {
 	return bytes.Equal(first.Salt, second.Salt)
 }
 
-func versionOf(s *corev1.Secret) string { return string(s.UID) + "/" + s.ResourceVersion }
+func uidAndVersion(s *corev1.Secret) string { return string(s.UID) + "/" + s.ResourceVersion }
 
-// renamed returns a new, Opaque Secret with all of s in it. If follows is set, it is the
-// copy of that Secret, and so stays or goes with it in Prune.
-func renamed(s *corev1.Secret, name, follows string) (*corev1.Secret, error) {
+// copyUnderName returns a new Opaque Secret with the data and metadata of s. If
+// originalName is set, the result is marked as the copy of that Secret, and Prune keeps or
+// deletes the two together.
+func copyUnderName(s *corev1.Secret, name, originalName string) (*corev1.Secret, error) {
 	next := withoutIdentity(s)
-	next.Name, next.Type = name, corev1.SecretTypeOpaque
-	delete(next.Annotations, copyOf)
-	if follows != "" {
-		metav1.SetMetaDataAnnotation(&next.ObjectMeta, copyOf, versionOf(s))
+	next.Name = name
+	next.Type = corev1.SecretTypeOpaque
+	delete(next.Annotations, copyOfAnnotation)
+	if originalName != "" {
+		metav1.SetMetaDataAnnotation(&next.ObjectMeta, copyOfAnnotation, uidAndVersion(s))
 	}
 	rec, err := record.Read(s)
 	if err != nil {
 		return nil, err
 	}
-	rec.Name, rec.VersionOf = name, follows
+	rec.Name, rec.VersionOf = name, originalName
 	return next, record.Write(next, rec)
 }
 
@@ -150,5 +154,6 @@ func withoutIdentity(s *corev1.Secret) *corev1.Secret {
 	}
 }
 
-// withoutData is for a delete. A refusal may quote a later version's values, so those that we have read would not mask it.
+// withoutData prepares s for a delete. A rejection may quote the values of a later version,
+// which the values that we read would not redact.
 func withoutData(s *corev1.Secret) *corev1.Secret { return &corev1.Secret{ObjectMeta: s.ObjectMeta} }

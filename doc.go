@@ -1,27 +1,62 @@
-// Package secretkit writes Kubernetes Secrets so that a controller behaves the
-// same on every run.
+// Package secretkit creates and updates Kubernetes Secrets from a controller.
 //
-// Make a [NewWriter], declare a [Secret] and call [Writer.Ensure] on each reconcile. The Secret is
-// created once, keeps its generated values, carries its owner's metadata, and is
-// written only when something has changed. [Result.Stamp] then rolls pods when,
-// and only when, its content does. [Result.Advance] takes a credential that is in use
-// through a staged rotation. [Writer.EnsureObject] and [Writer.OwnConfig] extend the same
-// guarantees to other kinds, and to server-side apply.
+// Create a [Writer] with [NewWriter], and call [Writer.Ensure] on every reconcile:
 //
-// A cache may say that there is nothing to do, and never more than that: every
-// write, refusal and generated value follows a live read, and every write is
-// locked to what was read. So any cache is safe, be it stale, filtered or absent.
-// No value ever reaches an error, a log line, an event or metadata.
+//	res, err := writer.Ensure(ctx, db, secretkit.Secret{
+//		Name: db.Name + "-app",
+//		Data: []policy.Entry{
+//			policy.Once("password", policy.Password(32)),
+//			policy.Always("host", policy.Text("db.shop.svc")),
+//		},
+//	})
+//	if err != nil {
+//		return err
+//	}
+//	changed, err := res.Stamp(ctx, &deployment.Spec.Template, "app")
 //
-// The packages underneath also work alone:
+// Ensure creates the Secret once, keeps its generated values, and sets its owner, labels
+// and annotations. It writes only when something has changed. [Result.Stamp] sets a rollout
+// annotation on a pod template, so that the pods roll when, and only when, the Secret's
+// content changes.
 //
-//   - policy decides, key by key, what may be written
-//   - pki declares a CA, its leaves and trust bundles
-//   - render turns ordered settings into a file
-//   - metadata merges, applies and prunes labels and annotations
-//   - ownership sets owners, prunes, and sweeps orphans
-//   - digest digests content, and stamps pod templates
-//   - snapshot reads and watches Secrets that others own
-//   - outcome turns an error into a condition and a retry
-//   - secrettest finds Secret bugs in any reconciler
+// [Result.Advance] rotates a credential that is in use, one stage at a time.
+// [Writer.EnsureObject] gives the same guarantees for other kinds, and [Writer.OwnConfig]
+// for server-side apply.
+//
+// # Guarantees
+//
+// A Writer uses the cache only to find out that there is nothing to do. Before it writes,
+// rejects a change or generates a value, it reads from the API server. Every update is
+// conditional on the UID and resourceVersion from that read. It is therefore safe to use a
+// cache that is stale or filtered, or no cache at all.
+//
+// Secret values never appear in errors, logs, events or metadata.
+//
+// # Terms
+//
+//   - The owner is the resource that you are reconciling.
+//   - An entry, a [policy.Entry], declares a data key, where its value comes from, and when
+//     the value may be replaced.
+//   - A live read is an uncached read from the API server.
+//   - A stamp is a rollout annotation: a digest of Secret content on a pod template.
+//   - The record is the annotation secretkit/record. It lists the labels, annotations and
+//     data keys that the library manages on an object.
+//   - The salt is a random value in the record. Digests are keyed with it, so that
+//     publishing one does not help anyone guess a value.
+//   - A manager is a name that distinguishes controllers that write to the same object. It
+//     is not a controller-runtime Manager or a Kubernetes field manager.
+//
+// # Packages
+//
+// The other packages also work without a Writer:
+//
+//   - [policy] decides which keys may be written.
+//   - pki declares a CA, leaf certificates and trust bundles.
+//   - render turns ordered settings into a configuration file.
+//   - [metadata] merges, applies and prunes labels and annotations.
+//   - [ownership] sets owners, prunes Secrets, and deletes orphaned ones.
+//   - [digest] computes content digests and stamps pod templates.
+//   - [snapshot] reads and watches Secrets that others own.
+//   - outcome turns an error into a status condition and a retry.
+//   - secrettest finds Secret bugs in any reconciler.
 package secretkit

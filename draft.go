@@ -12,74 +12,82 @@ import (
 	"github.com/secretkit/secretkit/policy"
 )
 
-// A planner says in a draft what should be stored. It writes nothing.
+// A planner fills in a draft with what should be stored. It makes no writes.
 type planner func(context.Context, *draft) error
 
-// A draft is one read of a Secret, and the next version that a planner makes of it.
+// A draft holds a Secret as it was read, and the next version that a planner builds from
+// it.
 type draft struct {
 	owner ownerCheck
-	// stored may be the cache's own, so a planner replaces what it changes in next.
-	stored  *corev1.Secret
-	before  record.Record
-	absent  error // says that there is no Secret, and stored is a blank
-	preview bool  // no generator may run
-	move    *move // nil unless a stage is to end
+	// stored may belong to the cache, so a planner must replace the maps and slices in next
+	// instead of modifying them.
+	stored    *corev1.Secret
+	storedRec record.Record
+	notFound  error     // set if the Secret does not exist; stored is then empty
+	preview   bool      // no generator may run
+	stageEnd  *stageEnd // nil unless the call ends a stage
 
 	next        corev1.Secret
 	rec         record.Record
-	dirty       bool                     // rec has yet to be written to next
-	overwritten []record.Overwrite       // goes with it
-	origins     map[string]record.Origin // likewise
-	writes      bool
+	recDirty    bool                     // rec has yet to be written to next
+	overwritten []record.Overwrite       // written together with rec
+	origins     map[string]record.Origin // written together with rec
+	needsWrite  bool
 	decision    policy.Decision
 	clashes     []metadata.Clash
-	takes       bool // the owner gains the Secret, or ceases to retain it
-	recreates   bool // next takes the place of a Secret that is, or will be, deleted
-	copied      copied
-	// blocked says why the data cannot follow. The metadata still does.
-	blocked error
+	takesOver   bool // the owner takes over the Secret, or stops retaining it
+	recreates   bool // next replaces a Secret that is, or will be, deleted
+	sources     sourceSecrets
+	// dataBlocked is the reason why the data cannot be updated. The metadata is still
+	// updated.
+	dataBlocked error
 	// confirm, if set, has to succeed before the write.
 	confirm func(context.Context) error
 
 	scratch policy.State
 }
 
-// drafts serves the cached path, where allocation is most of the cost.
+// drafts is a pool for the cached path, where allocation is most of the cost.
 var drafts = sync.Pool{New: func() any { return new(draft) }}
 
 func cachedDraft(owner live.Owner, cached *corev1.Secret) *draft {
 	d := drafts.Get().(*draft)
-	d.owner.Owner, d.stored, d.preview = owner, cached, true
+	d.owner.Owner = owner
+	d.stored = cached
+	d.preview = true
 	return d
 }
 
-// release may be called once a Result is made: that points to nothing in d.
+// release returns d to the pool. A Result holds no pointer into d, so it remains valid.
 func (d *draft) release() {
 	*d = draft{scratch: d.scratch}
 	drafts.Put(d)
 }
 
-// startFrom makes stored the version to plan from.
+// startFrom resets the draft to plan from stored.
 func (d *draft) startFrom(stored *corev1.Secret) (err error) {
-	d.before, err = record.Read(stored)
-	d.stored, d.next, d.rec, d.origins = stored, *stored, d.before, record.Origins(stored)
+	d.storedRec, err = record.Read(stored)
+	d.stored = stored
+	d.next = *stored
+	d.rec = d.storedRec
+	d.origins = record.Origins(stored)
 	return err
 }
 
-func (d *draft) fill(ctx context.Context, plan planner) error {
+func (d *draft) runPlanner(ctx context.Context, plan planner) error {
 	if err := d.startFrom(d.stored); err != nil {
 		return err
 	}
-	if err := plan(ctx, d); err != nil || !d.dirty {
+	if err := plan(ctx, d); err != nil || !d.recDirty {
 		return err
 	}
-	d.writes = true
+	d.needsWrite = true
 	return record.WriteAll(&d.next, d.rec, d.origins, d.overwritten)
 }
 
-// undecided reports whether a preview has passed over values that are yet to be made.
+// undecided reports whether a preview skipped values that have yet to be generated.
 func (d *draft) undecided() bool { return d.decision.Data == nil && d.decision.Changed() }
 
-func (d *draft) frozen() bool { return isImmutable(d.stored) }
+func (d *draft) storedIsImmutable() bool { return isImmutable(d.stored) }
 
 func isImmutable(s *corev1.Secret) bool { return s.Immutable != nil && *s.Immutable }

@@ -10,27 +10,27 @@ import (
 	"github.com/secretkit/secretkit/internal/live"
 )
 
-// Errors to test for with errors.Is. Package outcome gives each its retry.
+// Test for these errors with [errors.Is]. Package outcome chooses the right retry for each.
 var (
-	// ErrStale says that the Secret or its owner has moved on since it was read.
-	// Reconcile again.
+	// ErrStale means that the Secret or its owner has changed since it was read. Reconcile
+	// again.
 	ErrStale = live.ErrStale
-	// ErrImmutable says that the data of an immutable Secret, or a Secret's type,
-	// would have to change. The metadata has been brought up to date, and nothing
-	// has been deleted.
+	// ErrImmutable means that the data of an immutable Secret, or the type of a Secret,
+	// would have to change. The metadata has been updated, and nothing has been deleted.
 	ErrImmutable = fault.Immutable.Errorf("cannot be changed in place")
-	// ErrCredentialLost says that a key in Secret.Issued is not stored.
+	// ErrCredentialLost means that a key listed in [Secret.Issued] is missing from the
+	// Secret.
 	ErrCredentialLost = fault.CredentialLost.Errorf("was issued and is no longer stored")
 )
 
 var errAbsent = errors.New("does not exist")
 
-// about names the Secret in an error. Nil stays nil.
-func about(key client.ObjectKey, err error) error {
+// wrapSecretError adds the Secret's name to err. It returns nil if err is nil.
+func wrapSecretError(key client.ObjectKey, err error) error {
 	if err == nil {
 		return nil
 	}
 	return fmt.Errorf("secret %s: %w", key, err)
 }
 
-func stale(key client.ObjectKey) error { return fmt.Errorf("secret %s %w", key, ErrStale) }
+func staleError(key client.ObjectKey) error { return fmt.Errorf("secret %s %w", key, ErrStale) }

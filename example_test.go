@@ -20,7 +20,7 @@ import (
 
 func ExampleWriter_Ensure() {
 	ctx := context.Background()
-	db := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db"}} // your resource
+	db := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db"}} // stands in for your custom resource
 	cluster := fake.NewClientBuilder().WithObjects(db).Build()
 	secrets := &secretkit.Writer{Client: cluster, Live: cluster} // in a controller: secretkit.NewWriter(mgr)
 	var deployment appsv1.Deployment

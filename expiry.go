@@ -14,65 +14,69 @@ import (
 	"github.com/secretkit/secretkit/metadata"
 )
 
-// An expiry sees to the old versions of a head, for one manager.
+// A versionPruner updates and deletes one manager's old versions of a head (see
+// versionWriter).
 //
-// A manager holds a version by its share in that version's record, and a version goes in three
-// steps: the manager gives up its share, the head is read again, and the delete is locked to what
-// the first step stored. Whoever wants the version meanwhile either shows in the head, or has to
-// write their share back, which makes the delete fail.
-type expiry struct {
+// A manager holds a version by having a share in that version's record. Deleting a version
+// takes three steps: remove the manager's share, read the head again, and delete with a
+// precondition on the resourceVersion from the first step. Another writer that wants the
+// version in the meantime either appears in the head's list, or has to write its share
+// back, which makes the delete fail.
+type versionPruner struct {
 	*target
-	owned *owned
+	owned *ownedPlanner
 	head  *storedSecret
 	names []string // the head's list, with the current version first
 	inUse func(context.Context, string) (bool, error)
 }
 
-var errNoVersion = errors.New("is not recorded as a version")
+var errNotAVersion = errors.New("is not recorded as a version")
 
-// run keeps the metadata of the newest old versions current, lets the rest go, and takes those
-// off the head's list.
-func (e *expiry) run(ctx context.Context, keep int) error {
+// run updates the metadata of the newest keep old versions. It deletes the rest and removes
+// them from the head's list.
+func (p *versionPruner) run(ctx context.Context, keep int) error {
 	var dropped []string
-	for _, name := range slices.Concat(e.names[1:], e.unlisted(ctx)) {
-		stays, err := keep > 0, error(nil)
-		if !stays && e.inUse != nil {
-			if stays, err = e.inUse(ctx, name); err != nil {
-				return e.fail(fmt.Errorf("asking whether version %s is in use: %w", name, err))
+	for _, name := range slices.Concat(p.names[1:], p.unlistedVersions(ctx)) {
+		var err error
+		stays := keep > 0
+		if !stays && p.inUse != nil {
+			if stays, err = p.inUse(ctx, name); err != nil {
+				return p.wrapError(fmt.Errorf("asking whether version %s is in use: %w", name, err))
 			}
 		}
 		if stays {
-			_, err = e.sibling(name, nil).apply(ctx, e.planKeeping)
+			_, err = p.sibling(name, nil).apply(ctx, p.planKeeping)
 		} else {
-			err = e.remove(ctx, name)
+			err = p.remove(ctx, name)
 		}
 		switch class, _ := fault.ClassOf(err); {
 		case err == nil && stays:
 			keep--
 			continue
 		case err == nil, errors.Is(err, errAbsent):
-		case errors.Is(err, errNoVersion), class == fault.NotOwned, class == fault.UnreadableRecord:
-			e.warn(ctx, e.owner.Object, "VersionLeft", err)
+		case errors.Is(err, errNotAVersion), class == fault.NotOwned, class == fault.UnreadableRecord:
+			p.warn(ctx, p.owner.Object, "VersionLeft", err)
 		default:
 			return err
 		}
 		dropped = append(dropped, name)
 	}
-	return e.shorten(ctx, without(e.names, dropped...))
+	return p.updateVersionList(ctx, without(p.names, dropped...))
 }
 
-// unlisted finds the versions that no list of the head has, newest first. They are left by a lost
-// record, or by a writer that was overtaken. Without the right to list, it finds none.
-func (e *expiry) unlisted(ctx context.Context) (names []string) {
-	secrets, _ := e.CachedOf(ctx, e.owner, e.key.Namespace)
+// unlistedVersions returns the versions that are missing from the head's lists, newest
+// first. They are left behind when a record is lost or a writer loses a race. Without
+// permission to list Secrets, it returns none.
+func (p *versionPruner) unlistedVersions(ctx context.Context) (names []string) {
+	secrets, _ := p.CachedOf(ctx, p.owner, p.key.Namespace)
 	secrets = slices.DeleteFunc(secrets, func(s corev1.Secret) bool {
-		if slices.Contains(e.names, s.Name) || s.DeletionTimestamp != nil {
+		if slices.Contains(p.names, s.Name) || s.DeletionTimestamp != nil {
 			return true
 		}
 		rec, _ := record.Read(&s)
-		return rec.VersionOf != e.key.Name || !rec.Describes(&s) || !e.holds(rec) && (len(rec.Managers) > 0 || listsVersion(e.head.record(), s.Name))
+		return rec.VersionOf != p.key.Name || !rec.Describes(&s) || !p.isHeldByManager(rec) && (len(rec.Managers) > 0 || listsVersion(p.head.record(), s.Name))
 	})
-	// A creation time has whole seconds.
+	// Creation times have a resolution of one second, so break ties by resourceVersion.
 	slices.SortFunc(secrets, func(a, b corev1.Secret) int {
 		return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time),
 			cmp.Compare(len(b.ResourceVersion), len(a.ResourceVersion)), cmp.Compare(b.ResourceVersion, a.ResourceVersion))
@@ -83,9 +87,9 @@ func (e *expiry) unlisted(ctx context.Context) (names []string) {
 	return names
 }
 
-func (e *expiry) holds(rec record.Record) bool {
+func (p *versionPruner) isHeldByManager(rec record.Record) bool {
 	owns := func(manager string) bool { return rec.Managers[manager].Owns }
-	return owns(e.owned.options.Manager) || slices.ContainsFunc(e.owned.options.FormerManagers, owns)
+	return owns(p.owned.options.Manager) || slices.ContainsFunc(p.owned.options.FormerManagers, owns)
 }
 
 func listsVersion(head record.Record, name string) bool {
@@ -97,67 +101,71 @@ func listsVersion(head record.Record, name string) bool {
 	return false
 }
 
-// planKeeping goes by the version's own record, since a name in the head's list proves nothing.
-func (e *expiry) planKeeping(ctx context.Context, d *draft) error {
+// planKeeping updates a version's metadata. It checks the version's own record, because a
+// name in the head's list does not prove that the Secret is a version.
+func (p *versionPruner) planKeeping(ctx context.Context, d *draft) error {
 	switch {
-	case d.absent != nil:
-		return d.absent
-	case d.before.VersionOf != e.key.Name:
-		return errNoVersion
+	case d.notFound != nil:
+		return d.notFound
+	case d.storedRec.VersionOf != p.key.Name:
+		return errNotAVersion
 	}
-	return e.owned.planMetadata(ctx, d)
+	return p.owned.planMetadata(ctx, d)
 }
 
-// planRelease gives up the manager's share.
-func (e *expiry) planRelease(ctx context.Context, d *draft) (err error) {
-	if err = e.planKeeping(ctx, d); err != nil {
+// planRelease removes the manager's share from a version.
+func (p *versionPruner) planRelease(ctx context.Context, d *draft) (err error) {
+	if err = p.planKeeping(ctx, d); err != nil {
 		return err
 	}
-	if _, err = metadata.ApplyAs(e.owned.options.Manager, &d.next, metadata.Set{}); err != nil {
+	if _, err = metadata.ApplyAs(p.owned.options.Manager, &d.next, metadata.Set{}); err != nil {
 		return err
 	}
-	d.setShare(e.owned.share(), record.Share{})
+	d.setShare(p.owned.share(), record.Share{})
 	d.confirm = func(ctx context.Context) error {
-		_, err := e.readHead(ctx)
+		_, err := p.readHead(ctx)
 		return err
 	}
-	// Where the share is gone already this changes nothing, and yet a delete follows.
-	return d.owner.current(ctx)
+	// Check the owner here. If the share is already gone there is no write to trigger the
+	// check, but a delete still follows.
+	return d.owner.requireSameSpec(ctx)
 }
 
-func (e *expiry) remove(ctx context.Context, name string) error {
-	released, err := e.sibling(name, nil).applyLive(ctx, e.planRelease)
+func (p *versionPruner) remove(ctx context.Context, name string) error {
+	released, err := p.sibling(name, nil).applyLive(ctx, p.planRelease)
 	if err != nil || len(released.stored.record().Managers) > 0 {
 		return err
 	}
-	head, err := e.readHead(ctx)
+	head, err := p.readHead(ctx)
 	if err != nil {
 		return err
 	}
-	if head.Managers = record.With(head.Managers, e.owned.options.Manager, record.Share{}); listsVersion(head, name) {
+	head.Managers = record.With(head.Managers, p.owned.options.Manager, record.Share{})
+	if listsVersion(head, name) {
 		return nil
 	}
-	return e.Delete(ctx, released.stored.secret)
+	return p.Delete(ctx, released.stored.secret)
 }
 
 // readHead returns the head's live record, or ErrStale if this manager's list has changed.
-func (e *expiry) readHead(ctx context.Context) (record.Record, error) {
-	rec, err := e.head.confirm(ctx)
-	if err == nil && !slices.Equal(rec.Managers[e.owned.options.Manager].Versions, e.names) {
-		err = stale(e.key)
+func (p *versionPruner) readHead(ctx context.Context) (record.Record, error) {
+	rec, err := p.head.confirm(ctx)
+	if err == nil && !slices.Equal(rec.Managers[p.owned.options.Manager].Versions, p.names) {
+		err = staleError(p.key)
 	}
 	return rec, err
 }
 
-// shorten replaces the head's list. If another writer has changed it, that one sees to the rest.
-func (e *expiry) shorten(ctx context.Context, names []string) error {
-	if len(names) == len(e.names) {
+// updateVersionList replaces the head's list. If another writer has changed the list, it
+// leaves the cleanup to that writer.
+func (p *versionPruner) updateVersionList(ctx context.Context, names []string) error {
+	if len(names) == len(p.names) {
 		return nil
 	}
-	_, err := e.sibling(e.key.Name, nil).applyLive(ctx, func(_ context.Context, d *draft) error {
-		if share := d.share(e.owned.share()); d.before.Owner == e.owner.Owner && slices.Equal(share.Versions, e.names) {
+	_, err := p.sibling(p.key.Name, nil).applyLive(ctx, func(_ context.Context, d *draft) error {
+		if share := d.share(p.owned.share()); d.storedRec.Owner == p.owner.Owner && slices.Equal(share.Versions, p.names) {
 			share.Versions = names
-			d.setShare(e.owned.share(), share)
+			d.setShare(p.owned.share(), share)
 		}
 		return nil
 	})

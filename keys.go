@@ -16,125 +16,139 @@ import (
 
 // Keys declares keys inside a Secret that someone else owns.
 //
-// Whoever chooses Name can read and, under Replace, overwrite those keys of any
-// Secret that the operator can reach. Do not let a tenant choose Namespace.
+// WARNING: whoever chooses Name can read these keys in any Secret that the operator can
+// access, and can overwrite them under [policy.Replace]. Do not let a tenant choose
+// Namespace.
 type Keys struct {
+	// Name is the name of the existing Secret.
 	Name string
-	// Namespace defaults to the owner's.
+	// Namespace defaults to the owner's namespace.
 	Namespace string
-	// Manager tells apart controllers that write keys for one owner.
-	// After you rename it, call RemoveKeys under the new name and then the old.
+	// Manager distinguishes controllers that write keys for the same owner. If you have
+	// renamed it, call [Writer.RemoveKeys] with the new name and then with the old one.
 	Manager string
-	Data    []policy.Entry
-	// Issued and Confirm are as in Secret.
+	// Data declares the keys.
+	Data []policy.Entry
+	// Issued and Confirm work like [Secret.Issued] and [Secret.Confirm].
 	Issued  []string
 	Confirm func(context.Context) error
 }
 
-// EnsureKeys is Ensure for keys inside someone else's Secret. It adds no owner
-// reference and no label, and notes its keys in the record. It never creates the
-// Secret: for a missing one the error satisfies apierrors.IsNotFound.
+// EnsureKeys is like [Writer.Ensure] for keys inside a Secret that someone else owns. It
+// lists the keys in the Secret's record annotation, and adds no owner reference or label.
+// It never creates the Secret. If the Secret does not exist, the error satisfies
+// apierrors.IsNotFound.
 //
-// The keys stay when the owner goes, so call RemoveKeys from a finalizer.
+// The keys remain when the owner is deleted, so call [Writer.RemoveKeys] from a finalizer.
 func (w *Writer) EnsureKeys(ctx context.Context, owner client.Object, want Keys) (Result, error) {
 	return w.ensureKeys(ctx, owner, want, nil)
 }
 
-func (w *Writer) ensureKeys(ctx context.Context, owner client.Object, want Keys, m *move) (Result, error) {
-	t, g, err := w.forKeys(owner, want)
+func (w *Writer) ensureKeys(ctx context.Context, owner client.Object, want Keys, m *stageEnd) (Result, error) {
+	t, p, err := w.prepareKeys(owner, want)
 	if err != nil {
 		return Result{}, err
 	}
-	res, err := t.applyOrMove(ctx, m, g.plan)
+	res, err := t.applyOrEndStage(ctx, m, p.plan)
 	if len(res.Change.Stages) > 0 {
-		owner, want := owner.DeepCopyObject().(client.Object), want // The caller may reuse them.
+		owner, want := owner.DeepCopyObject().(client.Object), want // The caller may change the originals.
 		want.Data = slices.Clone(want.Data)
-		res.stored.repeat = func(ctx context.Context, m *move) (Result, error) { return w.ensureKeys(ctx, owner, want, m) }
+		res.stored.rerun = func(ctx context.Context, m *stageEnd) (Result, error) { return w.ensureKeys(ctx, owner, want, m) }
 	}
 	return res, err
 }
 
-// RemoveKeys removes the keys that EnsureKeys wrote for this owner and manager,
-// under any policy, and whatever they hold now. Values that it found there and
-// never wrote stay. So do, as policy.Kept, keys that another manager lists or the
-// Secret's type requires, and those of an immutable Secret. from.Data is ignored.
+// RemoveKeys removes the keys that [Writer.EnsureKeys] wrote for this owner and manager,
+// regardless of their update policy and their current values. It ignores from.Data, and
+// always reads from the API server.
 //
-// It works for an owner that is gone, unless another has taken its name: the keys
-// are then that one's, and stay. For an old copy of a living owner the error is
-// ErrStale. It always reads live. A missing Secret is no error, unless Secret.Recreate
-// is about to bring it back: that gives ErrStale too.
+// It leaves values that EnsureKeys found in the Secret and never wrote. It also leaves the
+// following keys, and reports them as [policy.Kept]:
+//
+//   - keys that another manager also declares
+//   - keys that the Secret's type requires
+//   - all keys of an immutable Secret
+//
+// RemoveKeys works for an owner that has already been deleted. If a new owner has the same
+// name, the keys belong to the new owner and remain. If the owner still exists and the
+// given copy is out of date, RemoveKeys returns [ErrStale].
+//
+// A missing Secret is not an error, unless it is being recreated with these keys (see
+// [Secret.Recreate]). RemoveKeys then returns ErrStale.
 func (w *Writer) RemoveKeys(ctx context.Context, owner client.Object, from Keys) (Change, error) {
-	t, g, err := w.forKeys(owner, Keys{Name: from.Name, Namespace: from.Namespace, Manager: from.Manager})
+	t, p, err := w.prepareKeys(owner, Keys{Name: from.Name, Namespace: from.Namespace, Manager: from.Manager})
 	if err != nil {
 		return Change{}, err
 	}
-	res, err := t.applyLive(ctx, g.planRemoval)
+	res, err := t.applyLive(ctx, p.planRemoval)
 	if !errors.Is(err, errAbsent) {
 		return res.Change, err
 	}
-	// A Secret that is being created again would come back from its copy, with the keys.
-	kept, err := newRecreation(t, owned{}).readCopy(ctx)
+	// A Secret that is being recreated would be restored from its copy, including the keys.
+	backup, err := newRecreation(t, ownedPlanner{}).readCopy(ctx)
 	if err != nil {
-		return Change{}, t.fail(err)
+		return Change{}, t.wrapError(err)
 	}
-	if kept != nil && isCopyFor(kept, t.key.Name) {
-		if rec, _ := record.Read(kept); len(rec.Guests[g.share.name].Keys) > 0 {
-			return Change{}, stale(t.key)
+	if backup != nil && isCopyFor(backup, t.key.Name) {
+		if rec, _ := record.Read(backup); len(rec.Guests[p.share.name].Keys) > 0 {
+			return Change{}, staleError(t.key)
 		}
 	}
 	return Change{Operation: controllerutil.OperationResultNone}, nil
 }
 
-func (w *Writer) forKeys(owner client.Object, want Keys) (target, guest, error) {
-	t, err := w.target(owner, want.Namespace, want.Name)
+func (w *Writer) prepareKeys(owner client.Object, want Keys) (target, keysPlanner, error) {
+	t, err := w.newTarget(owner, want.Namespace, want.Name)
 	if err != nil {
-		return target{}, guest{}, err
+		return target{}, keysPlanner{}, err
 	}
 	data, err := declare(want.Data, want.Issued, want.Confirm)
 	if !utf8.ValidString(want.Manager) {
 		err = fault.Invalid.Errorf("manager %q is not valid UTF-8", want.Manager)
 	}
 	t.keys, t.staged = data.keys, data.staged
-	return t, guest{data, guestShare(t.owner.Owner, want.Manager)}, t.fail(err)
+	return t, keysPlanner{data, keysOnlyShare(t.owner.Owner, want.Manager)}, t.wrapError(err)
 }
 
-// guest plans keys in someone else's Secret.
-type guest struct {
-	values
+// A keysPlanner plans keys in a Secret that someone else owns.
+type keysPlanner struct {
+	declaredData
 	share shareID
 }
 
-func (g *guest) plan(ctx context.Context, d *draft) error {
-	if d.absent != nil {
-		return fault.Preconditions.Wrap(d.absent)
+func (p *keysPlanner) plan(ctx context.Context, d *draft) error {
+	if d.notFound != nil {
+		return fault.Preconditions.Wrap(d.notFound)
 	}
-	if err := d.decide(ctx, g.share, g.values, d.frozen()); err != nil {
+	if err := d.decide(ctx, p.share, p.declaredData, d.storedIsImmutable()); err != nil {
 		return err
 	}
-	if d.frozen() && d.decision.Changed() {
-		return d.frozenError("name a mutable Secret")
+	if d.storedIsImmutable() && d.decision.Changed() {
+		return d.immutableError("name a mutable Secret")
 	}
-	if err := d.accept(g.share, g.values); err != nil || !d.writes && !d.dirty {
+	if err := d.applyDecision(p.share, p.declaredData); err != nil || !d.needsWrite && !d.recDirty {
 		return err
 	}
-	// Only its finalizer would take the keys out again.
-	return d.owner.alive(ctx)
+	// Only the owner's finalizer removes the keys, so do not write any once it is being
+	// deleted.
+	return d.owner.requireAlive(ctx)
 }
 
-func (g *guest) planRemoval(ctx context.Context, d *draft) error {
-	share := d.share(g.share)
+func (p *keysPlanner) planRemoval(ctx context.Context, d *draft) error {
+	share := d.share(p.share)
 	if len(share.Keys) == 0 {
-		return d.absent
+		return d.notFound
 	}
 	now, err := d.owner.read(ctx)
 	if err != nil {
 		return err
 	}
-	// A share is recorded by the owner's name, so a successor has the same one.
-	succeeded := now != nil && d.owner.UID != "" && now.UID != d.owner.UID
-	d.owner.departed = now == nil || now.DeletionTimestamp != nil
+	// Shares are recorded under the owner's name, so a new owner of that name has the same
+	// share.
+	hasSuccessor := now != nil && d.owner.UID != "" && now.UID != d.owner.UID
+	d.owner.cleaningUp = now == nil || now.DeletionTimestamp != nil
 
-	state := d.state(g.share)
+	state := d.state(p.share)
 	for key, s := range state {
 		s.Keep = false
 		state[key] = s
@@ -142,13 +156,14 @@ func (g *guest) planRemoval(ctx context.Context, d *draft) error {
 	if d.decision, err = policy.Decide(ctx, policy.Stored{Data: d.stored.Data, State: state}, nil); err != nil {
 		return err
 	}
-	// What the Secret cannot lose stays too, or the owner could never go.
-	listed := d.listedByOthers(g.share)
-	d.spare(func(key string) bool {
-		return succeeded || listed[key] || d.frozen() || needs(d.stored, d.decision.Data, key)
+	// Keep the keys that cannot be removed. An error would block the owner's finalizer
+	// forever.
+	listed := d.listedByOthers(p.share)
+	d.cancelRemovals(func(key string) bool {
+		return hasSuccessor || listed[key] || d.storedIsImmutable() || typeRequiresKey(d.stored, d.decision.Data, key)
 	})
-	if succeeded {
+	if hasSuccessor {
 		return nil
 	}
-	return d.accept(g.share, g.values)
+	return d.applyDecision(p.share, p.declaredData)
 }

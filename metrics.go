@@ -8,16 +8,17 @@ import (
 	"github.com/secretkit/secretkit/policy"
 )
 
-// Metrics counts what Writers and Sweepers do. No label holds the name of an
-// object or a key, so the number of series is fixed. docs/observing.md lists them.
+// Metrics holds the Prometheus metrics of Writers and Sweepers. No label contains the name
+// of an object or a key, so the number of series is fixed. docs/observing.md lists the
+// metrics.
 type Metrics struct {
 	writes, rotations, stages, sweeps *prometheus.CounterVec
 	conflicts, kept, swept            prometheus.Counter
-	spared                            *prometheus.GaugeVec
+	sweepKept                         *prometheus.GaugeVec
 }
 
-// NewMetrics registers the metrics, usually with controller-runtime's
-// metrics.Registry. Call it once for a registry, and share the result.
+// NewMetrics creates the metrics and registers them, usually with controller-runtime's
+// metrics.Registry. Call it once per registry, and share the result.
 func NewMetrics(registry prometheus.Registerer) (*Metrics, error) {
 	opts := func(name, help string) prometheus.CounterOpts {
 		return prometheus.CounterOpts{Namespace: "secretkit", Name: name, Help: help}
@@ -30,9 +31,9 @@ func NewMetrics(registry prometheus.Registerer) (*Metrics, error) {
 		stages:    prometheus.NewCounterVec(opts("rotation_stages_total", "Keys of staged entries that reached a stage."), []string{"stage"}),
 		sweeps:    prometheus.NewCounterVec(opts("sweeps_total", "Sweeps, by whether they saw every Secret."), []string{"result"}),
 		swept:     prometheus.NewCounter(opts("swept_secrets_total", "Orphans that sweeps deleted, or in a dry run would have.")),
-		spared:    prometheus.NewGaugeVec(prometheus.GaugeOpts(opts("sweep_kept_secrets", "Secrets that the last sweep kept.")), []string{"reason"}),
+		sweepKept: prometheus.NewGaugeVec(prometheus.GaugeOpts(opts("sweep_kept_secrets", "Secrets that the last sweep kept.")), []string{"reason"}),
 	}
-	for _, c := range []prometheus.Collector{m.writes, m.conflicts, m.kept, m.rotations, m.stages, m.sweeps, m.swept, m.spared} {
+	for _, c := range []prometheus.Collector{m.writes, m.conflicts, m.kept, m.rotations, m.stages, m.sweeps, m.swept, m.sweepKept} {
 		if err := registry.Register(c); err != nil {
 			return nil, err
 		}
@@ -40,7 +41,7 @@ func NewMetrics(registry prometheus.Registerer) (*Metrics, error) {
 	return m, nil
 }
 
-// ObserveSweep counts a sweep. Set it as an ownership.Sweeper's OnSweep.
+// ObserveSweep records the result of a sweep. Use it as [ownership.Sweeper.OnSweep].
 func (m *Metrics) ObserveSweep(report ownership.Report, err error) {
 	if m == nil {
 		return
@@ -51,9 +52,9 @@ func (m *Metrics) ObserveSweep(report ownership.Report, err error) {
 	}
 	m.sweeps.WithLabelValues(result).Inc()
 	m.swept.Add(float64(len(report.Deleted)))
-	m.spared.Reset()
+	m.sweepKept.Reset()
 	for reason, n := range report.Counts {
-		m.spared.WithLabelValues(string(reason)).Set(float64(n))
+		m.sweepKept.WithLabelValues(string(reason)).Set(float64(n))
 	}
 }
 
@@ -74,7 +75,7 @@ func (m *Metrics) count(change Change) {
 			m.kept.Inc()
 		case v.Reason == policy.ReasonTokenChanged || v.Reason == policy.ReasonInputsChanged || v.Reason == policy.ReasonDue:
 			m.rotations.WithLabelValues(string(v.Reason)).Inc()
-		case v.Action == policy.Removed && v.Reason != policy.ReasonUndeclared: // Each end of a stage removes one stage key.
+		case v.Action == policy.Removed && v.Reason != policy.ReasonUndeclared: // Ending a stage removes one stage key for each key.
 			m.stages.WithLabelValues(string(v.Reason)).Inc()
 		}
 		if isProposal(v, change.Stages) {

@@ -23,22 +23,27 @@ import (
 	"github.com/secretkit/secretkit/ownership"
 )
 
-// EnsureObject is controllerutil.CreateOrUpdate for any child, typed or unstructured,
-// with Ensure's guarantees. Give obj its name; a namespace defaults to the owner's.
-// On success obj ends as stored, and on error it is as it was passed.
+// EnsureObject is like [controllerutil.CreateOrUpdate], with the guarantees of
+// [Writer.Ensure]. It works for a child object of any kind, typed or unstructured. Set
+// obj's name first. Its namespace defaults to the owner's. On success obj holds the stored
+// object, and on error it is as you passed it.
 //
-//   - obj gets its owner, labels and annotations, and is taken over only by the rules
-//     of ownership.SetInheritedDataAndOwnership. Those keys win over what mutate sets.
-//   - If Client's copy needs no change, it makes no other request.
-//   - Otherwise it reads the object and then the owner live, and makes one write that is
-//     locked to that read. For an old copy of the owner the error is ErrStale.
-//   - If another writer comes first, it reads again and starts again.
+//   - EnsureObject sets the owner, labels and annotations, and takes over an existing
+//     object only under the rules of [ownership.SetInheritedDataAndOwnership]. These labels
+//     and annotations override what mutate sets for the same keys.
+//   - If the cached object needs no change, EnsureObject makes no other request.
+//   - Otherwise it reads the object and then the owner from the API server, and makes one
+//     write that is conditional on that read. It returns [ErrStale] if owner is out of
+//     date.
+//   - If another writer changes the object first, it reads the object again and retries.
 //
-// So mutate, which may be nil, can run several times. Before each call obj is reset: to
-// what is stored, or if nothing is, to what was passed. Set fields one by one. Replacing
-// a whole spec drops the server's defaults, and so costs three requests in every reconcile.
+// mutate may be nil, and may be called several times. Before each call, obj is reset to the
+// stored object, or to what you passed if the object does not exist.
+//
+// Set individual fields in mutate. Replacing a whole spec drops the API server's defaults,
+// which costs three requests on every reconcile.
 func (w *Writer) EnsureObject(ctx context.Context, owner, obj client.Object, opts ownership.Options, mutate func() error) (controllerutil.OperationResult, error) {
-	e, err := w.edit(owner, obj)
+	e, err := w.newObjectEdit(owner, obj)
 	if err != nil {
 		return controllerutil.OperationResultNone, err
 	}
@@ -46,7 +51,7 @@ func (w *Writer) EnsureObject(ctx context.Context, owner, obj client.Object, opt
 	operation, err := e.run(ctx)
 	if err != nil {
 		assign(obj, e.passed)
-		return controllerutil.OperationResultNone, e.fail(err)
+		return controllerutil.OperationResultNone, e.wrapError(err)
 	}
 	if operation != controllerutil.OperationResultNone {
 		logr.FromContextOrDiscard(ctx).V(1).Info("Wrote an object", "object", e.String(), "operation", operation)
@@ -54,16 +59,16 @@ func (w *Writer) EnsureObject(ctx context.Context, owner, obj client.Object, opt
 	return operation, nil
 }
 
-// An edit is one call of EnsureObject.
-type edit struct {
+// An objectEdit holds the state of one call to EnsureObject.
+type objectEdit struct {
 	child
-	obj     client.Object // the caller's, which mutate changes
-	passed  client.Object // what obj held; nothing changes it
+	obj     client.Object // the caller's object, which mutate changes
+	passed  client.Object // obj's original content; never modified
 	options ownership.Options
 	mutate  func() error
 }
 
-func (w *Writer) edit(owner, obj client.Object) (*edit, error) {
+func (w *Writer) newObjectEdit(owner, obj client.Object) (*objectEdit, error) {
 	if err := live.CheckClients(w.Client, w.Live); err != nil {
 		return nil, fmt.Errorf("writer: %w", err)
 	}
@@ -74,23 +79,23 @@ func (w *Writer) edit(owner, obj client.Object) (*edit, error) {
 	if err != nil {
 		return nil, fault.Invalid.Errorf("finding the kind of %.260q: %w", obj.GetName(), err)
 	}
-	e := &edit{obj: obj}
-	if e.child, err = w.child(owner, kind, obj); err != nil {
+	e := &objectEdit{obj: obj}
+	if e.child, err = w.newChild(owner, kind, obj); err != nil {
 		return nil, err
 	}
-	e.passed = e.blank()
+	e.passed = e.newEmpty()
 	assign(e.passed, obj)
-	return e, e.fail(normalize(e.passed))
+	return e, e.wrapError(normalize(e.passed))
 }
 
-func (e *edit) run(ctx context.Context) (controllerutil.OperationResult, error) {
-	if cached := e.blank(); e.Cached(ctx, e.key, cached) {
+func (e *objectEdit) run(ctx context.Context) (controllerutil.OperationResult, error) {
+	if cached := e.newEmpty(); e.Cached(ctx, e.key, cached) {
 		if changed, err := e.plan(cached); err == nil && !changed {
 			return controllerutil.OperationResultNone, nil
 		}
 	}
 	for range maxAttempts {
-		stored := e.blank()
+		stored := e.newEmpty()
 		if err := e.Get(ctx, e.key, stored); apierrors.IsNotFound(err) {
 			stored = nil
 		} else if err != nil {
@@ -106,17 +111,18 @@ func (e *edit) run(ctx context.Context) (controllerutil.OperationResult, error) 
 		if err == nil {
 			return operation, nil
 		} else if !lostRace(err, stored != nil) {
-			return "", fmt.Errorf("%w%s", err, missingVerb(err, e.owner, "objects of this kind"))
+			return "", fmt.Errorf("%w%s", err, rbacHint(err, e.owner, "objects of this kind"))
 		}
 	}
 	return "", fmt.Errorf("it has %w, %d times running", ErrStale, maxAttempts)
 }
 
-// plan makes obj what should be stored. stored is nil if nothing is.
-func (e *edit) plan(stored client.Object) (changed bool, err error) {
+// plan sets obj to the desired object. stored is nil if the object does not exist.
+func (e *objectEdit) plan(stored client.Object) (changed bool, err error) {
 	e.reset(stored)
 	scheme := e.Client.Scheme()
-	// Before mutate, which could make someone else's object look like ours.
+	// Check ownership before mutate runs, because mutate could make someone else's object
+	// look like ours.
 	if _, err := ownership.SetInheritedDataAndOwnership(e.owner.Object, e.obj, scheme, e.options); err != nil {
 		return false, err
 	}
@@ -134,7 +140,7 @@ func (e *edit) plan(stored client.Object) (changed bool, err error) {
 	if client.ObjectKeyFromObject(e.obj) != e.key {
 		return false, fault.Invalid.Errorf("mutate has changed its name or namespace")
 	}
-	// And after it, since it may have replaced the labels or the annotations.
+	// Set ownership again, because mutate may have replaced the labels or annotations.
 	if stored != nil {
 		e.obj.SetLabels(withReserved(e.obj.GetLabels(), stored.GetLabels()))
 		e.obj.SetAnnotations(withReserved(e.obj.GetAnnotations(), stored.GetAnnotations()))
@@ -148,7 +154,8 @@ func (e *edit) plan(stored client.Object) (changed bool, err error) {
 	return stored == nil || !equality.Semantic.DeepEqual(stored, e.obj), nil
 }
 
-// withReserved puts back the library's keys that next has lost. They hold the salt, and what other managers asked for.
+// withReserved restores the library's keys that are missing from next. They hold the salt
+// and other managers' settings.
 func withReserved(next, stored map[string]string) map[string]string {
 	for key, value := range stored {
 		if _, kept := next[key]; !kept && strings.HasPrefix(key, record.Prefix) && key != record.TemplateRecord {
@@ -158,19 +165,20 @@ func withReserved(next, stored map[string]string) map[string]string {
 	return next
 }
 
-// normalize leaves an unstructured object with only the types of decoded JSON, which alone can be copied and compared.
+// normalize converts an unstructured object's values to the types of decoded JSON. Other
+// types cannot be deep-copied or compared.
 func normalize(obj client.Object) error {
 	u, ok := obj.(*unstructured.Unstructured)
 	if !ok {
 		return nil
 	}
 	if text, err := u.MarshalJSON(); err != nil || u.UnmarshalJSON(text) != nil {
-		return fault.Invalid.Errorf("it has no kind, or holds a value that JSON cannot") // Their errors can quote it.
+		return fault.Invalid.Errorf("it has no kind, or holds a value that JSON cannot") // The JSON errors can quote the object.
 	}
 	return nil
 }
 
-func (e *edit) reset(stored client.Object) {
+func (e *objectEdit) reset(stored client.Object) {
 	if stored != nil {
 		assign(e.obj, stored.DeepCopyObject())
 		return
@@ -180,8 +188,9 @@ func (e *edit) reset(stored client.Object) {
 	e.lockTo(nil)
 }
 
-// lockTo gives obj the identity of stored, or none.
-func (e *edit) lockTo(stored metav1.Object) {
+// lockTo copies the UID, resourceVersion and creation time from stored to obj, or clears
+// them if stored is nil.
+func (e *objectEdit) lockTo(stored metav1.Object) {
 	if stored == nil {
 		stored = &metav1.ObjectMeta{}
 	}
@@ -190,18 +199,18 @@ func (e *edit) lockTo(stored metav1.Object) {
 	e.obj.SetCreationTimestamp(stored.GetCreationTimestamp())
 }
 
-func (e *edit) write(ctx context.Context, stored client.Object) (controllerutil.OperationResult, error) {
+func (e *objectEdit) write(ctx context.Context, stored client.Object) (controllerutil.OperationResult, error) {
 	if stored == nil {
 		return controllerutil.OperationResultCreated, e.Create(ctx, e.obj)
 	}
 	err := e.Update(ctx, stored, e.obj)
-	if e.obj.GetResourceVersion() == stored.GetResourceVersion() { // The server has put its defaults back.
+	if e.obj.GetResourceVersion() == stored.GetResourceVersion() { // After defaulting, the update changed nothing.
 		return controllerutil.OperationResultNone, err
 	}
 	return controllerutil.OperationResultUpdated, err
 }
 
-func (e *edit) blank() client.Object {
+func (e *objectEdit) newEmpty() client.Object {
 	blank := reflect.New(reflect.TypeOf(e.obj).Elem()).Interface().(client.Object)
 	if _, ok := blank.(runtime.Unstructured); ok {
 		blank.GetObjectKind().SetGroupVersionKind(e.kind)
@@ -209,5 +218,5 @@ func (e *edit) blank() client.Object {
 	return blank
 }
 
-// assign is *to = *from.
+// assign does *to = *from.
 func assign(to, from runtime.Object) { reflect.ValueOf(to).Elem().Set(reflect.ValueOf(from).Elem()) }

@@ -11,7 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 )
 
-// An observer tells the log, the recorder and the metrics what happens. The last two may be nil.
+// An observer reports writes to the log, the event recorder and the metrics. The recorder
+// and the metrics may be nil.
 type observer struct {
 	recorder events.EventRecorder
 	metrics  *Metrics
@@ -31,16 +32,17 @@ func (o observer) observe(ctx context.Context, owner client.Object, change Chang
 	if change.Operation == controllerutil.OperationResultCreated {
 		reason, action = "SecretCreated", "Create"
 	}
-	// Recorders fold events with the same objects into one, and drop the later
-	// notes. The resourceVersion keeps each write apart.
+	// Recorders merge events about the same objects, and drop the later notes. Including
+	// the resourceVersion gives each write its own event.
 	related := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{
 		Namespace: stored.Namespace, Name: stored.Name, UID: stored.UID, ResourceVersion: stored.ResourceVersion,
 	}}
-	// The server refuses a note over 1 KiB. Names are ASCII.
+	// The API server rejects a note over 1 KiB. Names are ASCII, so one character is one
+	// byte.
 	o.recorder.Eventf(owner, related, corev1.EventTypeNormal, reason, action, "%.1024s", "Secret "+name+" "+change.String())
 }
 
-// warn reports a Secret that nothing will delete.
+// warn reports a leftover Secret that has to be deleted by hand.
 func (o observer) warn(ctx context.Context, owner client.Object, reason string, why error) {
 	logr.FromContextOrDiscard(ctx).Error(why, "Left a Secret alone; delete it by hand", "reason", reason)
 	if o.recorder != nil {

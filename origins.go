@@ -7,10 +7,11 @@ import (
 	"github.com/secretkit/secretkit/policy"
 )
 
-// When and by whom a value was made is stored once for each key, and not in each share.
+// An origin records when a value was created and whether the user supplied it. It is stored
+// once per key, outside the shares.
 
-// readOrigins completes a share's state.
-func (d *draft) readOrigins(state policy.State, want values) {
+// readOrigins adds the stored origins to a share's state.
+func (d *draft) readOrigins(state policy.State, want declaredData) {
 	if len(d.origins) == 0 {
 		return
 	}
@@ -23,12 +24,15 @@ func (d *draft) readOrigins(state policy.State, want values) {
 	}
 	for key, s := range state {
 		o := d.origins[key]
-		s.Fingerprint, s.Made, s.Supplied, s.StageKey = o.Fingerprint, o.Made, o.Supplied, o.StageKey
+		s.Fingerprint = o.Fingerprint
+		s.Made = o.Made
+		s.Supplied = o.Supplied
+		s.StageKey = o.StageKey
 		state[key] = s
 	}
 }
 
-// setOrigins records what a decision's state says of the values, unless it is recorded so already.
+// setOrigins records the origins from a decision's state, if they have changed.
 func (d *draft) setOrigins(state policy.State) {
 	copied := false
 	for key, s := range state {
@@ -40,7 +44,8 @@ func (d *draft) setOrigins(state policy.State) {
 			before := d.origins
 			d.origins = map[string]record.Origin{}
 			maps.Copy(d.origins, before)
-			copied, d.dirty = true, true
+			copied = true
+			d.recDirty = true
 		}
 		d.origins[key] = o
 		if s.Fingerprint == "" {

@@ -13,18 +13,18 @@ import (
 	"github.com/secretkit/secretkit/policy"
 )
 
-// owned plans a Secret that is the owner's.
-type owned struct {
-	values
+// An ownedPlanner plans a Secret that belongs to the owner.
+type ownedPlanner struct {
+	declaredData
 	scheme    *runtime.Scheme
 	options   ownership.Options
 	kind      corev1.SecretType
 	immutable bool
 }
 
-func (o *owned) share() shareID { return shareID{name: o.options.Manager} }
+func (o *ownedPlanner) share() shareID { return shareID{name: o.options.Manager} }
 
-func (o *owned) plan(ctx context.Context, d *draft) error {
+func (o *ownedPlanner) plan(ctx context.Context, d *draft) error {
 	if err := o.planMetadata(ctx, d); err != nil {
 		return err
 	}
@@ -32,54 +32,54 @@ func (o *owned) plan(ctx context.Context, d *draft) error {
 }
 
 // planMetadata brings the owner, the labels and the annotations up to date.
-func (o *owned) planMetadata(ctx context.Context, d *draft) error {
+func (o *ownedPlanner) planMetadata(ctx context.Context, d *draft) error {
 	owner := d.owner.Object
 	res, err := ownership.SetInheritedDataAndOwnership(owner, &d.next, o.scheme, o.options)
 	d.clashes = res.Clashes
 	if err != nil || !res.Changed {
 		return err
 	}
-	d.writes = true
+	d.needsWrite = true
 	if d.rec, err = record.Read(&d.next); err != nil {
 		return err
 	}
-	d.takes = !d.before.Describes(d.stored) || d.before.Owner != d.rec.Owner || d.before.Retained() && !d.rec.Retained() ||
+	d.takesOver = !d.storedRec.Describes(d.stored) || d.storedRec.Owner != d.rec.Owner || d.storedRec.Retained() && !d.rec.Retained() ||
 		metav1.IsControlledBy(&d.next, owner) && !metav1.IsControlledBy(d.stored, owner)
-	if d.takes {
-		return d.owner.alive(ctx)
+	if d.takesOver {
+		return d.owner.requireAlive(ctx)
 	}
 	return nil
 }
 
-func (o *owned) planData(ctx context.Context, d *draft) error {
-	if d.absent != nil {
+func (o *ownedPlanner) planData(ctx context.Context, d *draft) error {
+	if d.notFound != nil {
 		d.next.Type = o.kind
 	}
 	retyped := typeOf(&d.next) != o.kind
 	// Digests need the salt, even with no keys.
-	d.dirty = d.dirty || len(d.rec.Salt) == 0
-	if err := d.decide(ctx, o.share(), o.values, d.frozen() || retyped); err != nil {
+	d.recDirty = d.recDirty || len(d.rec.Salt) == 0
+	if err := d.decide(ctx, o.share(), o.declaredData, d.storedIsImmutable() || retyped); err != nil {
 		return err
 	}
 	switch {
 	case retyped:
 		o.block(d, fmt.Errorf("type %s %w to %s; set Type to the stored one, or give the Secret a new name, or set Recreate", typeOf(d.stored), ErrImmutable, o.kind))
 		return nil
-	case d.frozen() && d.decision.Changed():
-		o.block(d, d.frozenError("give it a new name, use EnsureVersioned, or set Recreate"))
+	case d.storedIsImmutable() && d.decision.Changed():
+		o.block(d, d.immutableError("give it a new name, use EnsureVersioned, or set Recreate"))
 		return nil
-	case o.immutable && !d.frozen():
+	case o.immutable && !d.storedIsImmutable():
 		immutable := true
 		d.next.Immutable = &immutable
-		d.writes = true
+		d.needsWrite = true
 	}
-	return d.accept(o.share(), o.values)
+	return d.applyDecision(o.share(), o.declaredData)
 }
 
-// block leaves the data as it is. Declared keys that the record does not know
-// yet are noted as irreplaceable, so that nothing prunes them meanwhile.
-func (o *owned) block(d *draft, why error) {
-	d.blocked = why
+// block leaves the data unchanged. It records stored keys that are declared but not yet in
+// the record as irreplaceable, so that nothing prunes them in the meantime.
+func (o *ownedPlanner) block(d *draft, why error) {
+	d.dataBlocked = why
 	d.decision = policy.Decision{}
 	state := d.state(o.share())
 	for _, key := range o.keys {

@@ -9,28 +9,31 @@ import (
 	"github.com/secretkit/secretkit/internal/live"
 )
 
-// An ownerCheck compares the caller's copy of the owner with one live read.
+// An ownerCheck compares the caller's copy of the owner with the API server's. It reads the
+// owner at most once.
 type ownerCheck struct {
 	live.Owner
-	// reader is nil for a draft from the cache, which is never written, and so passes.
+	// reader is nil for a draft from the cache. Such a draft is never written, so every
+	// check passes.
 	reader client.Reader
-	// departed says that the owner is gone or going, and that the draft only cleans up after it.
-	departed bool
+	// cleaningUp is true if the owner is deleted or being deleted, and the draft only
+	// removes its keys.
+	cleaningUp bool
 
-	done bool
-	now  *metav1.PartialObjectMetadata
+	done      bool
+	liveOwner *metav1.PartialObjectMetadata
 }
 
-// read returns what has the owner's name, or nil.
+// read returns the live object that has the owner's name, or nil.
 func (o *ownerCheck) read(ctx context.Context) (_ *metav1.PartialObjectMetadata, err error) {
 	if !o.done {
-		o.now, err = o.Read(ctx, o.reader)
+		o.liveOwner, err = o.Read(ctx, o.reader)
 		o.done = err == nil
 	}
-	return o.now, err
+	return o.liveOwner, err
 }
 
-func (o *ownerCheck) judge(ctx context.Context, judge func(*metav1.PartialObjectMetadata) error) error {
+func (o *ownerCheck) check(ctx context.Context, compare func(*metav1.PartialObjectMetadata) error) error {
 	if o.reader == nil {
 		return nil
 	}
@@ -38,18 +41,19 @@ func (o *ownerCheck) judge(ctx context.Context, judge func(*metav1.PartialObject
 	if err != nil {
 		return err
 	}
-	return judge(now)
+	return compare(now)
 }
 
-// alive fails unless the owner exists, and is not being deleted.
-func (o *ownerCheck) alive(ctx context.Context) error {
-	return o.judge(ctx, func(now *metav1.PartialObjectMetadata) error { return o.Judge(now, false) })
+// requireAlive returns an error unless the owner exists and is not being deleted.
+func (o *ownerCheck) requireAlive(ctx context.Context) error {
+	return o.check(ctx, func(now *metav1.PartialObjectMetadata) error { return o.Judge(now, false) })
 }
 
-// current fails if the owner's spec, labels or annotations have changed.
-func (o *ownerCheck) current(ctx context.Context) error { return o.judge(ctx, o.JudgeSpec) }
+// requireSameSpec returns an error if the owner's spec, labels or annotations have changed.
+func (o *ownerCheck) requireSameSpec(ctx context.Context) error { return o.check(ctx, o.CheckSpec) }
 
-// latest is alive, and fails if anything has changed, the status too.
-func (o *ownerCheck) latest(ctx context.Context) error {
-	return o.judge(ctx, func(now *metav1.PartialObjectMetadata) error { return o.Judge(now, true) })
+// requireSameVersion is like requireAlive, and also returns an error if anything in the
+// owner has changed, including its status.
+func (o *ownerCheck) requireSameVersion(ctx context.Context) error {
+	return o.check(ctx, func(now *metav1.PartialObjectMetadata) error { return o.Judge(now, true) })
 }

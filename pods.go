@@ -11,9 +11,12 @@ import (
 	"github.com/secretkit/secretkit/internal/fault"
 )
 
-// UsedByPods returns a function for Secret.InUse. It lists the namespace's pods live,
-// and reports whether one that has not finished names the Secret: in a volume, in its
-// environment, or to pull images. opts can narrow the list, as client.MatchingLabels does.
+// UsedByPods returns a function for [Secret.InUse]. The function lists the pods in the
+// namespace from the API server. It reports whether an unfinished pod refers to the Secret
+// in a volume, in its environment or as an image pull Secret. It does not look at the
+// credentials of legacy in-tree storage drivers.
+//
+// Use opts, such as [client.MatchingLabels], to narrow the list.
 func (w *Writer) UsedByPods(namespace string, opts ...client.ListOption) func(ctx context.Context, name string) (bool, error) {
 	opts = append(slices.Clone(opts), client.InNamespace(namespace))
 	return func(ctx context.Context, name string) (bool, error) {
@@ -38,7 +41,8 @@ func anyUnfinishedPod(ctx context.Context, reader client.Reader, matches func(*c
 	return false, nil
 }
 
-// secretsOf leaves out the credentials of the storage drivers that were once built into Kubernetes.
+// secretsOf returns the names of the Secrets that a pod refers to, except for the
+// credentials of in-tree storage drivers.
 func secretsOf(pod *corev1.PodSpec) (names []string) {
 	for _, ref := range pod.ImagePullSecrets {
 		names = append(names, ref.Name)

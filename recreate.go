@@ -13,36 +13,37 @@ import (
 	"github.com/secretkit/secretkit/metadata"
 )
 
-// A recreation is Ensure for a Secret that may be deleted and created again.
+// A recreation implements Ensure for a Secret that may be deleted and created again.
 //
-// The original is deleted only beside a copy of that very version, and locked to it. So a
-// copy may go once a live read, made after the copy's, shows an original in another version.
+// The original is deleted only while a copy of exactly that version exists, with a
+// precondition on that version. A copy can therefore be deleted once a live read, made
+// after reading the copy, shows a different version of the original.
 type recreation struct {
 	*target
-	owned *owned
+	owned *ownedPlanner
 	copy  *target
 }
 
-var errMovedOn = errors.New("another writer came first")
+var errLostRace = errors.New("another writer came first")
 
-func newRecreation(t target, o owned) *recreation {
+func newRecreation(t target, o ownedPlanner) *recreation {
 	return &recreation{&t, &o, t.sibling(metadata.Name(t.key.Name+copySuffix), nil)}
 }
 
-func (r *recreation) ensure(ctx context.Context, m *move) (Result, error) {
+func (r *recreation) ensure(ctx context.Context, m *stageEnd) (Result, error) {
 	for range maxAttempts {
-		res, err := r.applyOrMove(ctx, m, r.plan)
+		res, err := r.applyOrEndStage(ctx, m, r.plan)
 		if errors.Is(err, ErrImmutable) {
 			res, err = r.replace(ctx, m)
 		} else if err != nil {
 			return res, err
 		}
 		if err == nil && (res.Change.Recreated || r.Cached(ctx, r.copy.key) != nil) {
-			err = r.fail(r.dropCopy(ctx))
+			err = r.wrapError(r.cleanUpCopy(ctx))
 		}
 		if err == nil {
 			return res, nil
-		} else if !errors.Is(err, errMovedOn) {
+		} else if !errors.Is(err, errLostRace) {
 			return Result{}, err
 		}
 		r.metrics.conflict()
@@ -52,111 +53,120 @@ func (r *recreation) ensure(ctx context.Context, m *move) (Result, error) {
 
 func (r *recreation) dryRun(ctx context.Context) (*draft, error) {
 	d, err := r.planLive(ctx, r.plan, true)
-	if err == nil && d.blocked != nil {
+	if err == nil && d.dataBlocked != nil {
 		d, err = r.planLive(ctx, r.planReplacement, true)
 	}
-	if errors.Is(err, errMovedOn) {
-		return nil, stale(r.key)
+	if errors.Is(err, errLostRace) {
+		return nil, staleError(r.key)
 	}
 	return d, err
 }
 
-// plan starts from the copy, if the original is absent and has left one.
+// plan plans the Secret. If the original is missing and a copy exists, it starts from the
+// copy.
 func (r *recreation) plan(ctx context.Context, d *draft) error {
-	if d.absent != nil {
-		kept, err := r.readCopy(ctx)
+	if d.notFound != nil {
+		backup, err := r.readCopy(ctx)
 		if err != nil {
 			return err
 		}
-		if kept != nil && isCopyFor(kept, r.key.Name) {
-			original, err := renamed(kept, r.key.Name, "")
+		if backup != nil && isCopyFor(backup, r.key.Name) {
+			original, err := copyUnderName(backup, r.key.Name, "")
 			if err != nil {
 				return err
 			}
-			original.UID = kept.UID // so that it is taken over only as an existing Secret is
-			err = cmp.Or(d.startFrom(original), r.planAnew(ctx, d))
+			original.UID = backup.UID // so that the takeover rules for an existing Secret apply
+			err = cmp.Or(d.startFrom(original), r.planAsMutable(ctx, d))
 			d.next.UID = ""
 			return err
 		}
 	}
-	if _, fenced := d.next.Annotations[fence]; fenced {
-		d.next.Annotations, d.writes = maps.Clone(d.next.Annotations), true
-		delete(d.next.Annotations, fence)
+	if _, fenced := d.next.Annotations[fenceAnnotation]; fenced {
+		d.next.Annotations = maps.Clone(d.next.Annotations)
+		d.needsWrite = true
+		delete(d.next.Annotations, fenceAnnotation)
 	}
 	return r.owned.plan(ctx, d)
 }
 
-// planReplacement plans the Secret that is to take the stored one's place.
+// planReplacement plans the Secret that will replace the stored one.
 func (r *recreation) planReplacement(ctx context.Context, d *draft) error {
-	if d.absent != nil {
-		return errMovedOn
+	if d.notFound != nil {
+		return errLostRace
 	}
-	retyped, frozen := typeOf(d.stored) != r.owned.kind, d.frozen()
+	retyped, immutable := typeOf(d.stored) != r.owned.kind, d.storedIsImmutable()
 	if len(d.stored.Finalizers) > 0 {
 		return fmt.Errorf("it %w, and cannot be created again while it has the finalizers %q", ErrImmutable, d.stored.Finalizers)
 	}
-	if err := r.planAnew(ctx, d); err != nil {
+	if err := r.planAsMutable(ctx, d); err != nil {
 		return err
 	}
-	if !retyped && (!frozen || !d.decision.Changed()) {
-		return errMovedOn
+	if !retyped && (!immutable || !d.decision.Changed()) {
+		return errLostRace
 	}
 	return nil
 }
 
-// planAnew plans as if the type and the data could change. An immutable Secret stays immutable.
-func (r *recreation) planAnew(ctx context.Context, d *draft) error {
+// planAsMutable plans as if the type and the data could change. The replacement of an
+// immutable Secret is still immutable.
+func (r *recreation) planAsMutable(ctx context.Context, d *draft) error {
 	stored := d.stored
-	thawed := *stored
-	thawed.Immutable, d.next.Type = nil, r.owned.kind
-	d.stored, d.writes, d.recreates = &thawed, true, true
+	mutable := *stored
+	mutable.Immutable = nil
+	d.next.Type = r.owned.kind
+	d.stored = &mutable
+	d.needsWrite = true
+	d.recreates = true
 	err := r.owned.plan(ctx, d)
-	d.stored, d.confirm = stored, d.copied.confirmWith(r.owned.confirm)
+	d.stored = stored
+	d.confirm = d.sources.confirmWith(r.owned.confirm)
 	if err == nil {
-		err = d.owner.alive(ctx)
+		err = d.owner.requireAlive(ctx)
 	}
 	if err == nil {
-		err = d.owner.current(ctx)
+		err = d.owner.requireSameSpec(ctx)
 	}
 	return err
 }
 
-func (r *recreation) replace(ctx context.Context, m *move) (Result, error) {
-	kept, err := r.readCopy(ctx)
+func (r *recreation) replace(ctx context.Context, m *stageEnd) (Result, error) {
+	backup, err := r.readCopy(ctx)
 	if err != nil {
-		return Result{}, r.fail(err)
+		return Result{}, r.wrapError(err)
 	}
 	d, err := r.planLive(ctx, m.wrap(r.planReplacement), false)
 	if err != nil {
 		return Result{}, err
 	}
-	stored, err := r.swap(ctx, d, kept)
+	stored, err := r.swap(ctx, d, backup)
 	if apierrors.IsAlreadyExists(err) {
-		err = errMovedOn
+		err = errLostRace
 	}
 	if err != nil {
-		return Result{}, r.fail(fmt.Errorf("%w%s", err, missingVerb(err, r.owner, "secrets")))
+		return Result{}, r.wrapError(fmt.Errorf("%w%s", err, rbacHint(err, r.owner, "secrets")))
 	}
 	return r.finish(ctx, d, stored)
 }
 
-// swap returns the replacement as stored. kept is what had the copy's name before the original was read.
-func (r *recreation) swap(ctx context.Context, d *draft, kept *corev1.Secret) (*corev1.Secret, error) {
+// swap copies and deletes the original, creates the replacement, and returns it as stored.
+// backup is the Secret that had the copy's name before the original was read.
+func (r *recreation) swap(ctx context.Context, d *draft, backup *corev1.Secret) (*corev1.Secret, error) {
 	if d.confirm != nil {
 		if err := d.confirm(ctx); err != nil {
 			return nil, err
 		}
 	}
 	replacement := withoutIdentity(&d.next)
-	if err := r.TryCreate(ctx, replacement); err != nil {
+	if err := r.DryRunCreate(ctx, replacement); err != nil {
 		return nil, err
 	}
-	if err := r.keepCopy(ctx, d.stored, kept); err != nil {
+	if err := r.ensureCopy(ctx, d.stored, backup); err != nil {
 		return nil, err
 	}
-	// If it is gone already, the copy may be of a later version than the one that was planned from.
-	if deleted, err := r.TryDelete(ctx, withoutData(d.stored)); errors.Is(err, ErrStale) || err == nil && !deleted {
-		return nil, errMovedOn
+	// If the original is already deleted, the copy may be newer than the version we planned
+	// from.
+	if deleted, err := r.DeleteIfPresent(ctx, withoutData(d.stored)); errors.Is(err, ErrStale) || err == nil && !deleted {
+		return nil, errLostRace
 	} else if err != nil {
 		return nil, err
 	}

@@ -20,56 +20,61 @@ import (
 	"github.com/secretkit/secretkit/policy"
 )
 
-// Result describes a version of a Secret that was stored, and never a candidate
-// that lost a race. It may come from the cache, and so be old: call Confirm
-// before you pass a value on. It prints key names, and no value.
+// Result describes a Secret as it was stored. It never contains values from a write that
+// lost a race. Printing a Result shows key names and no values.
+//
+// A Result may come from the cache and be out of date. Call [Result.Confirm] before you
+// pass one of its values to another system.
 type Result struct {
-	// Name is the Secret's name: for EnsureVersioned, the current version's.
+	// Name is the name of the Secret. After [Writer.EnsureVersioned], it is the name of the
+	// current version.
 	Name string
 	// Operation is Created, Updated or None.
 	Operation controllerutil.OperationResult
-	// Data is the caller's own copy of the declared keys, as stored. For stage keys,
-	// see Rotation and Values.
+	// Data is a copy of the stored values of the declared keys. For the next and previous
+	// values of a rotation, see [Result.Rotation] and [Result.Values].
 	Data policy.Data
-	// Change says why the Secret was written, and has a verdict for each key.
+	// Change reports why the Secret was written, and what happened to each key.
 	Change Change
-	// Clashes has the metadata keys on which a higher layer overrode a lower one.
-	// Every call reports them: to warn only once, note them in the owner's status.
+	// Clashes lists the label and annotation keys for which one metadata layer overrode a
+	// lower one. Every call reports them. To warn only once, keep track of them in the
+	// owner's status.
 	Clashes []metadata.Clash
-	// RecheckAt is when the next value comes due, or zero. Requeue by then. During
-	// a rotation and at its end, it is a few seconds away.
+	// RecheckAt is when the next value is due for replacement, or zero if none will be.
+	// Requeue by that time. During a rotation and at its end, it is a few seconds away.
 	RecheckAt time.Time
 
-	// Values are two pointers away, where no printer follows.
+	// These fields keep the values behind two pointers, which printers do not follow.
 	stored  *storedSecret
-	version *storedSecret // only from EnsureVersioned
-	extras  *extras
+	version *storedSecret // set only by EnsureVersioned
+	extras  *stampExtras
 }
 
-// Format prints the name, the change and the key names, whatever the verb.
-// Without it, a verb that fmt rejects would print Data past its methods.
+// Format implements [fmt.Formatter]. For every verb it prints the name, the change and the
+// key names. Without it, an invalid verb would make fmt print the values in Data.
 func (r Result) Format(f fmt.State, _ rune) {
 	_, _ = fmt.Fprintf(f, "{%s %v %v}", r.Name, r.Change, r.Data)
 }
 
-// A storedSecret is a Secret as the server returned it. Nothing changes it.
+// A storedSecret is a Secret as the API server returned it. It must not be modified.
 type storedSecret struct {
 	writer *Writer
 	owner  client.Object
 	secret *corev1.Secret
 	salt   []byte
-	keys   []string // those that are declared
+	keys   []string // the declared keys
 	staged stagedKeys
-	live   bool // it is not from the cache
-	// repeat makes the call again, to end a stage. It is nil unless a rotation is under way.
-	repeat func(context.Context, *move) (Result, error)
+	live   bool // it was not read from the cache
+	// rerun repeats the original call in order to end a stage. It is nil unless a rotation
+	// is in progress.
+	rerun func(context.Context, *stageEnd) (Result, error)
 }
 
 var errEmptyResult = fault.Invalid.Errorf("the Result is empty; check the error that came with it")
 
 func newResult(writer *Writer, keys []string, staged stagedKeys, d *draft, change Change, stored *corev1.Secret) (_ Result, err error) {
-	rec := d.before
-	if d.writes { // Admission can change what is stored.
+	rec := d.storedRec
+	if d.needsWrite { // Admission can change what is stored.
 		if rec, err = record.Read(stored); err != nil {
 			return Result{}, err
 		}
@@ -85,7 +90,7 @@ func newResult(writer *Writer, keys []string, staged stagedKeys, d *draft, chang
 			return Result{}, droppedKey(k)
 		}
 	}
-	for _, k := range staged.plus(nil) {
+	for _, k := range staged.appendStageKeys(nil) {
 		_, sent := d.next.Data[k]
 		if _, ok := stored.Data[k]; sent && !ok {
 			return Result{}, droppedKey(k)
@@ -105,11 +110,11 @@ func droppedKey(key string) error {
 func (s *storedSecret) key() client.ObjectKey { return client.ObjectKeyFromObject(s.secret) }
 
 func (s *storedSecret) record() record.Record {
-	rec, _ := record.Read(s.secret) // newResult has read it
+	rec, _ := record.Read(s.secret) // newResult has already parsed it.
 	return rec
 }
 
-// pick returns those of the keys that data has.
+// pick returns the part of data that has the given keys.
 func pick[V string | []byte](data map[string]V, keys []string) map[string]V {
 	picked := make(map[string]V, len(keys))
 	for _, k := range keys {
@@ -120,8 +125,8 @@ func pick[V string | []byte](data map[string]V, keys []string) map[string]V {
 	return picked
 }
 
-// Digest returns the digest of the declared keys, keyed with the Secret's salt,
-// so it is safe to publish. It is zero for an empty Result.
+// Digest returns a digest of the declared keys and their values. It is keyed with the
+// Secret's salt, so it is safe to publish. It is zero for an empty Result.
 func (r Result) Digest() digest.Digest {
 	if r.stored == nil || r.lacksSalt() {
 		return digest.Digest{}
@@ -129,9 +134,12 @@ func (r Result) Digest() digest.Digest {
 	return r.digest(r.stored.keys)
 }
 
-// Confirm reads the Secret live, and returns ErrStale if it is gone, has been
-// replaced, or no longer holds these values, stage keys included. Other changes do not count.
-// After EnsureVersioned it also reads the version, which has to be there to stay.
+// Confirm reads the Secret from the API server and checks that r is still accurate. It
+// returns [ErrStale] if the Secret has been deleted or replaced, or if a declared key or a
+// stage key (see [Rotation]) has a different value. It ignores other changes.
+//
+// After [Writer.EnsureVersioned], Confirm also checks that the current version exists and
+// is not about to be deleted.
 func (r Result) Confirm(ctx context.Context) error {
 	if r.stored == nil {
 		return errEmptyResult
@@ -146,32 +154,33 @@ func (r Result) Confirm(ctx context.Context) error {
 	}
 	rec, err := r.version.confirm(ctx)
 	if err == nil && len(rec.Managers) == 0 {
-		return stale(r.version.key())
+		return staleError(r.version.key())
 	}
 	return err
 }
 
-// confirm returns the live record.
+// confirm checks s against a live read, and returns the live record.
 func (s *storedSecret) confirm(ctx context.Context) (record.Record, error) {
 	now, err := live.Secrets{Live: s.writer.Live}.Get(ctx, s.key())
 	if apierrors.IsNotFound(err) {
-		return record.Record{}, stale(s.key())
+		return record.Record{}, staleError(s.key())
 	} else if err != nil {
-		return record.Record{}, about(s.key(), err)
+		return record.Record{}, wrapSecretError(s.key(), err)
 	}
 	rec, err := record.Read(now)
-	if err != nil || !s.isStill(now, rec) {
-		return record.Record{}, stale(s.key())
+	if err != nil || !s.matches(now, rec) {
+		return record.Record{}, staleError(s.key())
 	}
 	return rec, nil
 }
 
-// isStill reports whether now, whose record is rec, is the same Secret with the same values.
-func (s *storedSecret) isStill(now *corev1.Secret, rec record.Record) bool {
+// matches reports whether now, whose record is rec, is the same Secret with the same
+// values.
+func (s *storedSecret) matches(now *corev1.Secret, rec record.Record) bool {
 	differs := func(k string) bool {
 		a, had := s.secret.Data[k]
 		b, has := now.Data[k]
 		return had != has || !bytes.Equal(a, b)
 	}
-	return now.UID == s.secret.UID && bytes.Equal(rec.Salt, s.salt) && !slices.ContainsFunc(s.staged.plus(s.keys), differs)
+	return now.UID == s.secret.UID && bytes.Equal(rec.Salt, s.salt) && !slices.ContainsFunc(s.staged.appendStageKeys(s.keys), differs)
 }

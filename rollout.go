@@ -16,21 +16,22 @@ import (
 	"github.com/secretkit/secretkit/internal/live"
 )
 
-// RolledOut reports whether every pod of a Deployment, a StatefulSet or a DaemonSet has
-// the stamp that Stamp sets for the same name and keys. It reads the workload and its
-// pods live, and uses only the kind, namespace and name of the one that it is given.
-// An empty namespace means the Secret's.
+// RolledOut reports whether every pod of a Deployment, StatefulSet or DaemonSet has the
+// stamp that [Result.Stamp] sets for the same name and keys. It reads the workload and its
+// pods from the API server, and uses only the kind, namespace and name of the workload
+// argument. The namespace defaults to the Secret's.
 //
-// It is stricter than kubectl rollout status. All of these have to hold:
+// RolledOut is stricter than kubectl rollout status. It requires all of the following:
 //
 //   - The pod template has the stamp.
-//   - The status is current, and counts every replica as updated and ready.
-//     This is not asked of a workload that is scaled to zero.
-//   - Each pod that the selector matches has the stamp, or has finished. A pod that
-//     is terminating has not: it may still use the old value.
+//   - The status is for the current generation, and counts every replica as updated and
+//     available (ready, for a StatefulSet). This does not apply to a workload that is
+//     scaled to zero.
+//   - Each pod that matches the selector has the stamp or has finished. A terminating pod
+//     has not finished, because it may still use the old value.
 //
-// It logs what it waits for at debug level. For a workload that does not exist,
-// the error satisfies apierrors.IsNotFound.
+// RolledOut logs what it is waiting for at debug level. If the workload does not exist, the
+// error satisfies apierrors.IsNotFound.
 func (r Result) RolledOut(ctx context.Context, workload client.Object, name string, keys ...string) (bool, error) {
 	stamp, err := r.stampOf(name, keys)
 	if err != nil {
@@ -44,7 +45,7 @@ func (r Result) RolledOut(ctx context.Context, workload client.Object, name stri
 	}
 	switch {
 	case err != nil:
-		return false, about(r.stored.key(), err)
+		return false, wrapSecretError(r.stored.key(), err)
 	case !stamp.isOn(w.template.Annotations):
 		return waitFor("its pod template lacks the stamp for this name and these keys")
 	case !w.complete:
@@ -52,7 +53,7 @@ func (r Result) RolledOut(ctx context.Context, workload client.Object, name stri
 	}
 	selector, err := metav1.LabelSelectorAsSelector(w.selector)
 	if err != nil {
-		return false, about(r.stored.key(), err)
+		return false, wrapSecretError(r.stored.key(), err)
 	}
 	found, err := anyUnfinishedPod(ctx, reader, func(pod *corev1.Pod) bool {
 		return !stamp.isOn(pod.Annotations)
@@ -60,15 +61,15 @@ func (r Result) RolledOut(ctx context.Context, workload client.Object, name stri
 	if found {
 		return waitFor("a pod without the stamp has not finished")
 	}
-	return err == nil, about(r.stored.key(), err)
+	return err == nil, wrapSecretError(r.stored.key(), err)
 }
 
-// A rollout is what the three kinds of workload have in common.
+// A rollout holds the fields that the three workload kinds have in common.
 type rollout struct {
 	namespace string
 	template  *corev1.PodTemplateSpec
 	selector  *metav1.LabelSelector
-	complete  bool // by its status
+	complete  bool // according to the workload's status
 }
 
 func readWorkload(ctx context.Context, reader client.Reader, workload client.Object, namespace string) (rollout, error) {
@@ -100,12 +101,12 @@ func readWorkload(ctx context.Context, reader client.Reader, workload client.Obj
 	return r, nil
 }
 
-func isComplete(replicas *int32, settled bool, updated, ready int32) bool {
-	want := int32(1) // as the server defaults it
+func isComplete(replicas *int32, statusCurrent bool, updated, ready int32) bool {
+	want := int32(1) // the API server's default
 	if replicas != nil {
 		want = *replicas
 	}
-	return want == 0 || settled && min(updated, ready) >= want
+	return want == 0 || statusCurrent && min(updated, ready) >= want
 }
 
 // blankWorkload returns an empty object of the workload's kind, or nil.
@@ -120,7 +121,7 @@ func blankWorkload(workload client.Object) (kind string, blank client.Object) {
 		kind = "StatefulSet"
 	case *appsv1.DaemonSet:
 		kind = "DaemonSet"
-	default: // It may be unstructured, or metadata alone.
+	default: // It may be unstructured or metadata-only.
 		if gvk := workload.GetObjectKind().GroupVersionKind(); gvk.Group == appsv1.GroupName {
 			kind = gvk.Kind
 		}

@@ -14,47 +14,50 @@ import (
 	"github.com/secretkit/secretkit/policy"
 )
 
-// Rotation is how far a staged entry has come, and what it stores beside its
-// current values. It prints key names, and no value.
+// Rotation describes the rotation of an entry that has [policy.Entry.Staged] set. During a
+// rotation, the Secret holds a second value for each key of the entry, under a stage key:
+// KEY.next or KEY.previous. Printing a Rotation shows key names and no values.
 type Rotation struct {
+	// Stage is empty if no rotation is in progress.
 	Stage policy.Stage
-	// Next is set while Proposed, and Previous while Published. Both have the
-	// entry's keys under their own names, and are the caller's own copies.
+	// Next is set in the stage Proposed, and Previous in the stage Published. Both are
+	// copies, and use the entry's key names without a suffix.
 	Next, Previous policy.Data
 }
 
-// Format prints the stage and the key names, whatever the verb.
+// Format implements [fmt.Formatter]. For every verb it prints the stage and the key names.
 func (r Rotation) Format(f fmt.State, _ rune) {
 	_, _ = fmt.Fprintf(f, "{%s %v %v}", r.Stage, r.Next, r.Previous)
 }
 
-// Rotation returns the rotation of the staged entry that has the key, which may be
-// any key of a group. It is zero at rest, and for any other key.
+// Rotation returns the rotation of the staged entry that declares key. For a group, pass
+// any of its keys. The result is zero if no rotation is in progress, or if key does not
+// belong to a staged entry.
 //
-// A Result that shows a rotation under way is never from the cache.
+// A Result that shows a rotation in progress never comes from the cache.
 func (r Result) Rotation(key string) Rotation {
 	if r.stored == nil {
 		return Rotation{}
 	}
-	keys := r.stored.staged.entryOf(key)
-	if next := r.stored.withEnding(keys, staging.Next); next != nil {
+	keys := r.stored.staged.keysOfEntry(key)
+	if next := r.stored.stageValues(keys, staging.Next); next != nil {
 		return Rotation{Stage: policy.Proposed, Next: next}
 	}
-	if previous := r.stored.withEnding(keys, staging.Previous); previous != nil {
+	if previous := r.stored.stageValues(keys, staging.Previous); previous != nil {
 		return Rotation{Stage: policy.Published, Previous: previous}
 	}
 	return Rotation{}
 }
 
-// Values returns copies of all that a server has to accept for a declared key: the
-// current value, and after it, during a rotation, the next or the previous one. The
-// keys of a group have theirs in the same order. For any other key it returns nil.
+// Values returns copies of all values that a server has to accept for a declared key. The
+// current value comes first. During a rotation, the next or previous value follows it. The
+// order is the same for every key of a group. Values returns nil for an undeclared key.
 func (r Result) Values(key string) [][]byte {
 	if r.stored == nil || !slices.Contains(r.stored.keys, key) {
 		return nil
 	}
 	keys := []string{key}
-	if r.stored.staged.entryOf(key) != nil {
+	if r.stored.staged.keysOfEntry(key) != nil {
 		keys = append(keys, key+staging.Next, key+staging.Previous)
 	}
 	var values [][]byte
@@ -66,22 +69,26 @@ func (r Result) Values(key string) [][]byte {
 	return values
 }
 
-// Advance ends the stage that r shows for the key's entry, and returns what is then stored.
+// Advance ends the rotation stage that r shows for the entry that declares key, and returns
+// what is stored afterwards.
 //
-//   - End Proposed once every server accepts the next value. It becomes the current one.
-//   - End Published once no client has the previous value: see RolledOut. That value
-//     is removed, and the next reconcile has to revoke it.
+//   - In the stage Proposed, call it once every server accepts the next value. That value
+//     becomes the current one.
+//   - In the stage Published, call it once no client uses the previous value (see
+//     [Result.RolledOut]). That value is removed from the Secret, and your next reconcile
+//     has to revoke it.
 //
-// It makes one locked write, after a check of the live owner. That write also brings
-// the Secret's other entries up to date. The error is ErrStale if the Secret's values
-// or the owner have changed since r, so a second call never ends a second stage.
-// If r shows no rotation, that is an error too.
+// Advance checks the owner against the API server, and then makes one conditional write,
+// which also updates the Secret's other entries. It returns [ErrStale] if the Secret's
+// values or the owner have changed since r was returned, so calling it twice never ends two
+// stages. It also returns an error if r shows no rotation.
 func (r Result) Advance(ctx context.Context, key string) (Result, error) {
 	return r.endStage(ctx, key, policy.Advance)
 }
 
-// Abandon is like Advance, and ends a Proposed rotation without publishing it: the next
-// value becomes the previous one, so that it is revoked. See policy.Abandon.
+// Abandon is like [Result.Advance], but ends the stage Proposed without publishing the next
+// value. That value becomes the previous one, so that it is revoked in the usual way. See
+// [policy.Abandon].
 func (r Result) Abandon(ctx context.Context, key string) (Result, error) {
 	return r.endStage(ctx, key, policy.Abandon)
 }
@@ -89,58 +96,62 @@ func (r Result) Abandon(ctx context.Context, key string) (Result, error) {
 // A transition is policy.Advance or policy.Abandon.
 type transition func(context.Context, policy.Stored, []policy.Entry, string) (policy.Decision, error)
 
-// A move asks a planner to end the stage that a Result shows.
-type move struct {
-	from *storedSecret
-	key  string
-	by   transition
+// A stageEnd asks a planner to end the stage that a Result shows.
+type stageEnd struct {
+	from       *storedSecret
+	key        string
+	transition transition
 }
 
 func (r Result) endStage(ctx context.Context, key string, by transition) (Result, error) {
 	switch {
 	case r.stored == nil:
 		return Result{}, errEmptyResult
-	case r.stored.staged.entryOf(key) == nil:
-		return Result{}, about(r.stored.key(), fault.Invalid.Errorf("key %.260q is not that of a Staged entry", key))
-	case r.Rotation(key).Stage == "" || r.stored.repeat == nil:
-		return Result{}, about(r.stored.key(), fault.Invalid.Errorf("key %q: no rotation of it is under way; check Result.Rotation first", key))
+	case r.stored.staged.keysOfEntry(key) == nil:
+		return Result{}, wrapSecretError(r.stored.key(), fault.Invalid.Errorf("key %.260q is not that of a Staged entry", key))
+	case r.Rotation(key).Stage == "" || r.stored.rerun == nil:
+		return Result{}, wrapSecretError(r.stored.key(), fault.Invalid.Errorf("key %q: no rotation of it is under way; check Result.Rotation first", key))
 	}
-	next, err := r.stored.repeat(ctx, &move{r.stored, key, by})
+	next, err := r.stored.rerun(ctx, &stageEnd{r.stored, key, by})
 	if err == nil && r.extras != nil {
 		next.extras = r.extras
 		if next.Digest() != r.Digest() { // The checksum was of the earlier content.
-			next.extras = r.extras.with(func(e *extras) { e.checksum.value = "" })
+			next.extras = r.extras.with(func(e *stampExtras) { e.checksum.value = "" })
 		}
 	}
 	return next, err
 }
 
-// applyOrMove is apply if m is nil.
-func (t *target) applyOrMove(ctx context.Context, m *move, plan planner) (Result, error) {
+// applyOrEndStage calls apply if m is nil. Otherwise it ends the stage, starting from a
+// live read.
+func (t *target) applyOrEndStage(ctx context.Context, m *stageEnd, plan planner) (Result, error) {
 	if m == nil {
 		return t.apply(ctx, plan)
 	}
 	return t.applyLive(ctx, m.wrap(plan))
 }
 
-// wrap has plan make the move, if there is one. So a lost race is tried again only while the values are the same.
-func (m *move) wrap(plan planner) planner {
+// wrap returns a planner that also ends the stage, or plan itself if m is nil. The planner
+// returns ErrStale if the values have changed, so a lost race is retried only while they
+// are the same.
+func (m *stageEnd) wrap(plan planner) planner {
 	if m == nil {
 		return plan
 	}
 	return func(ctx context.Context, d *draft) error {
-		if d.absent != nil || !m.from.isStill(d.stored, d.before) {
+		if d.notFound != nil || !m.from.matches(d.stored, d.storedRec) {
 			return fmt.Errorf("it has %w", ErrStale)
 		}
-		d.move = m
+		d.stageEnd = m
 		return plan(ctx, d)
 	}
 }
 
-// withEnding returns nil unless those stage keys are stored.
-func (s *storedSecret) withEnding(keys []string, ending string) (values policy.Data) {
+// stageValues returns the values of the stage keys with the suffix, or nil if none is
+// stored.
+func (s *storedSecret) stageValues(keys []string, suffix string) (values policy.Data) {
 	for _, key := range keys {
-		if value, ok := s.secret.Data[key+ending]; ok {
+		if value, ok := s.secret.Data[key+suffix]; ok {
 			if values == nil {
 				values = policy.Data{}
 			}
@@ -150,7 +161,7 @@ func (s *storedSecret) withEnding(keys []string, ending string) (values policy.D
 	return values
 }
 
-// stagedKeys has the keys of each staged entry.
+// stagedKeys lists the keys of each staged entry.
 type stagedKeys [][]string
 
 func findStaged(entries []policy.Entry) (staged stagedKeys, err error) {
@@ -171,7 +182,7 @@ func findStaged(entries []policy.Entry) (staged stagedKeys, err error) {
 	return staged, nil
 }
 
-func (s stagedKeys) entryOf(key string) []string {
+func (s stagedKeys) keysOfEntry(key string) []string {
 	for _, keys := range s {
 		if slices.Contains(keys, key) {
 			return keys
@@ -180,8 +191,9 @@ func (s stagedKeys) entryOf(key string) []string {
 	return nil
 }
 
-// plus returns keys with every stage key added, be it stored or not.
-func (s stagedKeys) plus(keys []string) []string {
+// appendStageKeys returns keys followed by every possible stage key, whether or not it is
+// stored.
+func (s stagedKeys) appendStageKeys(keys []string) []string {
 	keys = slices.Clip(keys)
 	for _, entry := range s {
 		for _, key := range entry {
@@ -191,18 +203,20 @@ func (s stagedKeys) plus(keys []string) []string {
 	return keys
 }
 
-// refuse is for the Secrets that cannot hold a staged entry.
-func (s stagedKeys) refuse(why string) error {
+// errIfAny returns an error if there is a staged entry. It is for Secrets that cannot
+// change in place.
+func (s stagedKeys) errIfAny(why string) error {
 	if len(s) == 0 {
 		return nil
 	}
 	return fault.Invalid.Errorf("key %q is Staged, which needs a Secret that changes in place; %s", s[0][0], why)
 }
 
-// rotates reports whether a rotation is under way, or has just ended.
-func (d *draft) rotates() bool { return len(d.decision.Stages) > 0 || d.move != nil }
+// rotates reports whether a rotation is in progress or has just ended.
+func (d *draft) rotates() bool { return len(d.decision.Stages) > 0 || d.stageEnd != nil }
 
-// pollRotations is for entries with no clock, for which the decision has no time.
+// pollRotations sets RecheckAt for staged entries without When.Now, for which package
+// policy cannot compute it.
 func (d *draft) pollRotations(entries []policy.Entry) {
 	for i := range entries {
 		if e := &entries[i]; e.Staged && e.When.Now.IsZero() {
@@ -213,7 +227,7 @@ func (d *draft) pollRotations(entries []policy.Entry) {
 	}
 }
 
-// isProposal reports whether a verdict is that of a next value which has just been made.
+// isProposal reports whether v creates the next value of a rotation.
 func isProposal(v policy.Verdict, stages map[string]policy.Stage) bool {
 	return v.Action == policy.Created && staging.Base(v.Key)+staging.Next == v.Key && stages[staging.Base(v.Key)] == policy.Proposed
 }

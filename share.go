@@ -11,23 +11,25 @@ import (
 	"github.com/secretkit/secretkit/policy"
 )
 
-// A shareID names the part of a record that one manager or one guest looks after.
+// A shareID identifies a share, which is the part of a record that belongs to one manager.
+// keysOnly is true for an owner that only writes keys into another's Secret.
 type shareID struct {
-	guest bool
-	name  string
+	keysOnly bool
+	name     string
 }
 
-// guestShare includes the owner, since several owners can write keys into one Secret.
-func guestShare(owner record.Owner, manager string) shareID {
-	return shareID{guest: true, name: guestPrefix(owner) + manager}
+// keysOnlyShare returns the ID of a share for EnsureKeys. The ID includes the owner,
+// because several owners can write keys into one Secret.
+func keysOnlyShare(owner record.Owner, manager string) shareID {
+	return shareID{keysOnly: true, name: keysOnlyPrefix(owner) + manager}
 }
 
-func guestPrefix(o record.Owner) string {
+func keysOnlyPrefix(o record.Owner) string {
 	return strings.Join([]string{o.Group, o.Kind, o.Namespace, o.Name, ""}, "/")
 }
 
 func (id shareID) in(rec *record.Record) *map[string]record.Share {
-	if id.guest {
+	if id.keysOnly {
 		return &rec.Guests
 	}
 	return &rec.Managers
@@ -38,13 +40,13 @@ func (d *draft) share(id shareID) record.Share { return (*id.in(&d.rec))[id.name
 func (d *draft) setShare(id shareID, share record.Share) {
 	shares := id.in(&d.rec)
 	*shares = record.With(*shares, id.name, share)
-	d.dirty = true
+	d.recDirty = true
 }
 
-// others goes through the shares beside id, in a fixed order.
-func (d *draft) others(id shareID) iter.Seq2[shareID, record.Share] {
+// otherShares iterates over all shares except id, in a fixed order.
+func (d *draft) otherShares(id shareID) iter.Seq2[shareID, record.Share] {
 	return func(yield func(shareID, record.Share) bool) {
-		for _, other := range []shareID{{guest: false}, {guest: true}} {
+		for _, other := range []shareID{{keysOnly: false}, {keysOnly: true}} {
 			shares := *other.in(&d.rec)
 			for _, other.name = range slices.Sorted(maps.Keys(shares)) {
 				if other != id && !yield(other, shares[other.name]) {
@@ -55,17 +57,18 @@ func (d *draft) others(id shareID) iter.Seq2[shareID, record.Share] {
 	}
 }
 
-// alone reports whether there is no share beside id.
-func (d *draft) alone(id shareID) bool {
+// isOnlyShare reports whether the record has no share other than id.
+func (d *draft) isOnlyShare(id shareID) bool {
 	n := len(d.rec.Managers) + len(d.rec.Guests)
 	_, listed := (*id.in(&d.rec))[id.name]
 	return n == 0 || n == 1 && listed
 }
 
-// listedByOthers returns the data keys of the shares beside id, and the stage keys of those.
+// listedByOthers returns the data keys that shares other than id list, and their stage
+// keys.
 func (d *draft) listedByOthers(id shareID) map[string]bool {
 	listed := map[string]bool{}
-	for _, share := range d.others(id) {
+	for _, share := range d.otherShares(id) {
 		for key := range share.Keys {
 			listed[key] = true
 		}
@@ -76,14 +79,14 @@ func (d *draft) listedByOthers(id shareID) map[string]bool {
 	return listed
 }
 
-// unlistRemoved takes the keys that the decision removes out of the shares beside id.
-// Those are stage keys: any other key stays while a share lists it.
+// unlistRemoved removes the keys that the decision deletes from the other shares. These can
+// only be stage keys, because any other key is kept while a share lists it.
 func (d *draft) unlistRemoved(id shareID) {
 	for _, v := range d.decision.Verdicts {
 		if v.Action != policy.Removed {
 			continue
 		}
-		for other, share := range d.others(id) {
+		for other, share := range d.otherShares(id) {
 			if _, listed := share.Keys[v.Key]; listed {
 				share.Keys = maps.Clone(share.Keys)
 				delete(share.Keys, v.Key)
@@ -93,7 +96,7 @@ func (d *draft) unlistRemoved(id shareID) {
 	}
 }
 
-// state returns the keys of a share, in a map that is good until the next call.
+// state returns the state of a share's keys. The map is valid until the next call.
 func (d *draft) state(id shareID) policy.State {
 	keys := d.share(id).Keys
 	clear(d.scratch)
@@ -106,12 +109,12 @@ func (d *draft) state(id shareID) policy.State {
 	return d.scratch
 }
 
-// setState records the keys of a share, unless they are recorded so already.
+// setState records the state of a share's keys, if it has changed.
 func (d *draft) setState(id shareID, state policy.State) {
 	toRecord := func(s policy.KeyState) record.Key {
-		// What an owner declares is the owner's, whoever wrote it. That is what
-		// makes an adopted Secret end up like a created one.
-		return record.Key{Keep: s.Keep, Generated: s.Generated, Found: s.Found && id.guest, Token: s.Token, Inputs: s.Inputs}
+		// A key that the Secret's owner declares belongs to the owner, whoever wrote the
+		// value. This makes an adopted Secret end up the same as a created one.
+		return record.Key{Keep: s.Keep, Generated: s.Generated, Found: s.Found && id.keysOnly, Token: s.Token, Inputs: s.Inputs}
 	}
 	share := d.share(id)
 	if maps.EqualFunc(state, share.Keys, func(s policy.KeyState, old record.Key) bool { return toRecord(s) == old }) {

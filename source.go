@@ -8,9 +8,12 @@ import (
 	"github.com/secretkit/secretkit/policy"
 )
 
-// Source returns a source for the stored value of a declared key, to copy it into another
-// Secret. A Writer confirms r before it writes that Secret's data, so no value is passed on
-// from a stale cache, and a reconcile with nothing to do still makes no request.
+// Source returns a [policy.Source] for the stored value of a declared key. Use it to copy
+// the value into another Secret.
+//
+// Before a Writer writes the other Secret's data, it checks that r is still accurate, so no
+// value is copied from a stale cache. A reconcile with nothing to change still makes no
+// request.
 func (r Result) Source(key string) policy.Source {
 	return func(ctx context.Context, _ policy.Data) ([]byte, error) {
 		if r.stored == nil {
@@ -18,22 +21,23 @@ func (r Result) Source(key string) policy.Source {
 		}
 		values := r.Values(key)
 		if len(values) == 0 {
-			return nil, about(r.stored.key(), fault.Invalid.Errorf("key %.260q is not among the keys that it declares and stores, %v", key, r.Data))
+			return nil, wrapSecretError(r.stored.key(), fault.Invalid.Errorf("key %.260q is not among the keys that it declares and stores, %v", key, r.Data))
 		}
-		if c, ok := ctx.Value(copiedKey{}).(*copied); ok && !slices.Contains(*c, r.stored) {
+		if c, ok := ctx.Value(sourceSecretsKey{}).(*sourceSecrets); ok && !slices.Contains(*c, r.stored) {
 			*c = append(*c, r.stored)
 		}
 		return values[0], nil
 	}
 }
 
-// copied has the Secrets that a draft's sources took values from. It reaches them in the context.
-type copied []*storedSecret
+// sourceSecrets lists the Secrets that a draft's sources copied values from. The sources
+// find the list in their context.
+type sourceSecrets []*storedSecret
 
-type copiedKey struct{}
+type sourceSecretsKey struct{}
 
 // confirmWith returns a function that calls confirm, if that is set, and then confirms those Secrets.
-func (c copied) confirmWith(confirm func(context.Context) error) func(context.Context) error {
+func (c sourceSecrets) confirmWith(confirm func(context.Context) error) func(context.Context) error {
 	if len(c) == 0 {
 		return confirm
 	}

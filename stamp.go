@@ -14,20 +14,24 @@ import (
 	"github.com/secretkit/secretkit/snapshot"
 )
 
-// Stamp sets a digest of the keys on t, in memory, as digest.Stamp does, so that
-// the pods roll when one of them changes. No keys means all declared keys, and no
-// stage key. A stage key can be named; an undeclared key is an error.
+// Stamp sets a rollout annotation (a stamp) on the pod template t, in memory, so that the
+// pods roll when the value of one of the keys changes. The annotation holds a digest of the
+// keys. name distinguishes stamps on the same template; see [digest.Stamp].
 //
-// It calls Confirm before it changes a stamp, and makes no request otherwise; so
-// stamp the workload's existing template, and not a new one. Write the workload
-// with its resourceVersion. On error t is untouched.
+// With no keys, the stamp covers all declared keys and no stage keys (see [Rotation]). You
+// can name a stage key explicitly. Naming an undeclared key is an error.
+//
+// Stamp calls [Result.Confirm] before it changes the annotation, and makes no request
+// otherwise. To avoid that request on every reconcile, pass the workload's existing
+// template rather than a new one. Then write the workload with its resourceVersion. On
+// error t is unchanged.
 func (r Result) Stamp(ctx context.Context, t *corev1.PodTemplateSpec, name string, keys ...string) (changed bool, err error) {
 	s, err := r.stampOf(name, keys)
 	if err != nil {
 		return false, err
 	}
 	if t == nil {
-		return false, about(r.stored.key(), fault.Invalid.Errorf("the pod template to stamp is nil"))
+		return false, wrapSecretError(r.stored.key(), fault.Invalid.Errorf("the pod template to stamp is nil"))
 	}
 	if s.isOn(t.Annotations) {
 		return false, nil
@@ -39,38 +43,42 @@ func (r Result) Stamp(ctx context.Context, t *corev1.PodTemplateSpec, name strin
 	return digest.Stamp(t, name, s.digest), nil
 }
 
-// Including returns a copy of r whose stamps and Digest also cover values of other
-// Secrets, such as the user's. So the pods roll when one of those changes, and the digest
-// is still keyed with this Secret's salt. The values' order counts, and their names do not.
-// Its Confirm confirms them too.
+// Including returns a copy of r whose stamps, Digest and Confirm also cover values from
+// other Secrets, such as one that the user provides. The pods then also roll when one of
+// those values changes. The digest is still keyed with the salt of r's Secret. It depends
+// on the order of the values, but not on their names.
 //
-// If the operator has no Secret of its own, Ensure one with no Data, for the salt.
+// If the operator has no Secret of its own, call [Writer.Ensure] with no Data to get one
+// that holds a salt.
 func (r Result) Including(values ...snapshot.Value) Result {
-	r.extras = r.extras.with(func(e *extras) { e.values = slices.Concat(e.values, values) })
+	r.extras = r.extras.with(func(e *stampExtras) { e.values = slices.Concat(e.values, values) })
 	return r
 }
 
-// IncludingDigest is Including for any other content, such as digest.OfConfigMap gives.
-// Confirm cannot check that content.
+// IncludingDigest is like [Result.Including] for any other content, such as the result of
+// [digest.OfConfigMap]. [Result.Confirm] cannot check that content.
 func (r Result) IncludingDigest(digests ...digest.Digest) Result {
-	r.extras = r.extras.with(func(e *extras) { e.digests = slices.Concat(e.digests, digests) })
+	r.extras = r.extras.with(func(e *stampExtras) { e.digests = slices.Concat(e.digests, digests) })
 	return r
 }
 
-// ReplacingChecksum returns a copy of r for pods that your earlier code rolled by an
-// annotation of its own. value is what that code would give it for today's content.
-// While a template has that value, it counts as stamped and is left as it is. At the
-// first change, when the pods roll anyway, the stamp takes the annotation's place.
+// ReplacingChecksum returns a copy of r that migrates from your own checksum annotation
+// without restarting the pods. Pass the annotation's key, and the value that your earlier
+// code would compute for the current content.
 //
-// WARNING: until then, a change that value does not cover rolls nothing. Pass a value
-// that covers all that you stamp, or use a stamp of another name for the rest.
+// A template that has this value counts as stamped, and is left unchanged. When the value
+// first changes, and the pods have to roll anyway, the stamp replaces the annotation.
+//
+// WARNING: until then, a change that value does not cover does not roll the pods. Pass a
+// value that covers everything you stamp, or cover the rest with a stamp of another name.
 func (r Result) ReplacingChecksum(annotation, value string) Result {
-	r.extras = r.extras.with(func(e *extras) { e.checksum = checksum{annotation, value} })
+	r.extras = r.extras.with(func(e *stampExtras) { e.checksum = checksum{annotation, value} })
 	return r
 }
 
-// extras is what the caller has added to a Result's stamps. Nil is none.
-type extras struct {
+// stampExtras holds what the caller has added to a Result's stamps. A nil pointer means
+// nothing.
+type stampExtras struct {
 	values   []snapshot.Value
 	digests  []digest.Digest
 	checksum checksum
@@ -78,14 +86,14 @@ type extras struct {
 
 type checksum struct{ key, value string }
 
-func (e *extras) get() extras {
+func (e *stampExtras) get() stampExtras {
 	if e == nil {
-		return extras{}
+		return stampExtras{}
 	}
 	return *e
 }
 
-func (e *extras) with(change func(*extras)) *extras {
+func (e *stampExtras) with(change func(*stampExtras)) *stampExtras {
 	next := e.get()
 	change(&next)
 	return &next
@@ -104,11 +112,11 @@ func (r Result) digest(keys []string) digest.Digest {
 	return digest.Keyed(r.stored.salt, content)
 }
 
-// A stamp is what pods have to have for some content.
+// A stamp is the annotation that pods must have for some content.
 type stamp struct {
 	name     string
 	digest   digest.Digest
-	checksum checksum // as good as the digest, unless it is zero
+	checksum checksum // if set, accepted in place of the digest
 }
 
 func (r Result) stampOf(name string, keys []string) (stamp, error) {
@@ -116,16 +124,16 @@ func (r Result) stampOf(name string, keys []string) (stamp, error) {
 		return stamp{}, errEmptyResult
 	}
 	if r.lacksSalt() {
-		return stamp{}, about(r.stored.key(), fault.Preconditions.Errorf("it has no salt to key a digest with; use Ensure, and check the cluster's mutating webhooks"))
+		return stamp{}, wrapSecretError(r.stored.key(), fault.Preconditions.Errorf("it has no salt to key a digest with; use Ensure, and check the cluster's mutating webhooks"))
 	}
 	if len(keys) == 0 {
 		keys = r.stored.keys
-	} else if key, ok := undeclared(keys, r.stored.staged.plus(r.stored.keys)); ok {
-		return stamp{}, about(r.stored.key(), fault.Invalid.Errorf("key %.260q is not among the declared keys %q", key, r.stored.keys))
+	} else if key, ok := undeclared(keys, r.stored.staged.appendStageKeys(r.stored.keys)); ok {
+		return stamp{}, wrapSecretError(r.stored.key(), fault.Invalid.Errorf("key %.260q is not among the declared keys %q", key, r.stored.keys))
 	}
 	s := stamp{name, r.digest(keys), r.extras.get().checksum}
-	// No earlier code has put a stage key into its checksum.
-	if s.checksum.key != "" && len(pick(pick(r.stored.secret.Data, keys), r.stored.staged.plus(nil))) > 0 {
+	// The caller's old checksum cannot have covered a stage key.
+	if s.checksum.key != "" && len(pick(pick(r.stored.secret.Data, keys), r.stored.staged.appendStageKeys(nil))) > 0 {
 		s.checksum.value = ""
 	}
 	return s, nil
@@ -144,8 +152,9 @@ func (s stamp) isOn(annotations map[string]string) bool {
 	return s.hasChecksum(annotations) || digest.Stamped(&t, s.name, s.digest)
 }
 
-// added returns wanted with the stamp in it, or with the checksum if the stored template has that.
-func (s stamp) added(wanted, stored map[string]string) map[string]string {
+// addTo returns a copy of wanted with the stamp. If the stored template has the caller's
+// old checksum, it adds that checksum instead.
+func (s stamp) addTo(wanted, stored map[string]string) map[string]string {
 	var t corev1.PodTemplateSpec
 	t.Annotations = maps.Clone(wanted)
 	if s.hasChecksum(stored) {

@@ -17,115 +17,120 @@ import (
 	"github.com/secretkit/secretkit/policy"
 )
 
-// maxAttempts bounds the races that one call sits out.
+// maxAttempts limits how often one call tries to write when it keeps losing races.
 const maxAttempts = 10
 
-// A target is the Secret that a call is about. Every write goes through its methods:
-// read, plan, check the owner, write.
+// A target is the Secret that a call operates on. Its methods run the steps of every write:
+// read, plan, check the owner, and write.
 type target struct {
 	live.Secrets
 	observer
-	writer *Writer // for a Result to read through later
+	writer *Writer // for the Result's later reads
 	owner  live.Owner
 	key    client.ObjectKey
-	keys   []string // those that are declared
+	keys   []string // the declared keys
 	staged stagedKeys
 }
 
-// apply is applyLive, unless the cached copy needs no change. The caller acts on a rotation, so
-// the cache may not show one.
+// apply returns the cached Secret if it needs no change, and calls applyLive otherwise. It
+// also calls applyLive during a rotation, because the caller acts on the stage and must not
+// see a stale one.
 func (t *target) apply(ctx context.Context, plan planner) (Result, error) {
 	if cached := t.Cached(ctx, t.key); cached != nil {
 		d := cachedDraft(t.owner, cached)
 		defer d.release()
-		if d.fill(ctx, plan) == nil && !d.writes && d.blocked == nil && !d.rotates() && validateAbsent(t.keys, cached) == nil {
+		if d.runPlanner(ctx, plan) == nil && !d.needsWrite && d.dataBlocked == nil && !d.rotates() && validateAbsent(t.keys, cached) == nil {
 			return t.finish(ctx, d, cached)
 		}
 	}
 	return t.applyLive(ctx, plan)
 }
 
-// applyLive starts again whenever another writer comes first.
+// applyLive plans from a live read and writes the result. It starts again if another writer
+// changes the Secret first.
 func (t *target) applyLive(ctx context.Context, plan planner) (Result, error) {
 	for range maxAttempts {
 		d, err := t.planLive(ctx, plan, false)
 		if err != nil {
-			return t.standing(d, err), err
+			return t.resultAfterError(d, err), err
 		}
-		if !d.writes {
+		if !d.needsWrite {
 			return t.finish(ctx, d, d.stored)
 		}
 		if d.confirm != nil {
 			if err := d.confirm(ctx); err != nil {
-				return Result{}, t.fail(err)
+				return Result{}, t.wrapError(err)
 			}
 		}
 		stored, err := t.write(ctx, d)
 		switch {
 		case err == nil:
 			return t.finish(ctx, d, stored)
-		case lostRace(err, d.absent == nil):
+		case lostRace(err, d.notFound == nil):
 			t.metrics.conflict()
 		default:
-			return Result{}, t.fail(fmt.Errorf("%w%s", err, missingVerb(err, t.owner, "secrets")))
+			return Result{}, t.wrapError(fmt.Errorf("%w%s", err, rbacHint(err, t.owner, "secrets")))
 		}
 	}
 	return Result{}, fmt.Errorf("secret %s %w, %d times running", t.key, ErrStale, maxAttempts)
 }
 
-// planLive reads the Secret before the owner. If the owner moves on after that,
-// whoever acts on its new version makes our locked write fail.
-// If the planner fails, the draft comes with the error.
+// planLive reads the Secret, runs the planner and checks the owner. The order matters: if
+// the owner changes after the check, a writer that acts on the new owner makes our
+// conditional write fail. If the planner fails, planLive returns the draft with the error.
 func (t *target) planLive(ctx context.Context, plan planner, preview bool) (*draft, error) {
 	if err := validateName(t.key); err != nil {
 		return nil, err
 	}
 	if err := validateKeys(t.keys); err != nil {
-		return nil, t.fail(err)
+		return nil, t.wrapError(err)
 	}
 	d := &draft{owner: ownerCheck{Owner: t.owner, reader: t.Live}, preview: preview}
 	var err error
 	switch d.stored, err = t.Get(ctx, t.key); {
 	case apierrors.IsNotFound(err):
 		d.stored = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: t.key.Namespace, Name: t.key.Name}}
-		d.absent = fmt.Errorf("%w: %w", errAbsent, errors.Unwrap(err))
+		d.notFound = fmt.Errorf("%w: %w", errAbsent, errors.Unwrap(err))
 	case err != nil:
-		return nil, t.fail(err)
+		return nil, t.wrapError(err)
 	}
-	if err := d.fill(ctx, plan); err != nil {
-		return d, t.fail(err)
+	if err := d.runPlanner(ctx, plan); err != nil {
+		return d, t.wrapError(err)
 	}
 	if err := authorize(ctx, d); err != nil {
-		return nil, t.fail(err)
+		return nil, t.wrapError(err)
 	}
 	return d, nil
 }
 
 func (t *target) write(ctx context.Context, d *draft) (*corev1.Secret, error) {
-	if d.absent != nil {
+	if d.notFound != nil {
 		return t.Create(ctx, &d.next)
 	}
 	return t.Update(ctx, d.stored, &d.next)
 }
 
-// finish describes stored, which is what the server returned.
+// finish reports the write, and builds the Result from the Secret that the API server
+// returned.
 func (t *target) finish(ctx context.Context, d *draft, stored *corev1.Secret) (Result, error) {
 	change := d.change()
 	t.observe(ctx, t.owner.Object, change, stored)
-	if d.blocked != nil {
-		return Result{}, t.fail(d.blocked)
+	if d.dataBlocked != nil {
+		return Result{}, t.wrapError(d.dataBlocked)
 	}
 	res, err := newResult(t.writer, t.keys, t.staged, d, change, stored)
-	return res, t.fail(err)
+	return res, t.wrapError(err)
 }
 
-// standing describes what is stored, if all that failed is the user's own value. Revoking an
-// old password and renewing a leaf must not wait for that.
-func (t *target) standing(d *draft, why error) Result {
-	if !errors.As(why, &staging.SupplyError{}) || d.absent != nil || d.takes {
+// resultAfterError returns a Result for the stored Secret if the only failure was in
+// reading a user-supplied value. That failure must not delay revoking an old password or
+// renewing a certificate. For other errors the Result is empty.
+func (t *target) resultAfterError(d *draft, why error) Result {
+	if !errors.As(why, &staging.SupplyError{}) || d.notFound != nil || d.takesOver {
 		return Result{}
 	}
-	d.writes, d.decision = false, policy.Decision{}
+	d.needsWrite = false
+	d.decision = policy.Decision{}
 	res, err := newResult(t.writer, t.keys, t.staged, d, d.change(), d.stored)
 	if err != nil || len(res.Data) < len(t.keys) {
 		return Result{}
@@ -141,23 +146,24 @@ func (t *target) standing(d *draft, why error) Result {
 	return res
 }
 
-// sibling returns another Secret of the same owner and namespace.
+// sibling returns a target for another Secret with the same owner and namespace.
 func (t *target) sibling(name string, keys []string) *target {
 	other := *t
-	other.key.Name, other.keys = name, keys
+	other.key.Name = name
+	other.keys = keys
 	return &other
 }
 
-func (t *target) fail(err error) error { return about(t.key, err) }
+func (t *target) wrapError(err error) error { return wrapSecretError(t.key, err) }
 
 // lostRace reports whether a create or an update failed because another writer came first.
 func lostRace(err error, existed bool) bool {
 	return apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err) || apierrors.IsNotFound(err) && existed
 }
 
-// missingVerb explains the two refusals of OwnerReferencesPermissionEnforcement,
-// which name no verb.
-func missingVerb(err error, owner live.Owner, resource string) string {
+// rbacHint returns a hint for the two errors of the OwnerReferencesPermissionEnforcement
+// admission plugin, which do not name the missing verb.
+func rbacHint(err error, owner live.Owner, resource string) string {
 	switch {
 	case !apierrors.IsForbidden(err):
 	case strings.Contains(err.Error(), "on a resource you can't delete"):

@@ -12,22 +12,24 @@ import (
 	"github.com/secretkit/secretkit/policy"
 )
 
-// Whether a trigger has been carried out is a fact about a value. The record has a place for it
-// in each share, so this file has the shares of one owner read and write it together.
+// Whether a trigger has been handled is a property of the value, but the record stores
+// trigger fingerprints per share. The functions in this file keep the shares of one owner
+// consistent.
 
-func (d *draft) isOwners(id shareID) bool {
-	if id.guest {
-		return strings.HasPrefix(id.name, guestPrefix(d.owner.Owner.Owner))
+func (d *draft) belongsToOwner(id shareID) bool {
+	if id.keysOnly {
+		return strings.HasPrefix(id.name, keysOnlyPrefix(d.owner.Owner.Owner))
 	}
 	return d.rec.Owner.Named() == d.owner.Named()
 }
 
-// learnTriggers gives stored.State the fingerprints that it lacks, and that another share has.
-func (d *draft) learnTriggers(id shareID, stored policy.Stored, want values) {
-	for other, share := range d.others(id) {
+// importTriggers copies missing fingerprints into stored.State from the owner's other
+// shares.
+func (d *draft) importTriggers(id shareID, stored policy.Stored, want declaredData) {
+	for other, share := range d.otherShares(id) {
 		for _, key := range want.allKeys() {
 			theirs := share.Keys[key]
-			if _, present := stored.Data[key]; !present || !d.isOwners(other) || theirs.Token == "" && theirs.Inputs == "" {
+			if _, present := stored.Data[key]; !present || !d.belongsToOwner(other) || theirs.Token == "" && theirs.Inputs == "" {
 				continue
 			}
 			own, listed := stored.State[key]
@@ -39,11 +41,12 @@ func (d *draft) learnTriggers(id shareID, stored policy.Stored, want values) {
 	}
 }
 
-// recallTokens puts back each token that another share has overwritten, if the caller still has
-// that one. The two then answer to different requests, and would else rotate in turn without end.
-func (d *draft) recallTokens(ctx context.Context, id shareID, stored policy.Stored, want values) {
-	for _, note := range record.Overwritten(d.stored, d.before) {
-		if (shareID{note.Guest, note.Share}) != id || !seesNewToken(ctx, stored, want, note.Key) {
+// restoreOverwrittenTokens restores each token fingerprint that another share overwrote, if
+// the caller still passes the old token. In that case the two managers use different
+// tokens, and would otherwise take turns rotating the value forever.
+func (d *draft) restoreOverwrittenTokens(ctx context.Context, id shareID, stored policy.Stored, want declaredData) {
+	for _, note := range record.Overwritten(d.stored, d.storedRec) {
+		if (shareID{note.KeysOnly, note.Share}) != id || !seesNewToken(ctx, stored, want, note.Key) {
 			continue
 		}
 		state := stored.State[note.Key]
@@ -56,22 +59,23 @@ func (d *draft) recallTokens(ctx context.Context, id shareID, stored policy.Stor
 	}
 }
 
-func seesNewToken(ctx context.Context, stored policy.Stored, want values, key string) bool {
+func seesNewToken(ctx context.Context, stored policy.Stored, want declaredData, key string) bool {
 	decision, err := policy.Preview(ctx, stored, want.entries)
 	return err != nil || slices.ContainsFunc(decision.Verdicts, func(v policy.Verdict) bool {
 		return (v.Key == key || v.Key == key+staging.Next) && (v.Reason == policy.ReasonTokenChanged || v.Action == policy.Undecided)
 	})
 }
 
-// tellTriggers passes new fingerprints on. A token goes only to the owner's shares that had the
-// old one. Inputs go to all, since their fingerprint covers the value, which has changed.
-func (d *draft) tellTriggers(id shareID, before, after policy.State) {
-	for other, share := range d.others(id) {
+// propagateTriggers copies new fingerprints to the other shares. A token's fingerprint is
+// copied only to the owner's shares that had the old one. The fingerprint of the inputs is
+// copied to all shares that have one, because it also covers the value, which has changed.
+func (d *draft) propagateTriggers(id shareID, before, after policy.State) {
+	for other, share := range d.otherShares(id) {
 		keys := maps.Clone(share.Keys)
 		for key, theirs := range share.Keys {
 			was, is := before[key], after[key]
-			if d.isOwners(other) && theirs.Token != "" && theirs.Token == was.Token && is.Token != "" && is.Token != was.Token {
-				d.overwritten = append(d.overwritten, record.Overwrite{Guest: other.guest, Share: other.name, Key: key, Was: was.Token, Is: is.Token})
+			if d.belongsToOwner(other) && theirs.Token != "" && theirs.Token == was.Token && is.Token != "" && is.Token != was.Token {
+				d.overwritten = append(d.overwritten, record.Overwrite{KeysOnly: other.keysOnly, Share: other.name, Key: key, Was: was.Token, Is: is.Token})
 				theirs.Token = is.Token
 			}
 			if theirs.Inputs != "" && was.Inputs != "" && is.Inputs != "" && is.Inputs != was.Inputs {

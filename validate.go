@@ -13,7 +13,8 @@ import (
 	"github.com/secretkit/secretkit/internal/fault"
 )
 
-// validateName and validateKeys are for the way to the server. What a cache has, the server has validated.
+// validateName and validateKeys run only before a request to the API server. The API server
+// has already validated anything that is in the cache.
 func validateName(key client.ObjectKey) error {
 	namespace, name := key.Namespace, key.Name
 	if problems := validation.IsDNS1123Subdomain(name); len(problems) > 0 {
@@ -33,7 +34,8 @@ func validateName(key client.ObjectKey) error {
 
 func validateKeys(keys []string) error { return validateAbsent(keys, &corev1.Secret{}) }
 
-// validateAbsent validates the keys that are not stored, such as a Previous key.
+// validateAbsent validates the names of the keys that are not stored, such as a Previous
+// key.
 func validateAbsent(keys []string, stored *corev1.Secret) error {
 	for _, k := range keys {
 		if _, ok := stored.Data[k]; ok {
@@ -46,7 +48,7 @@ func validateAbsent(keys []string, stored *corev1.Secret) error {
 	return nil
 }
 
-// undeclared returns the first of some keys that is not declared.
+// undeclared returns the first key in some that is not in declared.
 func undeclared(some, declared []string) (key string, found bool) {
 	if len(some) == 0 {
 		return "", false
@@ -60,11 +62,12 @@ func undeclared(some, declared []string) (key string, found bool) {
 	return "", false
 }
 
-// typeOf allows for fake clients, which do not default the type.
+// typeOf returns the Secret's type. It defaults to Opaque, because fake clients do not set
+// the default.
 func typeOf(s *corev1.Secret) corev1.SecretType { return cmp.Or(s.Type, corev1.SecretTypeOpaque) }
 
-// validateContent refuses what the API server would, since the server's message
-// can quote a value, and a fake client would not refuse at all.
+// validateContent rejects content that the API server would reject. The API server's
+// message can quote a value, and a fake client does not validate at all.
 func validateContent(s *corev1.Secret) error {
 	size := 0
 	for _, v := range s.Data {
@@ -73,15 +76,16 @@ func validateContent(s *corev1.Secret) error {
 	if size > corev1.MaxSecretSize {
 		return fault.Invalid.Errorf("its values total %d bytes, and a Secret holds at most %d (1 MiB)", size, corev1.MaxSecretSize)
 	}
-	if lack := lacks(s); lack != "" {
-		return fault.Invalid.Errorf("type %s needs %s", s.Type, lack)
+	if missing := missingForType(s); missing != "" {
+		return fault.Invalid.Errorf("type %s needs %s", s.Type, missing)
 	}
 	return nil
 }
 
-// needs reports whether s's type would refuse data for want of the key.
-func needs(s *corev1.Secret, data map[string][]byte, key string) bool {
-	return slices.Contains(typeKeys[s.Type], key) && lacks(&corev1.Secret{ObjectMeta: s.ObjectMeta, Type: s.Type, Data: data}) != ""
+// typeRequiresKey reports whether key is one of the keys of s's type, and data is
+// incomplete for that type.
+func typeRequiresKey(s *corev1.Secret, data map[string][]byte, key string) bool {
+	return slices.Contains(typeKeys[s.Type], key) && missingForType(&corev1.Secret{ObjectMeta: s.ObjectMeta, Type: s.Type, Data: data}) != ""
 }
 
 var typeKeys = map[corev1.SecretType][]string{
@@ -92,7 +96,8 @@ var typeKeys = map[corev1.SecretType][]string{
 	corev1.SecretTypeDockercfg:        {corev1.DockerConfigKey},
 }
 
-func lacks(s *corev1.Secret) string {
+// missingForType describes what s lacks for its type. It returns "" if s is complete.
+func missingForType(s *corev1.Secret) string {
 	has := func(key string) bool { _, ok := s.Data[key]; return ok }
 	object := func(key string) string {
 		if json.Unmarshal(s.Data[key], &map[string]json.RawMessage{}) != nil {

@@ -10,8 +10,8 @@ import (
 	"github.com/secretkit/secretkit/policy"
 )
 
-// values is what a caller declares of a Secret's data.
-type values struct {
+// declaredData is the caller's declaration of a Secret's data.
+type declaredData struct {
 	entries []policy.Entry
 	keys    []string
 	staged  stagedKeys
@@ -19,23 +19,24 @@ type values struct {
 	confirm func(context.Context) error
 }
 
-func declare(entries []policy.Entry, issued []string, confirm func(context.Context) error) (values, error) {
+func declare(entries []policy.Entry, issued []string, confirm func(context.Context) error) (declaredData, error) {
 	keys, err := policy.Keys(entries)
 	if err != nil {
-		return values{}, err
+		return declaredData{}, err
 	}
 	if key, ok := undeclared(issued, keys); ok {
-		return values{}, fault.Invalid.Errorf("key %.260q is in Issued, and is not declared", key)
+		return declaredData{}, fault.Invalid.Errorf("key %.260q is in Issued, and is not declared", key)
 	}
 	staged, err := findStaged(entries)
-	return values{entries, keys, staged, issued, confirm}, err
+	return declaredData{entries, keys, staged, issued, confirm}, err
 }
 
-// allKeys includes the stage keys.
-func (v values) allKeys() []string { return v.staged.plus(v.keys) }
+// allKeys returns the declared keys and their stage keys.
+func (v declaredData) allKeys() []string { return v.staged.appendStageKeys(v.keys) }
 
-// decide sets the draft's decision for one share. With preview it calls no generator.
-func (d *draft) decide(ctx context.Context, id shareID, want values, preview bool) (err error) {
+// decide sets the draft's decision for one share. If preview is true, it calls no
+// generator.
+func (d *draft) decide(ctx context.Context, id shareID, want declaredData, preview bool) (err error) {
 	for _, key := range want.issued {
 		if _, ok := d.stored.Data[key]; !ok {
 			return fmt.Errorf("key %q %w; restore it, or drop it from Issued to get a new value", key, ErrCredentialLost)
@@ -47,24 +48,24 @@ func (d *draft) decide(ctx context.Context, id shareID, want values, preview boo
 	}
 	stored := policy.Stored{Data: d.stored.Data, State: d.state(id), Salt: d.rec.Salt}
 	d.readOrigins(stored.State, want)
-	if !d.alone(id) {
-		d.learnTriggers(id, stored, want)
-		d.recallTokens(ctx, id, stored, want)
+	if !d.isOnlyShare(id) {
+		d.importTriggers(id, stored, want)
+		d.restoreOverwrittenTokens(ctx, id, stored, want)
 	}
 	if d.owner.reader != nil {
-		ctx = context.WithValue(ctx, copiedKey{}, &d.copied)
+		ctx = context.WithValue(ctx, sourceSecretsKey{}, &d.sources)
 	}
 	switch {
-	case d.move != nil:
-		d.decision, err = d.move.by(ctx, stored, want.entries, d.move.key)
+	case d.stageEnd != nil:
+		d.decision, err = d.stageEnd.transition(ctx, stored, want.entries, d.stageEnd.key)
 	case preview || d.preview:
 		d.decision, err = policy.Preview(ctx, stored, want.entries)
 	default:
 		d.decision, err = policy.Decide(ctx, stored, want.entries)
 	}
-	if err == nil && !d.alone(id) {
+	if err == nil && !d.isOnlyShare(id) {
 		listed := d.listedByOthers(id)
-		d.spare(func(key string) bool { return listed[key] })
+		d.cancelRemovals(func(key string) bool { return listed[key] })
 	}
 	if d.rotates() {
 		d.pollRotations(want.entries)
@@ -72,25 +73,25 @@ func (d *draft) decide(ctx context.Context, id shareID, want values, preview boo
 	return err
 }
 
-// spare takes back the removal of the undeclared keys that stay.
-func (d *draft) spare(stays func(key string) bool) {
+// cancelRemovals keeps the undeclared keys for which stays returns true.
+func (d *draft) cancelRemovals(stays func(key string) bool) {
 	for i, v := range d.decision.Verdicts {
 		if v.Reason != policy.ReasonUndeclared || !stays(v.Key) {
 			continue
 		}
 		d.decision.Verdicts[i] = policy.Verdict{Key: v.Key, Action: policy.Kept}
-		if d.decision.Data != nil { // a copy, since a key was removed from it
+		if d.decision.Data != nil { // Removing the key made this map a copy, so it is safe to modify.
 			d.decision.Data[v.Key] = d.stored.Data[v.Key]
 		}
 	}
 }
 
-// accept puts the decision into the next version, and checks that it can be stored.
-func (d *draft) accept(id shareID, want values) error {
+// applyDecision puts the decision into the next version, and validates the result.
+func (d *draft) applyDecision(id shareID, want declaredData) error {
 	changed := d.decision.Changed()
-	if changed || d.absent != nil {
-		d.writes = true
-		d.confirm = d.copied.confirmWith(want.confirm)
+	if changed || d.notFound != nil {
+		d.needsWrite = true
+		d.confirm = d.sources.confirmWith(want.confirm)
 	}
 	if d.undecided() {
 		return nil
@@ -98,20 +99,20 @@ func (d *draft) accept(id shareID, want values) error {
 	if changed {
 		d.next.Data = d.decision.Data
 	}
-	if !d.alone(id) {
-		d.tellTriggers(id, d.scratch, d.decision.State)
+	if !d.isOnlyShare(id) {
+		d.propagateTriggers(id, d.scratch, d.decision.State)
 		d.unlistRemoved(id)
 	}
 	d.setState(id, d.decision.State)
 	d.setOrigins(d.decision.State)
-	if !d.writes && !d.dirty {
+	if !d.needsWrite && !d.recDirty {
 		return nil
 	}
 	return validateContent(&d.next)
 }
 
-// frozenError says which keys an immutable Secret keeps from changing.
-func (d *draft) frozenError(advice string) error {
+// immutableError returns an ErrImmutable that lists the keys that would have to change.
+func (d *draft) immutableError(advice string) error {
 	var keys []string
 	for _, v := range d.decision.Verdicts {
 		if v.Action.Writes() {

@@ -15,35 +15,38 @@ import (
 	"github.com/secretkit/secretkit/policy"
 )
 
-// EnsureVersioned is Ensure for immutable Secrets whose content has to change.
-// Each content gets an immutable Secret of want.Type, named want.Name and a keyed
-// hash; point the pods at Result.Name, after Result.Confirm if that changes them.
+// EnsureVersioned is like [Writer.Ensure] for immutable Secrets whose content has to
+// change. For each distinct content it creates a version: an immutable Secret of type
+// want.Type, whose name is want.Name followed by a keyed hash. Point your pods at
+// [Result.Name], and call [Result.Confirm] first if that changes the pods.
 //
-// The Secret want.Name itself is mutable and Opaque. It holds the values, the salt
-// and the list of versions, so generated values outlive every version.
-// All of them get the same owner and metadata.
+// The Secret named want.Name is mutable and Opaque. It holds the values, the salt and the
+// list of versions, so generated values outlive every version. This Secret and its versions
+// get the same owner and metadata.
 //
-// The newest keep versions stay, the current one included, and older ones are
-// deleted. Keep at least 2, so that pods can start while a rollout is under way,
-// and set want.InUse for a rollout that is stuck. An old version whose record
-// cannot be read stays, and is logged.
-// After an error, the next call finishes what this one began.
+// EnsureVersioned keeps the newest keep versions, including the current one, and deletes
+// older ones. Keep at least 2, so that pods can start during a rollout. Set want.InUse to
+// protect the versions that a stuck rollout still needs. An old version whose record
+// annotation cannot be read is logged and left in place.
+//
+// After an error, the next call finishes the work.
 func (w *Writer) EnsureVersioned(ctx context.Context, owner client.Object, want Secret, keep int) (Result, error) {
-	t, whole, err := w.forOwned(owner, want)
+	t, owned, err := w.prepareOwned(owner, want)
 	if err != nil {
 		return Result{}, err
 	}
 	if keep < 1 {
-		return Result{}, t.fail(fault.Invalid.Errorf("keep is %d, and has to be at least 1", keep))
+		return Result{}, t.wrapError(fault.Invalid.Errorf("keep is %d, and has to be at least 1", keep))
 	}
-	if err := whole.staged.refuse("use Ensure"); err != nil {
-		return Result{}, t.fail(err)
+	if err := owned.staged.errIfAny("use Ensure"); err != nil {
+		return Result{}, t.wrapError(err)
 	}
 	if want.Recreate {
-		return Result{}, t.fail(fault.Invalid.Errorf("set Recreate only for Ensure; a new version has a new name anyway"))
+		return Result{}, t.wrapError(fault.Invalid.Errorf("set Recreate only for Ensure; a new version has a new name anyway"))
 	}
-	s := series{target: &t, head: whole, kind: whole.kind}
-	s.head.kind, s.head.immutable = corev1.SecretTypeOpaque, false
+	s := versionWriter{target: &t, head: owned, kind: owned.kind}
+	s.head.kind = corev1.SecretTypeOpaque
+	s.head.immutable = false
 
 	res, err := t.apply(ctx, s.planHead)
 	if err != nil {
@@ -51,38 +54,41 @@ func (w *Writer) EnsureVersioned(ctx context.Context, owner client.Object, want 
 	}
 	names := res.stored.record().Managers[want.Ownership.Manager].Versions
 	if len(names) == 0 {
-		return Result{}, t.fail(fault.Preconditions.Errorf("it was stored without its list of versions; check the cluster's mutating webhooks"))
+		return Result{}, t.wrapError(fault.Preconditions.Errorf("it was stored without its list of versions; check the cluster's mutating webhooks"))
 	}
 	current, err := s.publish(ctx, res, names[0])
 	if err != nil {
 		return Result{}, err
 	}
-	old := expiry{target: &t, owned: &s.head, head: res.stored, names: names, inUse: want.InUse}
+	old := versionPruner{target: &t, owned: &s.head, head: res.stored, names: names, inUse: want.InUse}
 	if err := old.run(ctx, keep-1); err != nil {
 		return Result{}, err
 	}
-	res.Name, res.version = current.Name, current.stored
+	res.Name = current.Name
+	res.version = current.stored
 	if current.Operation != controllerutil.OperationResultNone {
-		res.Operation, res.Change.Operation = current.Operation, current.Operation
+		res.Operation = current.Operation
+		res.Change.Operation = current.Operation
 	}
 	return res, nil
 }
 
-// A series is a mutable Secret, its head, and the immutable versions of that.
-type series struct {
+// A versionWriter writes a mutable Secret, called the head, and its immutable versions.
+type versionWriter struct {
 	*target
-	head owned
+	head ownedPlanner
 	kind corev1.SecretType // of the versions
 }
 
-// planHead also puts the name for the data first in the head's list.
-func (s *series) planHead(ctx context.Context, d *draft) error {
-	if err := s.head.plan(ctx, d); err != nil || d.blocked != nil || d.undecided() {
+// planHead plans the head, and puts the name of the version for its data first in its list
+// of versions.
+func (s *versionWriter) planHead(ctx context.Context, d *draft) error {
+	if err := s.head.plan(ctx, d); err != nil || d.dataBlocked != nil || d.undecided() {
 		return err
 	}
 	content := pick(d.next.Data, s.keys)
-	if lack := lacks(&corev1.Secret{Type: s.kind, Data: content}); lack != "" {
-		return fault.Invalid.Errorf("type %s needs %s", s.kind, lack)
+	if missing := missingForType(&corev1.Secret{Type: s.kind, Data: content}); missing != "" {
+		return fault.Invalid.Errorf("type %s needs %s", s.kind, missing)
 	}
 	content["/type"] = []byte(s.kind) // no data key has a slash
 	sum := digest.Keyed(d.rec.Salt, content)
@@ -94,10 +100,12 @@ func (s *series) planHead(ctx context.Context, d *draft) error {
 	return nil
 }
 
-// publish makes the current version hold the head's values.
-func (s *series) publish(ctx context.Context, head Result, name string) (Result, error) {
+// publish ensures that the current version exists and holds the head's values.
+func (s *versionWriter) publish(ctx context.Context, head Result, name string) (Result, error) {
 	version := s.head
-	version.kind, version.immutable, version.values = s.kind, true, values{confirm: head.Confirm}
+	version.kind = s.kind
+	version.immutable = true
+	version.declaredData = declaredData{confirm: head.Confirm}
 	for _, key := range s.keys {
 		if value, ok := head.Data[key]; ok {
 			version.entries = append(version.entries, policy.Always(key, policy.Text(string(value))))
@@ -110,16 +118,17 @@ func (s *series) publish(ctx context.Context, head Result, name string) (Result,
 		}
 		if len(d.rec.Salt) == 0 {
 			d.rec.Salt = head.stored.salt
-			d.dirty = true
+			d.recDirty = true
 		}
 		if d.rec.VersionOf != s.key.Name {
 			d.rec.VersionOf = s.key.Name
-			d.dirty = true
+			d.recDirty = true
 		}
 		return version.planData(ctx, d)
 	}
 	t := s.sibling(name, version.keys)
-	// A cache that was behind on the head may also hide that this version is being deleted.
+	// If the cache was out of date for the head, it may also hide that this version is
+	// being deleted.
 	if head.stored.live {
 		return t.applyLive(ctx, plan)
 	}

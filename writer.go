@@ -15,23 +15,28 @@ import (
 	"github.com/secretkit/secretkit/policy"
 )
 
-// Writer writes Secrets and other children. Make one with NewWriter. It keeps no state, and is safe for concurrent use.
-// It logs each write, by key names, to the context's logger at debug level.
+// Writer writes Secrets and other child objects. Create one with [NewWriter].
+//
+// A Writer keeps no state and is safe for concurrent use. It logs each write to the
+// context's logger at debug level, with key names and no values.
 type Writer struct {
-	// Client may be cached: mgr.GetClient().
+	// Client makes the writes and the cached reads. Use mgr.GetClient().
 	Client client.Client
-	// Live is never cached: mgr.GetAPIReader(). Nil, a cache.Cache or a
-	// snapshot.Reader is an error. WARNING: do not pass mgr.GetClient(). It reads
-	// from the cache, and the library cannot detect that.
+	// Live reads directly from the API server. Use mgr.GetAPIReader(). Calls return an
+	// error if it is nil, a cache.Cache or a [snapshot.Reader].
+	//
+	// WARNING: do not pass mgr.GetClient(). It reads from the cache, and the library cannot
+	// detect that.
 	Live client.Reader
 
-	// Recorder, if set, gets an event on the owner for each write of a Secret.
+	// Recorder, if set, records an event on the owner for each write of a Secret.
 	Recorder events.EventRecorder
 	// Metrics, if set, counts writes, conflicts, rotations and kept keys.
 	Metrics *Metrics
 }
 
-// NewWriter returns a Writer with the two clients of a manager.Manager.
+// NewWriter returns a Writer that uses the client and the API reader of a
+// controller-runtime Manager.
 func NewWriter(mgr interface {
 	GetClient() client.Client
 	GetAPIReader() client.Reader
@@ -39,129 +44,144 @@ func NewWriter(mgr interface {
 	return &Writer{Client: mgr.GetClient(), Live: mgr.GetAPIReader()}
 }
 
-// Cleaner returns a cleaner with w's clients. It looks in the namespaces, or with none, everywhere.
+// Cleaner returns an [ownership.Cleaner] that uses w's clients. It looks for Secrets in the
+// given namespaces, or in all namespaces if none is given.
 func (w *Writer) Cleaner(namespaces ...string) *ownership.Cleaner {
 	return &ownership.Cleaner{Client: w.Client, Live: w.Live, Namespaces: namespaces}
 }
 
-// Sweeper returns a sweeper with w's clients and Metrics, for the kinds of the owners.
-// Add it to the manager.
+// Sweeper returns an [ownership.Sweeper] that uses w's clients and Metrics. Pass one object
+// of each owner kind, and add the sweeper to your Manager with mgr.Add.
 func (w *Writer) Sweeper(owners ...client.Object) *ownership.Sweeper {
 	return &ownership.Sweeper{Client: w.Client, Live: w.Live, Owners: owners, OnSweep: func(report ownership.Report, err error) {
 		w.Metrics.ObserveSweep(report, err)
 	}}
 }
 
-// Secret declares a Secret.
+// Secret declares the desired state of a Secret.
 type Secret struct {
-	// Name is used as it is; metadata.Name shortens a derived one.
+	// Name is used unchanged. Use [metadata.Name] to shorten a derived name that may be too
+	// long.
 	Name string
-	// Namespace defaults to the owner's.
+	// Namespace defaults to the owner's namespace.
 	Namespace string
 	// Type defaults to Opaque.
 	Type corev1.SecretType
-	// Immutable sets the Secret's flag. Once set, by anyone, it stays.
+	// Immutable makes the Secret immutable. The flag is never cleared, whoever set it.
 	Immutable bool
-	// Recreate replaces the Secret under its name where its type or immutable data has to
-	// change. Its values, and others' keys and metadata, carry over through a copy, so a
-	// crash at any point loses nothing. A Secret with finalizers still gives ErrImmutable.
-	// Every manager of the Secret has to set it.
-	Recreate  bool
+	// Recreate deletes the Secret and creates it again under the same name when its type or
+	// its immutable data has to change. A temporary copy preserves its values and other
+	// writers' keys and metadata, so a crash at any point loses nothing. For a Secret with
+	// finalizers, Ensure still returns [ErrImmutable]. Every manager of the Secret has to
+	// set Recreate.
+	Recreate bool
+	// Ownership sets the Secret's labels and annotations, and controls adoption and
+	// retention.
 	Ownership ownership.Options
-	Data      []policy.Entry
+	// Data declares the Secret's keys. An entry can use the values of earlier entries.
+	Data []policy.Entry
 
-	// Issued lists declared keys whose values are in use elsewhere, as the
-	// owner's status may show. If one is not stored, as when a restore is under
-	// way, the error is ErrCredentialLost instead of a new value.
+	// Issued lists the declared keys whose values are already in use elsewhere, for example
+	// according to the owner's status. If one of them is missing, as it can be during a
+	// restore, Ensure returns [ErrCredentialLost] instead of generating a new value.
 	Issued []string
-	// Confirm, if set, has to succeed before data is written. Where a source uses
-	// another Result's Data, set it to that Result's Confirm: no value is then passed on
-	// from a stale cache. Result.Source needs none.
+	// Confirm, if set, is called before data is written, and its error prevents the write.
+	// If an entry uses the Data of another [Result], set this field to that Result's
+	// Confirm method, so that no value is copied from a stale cache. [Result.Source] does
+	// not need it.
 	Confirm func(context.Context) error
-	// InUse, if set, is asked before EnsureVersioned deletes an old version, and
-	// keeps it by returning true. Writer.UsedByPods gives the usual one.
-	// Its error fails the call. Ensure ignores it.
+	// InUse, if set, is called before [Writer.EnsureVersioned] deletes an old version. The
+	// version is kept if InUse returns true, and an error fails the call.
+	// [Writer.UsedByPods] returns the usual implementation. Ensure ignores this field.
 	InUse func(ctx context.Context, name string) (bool, error)
 }
 
-// Ensure makes the Secret what want declares, in at most one write, and returns
-// what is stored.
+// Ensure creates or updates the Secret to match want, and returns what is stored. It makes
+// at most one write, unless it has to recreate the Secret (see [Secret.Recreate]).
 //
-//   - If Client's copy needs no change, it makes no other request.
-//   - An absent Secret is created, once a live read shows that the owner exists
-//     and is not being deleted. Otherwise the error is ownership.ErrOwnerGone.
-//   - An existing one is updated, if it is the owner's or may be taken; see
-//     ownership.SetInheritedDataAndOwnership. Data follows policy.Decide. Labels,
-//     annotations and keys that others wrote are left alone.
-//   - If another writer comes first, it reads again and decides again.
+//   - If the cached Secret needs no change, Ensure makes no other request.
+//   - If the Secret does not exist, Ensure reads the owner from the API server and then
+//     creates the Secret. It returns [ownership.ErrOwnerGone] if the owner no longer exists
+//     or is being deleted.
+//   - If the Secret exists, Ensure updates it, provided that it belongs to the owner or may
+//     be taken over (see [ownership.SetInheritedDataAndOwnership]). [policy.Decide]
+//     determines the data. Labels, annotations and keys that others wrote are left alone.
+//   - If another writer changes the Secret first, Ensure reads it again and retries.
 //
-// An old copy of the owner can add a key and set a label. For any other change
-// the error is ErrStale.
+// If owner is out of date, Ensure can still add a key or set a label. For any other change
+// it returns [ErrStale].
 //
-// On error nothing was written, except after ErrImmutable, a lost reply, a Recreate
-// that the next call finishes, or a webhook that dropped part of the write. The Result
-// is then empty, with one exception: if an entry's Supplied fails and every key is
-// stored, it describes those, so that you can carry on. Its Data is nil otherwise.
+// An error means that nothing was written, except in these cases:
+//
+//   - The error is [ErrImmutable], and the metadata was updated.
+//   - The API server's response was lost.
+//   - A recreation was interrupted. The next call finishes it.
+//   - A webhook dropped part of the write.
+//
+// On error the Result is empty and its Data is nil, with one exception. If an entry's
+// Supplied function fails and every declared key is already stored, the Result describes
+// the stored values, so that you can continue to reconcile with them.
 func (w *Writer) Ensure(ctx context.Context, owner client.Object, want Secret) (Result, error) {
 	return w.ensure(ctx, owner, want, nil)
 }
 
-func (w *Writer) ensure(ctx context.Context, owner client.Object, want Secret, m *move) (Result, error) {
-	t, whole, err := w.forOwned(owner, want)
+func (w *Writer) ensure(ctx context.Context, owner client.Object, want Secret, m *stageEnd) (Result, error) {
+	t, owned, err := w.prepareOwned(owner, want)
 	if err != nil {
 		return Result{}, err
 	}
 	var res Result
 	if want.Recreate {
-		res, err = newRecreation(t, whole).ensure(ctx, m)
+		res, err = newRecreation(t, owned).ensure(ctx, m)
 	} else {
-		res, err = t.applyOrMove(ctx, m, whole.plan)
+		res, err = t.applyOrEndStage(ctx, m, owned.plan)
 	}
 	if len(res.Change.Stages) > 0 {
-		owner, want := owner.DeepCopyObject().(client.Object), want // The caller may reuse them.
+		owner, want := owner.DeepCopyObject().(client.Object), want // The caller may change the originals.
 		want.Data = slices.Clone(want.Data)
-		res.stored.repeat = func(ctx context.Context, m *move) (Result, error) { return w.ensure(ctx, owner, want, m) }
+		res.stored.rerun = func(ctx context.Context, m *stageEnd) (Result, error) { return w.ensure(ctx, owner, want, m) }
 	}
 	return res, err
 }
 
-// DryRun returns the change that Ensure would make now, or its refusal. It reads
-// live, writes nothing and calls no generator. So it cannot judge values that
-// have yet to be made, and keys that may depend on one are policy.Undecided.
+// DryRun returns the change that [Writer.Ensure] would make, or the error with which Ensure
+// would reject it. It reads from the API server, writes nothing and calls no generator. It
+// therefore cannot validate values that have yet to be generated, and it reports keys that
+// may depend on such a value as [policy.Undecided].
 func (w *Writer) DryRun(ctx context.Context, owner client.Object, want Secret) (Change, error) {
-	t, whole, err := w.forOwned(owner, want)
+	t, owned, err := w.prepareOwned(owner, want)
 	if err != nil {
 		return Change{}, err
 	}
 	var d *draft
 	if want.Recreate {
-		d, err = newRecreation(t, whole).dryRun(ctx)
+		d, err = newRecreation(t, owned).dryRun(ctx)
 	} else {
-		d, err = t.planLive(ctx, whole.plan, true)
+		d, err = t.planLive(ctx, owned.plan, true)
 	}
 	if err != nil {
 		return Change{}, err
 	}
-	return d.change(), t.fail(d.blocked)
+	return d.change(), t.wrapError(d.dataBlocked)
 }
 
-func (w *Writer) forOwned(owner client.Object, want Secret) (target, owned, error) {
-	t, err := w.target(owner, want.Namespace, want.Name)
+func (w *Writer) prepareOwned(owner client.Object, want Secret) (target, ownedPlanner, error) {
+	t, err := w.newTarget(owner, want.Namespace, want.Name)
 	if err != nil {
-		return target{}, owned{}, err
+		return target{}, ownedPlanner{}, err
 	}
 	data, err := declare(want.Data, want.Issued, want.Confirm)
 	if err == nil && want.Immutable {
-		err = data.staged.refuse("do not set Immutable")
+		err = data.staged.errIfAny("do not set Immutable")
 	}
 	t.keys, t.staged = data.keys, data.staged
-	return t, owned{
-		values: data, scheme: w.Client.Scheme(), options: want.Ownership,
+	return t, ownedPlanner{
+		declaredData: data, scheme: w.Client.Scheme(), options: want.Ownership,
 		kind: cmp.Or(want.Type, corev1.SecretTypeOpaque), immutable: want.Immutable,
-	}, t.fail(err)
+	}, t.wrapError(err)
 }
 
-func (w *Writer) target(owner client.Object, namespace, name string) (target, error) {
+func (w *Writer) newTarget(owner client.Object, namespace, name string) (target, error) {
 	if err := live.CheckClients(w.Client, w.Live); err != nil {
 		return target{}, fmt.Errorf("writer: %w", err)
 	}

@@ -14,15 +14,16 @@ import (
 	"github.com/secretkit/secretkit/policy"
 )
 
-// maxCertificates bounds the signatures that one reconcile checks.
+// maxCertificates limits the number of signatures that one reconcile checks.
 const maxCertificates = 200
 
 // An authority is a CA's key and certificates.
 type authority struct {
 	key crypto.Signer
-	// chain has the key's own certificate, and then its issuers, as far as given.
+	// chain holds the key's certificate, followed by those of its issuers that were
+	// provided.
 	chain []*x509.Certificate
-	// bundle has every certificate that was given, for peers to trust.
+	// bundle holds every provided certificate, as PEM, for peers to trust.
 	bundle []byte
 }
 
@@ -73,27 +74,28 @@ func (a *authority) parse(now time.Time, key pemText, texts []pemText) (err erro
 		}
 		return y.NotAfter.Compare(x.NotAfter)
 	})
-	next := slices.IndexFunc(all, func(c *x509.Certificate) bool { return certifies(c, a.key) })
+	next := slices.IndexFunc(all, func(c *x509.Certificate) bool { return matchesKey(c, a.key) })
 	if next < 0 {
 		return fmt.Errorf("%s does not match any certificate in %s", key.key, texts[0].key)
 	}
 	for next >= 0 {
 		cert := all[next]
-		a.chain, all = append(a.chain, cert), slices.Delete(all, next, next+1)
+		a.chain = append(a.chain, cert)
+		all = slices.Delete(all, next, next+1)
 		next = slices.IndexFunc(all, func(c *x509.Certificate) bool { return !isRoot(cert) && signedBy(cert, c) })
 	}
 	return nil
 }
 
-// check says why the CA cannot sign now.
+// check returns an error if the CA cannot sign at the given time.
 func (a *authority) check(now time.Time) error {
-	if err := a.flaw(now); err != nil {
+	if err := a.whyCannotSign(now); err != nil {
 		return fault.Preconditions.Errorf("the CA cannot sign: %w", err)
 	}
 	return nil
 }
 
-func (a *authority) flaw(now time.Time) error {
+func (a *authority) whyCannotSign(now time.Time) error {
 	if !a.chain[0].IsCA {
 		return errors.New("its certificate is not a CA's: it lacks the basic constraint CA:TRUE")
 	}
@@ -116,27 +118,29 @@ func (a *authority) flaw(now time.Time) error {
 	return nil
 }
 
-// root is the last certificate of the chain.
+// root returns the last certificate of the chain.
 func (a *authority) root() *x509.Certificate { return a.chain[len(a.chain)-1] }
 
-// expiry is when the first certificate of the chain expires.
+// expiry returns the earliest expiry time in the chain.
 func (a *authority) expiry() time.Time {
 	return slices.MinFunc(a.chain, func(x, y *x509.Certificate) int { return x.NotAfter.Compare(y.NotAfter) }).NotAfter
 }
 
-// intermediates are what a leaf sends along, for peers that know only the root.
+// intermediates returns the certificates that are sent with a leaf, for peers that trust
+// only the root.
 func (a *authority) intermediates() []*x509.Certificate {
 	return slices.DeleteFunc(slices.Clone(a.chain), isRoot)
 }
 
-// verify checks a leaf as a peer would, and says what in the CA forbids it.
+// verify checks a leaf as a peer would. Its error names the CA constraint that the leaf
+// violates.
 func (a *authority) verify(now time.Time, cert *x509.Certificate, usages []x509.ExtKeyUsage) (err error) {
 	opts := x509.VerifyOptions{Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool(), CurrentTime: now}
 	opts.Roots.AddCert(a.root())
 	for _, c := range a.intermediates() {
 		opts.Intermediates.AddCert(c)
 	}
-	for i := 0; err == nil && i < len(usages); i++ { // Given several, Verify asks for any one.
+	for i := 0; err == nil && i < len(usages); i++ { // Verify accepts any one of several usages, so check each.
 		opts.KeyUsages = usages[i : i+1]
 		_, err = cert.Verify(opts)
 	}
@@ -161,7 +165,7 @@ func validAt(cert *x509.Certificate, now time.Time) bool {
 	return !now.Before(cert.NotBefore) && now.Before(cert.NotAfter)
 }
 
-func certifies(cert *x509.Certificate, key crypto.Signer) bool {
+func matchesKey(cert *x509.Certificate, key crypto.Signer) bool {
 	public, ok := key.Public().(interface{ Equal(crypto.PublicKey) bool })
 	return ok && public.Equal(cert.PublicKey)
 }
@@ -172,20 +176,22 @@ func signedBy(cert, issuer *x509.Certificate) bool {
 	return namesIssuer(cert, issuer) && cert.CheckSignatureFrom(issuer) == nil
 }
 
-// namesIssuer compares key identifiers too: OpenSSL passes over an issuer with
-// the right key under another identifier.
+// namesIssuer reports whether cert names issuer as its issuer. It also compares key
+// identifiers, because OpenSSL skips an issuer that has the right key but a different
+// identifier.
 func namesIssuer(cert, issuer *x509.Certificate) bool {
 	wanted, id := cert.AuthorityKeyId, issuer.SubjectKeyId
 	return bytes.Equal(cert.RawIssuer, issuer.RawSubject) && (len(wanted) == 0 || len(id) == 0 || bytes.Equal(wanted, id))
 }
 
-// sameIssuer reports whether what one certificate's holder signs verifies against the other.
+// sameIssuer reports whether a certificate issued under x also verifies against y.
 func sameIssuer(x, y *x509.Certificate) bool {
 	return bytes.Equal(x.RawSubjectPublicKeyInfo, y.RawSubjectPublicKeyInfo) && bytes.Equal(x.RawSubject, y.RawSubject) && bytes.Equal(x.SubjectKeyId, y.SubjectKeyId)
 }
 
-// isTakenFor reports whether OpenSSL may try one certificate's key on what the other has signed.
-func isTakenFor(x, y *x509.Certificate) bool {
+// mayBeConfused reports whether OpenSSL may try x's key to verify a certificate that y
+// issued.
+func mayBeConfused(x, y *x509.Certificate) bool {
 	return bytes.Equal(x.RawSubject, y.RawSubject) && !bytes.Equal(x.RawSubjectPublicKeyInfo, y.RawSubjectPublicKeyInfo) &&
 		(len(x.SubjectKeyId) == 0 || len(y.SubjectKeyId) == 0 || bytes.Equal(x.SubjectKeyId, y.SubjectKeyId))
 }

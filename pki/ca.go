@@ -13,7 +13,8 @@ import (
 	"github.com/secretkit/secretkit/policy"
 )
 
-// The keys of a CA and of a leaf, as Kubernetes and cert-manager name them.
+// The data keys of a CA and of a leaf certificate, as Kubernetes and cert-manager name
+// them.
 const (
 	CACert  = "ca.crt"
 	CAKey   = "ca.key"
@@ -21,38 +22,44 @@ const (
 	TLSKey  = "tls.key"
 )
 
-// CA declares a self-signed CA, under the keys ca.crt and ca.key.
+// CA declares a self-signed CA, stored under the keys ca.crt and ca.key.
 type CA struct {
-	// CommonName names a new CA. A change of it replaces nothing.
+	// CommonName is the name of a newly generated CA. Changing it does not replace an
+	// existing CA.
 	CommonName string
-	// Lifetime is that of the certificate; zero means ten years. It is renewed
-	// RenewBefore its end; zero means when a third of it is left.
+	// Lifetime is how long the certificate is valid, and defaults to ten years. RenewBefore
+	// is how long before expiry it is renewed, and defaults to a third of its lifetime.
 	Lifetime, RenewBefore time.Duration
-	// Now is the time to issue and renew by.
+	// Now is the current time. It is required.
 	Now time.Time
 
-	// Token and MaxAge replace the CA by one with a new key. See policy.Triggers.
+	// Token and MaxAge trigger the replacement of the CA with one that has a new key. See
+	// [policy.Triggers].
 	Token  policy.Source
 	MaxAge time.Duration
 
-	// Supplied, if set, gives the data of a Secret with the user's own CA, which then
-	// takes the generated one's place: see snapshot.Reader.SuppliedKeys. It may have
-	// ca.crt and ca.key; or tls.crt, tls.key and perhaps ca.crt, as from cert-manager.
-	// The entry stores a copy. A CA that cannot sign is an error, and is not copied.
+	// Supplied, if set, returns the data of a Secret with the user's own CA, which is used
+	// instead of a generated one. See snapshot.Reader.SuppliedKeys. The data must have
+	// either ca.crt and ca.key, or tls.crt, tls.key and optionally ca.crt, as cert-manager
+	// writes them. The entry stores a copy. A CA that cannot sign causes an error, and is
+	// not copied.
 	Supplied func(ctx context.Context, current, settled policy.Data) (policy.Data, error)
-	// Leaves are those that a supplied CA has to be able to sign. One whose constraints
-	// forbid any is then refused at once, and not in the middle of a replacement.
+	// Leaves lists the certificates that a supplied CA must be able to sign. A CA whose
+	// constraints forbid one of them is then rejected immediately, instead of partway
+	// through a replacement.
 	Leaves []Leaf
 }
 
-// Entry returns the CA's entry, which is staged. Use the key ca.crt to name its rotation.
+// Entry returns a staged entry for the CA. Use the key ca.crt to refer to its rotation.
 //
-// A renewal keeps the key and is not staged, be it ours or the user's. Nor is the replacement
-// of a CA that has expired. A stored key that is missing or damaged is
-// an error: a new one would cut off every peer, so that is for a person to choose.
+// A renewal keeps the key and is not staged, whether the library or the user renews the
+// certificate. Replacing an expired CA is not staged either.
+//
+// If the stored private key is missing or damaged, the entry returns an error. A new key
+// would disconnect every peer, so that decision is left to a person.
 func (c CA) Entry() policy.Entry {
 	if c.Now.IsZero() {
-		return withoutTime("CA", CACert, CAKey)
+		return missingNowEntry("CA", CACert, CAKey)
 	}
 	entry := policy.Entry{
 		Update: policy.Replace, Staged: true,
@@ -60,13 +67,13 @@ func (c CA) Entry() policy.Entry {
 		When:  policy.Triggers{Token: c.Token, MaxAge: c.MaxAge, Due: c.due, Now: c.Now},
 	}
 	if c.Supplied != nil {
-		entry.Group.Supplied = c.copyUsers
+		entry.Group.Supplied = c.copySupplied
 	}
 	return entry
 }
 
 func (c CA) validity() validity {
-	return validity{now: c.Now, lifetime: c.Lifetime, renewBefore: c.RenewBefore, usual: 10 * 365 * 24 * time.Hour}
+	return validity{now: c.Now, lifetime: c.Lifetime, renewBefore: c.RenewBefore, defaultLifetime: 10 * 365 * 24 * time.Hour}
 }
 
 func (c CA) due(_ context.Context, current, _ policy.Data) (time.Time, error) {
@@ -85,7 +92,8 @@ func (c CA) generate(ctx context.Context, _, _ policy.Data) (policy.Data, error)
 	return c.renew(ctx, policy.Data{CAKey: key}, nil)
 }
 
-// renew keeps the key, the subject and the key's identifier, so that what the CA signed stays valid.
+// renew issues a new CA certificate with the same key, subject and key identifier, so that
+// the certificates that the CA signed remain valid.
 func (c CA) renew(_ context.Context, current, _ policy.Data) (policy.Data, error) {
 	refuse := func(why error) (policy.Data, error) {
 		return nil, fault.Preconditions.Errorf("%w; restore it, or delete the Secret to get a new CA", why)
@@ -102,7 +110,7 @@ func (c CA) renew(_ context.Context, current, _ policy.Data) (policy.Data, error
 		IsCA: true, MaxPathLenZero: true,
 	}
 	if old, err := textOf(current, CACert).certificates(); err == nil {
-		if !certifies(old[0], key) {
+		if !matchesKey(old[0], key) {
 			return refuse(fmt.Errorf("%s does not match the first certificate in %s", CAKey, CACert))
 		}
 		template.RawSubject, template.SubjectKeyId = old[0].RawSubject, old[0].SubjectKeyId
@@ -114,15 +122,16 @@ func (c CA) renew(_ context.Context, current, _ policy.Data) (policy.Data, error
 	return policy.Data{CACert: encodeCertificates(cert), CAKey: current[CAKey]}, nil
 }
 
-// copyUsers gives the user's CA in one form, so that saving the files another way replaces nothing.
-func (c CA) copyUsers(ctx context.Context, current, settled policy.Data) (policy.Data, error) {
+// copySupplied returns the user's CA in a canonical form, so that reformatting the files
+// does not replace it.
+func (c CA) copySupplied(ctx context.Context, current, settled policy.Data) (policy.Data, error) {
 	data, err := c.Supplied(ctx, current, settled)
 	if err != nil {
 		return nil, err
 	}
-	copied, err := c.vet(data, current)
+	copied, err := c.validateSupplied(data, current)
 	if err == nil && !bytes.Equal(copied[CACert], current[CACert]) {
-		err = c.vetForOpenSSL(copied, current)
+		err = c.validateForOpenSSL(copied, current)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the supplied CA: %w", err)
@@ -130,7 +139,7 @@ func (c CA) copyUsers(ctx context.Context, current, settled policy.Data) (policy
 	return copied, nil
 }
 
-func (c CA) vet(data, current policy.Data) (policy.Data, error) {
+func (c CA) validateSupplied(data, current policy.Data) (policy.Data, error) {
 	ca, err := parseAuthority(c.Now, data)
 	if err == nil {
 		err = ca.check(c.Now)
@@ -155,8 +164,9 @@ func (c CA) vet(data, current policy.Data) (policy.Data, error) {
 	return copied, nil
 }
 
-// vetForOpenSSL refuses what Go would accept, and what would fail only in a later stage.
-func (c CA) vetForOpenSSL(copied, current policy.Data) error {
+// validateForOpenSSL rejects a CA that Go accepts but OpenSSL does not. Such a CA would
+// otherwise fail only in a later stage.
+func (c CA) validateForOpenSSL(copied, current policy.Data) error {
 	next, err := parseAuthority(c.Now, copied)
 	if err != nil {
 		return err
@@ -169,15 +179,15 @@ func (c CA) vetForOpenSSL(copied, current policy.Data) error {
 		return nil
 	}
 	for _, old := range was.chain {
-		if slices.ContainsFunc(next.chain, func(cert *x509.Certificate) bool { return isTakenFor(cert, old) }) {
+		if slices.ContainsFunc(next.chain, func(cert *x509.Certificate) bool { return mayBeConfused(cert, old) }) {
 			return fault.Preconditions.Errorf("OpenSSL could not tell it from the current CA; give it another name, or both a subject key identifier")
 		}
 	}
 	return nil
 }
 
-// inPlace holds where peers with the current bundle accept what the next CA signs, and
-// the other way round. It also holds where they accept nothing any more.
+// inPlace reports whether next can replace current without staging. That is the case if
+// each CA's bundle accepts what the other signs, or if the current CA has expired.
 func (c CA) inPlace(current, next policy.Data) bool {
 	was, err := parseAuthority(c.Now, current)
 	is, nextErr := parseAuthority(c.Now, next)

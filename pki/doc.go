@@ -1,15 +1,33 @@
-// Package pki declares a CA, its leaf certificates and a trust bundle, each as one
-// policy.Entry. It does no I/O and imports no Kubernetes code.
+// Package pki declares a CA, leaf certificates and trust bundles, each as one
+// [policy.Entry]. It does no I/O and imports no Kubernetes code.
 //
-// Store a [CA] in a Secret that no pod mounts. Give the result to an [Issuer], and store
-// each [Issuer.Leaf] beside an [Issuer.Bundle] in the Secret of its peer.
+//	now := time.Now()
+//	ca, err := writer.Ensure(ctx, db, secretkit.Secret{
+//		Name: "db-ca",
+//		Data: []policy.Entry{pki.CA{CommonName: "db-ca", Now: now}.Entry()},
+//	})
+//	if err != nil {
+//		return err
+//	}
+//	issuer := pki.Issuer{CA: ca, Now: now}
+//	server, err := writer.Ensure(ctx, db, secretkit.Secret{
+//		Name: "db-tls",
+//		Data: []policy.Entry{
+//			issuer.Leaf(pki.Leaf{Hosts: []string{"db.shop.svc"}}),
+//			issuer.Bundle("ca.crt"),
+//		},
+//	})
 //
-// A CA is renewed under the same key, which disturbs no peer. It is replaced in stages:
+// Store the [CA] in a Secret that no pod mounts. Give each peer (a server or a client) a
+// Secret with an [Issuer.Leaf] and an [Issuer.Bundle].
 //
-//   - While Proposed, bundles hold both CAs and the old one signs. End that stage once
-//     every peer has loaded its bundle.
-//   - While Published, the new CA signs, so each leaf is reissued. End that stage once
-//     every peer has loaded its leaf. The bundles then drop the old CA.
+// Renewing a CA keeps its key, so it does not disrupt any peer. Replacing a CA with a new
+// key takes two stages, which you end with secretkit.Result.Advance:
 //
-// New keys are ECDSA on P-256. No error quotes a key or a certificate.
+//   - In the stage Proposed, bundles contain both CAs and the old CA signs. End this stage
+//     once every peer has loaded its bundle.
+//   - In the stage Published, the new CA signs, so every leaf is reissued. End this stage
+//     once every peer has loaded its new leaf. The old CA is then removed from the bundles.
+//
+// New keys are ECDSA P-256. Errors never quote a key or a certificate.
 package pki

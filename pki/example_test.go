@@ -10,7 +10,8 @@ import (
 	"github.com/secretkit/secretkit/policy"
 )
 
-// In an operator, pass the entries to secretkit.Writer.Ensure, and use the CA's Result as the Store.
+// In an operator, pass the entries to secretkit.Writer.Ensure, and use the Result for the
+// CA's Secret as the Store.
 func Example() {
 	ctx, now := context.Background(), time.Now()
 	ca, err := policy.Decide(ctx, policy.Stored{}, []policy.Entry{pki.CA{CommonName: "db-ca", Now: now}.Entry()})

@@ -12,30 +12,30 @@ import (
 	"github.com/secretkit/secretkit/policy"
 )
 
-// Store is where a CA is kept. The secretkit.Result for a CA's entry is one.
+// Store provides a stored CA. The secretkit.Result for the CA's Secret implements it.
 type Store interface {
-	// Values returns the current value of a key, and then any other that a rotation
-	// has stored. For an absent key it returns none.
+	// Values returns the current value of key, followed by the next or previous value
+	// during a rotation. It returns no values for a missing key.
 	Values(key string) [][]byte
-	// Confirm fails if those are no longer what is stored.
+	// Confirm returns an error if the stored values have changed.
 	Confirm(context.Context) error
 }
 
-// Fixed returns a Store for a CA that someone else keeps, of which data has just been read.
-// It takes the forms that CA.Supplied does, and an intermediate with no root too.
-// It fails unless the CA can sign the leaves now.
+// Fixed returns a Store for a CA that someone else manages. Pass data that you have just
+// read. Fixed accepts the same forms as [CA.Supplied], and also an intermediate CA without
+// its root. It returns an error unless the CA can sign the leaves at the time now.
 //
-// WARNING: a change of that CA is not staged, so connections fail until every peer has
-// reloaded. CA.Supplied avoids that.
+// WARNING: a change of this CA is not staged, so connections fail until every peer has
+// reloaded. Use CA.Supplied to avoid that.
 func Fixed(data policy.Data, now time.Time, leaves ...Leaf) (Store, error) {
-	copied, err := CA{Now: now, Leaves: leaves}.vet(data, nil)
+	copied, err := CA{Now: now, Leaves: leaves}.validateSupplied(data, nil)
 	if err != nil {
 		return nil, err
 	}
 	return fixed(func() policy.Data { return copied }), nil
 }
 
-// fixed is a func, since printers that use reflection cannot look into one.
+// fixed is a func so that printers that use reflection cannot reach the private key.
 type fixed func() policy.Data
 
 func (f fixed) Values(key string) [][]byte {
@@ -47,24 +47,30 @@ func (f fixed) Values(key string) [][]byte {
 
 func (fixed) Confirm(context.Context) error { return nil }
 
-// Issuer makes entries from a stored CA. They call its Confirm before each write and
-// at no other time, so a CA from a stale cache signs nothing and enters no bundle.
+// Issuer builds entries for leaf certificates and trust bundles from a stored CA. The
+// entries call [Store.Confirm] before each write, and at no other time. A CA from a stale
+// cache therefore never signs a certificate or ends up in a bundle.
 type Issuer struct {
 	CA Store
-	// Now is the time to issue and renew by.
+	// Now is the current time. It is required.
 	Now time.Time
 }
 
-// Leaf returns an entry for the keys tls.crt and tls.key. Only the current CA signs,
-// and never one that is merely proposed.
+// Leaf returns an entry for the keys tls.crt and tls.key. The current CA signs the
+// certificate. A CA that is only proposed never does.
 //
-// The leaf is reissued, with a new key, when it is due, when its CommonName or Hosts
-// change, when it lacks one of its usages, and when its signer is no longer the CA.
-// It may outlast the CA's certificate, since that can be renewed under it.
-// If the CA cannot sign, the error says why.
+// The certificate is reissued with a new key when:
+//
+//   - it is due for renewal
+//   - its CommonName or Hosts change
+//   - it lacks one of its Usages
+//   - it was not signed by the current CA
+//
+// The certificate may expire later than the CA's, because the CA's can be renewed without
+// invalidating it. If the CA cannot sign, the error says why.
 func (i Issuer) Leaf(leaf Leaf) policy.Entry {
 	if i.Now.IsZero() {
-		return withoutTime("Issuer", TLSCert, TLSKey)
+		return missingNowEntry("Issuer", TLSCert, TLSKey)
 	}
 	return policy.Entry{
 		Update: policy.Replace,
@@ -95,13 +101,15 @@ func (i Issuer) Leaf(leaf Leaf) policy.Entry {
 	}
 }
 
-// Bundle returns an entry for the certificates that peers trust: those of the CA, and
-// during a replacement those of both. Its bytes are the same in both stages.
+// Bundle returns an entry for the certificates that peers should trust. These are the CA's
+// certificates, or those of both CAs during a replacement. The bundle is identical in both
+// stages.
 func (i Issuer) Bundle(key string) policy.Entry {
 	if i.Now.IsZero() {
-		return withoutTime("Issuer", key)
+		return missingNowEntry("Issuer", key)
 	}
-	// Unlike a source, a generator runs only for a write, and so can confirm the CA.
+	// Use a generator, because it runs only before a write and so can afford to confirm the
+	// CA.
 	generate := func(ctx context.Context, _ policy.Data) ([]byte, error) {
 		if _, err := i.confirmed(ctx); err != nil {
 			return nil, err
@@ -123,8 +131,9 @@ func (i Issuer) Bundle(key string) policy.Entry {
 	}})
 }
 
-// withoutTime returns an entry that fails, in the words of this package.
-func withoutTime(owner string, keys ...string) policy.Entry {
+// missingNowEntry returns an entry that always fails with an error that asks for this
+// package's Now field.
+func missingNowEntry(owner string, keys ...string) policy.Entry {
 	err := fault.Invalid.Errorf("set the %s's Now", owner)
 	return policy.Entry{
 		Update: policy.Replace,
@@ -133,7 +142,8 @@ func withoutTime(owner string, keys ...string) policy.Entry {
 	}
 }
 
-// awaitReplacement is for a CA that cannot sign. An error would keep its successor out of the bundles.
+// awaitReplacement handles a CA that cannot sign. During a replacement it polls instead of
+// failing, because an error would keep the new CA out of the bundles.
 func (i Issuer) awaitReplacement(why error) (time.Time, error) {
 	if len(i.CA.Values(CACert)) > 1 {
 		return i.Now.Add(staging.Poll), nil

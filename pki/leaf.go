@@ -16,22 +16,22 @@ import (
 
 // Leaf describes the certificate of a server or a client.
 type Leaf struct {
-	// CommonName is what many servers know a client by. A certificate that is adopted
-	// keeps the one that it has until it is reissued.
+	// CommonName is the subject's common name, by which many servers identify a client. An
+	// adopted certificate keeps its common name until it is reissued.
 	CommonName string
-	// Hosts are DNS names, which may start with "*.", and IP addresses. Their
-	// order, letter case, surrounding space and a final dot make no difference.
+	// Hosts lists IP addresses and DNS names, which may start with "*.". Order, letter
+	// case, surrounding space and a trailing dot are ignored.
 	Hosts []string
 	// Usages defaults to server authentication if there are Hosts, and to client
 	// authentication otherwise.
 	Usages []x509.ExtKeyUsage
-	// Lifetime is that of the certificate; zero means 90 days. It is reissued
-	// RenewBefore its end; zero means when a third of it is left.
+	// Lifetime is how long the certificate is valid, and defaults to 90 days. RenewBefore
+	// is how long before expiry it is reissued, and defaults to a third of its lifetime.
 	Lifetime, RenewBefore time.Duration
 }
 
 func (l Leaf) validity(now time.Time) validity {
-	return validity{now: now, lifetime: l.Lifetime, renewBefore: l.RenewBefore, usual: 90 * 24 * time.Hour}
+	return validity{now: now, lifetime: l.Lifetime, renewBefore: l.RenewBefore, defaultLifetime: 90 * 24 * time.Hour}
 }
 
 func (l Leaf) usages() []x509.ExtKeyUsage {
@@ -44,14 +44,15 @@ func (l Leaf) usages() []x509.ExtKeyUsage {
 	return []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}
 }
 
-// due says when a leaf that the CA has signed is reissued. The zero time means at once.
+// due returns when a leaf that the CA signed has to be reissued. The zero time means
+// immediately.
 func (l Leaf) due(now time.Time, ca *authority, certs []*x509.Certificate) (time.Time, error) {
 	cert := certs[0]
 	if !slices.Equal(canonical(hostsOf(cert)), canonical(l.Hosts)) ||
 		!slices.EqualFunc(slices.DeleteFunc(certs[1:], isRoot), ca.intermediates(), (*x509.Certificate).Equal) {
 		return time.Time{}, nil
 	}
-	// A clock that is behind renews nothing.
+	// Do not reissue a certificate only because our clock is behind its NotBefore.
 	if !now.Before(cert.NotBefore) && ca.verify(now, cert, l.usages()) != nil {
 		return time.Time{}, nil
 	}
@@ -74,7 +75,7 @@ func (l Leaf) issue(now time.Time, ca *authority) (policy.Data, error) {
 	if l.CommonName == "" && len(l.Hosts) == 0 {
 		return nil, fault.Invalid.Errorf("set the leaf's CommonName or its Hosts")
 	}
-	// OpenSSL takes a certificate with its issuer's subject for self-signed.
+	// OpenSSL treats a certificate that has the same subject as its issuer as self-signed.
 	if strings.EqualFold(l.CommonName, ca.chain[0].Subject.CommonName) {
 		template.Subject.OrganizationalUnit = []string{"leaf"}
 	}
@@ -100,7 +101,8 @@ func hostsOf(cert *x509.Certificate) []string {
 	return hosts
 }
 
-// canonical drops the differences that a TLS client ignores, so that they reissue nothing.
+// canonical removes the differences that a TLS client ignores, so that they do not cause a
+// reissue.
 func canonical(hosts []string) []string {
 	out := make([]string, len(hosts))
 	for i, host := range hosts {

@@ -12,21 +12,21 @@ import (
 	"github.com/secretkit/secretkit/policy"
 )
 
-// CertificatesPEM returns the certificates in one key of data, as PEM. Nothing else that the
-// value holds, such as a private key, comes along. It is an error if there is none.
+// CertificatesPEM returns the certificates in data[key] as PEM. It leaves out everything
+// else in the value, such as a private key. It returns an error if there is no certificate.
 func CertificatesPEM(data policy.Data, key string) ([]byte, error) {
 	certs, err := textOf(data, key).certificates()
 	return encodeCertificates(certs...), fault.Preconditions.Wrap(err)
 }
 
-// pemText is the content of one key of a Secret. Its errors name the key, and
-// never wrap a parser's, which can quote the content.
+// pemText is the content of one key of a Secret. Its methods' errors name the key. They
+// never wrap a parser's error, which can quote the content.
 type pemText struct{ key, text string }
 
 func textOf(data policy.Data, key string) pemText { return pemText{key, string(data[key])} }
 
-// blocks accepts what editors, YAML and cat make of PEM files: any line ending,
-// indentation, and files joined without a newline or with their byte-order marks.
+// blocks decodes the PEM blocks. It tolerates what editors, YAML and cat do to PEM files:
+// any line ending, indentation, byte-order marks, and files joined without a newline.
 func (p pemText) blocks() ([]*pem.Block, error) {
 	const begin = "-----BEGIN "
 	var clean []byte
@@ -38,7 +38,7 @@ func (p pemText) blocks() ([]*pem.Block, error) {
 		blocks = append(blocks, block)
 	}
 	switch {
-	case len(blocks) < strings.Count(p.text, begin): // pem.Decode skips those in silence
+	case len(blocks) < strings.Count(p.text, begin): // pem.Decode silently skips damaged blocks.
 		return nil, fmt.Errorf("%s has a PEM block that is cut short or damaged", p.key)
 	case strings.TrimSpace(p.text) == "":
 		return nil, fmt.Errorf("%s is empty", p.key)
@@ -48,7 +48,8 @@ func (p pemText) blocks() ([]*pem.Block, error) {
 	return blocks, nil
 }
 
-// certificates returns at least one certificate, and passes over other blocks.
+// certificates returns the certificates, or an error if there is none. It skips other
+// blocks.
 func (p pemText) certificates() ([]*x509.Certificate, error) {
 	blocks, err := p.blocks()
 	if err != nil {
@@ -71,7 +72,7 @@ func (p pemText) certificates() ([]*x509.Certificate, error) {
 	return certs, nil
 }
 
-// privateKey returns the first private key, and passes over other blocks.
+// privateKey returns the first private key. It skips other blocks.
 func (p pemText) privateKey() (crypto.Signer, error) {
 	blocks, err := p.blocks()
 	if err != nil {
@@ -85,7 +86,8 @@ func (p pemText) privateKey() (crypto.Signer, error) {
 	if block.Type == "ENCRYPTED PRIVATE KEY" || block.Headers["DEK-Info"] != "" {
 		return nil, fmt.Errorf("%s is encrypted; remove the passphrase with openssl pkey", p.key)
 	}
-	// Tools mislabel these forms, so the block's type does not choose the parser.
+	// Some tools mislabel these formats, so try every parser regardless of the block's
+	// type.
 	if key, err := x509.ParsePKCS1PrivateKey(block.Bytes); err == nil {
 		return key, nil
 	}
@@ -100,8 +102,9 @@ func (p pemText) privateKey() (crypto.Signer, error) {
 	return nil, fmt.Errorf("%s is not an RSA, Ed25519 or NIST-curve ECDSA key in PKCS#1, SEC 1 or PKCS#8 form", p.key)
 }
 
-// encodeCertificates writes each certificate once. Nothing else that its file
-// held, such as a private key, can come along.
+// encodeCertificates encodes the certificates as PEM, without duplicates. Because it starts
+// from parsed certificates, nothing else from their files, such as a private key, can be
+// included.
 func encodeCertificates(certs ...*x509.Certificate) []byte {
 	var out []byte
 	seen := map[string]bool{}
@@ -119,11 +122,12 @@ func encodeKey(key crypto.Signer) ([]byte, error) {
 	return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), err
 }
 
-// matchingChain returns the certificates if the first is the key's, and else nil.
+// matchingChain returns the certificates if the first one matches the key, and nil
+// otherwise.
 func matchingChain(certText, keyText pemText) []*x509.Certificate {
 	certs, certErr := certText.certificates()
 	key, keyErr := keyText.privateKey()
-	if certErr != nil || keyErr != nil || !certifies(certs[0], key) {
+	if certErr != nil || keyErr != nil || !matchesKey(certs[0], key) {
 		return nil
 	}
 	return certs

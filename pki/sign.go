@@ -16,31 +16,33 @@ import (
 // backdate lets a peer whose clock is behind accept a new certificate.
 const backdate = 5 * time.Minute
 
-// A validity is how long certificates last. Its zero durations mean the defaults.
+// A validity holds a certificate's lifetime settings. A zero lifetime or renewBefore means
+// the default.
 type validity struct {
-	now                          time.Time
-	lifetime, renewBefore, usual time.Duration
+	now                                    time.Time
+	lifetime, renewBefore, defaultLifetime time.Duration
 }
 
 func (v validity) check() error {
-	if lifetime := cmp.Or(v.lifetime, v.usual); v.renewBefore < 0 || v.renewBefore >= lifetime {
+	if lifetime := cmp.Or(v.lifetime, v.defaultLifetime); v.renewBefore < 0 || v.renewBefore >= lifetime {
 		return fault.Invalid.Errorf("its RenewBefore, %s, has to be between zero and its Lifetime, %s", v.renewBefore, lifetime)
 	}
 	return nil
 }
 
-// due goes by the certificate's own lifetime, so that a longer Lifetime reissues nothing early.
+// due returns the renewal time. It uses the certificate's own lifetime, so that increasing
+// Lifetime does not cause an early reissue.
 func (v validity) due(cert *x509.Certificate) (time.Time, error) {
 	third := (cert.NotAfter.Sub(cert.NotBefore) - backdate) / 3
 	return cert.NotAfter.Add(-cmp.Or(v.renewBefore, max(third, 0))), v.check()
 }
 
-// sign leaves the serial number to crypto/x509, which draws a random one.
+// sign issues a certificate. crypto/x509 chooses a random serial number.
 func (v validity) sign(template *x509.Certificate, public crypto.PublicKey, issuer *x509.Certificate, key crypto.Signer) (*x509.Certificate, error) {
 	if err := v.check(); err != nil {
 		return nil, err
 	}
-	template.NotBefore, template.NotAfter = v.now.Add(-backdate), v.now.Add(cmp.Or(v.lifetime, v.usual))
+	template.NotBefore, template.NotAfter = v.now.Add(-backdate), v.now.Add(cmp.Or(v.lifetime, v.defaultLifetime))
 	template.BasicConstraintsValid = true
 	der, err := x509.CreateCertificate(rand.Reader, template, issuer, public, key)
 	if err != nil {

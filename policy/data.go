@@ -10,14 +10,16 @@ import (
 	"github.com/secretkit/secretkit/internal/fault"
 )
 
-// Data holds values by key. It prints its key names alone: under fmt, slog, logr
-// and JSON. To encode the values, convert it to map[string][]byte.
+// Data maps keys to secret values. With fmt, slog, logr and JSON, it prints only its key
+// names. To encode the values, convert it to map[string][]byte.
 //
-// fmt cannot call these methods through an unexported field of your own struct.
+// WARNING: fmt prints the values if Data is in an unexported field of your own struct,
+// because it cannot call methods on such a field.
 type Data map[string][]byte
 
-// Get returns the value of a key, or an error if it is absent. Use it in a source:
-// indexing gives nil for a key that is misspelt or declared later, and that would be stored.
+// Get returns the value of key, or an error if the key is missing. Prefer it to indexing in
+// a [Source]. Indexing returns nil for a key that is misspelled or declared later, and the
+// source would then store a wrong value.
 func (d Data) Get(key string) ([]byte, error) {
 	value, ok := d[key]
 	if !ok {
@@ -35,13 +37,13 @@ func (d Data) keys() []string {
 // String returns the sorted keys.
 func (d Data) String() string { return fmt.Sprintf("%q", d.keys()) }
 
-// Format prints the sorted keys, whatever the verb.
+// Format implements [fmt.Formatter]. For every verb it prints the sorted keys.
 func (d Data) Format(f fmt.State, _ rune) { _, _ = fmt.Fprint(f, d.String()) }
 
-// LogValue gives slog the sorted keys.
+// LogValue implements [slog.LogValuer]. It returns the sorted keys.
 func (d Data) LogValue() slog.Value { return slog.AnyValue(d.keys()) }
 
-// MarshalLog gives logr the sorted keys.
+// MarshalLog implements logr.Marshaler. It returns the sorted keys.
 func (d Data) MarshalLog() any { return d.keys() }
 
 // MarshalJSON returns an array of the sorted keys.

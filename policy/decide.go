@@ -11,42 +11,46 @@ import (
 	"github.com/secretkit/secretkit/internal/redact"
 )
 
-// ErrPartialGroup says that some keys of a group under None, or of a Staged one, are
-// stored and some are not. Filling the rest would give a mismatched set.
+// ErrPartialGroup means that only some keys of a [Group] are stored, and the group is
+// staged or has the policy None. Generating the missing keys would produce values that do
+// not match the stored ones.
 var ErrPartialGroup = fault.Preconditions.Errorf("only part of the group is stored")
 
-// Decide returns what the store should hold. It never changes stored.
+// Decide returns what the store should hold. It does not modify stored.
 //
-// An absent key is created. A present one stays under None. Under Replace it
-// follows its source, or with triggers or a generator stays until one is due.
-// A key that was written under Replace and is no longer declared is removed;
-// all other keys stay. A Staged entry's new value is only proposed: see Advance.
+//   - A missing key is created.
+//   - Under [None], an existing value is kept.
+//   - Under [Replace], an existing value is kept equal to its source. If the entry has
+//     triggers or a generator, the value is kept until a trigger fires.
+//   - The new value of a staged entry is only proposed. See [Advance].
+//   - A key that was written under Replace and is no longer declared is removed. All other
+//     keys are kept.
 //
-// Write the decision with a check that the store has not changed since it was
-// read. If that check fails, drop the decision: read, and decide again.
+// Make the write conditional on the store being unchanged since you read it. If that
+// condition fails, discard the decision, read the store and call Decide again.
 func Decide(ctx context.Context, stored Stored, entries []Entry) (Decision, error) {
 	return (&decider{stored: stored}).decide(ctx, entries)
 }
 
-// Preview is Decide for a dry run or a cache: it calls no generator, and no
-// source of an absent key. If the decision needs one of those, it has only
-// Verdicts and Stages, and is Changed.
+// Preview is like [Decide], for a dry run or for cached data. It calls no generator, and
+// does not call the source of a missing key. If the decision needs such a value, only its
+// Verdicts and Stages are set, and [Decision.Changed] returns true.
 func Preview(ctx context.Context, stored Stored, entries []Entry) (Decision, error) {
 	return (&decider{stored: stored, preview: true}).decide(ctx, entries)
 }
 
 type decider struct {
-	stored  Stored
-	preview bool
-	move    *move // nil unless a stage is to end
+	stored   Stored
+	preview  bool
+	stageEnd *stageEnd // nil unless the call ends a stage
 
 	Decision
-	// settled is what sources see. It shares no bytes with Data or stored, so a
-	// careless source cannot change a value.
+	// settled holds the values that sources see. It shares no memory with Data or stored,
+	// so a source that modifies its argument cannot change a stored value.
 	settled             Data
-	ownsData, ownsState bool // whether the maps are copies yet
-	blind               bool // a preview has passed over a value
-	removed             int  // the number of verdicts that say so
+	ownsData, ownsState bool // whether Data and State have been copied from stored
+	skippedValue        bool // a preview has skipped a value
+	removed             int  // the number of Removed verdicts
 }
 
 func (d *decider) decide(ctx context.Context, entries []Entry) (Decision, error) {
@@ -54,12 +58,12 @@ func (d *decider) decide(ctx context.Context, entries []Entry) (Decision, error)
 	if err != nil {
 		return Decision{}, err
 	}
-	if d.move != nil && !slices.ContainsFunc(entries, func(e Entry) bool { return d.move.isFor(&e) }) {
-		return Decision{}, fault.Invalid.Errorf("key %.260q is not that of a Staged entry", d.move.key)
+	if d.stageEnd != nil && !slices.ContainsFunc(entries, func(e Entry) bool { return d.stageEnd.isFor(&e) }) {
+		return Decision{}, fault.Invalid.Errorf("key %.260q is not that of a Staged entry", d.stageEnd.key)
 	}
 	d.Decision = Decision{Data: d.stored.Data, State: d.stored.State, Verdicts: make([]Verdict, 0, len(keys))}
 	d.settled = make(Data, len(keys))
-	var unborn map[string]bool
+	var mayBeAbsent map[string]bool
 	for i := range entries {
 		s := newStep(d, &entries[i])
 		if err := s.decide(ctx); err != nil {
@@ -71,26 +75,26 @@ func (d *decider) decide(ctx context.Context, entries []Entry) (Decision, error)
 			optional = append(optional, previous)
 		}
 		for _, key := range optional {
-			if unborn == nil {
-				unborn = map[string]bool{}
-				ctx = context.WithValue(ctx, unbornKeys{}, unborn)
+			if mayBeAbsent == nil {
+				mayBeAbsent = map[string]bool{}
+				ctx = context.WithValue(ctx, optionalKeysKey{}, mayBeAbsent)
 			}
-			unborn[key] = true
+			mayBeAbsent[key] = true
 		}
 	}
 	d.dropUndeclared(keys)
-	if d.blind {
+	if d.skippedValue {
 		return Decision{Verdicts: d.Verdicts, Stages: d.Stages}, nil
 	}
 	return d.Decision, nil
 }
 
 func (d *decider) dropUndeclared(declared []string) {
-	if len(d.State) == len(d.Verdicts)-d.removed { // each other key with a verdict has a state
+	if len(d.State) == len(d.Verdicts)-d.removed { // Every key in State has a verdict, so none is undeclared.
 		return
 	}
 	declared = slices.Sorted(slices.Values(declared))
-	for _, k := range slices.Sorted(maps.Keys(d.State)) { // a key comes before its stage keys
+	for _, k := range slices.Sorted(maps.Keys(d.State)) { // A key sorts before its stage keys.
 		state := d.State[k]
 		_, present := d.Data[k]
 		_, isDeclared := slices.BinarySearch(declared, k)
@@ -111,7 +115,7 @@ func (d *decider) remove(key string, reason Reason) {
 	d.removed++
 }
 
-// store makes value the key's next value.
+// store sets the value of key in the decision.
 func (d *decider) store(key string, value []byte) {
 	d.writableData()[key] = append([]byte{}, value...) // never nil
 	d.settled[key] = bytes.Clone(value)
@@ -119,7 +123,8 @@ func (d *decider) store(key string, value []byte) {
 
 func (d *decider) writableData() Data {
 	if !d.ownsData {
-		d.Data, d.ownsData = Data{}, true
+		d.Data = Data{}
+		d.ownsData = true
 		maps.Copy(d.Data, d.stored.Data)
 	}
 	return d.Data
@@ -127,7 +132,8 @@ func (d *decider) writableData() Data {
 
 func (d *decider) writableState() State {
 	if !d.ownsState {
-		d.State, d.ownsState = State{}, true
+		d.State = State{}
+		d.ownsState = true
 		maps.Copy(d.State, d.stored.State)
 	}
 	return d.State

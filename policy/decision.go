@@ -6,69 +6,72 @@ import (
 	"time"
 )
 
-// Stored is what a store holds now.
+// Stored is the current content of a store.
 type Stored struct {
-	// Data is every key, ours and others'. An empty value counts as present.
+	// Data holds every stored key, including those of other writers. A key with an empty
+	// value counts as present.
 	Data Data
 	// State is the State of the last Decision that was stored, if any.
 	State State
-	// Salt keys the fingerprints in State. Make it random, and store it once.
+	// Salt is the key for the fingerprints (keyed hashes) in State. Generate it randomly
+	// once, and store it.
 	Salt []byte `json:"-"`
 }
 
-// Format prints the key names, whatever the verb. Without it, a verb that fmt
-// rejects would print Data past its methods.
+// Format implements [fmt.Formatter]. For every verb it prints the key names. Without it, an
+// invalid verb would make fmt print the values in Data.
 func (s Stored) Format(f fmt.State, verb rune) { s.Data.Format(f, verb) }
 
-// State is what the next decision needs to know of each key. It holds no value.
-// Store it in the same write as the data; its JSON form is stable.
+// State is what the next decision needs to know about each key. It contains no secret
+// values. Store it in the same write as the data. Its JSON form is stable.
 type State map[string]KeyState
 
 // KeyState is the State of one key.
 type KeyState struct {
-	// Keep says that the key was last declared under None, and so stays when it
-	// is no longer declared.
+	// Keep is true if the key was last declared under None. Such a key is kept when it is
+	// no longer declared.
 	Keep bool `json:"keep,omitempty"`
-	// Generated says that the value cannot be made again.
+	// Generated is true if the value cannot be computed again.
 	Generated bool `json:"generated,omitempty"`
-	// Found says that the value was there before its entry, and has not been
-	// written since. It is someone else's, and is never removed.
+	// Found is true if the value existed before its entry was declared, and has not been
+	// written since. It belongs to someone else, and is never removed.
 	Found bool `json:"found,omitempty"`
-	// Token and Inputs are fingerprints of the Triggers of those names.
+	// Token and Inputs are fingerprints of [Triggers.Token] and [Triggers.Inputs].
 	Token  string `json:"token,omitempty"`
 	Inputs string `json:"inputs,omitempty"`
 
-	// Fingerprint is that of the value that the fields below describe. They do
-	// not count for any other.
+	// Fingerprint identifies the value that the fields below describe. They are ignored if
+	// the stored value is a different one.
 	Fingerprint string `json:"fingerprint,omitempty"`
-	// Made is when the value was made or first seen, for Triggers.MaxAge.
+	// Made is when the value was created or first seen. [Triggers.MaxAge] counts from it.
 	Made time.Time `json:"made,omitzero"`
-	// Supplied says that the value is the user's own.
+	// Supplied is true if the user supplied the value.
 	Supplied bool `json:"supplied,omitempty"`
-	// StageKey says that this is one, which goes when its entry's key does.
+	// StageKey is true for KEY.next and KEY.previous, which are removed together with KEY.
 	StageKey bool `json:"stageKey,omitempty"`
 }
 
-// Decision is what the store should hold next. Its maps and values may be the
-// very ones of Stored.
+// Decision is what the store should hold next. It may share maps and values with the
+// [Stored] that it was computed from.
 type Decision struct {
-	// Data is every key, ours and others'.
+	// Data holds every key to store, including those of other writers.
 	Data Data
-	// State may change while Data does not, as when a token is first recorded.
-	// Store it then too.
+	// State can change even if Data does not, for example when a token is first recorded.
+	// Store it in that case too.
 	State State
-	// Verdicts has the declared keys in order, and then removed ones by name.
-	// A Previous key or a stage key that stays absent has none.
+	// Verdicts lists the declared keys in order, followed by the removed keys sorted by
+	// name. A Previous key or a stage key that remains absent has no verdict.
 	Verdicts []Verdict
-	// Stages has the stage of each rotation that is under way once Data is stored,
-	// by each of its entry's keys.
+	// Stages maps each key of an entry that is being rotated to the stage that the rotation
+	// is in once Data is stored.
 	Stages map[string]Stage
-	// RecheckAt is when the next value comes due, or zero. During a rotation and at
-	// its end, it is a few seconds after the entry's When.Now, if that is set.
+	// RecheckAt is when the next value is due for replacement, or zero if none will be.
+	// During a rotation and at its end, it is a few seconds after the entry's When.Now, if
+	// that is set.
 	RecheckAt time.Time
 }
 
-// Format prints the verdicts, whatever the verb.
+// Format implements [fmt.Formatter]. For every verb it prints the verdicts.
 func (d Decision) Format(f fmt.State, _ rune) { _, _ = fmt.Fprint(f, d.Verdicts) }
 
 // Changed reports whether the data has to be written.
@@ -76,11 +79,11 @@ func (d Decision) Changed() bool {
 	return slices.ContainsFunc(d.Verdicts, func(v Verdict) bool { return v.Action.Writes() })
 }
 
-// Verdict says what happens to a key, and why.
+// Verdict reports what happens to a key, and why.
 type Verdict struct {
 	Key    string
 	Action Action
-	// Reason is empty unless the action writes.
+	// Reason is empty unless [Action.Writes] is true.
 	Reason Reason
 }
 
@@ -92,9 +95,9 @@ const (
 	Created   Action = "Created"
 	Replaced  Action = "Replaced"
 	Removed   Action = "Removed"
-	Kept      Action = "Kept"      // present under None; from a Writer, also a removal that it held back
-	Unchanged Action = "Unchanged" // under Replace, and up to date
-	Undecided Action = "Undecided" // in a Preview: it may depend on a value not yet made
+	Kept      Action = "Kept"      // exists under None, or a secretkit.Writer skipped its removal
+	Unchanged Action = "Unchanged" // is up to date under Replace
+	Undecided Action = "Undecided" // may depend on a value that Preview did not generate
 )
 
 // Writes reports whether the action is known to change the stored data.
@@ -114,5 +117,5 @@ const (
 	ReasonUndeclared    Reason = "Undeclared"
 	ReasonPublished     Reason = "Published" // the next value becomes the current one
 	ReasonAbandoned     Reason = "Abandoned" // the next value becomes the previous one
-	ReasonFinished      Reason = "Finished"  // the previous value goes
+	ReasonFinished      Reason = "Finished"  // the previous value is removed
 )

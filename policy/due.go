@@ -7,8 +7,8 @@ import (
 	"github.com/secretkit/secretkit/internal/fault"
 )
 
-// recordTriggers notes the token and inputs of values that have none.
-// Those that they have stay, so that a change is still due later.
+// recordTriggers records the token and inputs if none are recorded yet. It keeps existing
+// fingerprints, so that a pending change still fires later.
 func (s *step) recordTriggers(ctx context.Context, values Data) (err error) {
 	if s.token == "" {
 		_, err = s.readToken(ctx)
@@ -19,8 +19,9 @@ func (s *step) recordTriggers(ctx context.Context, values Data) (err error) {
 	return err
 }
 
-// request returns the reason for which new values are asked for, or none.
-func (s *step) request(ctx context.Context) (Reason, error) {
+// firedTrigger checks the token, the inputs and the age. It returns the reason for
+// replacing the values, or "" if there is none.
+func (s *step) firedTrigger(ctx context.Context) (Reason, error) {
 	if changed, err := s.readToken(ctx); changed || err != nil {
 		return ReasonTokenChanged, err
 	}
@@ -33,20 +34,20 @@ func (s *step) request(ctx context.Context) (Reason, error) {
 	return "", nil
 }
 
-// followTriggers notes the triggers that new values were made for.
-func (s *step) followTriggers(ctx context.Context, values Data, from origin) error {
+// recordHandledTriggers records the token and inputs that new values were created for.
+func (s *step) recordHandledTriggers(ctx context.Context, values Data, from origin) error {
 	if _, err := s.readToken(ctx); err != nil {
 		return err
 	}
-	// Nothing comes due for a value that may not be replaced, or that is the user's.
-	if _, err := s.readInputs(ctx, values); err != nil || s.frozen || from.supplied {
+	// A value under None or from the user is never due.
+	if _, err := s.readInputs(ctx, values); err != nil || s.underNone || from.supplied {
 		return err
 	}
 	s.readAge(from)
-	return s.refuseIfDue(ctx, values)
+	return s.errIfDue(ctx, values)
 }
 
-func (s *step) refuseIfDue(ctx context.Context, values Data) error {
+func (s *step) errIfDue(ctx context.Context, values Data) error {
 	due, err := s.readDue(ctx, values)
 	if due && err == nil {
 		err = fault.Preconditions.Errorf("its new value is due already at %s, and would be replaced without end",
@@ -76,7 +77,7 @@ func (s *step) readToken(ctx context.Context) (changed bool, err error) {
 	if err != nil || len(token) == 0 && s.token != "" {
 		return false, err
 	}
-	return advance(&s.token, fingerprint(s.stored.Salt, "token", s.anchor, token)), nil
+	return updateFingerprint(&s.token, fingerprint(s.stored.Salt, "token", s.anchor, token)), nil
 }
 
 func (s *step) readInputs(ctx context.Context, values Data) (changed bool, err error) {
@@ -87,15 +88,16 @@ func (s *step) readInputs(ctx context.Context, values Data) (changed bool, err e
 	if err != nil {
 		return false, err
 	}
-	parts, own := [][]byte{inputs}, s.own(values)
+	parts := [][]byte{inputs}
+	own := s.entryValues(values)
 	for _, k := range own.keys() {
 		parts = append(parts, own[k])
 	}
-	return advance(&s.inputs, fingerprint(s.stored.Salt, "inputs", s.anchor, parts...)), nil
+	return updateFingerprint(&s.inputs, fingerprint(s.stored.Salt, "inputs", s.anchor, parts...)), nil
 }
 
-// advance records next, and reports whether it replaced another fingerprint.
-func advance(recorded *string, next string) (changed bool) {
+// updateFingerprint records next, and reports whether it replaced a different fingerprint.
+func updateFingerprint(recorded *string, next string) (changed bool) {
 	changed = *recorded != "" && *recorded != next
 	*recorded = next
 	return changed
@@ -105,7 +107,7 @@ func (s *step) readDue(ctx context.Context, values Data) (due bool, err error) {
 	if s.entry.When.Due == nil {
 		return false, nil
 	}
-	at, err := s.entry.When.Due(ctx, s.own(values), s.settled)
+	at, err := s.entry.When.Due(ctx, s.entryValues(values), s.settled)
 	if err != nil || !at.After(s.entry.When.Now) {
 		return true, err
 	}

@@ -11,40 +11,43 @@ import (
 	"github.com/secretkit/secretkit/internal/staging"
 )
 
-// Source computes a value, and gives the same bytes whenever it is asked again.
-// It runs only if its value may be written, and may run more than once for one
-// write. settled holds the entries before it, as they will be stored: read
-// them with Data.Get.
+// Source computes a value. It must return the same bytes on every call. It is called only
+// if its value may be written, and may be called more than once for one write.
 //
-// Its error stops the whole decision. Known values are cut from the error's text,
-// but keep values out of it all the same.
+// settled holds the values of the entries declared before this one, as they will be stored.
+// Read them with [Data.Get].
+//
+// An error fails the whole decision. Known values are redacted from the error's text, but
+// you should still keep values out of it.
 type Source func(ctx context.Context, settled Data) ([]byte, error)
 
-// Generator is like Source, but gives another value on each call.
+// Generator is like [Source], but returns a new value on each call.
 type Generator func(ctx context.Context, settled Data) ([]byte, error)
 
-// Group is a set of keys that one generator makes together, such as a certificate
-// and its key. They are written together or not at all.
+// Group is a set of keys that one function generates together, such as a certificate and
+// its private key. Either all of them are written or none is.
 type Group struct {
 	Keys []string
-	// Generate returns exactly Keys. current holds those that are stored now,
-	// so that a renewal can keep a private key.
+	// Generate must return a value for each of Keys, and nothing else. current holds the
+	// group's stored values, so that a renewal can keep a private key. settled is the same
+	// as for a [Source].
 	Generate func(ctx context.Context, current, settled Data) (Data, error)
-	// Renew, if set, takes Generate's place when Triggers.Due is due or some of the
-	// keys are absent. It has to return values that every peer accepts already, such
-	// as a CA's certificate for the same key. So they are stored at once, also while a
-	// rotation is under way, and MaxAge goes on counting.
+	// Renew, if set, is called instead of Generate when [Triggers.Due] fires or only some
+	// of the keys are stored. It must return values that every peer already accepts, such
+	// as a new CA certificate for the same key. They are stored immediately, even during a
+	// rotation, and do not reset the age that MaxAge counts.
 	Renew func(ctx context.Context, current, settled Data) (Data, error)
 
-	// Supplied is Entry.Supplied for a group. It returns at least Keys.
+	// Supplied is [Entry.Supplied] for a group. It must return at least Keys.
 	Supplied func(ctx context.Context, current, settled Data) (Data, error)
-	// InPlace, if set, reports whether new values can replace the current ones at once
-	// although the entry is Staged, as when a user has renewed the CA that they supply.
-	// A Preview that has not made the values takes it for false.
+	// InPlace, if set, reports whether next can replace current immediately even though the
+	// entry is staged, for example when a user has renewed the CA that they supply.
+	// [Preview] assumes false for values that it did not generate.
 	InPlace func(current, next Data) bool
 }
 
-// Entry declares a key, with exactly one of Value and Generate; or else a Group.
+// Entry declares one key or one group of keys. Set either Key and exactly one of Value and
+// Generate, or Group. [Once], [Always] and [Rotating] build the common entries.
 type Entry struct {
 	Key      string
 	Update   Update
@@ -52,48 +55,58 @@ type Entry struct {
 	Generate Generator
 	Group    Group
 
-	// When narrows Replace: the stored value stays until a trigger is due.
+	// When restricts Replace. If any trigger is set, the stored value is kept until one
+	// fires.
 	When Triggers
-	// Previous is a second key, which takes the old value whenever Key is
-	// replaced. It is absent until then. A Group cannot have one.
-	// WARNING: clients get the new value before any server knows it. For a
-	// credential that is in use, set Staged instead.
+	// Previous names a second key, which receives the old value whenever Key is replaced.
+	// It is absent until the first replacement. A Group cannot have a Previous key.
+	//
+	// WARNING: clients get the new value before any server accepts it. For a credential
+	// that is in use, set Staged instead.
 	Previous string
 
-	// Staged has each replacement go through the stages Proposed and Published, each
-	// of which the caller ends. Meanwhile the stage key KEY.next or KEY.previous is
-	// stored, and later entries see it in settled. The first value is not staged,
-	// and a request that comes during a rotation waits for its end.
+	// Staged makes each replacement go through the stages [Proposed] and [Published]. The
+	// caller ends each stage with [Advance]. During a rotation, the second value is stored
+	// under a stage key, KEY.next or KEY.previous, which later entries can read from
+	// settled.
+	//
+	// The first value of a key is not staged. A trigger that fires during a rotation waits
+	// until the rotation ends.
 	Staged bool
 
-	// Supplied, if set, gives the user's own value, which takes the place of Value or
-	// Generate. Under Replace the key follows it, and triggers replace nothing. An
-	// error or an empty value is an error, and never a reason to generate. Once
-	// Supplied is nil again, the user's value is replaced. None blocks all of that,
-	// so use Rotating and not Once, even with no triggers.
-	// snapshot.Reader.Supplied gives one for a Secret that the user names.
+	// Supplied, if set, returns a value that the user provides, which is used instead of
+	// Value or Generate. snapshot.Reader.Supplied returns such a source for a Secret that
+	// the user names.
+	//
+	// Under Replace, the key is kept equal to the supplied value, and triggers have no
+	// effect. An error or an empty value fails the decision, and never causes a value to be
+	// generated. When Supplied is nil again, the user's value is replaced.
+	//
+	// Under None, a stored value never changes, so use [Rotating] instead of [Once], even
+	// with no triggers.
 	Supplied Source
 }
 
-// Once generates a value where the key is absent, and never changes it.
+// Once returns an entry that generates a value if the key is missing, and never changes it.
 func Once(key string, g Generator) Entry { return Entry{Key: key, Update: None, Generate: g} }
 
-// Always keeps a key equal to its source.
+// Always returns an entry that keeps the key equal to its source.
 func Always(key string, v Source) Entry { return Entry{Key: key, Update: Replace, Value: v} }
 
-// Rotating generates a value where the key is absent, and again when a trigger
-// is due.
+// Rotating returns an entry that generates a value if the key is missing, and again
+// whenever a trigger fires.
 func Rotating(key string, g Generator, when Triggers) Entry {
 	return Entry{Key: key, Update: Replace, Generate: g, When: when}
 }
 
-// Text is a source that always gives s.
+// Text returns a source whose value is s.
 func Text(s string) Source {
 	return func(context.Context, Data) ([]byte, error) { return []byte(s), nil }
 }
 
-// From is a source that derives its value from that of an earlier entry's key. A key that
-// is misspelt or declared later is an error. For several keys, use Data.Get.
+// From returns a source that derives its value from the key of an earlier entry. The source
+// returns an error if key is misspelled or declared later. To read several keys, write a
+// [Source] that calls [Data.Get].
 func From(key string, derive func(value []byte) ([]byte, error)) Source {
 	return func(_ context.Context, settled Data) ([]byte, error) {
 		value, err := settled.Get(key)
@@ -104,17 +117,19 @@ func From(key string, derive func(value []byte) ([]byte, error)) Source {
 	}
 }
 
-// Literal is a source that always gives the bytes that b has now.
+// Literal returns a source whose value is a copy of b.
 func Literal(b []byte) Source { return Text(string(b)) }
 
-// Keys returns every key that the entries declare, in order, or an error for an
-// empty or duplicate key, an unknown policy, or an entry that is incomplete.
-// Stage keys are left out, and no other entry may declare one.
+// Keys returns the keys that the entries declare, in order. It returns an error for an
+// empty or duplicate key, an unknown update policy, or an invalid entry. Stage keys are not
+// included, and it is an error for another entry to declare one.
 func Keys(entries []Entry) ([]string, error) {
 	keys := make([]string, 0, len(entries))
 	for i := range entries {
-		e, first := &entries[i], len(keys)
-		if keys = append(keys, e.Group.Keys...); !e.grouped() {
+		e := &entries[i]
+		first := len(keys)
+		keys = append(keys, e.Group.Keys...)
+		if !e.grouped() {
 			keys = append(keys, e.Key)
 		}
 		if e.Previous != "" {
@@ -123,7 +138,7 @@ func Keys(entries []Entry) ([]string, error) {
 		if len(keys) == first || slices.Contains(keys[first:], "") {
 			return nil, fault.Invalid.Errorf("entry %d of %d has no key, or an empty one", i+1, len(entries))
 		}
-		if err := e.check(); err != nil {
+		if err := e.validate(); err != nil {
 			return nil, fault.Invalid.Errorf("key %.260q: %w", keys[first], err)
 		}
 	}
@@ -147,7 +162,7 @@ func (e *Entry) grouped() bool {
 
 func (e *Entry) supplied() bool { return e.Supplied != nil || e.Group.Supplied != nil }
 
-// repeatable reports whether the entry gives the same values whenever it is asked.
+// repeatable reports whether the entry returns the same values on every call.
 func (e *Entry) repeatable() bool { return e.Value != nil || e.supplied() }
 
 func (e *Entry) appendStageKeys(keys []string) []string {
@@ -164,7 +179,7 @@ func (e *Entry) appendStageKeys(keys []string) []string {
 	return keys
 }
 
-func (e *Entry) check() error {
+func (e *Entry) validate() error {
 	switch {
 	case e.grouped() && (e.Key != "" || e.Value != nil || e.Generate != nil || e.Previous != ""):
 		return errors.New("an entry with a Group cannot have Key, Value, Generate or Previous")

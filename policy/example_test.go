@@ -21,7 +21,7 @@ func ExampleDecide() {
 	for _, v := range decision.Verdicts {
 		fmt.Println(v.Key, v.Action)
 	}
-	fmt.Println(decision.Data) // names alone
+	fmt.Println(decision.Data) // prints only the key names
 	// Output:
 	// password Kept
 	// cookie-key Created

@@ -2,18 +2,19 @@ package policy
 
 import "time"
 
-// An origin says when and by whom an entry's values were made, as far as that is known.
+// An origin records when an entry's values were created and whether the user supplied them,
+// as far as that is known.
 type origin struct {
 	made     time.Time
 	supplied bool
 }
 
-// originOf returns what is recorded of the entry's keys with an ending. A value that has
-// changed since has no record, and one of unknown age is dated now.
-func (s *step) originOf(ending string) (o origin) {
+// originOf returns the recorded origin of the entry's keys with the suffix. It ignores the
+// origin of a value that has changed since. A value of unknown age gets the current time.
+func (s *step) originOf(suffix string) (o origin) {
 	dated := true
 	for i := range s.size() {
-		key := s.key(i) + ending
+		key := s.key(i) + suffix
 		state := s.stored.State[key]
 		if state.Fingerprint == "" || !s.describes(state, key) {
 			dated = false
@@ -26,7 +27,7 @@ func (s *step) originOf(ending string) (o origin) {
 		}
 	}
 	if !dated {
-		o.made = s.date()
+		o.made = s.creationTime()
 	}
 	return o
 }
@@ -36,8 +37,9 @@ func (s *step) describes(state KeyState, key string) bool {
 	return present && state.Fingerprint == s.fingerprintOf(key, s.stored.Data)
 }
 
-// date is the time to record for a new value. Only MaxAge needs one.
-func (s *step) date() time.Time {
+// creationTime returns the time to record for a new value. It is zero unless the entry has
+// a MaxAge.
+func (s *step) creationTime() time.Time {
 	if s.entry.When.MaxAge == 0 {
 		return time.Time{}
 	}

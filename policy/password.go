@@ -14,44 +14,46 @@ import (
 	"github.com/secretkit/secretkit/internal/fault"
 )
 
-// Classes of characters, for PasswordOptions.
+// Character classes for [PasswordOptions].
 const (
 	Lower  = "abcdefghijklmnopqrstuvwxyz"
 	Upper  = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 	Digits = "0123456789"
-	// Symbols are the ones that a URI holds without escaping.
+	// Symbols are the symbols that need no escaping in a URI.
 	Symbols = "-._~"
 )
 
 const (
 	maxClasses = 8
-	// minChance bounds the expected number of draws for one password.
+	// minChance limits the expected number of attempts for one password.
 	minChance = 1e-4
 )
 
-// PasswordOptions says which passwords a consumer accepts.
+// PasswordOptions restricts the passwords that [PasswordWith] generates.
 type PasswordOptions struct {
-	// Alphabet has the characters to draw from. Empty means letters and digits.
+	// Alphabet is the set of characters to choose from. It defaults to letters and digits.
 	// A repeated character counts once.
 	Alphabet string
-	// Require has up to 8 classes, each of which gives at least one character.
-	// Their characters join the alphabet.
+	// Require lists up to 8 character classes. The password contains at least one character
+	// from each. Their characters are added to the alphabet.
 	Require []string
 }
 
-// Password generates length letters and digits from crypto/rand, without bias.
+// Password returns a generator of length letters and digits, chosen uniformly with
+// crypto/rand.
 func Password(length int) Generator { return PasswordWith(length, PasswordOptions{}) }
 
-// PasswordWith generates length characters from crypto/rand. Every password that
-// opts accepts is equally likely. Options that fewer than 1 in 10,000 passwords
-// would meet are an error.
+// PasswordWith returns a generator of length characters, chosen with crypto/rand. Every
+// password that satisfies opts is equally likely. The generator returns an error if fewer
+// than 1 in 10,000 random passwords would satisfy opts.
 func PasswordWith(length int, opts PasswordOptions) Generator {
 	return func(ctx context.Context, _ Data) ([]byte, error) {
 		alphabet, err := opts.alphabet(length)
 		if err != nil {
 			return nil, err
 		}
-		// Drawing again is what keeps it unbiased; patching a class in would not.
+		// Retry until every class is present. Inserting a missing character would bias the
+		// result.
 		for size := big.NewInt(int64(len(alphabet))); ctx.Err() == nil; {
 			password := make([]byte, 0, length)
 			for range length {
@@ -70,7 +72,8 @@ func PasswordWith(length int, opts PasswordOptions) Generator {
 	}
 }
 
-// alphabet returns the distinct characters, or why there is no such password.
+// alphabet returns the distinct characters, or an error if the options are invalid or too
+// strict.
 func (o PasswordOptions) alphabet(length int) ([]rune, error) {
 	if err := checkLength(length); err != nil {
 		return nil, err
@@ -90,8 +93,8 @@ func (o PasswordOptions) alphabet(length int) ([]rune, error) {
 	return alphabet, nil
 }
 
-// chance is the share of passwords that hold every class, by inclusion and
-// exclusion over the sets of classes that are missing.
+// chance returns the probability that a random password contains every class. It uses
+// inclusion-exclusion over the sets of missing classes.
 func (o PasswordOptions) chance(length, size int) float64 {
 	sum := 0.0
 	for set := range uint(1) << len(o.Require) {

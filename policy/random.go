@@ -9,18 +9,19 @@ import (
 	"github.com/secretkit/secretkit/internal/fault"
 )
 
-// maxLength is the most that a Secret holds.
+// maxLength is the size limit of a Secret.
 const maxLength = 1 << 20
 
-// Bytes generates n bytes from crypto/rand.
+// Bytes returns a generator of n bytes from crypto/rand.
 func Bytes(n int) Generator {
 	return encoded(n, func(dst, src []byte) []byte { return append(dst, src...) })
 }
 
-// Hex generates n bytes from crypto/rand, as 2n lower-case hex digits.
+// Hex returns a generator of n bytes from crypto/rand, encoded as 2n lower-case hex digits.
 func Hex(n int) Generator { return encoded(n, hex.AppendEncode) }
 
-// Base64 generates n bytes from crypto/rand, in standard padded base64.
+// Base64 returns a generator of n bytes from crypto/rand, encoded as standard padded
+// base64.
 func Base64(n int) Generator { return encoded(n, base64.StdEncoding.AppendEncode) }
 
 func encoded(n int, encode func(dst, src []byte) []byte) Generator {

@@ -9,45 +9,50 @@ import (
 	"github.com/secretkit/secretkit/internal/staging"
 )
 
-// Stage is how far the rotation of a staged entry has come. It is empty at rest.
-// It follows from the stored keys alone, so it survives a crash and a restore.
+// Stage is the current step in the rotation of a staged entry. It is empty if no rotation
+// is in progress. It is derived only from the stored keys, so it survives a crash or a
+// restore.
 type Stage string
 
 // The stages.
 const (
-	Proposed  Stage = "Proposed"  // the next value is stored, as KEY.next; clients still get the current one
-	Published Stage = "Published" // clients get the new value; the previous one is still stored, as KEY.previous
+	Proposed  Stage = "Proposed"  // the new value is in KEY.next, and clients still get the old one
+	Published Stage = "Published" // clients get the new value, and the old one is in KEY.previous
 )
 
-// Advance is Decide, and also ends the stage of the entry that has the key: Proposed
-// becomes Published, and Published ends the rotation. It does so under None too.
-// It is an error if no rotation is under way.
+// Advance is like [Decide], and also ends the current stage of the entry that declares key.
+// Proposed becomes Published, and ending Published completes the rotation. Advance does
+// this even under [None]. It returns an error if no rotation is in progress.
 //
-// Pass the very stored that showed the stage which you have acted on, and lock the
-// write to it. Otherwise a retry could end two stages.
+// Pass the same Stored in which you saw the stage that you acted on, and make the write
+// conditional on that read. Otherwise a retry could end two stages.
 func Advance(ctx context.Context, stored Stored, entries []Entry, key string) (Decision, error) {
-	return (&decider{stored: stored, move: &move{key: key}}).decide(ctx, entries)
+	return (&decider{stored: stored, stageEnd: &stageEnd{key: key}}).decide(ctx, entries)
 }
 
-// Abandon is like Advance, for a Proposed rotation that is not to go ahead. The next
-// value becomes the previous one and the stage Published, so that it is revoked in the
-// usual way. The token or inputs that asked for it are used up. A value that is still
-// due, or still differs from its source, is proposed again afterwards.
+// Abandon is like [Advance], but cancels a rotation in the stage Proposed. The next value
+// becomes the previous one and the stage becomes Published, so that the value is revoked in
+// the usual way.
+//
+// The change of token or inputs that started the rotation does not fire again. If the
+// current value is still due, or still differs from its source, a new rotation starts
+// afterwards.
 func Abandon(ctx context.Context, stored Stored, entries []Entry, key string) (Decision, error) {
-	return (&decider{stored: stored, move: &move{key: key, abandon: true}}).decide(ctx, entries)
+	return (&decider{stored: stored, stageEnd: &stageEnd{key: key, abandon: true}}).decide(ctx, entries)
 }
 
-// A move is a request to end a stage.
-type move struct {
+// A stageEnd is a request to end a stage.
+type stageEnd struct {
 	key     string
 	abandon bool
 }
 
-func (m *move) isFor(e *Entry) bool {
+func (m *stageEnd) isFor(e *Entry) bool {
 	return m != nil && e.Staged && (slices.Contains(e.Group.Keys, m.key) || e.Key == m.key && m.key != "")
 }
 
-// readStage refuses stage keys that no rotation leaves behind, since a guess could revoke a value in use.
+// readStage derives the stage from the stored keys. It returns an error for a combination
+// that no rotation produces, because a wrong guess could revoke a value that is in use.
 func (s *step) readStage(absent []string) (Stage, error) {
 	if !s.entry.Staged {
 		return "", nil
@@ -61,7 +66,8 @@ func (s *step) readStage(absent []string) (Stage, error) {
 	case hasNext:
 		absent = append(absent, noNext...)
 	case hasPrevious:
-		stage, absent = Published, append(absent, noPrevious...)
+		stage = Published
+		absent = append(absent, noPrevious...)
 	default:
 		return "", nil
 	}
@@ -71,50 +77,54 @@ func (s *step) readStage(absent []string) (Stage, error) {
 	return stage, nil
 }
 
-// propose stores values as the next ones. In a preview that has not made them, they are nil.
+// propose stores values under the KEY.next keys. values is nil in a preview that did not
+// generate them.
 func (s *step) propose(ctx context.Context, reason Reason, values Data, from origin) error {
 	for key, value := range values {
 		s.store(key+staging.Next, value)
 	}
 	inputsOfNext := s.inputs
-	// The current value is recorded as up to date, so that a release that knows no stages leaves it alone.
+	// Record the current value as up to date, so that a release without staged rotation
+	// does not replace it.
 	if values != nil {
 		if _, err := s.readInputs(ctx, s.stored.Data); err != nil {
 			return err
 		}
 	}
 	s.keep(Unchanged, nil)
-	s.stageKeys(staging.Next, Created, reason, from, inputsOfNext)
+	s.recordStageKeys(staging.Next, Created, reason, from, inputsOfNext)
 	s.setStage(Proposed)
 	return nil
 }
 
-// wait leaves a rotation in its stage, and any request for another waiting. It may take
-// long, so renewals go on, and a next value still follows the user: no client has it yet.
-func (s *step) wait(ctx context.Context, stage Stage) (err error) {
-	action, free := Unchanged, !s.blind && !s.frozen
-	if s.frozen {
+// continueRotation keeps a rotation in its stage, and leaves new triggers pending. A stage
+// can last a long time, so renewals still happen. The next value also still tracks what the
+// user supplies, because no client has it yet.
+func (s *step) continueRotation(ctx context.Context, stage Stage) (err error) {
+	action := Unchanged
+	mayWrite := !s.skippedValue && !s.underNone
+	if s.underNone {
 		action = Kept
 	}
-	if !s.blind {
+	if !s.skippedValue {
 		err = s.recordTriggers(ctx, s.stored.Data)
 	}
-	var users Data
+	var supplied Data
 	var renew bool
 	switch {
-	case err != nil || !free:
+	case err != nil || !mayWrite:
 	case s.entry.supplied():
-		users, err = s.askUser(ctx)
+		supplied, err = s.readSupplied(ctx)
 	case s.renews():
 		renew, err = s.readDue(ctx, s.stored.Data)
 	}
 	switch {
 	case err != nil:
-		s.storeAll(users) // so that they can be cut from the error's text
+		s.storeAll(supplied) // so that they are redacted from the error
 	case renew:
 		err = s.renew(ctx, ReasonDue)
-	case users != nil && !s.holds(users, "") && s.inPlace(users):
-		err = s.replace(ctx, ReasonSourceChanged, users, origin{made: s.date(), supplied: true}, false)
+	case supplied != nil && !s.storedEquals(supplied, "") && s.inPlace(supplied):
+		err = s.replace(ctx, ReasonSourceChanged, supplied, origin{made: s.creationTime(), supplied: true}, false)
 	default:
 		s.keep(action, nil)
 	}
@@ -123,30 +133,31 @@ func (s *step) wait(ctx context.Context, stage Stage) (err error) {
 	}
 	s.setStage(stage)
 	if stage == Published {
-		s.stageKeys(staging.Previous, action, "", origin{}, "")
+		s.recordStageKeys(staging.Previous, action, "", origin{}, "")
 		return nil
 	}
 	from := s.originOf(staging.Next)
-	if free && (users != nil && !s.holds(users, staging.Next) || users == nil && from.supplied) {
-		return s.proposeAgain(ctx, users)
+	if mayWrite && (supplied != nil && !s.storedEquals(supplied, staging.Next) || supplied == nil && from.supplied) {
+		return s.proposeAgain(ctx, supplied)
 	}
-	from.supplied = from.supplied || users != nil
-	s.stageKeys(staging.Next, action, "", from, s.inputsOfNext())
+	from.supplied = from.supplied || supplied != nil
+	s.recordStageKeys(staging.Next, action, "", from, s.inputsOfNext())
 	return nil
 }
 
-// proposeAgain replaces the next values by the user's, or if those are nil, by our own.
-func (s *step) proposeAgain(ctx context.Context, users Data) (err error) {
-	values := users
-	if users == nil && s.preview && s.entry.Value == nil {
-		s.blind = true
-	} else if users == nil {
+// proposeAgain replaces the next values with the supplied ones, or with the entry's own if
+// supplied is nil.
+func (s *step) proposeAgain(ctx context.Context, supplied Data) (err error) {
+	values := supplied
+	if supplied == nil && s.preview && s.entry.Value == nil {
+		s.skippedValue = true
+	} else if supplied == nil {
 		values, err = s.makeValues(ctx)
 	}
 	for key, value := range values {
 		s.store(key+staging.Next, value)
 	}
-	s.stageKeys(staging.Next, Replaced, ReasonSourceChanged, origin{made: s.date(), supplied: users != nil}, "")
+	s.recordStageKeys(staging.Next, Replaced, ReasonSourceChanged, origin{made: s.creationTime(), supplied: supplied != nil}, "")
 	return err
 }
 
@@ -154,7 +165,7 @@ func (s *step) endStage(ctx context.Context, stage Stage) error {
 	switch {
 	case stage == "":
 		return fault.Invalid.Errorf("no rotation of it is under way")
-	case stage == Published && s.move.abandon:
+	case stage == Published && s.stageEnd.abandon:
 		return fault.Invalid.Errorf("its rotation is %s, so clients may have the new value and it cannot be abandoned; finish it", stage)
 	case stage == Published:
 		s.keep(Unchanged, nil)
@@ -163,7 +174,7 @@ func (s *step) endStage(ctx context.Context, stage Stage) error {
 		return nil
 	}
 	reason := ReasonPublished
-	if s.move.abandon {
+	if s.stageEnd.abandon {
 		reason = ReasonAbandoned
 		s.copyKeys(staging.Next, staging.Previous)
 		s.keep(Unchanged, nil)
@@ -171,19 +182,20 @@ func (s *step) endStage(ctx context.Context, stage Stage) error {
 		return err
 	}
 	s.removeStageKeys(staging.Next, reason)
-	s.stageKeys(staging.Previous, Created, reason, origin{}, "")
+	s.recordStageKeys(staging.Previous, Created, reason, origin{}, "")
 	s.setStage(Published)
 	return nil
 }
 
 func (s *step) publish(ctx context.Context) error {
-	s.origin, s.inputs = s.originOf(staging.Next), s.inputsOfNext()
-	if err := s.recordTriggers(ctx, s.ownWith(staging.Next)); err != nil {
+	s.origin = s.originOf(staging.Next)
+	s.inputs = s.inputsOfNext()
+	if err := s.recordTriggers(ctx, s.storedValues(staging.Next)); err != nil {
 		return err
 	}
 	s.copyKeys("", staging.Previous)
 	s.copyKeys(staging.Next, "")
-	s.finish(ReasonPublished)
+	s.recordWritten(ReasonPublished)
 	return nil
 }
 
@@ -194,26 +206,27 @@ func (s *step) inputsOfNext() string {
 	return s.stored.State[s.anchor+staging.Next].Inputs
 }
 
-// ownWith returns the stored stage keys with an ending, under the entry's own names.
-func (s *step) ownWith(ending string) Data {
+// storedValues returns the stored values of the entry's keys with the suffix, under the key
+// names without it.
+func (s *step) storedValues(suffix string) Data {
 	values := Data{}
 	for i := range s.size() {
-		values[s.key(i)] = s.stored.Data[s.key(i)+ending]
+		values[s.key(i)] = s.stored.Data[s.key(i)+suffix]
 	}
 	return values
 }
 
 func (s *step) copyKeys(from, to string) {
-	for key, value := range s.ownWith(from) {
+	for key, value := range s.storedValues(from) {
 		s.store(key+to, value)
 	}
 }
 
-// stageKeys gives the verdicts and state of the stage keys that are to be stored.
-// They are marked Keep, so that a release that knows no stages does not remove them.
-func (s *step) stageKeys(ending string, action Action, reason Reason, from origin, inputs string) {
+// recordStageKeys records the verdicts and state of the stage keys that will be stored. It
+// marks them Keep, so that a release without staged rotation does not remove them.
+func (s *step) recordStageKeys(suffix string, action Action, reason Reason, from origin, inputs string) {
 	for i := range s.size() {
-		key := s.key(i) + ending
+		key := s.key(i) + suffix
 		state := KeyState{Keep: true, Generated: true, Fingerprint: s.fingerprintOf(key, s.Data), Made: from.made, Supplied: from.supplied, StageKey: true}
 		if s.key(i) == s.anchor {
 			state.Inputs = inputs
@@ -226,9 +239,9 @@ func (s *step) stageKeys(ending string, action Action, reason Reason, from origi
 	}
 }
 
-func (s *step) removeStageKeys(ending string, reason Reason) {
+func (s *step) removeStageKeys(suffix string, reason Reason) {
 	for i := range s.size() {
-		s.remove(s.key(i)+ending, reason)
+		s.remove(s.key(i)+suffix, reason)
 	}
 }
 
@@ -248,7 +261,8 @@ func (s *step) poll() {
 	}
 }
 
-// isLeftOver reports whether key is a stage key whose own key is gone, or has been replaced with no stages.
+// isLeftOver reports whether key is a stage key whose base key has been removed, or
+// replaced without staging.
 func (d *decider) isLeftOver(key string) bool {
 	state, base := d.State[key], staging.Base(key)
 	if !state.StageKey {

@@ -10,18 +10,20 @@ import (
 // A step decides one entry.
 type step struct {
 	*decider
-	entry  *Entry
-	frozen bool // the policy is None
-	// anchor is the key that the fingerprints are kept with: in a group, the first in bytewise order.
+	entry     *Entry
+	underNone bool // the policy is None
+	// anchor is the key whose state holds the trigger fingerprints. In a group, it is the
+	// first key in bytewise order.
 	anchor string
-	// The triggers' fingerprints: as recorded, and then as they are to be.
+	// token, inputs and origin start with the recorded state, and are updated to the state
+	// that will be stored.
 	token, inputs string
-	origin        origin // of the values: as stored, and then as they are to be
+	origin        origin
 }
 
 func newStep(d *decider, e *Entry) step {
-	update, _ := ParseUpdate(string(e.Update)) // Keys has checked it
-	s := step{decider: d, entry: e, frozen: update == None, anchor: e.Key}
+	update, _ := ParseUpdate(string(e.Update)) // Keys has validated it.
+	s := step{decider: d, entry: e, underNone: update == None, anchor: e.Key}
 	if e.grouped() {
 		s.anchor = slices.Min(e.Group.Keys)
 	}
@@ -44,29 +46,30 @@ func (s *step) key(i int) string {
 	return s.entry.Group.Keys[i]
 }
 
-// absent returns those of the entry's keys, with an ending, that are not stored.
-func (s *step) absent(ending string) (keys []string) {
+// absent returns the entry's keys, with the suffix appended, that are not stored.
+func (s *step) absent(suffix string) (keys []string) {
 	for i := range s.size() {
-		if _, ok := s.stored.Data[s.key(i)+ending]; !ok {
-			keys = append(keys, s.key(i)+ending)
+		if _, ok := s.stored.Data[s.key(i)+suffix]; !ok {
+			keys = append(keys, s.key(i)+suffix)
 		}
 	}
 	return keys
 }
 
 func (s *step) decide(ctx context.Context) error {
-	e, absent := s.entry, s.absent("")
+	e := s.entry
+	absent := s.absent("")
 	stage, err := s.readStage(absent)
 	switch {
 	case err != nil:
 		return err
-	case s.move.isFor(e):
+	case s.stageEnd.isFor(e):
 		return s.endStage(ctx, stage)
 	case stage != "":
-		return s.wait(ctx, stage)
+		return s.continueRotation(ctx, stage)
 	case len(absent) == s.size():
 		return s.write(ctx, ReasonAbsent)
-	case len(absent) > 0 && s.frozen:
+	case len(absent) > 0 && s.underNone:
 		return fmt.Errorf("%w: %q absent; restore what is absent, or remove the rest", ErrPartialGroup, absent)
 	case len(absent) > 0 && s.renews() && !e.supplied():
 		return s.renew(ctx, ReasonPartialGroup)
@@ -74,26 +77,27 @@ func (s *step) decide(ctx context.Context) error {
 		return s.errStagedInPart()
 	case len(absent) > 0:
 		return s.write(ctx, ReasonPartialGroup)
-	case s.blind && s.frozen:
+	case s.skippedValue && s.underNone:
 		s.keep(Kept, nil)
 		return nil
-	case s.blind && (e.repeatable() || e.When.any()):
+	case s.skippedValue && (e.repeatable() || e.When.any()):
 		s.keep(Undecided, nil)
 		return nil
-	case s.frozen:
+	case s.underNone:
 		err := s.recordTriggers(ctx, s.stored.Data)
 		s.keep(Kept, nil)
 		return err
-	// Where the user has ceased to supply a value, that one must not stay.
+	// If the user has stopped supplying a value, the supplied value must be replaced.
 	case e.supplied() || s.origin.supplied || e.Value != nil && !e.When.any():
 		return s.write(ctx, ReasonSourceChanged)
 	}
-	return s.followOrKeep(ctx)
+	return s.replaceIfTriggered(ctx)
 }
 
-// followOrKeep replaces the stored values if a trigger is due.
-func (s *step) followOrKeep(ctx context.Context) error {
-	reason, err := s.request(ctx)
+// replaceIfTriggered replaces the stored values if a trigger fires, and keeps them
+// otherwise.
+func (s *step) replaceIfTriggered(ctx context.Context) error {
+	reason, err := s.firedTrigger(ctx)
 	if err != nil {
 		return err
 	}
@@ -112,14 +116,14 @@ func (s *step) followOrKeep(ctx context.Context) error {
 	return nil
 }
 
-// write makes the entry's values, and stores or proposes those that differ.
+// write computes the entry's values, and stores or proposes them if they differ.
 func (s *step) write(ctx context.Context, reason Reason) error {
 	e := s.entry
-	whole := reason != ReasonAbsent && reason != ReasonPartialGroup
-	from := origin{made: s.date(), supplied: e.supplied()}
-	if s.preview && (!e.repeatable() || !whole) {
-		s.blind = true
-		return s.replace(ctx, reason, nil, from, whole && e.Staged)
+	allStored := reason != ReasonAbsent && reason != ReasonPartialGroup
+	from := origin{made: s.creationTime(), supplied: e.supplied()}
+	if s.preview && (!e.repeatable() || !allStored) {
+		s.skippedValue = true
+		return s.replace(ctx, reason, nil, from, allStored && e.Staged)
 	}
 	if err := ctx.Err(); err != nil {
 		return err
@@ -131,33 +135,34 @@ func (s *step) write(ctx context.Context, reason Reason) error {
 		if value, err = e.Value(ctx, s.settled); err != nil {
 			return err
 		}
-		if whole && bytes.Equal(value, s.stored.Data[e.Key]) {
+		if allStored && bytes.Equal(value, s.stored.Data[e.Key]) {
 			return s.keepEqual(ctx, reason, from, value)
 		}
 		values = Data{e.Key: value}
-	} else if values, err = s.makeValues(ctx); err == nil && whole && e.supplied() && s.holds(values, "") {
+	} else if values, err = s.makeValues(ctx); err == nil && allStored && e.supplied() && s.storedEquals(values, "") {
 		return s.keepEqual(ctx, reason, from, nil)
-	} else if err == nil && reason == ReasonPartialGroup && e.Staged && !s.holds(values, "") {
+	} else if err == nil && reason == ReasonPartialGroup && e.Staged && !s.storedEquals(values, "") {
 		err = s.errStagedInPart()
 	}
 	if err == nil {
-		err = s.followTriggers(ctx, values, from)
+		err = s.recordHandledTriggers(ctx, values, from)
 	}
 	if err != nil {
-		s.storeAll(values) // so that they can be cut from the error's text
+		s.storeAll(values) // so that they are redacted from the error
 		return err
 	}
-	return s.replace(ctx, reason, values, from, whole && e.Staged && !s.inPlace(values))
+	return s.replace(ctx, reason, values, from, allStored && e.Staged && !s.inPlace(values))
 }
 
-// errStagedInPart is for a group that could not be staged, and whose stored part may be in use.
+// errStagedInPart returns the error for a staged group that is only partly stored. The
+// replacement cannot be staged, and the stored part may be in use.
 func (s *step) errStagedInPart() error {
 	return fmt.Errorf("%w: %q absent, and it is Staged; add what is absent, or remove the rest to have all of it replaced at once", ErrPartialGroup, s.absent(""))
 }
 
 func (s *step) inPlace(values Data) bool {
 	inPlace := s.entry.Group.InPlace
-	return inPlace != nil && inPlace(s.own(s.stored.Data), s.own(values))
+	return inPlace != nil && inPlace(s.entryValues(s.stored.Data), s.entryValues(values))
 }
 
 func (s *step) replace(ctx context.Context, reason Reason, values Data, from origin, staged bool) error {
@@ -166,29 +171,31 @@ func (s *step) replace(ctx context.Context, reason Reason, values Data, from ori
 	}
 	s.origin = from
 	s.storeAll(values)
-	s.finish(reason)
+	s.recordWritten(reason)
 	return nil
 }
 
-// keepEqual keeps values that the source or the user has given again.
+// keepEqual keeps the stored values when the source or the user returned the same ones.
 func (s *step) keepEqual(ctx context.Context, reason Reason, from origin, same []byte) error {
 	s.origin.supplied = from.supplied
-	if reason != ReasonSourceChanged { // A trigger was carried out, so the age counts from now.
+	if reason != ReasonSourceChanged { // A trigger fired, so reset the age.
 		s.origin.made = from.made
 	}
-	err := s.followTriggers(ctx, s.stored.Data, s.origin)
+	err := s.recordHandledTriggers(ctx, s.stored.Data, s.origin)
 	s.keep(Unchanged, same)
 	return err
 }
 
-// renews reports whether the stored values are ours to renew.
+// renews reports whether the entry has Renew and its stored values did not come from the
+// user.
 func (s *step) renews() bool { return s.entry.Group.Renew != nil && !s.origin.supplied }
 
-// renew stores renewed values at once. Their age stays, and so does a request for new ones.
+// renew stores renewed values without staging. It does not reset their age or clear a
+// pending trigger.
 func (s *step) renew(ctx context.Context, reason Reason) error {
 	if s.preview {
-		s.blind = true
-		s.finish(reason)
+		s.skippedValue = true
+		s.recordWritten(reason)
 		return nil
 	}
 	values, err := s.generateGroup(ctx, s.entry.Group.Renew)
@@ -196,10 +203,10 @@ func (s *step) renew(ctx context.Context, reason Reason) error {
 		err = s.recordTriggers(ctx, values)
 	}
 	if err == nil {
-		err = s.refuseIfDue(ctx, values)
+		err = s.errIfDue(ctx, values)
 	}
 	s.storeAll(values)
-	s.finish(reason)
+	s.recordWritten(reason)
 	return err
 }
 
@@ -209,18 +216,19 @@ func (s *step) storeAll(values Data) {
 	}
 }
 
-// holds reports whether no stored key with the ending differs from values.
-func (s *step) holds(values Data, ending string) bool {
+// storedEquals reports whether values match the stored keys with the suffix. It ignores
+// keys that are not stored.
+func (s *step) storedEquals(values Data, suffix string) bool {
 	for key, value := range values {
-		if stored, ok := s.stored.Data[key+ending]; ok && !bytes.Equal(value, stored) {
+		if stored, ok := s.stored.Data[key+suffix]; ok && !bytes.Equal(value, stored) {
 			return false
 		}
 	}
 	return true
 }
 
-// own returns a copy of the entry's keys in data.
-func (s *step) own(data Data) Data {
+// entryValues returns a copy of the entry's keys in data.
+func (s *step) entryValues(data Data) Data {
 	own := Data{}
 	for i := range s.size() {
 		if v, ok := data[s.key(i)]; ok {

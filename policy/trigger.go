@@ -11,33 +11,35 @@ import (
 	"github.com/secretkit/secretkit/internal/fault"
 )
 
-// Triggers are the reasons for which a stored value is replaced. Any one is
-// enough, and None blocks them all until the policy is Replace again.
+// Triggers are the conditions under which a stored value is replaced. Any one of them is
+// enough. Under [None] no trigger fires, and pending ones wait until the policy is
+// [Replace] again.
 //
-// Where a value has no recorded token or inputs yet, as after adoption, they are
-// recorded and the value stays.
+// If a value has no recorded token or inputs yet, for example after adoption, they are
+// recorded and the value is kept.
 type Triggers struct {
-	// Token gives the owner's request, such as an annotation or a counter. Each
-	// change of it replaces the value once. An empty token is no request: going
-	// to empty changes nothing, and going from empty to a new token does.
-	// A token is not kept secret.
+	// Token returns a string with which a user requests a new value, such as an annotation
+	// or a counter on the owner. Each change of the token replaces the value once. An empty
+	// token is not a request: clearing the token changes nothing, but setting a new token
+	// after an empty one does. The token is not treated as a secret.
 	Token Source
 
-	// Inputs gives what the value derives from, such as the password behind a
-	// hash; see ValuesOf. The value is replaced when they change, and when it is
-	// no longer the one that was made from them. The recorded fingerprint covers
-	// the value too: if that is random, it does not help to guess the inputs.
+	// Inputs returns what the value is derived from, such as the password behind a hash.
+	// See [ValuesOf]. The value is replaced when the inputs change, or when the stored
+	// value is not the one that was generated from them. The recorded fingerprint also
+	// covers the value, so if the value is random, the fingerprint does not help anyone
+	// guess the inputs.
 	Inputs Source
 
-	// Due says from when the entry's stored keys, current, have to be replaced.
-	// The zero time means at once, as for a certificate that does not parse.
-	// It is an error if a new value is due already.
+	// Due returns the time at which the entry's stored values, given in current, have to be
+	// replaced. The zero time means immediately, for example for a certificate that does
+	// not parse. The decision fails if a new value is already due.
 	Due func(ctx context.Context, current, settled Data) (time.Time, error)
-	// MaxAge makes the value due this long after it was made. Zero means never.
-	// A value of unknown age, as after adoption or an edit by hand, is dated from
-	// when it is first seen.
+	// MaxAge replaces the value this long after it was created. Zero means never. If the
+	// age is unknown, as after adoption or a manual edit, it counts from when the value is
+	// first seen.
 	MaxAge time.Duration
-	// Now is the time for Due and MaxAge.
+	// Now is the current time. It is required if Due or MaxAge is set.
 	Now time.Time
 }
 
@@ -45,15 +47,15 @@ func (t *Triggers) any() bool {
 	return t.Token != nil || t.Inputs != nil || t.Due != nil || t.MaxAge != 0
 }
 
-// ValuesOf is a source for Triggers.Inputs that changes when the value of any of
-// the keys does. The keys have to be declared before the entry. A Previous key
-// or a stage key counts as empty while it is absent.
+// ValuesOf returns a source for [Triggers.Inputs] that changes whenever the value of one of
+// the keys changes. The keys must be declared before the entry. An absent Previous key or
+// stage key counts as empty.
 func ValuesOf(keys ...string) Source {
 	return func(ctx context.Context, settled Data) ([]byte, error) {
 		var joined []byte
 		for _, k := range keys {
 			v, ok := settled[k]
-			if !ok && !isUnborn(ctx, k) {
+			if !ok && !isOptionalKey(ctx, k) {
 				return nil, fault.Invalid.Errorf("its input %q is not declared before it", k)
 			}
 			joined = appendPart(joined, v)
@@ -62,20 +64,21 @@ func ValuesOf(keys ...string) Source {
 	}
 }
 
-// unbornKeys is the context's key for the Previous keys and stage keys, which may be absent.
-// Then they cannot be in settled, where a source would take them for present.
-type unbornKeys struct{}
+// optionalKeysKey is the context key for the set of Previous keys and stage keys, which may
+// be absent. An absent key cannot be listed in settled, because a source would treat it as
+// present.
+type optionalKeysKey struct{}
 
-func isUnborn(ctx context.Context, key string) bool {
-	unborn, _ := ctx.Value(unbornKeys{}).(map[string]bool)
-	return unborn[key]
+func isOptionalKey(ctx context.Context, key string) bool {
+	mayBeAbsent, _ := ctx.Value(optionalKeysKey{}).(map[string]bool)
+	return mayBeAbsent[key]
 }
 
 func appendPart(b, part []byte) []byte {
 	return append(binary.BigEndian.AppendUint64(b, uint64(len(part))), part...)
 }
 
-// fingerprint is a stored format.
+// fingerprint returns a keyed hash of the parts. Its output is part of the stored format.
 func fingerprint(salt []byte, purpose, key string, parts ...[]byte) string {
 	message := appendPart(appendPart(nil, []byte(purpose)), []byte(key))
 	for _, p := range parts {

@@ -6,18 +6,18 @@ import (
 	"github.com/secretkit/secretkit/internal/fault"
 )
 
-// Update says whether a stored value may be overwritten: None or Replace, in any
-// letter case. Empty means None.
+// Update is an update policy, which controls whether a stored value may be overwritten. It
+// is [None] or [Replace], in any letter case. Empty means None.
 type Update string
 
 // The update policies.
 const (
-	None    Update = "None"    // write only where the key is absent
-	Replace Update = "Replace" // follow the source
+	None    Update = "None"    // write the key only if it is missing
+	Replace Update = "Replace" // overwrite it when its source changes or a trigger fires
 )
 
-// ParseUpdate returns None or Replace for their names in any letter case and
-// with surrounding space, and None for an empty string.
+// ParseUpdate parses the name of an update policy, ignoring letter case and surrounding
+// space. It returns [None] for an empty string, and an error for an unknown name.
 func ParseUpdate(s string) (Update, error) {
 	switch name := strings.TrimSpace(s); {
 	case name == "" || strings.EqualFold(name, string(None)):

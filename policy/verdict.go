@@ -2,26 +2,27 @@ package policy
 
 import "bytes"
 
-// finish gives the verdicts and state of keys that were written.
-func (s *step) finish(reason Reason) {
+// recordWritten records the verdicts and state of the entry's keys after new values were
+// stored.
+func (s *step) recordWritten(reason Reason) {
 	for i := range s.size() {
 		key := s.key(i)
-		if old, had := s.stored.Data[key]; had && s.entry.grouped() && !s.blind && bytes.Equal(old, s.Data[key]) {
-			s.keepKey(key, Unchanged, nil) // as a private key is, when its certificate is renewed
+		if old, had := s.stored.Data[key]; had && s.entry.grouped() && !s.skippedValue && bytes.Equal(old, s.Data[key]) {
+			s.keepKey(key, Unchanged, nil) // for example, the private key of a renewed certificate
 		} else {
-			s.wrote(key, reason, s.state(key))
+			s.recordWrittenKey(key, reason, s.state(key))
 		}
 	}
 	old, replaced := s.stored.Data[s.entry.Key]
 	if previous := s.entry.Previous; previous != "" && replaced {
 		s.store(previous, old)
-		s.wrote(previous, reason, s.state(previous))
+		s.recordWrittenKey(previous, reason, s.state(previous))
 	} else {
 		s.keepPrevious(Unchanged)
 	}
 }
 
-func (s *step) wrote(key string, reason Reason, state KeyState) {
+func (s *step) recordWrittenKey(key string, reason Reason, state KeyState) {
 	action := Created
 	if _, ok := s.stored.Data[key]; ok {
 		action = Replaced
@@ -30,8 +31,8 @@ func (s *step) wrote(key string, reason Reason, state KeyState) {
 	s.writableState()[key] = state
 }
 
-// keep leaves the entry's keys as they are stored. same is nil, or a source's own
-// copy of the value.
+// keep leaves the entry's keys as they are stored. same is nil, or an equal value from the
+// source, which saves a copy.
 func (s *step) keep(action Action, same []byte) {
 	for i := range s.size() {
 		s.keepKey(s.key(i), action, same)
@@ -57,16 +58,18 @@ func (s *step) keepKey(key string, action Action, same []byte) {
 	old, known := s.stored.State[key]
 	state := s.state(key)
 	state.Found = old.Found || !known
-	state.Generated = state.Generated || old.Generated && s.frozen
+	state.Generated = state.Generated || old.Generated && s.underNone
 	if !known || state != old {
 		s.writableState()[key] = state
 	}
 }
 
 func (s *step) state(key string) KeyState {
-	state := KeyState{Keep: s.frozen, Generated: s.entry.Value == nil}
+	state := KeyState{Keep: s.underNone, Generated: s.entry.Value == nil}
 	if key != s.entry.Previous && s.origin != (origin{}) {
-		state.Fingerprint, state.Made, state.Supplied = s.fingerprintOf(key, s.Data), s.origin.made, s.origin.supplied
+		state.Fingerprint = s.fingerprintOf(key, s.Data)
+		state.Made = s.origin.made
+		state.Supplied = s.origin.supplied
 	}
 	if key == s.anchor {
 		state.Token, state.Inputs = s.token, s.inputs

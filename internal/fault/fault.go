@@ -8,8 +8,8 @@ import (
 	"fmt"
 )
 
-// Class says what has to happen before a retry can succeed.
-// Its text is the reason of the condition.
+// Class groups errors by what has to happen before a retry can succeed. Its value is used
+// as the reason of the status condition.
 type Class string
 
 // The classes. Package outcome documents the retry for each.
@@ -44,7 +44,7 @@ func (c Class) Errorf(format string, args ...any) error {
 	return c.Wrap(fmt.Errorf(format, args...))
 }
 
-// Wrap gives err the class c, and leaves its text alone. Nil stays nil.
+// Wrap gives err the class c without changing its text. It returns nil if err is nil.
 func (c Class) Wrap(err error) error {
 	if err == nil {
 		return nil

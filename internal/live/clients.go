@@ -1,6 +1,6 @@
-// Package live makes the library's requests: the uncached reads that justify a
-// write, the writes, and the guarded delete. It has the one test for absence, and
-// the one place where the server's errors are masked.
+// Package live makes the library's API requests: the uncached reads that precede a write,
+// the writes, and deletes with preconditions. It is the only place that decides whether a
+// 404 means that an object is missing, and that redacts the API server's errors.
 package live
 
 import (
@@ -12,7 +12,7 @@ import (
 	"github.com/secretkit/secretkit/internal/fault"
 )
 
-// CheckClients refuses a missing client, and a reader that is known to remember.
+// CheckClients returns an error if a client is nil, or if reader is known to be a cache.
 func CheckClients(c client.Client, reader client.Reader) error {
 	if c == nil {
 		return fault.Invalid.Errorf("field Client is nil; set it to mgr.GetClient()")
@@ -26,15 +26,16 @@ func CheckClients(c client.Client, reader client.Reader) error {
 	return nil
 }
 
-// isSnapshot goes by the type's name, since ownership may not import snapshot.
+// isSnapshot checks the type's package path, because package ownership must not import
+// package snapshot.
 func isSnapshot(reader client.Reader) bool {
 	t := reflect.TypeOf(reader)
 	return t.Kind() == reflect.Pointer && t.Elem().PkgPath() == "github.com/secretkit/secretkit/snapshot"
 }
 
-// NoWait is the option DisableReadYourWritesConsistency, which controller-runtime has only
-// from v0.25. Without it a read waits for the cache to see an earlier write, and a cache
-// that filters the Secret out never does.
+// NoWait sets the option DisableReadYourWritesConsistency, which exists only in
+// controller-runtime v0.25 and later. Without it, a read waits for the cache to see an
+// earlier write, which never happens if the cache filters the Secret out.
 type NoWait struct{}
 
 var (

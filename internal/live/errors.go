@@ -17,11 +17,11 @@ var (
 	ErrStale     = fault.Stale.Errorf("changed since it was read")
 )
 
-// ErrNotServed is a 404 that says nothing about an object.
+// ErrNotServed is a 404 that does not tell whether the object exists.
 var ErrNotServed = errors.New("a 404 from a proxy or for a kind that is not served")
 
-// isAbsent tells the API server's 404 for a missing object from a proxy's, and from the
-// one for a kind that is not served. Those say nothing about the object.
+// isAbsent reports whether err is the API server's 404 for the named object. A 404 from a
+// proxy, or for a kind that is not served, does not count.
 func isAbsent(err error, name string) bool {
 	var status apierrors.APIStatus
 	if !apierrors.IsNotFound(err) || !errors.As(err, &status) || apierrors.IsUnexpectedServerError(err) {
@@ -31,8 +31,8 @@ func isAbsent(err error, name string) bool {
 	return details != nil && details.Name == name
 }
 
-// About returns the error of a request about the named object, in a form that satisfies
-// apierrors.IsNotFound only if that object is absent.
+// About converts the error of a request for the named object, so that it satisfies
+// apierrors.IsNotFound only if that object is missing.
 func About(name string, err error) error {
 	if !apierrors.IsNotFound(err) || isAbsent(err, name) {
 		return err
@@ -40,7 +40,7 @@ func About(name string, err error) error {
 	return fmt.Errorf("%w, and not for an absent %q: %s", ErrNotServed, name, err.Error())
 }
 
-// masked returns err with clean applied to its text and its status. The server, a webhook
+// masked applies clean to the text and the status of err, because the API server, a webhook
 // or a proxy may have quoted a Secret.
 func masked(err error, clean func(string) string) error {
 	cause := err
@@ -60,6 +60,6 @@ func masked(err error, clean func(string) string) error {
 	return redact.As(clean(err.Error()), cause)
 }
 
-func without(data ...map[string][]byte) func(string) string {
+func redactor(data ...map[string][]byte) func(string) string {
 	return func(text string) string { return redact.Fragments(text, data...) }
 }

@@ -11,15 +11,16 @@ import (
 	"github.com/secretkit/secretkit/internal/quiet"
 )
 
-// Objects is Secrets for any kind.
+// Objects is like [Secrets] for objects of any kind.
 type Objects Secrets
 
-// Cached fills blank with the cache's own copy, which nothing may change. It reports whether there was one.
+// Cached reads the cached object into blank, and reports whether it was found. The object
+// is not deep-copied, and must not be modified.
 func (o Objects) Cached(ctx context.Context, key client.ObjectKey, blank client.Object) bool {
-	return o.Client.Get(quiet.Context(ctx), key, blank, peek...) == nil
+	return o.Client.Get(quiet.Context(ctx), key, blank, cachedGetOptions...) == nil
 }
 
-// Get fills blank by a live read.
+// Get reads the object from the API server into blank.
 func (o Objects) Get(ctx context.Context, key client.ObjectKey, blank client.Object) error {
 	if err := o.Live.Get(quiet.Context(ctx), key, blank); err != nil {
 		return fmt.Errorf("reading it: %w", About(key.Name, err))
@@ -27,28 +28,29 @@ func (o Objects) Get(ctx context.Context, key client.ObjectKey, blank client.Obj
 	return nil
 }
 
-// Create leaves obj as the server stored it.
+// Create creates obj, and updates it with the API server's response.
 func (o Objects) Create(ctx context.Context, obj client.Object) error {
 	if err := o.Client.Create(quiet.Context(ctx), obj); err != nil {
-		return fmt.Errorf("creating it: %w", masked(About(obj.GetNamespace(), err), without(valuesOf(obj))))
+		return fmt.Errorf("creating it: %w", masked(About(obj.GetNamespace(), err), redactor(valuesOf(obj))))
 	}
 	return nil
 }
 
-// Update is like Create, and is locked to the UID and the resourceVersion in obj.
+// Update updates obj, conditional on its UID and resourceVersion. It uses stored to redact
+// errors.
 func (o Objects) Update(ctx context.Context, stored, obj client.Object) error {
 	if err := o.Client.Update(quiet.Context(ctx), obj); err != nil {
-		return fmt.Errorf("updating it: %w", masked(About(obj.GetName(), err), without(valuesOf(stored), valuesOf(obj))))
+		return fmt.Errorf("updating it: %w", masked(About(obj.GetName(), err), redactor(valuesOf(stored), valuesOf(obj))))
 	}
 	return nil
 }
 
-// valuesOf returns nil unless obj is a Secret, typed or not.
+// valuesOf returns the values of a typed or unstructured Secret, and nil for other kinds.
 func valuesOf(obj client.Object) map[string][]byte {
 	secret, typed := obj.(*corev1.Secret)
 	if u, ok := obj.(runtime.Unstructured); ok && obj.GetObjectKind().GroupVersionKind() == corev1.SchemeGroupVersion.WithKind("Secret") {
 		secret = &corev1.Secret{}
-		_ = runtime.DefaultUnstructuredConverter.FromUnstructured(u.UnstructuredContent(), secret) // What it has read is still masked.
+		_ = runtime.DefaultUnstructuredConverter.FromUnstructured(u.UnstructuredContent(), secret) // On error, redact the values that were converted.
 	} else if !typed {
 		return nil
 	}

@@ -17,14 +17,14 @@ import (
 	"github.com/secretkit/secretkit/internal/record"
 )
 
-// Owner is an owner as the caller knows it, which may be from a cache.
+// Owner is the caller's copy of an owner, which may come from a cache.
 type Owner struct {
 	record.Owner
 	Kind   schema.GroupVersionKind
 	Object client.Object
 }
 
-// Identify finds the owner's kind.
+// Identify validates the owner and looks up its kind.
 func Identify(owner client.Object, scheme *runtime.Scheme) (Owner, error) {
 	if IsNil(owner) || scheme == nil {
 		return Owner{}, fault.Invalid.Errorf("the owner or the scheme is nil")
@@ -45,7 +45,8 @@ func IsNil(obj client.Object) bool {
 	return !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil()
 }
 
-// Read returns what has the owner's name now, or nil if nothing has.
+// Read returns the metadata of the object that currently has the owner's name, or nil if
+// there is none.
 func (o Owner) Read(ctx context.Context, reader client.Reader) (*metav1.PartialObjectMetadata, error) {
 	now := &metav1.PartialObjectMetadata{}
 	now.SetGroupVersionKind(o.Kind)
@@ -59,8 +60,9 @@ func (o Owner) Read(ctx context.Context, reader client.Reader) (*metav1.PartialO
 	return now, nil
 }
 
-// Confirm returns ErrOwnerGone unless this very owner exists and is not being
-// deleted. With current set, it returns ErrStale if the owner has changed.
+// Confirm returns ErrOwnerGone unless the owner exists with the same UID and is not being
+// deleted. If current is true, it also returns ErrStale if the owner's resourceVersion has
+// changed.
 func (o Owner) Confirm(ctx context.Context, reader client.Reader, current bool) error {
 	now, err := o.Read(ctx, reader)
 	if err != nil {
@@ -69,9 +71,9 @@ func (o Owner) Confirm(ctx context.Context, reader client.Reader, current bool) 
 	return o.Judge(now, current)
 }
 
-// Judge is Confirm for a result of Read.
+// Judge makes the checks of Confirm on a result of Read.
 func (o Owner) Judge(now *metav1.PartialObjectMetadata, current bool) error {
-	if err := o.same(now); err != nil {
+	if err := o.checkSameUID(now); err != nil {
 		return err
 	}
 	if now.DeletionTimestamp != nil {
@@ -83,10 +85,11 @@ func (o Owner) Judge(now *metav1.PartialObjectMetadata, current bool) error {
 	return nil
 }
 
-// JudgeSpec returns ErrStale if what a user writes in the owner has changed.
-// A new status does not count, and nor does a deletion that is under way.
-func (o Owner) JudgeSpec(now *metav1.PartialObjectMetadata) error {
-	if err := o.same(now); err != nil {
+// CheckSpec returns ErrStale if the owner's spec, labels or annotations have changed, and
+// ErrOwnerGone if it no longer exists. It ignores a status update and a pending deletion.
+// For a kind with no generation, any change counts.
+func (o Owner) CheckSpec(now *metav1.PartialObjectMetadata) error {
+	if err := o.checkSameUID(now); err != nil {
 		return err
 	}
 	was := o.Object
@@ -98,7 +101,7 @@ func (o Owner) JudgeSpec(now *metav1.PartialObjectMetadata) error {
 	return fmt.Errorf("owner %s %w", o.Owner, ErrStale)
 }
 
-func (o Owner) same(now *metav1.PartialObjectMetadata) error {
+func (o Owner) checkSameUID(now *metav1.PartialObjectMetadata) error {
 	switch {
 	case now != nil && now.UID == o.UID:
 		return nil

@@ -15,26 +15,27 @@ import (
 	"github.com/secretkit/secretkit/internal/record"
 )
 
-// Secrets makes requests about Secrets. Their errors hold no value, and satisfy
-// apierrors.IsNotFound only for an absence.
+// Secrets makes API requests for Secrets. Its errors contain no values, and satisfy
+// apierrors.IsNotFound only if the object is really missing.
 type Secrets struct {
 	Client client.Client // may be cached
 	Live   client.Reader
 }
 
-var peek = []client.GetOption{client.UnsafeDisableDeepCopy, NoWait{}}
+var cachedGetOptions = []client.GetOption{client.UnsafeDisableDeepCopy, NoWait{}}
 
-// Cached returns the cache's own copy, which nothing may change, or nil if it gives none.
+// Cached returns the cached Secret, or nil if the read fails. The Secret is not
+// deep-copied, and must not be modified.
 func (s Secrets) Cached(ctx context.Context, key client.ObjectKey) *corev1.Secret {
 	secret := &corev1.Secret{}
-	if s.Client.Get(quiet.Context(ctx), key, secret, peek...) != nil {
+	if s.Client.Get(quiet.Context(ctx), key, secret, cachedGetOptions...) != nil {
 		return nil
 	}
 	return secret
 }
 
-// CachedOf returns the cache's own copies of an owner's Secrets. It lists whole
-// Secrets, to share the informer of Cached.
+// CachedOf returns an owner's cached Secrets, which must not be modified. It lists full
+// Secrets rather than metadata, so that it uses the same informer as Cached.
 func (s Secrets) CachedOf(ctx context.Context, owner Owner, namespace string) ([]corev1.Secret, error) {
 	var list corev1.SecretList
 	opts := &client.ListOptions{Namespace: namespace, LabelSelector: owner.Selector()}
@@ -42,12 +43,12 @@ func (s Secrets) CachedOf(ctx context.Context, owner Owner, namespace string) ([
 	return list.Items, err
 }
 
-// Selector picks the objects that have the owner's label.
+// Selector selects the objects that have the owner's label.
 func (o Owner) Selector() labels.Selector {
 	return labels.SelectorFromValidatedSet(labels.Set{record.OwnerLabel: string(o.UID)})
 }
 
-// Get reads a Secret live.
+// Get reads a Secret from the API server.
 func (s Secrets) Get(ctx context.Context, key client.ObjectKey) (*corev1.Secret, error) {
 	secret := &corev1.Secret{}
 	if err := s.Live.Get(quiet.Context(ctx), key, secret); err != nil {
@@ -56,47 +57,50 @@ func (s Secrets) Get(ctx context.Context, key client.ObjectKey) (*corev1.Secret,
 	return secret, nil
 }
 
-// Create returns what the server stored.
+// Create creates the Secret, and returns it as stored.
 func (s Secrets) Create(ctx context.Context, next *corev1.Secret) (*corev1.Secret, error) {
 	sent := next.DeepCopy()
 	if err := s.Client.Create(quiet.Context(ctx), sent); err != nil {
-		// What can be absent here is the namespace.
-		return nil, fmt.Errorf("creating it: %w", masked(About(next.Namespace, err), without(next.Data)))
+		// A 404 for a create is about the namespace.
+		return nil, fmt.Errorf("creating it: %w", masked(About(next.Namespace, err), redactor(next.Data)))
 	}
 	return sent, nil
 }
 
-// TryCreate has the server admit and validate a Secret, whose name may be taken, and store nothing.
-func (s Secrets) TryCreate(ctx context.Context, next *corev1.Secret) error {
+// DryRunCreate runs admission and validation for a Secret without storing it. It is not an
+// error if the name is taken.
+func (s Secrets) DryRunCreate(ctx context.Context, next *corev1.Secret) error {
 	if err := s.Client.Create(quiet.Context(ctx), next.DeepCopy(), client.DryRunAll); client.IgnoreAlreadyExists(err) != nil {
-		return fmt.Errorf("trying its replacement: %w", masked(About(next.Namespace, err), without(next.Data)))
+		return fmt.Errorf("trying its replacement: %w", masked(About(next.Namespace, err), redactor(next.Data)))
 	}
 	return nil
 }
 
-// Update returns what the server stored. It is locked to the UID and the resourceVersion
-// in next. A patch would not do: it can be refused with the values quoted.
+// Update updates the Secret, conditional on the UID and resourceVersion in next, and
+// returns it as stored. It does not use a patch, because the API server can quote the
+// values when it rejects one.
 func (s Secrets) Update(ctx context.Context, stored, next *corev1.Secret) (*corev1.Secret, error) {
 	sent := next.DeepCopy()
 	var opts []client.UpdateOption
-	if _, ours := next.Labels[record.OwnerLabel]; !ours { // The cache may hold only our own.
+	if _, ours := next.Labels[record.OwnerLabel]; !ours { // The cache may be filtered by this label.
 		opts = append(opts, NoWait{})
 	}
 	if err := s.Client.Update(quiet.Context(ctx), sent, opts...); err != nil {
-		return nil, fmt.Errorf("updating it: %w", masked(About(next.Name, err), without(stored.Data, next.Data)))
+		return nil, fmt.Errorf("updating it: %w", masked(About(next.Name, err), redactor(stored.Data, next.Data)))
 	}
 	return sent, nil
 }
 
-// Delete deletes exactly the version that was read, or returns ErrStale. A Secret that is
-// already gone is no error. A caller that has read only the metadata leaves Data nil.
+// Delete deletes exactly the version that was read, or returns ErrStale. It is not an error
+// if the Secret is already deleted. A caller that has read only the metadata must leave
+// Data nil.
 func (s Secrets) Delete(ctx context.Context, read *corev1.Secret) error {
-	_, err := s.TryDelete(ctx, read)
+	_, err := s.DeleteIfPresent(ctx, read)
 	return err
 }
 
-// TryDelete is Delete, and also reports whether the Secret was still there.
-func (s Secrets) TryDelete(ctx context.Context, read *corev1.Secret) (deleted bool, _ error) {
+// DeleteIfPresent is like Delete, and also reports whether the Secret still existed.
+func (s Secrets) DeleteIfPresent(ctx context.Context, read *corev1.Secret) (deleted bool, _ error) {
 	uid, version := read.UID, read.ResourceVersion
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: read.Namespace, Name: read.Name}}
 	err := s.Client.Delete(quiet.Context(ctx), secret, client.Preconditions{UID: &uid, ResourceVersion: &version})
@@ -106,23 +110,24 @@ func (s Secrets) TryDelete(ctx context.Context, read *corev1.Secret) (deleted bo
 	case apierrors.IsConflict(err):
 		return false, fmt.Errorf("secret %s/%s %w", read.Namespace, read.Name, ErrStale)
 	}
-	// The request has no data, so only the server's admission can have quoted any.
+	// The request contains no data, so only an admission response can quote a value.
 	if status := apierrors.APIStatus(nil); errors.As(err, &status) {
-		err = masked(err, s.cleanerFor(ctx, read, status.Status()))
+		err = masked(err, s.redactorFor(ctx, read, status.Status()))
 	}
 	return false, fmt.Errorf("deleting secret %s/%s: %w", read.Namespace, read.Name, About(read.Name, err))
 }
 
-// cleanerFor fetches the values that are to be masked. It lists, since those who
-// read only metadata have no right to get.
-func (s Secrets) cleanerFor(ctx context.Context, read *corev1.Secret, refusal metav1.Status) func(string) string {
+// redactorFor returns a function that redacts the Secret's values, and fetches them if read
+// has none. It uses list, because callers that read only metadata may not have the get
+// permission.
+func (s Secrets) redactorFor(ctx context.Context, read *corev1.Secret, refusal metav1.Status) func(string) string {
 	if read.Data != nil {
-		return without(read.Data)
+		return redactor(read.Data)
 	}
 	var list corev1.SecretList
 	err := s.Live.List(quiet.Context(ctx), &list, client.InNamespace(read.Namespace), client.MatchingFields{"metadata.name": read.Name})
 	if err == nil && len(list.Items) == 1 && list.Items[0].ResourceVersion == read.ResourceVersion {
-		return without(list.Items[0].Data)
+		return redactor(list.Items[0].Data)
 	}
 	return func(string) string {
 		return fmt.Sprintf("refused with %d %s; the message is withheld, as it may quote a value", refusal.Code, refusal.Reason)

@@ -1,4 +1,4 @@
-// Package memo remembers the results of a pure function of a string.
+// Package memo caches the results of a pure function of a string.
 package memo
 
 import (
@@ -6,11 +6,12 @@ import (
 	"sync"
 )
 
-// Func returns f with a memory for arguments of budget bytes in all. A new argument
-// displaces as few others as it must, at random, so a caller that goes round more of them
-// than fit still finds some. Callers share the results, and must not change them.
+// Func returns a version of f that caches its results. budget limits the total size of the
+// cached arguments, in bytes. When the cache is full, Func evicts as few entries as it can,
+// at random, so a caller that cycles through more arguments than fit still gets some hits.
+// Results are shared between callers, and must not be modified.
 func Func[T any](budget int, f func(string) T) func(string) T {
-	const overhead = 256 // so that short arguments cannot make for many results
+	const overhead = 256 // added per entry, to limit the number of short arguments
 	var (
 		mu      sync.RWMutex
 		results = map[string]T{}

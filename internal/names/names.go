@@ -1,4 +1,4 @@
-// Package names fits any text into a Kubernetes name. Its output is stored in
+// Package names shortens text to fit into a Kubernetes name. Its output is stored in
 // clusters, and must never change.
 package names
 
@@ -8,8 +8,9 @@ import (
 	"strings"
 )
 
-// Shorten returns at most limit bytes: the start of readable, a dash, and 32 hex
-// digits of the SHA-256 of whole. 128 bits leave no room for a chosen collision.
+// Shorten returns a name of at most limit bytes: the start of readable, a dash, and 32 hex
+// digits of the SHA-256 of whole. With 128 bits, it is infeasible to craft a name that
+// collides with a given one.
 func Shorten(readable, whole string, limit int) string {
 	sum := sha256.Sum256([]byte(whole))
 	hash := hex.EncodeToString(sum[:16])

@@ -8,11 +8,12 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// From this level, client-go logs the bodies of requests and responses.
+// bodyLevel is the log level at which client-go starts to log request and response bodies.
 const bodyLevel = 8
 
-// Context returns the context for a request that carries a Secret, or a Secret's
-// annotations. If ctx's logger would be given the body, this one's gets nothing.
+// Context returns the context to use for a request that carries a Secret or its
+// annotations. If ctx's logger is verbose enough to log bodies, the returned context
+// discards all logs.
 func Context(ctx context.Context) context.Context {
 	if !klog.FromContext(ctx).V(bodyLevel).Enabled() {
 		return ctx

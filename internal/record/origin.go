@@ -10,11 +10,13 @@ import (
 	"github.com/secretkit/secretkit/internal/fault"
 )
 
-// origins is beside the record, since a release that knows only format 1 refuses a new field.
-// That release keeps the annotation without reading it, so each item names the value that it is about.
-const origins = Prefix + "origins"
+// originsAnnotation is separate from the record, because a release that knows only format 1
+// rejects unknown fields. Such a release keeps this annotation without updating it, so each
+// item has a fingerprint of the value that it describes.
+const originsAnnotation = Prefix + "origins"
 
-// An Origin is the part of policy.KeyState that is about a value, whichever share lists its key.
+// An Origin is the part of policy.KeyState that describes the value, and so is the same for
+// every share.
 type Origin struct {
 	Fingerprint string    `json:"fingerprint"`
 	Made        time.Time `json:"made,omitzero"`
@@ -22,9 +24,10 @@ type Origin struct {
 	StageKey    bool      `json:"stageKey,omitempty"`
 }
 
-// Origins returns those on obj, by data key. Damaged ones count as none.
+// Origins returns the origins on obj by data key. It returns nil if the annotation is
+// damaged.
 func Origins(obj metav1.Object) map[string]Origin {
-	text, ok := obj.GetAnnotations()[origins]
+	text, ok := obj.GetAnnotations()[originsAnnotation]
 	if !ok {
 		return nil
 	}
@@ -39,9 +42,9 @@ func Origins(obj metav1.Object) map[string]Origin {
 	return all
 }
 
-// setOrigins leaves out the keys that r does not list.
+// setOrigins stores the origins of the keys that r lists, and drops the others.
 func setOrigins(annotations map[string]string, r Record, all map[string]Origin) error {
-	delete(annotations, origins)
+	delete(annotations, originsAnnotation)
 	all = maps.Clone(all)
 	maps.DeleteFunc(all, func(key string, _ Origin) bool {
 		lists := func(s Share) bool { _, ok := s.Keys[key]; return ok }
@@ -51,6 +54,6 @@ func setOrigins(annotations map[string]string, r Record, all map[string]Origin) 
 		return nil
 	}
 	text, err := json.Marshal(all)
-	annotations[origins] = string(text)
+	annotations[originsAnnotation] = string(text)
 	return fault.Invalid.Wrap(err)
 }

@@ -8,27 +8,30 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// overwrites is beside the record, since a release that knows only format 1 refuses a new field.
-const overwrites = Prefix + "overwritten-tokens"
+// overwritesAnnotation is separate from the record, because a release that knows only
+// format 1 rejects unknown fields.
+const overwritesAnnotation = Prefix + "overwritten-tokens"
 
-// An Overwrite notes that one share has replaced the fingerprint of a token in another.
+// An Overwrite records that one manager replaced a token fingerprint in another manager's
+// share.
 type Overwrite struct {
-	Guest bool   `json:"guest,omitempty"`
-	Share string `json:"share"`
-	Key   string `json:"key"`
-	Was   string `json:"was"`
-	Is    string `json:"is"`
+	KeysOnly bool   `json:"guest,omitempty"`
+	Share    string `json:"share"`
+	Key      string `json:"key"`
+	Was      string `json:"was"`
+	Is       string `json:"is"`
 }
 
-// Overwritten returns the notes on obj that still describe r. Damaged ones count as none.
+// Overwritten returns the overwrites on obj that still apply to r. It returns nil if the
+// annotation is damaged.
 func Overwritten(obj metav1.Object, r Record) (notes []Overwrite) {
-	text, ok := obj.GetAnnotations()[overwrites]
+	text, ok := obj.GetAnnotations()[overwritesAnnotation]
 	if !ok || json.Unmarshal([]byte(text), &notes) != nil {
 		return nil
 	}
 	return slices.DeleteFunc(notes, func(n Overwrite) bool {
 		shares := r.Managers
-		if n.Guest {
+		if n.KeysOnly {
 			shares = r.Guests
 		}
 		return n.Is == "" || shares[n.Share].Keys[n.Key].Token != n.Is
@@ -36,10 +39,10 @@ func Overwritten(obj metav1.Object, r Record) (notes []Overwrite) {
 }
 
 func setOverwritten(annotations map[string]string, notes []Overwrite) {
-	delete(annotations, overwrites)
+	delete(annotations, overwritesAnnotation)
 	if len(notes) > 0 {
 		slices.SortStableFunc(notes, func(a, b Overwrite) int { return cmp.Or(cmp.Compare(a.Share, b.Share), cmp.Compare(a.Key, b.Key)) })
 		text, _ := json.Marshal(notes) // It holds only strings and a bool.
-		annotations[overwrites] = string(text)
+		annotations[overwritesAnnotation] = string(text)
 	}
 }

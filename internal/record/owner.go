@@ -15,13 +15,14 @@ func OwnerOf(kind schema.GroupKind, obj metav1.Object) Owner {
 // GroupKind returns the owner's kind.
 func (o Owner) GroupKind() schema.GroupKind { return schema.GroupKind{Group: o.Group, Kind: o.Kind} }
 
-// Named returns o without its UID: what it shares with its predecessors.
+// Named returns o without its UID. The result is the same for a predecessor, which is an
+// earlier owner with the same kind, namespace and name.
 func (o Owner) Named() Owner {
 	o.UID = ""
 	return o
 }
 
-// Reaches reports whether an owner reference to o can stand in the namespace.
+// Reaches reports whether an object in the namespace can have an owner reference to o.
 func (o Owner) Reaches(namespace string) bool { return o.Namespace == "" || o.Namespace == namespace }
 
 // Is reports whether ref, on an object in the namespace, names o or one of its

@@ -18,7 +18,7 @@ func Read(obj metav1.Object) (Record, error) {
 	if !ok {
 		return Record{}, nil
 	}
-	if r, ok := parseAsWritten(text); ok && r.whole() {
+	if r, ok := parseFast(text); ok && r.valid() {
 		return r, nil
 	}
 	return parse(text)
@@ -33,35 +33,36 @@ func parse(text string) (Record, error) {
 		return Record{}, fmt.Errorf("%w: it has format version %d, and this release knows %d; upgrade the operator", ErrUnreadable, head.Version, version)
 	}
 	var r Record
-	if err != nil || !decodeStrictly(text, &r) || !r.whole() {
+	if err != nil || !decodeStrictly(text, &r) || !r.valid() {
 		return Record{}, fmt.Errorf("%w: it is damaged; restore it, or remove it and adopt the object", ErrUnreadable)
 	}
 	return r, nil
 }
 
-// decodeStrictly refuses what this release does not know, and would drop on the next write.
+// decodeStrictly rejects unknown fields, because the next write would drop them.
 func decodeStrictly[T Record | shares](text string, into *T) bool {
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.DisallowUnknownFields()
 	return decoder.Decode(into) == nil && strings.TrimSpace(text[decoder.InputOffset():]) == ""
 }
 
-// whole also asks for a salt wherever there are keys. Under a new salt every fingerprint
-// would differ, and its value would be replaced.
-func (r *Record) whole() bool {
+// valid reports whether the record is complete. A record with keys must have a salt,
+// because a new salt would change every fingerprint and cause the values to be replaced.
+func (r *Record) valid() bool {
 	hasKeys := func(s Share) bool { return len(s.Keys) > 0 }
 	salted := len(r.Salt) == SaltSize || len(r.Salt) == 0 && !anyShare(r.Managers, hasKeys) && !anyShare(r.Guests, hasKeys)
 	return r.Version == version && salted && (!r.Owned() || r.Owner.Kind != "" && r.Owner.Name != "")
 }
 
-// shares is the end of a record.
+// shares is the last part of a record's JSON.
 type shares struct {
 	Managers map[string]Share `json:"managers"`
 	Guests   map[string]Share `json:"guests"`
 }
 
-// Decoding would be most of the time of a reconcile with nothing to do. The Secrets of one
-// operator mostly have the same shares, so a small table serves any number of them.
+// parseShares caches decoded shares, because decoding would dominate a reconcile that has
+// nothing to do. Most Secrets of one operator have the same shares, so a small cache serves
+// any number of them.
 var parseShares = memo.Func(4<<20, func(text string) *shares {
 	s := &shares{}
 	if !decodeStrictly("{"+text, s) {
@@ -70,8 +71,10 @@ var parseShares = memo.Func(4<<20, func(text string) *shares {
 	return s
 })
 
-// parseAsWritten cuts off what is each object's own, where it is in the form that Write gives.
-func parseAsWritten(text string) (r Record, ok bool) {
+// parseFast parses a record that has exactly the layout that Write produces. It reads the
+// fields that differ between objects by hand, and the rest with parseShares. For any other
+// layout it returns false.
+func parseFast(text string) (r Record, ok bool) {
 	text, ok = strings.CutPrefix(text, `{"v":1,`)
 	if !ok {
 		return r, false
@@ -85,7 +88,8 @@ func parseAsWritten(text string) (r Record, ok bool) {
 		if !ok {
 			return r, false
 		}
-		r.Owner.UID, text = types.UID(uid), rest
+		r.Owner.UID = types.UID(uid)
+		text = rest
 	}
 	if salt := cutField(&text, `"salt":"`); salt != "" {
 		var err error
@@ -117,7 +121,8 @@ var isLiteral = func() (table [256]bool) {
 	return table
 }()
 
-// cutString takes a string that needs no unescaping off the front of text, if one is there.
+// cutString removes start, a string that needs no unescaping, and end from the front of
+// text, and returns the string. If they are not there, it leaves text unchanged.
 func cutString(text *string, start, end string) (value string, ok bool) {
 	rest, ok := strings.CutPrefix(*text, start)
 	n := 0

@@ -33,7 +33,7 @@ func drawRecord(t *rapid.T, text *rapid.Generator[string]) string {
 func TestWhatWriteGivesTakesTheShortCut(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		text := drawRecord(t, rapid.StringMatching(`[a.-]{0,2}`))
-		if _, ok := parseAsWritten(text); !ok {
+		if _, ok := parseFast(text); !ok {
 			t.Fatalf("%s is decoded in full", text)
 		}
 	})

@@ -1,5 +1,5 @@
-// Package record reads and writes the annotation in which the library notes
-// what it has put on an object. docs/stored-format.md describes the format.
+// Package record reads and writes the record, the annotation that lists what the library
+// manages on an object. docs/stored-format.md describes the format.
 package record
 
 import (
@@ -13,7 +13,7 @@ import (
 	"github.com/secretkit/secretkit/internal/fault"
 )
 
-// The library's keys, and the format's constants.
+// The library's label and annotation keys, and the constants of the format.
 const (
 	Prefix      = "secretkit/"
 	Annotation  = Prefix + "record"
@@ -28,19 +28,20 @@ const (
 // ErrUnreadable is the cause of every error from Read.
 var ErrUnreadable = fault.UnreadableRecord.Errorf("annotation %s cannot be read", Annotation)
 
-// Record is what the library has put on one object. Its maps and slices are
-// shared between readers: replace them, and never change them in place.
+// Record lists what the library manages on one object. Its maps and slices are shared
+// between readers, so replace them instead of modifying them.
 type Record struct {
 	Version int `json:"v"`
-	// Namespace and Name are the object's own when it was given its Owner.
+	// Namespace and Name are those of the object at the time when Owner was set.
 	Namespace string `json:"namespace,omitempty"`
 	Name      string `json:"name,omitempty"`
 	Owner     Owner  `json:"owner,omitzero"`
 	Salt      []byte `json:"salt,omitempty"`
-	// VersionOf names the Secret of which this is an immutable version, or the copy that Recreate keeps.
+	// VersionOf is set on an immutable version, and on the copy that Recreate makes. It
+	// names the original Secret.
 	VersionOf string           `json:"versionOf,omitempty"`
 	Managers  map[string]Share `json:"managers,omitempty"`
-	// Guests have keys in a Secret that they do not own.
+	// Guests holds the shares of owners that only write keys into this Secret.
 	Guests map[string]Share `json:"guests,omitempty"`
 }
 
@@ -53,7 +54,7 @@ type Owner struct {
 	UID       types.UID `json:"uid,omitempty"`
 }
 
-// Share is the part of an object that one manager or guest looks after.
+// Share is the part of an object's metadata and data that one manager is responsible for.
 type Share struct {
 	Owns        bool           `json:"owns,omitempty"`
 	Retain      bool           `json:"retain,omitempty"`
@@ -65,7 +66,7 @@ type Share struct {
 	Versions []string `json:"versions,omitempty"`
 }
 
-// Key is the part of policy.KeyState that each share has of its own. Origin is the rest.
+// Key is the part of policy.KeyState that is stored per share. [Origin] holds the rest.
 type Key struct {
 	Keep      bool   `json:"keep,omitempty"`
 	Generated bool   `json:"generated,omitempty"`
@@ -74,12 +75,11 @@ type Key struct {
 	Inputs    string `json:"inputs,omitempty"`
 }
 
-// Write gives obj a new map of annotations with r in it, or with no record if r
-// has nothing to say. It drops what r outdates in the annotations beside the record.
-// On error obj is untouched.
+// Write stores r in a new annotations map on obj, or removes the record if r is empty. It
+// also drops the origins and overwrites that no longer apply. On error obj is unchanged.
 func Write(obj metav1.Object, r Record) error { return WriteAll(obj, r, Origins(obj), nil) }
 
-// WriteAll is Write, and also replaces the origins and adds the notes.
+// WriteAll is like [Write], and also replaces the origins and adds the overwrites in notes.
 func WriteAll(obj metav1.Object, r Record, all map[string]Origin, notes []Overwrite) error {
 	annotations := map[string]string{}
 	maps.Copy(annotations, obj.GetAnnotations())
@@ -106,7 +106,7 @@ func WriteAll(obj metav1.Object, r Record, all map[string]Origin, notes []Overwr
 	return nil
 }
 
-// With returns a copy of shares in which name has s, or nothing if s is empty.
+// With returns a copy of shares with name set to s, or with name removed if s is empty.
 func With(shares map[string]Share, name string, s Share) map[string]Share {
 	next := make(map[string]Share, len(shares)+1)
 	maps.Copy(next, shares)
@@ -117,7 +117,8 @@ func With(shares map[string]Share, name string, s Share) map[string]Share {
 	return next
 }
 
-// Applied reports whether the wanted labels or annotations are on an object, and are just those recorded.
+// Applied reports whether have contains all of want, and recorded lists exactly the keys of
+// want in sorted order.
 func Applied(have, want map[string]string, recorded []string) bool {
 	if len(recorded) != len(want) {
 		return false
@@ -135,20 +136,21 @@ func Applied(have, want map[string]string, recorded []string) bool {
 // Owned reports whether the record names an owner.
 func (r Record) Owned() bool { return r.Owner != Owner{} }
 
-// Describes reports whether the record names an owner, and was written for obj
-// and not copied to it.
+// Describes reports whether the record names an owner and was written for obj, rather than
+// copied from another object.
 func (r Record) Describes(obj metav1.Object) bool {
 	return r.Owned() && r.Name == obj.GetName() && r.Namespace == obj.GetNamespace()
 }
 
-// Follows returns the name of the Secret in the same namespace that this one is a
-// part of, and so stays or goes with. For a Secret in its own right it is empty.
+// Follows returns the name of the Secret, in the same namespace, that this one is a version
+// or a copy of. The two are kept or deleted together. It returns "" for any other Secret.
 func (r Record) Follows() string { return r.VersionOf }
 
 // Retained reports whether any manager wants the object to outlive its owner.
 func (r Record) Retained() bool { return anyShare(r.Managers, func(s Share) bool { return s.Retain }) }
 
-// Reclaimable reports whether any manager lets a successor take the object back.
+// Reclaimable reports whether any manager allows a new owner of the same name to take the
+// object back.
 func (r Record) Reclaimable() bool {
 	return anyShare(r.Managers, func(s Share) bool { return s.Reclaim })
 }

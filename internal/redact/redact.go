@@ -1,5 +1,5 @@
-// Package redact guards the two places where text that the library did not
-// write enters its errors: an author's source, and the API server.
+// Package redact removes secret values from error text that the library did not write,
+// which comes from an operator's sources or from the API server.
 package redact
 
 import (
@@ -16,27 +16,28 @@ import (
 
 const (
 	mask = "[redacted]"
-	// A value this short counts only as a whole word, or no text would be left.
-	word = 3
-	// A run this long counts as a quotation of a value.
-	run = 12
+	// A value of at most this length is redacted only as a whole word. Otherwise little of
+	// the text would be left.
+	shortValueLength = 3
+	// A substring of this length counts as a partial quotation of a value.
+	fragmentLength = 12
 )
 
-// Values returns text without any of the values, as they are or in the usual
-// encodings.
+// Values returns text with the values redacted, whether they appear literally or in a
+// common encoding.
 func Values(text string, data ...map[string][]byte) string { return cut(text, data, false) }
 
-// Fragments is Values for text that may also quote a part of a value.
+// Fragments is like [Values], and also redacts parts of values.
 func Fragments(text string, data ...map[string][]byte) string { return cut(text, data, true) }
 
 func cut(text string, data []map[string][]byte, fragments bool) string {
 	forms := formsOf(data)
-	hideTo := make([]int, len(text)) // for each byte, the end of what is hidden from there
-	for _, r := range readings(text) {
+	hideTo := make([]int, len(text)) // the end of the redacted range that starts at each byte
+	for _, r := range decodings(text) {
 		hide := func(from, to int) { hideTo[r.at[from]] = max(hideTo[r.at[from]], r.at[to]) }
 		findWhole(r.text, forms, hide)
 		if fragments {
-			findRuns(r.text, forms, hide)
+			findFragments(r.text, forms, hide)
 		}
 	}
 	var b strings.Builder
@@ -71,25 +72,26 @@ func formsOf(data []map[string][]byte) map[string]bool {
 	return forms
 }
 
-// A reading is the text, decoded in one way.
-type reading struct {
+// A decoding is the text decoded in one way.
+type decoding struct {
 	text []byte
-	at   []int // where each byte begins in the original, and then its end
+	at   []int // each byte's offset in the original, then the original's length
 }
 
-// readings undoes percent-encoding, since no two encoders escape the same characters.
-func readings(text string) []reading {
-	all := []reading{read(text, false, '+')}
+// decodings returns the text as is and percent-decoded. Decoding the text is more reliable
+// than encoding the values, because encoders differ in which characters they escape.
+func decodings(text string) []decoding {
+	all := []decoding{decode(text, false, '+')}
 	if strings.Contains(text, "%") {
-		all = append(all, read(text, true, '+'))
+		all = append(all, decode(text, true, '+'))
 	}
 	if strings.Contains(text, "+") {
-		all = append(all, read(text, true, ' '))
+		all = append(all, decode(text, true, ' '))
 	}
 	return all
 }
 
-func read(text string, unescape bool, plus byte) (r reading) {
+func decode(text string, unescape bool, plus byte) (r decoding) {
 	for i := 0; i < len(text); i++ {
 		c := text[i]
 		r.at = append(r.at, i)
@@ -111,25 +113,25 @@ func findWhole(text []byte, forms map[string]bool, hide func(from, to int)) {
 	index := suffixarray.New(text)
 	for form := range forms {
 		for _, start := range index.Lookup([]byte(form), -1) {
-			if end := start + len(form); len(form) > word || !inWord(text, start-1) && !inWord(text, end) {
+			if end := start + len(form); len(form) > shortValueLength || !inWord(text, start-1) && !inWord(text, end) {
 				hide(start, end)
 			}
 		}
 	}
 }
 
-func findRuns(text []byte, forms map[string]bool, hide func(from, to int)) {
+func findFragments(text []byte, forms map[string]bool, hide func(from, to int)) {
 	starts := map[string][]int{}
-	for i := 0; i+run <= len(text); i++ {
-		part := string(text[i : i+run])
+	for i := 0; i+fragmentLength <= len(text); i++ {
+		part := string(text[i : i+fragmentLength])
 		starts[part] = append(starts[part], i)
 	}
 	for form := range forms {
-		for i := 0; i+run <= len(form); i++ {
-			for _, start := range starts[form[i:i+run]] {
-				hide(start, start+run)
+		for i := 0; i+fragmentLength <= len(form); i++ {
+			for _, start := range starts[form[i:i+fragmentLength]] {
+				hide(start, start+fragmentLength)
 			}
-			delete(starts, form[i:i+run])
+			delete(starts, form[i:i+fragmentLength])
 		}
 	}
 }
@@ -142,8 +144,8 @@ func inWord(text []byte, i int) bool {
 	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9'
 }
 
-// As returns an error that prints as text, and answers errors.Is and errors.As
-// as cause does. No printer or unwrapping logger can reach cause.
+// As returns an error with the given text that matches cause in errors.Is and errors.As. It
+// has no Unwrap method, so printers and loggers cannot reach cause.
 func As(text string, cause error) error {
 	return &sealed{text, func() error { return cause }}
 }

@@ -1,4 +1,5 @@
-// Package staging has what policy and the Writer both know of staged and supplied values.
+// Package staging holds the definitions for staged rotations and user-supplied values that
+// packages policy, pki and secretkit share.
 package staging
 
 import (
@@ -6,14 +7,15 @@ import (
 	"time"
 )
 
-// A stage key is an entry's key with one of these endings. They are a stored format.
+// A stage key is an entry's key with one of these suffixes. They are part of the stored
+// format.
 const (
 	Next     = ".next"
 	Previous = ".previous"
 )
 
-// Poll is how soon a rotation is looked at again. It waits for things that may
-// bring no event, such as the end of a pod or a server that loads a file.
+// Poll is the interval at which a rotation is rechecked. A rotation waits for things that
+// may not cause a watch event, such as a pod terminating or a server reloading a file.
 const Poll = 5 * time.Second
 
 // Base returns the entry's key for a stage key.
@@ -24,7 +26,8 @@ func Base(key string) string {
 	return strings.TrimSuffix(key, Previous)
 }
 
-// A SupplyError says that the user's own value could not be had. What is stored still stands.
+// A SupplyError means that a user-supplied value could not be obtained. The stored values
+// remain valid.
 type SupplyError struct{ Err error }
 
 func (e SupplyError) Error() string { return e.Err.Error() }

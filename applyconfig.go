@@ -19,18 +19,18 @@ import (
 	"github.com/secretkit/secretkit/internal/record"
 )
 
-// An application is an apply configuration in a form that can be edited, whatever its kind.
-type application struct {
+// An applyConfig is an editable form of an apply configuration of any kind.
+type applyConfig struct {
 	*unstructured.Unstructured
 	config  runtime.ApplyConfiguration
 	objects live.Objects
 }
 
-func (w *Writer) decode(config runtime.ApplyConfiguration) (*application, error) {
+func (w *Writer) decodeConfig(config runtime.ApplyConfiguration) (*applyConfig, error) {
 	if err := live.CheckClients(w.Client, w.Live); err != nil {
 		return nil, fmt.Errorf("writer: %w", err)
 	}
-	a := &application{&unstructured.Unstructured{}, config, live.Objects{Client: w.Client, Live: w.Live}}
+	a := &applyConfig{&unstructured.Unstructured{}, config, live.Objects{Client: w.Client, Live: w.Live}}
 	// The decoder's error would quote the whole object.
 	if text, err := json.Marshal(config); err != nil || a.UnmarshalJSON(text) != nil || a.GetAPIVersion() == "" || a.GetName() == "" {
 		return nil, fault.Invalid.Errorf("the apply configuration, a %T, needs an apiVersion, a kind and a name", config)
@@ -41,20 +41,23 @@ func (w *Writer) decode(config runtime.ApplyConfiguration) (*application, error)
 	return a, nil
 }
 
-// encode decodes into config as it is, so that the caller's pointers into it stay good.
-func (a *application) encode() error {
+// encode writes the edits back into the caller's config in place, so that the caller's
+// pointers into it remain valid.
+func (a *applyConfig) encode() error {
 	text, err := a.MarshalJSON()
 	if err != nil {
 		return err
 	}
-	// A list is merged item by item, and this is the one whose items can have moved.
-	// An unstructured config refuses this text, and is replaced whole by the next.
+	// Unmarshal merges a list item by item, so clear ownerReferences, the only list whose
+	// items may have moved. An unstructured config rejects this text, but the next call
+	// replaces it completely.
 	_ = json.Unmarshal([]byte(`{"metadata":{"ownerReferences":null}}`), a.config)
 	return json.Unmarshal(text, a.config)
 }
 
-// blank is typed if it can be, so as to share the informer of the builder's Owns.
-func (a *application) blank() client.Object {
+// newEmpty returns an empty object of the config's kind. It is typed if the scheme knows
+// the kind, so that reads share the informer that the controller builder's Owns started.
+func (a *applyConfig) newEmpty() client.Object {
 	if typed, err := a.objects.Client.Scheme().New(a.GroupVersionKind()); err == nil {
 		if obj, ok := typed.(client.Object); ok {
 			return obj
@@ -65,17 +68,17 @@ func (a *application) blank() client.Object {
 	return blank
 }
 
-// cached returns the cache's own copy, or nil.
-func (a *application) cached(ctx context.Context) client.Object {
-	if obj := a.blank(); a.objects.Cached(ctx, client.ObjectKeyFromObject(a), obj) {
+// cached returns the cached object, which must not be modified, or nil.
+func (a *applyConfig) cached(ctx context.Context) client.Object {
+	if obj := a.newEmpty(); a.objects.Cached(ctx, client.ObjectKeyFromObject(a), obj) {
 		return obj
 	}
 	return nil
 }
 
-// get returns nil for an object that is absent.
-func (a *application) get(ctx context.Context) (client.Object, error) {
-	obj := a.blank()
+// get reads the object from the API server. It returns nil if the object does not exist.
+func (a *applyConfig) get(ctx context.Context) (client.Object, error) {
+	obj := a.newEmpty()
 	if err := a.objects.Get(ctx, client.ObjectKeyFromObject(a), obj); apierrors.IsNotFound(err) {
 		return nil, nil
 	} else if err != nil {
@@ -84,21 +87,22 @@ func (a *application) get(ctx context.Context) (client.Object, error) {
 	return obj, nil
 }
 
-// noVersion makes an apply a create. The server passes over the resourceVersion if the
-// object is absent, and no stored object has this one.
-const noVersion = "9223372036854775807"
+// impossibleVersion makes an apply succeed only as a create. The API server ignores the
+// resourceVersion if the object does not exist, and no stored object has this one.
+const impossibleVersion = "9223372036854775807"
 
-func (a *application) lockTo(stored client.Object) {
+func (a *applyConfig) lockTo(stored client.Object) {
 	if stored == nil {
-		a.SetResourceVersion(noVersion)
+		a.SetResourceVersion(impossibleVersion)
 		return
 	}
 	a.SetResourceVersion(stored.GetResourceVersion())
-	a.SetUID(stored.GetUID()) // Without it, an object that has been deleted since would be made again.
+	a.SetUID(stored.GetUID()) // Without the UID, the apply would recreate a deleted object.
 }
 
-// takeOurs copies the manager's part of an object's metadata, and the library's own.
-func (a *application) takeOurs(from metav1.Object, owner live.Owner, manager string) {
+// copyManagedMetadata copies the manager's labels and annotations, the library's own, and
+// the owner reference into the config.
+func (a *applyConfig) copyManagedMetadata(from metav1.Object, owner live.Owner, manager string) {
 	rec, _ := record.Read(from) // It has just been written.
 	take := func(have, all map[string]string, ours []string, library ...string) map[string]string {
 		merged := pick(all, ours)

@@ -9,11 +9,12 @@ import (
 	"github.com/secretkit/secretkit/internal/staging"
 )
 
-// makeValues asks the user, the source or the generator. It may return values beside an error.
+// makeValues calls Supplied, the source or the generator. It may return values together
+// with an error.
 func (s *step) makeValues(ctx context.Context) (Data, error) {
 	switch e := s.entry; {
 	case e.supplied():
-		return s.askUser(ctx)
+		return s.readSupplied(ctx)
 	case e.grouped():
 		return s.generateGroup(ctx, e.Group.Generate)
 	case e.Value != nil:
@@ -25,16 +26,16 @@ func (s *step) makeValues(ctx context.Context) (Data, error) {
 	}
 }
 
-func (s *step) askUser(ctx context.Context) (Data, error) {
+func (s *step) readSupplied(ctx context.Context) (Data, error) {
 	var given Data
 	var err error
 	if e := s.entry; e.grouped() {
-		given, err = e.Group.Supplied(ctx, s.own(s.stored.Data), s.settled)
+		given, err = e.Group.Supplied(ctx, s.entryValues(s.stored.Data), s.settled)
 	} else {
 		given = Data{}
 		given[e.Key], err = e.Supplied(ctx, s.settled)
 	}
-	values := s.own(given)
+	values := s.entryValues(given)
 	for i := 0; err == nil && i < s.size(); i++ {
 		if len(bytes.TrimSpace(values[s.key(i)])) == 0 {
 			err = fault.Preconditions.Errorf("the supplied value of %q is absent or empty; set it, or stop supplying it to get a generated one", s.key(i))
@@ -48,7 +49,7 @@ func (s *step) askUser(ctx context.Context) (Data, error) {
 
 func (s *step) generateGroup(ctx context.Context, generate func(ctx context.Context, current, settled Data) (Data, error)) (Data, error) {
 	keys := s.entry.Group.Keys
-	values, err := generate(ctx, s.own(s.stored.Data), s.settled)
+	values, err := generate(ctx, s.entryValues(s.stored.Data), s.settled)
 	if err == nil && !slices.Equal(values.keys(), slices.Sorted(slices.Values(keys))) {
 		err = fault.Invalid.Errorf("its group's generator returned the keys %v, and not %q", values, keys)
 	}
