@@ -26,13 +26,14 @@ import (
 // +kubebuilder:rbac:groups="",resources=configmaps,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=apps,resources=deployments,verbs=get;list;watch;create;patch;delete
 
-// fieldOwner is the earlier release's too. Under another name, the server would remove nothing that it applied.
+// fieldOwner is the field manager that the operator's earlier release used too. Under another
+// name, the API server would never remove fields that the earlier release applied.
 const fieldOwner = client.FieldOwner("site-operator")
 
-// inherited is the metadata of everything that is made for a Site.
+// inherited holds the metadata options for every object that a Site owns.
 var inherited = ownership.Options{Inherit: metadata.Filter{Labels: []string{"example.com/*"}}}
 
-// Reconciler runs Sites.
+// Reconciler reconciles Sites.
 type Reconciler struct{ *secretkit.Writer }
 
 func managerOptions() ctrl.Options {
@@ -42,7 +43,8 @@ func managerOptions() ctrl.Options {
 	}
 }
 
-// setup reconciles a Site when it, its token or something that it owns changes.
+// setup adds the controller to mgr. A Site is enqueued when it, its token Secret or an object
+// that it owns changes.
 func setup(ctx context.Context, mgr ctrl.Manager) error {
 	watcher, err := snapshot.NewWatcher(mgr, snapshot.WatchOptions{})
 	if err != nil {
@@ -83,6 +85,6 @@ func (r *Reconciler) applyStatus(ctx context.Context, site *Site) error {
 	config.SetGroupVersionKind(groupVersion.WithKind("Site"))
 	config.SetNamespace(site.Namespace)
 	config.SetName(site.Name)
-	config.SetResourceVersion(site.ResourceVersion) // An old Site must not put an old status back.
+	config.SetResourceVersion(site.ResourceVersion) // A stale Site must not overwrite a newer status.
 	return r.Client.Status().Apply(ctx, client.ApplyConfigurationFromUnstructured(config), fieldOwner, client.ForceOwnership)
 }

@@ -1,5 +1,6 @@
-// Apply is an operator that is written with server-side apply, and that takes over
-// from an earlier release of itself with no new password and no restart.
+// Apply is an operator that uses server-side apply. It takes over the objects of its own
+// earlier release, which did not use secretkit, without changing a password or restarting a
+// pod.
 package main
 
 import (

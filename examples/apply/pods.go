@@ -18,14 +18,16 @@ import (
 	"github.com/secretkit/secretkit/snapshot"
 )
 
-// The earlier release rolled the pods by this annotation. New operators need neither of these.
+// The earlier release rolled the pods with this annotation. A new operator needs neither
+// oldAnnotation nor oldChecksum.
 const oldAnnotation = "checksum/config"
 
 func oldChecksum(password, token []byte, config map[string]string) string {
 	return fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, password, token, config)))
 }
 
-// applyPods rolls the pods when our Secret, the user's Secret or the ConfigMap changes.
+// applyPods writes the Site's Secret, ConfigMap and Deployment. The pods roll when that
+// Secret, the user's token or the ConfigMap changes.
 func (r *Reconciler) applyPods(ctx context.Context, site *Site) error {
 	token, err := snapshot.New(r.Live).Read(ctx, site, []snapshot.Ref{{Name: site.Spec.TokenSecretName, Key: "token"}}, snapshot.ReadOptions{})
 	if err != nil {
@@ -46,6 +48,8 @@ func (r *Reconciler) applyPods(ctx context.Context, site *Site) error {
 		return fmt.Errorf("applying the ConfigMap: %w", err)
 	}
 
+	// One rollout annotation covers all three inputs. ReplacingChecksum keeps the upgrade from
+	// the earlier release from restarting the pods.
 	content := secret.Including(token...).IncludingDigest(digest.OfConfigMap(&corev1.ConfigMap{Data: site.Spec.Config})).
 		ReplacingChecksum(oldAnnotation, oldChecksum(secret.Data["password"], token[0].Bytes(), site.Spec.Config))
 	web, err := deployment(site)

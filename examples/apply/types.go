@@ -36,25 +36,26 @@ type Site struct {
 	Status SiteStatus `json:"status,omitempty"`
 }
 
-// SiteSpec is what the user asks for.
+// SiteSpec is the desired state of a Site.
 //
 // +kubebuilder:object:generate=true
 type SiteSpec struct {
 	// +kubebuilder:validation:Pattern=`^\S+$`
 	Image string `json:"image"`
 
-	// TokenSecretName names a Secret in this namespace with the key "token". The pods read it themselves.
+	// TokenSecretName names a Secret in this namespace with the key "token". The pods read
+	// that Secret directly.
 	//
 	// +kubebuilder:validation:MinLength=1
 	TokenSecretName string `json:"tokenSecretName"`
 
-	// Config becomes the pods' environment.
+	// Config holds environment variables for the pods.
 	//
 	// +kubebuilder:validation:MaxProperties=100
 	// +kubebuilder:validation:XValidation:rule="self.all(k, k.matches('^[a-zA-Z0-9_][-._a-zA-Z0-9]{0,252}$'))",message="a key must have only letters, digits and -._"
 	Config map[string]string `json:"config,omitempty"`
 
-	// Users each get a Secret with a password. It is deleted when they leave this list.
+	// Users each get a Secret with a password. Removing a user from this list deletes that Secret.
 	//
 	// +listType=set
 	// +kubebuilder:validation:MaxItems=100
@@ -62,7 +63,7 @@ type SiteSpec struct {
 	Users []string `json:"users,omitempty"`
 }
 
-// SiteStatus is what the operator found.
+// SiteStatus is the observed state of a Site.
 //
 // +kubebuilder:object:generate=true
 type SiteStatus struct {

@@ -15,15 +15,16 @@ import (
 
 const family = "users"
 
-// ensureUsers keeps one Secret for each user. Pruning those cannot touch the Site's own.
+// ensureUsers writes one Secret for each user, and deletes the Secrets of removed users. These
+// Secrets have their own family, so pruning them cannot delete the Site's main Secret.
 func (r *Reconciler) ensureUsers(ctx context.Context, site *Site) error {
 	opts := inherited
 	opts.Family = family
-	wanted := []client.ObjectKey{{Name: site.Name}} // ReportUnlabelled cannot tell a family.
+	wanted := []client.ObjectKey{{Name: site.Name}} // ReportUnlabelled ignores families, so list the main Secret too.
 	for _, user := range site.Spec.Users {
 		res, err := r.Ensure(ctx, site, secretkit.Secret{
 			Name: metadata.Name(site.Name + "-user-" + user), Ownership: opts,
-			Type: corev1.SecretTypeBasicAuth, Recreate: true, // The earlier release made them Opaque.
+			Type: corev1.SecretTypeBasicAuth, Recreate: true, // The earlier release created them as Opaque.
 			Data: []policy.Entry{policy.Always("username", policy.Text(user)), policy.Once("password", policy.Password(32))},
 		})
 		if err != nil {
@@ -33,7 +34,9 @@ func (r *Reconciler) ensureUsers(ctx context.Context, site *Site) error {
 	}
 	report, err := r.Cleaner(site.Namespace).Prune(ctx, site, ownership.PruneOptions{
 		Family: family, Keep: wanted, DeleteGenerated: true,
-		ReportUnlabelled: true, // The earlier release never deleted one. This costs a list, so drop it in time.
+		// The earlier release never deleted a user's Secret, so report its leftovers.
+		// This costs an uncached list. Remove it once they have been cleaned up.
+		ReportUnlabelled: true,
 	})
 	for _, kept := range report.Kept {
 		ctrl.LoggerFrom(ctx).Info("An unwanted Secret stays", "secret", kept.Secret, "reason", kept.Reason)

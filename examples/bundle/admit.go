@@ -11,13 +11,15 @@ import (
 
 // +kubebuilder:rbac:groups="",resources=configmaps,verbs=get;list;create;patch;delete
 
-// allowedKinds are what a tenant may apply with the operator's rights. Whoever can
-// create a Revision can create these, so think before adding one: a workload can
-// mount any Secret and run as any service account of its namespace, and a
-// RoleBinding hands out the operator's own role. Add only namespaced kinds.
+// allowedKinds lists the kinds that a tenant may apply with the operator's permissions. Add
+// only namespaced kinds.
+//
+// WARNING: anyone who can create a Revision can create objects of these kinds. A workload can
+// mount any Secret and run as any service account in its namespace, and a RoleBinding can
+// grant the operator's own role.
 var allowedKinds = []schema.GroupVersionKind{corev1.SchemeGroupVersion.WithKind("ConfigMap")}
 
-// admit refuses the whole Revision if one manifest oversteps.
+// admit returns an error, which blocks the whole Revision, if any manifest is not allowed.
 func admit(rev *Revision, manifests []manifest) error {
 	type identity struct {
 		kind schema.GroupKind
@@ -44,8 +46,8 @@ func admit(rev *Revision, manifests []manifest) error {
 	return nil
 }
 
-// onlyStrings guards GetLabels and GetAnnotations, which would silently drop all
-// entries because of one `version: 2`.
+// onlyStrings reports whether all labels or annotations of obj are strings. GetLabels and
+// GetAnnotations silently drop every entry if one is not, such as `version: 2`.
 func onlyStrings(obj *unstructured.Unstructured, field string) bool {
 	_, _, err := unstructured.NestedNullCoercingStringMap(obj.Object, "metadata", field)
 	return err == nil

@@ -15,10 +15,10 @@ import (
 
 const revisionLabel = "bundle.example.com/revision-uid"
 
-// apply creates each object, or restores the fields that its manifest sets.
-// It never takes over an object that is not rev's.
+// apply creates each object, or restores the fields that its manifest sets. It never takes
+// over an object that rev does not own.
 func (r *Reconciler) apply(ctx context.Context, writer client.Client, rev *Revision, manifests []manifest) error {
-	// Strict, since the warning about an unknown field would quote it in the log.
+	// Use strict validation, because the warning for an unknown field would quote it in the log.
 	writer = client.WithFieldValidation(writer, metav1.FieldValidationStrict)
 	for _, m := range manifests {
 		want := desired(rev, m.object)
@@ -46,8 +46,8 @@ func (r *Reconciler) apply(ctx context.Context, writer client.Client, rev *Revis
 	return nil
 }
 
-// desired keeps only the name, labels and annotations of a manifest's metadata,
-// so that a tenant sets no owner or finalizer.
+// desired returns the object to write for a manifest. Of the metadata, it keeps only the name,
+// labels and annotations, so that a tenant cannot set an owner or a finalizer.
 func desired(rev *Revision, from *unstructured.Unstructured) *unstructured.Unstructured {
 	want := from.DeepCopy()
 	delete(want.Object, "metadata")
@@ -74,7 +74,7 @@ func contains(have, want any) bool {
 	return true
 }
 
-// withoutContent keeps only the reason: the server's text quotes the manifest.
+// withoutContent reduces an API error to its reason, because the message can quote the manifest.
 func withoutContent(m manifest, err error) error {
 	reason := cmp.Or(apierrors.ReasonForError(err), "the request failed")
 	if apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err) {
@@ -83,8 +83,8 @@ func withoutContent(m manifest, err error) error {
 	return fmt.Errorf("applying %s: %s", m.place, reason)
 }
 
-// removeObjects deletes what rev applied. It needs no source, since those may be
-// gone or replaced by now.
+// removeObjects deletes the objects that rev applied. It finds them by label, because the
+// source Secrets may have been deleted or replaced.
 func (r *Reconciler) removeObjects(ctx context.Context, rev *Revision) error {
 	for _, gvk := range allowedKinds {
 		list := &metav1.PartialObjectMetadataList{}
@@ -93,7 +93,7 @@ func (r *Reconciler) removeObjects(ctx context.Context, rev *Revision) error {
 			return err
 		}
 		for _, obj := range list.Items {
-			if !metav1.IsControlledBy(&obj, rev) { // a copy has the label too
+			if !metav1.IsControlledBy(&obj, rev) { // A copy has the label too.
 				continue
 			}
 			obj.SetGroupVersionKind(gvk)

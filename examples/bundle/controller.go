@@ -28,13 +28,15 @@ const finalizer = "bundle.example.com/objects"
 type Reconciler struct {
 	Client client.Client
 	Live   client.Reader
-	// SharedNamespaces hold Secrets that a Revision in any namespace may use.
+	// SharedNamespaces lists the namespaces whose Secrets any Revision may use.
 	SharedNamespaces []string
-	// RetryAfter is the fallback for a blocked Revision. Zero means 10 seconds.
+	// RetryAfter is how soon a blocked Revision is retried if no event enqueues it first. Zero
+	// means 10 seconds.
 	RetryAfter time.Duration
 }
 
-// SetupWithManager reconciles a Revision when it or one of its sources changes.
+// SetupWithManager adds the controller to mgr. A Revision is enqueued when its spec or one of
+// its source Secrets changes.
 func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) error {
 	watcher, err := snapshot.NewWatcher(mgr, snapshot.WatchOptions{})
 	if err != nil {
@@ -50,9 +52,11 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) err
 		Complete(r)
 }
 
-// Reconcile verifies the sources every time, also when the Revision is Ready.
+// Reconcile verifies the source Secrets and applies their manifests. It verifies them every
+// time, even if the Revision is Ready.
 func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	// Read live: a status write wakes nobody, so a stale condition would stay.
+	// Read from the API server. The predicate filters out status updates, so a wrong condition
+	// based on a stale cache would never be corrected.
 	rev := &Revision{}
 	if err := r.Live.Get(ctx, req.NamespacedName, rev); err != nil {
 		return ctrl.Result{}, client.IgnoreNotFound(err)
@@ -73,8 +77,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 }
 
 func (r *Reconciler) rollOut(ctx context.Context, rev *Revision) error {
-	// The finalizer comes first. The reply to a patch overwrites rev, and would
-	// wipe out a baseline that was so far only in memory.
+	// Add the finalizer first. The response to the patch overwrites rev, which would discard a
+	// baseline that had not been stored yet.
 	if err := r.patchFinalizer(ctx, rev, controllerutil.AddFinalizer); err != nil {
 		return err
 	}
@@ -88,7 +92,8 @@ func (r *Reconciler) rollOut(ctx context.Context, rev *Revision) error {
 		return err
 	}
 	if recorded {
-		// A baseline is for good, so pin only what the server would accept.
+		// A baseline is permanent, so use a dry run to check that the API server accepts the
+		// manifests before storing it.
 		if err := r.apply(ctx, client.NewDryRunClient(r.Client), rev, manifests); err != nil {
 			return err
 		}
@@ -101,7 +106,7 @@ func (r *Reconciler) rollOut(ctx context.Context, rev *Revision) error {
 }
 
 func (r *Reconciler) finalize(ctx context.Context, rev *Revision) error {
-	// With --cascade=orphan the objects are meant to stay.
+	// With --cascade=orphan, leave the objects in place.
 	if !controllerutil.ContainsFinalizer(rev, metav1.FinalizerOrphanDependents) {
 		if err := r.removeObjects(ctx, rev); err != nil {
 			return err

@@ -1,5 +1,5 @@
-// Bundle is an operator that applies manifests packed in immutable Secrets, and
-// blocks as soon as one of those Secrets is replaced with other content.
+// Bundle is an operator that applies manifests stored in immutable Secrets. It blocks a
+// Revision as soon as one of those Secrets is recreated with different content.
 package main
 
 import (
@@ -45,7 +45,8 @@ func run(ctx context.Context, options ctrl.Options, reconciler *Reconciler) erro
 	if err != nil {
 		return err
 	}
-	reconciler.Client, reconciler.Live = mgr.GetClient(), mgr.GetAPIReader()
+	reconciler.Client = mgr.GetClient()
+	reconciler.Live = mgr.GetAPIReader()
 	if err := reconciler.SetupWithManager(ctx, mgr); err != nil {
 		return err
 	}

@@ -13,14 +13,14 @@ import (
 	"github.com/secretkit/secretkit/snapshot"
 )
 
-// Limits on what one Revision can make the operator do.
+// These limit the work that one Revision can cause.
 const (
 	maxBytes   = 10 << 20
 	maxObjects = 200
 )
 
-// A manifest is an object, and where it came from. Messages name the place and
-// nothing of the object, which is the content of a Secret.
+// A manifest is an object and the place that it came from. Messages name only the place,
+// because the object is the content of a Secret.
 type manifest struct {
 	object *unstructured.Unstructured
 	place  string
@@ -57,12 +57,15 @@ func (r *Reconciler) load(ctx context.Context, rev *Revision) ([]manifest, map[s
 		return nil, nil, err
 	}
 	var manifests []manifest
-	digests, size := map[string]digest.Digest{}, 0
+	digests := map[string]digest.Digest{}
+	size := 0
 	for _, phase := range rev.Spec.Phases {
 		var objects []*unstructured.Unstructured
 		for _, value := range values[:len(phase.Sources)] {
-			// MaxUnpacked counts neither plain sources nor repeated ones.
-			if size += len(value.Bytes()); size > maxBytes {
+			// Check the total size too. MaxUnpacked does not count uncompressed or repeated
+			// sources.
+			size += len(value.Bytes())
+			if size > maxBytes {
 				return nil, nil, blocked("%s takes the sources past %d bytes", value, maxBytes)
 			}
 			decoded, err := value.Objects()
@@ -78,8 +81,8 @@ func (r *Reconciler) load(ctx context.Context, rev *Revision) ([]manifest, map[s
 			objects = append(objects, decoded...)
 		}
 		values = values[len(phase.Sources):]
-		// A plain digest lets whoever reads the status test guesses at the content.
-		// Use digest.KeyedObjects if manifests can hold a credential.
+		// WARNING: anyone who can read the status can test guesses of the content against a
+		// plain digest. Use digest.KeyedObjects if manifests can hold a credential.
 		if digests[phase.Name], err = digest.OfObjects(objects); err != nil {
 			return nil, nil, err
 		}
@@ -87,7 +90,8 @@ func (r *Reconciler) load(ctx context.Context, rev *Revision) ([]manifest, map[s
 	return manifests, digests, admit(rev, manifests)
 }
 
-// blocked is an error that someone can put right without editing the Revision.
+// blocked returns an error for a problem that can be fixed without editing the Revision, so
+// the Revision is retried.
 func blocked(format string, args ...any) error {
 	return outcome.PreconditionsNotMet(fmt.Errorf(format, args...))
 }

@@ -41,8 +41,8 @@ type Revision struct {
 
 // RevisionSpec says where the manifests are.
 type RevisionSpec struct {
-	// Phases are applied in order. Once their digests are recorded, a source may
-	// move, but other content needs a new Revision.
+	// Phases are applied in order. Once their digests are recorded, the same content may move
+	// to another Secret or key, but different content needs a new Revision.
 	//
 	// +listType=map
 	// +listMapKey=name
@@ -64,13 +64,14 @@ type Phase struct {
 
 // Source is a key of an immutable Secret that holds YAML or JSON, gzipped or not.
 type Source struct {
-	// Namespace defaults to the Revision's. Another must be one that the operator shares.
+	// Namespace defaults to the Revision's. Any other namespace must be listed in the
+	// operator's --shared-namespaces flag.
 	Namespace string `json:"namespace,omitempty"`
 	Name      string `json:"name"`
 	Key       string `json:"key"`
 }
 
-// RevisionStatus is what the operator has accepted and done.
+// RevisionStatus is the observed state of a Revision.
 type RevisionStatus struct {
 	// Baselines hold each phase's digest, recorded before anything is applied.
 	Baselines digest.Baselines `json:"baselines,omitempty"`

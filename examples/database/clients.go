@@ -10,11 +10,12 @@ import (
 	"github.com/secretkit/secretkit"
 )
 
-// rollClients stamps each client with the Secret, so that its pods roll when that changes.
-// If asked to check, it also reports whether all their pods have the stamp.
+// rollClients sets a rollout annotation (a stamp) for the Secret on each client Deployment, so
+// that its pods roll when the Secret changes. If check is true, it also reports whether all
+// their pods have the current stamp.
 func (p *pass) rollClients(ctx context.Context, secret secretkit.Result, check bool) (rolledOut bool, err error) {
 	var reader client.Reader = p.Secrets.Client
-	if check { // A cache could miss a client.
+	if check { // A stale cache could miss a client.
 		reader = p.Secrets.Live
 	}
 	var list appsv1.DeploymentList
@@ -28,7 +29,8 @@ func (p *pass) rollClients(ctx context.Context, secret secretkit.Result, check b
 		if changed {
 			err = p.Secrets.Client.Update(ctx, d)
 		}
-		if rolledOut = rolledOut && !changed; rolledOut && err == nil {
+		rolledOut = rolledOut && !changed
+		if rolledOut && err == nil {
 			rolledOut, err = secret.RolledOut(ctx, d, secret.Name)
 		}
 		if err != nil {

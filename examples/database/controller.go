@@ -15,19 +15,19 @@ import (
 	"github.com/secretkit/secretkit/snapshot"
 )
 
-// Reconciler runs Databases. It keeps nothing in memory, so it can be killed at any point.
+// Reconciler reconciles Databases. It keeps no state in memory, so it can be killed at any point.
 type Reconciler struct {
-	// Secrets also lends its clients.
+	// Secrets writes the Secrets. The Reconciler also uses its clients.
 	Secrets *secretkit.Writer
 	Server  Server
 
 	steps []step
 }
 
-// A step is a part of a reconcile. One that fails does not hold up the others.
+// A step is one part of a reconcile. If a step fails, the other steps still run.
 type step func(context.Context, *pass) error
 
-// Reconcile takes each rotation at most one stage further, and comes back when there is more to do.
+// Reconcile advances each rotation by at most one stage, and requeues if there is more to do.
 func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	db := &Database{}
 	if err := r.Secrets.Client.Get(ctx, req.NamespacedName, db); err != nil || db.DeletionTimestamp != nil {
@@ -47,7 +47,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	return out.Result, out.Err
 }
 
-// A pass is one reconcile of one Database, at one instant.
+// A pass holds the state of one reconcile of one Database. It reads the clock only once.
 type pass struct {
 	*Reconciler
 	db      *Database
@@ -64,6 +64,7 @@ func (p *pass) ensure(ctx context.Context, role string, entries ...policy.Entry)
 	return res, err
 }
 
+// request returns the rotation token in the given annotation of the Database.
 func (p *pass) request(annotation string) policy.Source {
 	return policy.Text(p.db.Annotations[annotation])
 }

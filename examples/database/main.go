@@ -1,5 +1,5 @@
-// Database is an operator for Valkey that rotates its password and its CA while
-// clients keep logging in.
+// Database is an operator for Valkey that rotates the password and the CA without failing any
+// client's login.
 package main
 
 import (
@@ -13,7 +13,8 @@ import (
 )
 
 func main() {
-	options, server := managerOptions(), &Valkey{}
+	options := managerOptions()
+	server := &Valkey{}
 	flag.BoolVar(&options.LeaderElection, "leader-elect", false, "Run only while holding the lease.")
 	flag.StringVar(&options.LeaderElectionNamespace, "leader-election-namespace", "", "Namespace of the lease; defaults to the pod's.")
 	flag.StringVar(&options.Metrics.BindAddress, "metrics-bind-address", "0", "Address for metrics; 0 serves none.")

@@ -13,32 +13,32 @@ import (
 	"github.com/secretkit/secretkit/snapshot"
 )
 
-// The keys of the server's Secret.
+// These are the keys of the server's Secret.
 const (
 	operatorPassword = "operator-password"
 	confFile         = "valkey.conf"
 	aclFile          = "users.acl"
 )
 
-// Server is what the operator asks of a running database.
+// Server is the operator's interface to a running database.
 type Server interface {
-	// SetPasswords has the application's user accept these, and no others.
+	// SetPasswords makes passwords the only valid passwords of the application's user.
 	SetPasswords(ctx context.Context, login Login, passwords [][]byte) error
-	// LoadCertificate has the server read its mounted files again, unless it presents
-	// cert already. It reports whether it then does.
+	// LoadCertificate makes the server reload its mounted files, unless it already presents
+	// cert. It reports whether the server presents cert afterwards.
 	LoadCertificate(ctx context.Context, login Login, cert []byte) (bool, error)
 }
 
-// Login is how the operator gets in.
+// Login holds the operator's credentials for a Database.
 type Login struct {
 	Database *Database
-	// Data has the operator's password, and the keys of the clients' TLS Secret.
+	// Data holds the operator's password and the keys of the clients' TLS Secret.
 	Data policy.Data
 }
 
-// acceptPasswords sets the files that the server starts with, and the running server.
-// It sets the whole list each time: adding and dropping single passwords would go
-// wrong when an older backup is restored.
+// acceptPasswords sets the accepted passwords in the server's startup files and in the running
+// server. It sets the whole list each time, because adding and removing single passwords would
+// leave the wrong list after an older backup is restored.
 func (p *pass) acceptPasswords(ctx context.Context, passwords [][]byte, confirm func(context.Context) error) error {
 	_, err := p.Secrets.Ensure(ctx, p.db, secretkit.Secret{Name: p.db.secretName("server"), Confirm: confirm, Data: []policy.Entry{
 		policy.Once(operatorPassword, policy.Password(32)),
@@ -52,7 +52,8 @@ func (p *pass) acceptPasswords(ctx context.Context, passwords [][]byte, confirm 
 	if err != nil {
 		return err
 	}
-	// Passwords from a stale cache would revoke the one in use.
+	// Check against the API server first. Passwords from a stale cache would revoke the
+	// password that is in use.
 	if err := confirm(ctx); err != nil {
 		return err
 	}
@@ -65,13 +66,14 @@ func (p *pass) loadCertificate(ctx context.Context, cert []byte) (bool, error) {
 		return false, err
 	}
 	loaded, err := p.Server.LoadCertificate(ctx, login, cert)
-	if !loaded { // The kubelet updates a mounted Secret after a while, and no event says when.
+	if !loaded { // Poll, because no event says when the kubelet has updated a mounted Secret.
 		p.recheckAt = append(p.recheckAt, p.now.Add(2*time.Second))
 	}
 	return loaded, err
 }
 
-// login reads what is stored, so that a step which fails does not lock the other out.
+// login reads the operator's credentials from the stored Secrets. It does not use the results
+// of other steps, so the TLS and password steps can each log in if the other fails.
 func (p *pass) login(ctx context.Context) (Login, error) {
 	if !p.serverIsReady {
 		return Login{}, outcome.PreconditionsNotMet(errors.New("the server is not ready"))

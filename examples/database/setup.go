@@ -26,9 +26,9 @@ import (
 // +kubebuilder:rbac:groups="",resources=pods,verbs=list
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 
-// managerOptions caches only what the operator owns, and the clients.
+// managerOptions caches only the objects that the operator owns, and the client Deployments.
 func managerOptions() ctrl.Options {
-	having := func(label string) cache.ByObject {
+	withLabel := func(label string) cache.ByObject {
 		exists, err := labels.NewRequirement(label, selection.Exists, nil)
 		utilruntime.Must(err)
 		return cache.ByObject{Label: labels.NewSelector().Add(*exists)}
@@ -37,9 +37,9 @@ func managerOptions() ctrl.Options {
 		Scheme: newScheme(), Cache: ownership.CacheOptions(),
 		LeaderElectionID: "database.example.com", LeaderElectionReleaseOnCancel: true,
 	}
-	options.Cache.ByObject[&appsv1.StatefulSet{}] = having(ownership.Label)
-	options.Cache.ByObject[&corev1.Service{}] = having(ownership.Label)
-	options.Cache.ByObject[&appsv1.Deployment{}] = having(clientLabel)
+	options.Cache.ByObject[&appsv1.StatefulSet{}] = withLabel(ownership.Label)
+	options.Cache.ByObject[&corev1.Service{}] = withLabel(ownership.Label)
+	options.Cache.ByObject[&appsv1.Deployment{}] = withLabel(clientLabel)
 	return options
 }
 
@@ -49,8 +49,8 @@ func newReconciler(mgr ctrl.Manager, server Server) *Reconciler {
 	return &Reconciler{Secrets: secrets, Server: server, steps: []step{ensureServer, ensureTLS, ensurePassword}}
 }
 
-// SetupWithManager reconciles a Database when it, something that it owns, one of its
-// clients, or a Secret that it names changes.
+// SetupWithManager adds the controller to mgr. A Database is enqueued when it, an object that
+// it owns, one of its clients or a Secret that it names changes.
 func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) error {
 	watcher, err := snapshot.NewWatcher(mgr, snapshot.WatchOptions{})
 	if err != nil {
@@ -63,10 +63,10 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) err
 	if err != nil {
 		return err
 	}
-	itsDatabase := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) []ctrl.Request {
+	toDatabase := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) []ctrl.Request {
 		return []ctrl.Request{{NamespacedName: client.ObjectKey{Namespace: obj.GetNamespace(), Name: obj.GetLabels()[clientLabel]}}}
 	})
 	return ctrl.NewControllerManagedBy(mgr).For(&Database{}).
 		Owns(&corev1.Secret{}).Owns(&corev1.Service{}).Owns(&appsv1.StatefulSet{}).
-		Watches(&appsv1.Deployment{}, itsDatabase).WatchesRawSource(supplied).Complete(r)
+		Watches(&appsv1.Deployment{}, toDatabase).WatchesRawSource(supplied).Complete(r)
 }

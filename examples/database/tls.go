@@ -8,18 +8,21 @@ import (
 	"github.com/secretkit/secretkit/policy"
 )
 
-// ensureTLS ends each stage of a CA's replacement once every peer has loaded its Secret.
+// ensureTLS writes the CA and both certificates. During a CA rotation, it advances to the next
+// stage once the server and every client have loaded their current Secret.
 func ensureTLS(ctx context.Context, p *pass) error {
-	serverLeaf, clientLeaf := pki.Leaf{CommonName: p.db.Name, Hosts: p.db.hosts()}, pki.Leaf{CommonName: appUser}
+	serverLeaf := pki.Leaf{CommonName: p.db.Name, Hosts: p.db.hosts()}
+	clientLeaf := pki.Leaf{CommonName: appUser}
 	ca, caErr := p.ensure(ctx, "ca", pki.CA{
 		CommonName: p.db.Name + "-ca", Token: p.request(rotateCA), Now: p.now,
 		Supplied: p.sources.SuppliedKeys(p.db, p.db.Spec.CASecretName), Leaves: []pki.Leaf{serverLeaf, clientLeaf},
 	}.Entry())
-	if ca.Data == nil { // If only the user's Secret is at fault, the stored copy still signs.
+	if ca.Data == nil { // If only the user's Secret is bad, Data is set and the stored CA still signs.
 		return caErr
 	}
 	issuer := pki.Issuer{CA: ca, Now: p.now}
-	// Valkey does not tell which CAs it trusts. So each bundle comes with a new leaf, which it does show.
+	// Valkey does not report which CAs it trusts, but it does present its certificate. Reissue
+	// that certificate with each new bundle, to see when the bundle has been loaded.
 	serverPair := issuer.Leaf(serverLeaf)
 	serverPair.When.Inputs = policy.ValuesOf(pki.CACert)
 	server, serverErr := p.ensure(ctx, "server-tls", issuer.Bundle(pki.CACert), serverPair)

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// Each new value of one of these annotations on a Database asks for one rotation.
+	// Each new value of one of these annotations on a Database requests one rotation.
 	rotatePassword = "database.example.com/rotate-password"
 	rotateCA       = "database.example.com/rotate-ca"
 	// clientLabel, on a Deployment, names the Database in its namespace that its pods log in to.
@@ -32,7 +32,7 @@ func newScheme() *runtime.Scheme {
 	return scheme
 }
 
-// Database is one Valkey server, with a login and mutual TLS. Its name is its Service's.
+// Database is one Valkey server, with a login and mutual TLS. Its Service has the same name.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
@@ -51,16 +51,16 @@ type Database struct {
 
 func (d *Database) secretName(role string) string { return metadata.Name(d.Name + "-" + role) }
 
-// hosts are the names of the Service. The last one works in any namespace.
+// hosts returns the DNS names of the Service. The last name resolves from any namespace.
 func (d *Database) hosts() []string {
 	return []string{d.Name, d.Name + "." + d.Namespace, d.Name + "." + d.Namespace + ".svc"}
 }
 
-// DatabaseSpec is what the user asks for.
+// DatabaseSpec is the desired state of a Database.
 //
 // +kubebuilder:object:generate=true
 type DatabaseSpec struct {
-	// Image has valkey-server.
+	// Image is a container image that provides valkey-server.
 	//
 	// +kubebuilder:default="valkey/valkey:9.1"
 	// +kubebuilder:validation:MinLength=1
@@ -72,21 +72,21 @@ type DatabaseSpec struct {
 	// +kubebuilder:validation:Maximum=36500
 	MaxPasswordAgeDays int32 `json:"maxPasswordAgeDays,omitempty"`
 
-	// PasswordSecretName names a Secret in this namespace whose key "password" is
-	// used in place of a generated one. It is read, and never written.
+	// PasswordSecretName names a Secret in this namespace whose key "password" is used instead
+	// of a generated password. The operator never writes to it.
 	//
 	// +kubebuilder:validation:MaxLength=253
 	PasswordSecretName string `json:"passwordSecretName,omitempty"`
 
-	// CASecretName names a Secret in this namespace with a CA to use in place of a
-	// generated one, in ca.crt and ca.key or in tls.crt and tls.key. It is read, and
-	// never written.
+	// CASecretName names a Secret in this namespace that holds a CA to use instead of a
+	// generated CA, in ca.crt and ca.key or in tls.crt and tls.key. The operator never writes
+	// to it.
 	//
 	// +kubebuilder:validation:MaxLength=253
 	CASecretName string `json:"caSecretName,omitempty"`
 }
 
-// DatabaseStatus is what the operator found.
+// DatabaseStatus is the observed state of a Database.
 //
 // +kubebuilder:object:generate=true
 type DatabaseStatus struct {

@@ -27,7 +27,7 @@ const (
 	timeout      = 10 * time.Second
 )
 
-// Valkey is the Server for Valkey, and for Redis 7 or later.
+// Valkey implements Server for Valkey, and for Redis 7 or later.
 type Valkey struct {
 	// Address, if set, is dialled in place of each Database's Service.
 	Address string
@@ -53,20 +53,22 @@ func renderACL(operator []byte, app [][]byte) ([]byte, error) {
 	})
 }
 
-// onlyPasswords returns the ACL rules for these passwords, and no others.
+// onlyPasswords returns ACL rules that accept exactly these passwords. It sorts them, so that
+// the rules do not change when a rotation makes the new password the current one.
 func onlyPasswords(passwords ...[]byte) []string {
 	rules := []string{"resetpass"}
-	for _, password := range slices.SortedFunc(slices.Values(passwords), bytes.Compare) { // so that publishing changes nothing
+	for _, password := range slices.SortedFunc(slices.Values(passwords), bytes.Compare) {
 		rules = append(rules, ">"+string(password))
 	}
 	return rules
 }
 
-// SetPasswords takes one command, so no login falls between the old list and the new.
+// SetPasswords replaces the list with a single command, so no login can fail between removing
+// the old list and adding the new one.
 func (v *Valkey) SetPasswords(ctx context.Context, login Login, passwords [][]byte) error {
 	_, err := v.session(ctx, login, func(conn redis.Conn, _ []byte) error {
 		_, err := conn.Do("ACL", redis.Args{"SETUSER", appUser}.AddFlat(onlyPasswords(passwords...))...)
-		if errors.As(err, new(redis.Error)) { // The server quotes the rule that it refuses.
+		if errors.As(err, new(redis.Error)) { // Drop the server's error, which quotes the rejected rule.
 			return errors.New("it refused ACL SETUSER")
 		}
 		return err
@@ -74,7 +76,8 @@ func (v *Valkey) SetPasswords(ctx context.Context, login Login, passwords [][]by
 	return err
 }
 
-// LoadCertificate sets one TLS option to the value that it has, which reloads all the files.
+// LoadCertificate sets one TLS option to its current value, which makes the server reload all
+// its TLS files.
 func (v *Valkey) LoadCertificate(ctx context.Context, login Login, cert []byte) (bool, error) {
 	leaf, _ := pem.Decode(cert)
 	if leaf == nil {
@@ -105,7 +108,7 @@ func (v *Valkey) session(ctx context.Context, login Login, use func(conn redis.C
 	hosts := login.Database.hosts()
 	config := &tls.Config{ServerName: hosts[len(hosts)-1], Certificates: []tls.Certificate{pair}, RootCAs: x509.NewCertPool()}
 	config.RootCAs.AppendCertsFromPEM(login.Data[pki.CACert])
-	config.VerifyConnection = func(state tls.ConnectionState) error { // after the usual checks
+	config.VerifyConnection = func(state tls.ConnectionState) error { // runs after the normal verification
 		presented = state.PeerCertificates[0].Raw
 		return nil
 	}

@@ -18,19 +18,20 @@ const (
 	tlsDir  = "/etc/valkey/tls"
 )
 
-// ensureServer runs Valkey. Its pod has no stamp: a restart would refuse every
-// login for a while, so the operator changes the running server instead.
+// ensureServer runs Valkey. Its pod has no rollout annotation, because every login would fail
+// during a restart. The operator reconfigures the running server instead.
 func ensureServer(ctx context.Context, p *pass) error {
 	meta := metav1.ObjectMeta{Namespace: p.db.Namespace, Name: p.db.Name}
 	pods := map[string]string{serverLabel: p.db.Name}
-	service, set := &corev1.Service{ObjectMeta: meta}, &appsv1.StatefulSet{ObjectMeta: meta}
+	service := &corev1.Service{ObjectMeta: meta}
+	set := &appsv1.StatefulSet{ObjectMeta: meta}
 	_, serviceErr := p.Secrets.EnsureObject(ctx, p.db, service, ownership.Options{}, func() error {
 		service.Spec.Selector = pods
 		service.Spec.Ports = []corev1.ServicePort{{Name: "valkey", Protocol: corev1.ProtocolTCP, Port: port, TargetPort: intstr.FromInt32(port)}}
 		return nil
 	})
 	_, setErr := p.Secrets.EnsureObject(ctx, p.db, set, ownership.Options{}, func() error {
-		if set.ResourceVersion == "" { // Setting it again would drop the server's defaults.
+		if set.ResourceVersion == "" { // Set the spec only on create, to keep the API server's defaults.
 			set.Spec = appsv1.StatefulSetSpec{
 				ServiceName: p.db.Name, Selector: &metav1.LabelSelector{MatchLabels: pods},
 				Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pods}, Spec: serverPod(p.db)},

@@ -55,7 +55,7 @@ func (p *pass) ensureLeaf(ctx context.Context, role string, leaf pki.Leaf, ca pk
 	return err
 }
 
-// ownCA declares the CA that the operator makes and renews.
+// ownCA declares the Secret of the CA that the operator generates and renews.
 func (p *pass) ownCA() secretkit.Secret {
 	opts := p.pkiOwnership(roleCA)
 	opts.Fixed.Labels[publishLabel] = "true"
@@ -63,9 +63,9 @@ func (p *pass) ownCA() secretkit.Secret {
 	return secretkit.Secret{Name: p.cluster.secretName(roleCA), Ownership: opts, Data: []policy.Entry{ca.Entry()}}
 }
 
-// retireOwnCA keeps a CA that the operator made before the user brought one, so
-// that the change can be undone. Its metadata still follows the Cluster, but it
-// is no longer renewed or published.
+// retireOwnCA keeps the CA that the operator generated before the user supplied one, so that
+// the user can switch back. The Secret's metadata still follows the Cluster, but the CA is not
+// renewed or published.
 func (p *pass) retireOwnCA(ctx context.Context) error {
 	want := p.ownCA()
 	if want.Name == p.cluster.Spec.Certificates.CASecretName {
@@ -75,8 +75,10 @@ func (p *pass) retireOwnCA(ctx context.Context) error {
 	if err := p.Secrets.Client.Get(ctx, key, &corev1.Secret{}); err != nil {
 		return client.IgnoreNotFound(err)
 	}
-	want.Ownership.Adopt, want.Ownership.Fixed.Labels[publishLabel] = false, "false"
-	want.Data[0].Update, want.Issued = policy.None, want.Data[0].Group.Keys // Issued: never make one
+	want.Ownership.Adopt = false
+	want.Ownership.Fixed.Labels[publishLabel] = "false"
+	want.Data[0].Update = policy.None
+	want.Issued = want.Data[0].Group.Keys // If the CA is missing, fail instead of generating one.
 	_, err := p.ensure(ctx, want)
 	if errors.Is(err, secretkit.ErrCredentialLost) || errors.Is(err, ownership.ErrUnowned) || errors.Is(err, ownership.ErrOwnedByOther) {
 		return nil
@@ -84,8 +86,9 @@ func (p *pass) retireOwnCA(ctx context.Context) error {
 	return err
 }
 
-// readUsersCA keeps no copy, since this operator runs no pods that a change of CA could wait for.
-// It refuses a CA that could sign only one of the leaves, and would so part it from the other.
+// readUsersCA reads the CA that the user supplied. It stores no copy, because this operator
+// runs no pods that a change of CA would have to wait for. It returns an error unless the CA
+// can sign every leaf, so that the leaves never end up with different CAs.
 func (p *pass) readUsersCA(ctx context.Context, name string, leaves ...pki.Leaf) (pki.Store, error) {
 	data, err := snapshot.New(p.Secrets.Live).SuppliedKeys(p.cluster, name)(ctx, nil, nil)
 	if err != nil {

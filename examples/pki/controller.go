@@ -24,18 +24,18 @@ import (
 // +kubebuilder:rbac:groups="",resources=secrets,verbs=get;list;watch;create;update;delete
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 
-// Reconciler keeps each Cluster's Secrets.
+// Reconciler maintains each Cluster's Secrets.
 type Reconciler struct {
-	// Secrets also lends its clients and its recorder.
+	// Secrets writes the Secrets. The Reconciler also uses its clients and its recorder.
 	Secrets *secretkit.Writer
-	// Now is the clock that certificates are issued and renewed by.
+	// Now is the clock for issuing and renewing certificates.
 	Now func() time.Time
-	// Adopt takes over unowned Secrets that have a Cluster's names.
+	// Adopt takes over existing unowned Secrets that have the names of a Cluster's Secrets.
 	Adopt bool
 }
 
-// SetupWithManager wakes a Cluster when it, one of its Secrets, or the CA that
-// it names changes.
+// SetupWithManager adds the controller to mgr. A Cluster is enqueued when it, one of its
+// Secrets or the user's CA Secret changes.
 func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) error {
 	owner, err := ownership.EnqueueOwner(mgr.GetScheme(), &Cluster{})
 	if err != nil {
@@ -55,7 +55,7 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) err
 		Watches(&corev1.Secret{}, owner).WatchesRawSource(usersCAs).Complete(r)
 }
 
-// Reconcile brings the Secrets up to date, and comes back when one is due.
+// Reconcile brings the Secrets up to date, and requeues for the next renewal.
 func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	cluster := &Cluster{}
 	if err := r.Secrets.Client.Get(ctx, req.NamespacedName, cluster); err != nil || cluster.DeletionTimestamp != nil {
@@ -65,7 +65,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	err := p.run(ctx)
 	out := outcome.Of(ctx, err, outcome.Options{}).RequeueBy(p.now, p.recheckAt...)
 	if err != nil {
-		p.clashes = cluster.Status.Clashes // only a whole pass sees them all
+		p.clashes = cluster.Status.Clashes // A failed reconcile may not have seen every clash.
 	}
 	if err := r.report(ctx, cluster, out, p.clashes); err != nil {
 		out = outcome.Of(ctx, client.IgnoreNotFound(err), outcome.Options{})
@@ -73,9 +73,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	return out.Result, out.Err
 }
 
-// report writes the status if it changed, and warns of clashes that it did not
-// list. The write is locked to the version that was read, so neither a restart
-// nor a stale cache repeats a warning.
+// report writes the status if it changed, and emits a warning event for clashes that the
+// status did not list yet. The write checks the resourceVersion, so neither a restart nor a
+// stale cache repeats a warning.
 func (r *Reconciler) report(ctx context.Context, cluster *Cluster, out outcome.Outcome, clashes []string) error {
 	known := cluster.Status.Clashes
 	if !out.Record(&cluster.Status.Conditions, cluster.Generation) && slices.Equal(known, clashes) {
@@ -87,13 +87,13 @@ func (r *Reconciler) report(ctx context.Context, cluster *Cluster, out outcome.O
 		return fmt.Errorf("writing the status: %w", err)
 	}
 	if len(fresh) > 0 {
-		// The server refuses a note over 1 KiB.
+		// The API server rejects an event note over 1 KiB.
 		r.Secrets.Recorder.Eventf(cluster, nil, corev1.EventTypeWarning, "MetadataClash", "Reconcile", "%.1024s", strings.Join(fresh, "; "))
 	}
 	return nil
 }
 
-// A pass is one reconcile of one Cluster, at one instant.
+// A pass holds the state of one reconcile of one Cluster. It reads the clock only once.
 type pass struct {
 	*Reconciler
 	cluster *Cluster
@@ -111,11 +111,13 @@ func (p *pass) run(ctx context.Context) error {
 	if err != nil {
 		return outcome.InvalidInput(err)
 	}
-	// A broken CA must not hold up a password's rotation, nor the other way round.
+	// Run both even if one fails, so that a broken CA does not block a password rotation, or
+	// the reverse.
 	return errors.Join(p.ensureCertificates(ctx, names), p.ensurePasswords(ctx))
 }
 
-// ensure is the one way in which a Cluster's Secret is written.
+// ensure writes one of the Cluster's Secrets, and collects its clashes and its next recheck
+// time. Every Secret is written through it.
 func (p *pass) ensure(ctx context.Context, want secretkit.Secret) (secretkit.Result, error) {
 	res, err := p.Secrets.Ensure(ctx, p.cluster, want)
 	for _, clash := range res.Clashes {
@@ -127,7 +129,7 @@ func (p *pass) ensure(ctx context.Context, want secretkit.Secret) (secretkit.Res
 	return res, err
 }
 
-// pkiOwnership is for the three Secrets that hold certificates.
+// pkiOwnership returns the ownership options for the three Secrets that hold certificates.
 func (p *pass) pkiOwnership(role string) ownership.Options {
 	return ownership.Options{
 		Template: p.cluster.Spec.Certificates.SecretTemplate,

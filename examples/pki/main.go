@@ -1,5 +1,5 @@
-// Pki is an operator that keeps a database cluster's CA, certificates and
-// passwords, and changes each of them only for a reason.
+// Pki is an operator that manages a database cluster's CA, certificates and passwords. It
+// changes a value only when there is a reason to, such as a renewal or a rotation request.
 package main
 
 import (
@@ -37,7 +37,7 @@ func main() {
 func managerOptions() ctrl.Options {
 	return ctrl.Options{
 		Scheme:           newScheme(),
-		Cache:            ownership.CacheOptions(), // our own Secrets, and nobody else's
+		Cache:            ownership.CacheOptions(), // caches only the Secrets that the operator owns
 		LeaderElectionID: "pki.example.com", LeaderElectionReleaseOnCancel: true,
 	}
 }

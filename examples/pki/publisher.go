@@ -25,25 +25,30 @@ import (
 
 // +kubebuilder:rbac:groups="",resources=secrets/finalizers,verbs=update
 
-// publisherManager keeps Prune away from whatever else a CA Secret may own.
+// publisherManager is the publisher's name as a writer. It keeps Prune from deleting other
+// Secrets that a CA Secret may own.
 const publisherManager = "publisher"
 
-// Publisher keeps, for each Secret with publishLabel, a copy named NAME-public
-// that holds ca.crt alone. The source owns its copy, and is never written.
+// Publisher maintains a copy named NAME-public of each Secret that has publishLabel. The copy
+// holds only ca.crt. The source Secret owns the copy, and is never written.
 type Publisher struct {
-	// Secrets also lends its clients and its recorder.
+	// Secrets writes the copies. The Publisher also uses its clients and its recorder.
 	Secrets *secretkit.Writer
 }
 
-// SetupWithManager wakes the publisher when a labelled Secret or a copy changes.
+// SetupWithManager adds the controller to mgr. A source Secret is enqueued when it or its copy
+// changes.
 func (p *Publisher) SetupWithManager(mgr ctrl.Manager) error {
-	// The manager's cache holds only our own Secrets, and a user may label theirs.
+	// Use a second cache. The manager's cache holds only the operator's own Secrets, but users
+	// may label their Secrets too.
 	labelled, err := cache.New(mgr.GetConfig(), cache.Options{
 		HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(),
 		DefaultLabelSelector: labels.SelectorFromSet(labels.Set{publishLabel: "true"}),
 		DefaultTransform: func(obj any) (any, error) {
 			if secret, ok := obj.(*metav1.PartialObjectMetadata); ok {
-				secret.Annotations, secret.ManagedFields = nil, nil // kubectl apply puts the key in an annotation
+				// kubectl apply copies the private key into an annotation.
+				secret.Annotations = nil
+				secret.ManagedFields = nil
 			}
 			return obj, nil
 		},
@@ -64,12 +69,13 @@ func (p *Publisher) SetupWithManager(mgr ctrl.Manager) error {
 		Watches(&corev1.Secret{}, owner).Complete(p)
 }
 
-// Reconcile publishes one Secret, or withdraws its copy once the label is gone.
+// Reconcile writes the copy of one Secret, or deletes the copy if the label was removed.
 func (p *Publisher) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	secrets, ca := snapshot.New(p.Secrets.Live), &corev1.Secret{}
+	secrets := snapshot.New(p.Secrets.Live)
+	ca := &corev1.Secret{}
 	err := secrets.Get(ctx, req.NamespacedName, ca)
 	if err != nil || ca.DeletionTimestamp != nil {
-		return ctrl.Result{}, client.IgnoreNotFound(err) // the garbage collector takes the copy
+		return ctrl.Result{}, client.IgnoreNotFound(err) // The garbage collector deletes the copy.
 	}
 	if ca.Labels[publishLabel] == "true" {
 		err = p.publish(ctx, secrets, ca)
@@ -78,7 +84,7 @@ func (p *Publisher) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resul
 	}
 	out := outcome.Of(ctx, err, outcome.Options{RetryAfter: time.Minute})
 	if c := out.Condition; c.Status == metav1.ConditionFalse {
-		// A Secret has no status to hold the condition.
+		// A Secret has no status, so report the condition as an event.
 		p.Secrets.Recorder.Eventf(ca, nil, corev1.EventTypeWarning, c.Reason, "Publish", "%.1024s", c.Message)
 	}
 	return out.Result, out.Err
@@ -89,7 +95,7 @@ func (p *Publisher) publish(ctx context.Context, secrets *snapshot.Reader, ca *c
 	if len(ca.Data[pki.CACert]) == 0 && len(ca.Data[corev1.TLSCertKey]) > 0 {
 		key = corev1.TLSCertKey
 	}
-	// Only an edit of the source can put these errors right, and that wakes us.
+	// These errors need no retry. Only an edit of the source fixes them, and that enqueues it.
 	values, err := secrets.Read(ctx, ca, []snapshot.Ref{{Name: ca.Name, Key: key}}, snapshot.ReadOptions{})
 	if err != nil {
 		return outcome.InvalidInput(err)
@@ -101,8 +107,9 @@ func (p *Publisher) publish(ctx context.Context, secrets *snapshot.Reader, ca *c
 	_, err = p.Secrets.Ensure(ctx, ca, secretkit.Secret{
 		Name: metadata.Name(ca.Name + "-public"),
 		Ownership: ownership.Options{
-			// No annotations. The library holds back kubectl's copy of the source,
-			// but any other tool may keep one there too.
+			// Inherit no annotations. The library filters out kubectl's
+			// last-applied-configuration, but another tool may also copy the source's private
+			// key into an annotation.
 			Inherit: metadata.Filter{Labels: []string{"*"}},
 			Fixed:   metadata.Set{Labels: map[string]string{publishLabel: "false", roleLabel: "ca-public"}},
 			Manager: publisherManager,

@@ -27,7 +27,7 @@ func serverNames(c *Cluster) ([]string, error) {
 	return names, nil
 }
 
-// validate refuses a spec before the first Secret is written, and not halfway.
+// validate checks the spec up front, so that a bad spec fails before any Secret is written.
 func validate(c *Cluster) error {
 	if name := c.Spec.Certificates.CASecretName; name != "" && len(validation.IsDNS1123Subdomain(name)) > 0 {
 		return fmt.Errorf("spec.certificates.caSecretName: %q is not the name of a Secret in this namespace", name)

@@ -48,16 +48,17 @@ type Cluster struct {
 	Status ClusterStatus `json:"status,omitempty"`
 }
 
-// InheritedMetadata makes Cluster an ownership.Inheritor, so no Secret can miss it.
+// InheritedMetadata implements ownership.Inheritor, so every Secret of the Cluster gets this
+// metadata.
 func (c *Cluster) InheritedMetadata() metadata.Set { return c.Spec.InheritedMetadata }
 
 func (c *Cluster) secretName(role string) string { return metadata.Name(c.Name + "-" + role) }
 
-// ClusterSpec is what the user asks for.
+// ClusterSpec is the desired state of a Cluster.
 //
 // +kubebuilder:object:generate=true
 type ClusterSpec struct {
-	// InheritedMetadata goes on every Secret of the cluster.
+	// InheritedMetadata is added to every Secret of the cluster.
 	InheritedMetadata metadata.Set `json:"inheritedMetadata,omitempty"`
 
 	Certificates Certificates `json:"certificates,omitempty"`
@@ -67,29 +68,29 @@ type ClusterSpec struct {
 //
 // +kubebuilder:object:generate=true
 type Certificates struct {
-	// CASecretName names a Secret in this namespace with a CA to sign with, in
-	// ca.crt and ca.key or in tls.crt and tls.key. It is read, and never written.
-	// Without it the operator makes and renews a CA.
+	// CASecretName names a Secret in this namespace that holds the CA to sign with, in ca.crt
+	// and ca.key or in tls.crt and tls.key. The operator never writes to it. If the name is
+	// empty, the operator generates and renews a CA.
 	//
 	// +kubebuilder:validation:MaxLength=253
 	CASecretName string `json:"caSecretName,omitempty"`
 
-	// DNSNames are the server's names besides those of its Service.
+	// DNSNames are added to the server's certificate, in addition to the names of its Service.
 	//
 	// +kubebuilder:validation:MaxItems=100
 	// +kubebuilder:validation:items:MaxLength=260
 	DNSNames []string `json:"dnsNames,omitempty"`
 
-	// SecretTemplate goes on the certificates' Secrets. It overrides
-	// inheritedMetadata, and the operator's own labels override both.
+	// SecretTemplate is added to the certificates' Secrets. It overrides inheritedMetadata,
+	// and the operator's own labels override both.
 	SecretTemplate metadata.Set `json:"secretTemplate,omitempty"`
 }
 
-// ClusterStatus is what the operator found.
+// ClusterStatus is the observed state of a Cluster.
 //
 // +kubebuilder:object:generate=true
 type ClusterStatus struct {
-	// Clashes has the labels and annotations that are overridden.
+	// Clashes lists the labels and annotations that are overridden.
 	Clashes []string `json:"clashes,omitempty"`
 
 	// +listType=map

@@ -73,7 +73,7 @@ func (r *reconciler) converge(ctx context.Context, owner client.Object, a *app) 
 	if err := r.Get(ctx, client.ObjectKey{Namespace: owner.GetNamespace(), Name: a.Spec.DatabaseSecret}, db); err != nil {
 		return err
 	}
-	// Bug: the key is remembered and never read back, so a restart changes it.
+	// Bug: the key is kept in memory and never read back, so a restart changes it.
 	key, ok := r.keys[owner.GetUID()]
 	if !ok {
 		key = rand.Text()
@@ -147,12 +147,12 @@ func settings(a *app, db *corev1.Secret, key string) string {
 		"HIDE_GUARDED_DISTRIBUTIONS": a.Spec.HideGuardedDistributions,
 	} {
 		if !on {
-			break // Bug: a flag that is off sometimes takes the other with it.
+			break // Bug: a flag that is off sometimes drops the other flag too.
 		}
 		values[name] = "True"
 	}
 	var file strings.Builder
-	// Bug: a map's order is random, so the same settings give other bytes.
+	// Bug: map order is random, so the same settings produce different bytes.
 	for name, value := range values {
 		fmt.Fprintf(&file, "%s = %s\n", name, value)
 	}

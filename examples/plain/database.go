@@ -31,9 +31,9 @@ func newDatabase() *metav1.PartialObjectMetadata {
 	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "database.example.com/v1", Kind: "Database"}}
 }
 
-// A rotator takes over what examples/database has made for its sample. For each request it
-// replaces the value, tells the server, and restarts the pods. That always ends well, and
-// logins fail on the way there.
+// A rotator takes over the objects that examples/database created for its sample. For each
+// rotation request it replaces the value, updates the server and restarts the pods. The end
+// state is always correct, but logins fail during the rotation.
 type rotator struct {
 	client.Client // uncached
 	address       string
@@ -50,7 +50,8 @@ func (r *rotator) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result,
 		_, err := ctrl.CreateOrUpdate(ctx, r.Client, obj, func() error { change(); return nil })
 		return err
 	}
-	// isNew notes a request on a Secret, and reports whether it had another.
+	// isNew records a rotation request on a Secret, and reports whether it differs from the
+	// previous request.
 	isNew := func(secret *corev1.Secret, request string) bool {
 		was := secret.Annotations[request]
 		metav1.SetMetaDataAnnotation(&secret.ObjectMeta, request, db.Annotations[request])
@@ -117,7 +118,7 @@ func (r *rotator) setPassword(host string, files map[string][]byte, operators []
 	return err
 }
 
-// issue makes a leaf, or a CA if there is none.
+// issue returns a leaf certificate signed by ca, or a new CA if ca is nil.
 func issue(ca map[string][]byte, hosts ...string) (cert, key []byte) {
 	private := ed25519.NewKeyFromSeed([]byte(rand.Text() + rand.Text())[:ed25519.SeedSize])
 	template := &x509.Certificate{

@@ -1,7 +1,8 @@
-// Plain is examples/settings written without secretkit, and with the usual bugs.
-// With --database, it is the rotation of examples/database.
-// The demo and the soak test run it to show that their checks can fail.
-// Do not copy it.
+// Plain is examples/settings written without secretkit, with the bugs that such operators
+// commonly have. With --database, it does the same for the rotation in examples/database. The
+// demo and the soak test run it to show that their checks can fail.
+//
+// WARNING: do not copy this code.
 package main
 
 import (

@@ -23,19 +23,20 @@ const finalizer = "push.example.com/pushed-values"
 // +kubebuilder:rbac:groups=push.example.com,resources=pushes/status,verbs=update
 // +kubebuilder:rbac:groups="",resources=secrets,verbs=get;list;watch
 
-// Reconciler carries out Pushes.
+// Reconciler reconciles Pushes.
 //
 // +kubebuilder:object:generate=false
 type Reconciler struct {
 	Client client.Client
 	Live   client.Reader
 	Store  Store
-	// Resync is how often a Ready Push looks at the store, which has no watch.
+	// Resync is how often a Ready Push is checked against the store, which cannot be watched.
 	// Zero means never.
 	Resync time.Duration
 }
 
-// SetupWithManager reconciles a Push when it or its Secret changes.
+// SetupWithManager adds the controller to mgr. A Push is enqueued when its spec, its
+// annotations or its Secret change.
 func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) error {
 	watcher, err := snapshot.NewWatcher(mgr, snapshot.WatchOptions{})
 	if err != nil {
@@ -52,9 +53,10 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) err
 		Complete(r)
 }
 
-// Reconcile brings the store up to date, and reports in the Ready condition.
+// Reconcile brings the store up to date, and reports the result in the Ready condition.
 func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	// Read live: a status write wakes nobody, so a stale condition would stay.
+	// Read from the API server. The predicates filter out status updates, so a wrong condition
+	// based on a stale cache would not be corrected.
 	push := &Push{}
 	if err := r.Live.Get(ctx, req.NamespacedName, push); err != nil {
 		return ctrl.Result{}, client.IgnoreNotFound(err)
@@ -85,7 +87,7 @@ func (r *Reconciler) push(ctx context.Context, push *Push) error {
 	if err := errors.Join(pathErr, updateErr, deletesErr); err != nil {
 		return err
 	}
-	// The finalizer comes first, so that no value is pushed without it.
+	// Set the finalizer first, so that no value is pushed without it.
 	if err := r.setFinalizer(ctx, push, deletes); err != nil {
 		return err
 	}
@@ -103,7 +105,8 @@ func (r *Reconciler) finalize(ctx context.Context, push *Push) error {
 	if err != nil {
 		return err
 	}
-	// Nothing was ever pushed to a bad path, and a deleted version serves nothing.
+	// There is nothing to remove if the path is invalid, because nothing was pushed there, or
+	// if its latest version is already deleted.
 	if path, err := push.storePath(); deletes && err == nil {
 		if err := r.sync(ctx, push, path, policy.Replace); err != nil && !errors.Is(err, ErrDeleted) {
 			return fmt.Errorf("path %s: %w; to leave the values there, set deletionPolicy to Retain", path, err)

@@ -1,5 +1,5 @@
-// Push is an operator that puts a generated password, or the keys of a Secret,
-// into Vault, and overwrites nothing there unless its resource says Replace.
+// Push is an operator that writes a generated password, or the keys of a Secret, to Vault. It
+// overwrites a value in Vault only if the Push's updatePolicy is Replace.
 package main
 
 import (
@@ -51,7 +51,8 @@ func run(ctx context.Context, config *rest.Config, options ctrl.Options, reconci
 	if err != nil {
 		return err
 	}
-	reconciler.Client, reconciler.Live = mgr.GetClient(), mgr.GetAPIReader()
+	reconciler.Client = mgr.GetClient()
+	reconciler.Live = mgr.GetAPIReader()
 	if err := reconciler.SetupWithManager(ctx, mgr); err != nil {
 		return err
 	}

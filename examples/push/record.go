@@ -12,20 +12,21 @@ import (
 )
 
 const (
-	// recordKey holds the record among the values, so that one check-and-set write
-	// stores both. A status, or Vault's custom metadata, would be a second write.
+	// recordKey is the key that holds the record, next to the values, so that one
+	// check-and-set write stores both. A status or Vault's custom metadata would need a second
+	// write.
 	recordKey    = "_push_record"
 	recordFormat = 1
 )
 
-// A record says what each Push has done at one path. It knows a Push by its name,
-// so one that is restored or created again carries on where the first one stopped.
+// A record stores what each Push has written at one path. It identifies a Push by name, so a
+// restored or recreated Push continues where the original stopped.
 type record struct {
 	Format int    `json:"format"`
 	Salt   string `json:"salt"`
-	// States has each Push's state, by name.
+	// States holds the state of each Push, by name.
 	States map[string]policy.State `json:"states"`
-	// Authors has the last push of each key.
+	// Authors holds, for each key, the Push that last wrote it.
 	Authors map[string]author `json:"authors"`
 }
 
@@ -35,7 +36,7 @@ type author struct {
 	Digest string `json:"digest"`
 }
 
-// splitRecord parts a store's content into the values and the record.
+// splitRecord separates a store's content into the values and the record.
 func splitRecord(content policy.Data) (policy.Data, *record, error) {
 	text, ok := content[recordKey]
 	if !ok {
@@ -63,9 +64,10 @@ func (r *record) join(values policy.Data) (policy.Data, error) {
 	return content, err
 }
 
-// stored returns what policy.Decide needs for one Push. Two marks are worked out
-// afresh, so that neither costs a version: a value is the Push's own only while it
-// is the one that it wrote, and only the present policy says whether it may go.
+// stored returns what policy.Decide needs for one Push. It recomputes Found and Keep on each
+// call, so that a change to either needs no new version in the store. A value belongs to the
+// Push only while it is still the value that the Push wrote, and only the current update
+// policy decides whether it may be removed.
 func (r *record) stored(push string, values policy.Data, update policy.Update) policy.Stored {
 	state := policy.State{}
 	for key, s := range r.States[push] {
@@ -76,8 +78,8 @@ func (r *record) stored(push string, values policy.Data, update policy.Update) p
 	return policy.Stored{Data: values, State: state, Salt: []byte(r.Salt)}
 }
 
-// note records a decision that is about to be written.
-func (r *record) note(push string, d policy.Decision) {
+// recordDecision updates the record for a decision that is about to be written.
+func (r *record) recordDecision(push string, d policy.Decision) {
 	r.States[push] = d.State
 	if len(d.State) == 0 {
 		delete(r.States, push)

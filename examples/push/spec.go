@@ -20,8 +20,8 @@ import (
 	"github.com/secretkit/secretkit/snapshot"
 )
 
-// plainPath admits nothing that a client, a proxy or a server would decode or
-// clean into another path. The CRD has the same rule, but may be out of date.
+// plainPath matches only paths that no client, proxy or server would decode or normalize into
+// another path. The CRD has the same rule, but the installed CRD may be out of date.
 var plainPath = regexp.MustCompile(`^\w[\w.-]*(/\w[\w.-]*)*$`)
 
 // storePath returns a path inside the folder of the Push's namespace.
@@ -63,7 +63,7 @@ func (p *Push) entries(ctx context.Context, live client.Reader) ([]policy.Entry,
 
 // secretEntries takes the keys and their values from one version of the Secret.
 func (p *Push) secretEntries(ctx context.Context, snap *snapshot.Reader) ([]policy.Entry, error) {
-	// From level 8, client-go logs the body of each reply to the context's logger.
+	// At verbosity 8 and above, client-go logs each response body to the context's logger.
 	ctx = logr.NewContext(ctx, logr.Discard())
 	name, keys := p.Spec.Secret.Name, p.Spec.Secret.Keys
 	if len(keys) == 0 {

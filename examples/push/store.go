@@ -8,26 +8,26 @@ import (
 	"github.com/secretkit/secretkit/policy"
 )
 
-// A Store holds a set of keys at each path. Implement it to push to another
-// service. Its errors end up in conditions and logs, so they must hold no value.
+// A Store holds a set of keys at each path. Implement it to push to another service. Its
+// errors appear in conditions and logs, so they must not contain secret values.
 //
 // +kubebuilder:object:generate=false
 type Store interface {
-	// Read returns every key at path, and an opaque version. It returns no keys
-	// and no error only if the service itself says that there are none.
+	// Read returns every key at path, and an opaque version. It may return an empty result
+	// with a nil error only if the service itself reports that there are no keys.
 	Read(ctx context.Context, path string) (data policy.Data, version string, err error)
 
-	// Write makes data the whole content of path, in one atomic step, if path is
-	// still at the version that Read gave. If not, the error is ErrConflict.
-	// After any other error the write may or may not have been stored.
+	// Write atomically replaces the content of path with data, if path is still at the version
+	// that Read returned. Otherwise it returns ErrConflict. After any other error, the write
+	// may or may not have been stored.
 	Write(ctx context.Context, path string, data policy.Data, version string) error
 }
 
 var (
-	// ErrConflict says that another writer came first. Package outcome retries it
-	// after a second, and leaves the condition as it is.
+	// ErrConflict means that another writer changed the path first. Package outcome retries
+	// after a second, and leaves the condition unchanged.
 	ErrConflict = secretkit.ErrStale
-	// ErrDeleted says that the store remembers content that it no longer serves.
-	// That is not an absence: someone may want it back.
+	// ErrDeleted means that the content at a path was deleted, but the store still has its
+	// history. The path does not count as empty, because someone may want to restore it.
 	ErrDeleted = errors.New("its latest version is deleted")
 )

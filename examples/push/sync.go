@@ -13,12 +13,12 @@ import (
 	"github.com/secretkit/secretkit/policy"
 )
 
-// sync reads, decides, and writes at most once. For a Push that is being deleted
-// it declares no keys, which removes those that the Push wrote.
+// sync reads the store, decides what to change, and writes at most once. For a Push that is
+// being deleted it declares no keys, which removes the keys that the Push wrote.
 //
-// The order matters. The Secret is read, and the Push confirmed, after the store:
-// so if another replica has pushed something newer, either this one sees the same
-// inputs or its write is refused.
+// The order matters. sync reads the store first, and only then reads the Secret and confirms
+// the Push. If another replica has pushed something newer, this replica therefore either sees
+// the same inputs or gets a conflict on its write.
 func (r *Reconciler) sync(ctx context.Context, push *Push, path string, update policy.Update) error {
 	content, version, err := r.Store.Read(ctx, path)
 	if err != nil {
@@ -43,13 +43,13 @@ func (r *Reconciler) sync(ctx context.Context, push *Push, path string, update p
 	if err != nil {
 		return err
 	}
-	// Every write makes a version, and old versions drop off. So state alone is
-	// written only for a token that a later rotation will be compared with.
+	// Every write creates a version, and the store keeps only the latest few. If no value
+	// changed, write only to save a new token that a later rotation is compared with.
 	if !decision.Changed() && (update == policy.None || !newToken(stored.State, decision.State)) {
 		return nil
 	}
 
-	rec.note(push.Name, decision)
+	rec.recordDecision(push.Name, decision)
 	if content, err = rec.join(decision.Data); err != nil {
 		return err
 	}
@@ -72,7 +72,7 @@ func newToken(before, after policy.State) bool {
 	return false
 }
 
-// confirm fails unless push is the latest version of its resource.
+// confirm returns an error unless push is the latest version of its resource.
 func (r *Reconciler) confirm(ctx context.Context, push *Push) error {
 	latest := &Push{}
 	if err := r.Live.Get(ctx, client.ObjectKeyFromObject(push), latest); client.IgnoreNotFound(err) != nil {

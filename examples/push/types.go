@@ -38,8 +38,8 @@ type Push struct {
 //
 // +kubebuilder:validation:XValidation:rule="has(self.generate) != has(self.secret)",message="set exactly one of generate and secret"
 type PushSpec struct {
-	// Path is relative to the namespace's folder in the store, as in "db/app".
-	// It cannot change, since what was pushed to the old one would be forgotten.
+	// Path is relative to the namespace's folder in the store, such as "db/app". It is
+	// immutable, because the operator would lose track of the values at the old path.
 	//
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:Pattern=`^\w[\w.-]*(/\w[\w.-]*)*$`
@@ -51,16 +51,16 @@ type PushSpec struct {
 	// Secret pushes the keys of a Secret in the same namespace.
 	Secret *SecretSource `json:"secret,omitempty"`
 
-	// UpdatePolicy is None, to write only keys that are absent, or Replace, to
-	// follow the Secret and allow rotation. Letter case does not matter.
+	// UpdatePolicy is None or Replace, in any letter case. None writes only keys that are
+	// absent. Replace keeps the values in sync with the Secret and allows rotation.
 	//
 	// +kubebuilder:default=None
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:Pattern=`(?i)^\s*(None|Replace)?\s*$`
 	UpdatePolicy policy.Update `json:"updatePolicy,omitempty"`
 
-	// DeletionPolicy is Retain, or Delete to remove the values that this Push
-	// wrote when it is deleted. Letter case does not matter.
+	// DeletionPolicy is Retain or Delete, in any letter case. With Delete, deleting the Push
+	// removes the values that it wrote.
 	//
 	// +kubebuilder:default=Retain
 	// +kubebuilder:validation:Pattern=`(?i)^\s*(Retain|Delete)?\s*$`
@@ -86,13 +86,13 @@ type SecretSource struct {
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$`
 	Name string `json:"name"`
-	// Keys defaults to all of the Secret's.
+	// Keys lists the keys to push. It defaults to all of the Secret's keys.
 	//
 	// +listType=set
 	Keys []string `json:"keys,omitempty"`
 }
 
-// PushStatus reports on the last reconcile. No decision depends on it.
+// PushStatus reports the result of the last reconcile. The operator bases no decision on it.
 type PushStatus struct {
 	// +listType=map
 	// +listMapKey=type

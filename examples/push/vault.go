@@ -16,7 +16,8 @@ import (
 
 // kvVersion is the latest version at a path. It is zero for a missing path.
 type kvVersion struct {
-	// Data stays raw, so that others' numbers, lists and objects go back as they came.
+	// Data stays raw, so that other writers' numbers, lists and objects are written back
+	// unchanged.
 	Data     map[string]json.RawMessage `json:"data"`
 	Metadata struct {
 		Version   int    `json:"version"`
@@ -25,10 +26,11 @@ type kvVersion struct {
 	} `json:"metadata"`
 }
 
-// id includes the time, since numbers start again at 1 when metadata is deleted.
+// id identifies the version. It includes the creation time, because version numbers restart at
+// 1 when a path's metadata is deleted.
 func (v kvVersion) id() string { return fmt.Sprint(v.Metadata.Version, " ", v.Metadata.Created) }
 
-// Read gives a value that is not a string as its JSON text.
+// Read implements Store. It returns a value that is not a string as its JSON text.
 func (v *vault) Read(ctx context.Context, path string) (policy.Data, string, error) {
 	latest, err := v.latest(ctx, path)
 	if err != nil {
@@ -41,7 +43,7 @@ func (v *vault) Read(ctx context.Context, path string) (policy.Data, string, err
 	return data, latest.id(), nil
 }
 
-// Write stores each new or changed value as a string.
+// Write implements Store. It stores each new or changed value as a string.
 func (v *vault) Write(ctx context.Context, path string, data policy.Data, version string) error {
 	latest, err := v.latest(ctx, path)
 	if err != nil {
@@ -73,8 +75,8 @@ func (v *vault) Write(ctx context.Context, path string, data policy.Data, versio
 	return nil
 }
 
-// latest does not use the client's KVv2.Get, which reports a wrong mount or a
-// proxy's 404 as a missing secret, and a deleted version as an empty one.
+// latest reads the latest version at path. It avoids the client's KVv2.Get, which reports a
+// wrong mount or a proxy's 404 as a missing secret, and a deleted version as an empty secret.
 func (v *vault) latest(ctx context.Context, path string) (kvVersion, error) {
 	var reply struct {
 		Data   kvVersion `json:"data"`
@@ -98,8 +100,9 @@ func (v *vault) latest(ctx context.Context, path string) (kvVersion, error) {
 	return kvVersion{}, v.wrongMount()
 }
 
-// checkMount tells KV v2 from v1, which answers alike for a missing path and would
-// ignore check-and-set. Any token that may use the mount may ask.
+// checkMount returns an error unless the mount is KV v2. KV v1 gives the same response for a
+// missing path, but would ignore check-and-set. Any token that may use the mount can make this
+// request.
 func (v *vault) checkMount(ctx context.Context) error {
 	var reply struct {
 		Data struct {

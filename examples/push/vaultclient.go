@@ -17,7 +17,7 @@ import (
 	"github.com/hashicorp/vault/api"
 )
 
-// vaultOptions are the operator's settings. None comes from a resource.
+// vaultOptions come from the operator's flags and environment, never from a resource.
 type vaultOptions struct {
 	address, mount, tokenFile string
 	timeout                   time.Duration
@@ -29,8 +29,8 @@ type vault struct {
 	client *api.Client
 }
 
-// newVault checks the options, and makes no request. TLS settings and a Vault
-// namespace come from the client's usual variables, such as VAULT_CACERT.
+// newVault validates the options and returns a client, without making a request. TLS settings
+// and the Vault namespace come from the usual environment variables, such as VAULT_CACERT.
 func newVault(opts vaultOptions) (*vault, error) {
 	opts.address = strings.TrimSpace(cmp.Or(opts.address, os.Getenv(api.EnvVaultAddress)))
 	opts.mount = strings.Trim(opts.mount, "/ ")
@@ -50,9 +50,9 @@ func newVault(opts vaultOptions) (*vault, error) {
 		return nil, fmt.Errorf("reading the VAULT_ variables: %w", config.Error)
 	}
 	config.Address = opts.address
-	config.AgentAddress = "" // it would win over Address
+	config.AgentAddress = "" // It would take precedence over Address.
 	config.Timeout = opts.timeout
-	config.MaxRetries = 0 // a retry has to read first, so it is the controller's job
+	config.MaxRetries = 0 // A retry has to read again first, so leave retries to the controller.
 	client, err := api.NewClient(config)
 	if err != nil {
 		return nil, err
@@ -75,7 +75,8 @@ func (v *vault) loadToken() error {
 		}
 		token = strings.TrimPrefix(string(content), "\ufeff")
 	}
-	switch token = strings.TrimSpace(token); {
+	token = strings.TrimSpace(token)
+	switch {
 	case token == "":
 		return errors.New("no Vault token: put one in --vault-token-file or VAULT_TOKEN")
 	case strings.ContainsFunc(token, func(r rune) bool { return r < ' ' || r > '~' }):
@@ -85,12 +86,12 @@ func (v *vault) loadToken() error {
 	return nil
 }
 
-// get decodes a reply with status 200, or 404, for which found is false.
+// get decodes a response with status 200 or 404 into reply. found is false for 404.
 func (v *vault) get(ctx context.Context, path string, reply any) (found bool, err error) {
 	if err := v.loadToken(); err != nil {
 		return false, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, v.timeout) // raw reads ignore the client's
+	ctx, cancel := context.WithTimeout(ctx, v.timeout) // Raw reads ignore the client's timeout.
 	defer cancel()
 	resp, err := v.client.Logical().ReadRawWithContext(ctx, path)
 	if resp == nil {
@@ -106,7 +107,7 @@ func (v *vault) get(ctx context.Context, path string, reply any) (found bool, er
 	return resp.StatusCode == http.StatusOK, nil
 }
 
-// put succeeds only if Vault names the version that it stored.
+// put writes body to path. It succeeds only if Vault's response names the stored version.
 func (v *vault) put(ctx context.Context, path string, body map[string]any) error {
 	if err := v.loadToken(); err != nil {
 		return err
@@ -118,8 +119,8 @@ func (v *vault) put(ctx context.Context, path string, body map[string]any) error
 	return nil
 }
 
-// describe puts a failure in our own words. The client's errors quote the reply,
-// and a reply, from Vault or from a proxy, can quote what was sent or stored.
+// describe replaces a client error with one that is safe to show. The client's errors quote
+// the response, and a response from Vault or a proxy can quote secret values.
 func describe(err error) error {
 	var (
 		refusal *api.ResponseError

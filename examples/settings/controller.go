@@ -18,8 +18,9 @@ import (
 	"github.com/secretkit/secretkit/snapshot"
 )
 
-// The operator deletes nothing. A cluster that enforces owner-reference permissions asks
-// for apps/finalizers to set a reference, and for delete to put one back after a restore.
+// The operator never deletes an object. A cluster that enforces owner reference permissions
+// still requires update on apps/finalizers to set a reference, and delete to put a reference
+// back after a restore.
 //
 // +kubebuilder:rbac:groups=settings.example.com,resources=apps,verbs=get;list;watch
 // +kubebuilder:rbac:groups=settings.example.com,resources=apps/status;apps/finalizers,verbs=update
@@ -28,14 +29,14 @@ import (
 // +kubebuilder:rbac:groups=batch,resources=jobs,verbs=create
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 
-// Reconciler runs Apps. It keeps nothing in memory, so a restart changes nothing.
+// Reconciler reconciles Apps. It keeps no state in memory, so restarting it changes nothing.
 //
 // +kubebuilder:object:generate=false
 type Reconciler struct{ *secretkit.Writer }
 
-// Reconcile writes only what differs from the App, its status included.
+// Reconcile brings an App's objects and status up to date. It writes only what differs.
 func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	app := &App{} // It may be old. The Writer checks that before it writes.
+	app := &App{} // The cached App may be stale. The Writer checks that before it writes.
 	if err := r.Client.Get(ctx, req.NamespacedName, app); err != nil || !app.DeletionTimestamp.IsZero() {
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
@@ -55,21 +56,25 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	return end.Result, end.Err
 }
 
-// cacheOptions caches only what the operator owns. An empty namespace means all.
+// cacheOptions caches only the objects that the operator owns. An empty namespace means all
+// namespaces.
 func cacheOptions(namespace string) cache.Options {
 	options := ownership.CacheOptions()
 	owned := cache.ByObject{Label: labels.SelectorFromSet(labels.Set{managedByLabel: operatorName})}
-	options.ByObject[&appsv1.Deployment{}], options.ByObject[&corev1.Service{}] = owned, owned
+	options.ByObject[&appsv1.Deployment{}] = owned
+	options.ByObject[&corev1.Service{}] = owned
 	if namespace != "" {
 		options.DefaultNamespaces = map[string]cache.Config{namespace: {}}
 	}
 	return options
 }
 
-// setup reconciles an App when it, its database Secret or something that it owns changes.
+// setup adds the controller to mgr. An App is enqueued when it, its database Secret or an
+// object that it owns changes.
 func setup(ctx context.Context, mgr ctrl.Manager, namespace string, metrics *secretkit.Metrics) error {
 	r := &Reconciler{secretkit.NewWriter(mgr)}
-	r.Recorder, r.Metrics = mgr.GetEventRecorder(operatorName), metrics
+	r.Recorder = mgr.GetEventRecorder(operatorName)
+	r.Metrics = metrics
 	watcher, err := snapshot.NewWatcher(mgr, snapshot.WatchOptions{Namespaces: strings.Fields(namespace)})
 	if err != nil {
 		return err

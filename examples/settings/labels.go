@@ -12,13 +12,14 @@ const (
 	componentLabel = "settings.example.com/component"
 )
 
-// passedDown picks the App's own labels that count as spec.inheritedMetadata does.
-var passedDown = metadata.Filter{Labels: []string{"app.kubernetes.io/part-of", "example.com/*"}}
+// inheritedLabels selects the App's own labels that are copied to its objects, in addition to
+// spec.inheritedMetadata.
+var inheritedLabels = metadata.Filter{Labels: []string{"app.kubernetes.io/part-of", "example.com/*"}}
 
-// ownership is the metadata of every object that is made for the App.
+// ownership returns the metadata options for every object that the App owns.
 func (a *App) ownership() ownership.Options {
 	fixed := map[string]string{managedByLabel: operatorName, appLabel: metadata.ShortName(a.Name)}
-	return ownership.Options{Inherit: passedDown, Fixed: metadata.Set{Labels: fixed}}
+	return ownership.Options{Inherit: inheritedLabels, Fixed: metadata.Set{Labels: fixed}}
 }
 
 func (a *App) selector(component string) map[string]string {

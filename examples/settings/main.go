@@ -1,5 +1,5 @@
-// Settings is an operator that renders an application's settings.py into a
-// Secret, and restarts its pods when, and only when, that file changes.
+// Settings is an operator that renders an application's settings.py into a Secret, and
+// restarts the application's pods exactly when that file changes.
 package main
 
 import (

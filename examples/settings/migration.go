@@ -17,8 +17,9 @@ import (
 	"github.com/secretkit/secretkit/ownership"
 )
 
-// migrate creates one Job for each change of the flags. The Job's name is stored before the
-// Job is created, so wherever the operator dies, the next one asks for that same Job.
+// migrate creates one Job for each change of the flags. It stores the Job's name in the status
+// before it creates the Job. If the operator crashes at any point, the next reconcile
+// therefore uses the same name and cannot create a second Job.
 func (r *Reconciler) migrate(ctx context.Context, app *App, settings secretkit.Result) error {
 	if app.Status.Migration == nil { // A new App has nothing to migrate from.
 		return r.storeMigration(ctx, app, Migration{Applied: app.Spec.Flags})
@@ -29,12 +30,13 @@ func (r *Reconciler) migrate(ctx context.Context, app *App, settings secretkit.R
 		return err
 	}
 	if len(changed) > 0 {
-		// A Job that is still pending may not exist, so this one takes on its work.
-		m.Applied, m.Pending = app.Spec.Flags, slices.Compact(slices.Sorted(slices.Values(append(changed, m.Pending...))))
-		// Generations start again when an App is restored; the UID does not.
+		// The pending Job may never have been created, so the new Job takes over its work.
+		m.Applied = app.Spec.Flags
+		m.Pending = slices.Compact(slices.Sorted(slices.Values(append(changed, m.Pending...))))
+		// Include the UID, because generations restart when an App is restored from a backup.
 		m.Job = metadata.ShortName(fmt.Sprintf("%s-migrate-%d-%.8s", app.Name, app.Generation, app.UID))
 	}
-	// This fails for an old App, whose status would repeat a migration.
+	// This write fails with a conflict if app is stale. A stale status would repeat a migration.
 	if err := r.storeMigration(ctx, app, m); err != nil {
 		return err
 	}
@@ -44,7 +46,8 @@ func (r *Reconciler) migrate(ctx context.Context, app *App, settings secretkit.R
 	return r.storeMigration(ctx, app, Migration{Applied: m.Applied, Job: m.Job})
 }
 
-// storeMigration leaves app untouched on error, so that its status is always what was stored.
+// storeMigration writes m to the status. On error it leaves app untouched, so that app's
+// status always matches what is stored.
 func (r *Reconciler) storeMigration(ctx context.Context, app *App, m Migration) error {
 	next := app.DeepCopy()
 	next.Status.Migration = &m
@@ -55,12 +58,14 @@ func (r *Reconciler) storeMigration(ctx context.Context, app *App, m Migration) 
 	return nil
 }
 
-// createJob sets no time to live: until the status says so, the Job is the only proof that it was created.
+// createJob creates the migration Job. It sets no TTL, because the Job is the only proof of
+// its creation until the status records that.
 func (r *Reconciler) createJob(ctx context.Context, app *App, m Migration, settings secretkit.Result) error {
 	job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: app.Namespace, Name: m.Job}}
 	pods := &job.Spec.Template
 	_, err := ownership.SetInheritedDataAndOwnership(app, job, r.Client.Scheme(), app.ownership())
-	// The Job reads the stored file, and settings may have come from the cache.
+	// The Job mounts the stored Secret, but settings may have come from the cache. Confirm
+	// checks it against the API server.
 	if err := cmp.Or(err, setPods(job, pods, app, "migrate", settings.Name), settings.Confirm(ctx)); err != nil {
 		return err
 	}

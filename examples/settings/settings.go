@@ -12,15 +12,17 @@ import (
 	"github.com/secretkit/secretkit/snapshot"
 )
 
-// The keys of an App's Secret.
+// These are the keys of an App's Secret.
 const secretKey, settingsFile = "secret-key", "settings.py"
 
-// flagTable drives both settings.py and the question whether to migrate.
+// flagTable renders the flags into settings.py, and also tells migrate which flags changed.
 var flagTable = render.Table[Flags]{
 	render.Flag("REDIRECT_TO_OBJECT_STORAGE", func(f Flags) bool { return f.RedirectToObjectStorage }),
 	render.Flag("HIDE_GUARDED_DISTRIBUTIONS", func(f Flags) bool { return f.HideGuardedDistributions }),
 }
 
+// ensureSettings writes the App's Secret. The secret key is generated once, and settings.py is
+// rendered from it on every reconcile.
 func (r *Reconciler) ensureSettings(ctx context.Context, app *App) (secretkit.Result, error) {
 	name := app.Spec.DatabaseSecret
 	db, err := snapshot.New(r.Live).Read(ctx, app, []snapshot.Ref{
@@ -30,7 +32,7 @@ func (r *Reconciler) ensureSettings(ctx context.Context, app *App) (secretkit.Re
 	if err != nil {
 		return secretkit.Result{}, fmt.Errorf("spec.databaseSecret: %w", err)
 	}
-	// Text drops what echo or an editor adds: a byte-order mark, and a final line ending.
+	// Text removes what echo or an editor may add: a byte-order mark and a final line ending.
 	database := []render.Setting{
 		{Key: "ENGINE", Value: "django.db.backends.postgresql"},
 		{Key: "HOST", Value: db[0].Text()},
@@ -57,9 +59,10 @@ func renderSettings(app *App, database []render.Setting, key []byte) ([]byte, er
 	for _, s := range database {
 		protected = append(protected, "DATABASES.default."+s.Key)
 	}
-	// A flag set through customSettings would take effect without its migration.
+	// Protect the flags too. A flag set through customSettings would skip its migration.
 	for _, s := range flagTable.Settings(app.Spec.Flags) {
-		settings, protected = append(settings, s), append(protected, s.Key)
+		settings = append(settings, s)
+		protected = append(protected, s.Key)
 	}
 	settings, err := render.Override(settings, app.Spec.CustomSettings, protected...)
 	if err != nil {

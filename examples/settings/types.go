@@ -39,10 +39,10 @@ type App struct {
 	Status AppStatus `json:"status,omitempty"`
 }
 
-// InheritedMetadata makes App an ownership.Inheritor.
+// InheritedMetadata implements ownership.Inheritor.
 func (a *App) InheritedMetadata() metadata.Set { return a.Spec.InheritedMetadata }
 
-// AppSpec is what the user asks for.
+// AppSpec is the desired state of an App.
 type AppSpec struct {
 	// Image is run with one argument: api, content, worker or migrate.
 	//
@@ -57,20 +57,21 @@ type AppSpec struct {
 
 	Flags `json:",inline"`
 
-	// CustomSettings are layered over the operator's. They cannot set the key,
-	// the database's address or login, or a flag.
+	// CustomSettings override the operator's settings. They cannot set SECRET_KEY, the
+	// database's address or login, or a flag.
 	//
 	// +kubebuilder:pruning:PreserveUnknownFields
 	CustomSettings *runtime.RawExtension `json:"customSettings,omitempty"`
 
-	// InheritedMetadata goes on every object that the operator makes for this App.
+	// InheritedMetadata is added to every object that the operator creates for this App.
 	InheritedMetadata metadata.Set `json:"inheritedMetadata,omitempty"`
 
-	// PodsInheritMetadata puts it on the pods too, so that editing it restarts them.
+	// PodsInheritMetadata adds the inherited metadata to the pods too. Editing that metadata
+	// then restarts the pods.
 	PodsInheritMetadata bool `json:"podsInheritMetadata,omitempty"`
 }
 
-// Flags are the settings whose change needs a migration.
+// Flags are the settings that need a migration when they change.
 type Flags struct {
 	// RedirectToObjectStorage sends downloads straight to the object store.
 	RedirectToObjectStorage bool `json:"redirectToObjectStorage,omitempty"`
@@ -78,7 +79,7 @@ type Flags struct {
 	HideGuardedDistributions bool `json:"hideGuardedDistributions,omitempty"`
 }
 
-// AppStatus is what the operator has done.
+// AppStatus is the observed state of an App.
 type AppStatus struct {
 	// Migration is absent until the settings have been written once.
 	Migration *Migration `json:"migration,omitempty"`
@@ -93,7 +94,7 @@ type Migration struct {
 	Applied Flags `json:"applied"`
 	// Job names the latest Job. It is empty until a flag changes.
 	Job string `json:"job,omitempty"`
-	// Pending lists the changed settings until that Job is known to exist.
+	// Pending lists the changed settings. It is cleared once the Job is known to exist.
 	Pending []string `json:"pending,omitempty"`
 }
 

@@ -17,25 +17,27 @@ import (
 
 const finalizer = "shadow.example.com/secrets"
 
-// An App in the operator's own namespace gets an owner reference, which takes
-// the right to apps/finalizers.
+// The Secret of an App in the operator's own namespace gets an owner reference, which requires
+// update on apps/finalizers.
 //
 // +kubebuilder:rbac:groups=shadow.example.com,resources=apps,verbs=get;list;watch;patch
 // +kubebuilder:rbac:groups=shadow.example.com,resources=apps/status;apps/finalizers,verbs=update
 // +kubebuilder:rbac:groups="",namespace=shadow-system,resources=secrets,verbs=get;list;watch;create;update;delete
 
-// Reconciler keeps a shadow Secret for each App.
+// Reconciler maintains a shadow Secret for each App: a Secret that belongs to the App but is
+// stored in the operator's namespace.
 //
 // +kubebuilder:object:generate=false
 type Reconciler struct {
 	*secretkit.Writer
-	// Namespace is the operator's own, where the shadow Secrets are.
+	// Namespace is the operator's own namespace, which holds the shadow Secrets.
 	Namespace string
 }
 
-// SetupWithManager reconciles an App when it or its shadow Secret changes.
+// SetupWithManager adds the controller to mgr. An App is enqueued when it or its shadow Secret
+// changes.
 func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
-	// Owns would miss these Secrets: they have no owner reference.
+	// Owns would miss these Secrets, because an owner reference cannot cross namespaces.
 	toApp, err := ownership.EnqueueOwner(mgr.GetScheme(), &App{})
 	if err != nil {
 		return err
@@ -43,11 +45,11 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
 	return ctrl.NewControllerManagedBy(mgr).For(&App{}).Watches(&corev1.Secret{}, toApp).Complete(r)
 }
 
-// Reconcile writes an App's shadow Secret, or deletes it if the App is going.
+// Reconcile writes an App's shadow Secret, or deletes it if the App is being deleted.
 func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	app := &App{}
 	if err := r.Client.Get(ctx, req.NamespacedName, app); err != nil {
-		// What an App that is gone has left behind is the sweeper's.
+		// If a deleted App left a Secret behind, the sweeper deletes it.
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
 	if !app.DeletionTimestamp.IsZero() {
@@ -59,7 +61,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	end := outcome.Of(ctx, err, outcome.Options{})
 	changed := end.Record(&app.Status.Conditions, app.Generation)
 	if err == nil && app.Status.SecretName != name {
-		app.Status.SecretName, changed = name, true
+		app.Status.SecretName = name
+		changed = true
 	}
 	if changed {
 		if err := r.Client.Status().Update(ctx, app); err != nil {
@@ -69,16 +72,16 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	return end.Result, end.Err
 }
 
-// ensure returns the name of the App's shadow Secret.
+// ensure writes the App's shadow Secret and returns its name.
 func (r *Reconciler) ensure(ctx context.Context, app *App) (string, error) {
-	// The finalizer comes first, so that no Secret is ever without it.
+	// Add the finalizer first, so that the App has it whenever the Secret exists.
 	if err := r.patchFinalizer(ctx, app, controllerutil.AddFinalizer); err != nil {
 		return "", err
 	}
 	res, err := r.Ensure(ctx, app, secretkit.Secret{
 		Namespace: r.Namespace,
-		// With the UID in the name, an App created again under an old name neither
-		// gets its predecessor's credential nor waits for that to be swept.
+		// Put the UID in the name. An App that is recreated under the same name then neither
+		// gets the old App's credential nor has to wait until that Secret is swept.
 		Name: metadata.Name(app.Namespace + "-" + app.Name + "-" + string(app.UID)),
 		Ownership: ownership.Options{
 			Fixed: metadata.Set{Labels: map[string]string{"app.kubernetes.io/managed-by": "shadow-operator"}},
@@ -113,7 +116,7 @@ func (r *Reconciler) patchFinalizer(ctx context.Context, app *App, edit func(cli
 	return r.Client.Patch(ctx, app, patch)
 }
 
-// sweeper returns one for the Secrets that r writes.
+// sweeper returns a Sweeper for the Secrets that r writes.
 func (r *Reconciler) sweeper() *ownership.Sweeper {
 	sweeper := r.Sweeper(&App{})
 	sweeper.Namespaces = []string{r.Namespace}

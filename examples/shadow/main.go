@@ -1,5 +1,5 @@
-// Shadow is an operator that keeps a credential for each App in the operator's
-// own namespace, and leaves none behind, even when its finalizer is bypassed.
+// Shadow is an operator that stores a credential for each App in the operator's own namespace.
+// It deletes the credential with the App, even if the App's finalizer is bypassed.
 package main
 
 import (
@@ -22,7 +22,7 @@ import (
 	"github.com/secretkit/secretkit/ownership"
 )
 
-// settings is what the flags set.
+// settings holds the values of the flags.
 //
 // +kubebuilder:object:generate=false
 type settings struct {
@@ -33,7 +33,8 @@ type settings struct {
 }
 
 func main() {
-	options, c := ctrl.Options{LeaderElectionID: "shadow.example.com", LeaderElectionReleaseOnCancel: true}, settings{}
+	options := ctrl.Options{LeaderElectionID: "shadow.example.com", LeaderElectionReleaseOnCancel: true}
+	c := settings{}
 	flag.BoolVar(&options.LeaderElection, "leader-elect", false, "Run only while holding the lease.")
 	flag.StringVar(&options.LeaderElectionNamespace, "leader-election-namespace", "", "Namespace of the lease; defaults to the pod's.")
 	flag.StringVar(&options.Metrics.BindAddress, "metrics-bind-address", "0", "Address for metrics; 0 serves none.")
@@ -72,8 +73,9 @@ func newManager(cluster *rest.Config, options ctrl.Options, c settings) (ctrl.Ma
 	if problems := validation.IsDNS1123Label(c.namespace); len(problems) > 0 {
 		return nil, nil, fmt.Errorf("--namespace %q: %s", c.namespace, problems[0])
 	}
-	// The cache holds the Apps of every namespace, and only our own Secrets.
-	options.Scheme, options.Cache = newScheme(), ownership.CacheOptions(c.namespace)
+	// Cache the Apps of every namespace, but only the Secrets that the operator owns.
+	options.Scheme = newScheme()
+	options.Cache = ownership.CacheOptions(c.namespace)
 	mgr, err := ctrl.NewManager(cluster, options)
 	if err != nil {
 		return nil, nil, err
@@ -81,8 +83,9 @@ func newManager(cluster *rest.Config, options ctrl.Options, c settings) (ctrl.Ma
 	r := &Reconciler{Writer: secretkit.NewWriter(mgr), Namespace: c.namespace}
 	r.Metrics = c.metrics
 	sweeper := r.sweeper()
-	// To a Sweeper, a MinAge of zero is the default.
-	sweeper.Interval, sweeper.MinAge, sweeper.DryRun = c.interval, cmp.Or(c.minAge, -1), c.dryRun
+	sweeper.Interval = c.interval
+	sweeper.MinAge = cmp.Or(c.minAge, -1) // For MinAge, zero means the default and negative means no wait.
+	sweeper.DryRun = c.dryRun
 	return mgr, sweeper, errors.Join(
 		r.SetupWithManager(mgr),
 		mgr.Add(sweeper),

@@ -39,7 +39,7 @@ type App struct {
 
 // AppSpec describes the credential.
 type AppSpec struct {
-	// Username is stored beside the token. A change leaves the token as it is.
+	// Username is stored next to the token. Changing it does not change the token.
 	//
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=253

@@ -47,12 +47,12 @@ spec:
           metadata:
             type: object
           spec:
-            description: SiteSpec is what the user asks for.
+            description: SiteSpec is the desired state of a Site.
             properties:
               config:
                 additionalProperties:
                   type: string
-                description: Config becomes the pods' environment.
+                description: Config holds environment variables for the pods.
                 maxProperties: 100
                 type: object
                 x-kubernetes-validations:
@@ -62,13 +62,14 @@ spec:
                 pattern: ^\S+$
                 type: string
               tokenSecretName:
-                description: TokenSecretName names a Secret in this namespace with
-                  the key "token". The pods read it themselves.
+                description: |-
+                  TokenSecretName names a Secret in this namespace with the key "token". The pods read
+                  that Secret directly.
                 minLength: 1
                 type: string
               users:
-                description: Users each get a Secret with a password. It is deleted
-                  when they leave this list.
+                description: Users each get a Secret with a password. Removing a user
+                  from this list deletes that Secret.
                 items:
                   pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
                   type: string
@@ -80,7 +81,7 @@ spec:
             - tokenSecretName
             type: object
           status:
-            description: SiteStatus is what the operator found.
+            description: SiteStatus is the observed state of a Site.
             properties:
               conditions:
                 items:

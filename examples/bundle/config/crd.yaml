@@ -51,8 +51,8 @@ spec:
             properties:
               phases:
                 description: |-
-                  Phases are applied in order. Once their digests are recorded, a source may
-                  move, but other content needs a new Revision.
+                  Phases are applied in order. Once their digests are recorded, the same content may move
+                  to another Secret or key, but different content needs a new Revision.
                 items:
                   description: Phase is a named group of manifests.
                   properties:
@@ -70,8 +70,9 @@ spec:
                           name:
                             type: string
                           namespace:
-                            description: Namespace defaults to the Revision's. Another
-                              must be one that the operator shares.
+                            description: |-
+                              Namespace defaults to the Revision's. Any other namespace must be listed in the
+                              operator's --shared-namespaces flag.
                             type: string
                         required:
                         - key
@@ -94,7 +95,7 @@ spec:
             - phases
             type: object
           status:
-            description: RevisionStatus is what the operator has accepted and done.
+            description: RevisionStatus is the observed state of a Revision.
             properties:
               baselines:
                 description: Baselines hold each phase's digest, recorded before anything

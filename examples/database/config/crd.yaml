@@ -28,7 +28,7 @@ spec:
     schema:
       openAPIV3Schema:
         description: Database is one Valkey server, with a login and mutual TLS. Its
-          name is its Service's.
+          Service has the same name.
         properties:
           apiVersion:
             description: |-
@@ -49,18 +49,18 @@ spec:
             type: object
           spec:
             default: {}
-            description: DatabaseSpec is what the user asks for.
+            description: DatabaseSpec is the desired state of a Database.
             properties:
               caSecretName:
                 description: |-
-                  CASecretName names a Secret in this namespace with a CA to use in place of a
-                  generated one, in ca.crt and ca.key or in tls.crt and tls.key. It is read, and
-                  never written.
+                  CASecretName names a Secret in this namespace that holds a CA to use instead of a
+                  generated CA, in ca.crt and ca.key or in tls.crt and tls.key. The operator never writes
+                  to it.
                 maxLength: 253
                 type: string
               image:
                 default: valkey/valkey:9.1
-                description: Image has valkey-server.
+                description: Image is a container image that provides valkey-server.
                 minLength: 1
                 type: string
               maxPasswordAgeDays:
@@ -72,13 +72,13 @@ spec:
                 type: integer
               passwordSecretName:
                 description: |-
-                  PasswordSecretName names a Secret in this namespace whose key "password" is
-                  used in place of a generated one. It is read, and never written.
+                  PasswordSecretName names a Secret in this namespace whose key "password" is used instead
+                  of a generated password. The operator never writes to it.
                 maxLength: 253
                 type: string
             type: object
           status:
-            description: DatabaseStatus is what the operator found.
+            description: DatabaseStatus is the observed state of a Database.
             properties:
               conditions:
                 items:

@@ -47,7 +47,7 @@ spec:
           metadata:
             type: object
           spec:
-            description: ClusterSpec is what the user asks for.
+            description: ClusterSpec is the desired state of a Cluster.
             properties:
               certificates:
                 description: Certificates configures the -ca, -server and -replication
@@ -55,14 +55,14 @@ spec:
                 properties:
                   caSecretName:
                     description: |-
-                      CASecretName names a Secret in this namespace with a CA to sign with, in
-                      ca.crt and ca.key or in tls.crt and tls.key. It is read, and never written.
-                      Without it the operator makes and renews a CA.
+                      CASecretName names a Secret in this namespace that holds the CA to sign with, in ca.crt
+                      and ca.key or in tls.crt and tls.key. The operator never writes to it. If the name is
+                      empty, the operator generates and renews a CA.
                     maxLength: 253
                     type: string
                   dnsNames:
-                    description: DNSNames are the server's names besides those of
-                      its Service.
+                    description: DNSNames are added to the server's certificate, in
+                      addition to the names of its Service.
                     items:
                       maxLength: 260
                       type: string
@@ -70,8 +70,8 @@ spec:
                     type: array
                   secretTemplate:
                     description: |-
-                      SecretTemplate goes on the certificates' Secrets. It overrides
-                      inheritedMetadata, and the operator's own labels override both.
+                      SecretTemplate is added to the certificates' Secrets. It overrides inheritedMetadata,
+                      and the operator's own labels override both.
                     properties:
                       annotations:
                         additionalProperties:
@@ -86,7 +86,7 @@ spec:
                     type: object
                 type: object
               inheritedMetadata:
-                description: InheritedMetadata goes on every Secret of the cluster.
+                description: InheritedMetadata is added to every Secret of the cluster.
                 properties:
                   annotations:
                     additionalProperties:
@@ -101,10 +101,10 @@ spec:
                 type: object
             type: object
           status:
-            description: ClusterStatus is what the operator found.
+            description: ClusterStatus is the observed state of a Cluster.
             properties:
               clashes:
-                description: Clashes has the labels and annotations that are overridden.
+                description: Clashes lists the labels and annotations that are overridden.
                 items:
                   type: string
                 type: array

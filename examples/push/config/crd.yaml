@@ -56,8 +56,8 @@ spec:
               deletionPolicy:
                 default: Retain
                 description: |-
-                  DeletionPolicy is Retain, or Delete to remove the values that this Push
-                  wrote when it is deleted. Letter case does not matter.
+                  DeletionPolicy is Retain or Delete, in any letter case. With Delete, deleting the Push
+                  removes the values that it wrote.
                 pattern: (?i)^\s*(Retain|Delete)?\s*$
                 type: string
               generate:
@@ -77,8 +77,8 @@ spec:
                 type: object
               path:
                 description: |-
-                  Path is relative to the namespace's folder in the store, as in "db/app".
-                  It cannot change, since what was pushed to the old one would be forgotten.
+                  Path is relative to the namespace's folder in the store, such as "db/app". It is
+                  immutable, because the operator would lose track of the values at the old path.
                 maxLength: 253
                 pattern: ^\w[\w.-]*(/\w[\w.-]*)*$
                 type: string
@@ -89,7 +89,8 @@ spec:
                 description: Secret pushes the keys of a Secret in the same namespace.
                 properties:
                   keys:
-                    description: Keys defaults to all of the Secret's.
+                    description: Keys lists the keys to push. It defaults to all of
+                      the Secret's keys.
                     items:
                       type: string
                     type: array
@@ -104,8 +105,8 @@ spec:
               updatePolicy:
                 default: None
                 description: |-
-                  UpdatePolicy is None, to write only keys that are absent, or Replace, to
-                  follow the Secret and allow rotation. Letter case does not matter.
+                  UpdatePolicy is None or Replace, in any letter case. None writes only keys that are
+                  absent. Replace keeps the values in sync with the Secret and allows rotation.
                 pattern: (?i)^\s*(None|Replace)?\s*$
                 type: string
             required:
@@ -115,8 +116,8 @@ spec:
             - message: set exactly one of generate and secret
               rule: has(self.generate) != has(self.secret)
           status:
-            description: PushStatus reports on the last reconcile. No decision depends
-              on it.
+            description: PushStatus reports the result of the last reconcile. The
+              operator bases no decision on it.
             properties:
               conditions:
                 items:

@@ -48,12 +48,12 @@ spec:
           metadata:
             type: object
           spec:
-            description: AppSpec is what the user asks for.
+            description: AppSpec is the desired state of an App.
             properties:
               customSettings:
                 description: |-
-                  CustomSettings are layered over the operator's. They cannot set the key,
-                  the database's address or login, or a flag.
+                  CustomSettings override the operator's settings. They cannot set SECRET_KEY, the
+                  database's address or login, or a flag.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               databaseSecret:
@@ -72,8 +72,8 @@ spec:
                 pattern: ^\S+$
                 type: string
               inheritedMetadata:
-                description: InheritedMetadata goes on every object that the operator
-                  makes for this App.
+                description: InheritedMetadata is added to every object that the operator
+                  creates for this App.
                 properties:
                   annotations:
                     additionalProperties:
@@ -87,8 +87,9 @@ spec:
                     type: object
                 type: object
               podsInheritMetadata:
-                description: PodsInheritMetadata puts it on the pods too, so that
-                  editing it restarts them.
+                description: |-
+                  PodsInheritMetadata adds the inherited metadata to the pods too. Editing that metadata
+                  then restarts the pods.
                 type: boolean
               redirectToObjectStorage:
                 description: RedirectToObjectStorage sends downloads straight to the
@@ -99,7 +100,7 @@ spec:
             - image
             type: object
           status:
-            description: AppStatus is what the operator has done.
+            description: AppStatus is the observed state of an App.
             properties:
               conditions:
                 items:
@@ -165,7 +166,8 @@ spec:
                   once.
                 properties:
                   applied:
-                    description: Flags are the settings whose change needs a migration.
+                    description: Flags are the settings that need a migration when
+                      they change.
                     properties:
                       hideGuardedDistributions:
                         description: HideGuardedDistributions leaves protected content
@@ -181,8 +183,8 @@ spec:
                       changes.
                     type: string
                   pending:
-                    description: Pending lists the changed settings until that Job
-                      is known to exist.
+                    description: Pending lists the changed settings. It is cleared
+                      once the Job is known to exist.
                     items:
                       type: string
                     type: array

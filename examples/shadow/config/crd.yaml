@@ -50,8 +50,8 @@ spec:
             description: AppSpec describes the credential.
             properties:
               username:
-                description: Username is stored beside the token. A change leaves
-                  the token as it is.
+                description: Username is stored next to the token. Changing it does
+                  not change the token.
                 maxLength: 253
                 minLength: 1
                 type: string
