@@ -28,6 +28,11 @@ cp -R "$root/examples/$name/." "$root/examples/go.mod" "$root/examples/go.sum" "
   cd "$work"
   export GOWORK=off
   go mod edit -module "$module" -dropreplace "$library"
+  # An example with several packages imports them by its old path.
+  { grep -rlF --include='*.go' "\"$library/examples/$name/" . || true; } | while read -r file; do
+    sed "s|\"$library/examples/$name/|\"$module/|" "$file" >"$file.new"
+    mv "$file.new" "$file"
+  done
   if [ -n "$version" ]; then
     go mod edit -droprequire "$library"
     go get "$library@$version"
@@ -39,10 +44,14 @@ cp -R "$root/examples/$name/." "$root/examples/go.mod" "$root/examples/go.sum" "
 mkdir -p -- "$dir"
 cp -R "$work/." "$dir"
 
+if [ -d "$root/examples/$name/api" ]; then # kubebuilder's layout
+  generate="rbac:roleName=manager-role paths=./... output:crd:dir=config/crd/bases"
+else
+  generate="rbac:roleName=$name-operator paths=. output:rbac:dir=config output:crd:stdout >config/crd.yaml"
+fi
 echo "Copied examples/$name to $dir. To run its tests:"
 # shellcheck disable=SC2016
-printf '  cd %q && PATH="$(%q kube vault):$PATH" go test\n' "$dir" "$root/hack/tools.sh"
-echo "After a change to types.go or an RBAC marker, generate its files again:"
+printf '  cd %q && PATH="$(%q kube vault):$PATH" go test ./...\n' "$dir" "$root/hack/tools.sh"
+echo "After you change the API types or an RBAC marker, regenerate the code and manifests:"
 # shellcheck disable=SC2016
-printf '  PATH="$(%q generate):$PATH" controller-gen object crd rbac:roleName=%s-operator paths=. %s\n' \
-  "$root/hack/tools.sh" "$name" "output:rbac:dir=config output:crd:stdout >config/crd.yaml"
+printf '  PATH="$(%q generate):$PATH" controller-gen object crd %s\n' "$root/hack/tools.sh" "$generate"

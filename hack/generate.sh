@@ -8,7 +8,7 @@ PATH="$("$root/hack/tools.sh" generate):$PATH"
 
 cd "$root/examples"
 if [ $# -eq 0 ]; then
-  for types in */types.go; do set -- "$@" "${types%/*}"; done
+  for types in */types.go */api; do set -- "$@" "${types%/*}"; done
 fi
 for name in "$@"; do
   echo "==> generating examples/$name"
@@ -16,7 +16,12 @@ for name in "$@"; do
   mkdir -p "$out/config"
   (
     cd "$name"
-    controller-gen object crd "rbac:roleName=$name-operator" paths=. \
-      "output:object:dir=\"$out\"" "output:rbac:dir=\"$out/config\"" output:crd:stdout >"$out/config/crd.yaml"
+    if [ -d api ]; then # kubebuilder's layout
+      controller-gen object crd rbac:roleName=manager-role paths=./... "output:object:dir=\"$out/api/v1\"" \
+        "output:rbac:dir=\"$out/config/rbac\"" "output:crd:dir=\"$out/config/crd/bases\""
+    else
+      controller-gen object crd "rbac:roleName=$name-operator" paths=. \
+        "output:object:dir=\"$out\"" "output:rbac:dir=\"$out/config\"" output:crd:stdout >"$out/config/crd.yaml"
+    fi
   )
 done

@@ -17,6 +17,12 @@ import (
 	"golang.org/x/tools/go/packages"
 )
 
+// The tutorial's files are those of examples/minimal, under another module path.
+const (
+	tutorialModule = "example.com/app-operator"
+	minimalExample = library + "/examples/minimal"
+)
+
 var goBlock = regexp.MustCompile("(?ms)^ *```go\n(.*?)^ *```")
 
 // readmeProgram returns the README's one block that is a whole file.
@@ -93,7 +99,7 @@ func TestCodeInTheDocsCompiles(t *testing.T) {
 	}
 	for page, text := range files(t, ".md") {
 		for _, block := range goBlock.FindAllStringSubmatch(text, -1) {
-			if strings.Contains(all, squeeze(block[1])) {
+			if strings.Contains(all, squeeze(strings.ReplaceAll(block[1], tutorialModule, minimalExample))) {
 				continue
 			}
 			if err := check(block[1]); err != nil {

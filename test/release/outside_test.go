@@ -19,6 +19,16 @@ import (
 	"github.com/secretkit/secretkit/secrettest/controlplane"
 )
 
+// collectLessOften trades memory for time in the compiler and in the tests that it builds.
+const collectLessOften = "GOGC=300"
+
+func read(t *testing.T, path ...string) string {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join(path...))
+	must(t, err)
+	return string(text)
+}
+
 // publish commits the working tree to a new repository, and names a version
 // after its content.
 func publish(t *testing.T) (repository, version string) {
@@ -45,7 +55,7 @@ func fileProxy(t *testing.T, repository, version string) string {
 	base := filepath.Join(proxy, library, "@v", version)
 	must(t, os.MkdirAll(filepath.Dir(base), 0o755))
 	must(t, os.WriteFile(base+".info", fmt.Appendf(nil, `{"Version":%q}`, version), 0o644))
-	must(t, os.WriteFile(base+".mod", []byte(files(t, "go.mod")["go.mod"]), 0o644))
+	must(t, os.WriteFile(base+".mod", []byte(read(t, root, "go.mod")), 0o644))
 	archive, err := os.Create(base + ".zip")
 	must(t, err)
 	must(t, zip.CreateFromDir(archive, module.Version{Path: library, Version: version}, repository))
@@ -68,16 +78,34 @@ func fromGit(repository, proxies string) []string {
 		"GIT_CONFIG_KEY_0=url.file://" + repository + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + library}
 }
 
+// wantSameSources checks that an installed copy of the library has every file that is
+// compiled or embedded in this checkout. The tests can then build from the checkout and
+// the real module cache. The build cache is keyed by folder, so a build from the other
+// module cache would compile the library and all of its dependencies again.
+func wantSameSources(t *testing.T, installed string) {
+	const sources = `{{range .GoFiles}}{{$.Dir}}/{{println .}}{{end}}{{range .EmbedFiles}}{{$.Dir}}/{{println .}}{{end}}`
+	for _, file := range strings.Split(run(t, root, nil, "go", "list", "-f", sources, "./...")+"go.mod\ngo.sum", "\n") {
+		if file = strings.TrimPrefix(file, root); read(t, installed, file) != read(t, root, file) {
+			t.Fatalf("the installed %s differs from this checkout's", file)
+		}
+	}
+}
+
 func TestSecretcheckRunsFromAFreshModuleCache(t *testing.T) {
 	t.Parallel()
 	env, proxies := installEnv(t)
 	repository, version := publish(t)
 	dir := t.TempDir()
-	run(t, dir, slices.Concat(env, fromGit(repository, proxies), []string{"GOBIN=" + dir}),
-		"go", "install", "-ldflags=-s -w", library+"/cmd/secretcheck@"+version+".git")
-	run(t, filepath.Join(root, "examples"), nil, "go", "build", "-ldflags=-s -w", "-o", dir, "./settings")
+	env = slices.Concat(env, fromGit(repository, proxies), []string{"GOBIN=" + dir})
+
+	// With -n, go install downloads the module, checks its go.mod and loads every package, but compiles nothing.
+	run(t, dir, env, "go", "install", "-n", library+"/cmd/secretcheck@"+version+".git")
+	wantSameSources(t, strings.TrimSpace(run(t, dir, env, "go", "list", "-m", "-f", "{{.Dir}}", library+"@"+version+".git")))
+	run(t, root, []string{collectLessOften}, "go", "build", "-ldflags=-s -w", "-o", dir, "./cmd/secretcheck")
+
+	run(t, filepath.Join(root, "examples"), []string{collectLessOften}, "go", "build", "-ldflags=-s -w", "-o", dir, "./settings")
 	for _, name := range []string{"crd.yaml", "sample.yaml"} {
-		must(t, os.WriteFile(filepath.Join(dir, name), []byte(files(t, name)["examples/settings/config/"+name]), 0o644))
+		must(t, os.WriteFile(filepath.Join(dir, name), []byte(read(t, root, "examples/settings/config", name)), 0o644))
 	}
 	if out := run(t, dir, nil, "./secretcheck", "--seed=1", "--schedules=2", "--settle=2s", "crd.yaml", "sample.yaml", "--", "./settings"); !strings.Contains(out, "0 findings in") {
 		t.Errorf("it printed:\n%s", out)
@@ -105,11 +133,9 @@ func TestREADMEProgramRunsFromAFreshModule(t *testing.T) {
 			run(t, dir, env, "go", "get", library+"@"+version+"."+route)
 			run(t, dir, env, "go", "mod", "tidy")
 
-			// Build the files that were installed, but take their dependencies from
-			// the real module cache, where they have been compiled already.
-			installed := strings.TrimSpace(run(t, dir, env, "go", "list", "-m", "-f", "{{.Dir}}", library))
-			run(t, dir, env, "go", "mod", "edit", "-replace", library+"="+installed)
-			run(t, dir, []string{"GOWORK=off"}, "go", "build", "-ldflags=-s -w", "-o", "first")
+			wantSameSources(t, strings.TrimSpace(run(t, dir, env, "go", "list", "-m", "-f", "{{.Dir}}", library)))
+			run(t, dir, env, "go", "mod", "edit", "-replace", library+"="+root)
+			run(t, dir, []string{"GOWORK=off", collectLessOften}, "go", "build", "-ldflags=-s -w", "-o", "first")
 
 			must(t, plane.Client.DeleteAllOf(t.Context(), &corev1.Secret{}, client.InNamespace("default")))
 			var passwords []string
@@ -133,6 +159,7 @@ func TestREADMEProgramRunsFromAFreshModule(t *testing.T) {
 func TestCopiedExamplesRunTheirSamples(t *testing.T) {
 	t.Parallel()
 	for name, smoke := range map[string]string{
+		"minimal":  "TestSampleRollsUnderItsRole",
 		"settings": "TestSampleCreatesEachObjectOnce",
 		"bundle":   "TestSampleBecomesReady",
 		"shadow":   "TestSampleGetsACredentialThatGoesWithIt",
@@ -143,12 +170,15 @@ func TestCopiedExamplesRunTheirSamples(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			if readme := files(t, "README.md")["examples/"+name+"/README.md"]; !strings.Contains(readme, "hack/copy-example.sh "+name+" ") {
+			if !strings.Contains(read(t, root, "examples", name, "README.md"), "hack/copy-example.sh "+name+" ") {
 				t.Error("its README does not give the command")
 			}
 			dir := filepath.Join(t.TempDir(), "my operator")
 			run(t, root, nil, "hack/copy-example.sh", name, dir, "example.com/"+name)
-			out := run(t, dir, []string{"CI=true"}, "go", "test", "-vet=off", "-v", "-run", "^"+smoke+"$", "./...")
+			if strings.Contains(read(t, dir, "go.mod"), library+"/examples") {
+				t.Error("the copy still depends on the examples' module")
+			}
+			out := run(t, dir, []string{"CI=true", collectLessOften}, "go", "test", "-vet=off", "-v", "-run", "^"+smoke+"$", "./...")
 			if !strings.Contains(out, "--- PASS: "+smoke+" ") {
 				t.Errorf("%s did not run:\n%s", smoke, out)
 			}
