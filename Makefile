@@ -20,13 +20,13 @@ tools = found=$$(hack/tools.sh $(1)) && export PATH="$$found:$$PATH"
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "%-12s %s\n", $$1, $$2}' Makefile
 
-demo: ## Run an example on a real API server; EXAMPLE=settings, apply, bundle, shadow, pki, push or database
+demo: ## Run an example on a real or simulated API server; EXAMPLE=settings, apply, bundle, shadow, pki, push or database
 	@hack/demo.sh $(EXAMPLE)
 
 quick: ## Run the tests that need no server or outside program
 	@hack/test.sh quick $(MODULES)
 
-test: ## Run every module's tests, against real servers and parsers
+test: ## Run every module's tests, against the real servers and parsers that can be installed
 	@hack/test.sh all $(MODULES)
 
 race: ## Test with the newest controller-runtime, under the race detector

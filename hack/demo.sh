@@ -1,14 +1,16 @@
 #!/usr/bin/env bash
-# Builds an example and the demo in a temporary folder, and runs the example's
-# story on a real control plane. However it ends, no process or file stays.
-# To keep the programs for the next run, name a folder in DEMO_BIN.
+# Builds an example and the demo in a temporary folder, and runs the demo on a real
+# API server, or on the simulated cluster if none can be installed. However it ends,
+# no process or file stays. To keep the binaries for the next run, name a folder in DEMO_BIN.
 set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+# shellcheck source=hack/install.sh
+. "$root/hack/install.sh"
 example=${1:-settings}
 cd "$root/examples"
 
-# An example has a story if the demo has a file of its name.
+# An example has a demo if the folder demo has a file of its name.
 known=
 for config in */config; do
   [ ! -f "demo/${config%/*}.go" ] || known+=" ${config%/*}"
@@ -24,10 +26,21 @@ settings) packages+=(./plain) ;;
 push) groups+=(vault) ;;
 database) groups=(kube valkey) packages+=(./plain) ;;
 esac
-found=$("$root/hack/tools.sh" "${groups[@]}")
+found=$(CI='' "$root/hack/tools.sh" "${groups[@]}")
 export PATH="$found:$PATH"
 
-job=
+# Only the API server can be simulated.
+case $example in
+push) have vault || fail "The push demo needs a real Vault. Without it, try: make demo" ;;
+database)
+  have kube-controller-manager && { have valkey-server || have redis-server; } ||
+    fail "The database demo needs kube-controller-manager and a real Valkey. Without them, try: make demo"
+  ;;
+esac
+simulated=false
+have kube-apiserver || simulated=true
+
+child=
 work=$(mktemp -d "${TMPDIR:-/tmp}/secretkit-demo.XXXXXX")
 bin=${DEMO_BIN:-$work/bin}
 
@@ -36,18 +49,18 @@ bin=${DEMO_BIN:-$work/bin}
 run() {
   set -m
   "$@" </dev/null &
-  job=$!
+  child=$!
   set +m
-  wait "$job"
-  job=
+  wait "$child"
+  child=
 }
 
 finish() {
   trap '' INT TERM HUP
-  if [ -n "$job" ] && kill -TERM -- "-$job" 2>/dev/null; then
-    wait "$job" 2>/dev/null || true
+  if [ -n "$child" ] && kill -TERM -- "-$child" 2>/dev/null; then
+    wait "$child" 2>/dev/null || true
     for _ in {1..50}; do
-      kill -0 -- "-$job" 2>/dev/null || break
+      kill -0 -- "-$child" 2>/dev/null || break
       sleep 0.1
     done
   fi
@@ -74,4 +87,4 @@ build() {
 echo "==> building ${packages[*]}; a first build compiles some 800 packages, and takes a few minutes"
 run build
 # envtest notes its ports in the user's cache folder.
-run env TMPDIR="$work" XDG_CACHE_HOME="$work" "$bin/demo" -programs "$bin" "$example"
+run env TMPDIR="$work" XDG_CACHE_HOME="$work" "$bin/demo" -bin "$bin" -simulated="$simulated" "$example"

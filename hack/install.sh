@@ -9,8 +9,14 @@ fail() {
   exit 1
 }
 
+# missing NAME reports a program that is neither there nor can be installed. With
+# CI=true that is an error. Otherwise the caller goes on without it, and NAME is
+# added to the file that MISSING_FILE names, if any.
 missing() {
-  fail "$1: not found; put on PATH, or install micromamba (https://mamba.readthedocs.io) and run this again"
+  local message="$1: not found; put it on PATH, or install micromamba (https://mamba.readthedocs.io)"
+  [ "${CI:-}" != true ] || fail "$message"
+  echo "$message" >&2
+  echo "$1" >>"${MISSING_FILE:-/dev/null}"
 }
 
 # have PROGRAM... succeeds if all are on PATH.

@@ -29,7 +29,7 @@ python_folder() {
 }
 
 node_folder() {
-  have node npm || conda "nodejs=$NODE" || missing "node and npm"
+  have node npm || conda "nodejs=$NODE" || missing "Node.js with npm"
 }
 
 # Running a source file takes a JDK of version 11 or later.
@@ -38,8 +38,11 @@ java_folder() {
   if java --list-modules 2>/dev/null | grep '^jdk.compiler@' >/dev/null; then
     return
   fi
-  bin=$(conda "openjdk=$OPENJDK") || missing "a JDK, version 11 or later"
-  echo "${bin%/bin}/lib/jvm/bin"
+  if bin=$(conda "openjdk=$OPENJDK"); then
+    echo "${bin%/bin}/lib/jvm/bin"
+  else
+    missing "JDK 11 or later"
+  fi
 }
 
 # PostgreSQL refuses root, so root's tests run it as nobody, who cannot enter root's home.
@@ -48,21 +51,23 @@ postgres_folder() {
   if [ "$(id -u)" = 0 ]; then
     cache=${SECRETKIT_CACHE:-/var/cache/secretkit}
   fi
-  have initdb postgres psql || conda "postgresql=$POSTGRESQL" || missing "initdb, postgres and psql"
+  have initdb postgres psql || conda "postgresql=$POSTGRESQL" || missing PostgreSQL
 }
 
-# node_modules prints a folder for NODE_PATH, or nothing if node has the modules.
+# node_modules prints a folder for NODE_PATH, or nothing if node is missing or has the modules.
 node_modules() {
   local prefix=$cache/node-dotenv-$NODE_DOTENV-yaml-$NODE_YAML-kubernetes-$NODE_KUBERNETES
-  if (cd "$hack" && node -e 'require("dotenv"); require("yaml"); require.resolve("@kubernetes/client-node")' 2>/dev/null); then
+  if ! have node npm || (cd "$hack" && node -e 'require("dotenv"); require("yaml"); require.resolve("@kubernetes/client-node")' 2>/dev/null); then
     return
   fi
   if [ ! -e "$prefix/.complete" ]; then
     echo "==> installing dotenv $NODE_DOTENV, yaml $NODE_YAML and the Kubernetes client $NODE_KUBERNETES into $prefix" >&2
     mkdir -p "$prefix"
-    npm install --prefix "$prefix" --ignore-scripts --no-audit --no-fund --loglevel error \
-      "dotenv@$NODE_DOTENV" "yaml@$NODE_YAML" "@kubernetes/client-node@$NODE_KUBERNETES" >&2 ||
-      fail "npm could not install dotenv, yaml and @kubernetes/client-node"
+    if ! npm install --prefix "$prefix" --ignore-scripts --no-audit --no-fund --loglevel error \
+      "dotenv@$NODE_DOTENV" "yaml@$NODE_YAML" "@kubernetes/client-node@$NODE_KUBERNETES" >&2; then
+      missing "Node's dotenv, yaml and @kubernetes/client-node"
+      return
+    fi
     touch "$prefix/.complete"
   fi
   echo "$prefix/node_modules"

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs the tests of the given modules, and ends with one summary of them all.
 #
-#   hack/test.sh all MODULE...     every test; installs the programs that they need
+#   hack/test.sh all MODULE...     every test; installs the programs that they need, if it can
 #   hack/test.sh quick MODULE...   with -short, and with servers and parsers hidden
 #
 # With LIBRARY_GO=oldest, the library's module is tested with the oldest Go that it supports.
@@ -19,13 +19,20 @@ case ${LIBRARY_GO:-} in
 oldest) library_go=hack/oldest-go.sh ;;
 *) fail "LIBRARY_GO is \"$LIBRARY_GO\"; set it to oldest, or leave it out" ;;
 esac
+
+events=$(mktemp -d)
+trap 'rm -rf "$events"' EXIT
+absent=$events/missing
+
 case $1 in
 all)
-  found=$(hack/tools.sh gotestsum kube vault valkey)
-  parsers=$(hack/parsers.sh)
+  found=$(MISSING_FILE=$absent hack/tools.sh gotestsum kube vault valkey)
+  parsers=$(MISSING_FILE=$absent hack/parsers.sh)
   eval "$parsers"
   flags=(-count 1)
+  # A list of the missing programs says more than one of hundreds of skipped tests.
   hide=none
+  [ ! -s "$absent" ] || hide=skipped
   ;;
 quick)
   found=$(hack/tools.sh gotestsum)
@@ -41,9 +48,6 @@ esac
 shift
 export PATH="$found:$PATH"
 collect_less_often
-
-events=$(mktemp -d)
-trap 'rm -rf "$events"' EXIT
 
 # Two modules run at a time, since tests spend much of theirs waiting for a
 # server. make lint runs go vet.
@@ -61,4 +65,10 @@ echo "==> all modules"
 # shellcheck disable=SC2016
 gotestsum --format none --hide-summary "$hide" --post-run-command 'sh -c "echo Skipped tests: $TESTS_SKIPPED"' \
   --raw-command -- cat "$events"/*.json | sed '/^DONE/s/ in .*//' || status=1
+if [ -s "$absent" ]; then
+  echo "They need: $(paste -s -d , "$absent" | sed 's/,/, /g')"
+  echo "To get these and run every test, install micromamba, which fetches them:"
+  # shellcheck disable=SC2016
+  echo '  "$SHELL" <(curl -L micro.mamba.pm/install.sh) && PATH="$HOME/.local/bin:$PATH" make test'
+fi
 exit "$status"

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Finds or installs the programs that the make targets need, outside the source
 # tree, and prints their folders in the form of PATH. Progress goes to stderr.
+# A server that cannot be installed is left out with a warning, unless CI=true.
 #
 #   PATH="$(hack/tools.sh kube vault):$PATH"
 set -euo pipefail
@@ -39,9 +40,16 @@ etcd_folder() {
   echo "$folder"
 }
 
+# envtest_folder downloads kube-apiserver, etcd and kubectl from controller-runtime's releases.
+envtest_folder() {
+  local bin=
+  have setup-envtest || bin=$(go_tool sigs.k8s.io/controller-runtime/tools/setup-envtest "$SETUP_ENVTEST")/ || return
+  "${bin}setup-envtest" use "${KUBERNETES%.*}.x" --bin-dir "$cache/envtest" -p path
+}
+
 # kubernetes_folder PROGRAM... prefers KUBEBUILDER_ASSETS and PATH, then conda-forge.
+# It prints nothing if it finds no API server.
 kubernetes_folder() {
-  local bin
   if provided "$@"; then
     echo "${KUBEBUILDER_ASSETS:-}"
   elif conda "kubernetes-server=$KUBERNETES" "kubernetes-client=$KUBERNETES"; then
@@ -50,28 +58,21 @@ kubernetes_folder() {
     echo "${KUBEBUILDER_ASSETS:-}"
   else
     # setup-envtest has no kube-controller-manager, so this is the last resort.
-    bin=$(go_tool sigs.k8s.io/controller-runtime/tools/setup-envtest "$SETUP_ENVTEST") &&
-      "$bin/setup-envtest" use "${KUBERNETES%.*}.x" --bin-dir "$cache/envtest" -p path ||
-      missing kube-apiserver
+    envtest_folder || echo "==> setup-envtest could not download an API server" >&2
   fi
 }
 
-# kube PROGRAM... finds etcd and these programs of Kubernetes. If it finds
-# kube-apiserver but not the others, it warns, or fails with CI=true.
+# kube PROGRAM... finds these programs of Kubernetes, and an etcd for the API server.
 kube() {
   local folders etcd program
-  folders=$(kubernetes_folder "$@") || exit
-  if ! provided_etcd_is_current; then
+  folders=$(kubernetes_folder "$@")
+  for program in "$@"; do
+    PATH=${folders:+$folders:}$PATH provided "$program" || missing "$program"
+  done
+  if PATH=${folders:+$folders:}$PATH provided kube-apiserver && ! provided_etcd_is_current; then
     etcd=$(etcd_folder) || fail "etcd could not be built; put version 3.6 on PATH and run this again"
     folders=$etcd${folders:+:$folders}
   fi
-  for program in "$@"; do
-    if ! PATH=${folders:+$folders:}$PATH provided "$program"; then
-      [ "${CI:-}" != true ] || missing "$program"
-      echo "WARNING: $program is missing, so every test that needs it will be SKIPPED." >&2
-      echo "WARNING: put it on PATH, or install micromamba (https://mamba.readthedocs.io)." >&2
-    fi
-  done
   echo "$folders"
 }
 

@@ -1,6 +1,6 @@
 package main
 
-func applyStory(s *stage) {
+func applySteps(s *demo) {
 	operator := s.operator("apply")
 	site := named("apply.example.com/v1", "Site", "shop", "shop")
 	ready := func() writes {

@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
-func bundleStory(s *stage) {
+func bundleSteps(s *demo) {
 	operator := s.operator("bundle")
 	revision := named("bundle.example.com/v1", "Revision", "shop", "shop-v1")
 	// act returns the condition's message, and the operator's writes.
@@ -29,7 +29,7 @@ func bundleStory(s *stage) {
 
 	original := s.manifests("sample.yaml")[0]
 	replace := func(secret *object) {
-		s.must(s.plane.Client.Delete(s.ctx, named("v1", "Secret", "shop", original.GetName())))
+		s.must(s.client.Delete(s.ctx, named("v1", "Secret", "shop", original.GetName())))
 		s.create("shop", secret)
 	}
 

@@ -21,7 +21,7 @@ const (
 	replacements = 3
 )
 
-func databaseStory(s *stage) {
+func databaseSteps(s *demo) {
 	n, k := s.node(), s.killer()
 	defer k.close()
 	defer n.stopPods()
@@ -88,7 +88,7 @@ func (d *database) awaitRest() {
 		d.killer.strike(d.operator)
 		d.look()
 		var shop appsv1.Deployment
-		d.must(d.plane.Client.Get(d.ctx, client.ObjectKey{Namespace: "shop", Name: "shop"}, &shop))
+		d.must(d.client.Get(d.ctx, client.ObjectKey{Namespace: "shop", Name: "shop"}, &shop))
 		sums, now := d.operator.scrape(), d.current()
 		busy := len(d.secret("orders-app")) != 2 || len(d.secret("orders-ca")) != 2 || len(d.pods) != 3 || len(d.listPods()) != 3 ||
 			shop.Status.ObservedGeneration != shop.Generation || shop.Status.UpdatedReplicas != 2 || shop.Status.AvailableReplicas != 2 ||
@@ -110,7 +110,7 @@ func (d *database) bringOwn() {
 		"mine":    {"password": []byte(password + "\n")},
 		"company": {pki.TLSCert: company.Data[pki.CACert], pki.TLSKey: company.Data[pki.CAKey]},
 	} {
-		d.must(d.plane.Client.Create(d.ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name}, Data: data}))
+		d.must(d.client.Create(d.ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name}, Data: data}))
 	}
 	isOwn := func() (hasPassword, hasCA bool) {
 		now := d.current()

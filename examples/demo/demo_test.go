@@ -19,12 +19,12 @@ import (
 
 const script = "../../hack/demo.sh"
 
-// bin holds the programs, since linking them for each test would be a third of its cost.
+// bin holds the binaries, since linking them for each test would be a third of its cost.
 var bin string
 
 var build = sync.OnceValues(func() ([]byte, error) {
 	args := []string{"build", "-ldflags=-s -w", "-o", bin, ".", "../plain"}
-	for name := range stories {
+	for name := range demos {
 		args = append(args, "../"+name)
 	}
 	return exec.Command("go", args...).CombinedOutput()
@@ -32,21 +32,43 @@ var build = sync.OnceValues(func() ([]byte, error) {
 
 func TestMain(m *testing.M) {
 	var err error
-	if bin, err = os.MkdirTemp("", "secretkit-programs"); err != nil {
+	if bin, err = os.MkdirTemp("", "secretkit-bin"); err != nil {
 		panic(err)
 	}
 	defer os.RemoveAll(bin)
 	m.Run()
 }
 
-// built returns the folder of the programs.
+// built returns the folder of the binaries.
 func built(t *testing.T) string {
 	t.Helper()
-	controlplane.Program(t, "kube-apiserver")
+	if testing.Short() {
+		t.Skip("builds every example")
+	}
 	if out, err := build(); err != nil {
 		t.Fatalf("go build: %v: %s", err, out)
 	}
 	return bin
+}
+
+func requireAPIServer(t *testing.T) {
+	t.Helper()
+	controlplane.Program(t, "etcd")
+	controlplane.Program(t, "kube-apiserver")
+}
+
+// withoutServers returns the start of a command line that finds no server, and cannot install one.
+func withoutServers(t *testing.T) []string {
+	path := slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(dir string) bool {
+		return slices.ContainsFunc([]string{"micromamba", "kube-apiserver", "vault"}, func(name string) bool {
+			_, err := os.Stat(filepath.Join(dir, name))
+			return err == nil
+		})
+	})
+	offline := t.TempDir()
+	must(t, os.Symlink(controlplane.Program(t, "false"), filepath.Join(offline, "setup-envtest")))
+	return []string{"env", "PATH=" + offline + ":" + strings.Join(path, ":"), "KUBEBUILDER_ASSETS=", "SECRETKIT_CACHE=" + t.TempDir(),
+		"DEMO_BIN=" + built(t), script}
 }
 
 type ending struct {
@@ -59,9 +81,7 @@ type ending struct {
 // cue. It fails the test if a process or a file is left when the command ends.
 func run(t *testing.T, cue string, interrupt func(pid int) error, command ...string) ending {
 	t.Helper()
-	for _, program := range []string{"etcd", "kube-apiserver"} {
-		controlplane.Program(t, program)
-	}
+	controlplane.Program(t, "ps")
 	tmp := t.TempDir()
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Minute)
 	defer cancel()
@@ -86,7 +106,7 @@ func run(t *testing.T, cue string, interrupt func(pid int) error, command ...str
 			interrupt = nil
 		}
 	}
-	_ = cmd.Wait() // the caller judges the exit code
+	_ = cmd.Wait() // the caller checks the exit code
 
 	if left := processesIn(t, tmp); len(left) > 0 {
 		t.Errorf("processes are left:\n%s", strings.Join(left, "\n"))
@@ -119,10 +139,11 @@ func (e ending) want(t *testing.T, code int, text string) {
 	t.Log(e.output)
 }
 
-func TestEveryStoryRunsToItsEnd(t *testing.T) {
-	for _, name := range slices.Sorted(maps.Keys(stories)) {
+func TestEveryDemoPasses(t *testing.T) {
+	for _, name := range slices.Sorted(maps.Keys(demos)) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			requireAPIServer(t)
 			switch name {
 			case "push":
 				controlplane.Program(t, "vault")
@@ -132,19 +153,37 @@ func TestEveryStoryRunsToItsEnd(t *testing.T) {
 					controlplane.Program(t, "valkey-server")
 				}
 			}
-			run(t, "", nil, "env", "DEMO_BIN="+built(t), script, name).want(t, 0, "Everything above happened as told.")
+			run(t, "", nil, "env", "DEMO_BIN="+built(t), script, name).want(t, 0, "Every step passed, on a real API server.")
+		})
+	}
+}
+
+func TestDemoRunsOnTheSimulatedClusterWithoutServers(t *testing.T) {
+	const passed = "Every step passed, on the simulated cluster."
+	for name, want := range map[string]ending{
+		"settings": {passed, 0},
+		"apply":    {passed, 0},
+		"bundle":   {passed, 0},
+		"pki":      {passed, 0},
+		"shadow":   {passed, 0},
+		"push":     {"needs a real Vault", 1},
+		"database": {"needs kube-controller-manager", 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			run(t, "", nil, append(withoutServers(t), name)...).want(t, want.code, want.output)
 		})
 	}
 }
 
 func TestDemoFailsForAnOperatorWithTheUsualBugs(t *testing.T) {
 	t.Parallel()
-	programs := t.TempDir()
+	binDir := t.TempDir()
 	for _, name := range []string{"plain", "settings"} {
-		must(t, os.Symlink(filepath.Join(built(t), "plain"), filepath.Join(programs, name)))
+		must(t, os.Symlink(filepath.Join(built(t), "plain"), filepath.Join(binDir, name)))
 	}
 
-	run(t, "", nil, filepath.Join(built(t), "demo"), "-programs", programs, "-examples", "..", "settings").
+	run(t, "", nil, filepath.Join(built(t), "demo"), "-bin", binDir, "-simulated", "-examples", "..", "settings").
 		want(t, 1, "this did not happen: secretkit")
 }
 
@@ -162,6 +201,7 @@ func TestInterruptLeavesNothingBehind(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			requireAPIServer(t)
 			kept := built(t)
 			if c.cue == "==> building" {
 				kept = ""
@@ -176,5 +216,5 @@ func TestInterruptLeavesNothingBehind(t *testing.T) {
 }
 
 func TestUnknownExampleListsTheKnownOnes(t *testing.T) {
-	run(t, "", nil, script, "setings").want(t, 2, strings.Join(slices.Sorted(maps.Keys(stories)), " "))
+	run(t, "", nil, script, "setings").want(t, 2, strings.Join(slices.Sorted(maps.Keys(demos)), " "))
 }

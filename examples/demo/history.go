@@ -58,11 +58,11 @@ func (f *feed) emptyList() *unstructured.UnstructuredList {
 	return list
 }
 
-func (s *stage) watch() {
+func (s *demo) watch() {
 	for _, kind := range watched {
 		f := &feed{kind: kind, seen: map[types.UID]*object{}}
 		var err error
-		f.events, err = s.plane.Client.Watch(s.ctx, f.emptyList(), &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}})
+		f.events, err = s.client.Watch(s.ctx, f.emptyList(), &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}})
 		s.must(err)
 		s.feeds = append(s.feeds, f)
 	}
@@ -70,11 +70,11 @@ func (s *stage) watch() {
 }
 
 // writes returns every write since the last call, outside the server's own namespaces.
-func (s *stage) writes() writes {
+func (s *demo) writes() writes {
 	var all writes
 	for _, f := range s.feeds {
 		list := f.emptyList()
-		s.must(s.plane.Client.List(s.ctx, list))
+		s.must(s.client.List(s.ctx, list))
 		now := map[types.UID]string{}
 		for _, obj := range list.Items {
 			now[obj.GetUID()] = obj.GetResourceVersion()
@@ -89,18 +89,19 @@ func (s *stage) writes() writes {
 	})
 }
 
-func (s *stage) next(f *feed) write {
+func (s *demo) next(f *feed) write {
 	var event watch.Event
 	select {
 	case event = <-f.events.ResultChan(): // closed on an interrupt too
-	case <-time.After(patience):
+	case <-time.After(timeout):
 	}
 	obj, ok := event.Object.(*object)
 	if !ok || event.Type == watch.Error {
 		s.must(fmt.Errorf("the watch of each %s broke", f.kind.Kind))
 	}
 	w := write{obj, f.seen[obj.GetUID()], event.Type == watch.Deleted}
-	if f.seen[obj.GetUID()] = obj; w.deleted {
+	f.seen[obj.GetUID()] = obj
+	if w.deleted {
 		delete(f.seen, obj.GetUID())
 	}
 	return w

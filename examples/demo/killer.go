@@ -28,7 +28,7 @@ type killer struct {
 	kills      int
 }
 
-func (s *stage) killer() *killer {
+func (s *demo) killer() *killer {
 	config, err := clientcmd.BuildConfigFromFlags("", filepath.Join(s.dir, "kubeconfig"))
 	s.must(err)
 	target, err := url.Parse(config.Host)

@@ -27,7 +27,7 @@ func (c credentials) logIn(address string) error {
 	config.RootCAs.AppendCertsFromPEM(c.files["ca.crt"])
 	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil }
 	conn, err := redis.Dial("tcp", address, redis.DialUseTLS(true), redis.DialTLSConfig(config), redis.DialUsername("app"), redis.DialPassword(c.password),
-		redis.DialConnectTimeout(patience), redis.DialTLSHandshakeTimeout(patience), redis.DialReadTimeout(patience))
+		redis.DialConnectTimeout(timeout), redis.DialTLSHandshakeTimeout(timeout), redis.DialReadTimeout(timeout))
 	if err != nil {
 		return err
 	}

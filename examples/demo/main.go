@@ -1,5 +1,5 @@
-// Demo runs an example operator on a real etcd and kube-apiserver, and narrates
-// what the API shows. It fails if something that it expects does not happen.
+// Demo runs an example operator on a real API server or the simulated cluster, and
+// prints what the API shows. It fails if something that it expects does not happen.
 // Run it through "make demo", which builds and installs what it needs.
 package main
 
@@ -18,24 +18,25 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 )
 
-// stories has one story for each example, by the name of its folder.
-var stories = map[string]func(*stage){
-	"settings": settingsStory,
-	"bundle":   bundleStory,
-	"apply":    applyStory,
-	"shadow":   shadowStory,
-	"pki":      pkiStory,
-	"push":     pushStory,
-	"database": databaseStory,
+// demos has the steps for each example, by the name of its folder.
+var demos = map[string]func(*demo){
+	"settings": settingsSteps,
+	"bundle":   bundleSteps,
+	"apply":    applySteps,
+	"shadow":   shadowSteps,
+	"pki":      pkiSteps,
+	"push":     pushSteps,
+	"database": databaseSteps,
 }
 
 func main() {
-	programs := flag.String("programs", "", "Folder that holds the built operators.")
+	binDir := flag.String("bin", "", "Folder that holds the built operators.")
 	examples := flag.String("examples", ".", "Folder that holds the examples.")
+	simulated := flag.Bool("simulated", false, "Use the simulated cluster in place of etcd and kube-apiserver.")
 	flag.Parse()
-	story, known := stories[flag.Arg(0)]
-	if !known || flag.NArg() != 1 || *programs == "" {
-		fmt.Fprintf(os.Stderr, "usage: demo -programs DIR [-examples DIR] NAME, where NAME is one of %v\n", slices.Sorted(maps.Keys(stories)))
+	steps, known := demos[flag.Arg(0)]
+	if !known || flag.NArg() != 1 || *binDir == "" {
+		fmt.Fprintf(os.Stderr, "usage: demo -bin DIR [-simulated] [-examples DIR] NAME, where NAME is one of %v\n", slices.Sorted(maps.Keys(demos)))
 		os.Exit(2)
 	}
 	log.SetLogger(logr.Discard())
@@ -44,7 +45,7 @@ func main() {
 	// No signal may end the demo before it has cleaned up, not even a closed pipe.
 	signal.Ignore(syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
-	err := (&stage{ctx: ctx, name: flag.Arg(0), programs: *programs, examples: *examples}).play(story)
+	err := (&demo{ctx: ctx, name: flag.Arg(0), binDir: *binDir, examples: *examples, simulated: *simulated}).run(steps)
 	interrupted := ctx.Err() != nil
 	stop()
 
@@ -56,5 +57,9 @@ func main() {
 		fmt.Fprintln(os.Stderr, "demo:", err)
 		os.Exit(1)
 	}
-	fmt.Println("Everything above happened as told.")
+	cluster := "a real API server"
+	if *simulated {
+		cluster = "the simulated cluster"
+	}
+	fmt.Printf("Every step passed, on %s.\n", cluster)
 }

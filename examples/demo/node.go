@@ -21,7 +21,7 @@ import (
 // controllers make the pods. A server's pod is a real valkey-server, run with the pod's
 // arguments. A client's pod keeps logging in with what it read when it started.
 type node struct {
-	*stage
+	*demo
 	address string // of the server
 	logins  *tally
 	pods    map[types.UID]*runningPod
@@ -34,17 +34,17 @@ type runningPod struct {
 	remountAt, goAt time.Time
 }
 
-func (s *stage) node() *node {
+func (s *demo) node() *node {
 	kubeconfig := filepath.Join(s.dir, "admin-kubeconfig")
-	s.must(os.WriteFile(kubeconfig, s.plane.Env.KubeConfig, 0o600))
+	s.must(os.WriteFile(kubeconfig, s.adminKubeconfig, 0o600))
 	s.start("kube-controller-manager", "--kubeconfig="+kubeconfig, "--controllers=deployment,replicaset,statefulset",
 		"--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=1000")
-	return &node{stage: s, address: s.freeAddress(), logins: &tally{}, pods: map[types.UID]*runningPod{}}
+	return &node{demo: s, address: s.freeAddress(), logins: &tally{}, pods: map[types.UID]*runningPod{}}
 }
 
-// await is the stage's, with the node at work.
+// await also runs the node's pods while it waits.
 func (n *node) await(what string, done func() bool) {
-	n.stage.await(what, func() bool {
+	n.demo.await(what, func() bool {
 		n.sync()
 		return done()
 	})
@@ -52,7 +52,7 @@ func (n *node) await(what string, done func() bool) {
 
 func (n *node) listPods() []corev1.Pod {
 	var list corev1.PodList
-	n.must(n.plane.Client.List(n.ctx, &list, client.InNamespace("shop")))
+	n.must(n.client.List(n.ctx, &list, client.InNamespace("shop")))
 	return list.Items
 }
 
@@ -68,10 +68,10 @@ func (n *node) sync() {
 				running.stop()
 			}
 			delete(n.pods, pod.UID)
-			n.must(client.IgnoreNotFound(n.plane.Client.Delete(n.ctx, &pod, client.GracePeriodSeconds(0))))
+			n.must(client.IgnoreNotFound(n.client.Delete(n.ctx, &pod, client.GracePeriodSeconds(0))))
 		case pod.Spec.NodeName == "":
 			// If the pod has gone or is going, the next list shows it.
-			_ = n.plane.Client.SubResource("binding").Create(n.ctx, &pod, &corev1.Binding{Target: corev1.ObjectReference{Kind: "Node", Name: "node"}})
+			_ = n.client.SubResource("binding").Create(n.ctx, &pod, &corev1.Binding{Target: corev1.ObjectReference{Kind: "Node", Name: "node"}})
 		case running == nil:
 			n.startPod(&pod)
 		case running.remount != nil && time.Now().After(running.remountAt):
@@ -81,20 +81,20 @@ func (n *node) sync() {
 		if n.pods[pod.UID] != nil && pod.Status.Phase != corev1.PodRunning && n.isListening() {
 			pod.Status.Phase = corev1.PodRunning
 			pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now()}}
-			_ = n.plane.Client.Status().Update(n.ctx, &pod) // After a conflict, the next list has it again.
+			_ = n.client.Status().Update(n.ctx, &pod) // After a conflict, the next list has it again.
 		}
 	}
 }
 
 func (n *node) isListening() bool {
-	conn, err := net.DialTimeout("tcp", n.address, patience)
+	conn, err := net.DialTimeout("tcp", n.address, timeout)
 	return err == nil && conn.Close() == nil
 }
 
 // secret returns nil for one that is absent.
 func (n *node) secret(name string) map[string][]byte {
 	var secret corev1.Secret
-	n.must(client.IgnoreNotFound(n.plane.Client.Get(n.ctx, client.ObjectKey{Namespace: "shop", Name: name}, &secret)))
+	n.must(client.IgnoreNotFound(n.client.Get(n.ctx, client.ObjectKey{Namespace: "shop", Name: name}, &secret)))
 	return secret.Data
 }
 

@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Examples are programs, so their types cannot be imported.
+// Examples are main packages, so their types cannot be imported.
 type object = unstructured.Unstructured
 
 func named(apiVersion, kind, namespace, name string) *object {
@@ -27,7 +27,7 @@ func named(apiVersion, kind, namespace, name string) *object {
 }
 
 // manifests reads a file in the example's config folder.
-func (s *stage) manifests(file string) []*object {
+func (s *demo) manifests(file string) []*object {
 	text, err := os.ReadFile(s.config(file))
 	s.must(err)
 	var objects []*object
@@ -44,41 +44,41 @@ func (s *stage) manifests(file string) []*object {
 }
 
 // createSample creates sample.yaml in a new namespace.
-func (s *stage) createSample(namespace string) {
+func (s *demo) createSample(namespace string) {
 	s.create("", named("v1", "Namespace", "", namespace))
 	s.create(namespace, s.manifests("sample.yaml")...)
 }
 
 // create puts objects that name no namespace into the given one.
-func (s *stage) create(namespace string, objects ...*object) {
+func (s *demo) create(namespace string, objects ...*object) {
 	for _, obj := range objects {
 		obj = obj.DeepCopy()
 		if obj.GetNamespace() == "" {
 			obj.SetNamespace(namespace)
 		}
-		s.must(s.plane.Client.Create(s.ctx, obj))
+		s.must(s.client.Create(s.ctx, obj))
 	}
 }
 
-func (s *stage) get(ref *object) *object {
+func (s *demo) get(ref *object) *object {
 	obj := ref.DeepCopy()
-	s.must(s.plane.Client.Get(s.ctx, client.ObjectKeyFromObject(ref), obj))
+	s.must(s.client.Get(s.ctx, client.ObjectKeyFromObject(ref), obj))
 	return obj
 }
 
-func (s *stage) exists(ref *object) bool {
-	err := s.plane.Client.Get(s.ctx, client.ObjectKeyFromObject(ref), ref.DeepCopy())
+func (s *demo) exists(ref *object) bool {
+	err := s.client.Get(s.ctx, client.ObjectKeyFromObject(ref), ref.DeepCopy())
 	s.must(client.IgnoreNotFound(err))
 	return err == nil
 }
 
-func (s *stage) patch(ref *object, mergePatch string) {
-	s.must(s.plane.Client.Patch(s.ctx, ref.DeepCopy(), client.RawPatch(types.MergePatchType, []byte(mergePatch))))
+func (s *demo) patch(ref *object, mergePatch string) {
+	s.must(s.client.Patch(s.ctx, ref.DeepCopy(), client.RawPatch(types.MergePatchType, []byte(mergePatch))))
 }
 
 // awaitReason waits until the Ready condition has this reason for the current
 // spec, and returns its message.
-func (s *stage) awaitReason(ref *object, reason string) string {
+func (s *demo) awaitReason(ref *object, reason string) string {
 	var ready *metav1.Condition
 	s.await(ref.GetKind()+" "+client.ObjectKeyFromObject(ref).String()+" to be "+reason, func() bool {
 		var read struct {

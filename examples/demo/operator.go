@@ -12,22 +12,22 @@ import (
 // An operator is a process under the example's own service account.
 type operator struct {
 	*process
-	stage   *stage
+	demo    *demo
 	program string
 	args    []string
 	metrics string // an address
 }
 
-func (s *stage) operator(program string, args ...string) *operator {
-	o := &operator{stage: s, program: filepath.Join(s.programs, program), args: args}
+func (s *demo) operator(program string, args ...string) *operator {
+	o := &operator{demo: s, program: filepath.Join(s.binDir, program), args: args}
 	o.start()
 	return o
 }
 
 func (o *operator) start() {
-	o.metrics = o.stage.freeAddress()
-	flags := []string{"--kubeconfig=" + filepath.Join(o.stage.dir, "kubeconfig"), "--metrics-bind-address=" + o.metrics}
-	o.process = o.stage.start(o.program, append(flags, o.args...)...)
+	o.metrics = o.demo.freeAddress()
+	flags := []string{"--kubeconfig=" + filepath.Join(o.demo.dir, "kubeconfig"), "--metrics-bind-address=" + o.metrics}
+	o.process = o.demo.start(o.program, append(flags, o.args...)...)
 }
 
 func (o *operator) restart() {
@@ -40,7 +40,7 @@ func (o *operator) restart() {
 func (o *operator) settle() {
 	var last float64
 	var since time.Time
-	o.stage.await(o.name+" to settle", func() bool {
+	o.demo.await(o.name+" to settle", func() bool {
 		sums := o.scrape()
 		done := sums["controller_runtime_reconcile_total"]
 		if done == 0 || done != last || sums["workqueue_depth"]+sums["controller_runtime_active_workers"] > 0 {
@@ -52,7 +52,7 @@ func (o *operator) settle() {
 
 // scrape sums each metric over its labels. It is empty until the operator serves them.
 func (o *operator) scrape() map[string]float64 {
-	text, _ := o.stage.fetch("http://"+o.metrics+"/metrics", nil)
+	text, _ := o.demo.fetch("http://"+o.metrics+"/metrics", nil)
 	sums := map[string]float64{}
 	for line := range strings.Lines(string(text)) {
 		name, rest, _ := strings.Cut(line, "{")
@@ -64,11 +64,11 @@ func (o *operator) scrape() map[string]float64 {
 	return sums
 }
 
-func (s *stage) fetch(url string, header http.Header) ([]byte, error) {
+func (s *demo) fetch(url string, header http.Header) ([]byte, error) {
 	request, err := http.NewRequestWithContext(s.ctx, http.MethodGet, url, nil)
 	s.must(err)
 	request.Header = header
-	response, err := (&http.Client{Timeout: patience}).Do(request)
+	response, err := (&http.Client{Timeout: timeout}).Do(request)
 	if err != nil {
 		return nil, err
 	}

@@ -6,7 +6,7 @@ import (
 	"reflect"
 )
 
-func pkiStory(s *stage) {
+func pkiSteps(s *demo) {
 	operator := s.operator("pki")
 	cluster := named("pki.example.com/v1", "Cluster", "shop", "orders")
 	ready := func() writes {

@@ -25,7 +25,7 @@ type process struct {
 
 // start passes on none of the user's environment, which could point a program
 // at the user's own cluster or Vault.
-func (s *stage) start(program string, args ...string) *process {
+func (s *demo) start(program string, args ...string) *process {
 	name := filepath.Base(program)
 	output, err := os.CreateTemp(s.dir, name+"-*.log")
 	s.must(err)
@@ -73,7 +73,7 @@ func (p *process) output() string {
 }
 
 // logs returns the last lines of each program that was not stopped on purpose.
-func (s *stage) logs() string {
+func (s *demo) logs() string {
 	var b strings.Builder
 	for _, p := range s.processes {
 		if lines := strings.Split(strings.TrimSpace(p.output()), "\n"); !p.stopped {
@@ -85,7 +85,7 @@ func (s *stage) logs() string {
 
 // freeAddress never returns an address twice. The kernel may offer a port again
 // while the program that was given it is still starting.
-func (s *stage) freeAddress() string {
+func (s *demo) freeAddress() string {
 	for {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		s.must(err)

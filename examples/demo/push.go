@@ -17,7 +17,7 @@ type vaultEntry struct {
 	} `json:"metadata"`
 }
 
-func pushStory(s *stage) {
+func pushSteps(s *demo) {
 	address, token, tokenFile := s.freeAddress(), rand.Text(), filepath.Join(s.dir, "token")
 	s.must(os.WriteFile(tokenFile, []byte(token), 0o600))
 	vault := s.start("vault", "server", "-dev", "-dev-no-store-token", "-dev-listen-address="+address, "-dev-root-token-id="+token)
@@ -49,7 +49,7 @@ func pushStory(s *stage) {
 	s.claim(stored().Metadata.Version == 2, "it reconciled, and Vault has no new version")
 
 	s.step("Delete the password's Push, and create it again.")
-	s.must(s.plane.Client.Delete(s.ctx, password.DeepCopy()))
+	s.must(s.client.Delete(s.ctx, password.DeepCopy()))
 	s.create("shop", s.manifests("sample.yaml")[0])
 	s.claim(stored().Data["password"] == first.Data["password"], "the password in Vault stands")
 

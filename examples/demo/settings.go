@@ -9,8 +9,8 @@ import (
 
 const redirectLine = "REDIRECT_TO_OBJECT_STORAGE = True\n"
 
-// A contender is a controller, alone in its namespace.
-type contender struct {
+// A controller is a controller, alone in its namespace.
+type controller struct {
 	*operator
 	app        *object
 	last       writes // in the latest step
@@ -19,7 +19,7 @@ type contender struct {
 
 type score struct{ writes, rollouts, changedPasswords, lostFlags int }
 
-func (c *contender) count(all writes) {
+func (c *controller) count(all writes) {
 	// The database Secret has no owner: the demo wrote it.
 	c.last = all.where(func(w write) bool { return w.GetNamespace() == c.app.GetNamespace() && len(w.GetOwnerReferences()) > 0 })
 	lost := c.last.of("Secret").where(func(w write) bool { return !strings.Contains(value(w.object, "settings.py"), redirectLine) })
@@ -50,20 +50,20 @@ func printScores(ours, plain score) {
 	fmt.Printf(row, "plain", plain.writes, plain.rollouts, plain.changedPasswords, plain.lostFlags)
 }
 
-func settingsStory(s *stage) {
+func settingsSteps(s *demo) {
 	fmt.Print(`
 Two controllers get the same App, each in a namespace of its own:
 examples/settings, built on secretkit, and examples/plain, with the usual bugs.
 A watch counts each version of a Secret, Deployment, Service or Job that they store.
 A lost flag is a version of settings.py without REDIRECT_TO_OBJECT_STORAGE.
 `)
-	enter := func(program string) *contender {
-		return &contender{operator: s.operator(program, "--namespace="+program), app: named("settings.example.com/v1", "App", program, "shop")}
+	enter := func(program string) *controller {
+		return &controller{operator: s.operator(program, "--namespace="+program), app: named("settings.example.com/v1", "App", program, "shop")}
 	}
 	ours, plain := enter("settings"), enter("plain")
-	round := func(action string, act func(*contender)) {
+	round := func(action string, act func(*controller)) {
 		s.step(action)
-		both := []*contender{ours, plain}
+		both := []*controller{ours, plain}
 		for _, c := range both {
 			act(c)
 		}
@@ -78,21 +78,21 @@ A lost flag is a version of settings.py without REDIRECT_TO_OBJECT_STORAGE.
 	}
 
 	round("Create the App, with redirectToObjectStorage on and hideGuardedDistributions off.",
-		func(c *contender) { s.createSample(c.app.GetNamespace()) })
+		func(c *controller) { s.createSample(c.app.GetNamespace()) })
 	s.claim(ours.now == score{writes: 5} && len(ours.last.of("Secret")) == 1 && len(ours.last.of("Deployment")) == 3,
 		"secretkit wrote a Secret, three Deployments and a Service, once each")
 	s.claim(value(ours.last.of("Secret")[0].object, "secret-key") != "", "the Secret holds a generated password")
 
-	round("Restart the operators.", func(c *contender) { c.restart() })
+	round("Restart the operators.", func(c *controller) { c.restart() })
 	s.claim(ours.now == score{}, "secretkit reconciled, and wrote nothing")
 
 	round("Edit a label: team becomes checkout.",
-		func(c *contender) { s.patch(c.app, `{"spec":{"inheritedMetadata":{"labels":{"team":"checkout"}}}}`) })
+		func(c *controller) { s.patch(c.app, `{"spec":{"inheritedMetadata":{"labels":{"team":"checkout"}}}}`) })
 	labelled := ours.last.where(func(w write) bool { return w.GetLabels()["team"] == "checkout" })
 	s.claim(ours.now == score{writes: 5} && len(labelled) == 5, "secretkit labelled its five objects, and restarted no pod")
 
 	round("Edit a flag: hideGuardedDistributions goes on.",
-		func(c *contender) { s.patch(c.app, `{"spec":{"hideGuardedDistributions":true}}`) })
+		func(c *controller) { s.patch(c.app, `{"spec":{"hideGuardedDistributions":true}}`) })
 	secrets := ours.last.of("Secret")
 	s.claim(len(secrets) == 1 && strings.Contains(value(secrets[0].object, "settings.py"), "HIDE_GUARDED_DISTRIBUTIONS = True\n"),
 		"secretkit wrote the new setting once")

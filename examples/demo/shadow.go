@@ -1,6 +1,6 @@
 package main
 
-func shadowStory(s *stage) {
+func shadowSteps(s *demo) {
 	operator := s.operator("shadow", "--sweep-interval=1s", "--sweep-min-age=0")
 	app := named("shadow.example.com/v1", "App", "shop", "shop")
 	ready := func() writes {
@@ -25,7 +25,7 @@ func shadowStory(s *stage) {
 	s.step("Stop the operator. Force the App's deletion, create it again, and start the operator.")
 	operator.stop()
 	s.patch(app, `{"metadata":{"finalizers":null}}`)
-	s.must(s.plane.Client.Delete(s.ctx, app.DeepCopy()))
+	s.must(s.client.Delete(s.ctx, app.DeepCopy()))
 	s.create("shop", s.manifests("sample.yaml")...)
 	operator.start()
 	awaitGone(first[0].object)
@@ -35,7 +35,7 @@ func shadowStory(s *stage) {
 	s.claim(len(changes) == 2, "the sweeper deleted the orphan, and nothing else")
 
 	s.step("Delete the App.")
-	s.must(s.plane.Client.Delete(s.ctx, app.DeepCopy()))
+	s.must(s.client.Delete(s.ctx, app.DeepCopy()))
 	awaitGone(app)
 	changes = s.writes().of("Secret")
 	s.claim(len(changes) == 1 && changes[0].deleted && changes[0].GetUID() == second[0].GetUID(), "its Secret went with it")
