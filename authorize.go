@@ -21,7 +21,7 @@ func authorize(ctx context.Context, d *draft) error {
 		return nil
 	// These need the latest owner, including its status. A token may come from the status,
 	// and ending Retain while the owner is being deleted would get the Secret deleted too.
-	case hasNewToken(d.storedRec.Managers, d.rec.Managers), hasNewToken(d.storedRec.Guests, d.rec.Guests), endsRetain(d):
+	case hasNewToken(d.storedRec.Managers, d.rec.Managers), hasNewToken(d.storedRec.KeysOnly, d.rec.KeysOnly), endsRetain(d):
 		return d.owner.requireSameVersion(ctx)
 	case onlyAddsKeysAndSetsLabels(d):
 		return nil
@@ -69,7 +69,7 @@ func onlyAddsKeysAndSetsLabels(d *draft) bool {
 	}
 	rec := d.rec
 	rec.Managers = withoutAdditions(rec.Managers, d.storedRec.Managers, isNewKey)
-	rec.Guests = withoutAdditions(rec.Guests, d.storedRec.Guests, isNewKey)
+	rec.KeysOnly = withoutAdditions(rec.KeysOnly, d.storedRec.KeysOnly, isNewKey)
 	if len(d.storedRec.Salt) == 0 {
 		rec.Salt = nil
 	}

@@ -90,7 +90,7 @@ func (w *Writer) RemoveKeys(ctx context.Context, owner client.Object, from Keys)
 		return Change{}, t.wrapError(err)
 	}
 	if backup != nil && isCopyFor(backup, t.key.Name) {
-		if rec, _ := record.Read(backup); len(rec.Guests[p.share.name].Keys) > 0 {
+		if rec, _ := record.Read(backup); len(rec.KeysOnly[p.share.name].Keys) > 0 {
 			return Change{}, staleError(t.key)
 		}
 	}

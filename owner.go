@@ -46,7 +46,7 @@ func (o *ownerCheck) check(ctx context.Context, compare func(*metav1.PartialObje
 
 // requireAlive returns an error unless the owner exists and is not being deleted.
 func (o *ownerCheck) requireAlive(ctx context.Context) error {
-	return o.check(ctx, func(now *metav1.PartialObjectMetadata) error { return o.Judge(now, false) })
+	return o.check(ctx, func(now *metav1.PartialObjectMetadata) error { return o.Check(now, false) })
 }
 
 // requireSameSpec returns an error if the owner's spec, labels or annotations have changed.
@@ -55,5 +55,5 @@ func (o *ownerCheck) requireSameSpec(ctx context.Context) error { return o.check
 // requireSameVersion is like requireAlive, and also returns an error if anything in the
 // owner has changed, including its status.
 func (o *ownerCheck) requireSameVersion(ctx context.Context) error {
-	return o.check(ctx, func(now *metav1.PartialObjectMetadata) error { return o.Judge(now, true) })
+	return o.check(ctx, func(now *metav1.PartialObjectMetadata) error { return o.Check(now, true) })
 }

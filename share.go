@@ -30,7 +30,7 @@ func keysOnlyPrefix(o record.Owner) string {
 
 func (id shareID) in(rec *record.Record) *map[string]record.Share {
 	if id.keysOnly {
-		return &rec.Guests
+		return &rec.KeysOnly
 	}
 	return &rec.Managers
 }
@@ -59,7 +59,7 @@ func (d *draft) otherShares(id shareID) iter.Seq2[shareID, record.Share] {
 
 // isOnlyShare reports whether the record has no share other than id.
 func (d *draft) isOnlyShare(id shareID) bool {
-	n := len(d.rec.Managers) + len(d.rec.Guests)
+	n := len(d.rec.Managers) + len(d.rec.KeysOnly)
 	_, listed := (*id.in(&d.rec))[id.name]
 	return n == 0 || n == 1 && listed
 }

@@ -49,7 +49,7 @@ func (c *Cleaner) DeleteAll(ctx context.Context, owner client.Object) (Report, e
 	if id.UID == "" && (now == nil || now.UID != "") {
 		return Report{}, fault.Invalid.Errorf("owner %s has no UID; pass it as read from the cluster", id.Owner)
 	}
-	if id.Judge(now, false) == nil {
+	if id.Check(now, false) == nil {
 		return Report{}, fault.Invalid.Errorf("owner %s is not being deleted; use Prune", id.Owner)
 	}
 	orphaning := now != nil && now.UID == id.UID && slices.Contains(now.Finalizers, metav1.FinalizerOrphanDependents)

@@ -131,7 +131,7 @@ func (p *pruneScan) reasonToKeep(secret *metav1.ObjectMeta) (Reason, error) {
 	own, listed := rec.Managers[p.Manager]
 	switch {
 	case reason != "":
-	case len(rec.Guests) > 0, len(rec.Managers) > 1, len(rec.Managers) == 1 && !own.Owns:
+	case len(rec.KeysOnly) > 0, len(rec.Managers) > 1, len(rec.Managers) == 1 && !own.Owns:
 		reason = ReasonOtherManager
 	case parent.Name != "":
 		p.parents[key] = parent

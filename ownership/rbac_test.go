@@ -90,22 +90,22 @@ func deletedOne(report ownership.Report, err error) error {
 	return err
 }
 
-// awaitWake changes a Secret of the app until the source wakes the app.
-func (r *trial) awaitWake(mgr manager.Manager, src source.Source) error {
+// awaitEnqueued changes a Secret of the app until the source enqueues the app.
+func (r *trial) awaitEnqueued(mgr manager.Manager, src source.Source) error {
 	secret := r.shadowOf(r.app, "app")
-	queue := wakeQueue{woken: make(chan client.ObjectKey, 1e5)}
+	queue := recordingQueue{enqueued: make(chan client.ObjectKey, 1e5)}
 	r.must(mgr.Add(manager.RunnableFunc(func(ctx context.Context) error { return src.Start(ctx, queue) })))
 	done := make(chan struct{})
 	ctx, stop := context.WithCancel(r.ctx)
 	go func() { _ = mgr.Start(ctx); close(done) }() // a refusal can fail it
 	defer func() { stop(); <-done }()
-	// A source wakes everybody at its start, so the first wake proves no watch.
-	for wakes := 0; wakes < 5; {
+	// A source enqueues everybody at its start, so the first enqueue proves no watch.
+	for enqueues := 0; enqueues < 5; {
 		select {
-		case key := <-queue.woken:
+		case key := <-queue.enqueued:
 			if key == client.ObjectKeyFromObject(r.app) {
-				wakes++
-				r.edit(secret, func() { secret.Labels["touched"] = fmt.Sprint(wakes) })
+				enqueues++
+				r.edit(secret, func() { secret.Labels["touched"] = fmt.Sprint(enqueues) })
 			}
 		case <-r.over.Done():
 			return r.over.Err()
@@ -232,7 +232,7 @@ var features = map[string]func(r *trial) error{
 		mgr := r.manager(r.config, manager.Options{Cache: ownership.CacheOptions(r.shadow)})
 		handler, err := ownership.EnqueueOwner(mgr.GetScheme(), r.app)
 		r.must(err)
-		return r.awaitWake(mgr, source.Kind[client.Object](mgr.GetCache(), &corev1.Secret{}, handler))
+		return r.awaitEnqueued(mgr, source.Kind[client.Object](mgr.GetCache(), &corev1.Secret{}, handler))
 	},
 	"`Cleaner.DeleteAll`": func(r *trial) error {
 		r.shadowOf(r.app, "app")
@@ -265,7 +265,7 @@ var features = map[string]func(r *trial) error{
 			return []client.ObjectKey{{Namespace: r.shadow, Name: "app"}}
 		})
 		r.must(err)
-		return r.awaitWake(mgr, src)
+		return r.awaitEnqueued(mgr, src)
 	},
 }
 

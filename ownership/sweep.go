@@ -149,7 +149,7 @@ func (s *Sweeper) kinds() (map[schema.GroupKind]schema.GroupVersionKind, error) 
 		return nil, fmt.Errorf("sweeper: %w", err)
 	}
 	if len(s.Owners) == 0 {
-		return nil, fault.Invalid.Errorf("sweeper: field Owners is empty; list the kinds whose Secrets it may judge")
+		return nil, fault.Invalid.Errorf("sweeper: field Owners is empty; list the kinds whose Secrets it may sweep")
 	}
 	kinds := map[schema.GroupKind]schema.GroupVersionKind{}
 	for _, owner := range s.Owners {

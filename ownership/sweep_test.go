@@ -359,7 +359,7 @@ func TestSweepSparesASecretWhoseOwnerIsRestoredDuringTheList(t *testing.T) {
 	w.sweep(s, verdicts{"a": ownership.ReasonOwnerExists, "b": ownership.ReasonOwnerExists})
 }
 
-func TestSweepDoesNotJudgeANewOwnerByAnEarlierRead(t *testing.T) {
+func TestSweepDoesNotCheckANewOwnerByAnEarlierRead(t *testing.T) {
 	w := newWorld(t)
 	first, second := w.shadow, w.namespace()
 	if first > second {

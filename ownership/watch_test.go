@@ -19,38 +19,38 @@ import (
 	"github.com/secretkit/secretkit/ownership"
 )
 
-// wakeQueue passes on every request, in order and with none folded.
-type wakeQueue struct {
+// recordingQueue passes on every request, in order and with none folded.
+type recordingQueue struct {
 	workqueue.TypedRateLimitingInterface[reconcile.Request]
-	woken chan client.ObjectKey
+	enqueued chan client.ObjectKey
 }
 
-func (q wakeQueue) Add(r reconcile.Request) { q.woken <- r.NamespacedName }
+func (q recordingQueue) Add(r reconcile.Request) { q.enqueued <- r.NamespacedName }
 
-// wakes watches Secrets as a controller would, and returns a check of the next
-// owner that is woken. One namespace's events come in order.
-func (w *world) wakes(t *testing.T, namespace string, ownerType client.Object) func(why string, owner client.Object) {
+// enqueues watches Secrets as a controller would, and returns a check of the next
+// owner that is enqueued. One namespace's events come in order.
+func (w *world) enqueues(t *testing.T, namespace string, ownerType client.Object) func(why string, owner client.Object) {
 	informers, err := cache.New(w.plane.Config, ownership.CacheOptions(namespace))
 	w.must(err)
 	runUntilStopped(t, informers)
 	handler, err := ownership.EnqueueOwner(w.c.Scheme(), ownerType)
 	w.must(err)
-	queue := wakeQueue{woken: make(chan client.ObjectKey, 100)}
+	queue := recordingQueue{enqueued: make(chan client.ObjectKey, 100)}
 	secrets := source.Kind[client.Object](informers, &corev1.Secret{}, handler)
 	w.must(secrets.Start(w.ctx, queue))
 	w.must(secrets.WaitForSync(w.ctx))
 	return func(why string, owner client.Object) {
 		t.Helper()
 		select {
-		case got := <-queue.woken:
-			w.equal("woken after "+why, got, client.ObjectKeyFromObject(owner))
+		case got := <-queue.enqueued:
+			w.equal("enqueued after "+why, got, client.ObjectKeyFromObject(owner))
 		case <-time.After(2 * time.Minute):
-			t.Fatalf("nobody was woken after %s", why)
+			t.Fatalf("nobody was enqueued after %s", why)
 		}
 	}
 }
 
-func TestEnqueueOwnerWakesTheOwnerOfAnyOwnedSecret(t *testing.T) {
+func TestEnqueueOwnerEnqueuesTheOwnerOfAnyOwnedSecret(t *testing.T) {
 	for name, tc := range map[string]struct{ away, retain bool }{
 		"beside its owner": {}, "retained": {retain: true}, "in another namespace": {away: true},
 	} {
@@ -60,7 +60,7 @@ func TestEnqueueOwnerWakesTheOwnerOfAnyOwnedSecret(t *testing.T) {
 			if tc.away {
 				namespace = w.shadow
 			}
-			woken := w.wakes(t, namespace, &corev1.ConfigMap{})
+			enqueued := w.enqueues(t, namespace, &corev1.ConfigMap{})
 			for why, change := range map[string]func(*corev1.Secret){
 				"an edit":             func(s *corev1.Secret) { w.edit(s, func() { s.Data = nil }) },
 				"a damaged record":    func(s *corev1.Secret) { w.edit(s, func() { s.Annotations[recordKey] = "{" }) },
@@ -70,9 +70,9 @@ func TestEnqueueOwnerWakesTheOwnerOfAnyOwnedSecret(t *testing.T) {
 			} {
 				owner := w.owner(uniqueName())
 				secret := w.ensure(owner, withPassword(namespace, owner.Name, ownership.Options{Retain: tc.retain}))
-				woken("the create", owner)
+				enqueued("the create", owner)
 				change(secret)
-				woken(why, owner)
+				enqueued(why, owner)
 			}
 		})
 	}
@@ -80,7 +80,7 @@ func TestEnqueueOwnerWakesTheOwnerOfAnyOwnedSecret(t *testing.T) {
 
 func TestEnqueueOwnerIgnoresCopiesAndOtherKinds(t *testing.T) {
 	w := newWorld(t)
-	woken := w.wakes(t, w.shadow, &corev1.ConfigMap{})
+	enqueued := w.enqueues(t, w.shadow, &corev1.ConfigMap{})
 	w.copyTo(w.ensure(w.owner("copied"), withPassword(w.home, "copied", ownership.Options{})), w.shadow, "copied")
 	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: w.home, Name: "account"}}
 	w.must(w.c.Create(w.ctx, account))
@@ -88,19 +88,19 @@ func TestEnqueueOwnerIgnoresCopiesAndOtherKinds(t *testing.T) {
 
 	last := w.owner("last")
 	w.shadowOf(last, "last")
-	woken("a copy, another kind's Secret and then one of ours", last)
+	enqueued("a copy, another kind's Secret and then one of ours", last)
 }
 
-func TestEnqueueOwnerWakesAClusterScopedOwnerOfAGeneratedName(t *testing.T) {
+func TestEnqueueOwnerEnqueuesAClusterScopedOwnerOfAGeneratedName(t *testing.T) {
 	w := newWorld(t)
-	woken := w.wakes(t, w.shadow, &rbacv1.ClusterRole{})
+	enqueued := w.enqueues(t, w.shadow, &rbacv1.ClusterRole{})
 	owner := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: uniqueName()}}
 	w.must(w.c.Create(w.ctx, owner))
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: w.shadow, GenerateName: "app-"}}
 	_, err := ownership.SetInheritedDataAndOwnership(owner, secret, w.c.Scheme(), ownership.Options{})
 	w.must(err)
 	w.must(w.c.Create(w.ctx, secret))
-	woken("the create", owner)
+	enqueued("the create", owner)
 }
 
 func TestEnqueueOwnerRefusesAnUnknownKind(t *testing.T) {

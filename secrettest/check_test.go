@@ -145,7 +145,7 @@ func TestOptionsChangeTheVerdict(t *testing.T) {
 }
 
 // These are the ways to break a rule that the gallery has no exhibit for.
-func TestEachClauseOfARuleIsJudged(t *testing.T) {
+func TestEachClauseOfARuleIsChecked(t *testing.T) {
 	afterPassword := func(then func(context.Context, secrettest.Env, *gallery.App, *corev1.Secret) error) subject {
 		return subjectOf(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
 			secret, err := keep(ctx, env, app, "auth", func(secret *corev1.Secret) { password(app, secret) })

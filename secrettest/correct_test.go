@@ -148,7 +148,7 @@ func with(s secrettest.Subject, edit func(*secrettest.Subject)) secrettest.Subje
 	return s
 }
 
-// correct holds controllers that are right, and that a naive judge would accuse.
+// correct holds controllers that are right, and that a naive check would report.
 var correct = map[string]secrettest.Subject{
 	"a weakly random password that needs escaping in a file": writing(func(app *gallery.App, secret *corev1.Secret) {
 		value := once(secret, "password", from(`abcdefghijklmnopqrstuvwxyz0123456789'`, 16))

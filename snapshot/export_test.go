@@ -21,7 +21,7 @@ func (w *Watcher) Cached() []string {
 	return entries
 }
 
-// Referrers returns whom src wakes for a Secret.
+// Referrers returns whom src enqueues for a Secret.
 func Referrers(ctx context.Context, src source.Source, secret client.ObjectKey) (keys []string, err error) {
 	err = src.(*listener).index.each(ctx, secret.String(), func(obj client.Object) {
 		keys = append(keys, client.ObjectKeyFromObject(obj).String())

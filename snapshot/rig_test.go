@@ -83,17 +83,17 @@ func (r *rig) touch(obj client.Object) {
 // A probe is a controller that has no other source than the Watcher, and never retries.
 type probe struct {
 	*rig
-	source source.Source
-	woken  chan string
+	source   source.Source
+	enqueued chan string
 }
 
 func (r *rig) probe(kind client.Object, refs func(client.Object) []client.ObjectKey) *probe {
 	r.t.Helper()
-	p := &probe{rig: r, woken: make(chan string, 100)}
+	p := &probe{rig: r, enqueued: make(chan string, 100)}
 	c, err := controller.New("probe", r.Manager, controller.Options{
 		UsePriorityQueue: ptr.To(false), // first in, first out
 		Reconciler: reconcile.Func(func(_ context.Context, req reconcile.Request) (reconcile.Result, error) {
-			p.woken <- req.Name
+			p.enqueued <- req.Name
 			return reconcile.Result{}, nil
 		}),
 	})
@@ -121,7 +121,7 @@ func (p *probe) referrers(namespace, name string) []string {
 	return keys
 }
 
-// drain returns who was woken since the last call. It takes two rounds, since a
+// drain returns who was enqueued since the last call. It takes two rounds, since a
 // queue puts a key that came again while it was in hand behind the first sentinel.
 func (p *probe) drain(namespace string) []string {
 	p.t.Helper()
@@ -138,9 +138,9 @@ func (p *probe) untilSentinel(namespace string) (names []string) {
 	p.create(referrer(namespace, end, end))
 	eventually(p.t, "the sentinel is indexed", func() bool { return len(p.referrers(namespace, end)) > 0 })
 	p.create(secret(namespace, end))
-	eventually(p.t, "the sentinel wakes", func() bool {
-		for len(p.woken) > 0 {
-			if name := <-p.woken; name == end {
+	eventually(p.t, "the sentinel enqueues", func() bool {
+		for len(p.enqueued) > 0 {
+			if name := <-p.enqueued; name == end {
 				return true
 			} else if !strings.HasPrefix(name, "end-") {
 				names = append(names, name)
@@ -154,7 +154,7 @@ func (p *probe) untilSentinel(namespace string) (names []string) {
 func (p *probe) expect(namespace, after string, want ...string) {
 	p.t.Helper()
 	if got := p.drain(namespace); !slices.Equal(got, want) {
-		p.t.Errorf("after %s, %q woke; want %q", after, got, want)
+		p.t.Errorf("after %s, %q enqueued; want %q", after, got, want)
 	}
 }
 

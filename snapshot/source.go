@@ -106,7 +106,7 @@ func (l *listener) processNext(ctx context.Context, queue requests) bool {
 	if err == nil {
 		l.changes.Forget(secret)
 	} else if ctx.Err() == nil {
-		l.watcher.mgr.GetLogger().Error(err, "Could not wake the referrers; retrying", "secret", secret)
+		l.watcher.mgr.GetLogger().Error(err, "Could not enqueue the resources that refer to a Secret; retrying", "secret", secret)
 		l.changes.AddRateLimited(secret)
 	}
 	return true

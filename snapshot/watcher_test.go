@@ -44,7 +44,7 @@ func (w *wire) wantListMode(t testing.TB) {
 	}
 }
 
-func TestEachChangeWakesTheReferrersAndNobodyElse(t *testing.T) {
+func TestEachChangeEnqueuesTheReferrersAndNobodyElse(t *testing.T) {
 	plane := shared.Get(t)
 	home, away := plane.Namespace(t), plane.Namespace(t)
 	r := newRig(t, plane.Config)
@@ -82,7 +82,7 @@ func TestEachChangeWakesTheReferrersAndNobodyElse(t *testing.T) {
 	}
 }
 
-func TestChangesMissedByABrokenWatchWake(t *testing.T) {
+func TestChangesMissedByABrokenWatchAreEnqueued(t *testing.T) {
 	inBothListModes(t, func(t *testing.T, noStream bool) {
 		plane := shared.Get(t)
 		ns := plane.Namespace(t)

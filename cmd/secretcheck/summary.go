@@ -124,7 +124,7 @@ func (s summary) text() string {
 	}
 	list("Not reached in the time", phases)
 	list("Suspected, and not replayed to the end", s.Unconfirmed)
-	list("Seen in a hasty run, and not in its replay", s.Dismissed)
+	list("Seen once, and not reproduced by a slower replay", s.Dismissed)
 	list("Accepted", s.Accepted)
 	list("Ignored, and never found; if the bug is fixed, remove the entry", s.Unmatched)
 	var ids []string

@@ -39,7 +39,7 @@ func TestMain(m *testing.M) {
 }
 
 // A rig runs the operator under config/role.yaml, for the Revisions of one
-// namespace. It retries after an hour, so only a watch explains a wake-up.
+// namespace. It retries after an hour, so only a watch explains a enqueue-up.
 type rig struct {
 	*testing.T
 	admin       client.Client

@@ -104,7 +104,7 @@ func (a *actor) after(what string, act func()) func() error {
 func (a *actor) call(t task, library func() error) error {
 	a.memory = memory{task: t, read: map[client.ObjectKey]sighting{}}
 	err := library()
-	a.judgeEnd(err)
+	a.checkEnd(err)
 	return err
 }
 
@@ -212,7 +212,7 @@ func (c cachedClient) Delete(ctx context.Context, obj client.Object, opts ...cli
 	return c.write("delete", client.ObjectKeyFromObject(obj), nil, func() error { return c.Client.Delete(ctx, obj, opts...) })
 }
 
-// write sends a request, and judges what it has changed. sent is nil for a delete.
+// write sends a request, and checks what it has changed. sent is nil for a delete.
 func (a *actor) write(verb string, key client.ObjectKey, sent *corev1.Secret, send func() error) error {
 	f := a.take(verb, key, writeFates)
 	before := a.world.secret(key)
@@ -222,7 +222,7 @@ func (a *actor) write(verb string, key client.ObjectKey, sent *corev1.Secret, se
 	err := send()
 	if err == nil {
 		after := a.world.secret(key)
-		a.judgeWrite(key, before, after)
+		a.checkWrite(key, before, after)
 		a.world.history[key] = append(a.world.history[key], after)
 		a.read[key] = sighting{after, a.read[key].owner} // The reply is as good as a read.
 		a.seen = append(a.seen, after)

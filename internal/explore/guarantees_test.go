@@ -48,24 +48,24 @@ func (w *world) expect(holds bool, g guarantee, otherwise string) {
 	}
 }
 
-func (a *actor) judgeGenerator() {
+func (a *actor) checkGenerator() {
 	seen, read := a.read[specOf(a.owner).key()]
 	a.world.expect(read, liveReads, "a generator runs with no live read")
 	a.world.expect(!read || seen.secret != nil || seen.ownerLives(), explicitTake, "a Secret is generated for an owner that is going")
 }
 
-func (a *actor) judgeError(err error) {
+func (a *actor) checkError(err error) {
 	a.world.expect(err == nil || !strings.Contains(err.Error(), marker), noLeak, "an error quotes a value")
 }
 
-func (a *actor) judgeEnd(err error) {
-	a.judgeError(err)
+func (a *actor) checkEnd(err error) {
+	a.checkError(err)
 	a.world.expect(a.task != finalizing || !errors.Is(err, ownership.ErrOwnerGone), guarded, "a finalizer fails because its owner is gone")
 	waitsOut := errors.Is(err, secretkit.ErrStale) || errors.Is(err, ownership.ErrOwnerGone)
 	a.world.expect(!a.readFailed || a.crashed || a.task == sweeping || err != nil && !waitsOut, noAbsence, "a failed read passes for an answer")
 }
 
-func (a *actor) judgeResult(key client.ObjectKey, res secretkit.Result) {
+func (a *actor) checkResult(key client.ObjectKey, res secretkit.Result) {
 	w := a.world
 	w.expect(slices.ContainsFunc(w.history[key], func(stored *corev1.Secret) bool {
 		return stored != nil && holdsAll(stored, res.Data)
@@ -76,13 +76,13 @@ func (a *actor) judgeResult(key client.ObjectKey, res secretkit.Result) {
 	}
 }
 
-func (a *actor) judgeVersion(head client.ObjectKey, name string) {
+func (a *actor) checkVersion(head client.ObjectKey, name string) {
 	_, readVersion := a.read[client.ObjectKey{Namespace: head.Namespace, Name: name}]
 	a.world.expect(readVersion || !a.replaced, liveReads, "the version for new values comes from the cache")
 }
 
-// judgeWrite is given nil for a Secret that was absent, or is deleted.
-func (a *actor) judgeWrite(key client.ObjectKey, before, after *corev1.Secret) {
+// checkWrite is given nil for a Secret that was absent, or is deleted.
+func (a *actor) checkWrite(key client.ObjectKey, before, after *corev1.Secret) {
 	w := a.world
 	seen, read := a.read[key]
 	w.expect(read && (before == nil) == (seen.secret == nil) && (before == nil || before.ResourceVersion == seen.secret.ResourceVersion),
@@ -92,11 +92,11 @@ func (a *actor) judgeWrite(key client.ObjectKey, before, after *corev1.Secret) {
 	alive := seen.ownerLives()
 	current := seen.owner != nil && seen.owner.UID == a.owner.UID && seen.owner.Generation == a.owner.Generation || a.owner.Name == "rival"
 	latest := current && seen.owner != nil && seen.owner.Status == a.owner.Status
-	if a.judgeRecreation(key, before, after, current) {
+	if a.checkRecreation(key, before, after, current) {
 		return
 	}
 	if after == nil {
-		a.judgeDelete(before, current, latest)
+		a.checkDelete(before, current, latest)
 		return
 	}
 	if kept := w.secret(copyKey(key)); before == nil && kept != nil {
@@ -129,17 +129,17 @@ func (a *actor) judgeWrite(key client.ObjectKey, before, after *corev1.Secret) {
 	if before != nil {
 		w.expect(before.Labels[ownership.Label] == after.Labels[ownership.Label] || !w.lives(before.Labels[ownership.Label]), explicitTake, "a living owner's Secret is taken")
 		a.replaced = a.replaced || !maps.EqualFunc(before.Data, after.Data, bytes.Equal)
-		a.judgeData(before.Data, after.Data, was)
+		a.checkData(before.Data, after.Data, was)
 		if specOf(a.owner).Staged {
-			a.judgeStages(before, after, current)
+			a.checkStages(before, after, current)
 		}
 	}
-	a.judgeVersions(before, after)
+	a.checkVersions(before, after)
 	w.expect(!specOf(a.owner).Issued || is.VersionOf != "" || before != nil && before.Data["password"] != nil, policyGate, "an issued value is made again")
 }
 
-// judgeVersions is for the write of a head or of a version.
-func (a *actor) judgeVersions(before, after *corev1.Secret) {
+// checkVersions is for the write of a head or of a version.
+func (a *actor) checkVersions(before, after *corev1.Secret) {
 	w, was, is := a.world, recordOf(before), recordOf(after)
 	if is.VersionOf != "" {
 		_, readHead := a.read[client.ObjectKey{Namespace: after.Namespace, Name: is.VersionOf}]
@@ -160,7 +160,7 @@ func holdsAll(secret *corev1.Secret, data map[string][]byte) bool {
 	return !slices.ContainsFunc(slices.Collect(maps.Keys(data)), func(key string) bool { return !bytes.Equal(secret.Data[key], data[key]) })
 }
 
-func (a *actor) judgeData(before, after map[string][]byte, was record) {
+func (a *actor) checkData(before, after map[string][]byte, was record) {
 	w, s := a.world, specOf(a.owner)
 	// A manager that joins with a token of its own rotates once, as docs/values.md says.
 	joins := s.SecondToken != "" && len(was.shares()) == 1
@@ -180,7 +180,7 @@ func (a *actor) judgeData(before, after map[string][]byte, was record) {
 	w.expect(!s.Group || bytes.Equal(after["password"], after["user"]), policyGate, "a group is written in part")
 }
 
-func (a *actor) judgeDelete(secret *corev1.Secret, current, latest bool) {
+func (a *actor) checkDelete(secret *corev1.Secret, current, latest bool) {
 	w, rec := a.world, recordOf(secret)
 	switch a.task {
 	case ensuring:
@@ -202,8 +202,8 @@ func (a *actor) judgeDelete(secret *corev1.Secret, current, latest bool) {
 	w.expect(!rec.retained(), guarded, "a retained Secret is deleted")
 }
 
-// judgeRest runs the operator with no more faults. It has to settle, whatever came before.
-func (w *world) judgeRest(sc scenario) {
+// checkRest runs the operator with no more faults. It has to settle, whatever came before.
+func (w *world) checkRest(sc scenario) {
 	if w.owner == nil || w.owner.DeletionTimestamp != nil {
 		return
 	}
@@ -228,7 +228,7 @@ func (w *world) judgeRest(sc scenario) {
 	}
 	w.expect(string(secret.Data["setting"]) == marker+"/"+s.Setting, noHidden, "a value does not follow its source")
 	// A value with no recorded trigger stays, and so does one that None has frozen.
-	recorded := !strings.Contains(sc.story.name, "head has lost its record")
+	recorded := !strings.Contains(sc.situation.name, "head has lost its record")
 	w.expect(!recorded || s.Input == "" || madeFor(secret.Data["hash"]) == s.Input, policyGate, "a change of inputs is lost")
 	// A token that goes back is a request only for the manager that carried the last one out.
 	shared := s.SecondToken != "" || sc.edited.Renamed && !s.Renamed

@@ -34,7 +34,7 @@ const usersValue = marker + "/user/0/0"
 
 func (a *actor) generate(trigger string) policy.Generator {
 	return func(context.Context, policy.Data) ([]byte, error) {
-		a.judgeGenerator()
+		a.checkGenerator()
 		a.world.made++
 		return fmt.Appendf(nil, "%s/%s/%d/%d", marker, trigger, specOf(a.owner).Day, a.world.made), nil
 	}
@@ -113,14 +113,14 @@ func (a *actor) reconcile() error {
 			res, err = w.EnsureKeys(ctx, a.owner, secretkit.Keys{Namespace: key.Namespace, Name: key.Name, Manager: a.managerName(s.Renamed), Data: want.Data, Issued: want.Issued})
 		case s.Versions > 0:
 			if res, err = w.EnsureVersioned(ctx, a.owner, want, s.Versions); err == nil {
-				a.judgeVersion(key, res.Name)
+				a.checkVersion(key, res.Name)
 				err = res.Confirm(ctx)
 			}
 		default:
 			res, err = w.Ensure(ctx, a.owner, want)
 		}
 		if err == nil {
-			a.judgeResult(key, res)
+			a.checkResult(key, res)
 		}
 		return err
 	})
@@ -148,7 +148,7 @@ func (a *actor) ensureObject(w *secretkit.Writer, key client.ObjectKey, opts own
 		return nil
 	})
 	if err == nil {
-		a.judgeResult(key, secretkit.Result{Name: obj.Name, Data: policy.Data{"password": obj.Data["password"], "setting": obj.Data["setting"]}})
+		a.checkResult(key, secretkit.Result{Name: obj.Name, Data: policy.Data{"password": obj.Data["password"], "setting": obj.Data["setting"]}})
 	}
 	return err
 }
@@ -174,7 +174,7 @@ func (a *actor) sweep() error {
 	return a.call(sweeping, func() error {
 		report, err := (&ownership.Sweeper{Client: a.client(), Live: a.live(), Owners: []client.Object{&database{}}, MinAge: -1}).Sweep(ctx)
 		for _, kept := range report.Kept {
-			a.judgeError(kept.Err)
+			a.checkError(kept.Err)
 		}
 		return err
 	})

@@ -59,7 +59,7 @@ type spec struct {
 	Object      bool // the Secret is written through EnsureObject
 	Prune       bool
 	Staged      bool
-	Begins      policy.Stage // where a rotation stands before the story
+	Begins      policy.Stage // where a rotation stands before the situation
 	Abandon     bool         // that rotation is not to go ahead
 	Supplied    bool         // the password is the user's
 	Day         int          // the operator's clock; if it is set, a password lasts a day

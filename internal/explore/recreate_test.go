@@ -19,9 +19,9 @@ func sameContent(a, b *corev1.Secret) bool {
 	return a != nil && b != nil && maps.EqualFunc(a.Data, b.Data, bytes.Equal) && maps.Equal(a.Labels, b.Labels)
 }
 
-// judgeRecreation is for the writes that only Recreate makes, and reports whether this was one.
+// checkRecreation is for the writes that only Recreate makes, and reports whether this was one.
 // The creation of the replacement is not: that counts as an update of the copy.
-func (a *actor) judgeRecreation(key client.ObjectKey, before, after *corev1.Secret, current bool) bool {
+func (a *actor) checkRecreation(key client.ObjectKey, before, after *corev1.Secret, current bool) bool {
 	w := a.world
 	name, isCopy := strings.CutSuffix(key.Name, copySuffix)
 	original := client.ObjectKey{Namespace: key.Namespace, Name: name}

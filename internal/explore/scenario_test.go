@@ -75,8 +75,8 @@ var features = []feature{
 	{"EnsureObject", func(first, edited *spec) { first.Object, edited.Object, edited.Setting = true, true, "2" }},
 }
 
-// A story says how two actors come to meet. It prepares the world, and returns what each does.
-type story struct {
+// A situation says how two actors come to meet. It prepares the world, and returns what each does.
+type situation struct {
 	name string
 	// applies may be nil.
 	applies func(first, edited spec) bool
@@ -98,7 +98,7 @@ func (w *world) pair(s spec) (a, b *actor) {
 	return a, b
 }
 
-var stories = []story{
+var situations = []situation{
 	{"both create", nil, func(w *world, _, edited spec) [2]func() error {
 		w.createOwner("db", edited)
 		a, b := w.pair(edited)
@@ -158,7 +158,7 @@ var stories = []story{
 		_, replica := w.pair(edited)
 		replica.freezeCache()
 		return [2]func() error{a.reconcile, func() error {
-			_ = b.after("the owner is edited back", func() { w.editOwner(first) })() // The guarantees judge it.
+			_ = b.after("the owner is edited back", func() { w.editOwner(first) })() // The guarantees check it.
 			replica.owner = w.owner
 			return replica.reconcile()
 		}}
@@ -232,11 +232,11 @@ func restoring(cleanUp func(*actor) error) func(w *world, first, edited spec) [2
 	}
 }
 
-// A scenario is a story about two features.
+// A scenario is a situation about two features.
 type scenario struct {
 	name          string
 	first, edited spec
-	story         story
+	situation     situation
 }
 
 // isPossible leaves out what the library refuses, or has no way to say.
@@ -263,7 +263,7 @@ func scenarios() (all []scenario) {
 			if !first.isPossible() || !edited.isPossible() {
 				continue
 			}
-			for _, st := range stories {
+			for _, st := range situations {
 				if st.applies == nil || st.applies(first, edited) {
 					all = append(all, scenario{f.name + " + " + g.name + ": " + st.name, first, edited, st})
 				}

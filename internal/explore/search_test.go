@@ -64,10 +64,10 @@ func play(sc scenario, b bound, path []choice) (*world, []choice) {
 	var resume [2]func() ([]fate, bool)
 	var fates [2][]fate
 	var waiting []int // the one that took the last step is first
-	for i, act := range sc.story.begin(w, sc.first, sc.edited) {
+	for i, act := range sc.situation.begin(w, sc.first, sc.edited) {
 		resume[i], _ = iter.Pull(func(yield func([]fate) bool) {
 			w.turns[i].yield = yield
-			_ = act() // The guarantees judge it.
+			_ = act() // The guarantees check it.
 		})
 		if next, more := resume[i](); more {
 			fates[i], waiting = next, append(waiting, i)
@@ -94,6 +94,6 @@ func play(sc scenario, b bound, path []choice) (*world, []choice) {
 			waiting = waiting[1:]
 		}
 	}
-	w.judgeRest(sc)
+	w.checkRest(sc)
 	return w, path
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/secretkit/secretkit/policy"
 )
 
-// underWay is the feature of a rotation that has come to a stage before the story begins.
+// underWay is the feature of a rotation that has come to a stage before the situation begins.
 func underWay(stage policy.Stage) func(first, edited *spec) {
 	return always(func(s *spec) {
 		s.Staged, s.Begins = true, stage
@@ -70,7 +70,7 @@ func (a *actor) endStage(key client.ObjectKey, res secretkit.Result) (err error)
 			res, err = res.Advance(ctx, "password")
 		}
 		if err == nil {
-			a.judgeResult(key, res)
+			a.checkResult(key, res)
 		}
 		return err
 	})
@@ -86,8 +86,8 @@ func passwords(data map[string][]byte) (all [][]byte) {
 	return all
 }
 
-// judgeStages allows each write one step of a rotation, and only the one that its actor was shown.
-func (a *actor) judgeStages(before, after *corev1.Secret, current bool) {
+// checkStages allows each write one step of a rotation, and only the one that its actor was shown.
+func (a *actor) checkStages(before, after *corev1.Secret, current bool) {
 	type state struct{ current, next, previous string }
 	stateOf := func(data map[string][]byte, key string) state {
 		return state{string(data[key]), string(data[key+".next"]), string(data[key+".previous"])}

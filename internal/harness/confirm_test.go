@@ -25,7 +25,7 @@ import (
 	"github.com/secretkit/secretkit/secrettest/sim"
 )
 
-// The hasty runs always leave a Secret behind. What the careful ones do decides.
+// The fast runs always leave a Secret behind. What the careful ones do decides.
 func TestOnlyWhatAReplayShowsIsAFinding(t *testing.T) {
 	options := sim.Options{Scheme: clientgoscheme.Scheme}
 	server, err := cluster.Connect(nil, options)

@@ -68,11 +68,11 @@ func (o Owner) Confirm(ctx context.Context, reader client.Reader, current bool) 
 	if err != nil {
 		return err
 	}
-	return o.Judge(now, current)
+	return o.Check(now, current)
 }
 
-// Judge makes the checks of Confirm on a result of Read.
-func (o Owner) Judge(now *metav1.PartialObjectMetadata, current bool) error {
+// Check makes the checks of Confirm on a result of Read.
+func (o Owner) Check(now *metav1.PartialObjectMetadata, current bool) error {
 	if err := o.checkSameUID(now); err != nil {
 		return err
 	}

@@ -48,7 +48,7 @@ func setOrigins(annotations map[string]string, r Record, all map[string]Origin) 
 	all = maps.Clone(all)
 	maps.DeleteFunc(all, func(key string, _ Origin) bool {
 		lists := func(s Share) bool { _, ok := s.Keys[key]; return ok }
-		return !anyShare(r.Managers, lists) && !anyShare(r.Guests, lists)
+		return !anyShare(r.Managers, lists) && !anyShare(r.KeysOnly, lists)
 	})
 	if len(all) == 0 {
 		return nil

@@ -32,7 +32,7 @@ func Overwritten(obj metav1.Object, r Record) (notes []Overwrite) {
 	return slices.DeleteFunc(notes, func(n Overwrite) bool {
 		shares := r.Managers
 		if n.KeysOnly {
-			shares = r.Guests
+			shares = r.KeysOnly
 		}
 		return n.Is == "" || shares[n.Share].Keys[n.Key].Token != n.Is
 	})

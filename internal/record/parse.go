@@ -50,14 +50,14 @@ func decodeStrictly[T Record | shares](text string, into *T) bool {
 // because a new salt would change every fingerprint and cause the values to be replaced.
 func (r *Record) valid() bool {
 	hasKeys := func(s Share) bool { return len(s.Keys) > 0 }
-	salted := len(r.Salt) == SaltSize || len(r.Salt) == 0 && !anyShare(r.Managers, hasKeys) && !anyShare(r.Guests, hasKeys)
+	salted := len(r.Salt) == SaltSize || len(r.Salt) == 0 && !anyShare(r.Managers, hasKeys) && !anyShare(r.KeysOnly, hasKeys)
 	return r.Version == version && salted && (!r.Owned() || r.Owner.Kind != "" && r.Owner.Name != "")
 }
 
 // shares is the last part of a record's JSON.
 type shares struct {
 	Managers map[string]Share `json:"managers"`
-	Guests   map[string]Share `json:"guests"`
+	KeysOnly map[string]Share `json:"guests"`
 }
 
 // parseShares caches decoded shares, because decoding would dominate a reconcile that has
@@ -105,7 +105,7 @@ func parseFast(text string) (r Record, ok bool) {
 	if s == nil {
 		return r, false
 	}
-	r.Managers, r.Guests = s.Managers, s.Guests
+	r.Managers, r.KeysOnly = s.Managers, s.KeysOnly
 	return r, true
 }
 

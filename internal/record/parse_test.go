@@ -19,7 +19,7 @@ func drawRecord(t *rapid.T, text *rapid.Generator[string]) string {
 	}
 	share := With(nil, field(), Share{Keys: map[string]Key{field(): {Token: field()}}})
 	if rapid.Bool().Draw(t, "guest") {
-		r.Guests = share
+		r.KeysOnly = share
 	} else {
 		r.Managers = share
 	}

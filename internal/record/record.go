@@ -41,8 +41,8 @@ type Record struct {
 	// names the original Secret.
 	VersionOf string           `json:"versionOf,omitempty"`
 	Managers  map[string]Share `json:"managers,omitempty"`
-	// Guests holds the shares of owners that only write keys into this Secret.
-	Guests map[string]Share `json:"guests,omitempty"`
+	// KeysOnly holds the shares of owners that only write keys into this Secret.
+	KeysOnly map[string]Share `json:"guests,omitempty"`
 }
 
 // Owner identifies an owner. Its API version is left out, since that changes.
@@ -88,7 +88,7 @@ func WriteAll(obj metav1.Object, r Record, all map[string]Origin, notes []Overwr
 	if err := setOrigins(annotations, r, all); err != nil {
 		return err
 	}
-	if r.Owned() || len(r.Managers) > 0 || len(r.Guests) > 0 {
+	if r.Owned() || len(r.Managers) > 0 || len(r.KeysOnly) > 0 {
 		r.Version = version
 		text, err := json.Marshal(r)
 		if err != nil {

@@ -237,7 +237,7 @@ func TestDeletedNamespaceRefusesCreatesAndIsEmptied(t *testing.T) {
 	for name, c := range map[string]client.Client{"real": plane.Client, "simulated": cluster.Client()} {
 		t.Run(name, func(t *testing.T) {
 			ctx := t.Context()
-			ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "doomed-"}}
+			ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "deleted-"}}
 			must(t, c.Create(ctx, ns))
 			family{members: []member{{name: "free"}, {name: "held", held: true}}}.build(t, c, ns.Name, ns.Name)
 			must(t, c.Delete(ctx, ns))

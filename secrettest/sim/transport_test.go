@@ -112,8 +112,8 @@ func TestManagerRunsOnConfig(t *testing.T) {
 	})
 }
 
-// watchStory returns what a watch on team=a shows of a fixed series of writes.
-func watchStory(t *testing.T, c client.WithWatch, namespace, form string, opts func(start string) *metav1.ListOptions) []string {
+// watchSteps returns what a watch on team=a shows of a fixed series of writes.
+func watchSteps(t *testing.T, c client.WithWatch, namespace, form string, opts func(start string) *metav1.ListOptions) []string {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer cancel()
@@ -130,7 +130,7 @@ func watchStory(t *testing.T, c client.WithWatch, namespace, form string, opts f
 	must(t, err)
 	defer w.Stop()
 
-	var story []string
+	var events []string
 	readUntil := func(name string) {
 		for e := range w.ResultChan() {
 			obj, ok := e.Object.(client.Object)
@@ -140,12 +140,12 @@ func watchStory(t *testing.T, c client.WithWatch, namespace, form string, opts f
 			if e.Type == watch.Bookmark && obj.GetAnnotations()[metav1.InitialEventsAnnotationKey] == "" {
 				continue // a real server also sends bookmarks on a timer
 			}
-			story = append(story, fmt.Sprintf("%s %T %s %v %v", e.Type, obj, obj.GetName(), obj.GetLabels(), obj.GetAnnotations()))
+			events = append(events, fmt.Sprintf("%s %T %s %v %v", e.Type, obj, obj.GetName(), obj.GetLabels(), obj.GetAnnotations()))
 			if obj.GetName() == name {
 				return
 			}
 		}
-		t.Fatalf("the watch ended after %q", story)
+		t.Fatalf("the watch ended after %q", events)
 	}
 	readUntil("second")
 	must(t, c.Update(ctx, first)) // no change
@@ -158,7 +158,7 @@ func watchStory(t *testing.T, c client.WithWatch, namespace, form string, opts f
 	must(t, c.Update(ctx, in("second", "a")))
 	must(t, c.Create(ctx, in("last", "a")))
 	readUntil("last")
-	return story
+	return events
 }
 
 func TestWatchMatchesTheRealServer(t *testing.T) {
@@ -172,13 +172,13 @@ func TestWatchMatchesTheRealServer(t *testing.T) {
 		for _, form := range []string{"typed", "unstructured", "metadata"} {
 			t.Run(name+", "+form, func(t *testing.T) {
 				plane := still.Get(t)
-				want := watchStory(t, plane.Client, plane.Namespace(t), form, opts)
+				want := watchSteps(t, plane.Client, plane.Namespace(t), form, opts)
 				for side, c := range map[string]client.WithWatch{
 					"Client":   newCluster(t, sim.Options{}).Client(),
 					"Config":   overHTTP(t, newCluster(t, sim.Options{})),
 					"protobuf": overProtobuf(t, newCluster(t, sim.Options{})),
 				} {
-					if d := cmp.Diff(want, watchStory(t, c, "shop", form, opts)); d != "" {
+					if d := cmp.Diff(want, watchSteps(t, c, "shop", form, opts)); d != "" {
 						t.Errorf("events (-real +%s):\n%s", side, d)
 					}
 				}

@@ -67,7 +67,7 @@ func BenchmarkSweep(b *testing.B) {
 	}
 }
 
-// sweeps makes dry runs, so that each has the same Secrets to judge.
+// sweeps makes dry runs, so that each has the same Secrets to check.
 func sweeps(b *testing.B, namespace string, orphans int) {
 	api, gets, afterPage := shared.Get(b).Client, 0, func() {}
 	var inGets, inLists time.Duration

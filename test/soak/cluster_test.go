@@ -43,7 +43,7 @@ func within(t *testing.T, limit time.Duration, done func() bool) bool {
 // A cluster is a control plane with both examples' CRDs, under watch.
 type cluster struct {
 	*controlplane.ControlPlane
-	*witness
+	*etcdWatch
 	t *testing.T
 }
 

@@ -61,7 +61,7 @@ func soak(t *testing.T, program string, patience time.Duration) map[string]int {
 	for _, n := range c.rollouts {
 		rollouts += n
 	}
-	t.Logf("judged %d versions, with %d rollouts", c.versions, rollouts)
+	t.Logf("checked %d versions, with %d rollouts", c.versions, rollouts)
 	counts := map[string]int{lateWrite: int(writes)}
 	if !converged || !settled {
 		counts["failures to settle"] = 1

@@ -16,24 +16,24 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 )
 
-// A witness feeds a judge straight from etcd. Through the API server it would
+// A etcdWatch feeds a checker straight from etcd. Through the API server it would
 // miss versions at each restart, and lose the order between kinds.
-type witness struct {
+type etcdWatch struct {
 	mu sync.Mutex
-	*judge
+	*checker
 	lastSeen time.Time
 }
 
 type keyValue struct{ Key, Value []byte }
 
-func watchEtcd(t *testing.T, url string) *witness {
+func watchEtcd(t *testing.T, url string) *etcdWatch {
 	create, err := json.Marshal(map[string]any{"create_request": map[string]any{
 		"key": []byte("/registry/"), "range_end": []byte("/registry0"), "start_revision": 1, "prev_kv": true,
 	}})
 	must(t, err)
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, url+"/v3/watch", bytes.NewReader(create))
 	must(t, err)
-	w := &witness{judge: newJudge()}
+	w := &etcdWatch{checker: newChecker()}
 	var wg sync.WaitGroup
 	wg.Go(func() {
 		if err := w.follow(request); t.Context().Err() == nil {
@@ -44,7 +44,7 @@ func watchEtcd(t *testing.T, url string) *witness {
 	return w
 }
 
-func (w *witness) follow(request *http.Request) error {
+func (w *etcdWatch) follow(request *http.Request) error {
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		return err
@@ -76,7 +76,7 @@ func (w *witness) follow(request *http.Request) error {
 	}
 }
 
-func (w *witness) take(kv keyValue, deleted bool) error {
+func (w *etcdWatch) take(kv keyValue, deleted bool) error {
 	var obj metav1.Object
 	switch kind := strings.Split(string(kv.Key), "/")[2]; kind {
 	case "secrets", "deployments":
@@ -101,7 +101,7 @@ func (w *witness) take(kv keyValue, deleted bool) error {
 }
 
 // settled reports whether all is as it should be, and has been for a while.
-func (w *witness) settled() bool {
+func (w *etcdWatch) settled() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return time.Since(w.lastSeen) > 5*time.Second && len(w.pending()) == 0

@@ -83,7 +83,7 @@ func TestEditsEndAsAFreshStartDoesAndKeepTheOperatorsLabel(t *testing.T) {
 	})
 }
 
-func TestRelentUndoesWhatWasWithheld(t *testing.T) {
+func TestUndoDisruptionsRestoresSourcesAndNames(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		a := start(genOwner.Draw(t, "owner"), genSecret("login").Draw(t, "source"))
 		before := stored(a)
@@ -98,7 +98,7 @@ func TestRelentUndoesWhatWasWithheld(t *testing.T) {
 		if cmp.Equal(before, stored(a)) {
 			t.Fatal("nothing was withheld")
 		}
-		must(0, a.Relent())
+		must(0, a.UndoDisruptions())
 		if d := cmp.Diff(before, stored(a)); d != "" || a.Cluster.Claimed(wanted) {
 			t.Fatalf("claimed: %t; objects (-before +after):\n%s", a.Cluster.Claimed(wanted), d)
 		}

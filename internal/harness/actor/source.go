@@ -76,7 +76,7 @@ func (a *Actors) sourceIDs() []state.ID {
 	return slices.SortedFunc(maps.Keys(a.sources), state.ID.Compare)
 }
 
-// DeleteSources deletes the sources temporarily. [Actors.Relent] recreates them.
+// DeleteSources deletes the sources temporarily. [Actors.UndoDisruptions] recreates them.
 func (a *Actors) DeleteSources() error {
 	var names []string
 	for _, id := range a.sourceIDs() {
@@ -94,13 +94,13 @@ func (a *Actors) DeleteSources() error {
 	return nil
 }
 
-// LacksSource reports whether [Actors.Relent] would recreate a deleted source.
+// LacksSource reports whether [Actors.UndoDisruptions] would recreate a deleted source.
 func (a *Actors) LacksSource() bool {
 	return slices.ContainsFunc(a.sourceIDs(), func(id state.ID) bool { return a.Cluster.Get(id) == nil })
 }
 
-// Relent undoes TakeName and recreates the missing sources.
-func (a *Actors) Relent() error {
+// UndoDisruptions undoes TakeName and recreates the missing sources.
+func (a *Actors) UndoDisruptions() error {
 	if err := a.releaseName(); err != nil {
 		return err
 	}

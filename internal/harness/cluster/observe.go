@@ -25,7 +25,7 @@ func (c *Cluster) observe(by trace.Write, refs ...ref) []trace.Write {
 		w.Verb = by.Verb
 		w.Deleted = w.Deleted || w.Gone && by.Verb == "delete"
 		c.record.Add(w)
-		if w.ByOperator && !IsRecord(w.Kind) {
+		if w.ByOperator && !IsBookkeeping(w.Kind) {
 			c.record.Note(describe(w))
 		}
 		writes = append(writes, w)
@@ -33,8 +33,8 @@ func (c *Cluster) observe(by trace.Write, refs ...ref) []trace.Write {
 	return writes
 }
 
-// IsRecord reports whether a kind is only bookkeeping: an Event or a Lease.
-func IsRecord(kind string) bool { return kind == "Event" || kind == "Lease" }
+// IsBookkeeping reports whether a kind is only bookkeeping: an Event or a Lease.
+func IsBookkeeping(kind string) bool { return kind == "Event" || kind == "Lease" }
 
 func (c *Cluster) reread(r ref, byOperator bool) (w trace.Write, changed bool) {
 	id := r.id()

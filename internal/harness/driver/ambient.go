@@ -20,9 +20,9 @@ import (
 // synctest bubble it comes from.
 var worlds sync.Map // maps a bubble's ID to its World
 
-// Inhabit registers w as the World of the caller's synctest bubble, until leave is
+// RegisterWorld registers w as the World of the caller's synctest bubble, until leave is
 // called.
-func Inhabit(w World) (leave func()) {
+func RegisterWorld(w World) (leave func()) {
 	bubble := currentBubble()
 	if bubble == "" {
 		return func() {}

@@ -141,7 +141,7 @@ func (r *run) execute(variant int) (err error) {
 	if r.Cluster, err = r.Server.Open(r.ctx, variant, r.Clock.Now, r.Record); err != nil {
 		return fmt.Errorf("opening the cluster: %w", err)
 	}
-	defer driver.Inhabit(r.World)()
+	defer driver.RegisterWorld(r.World)()
 	if r.checksInvariants() {
 		r.Cluster.AfterWrite = func(reader client.Reader) { r.checkInvariants(reader, false) }
 	}

@@ -102,7 +102,7 @@ type settling struct {
 func (r *run) settle(s settling) (trace.SettleResult, []schedule.Reconciled) {
 	r.Cluster.CatchUp()
 	if !s.keepMissing {
-		r.must(r.actors.Relent())
+		r.must(r.actors.UndoDisruptions())
 	}
 	s.mark = r.Record.Mark()
 	s.seen = map[state.Path]bool{}
@@ -208,7 +208,7 @@ func (s *settling) review(record *trace.Recorder) (changed, status bool) {
 	var progress bool
 	touched := map[state.ID]bool{}
 	for _, w := range writes {
-		if cluster.IsRecord(w.Kind) {
+		if cluster.IsBookkeeping(w.Kind) {
 			continue
 		}
 		for _, d := range append(slices.Clip(w.Diff), state.Difference{Path: state.Path{ID: w.ID}}) {

@@ -37,7 +37,7 @@ func (r *run) snapshot() state.State {
 		// Skip the objects of deleted owners. How long they last depends on when the
 		// sweeper restarted.
 		awaitsSweep := r.Background != nil && stored.Written > 0 && (stored.Written <= r.ownerCreatedAt || ownerless) && !slices.Contains(r.trace.Owners, id)
-		if !cluster.IsRecord(id.Kind) && !r.Cluster.Claimed(id) && !awaitsSweep && (id.Kind != "Pod" || stored.Made) {
+		if !cluster.IsBookkeeping(id.Kind) && !r.Cluster.Claimed(id) && !awaitsSweep && (id.Kind != "Pod" || stored.Made) {
 			out = append(out, withoutServerFields(stored.Flat))
 		}
 	}

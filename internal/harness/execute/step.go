@@ -172,7 +172,7 @@ func (r *run) restore() {
 	var restored []state.ID
 	conditions, failed := r.conditions(), r.pending().err != nil
 	r.restart(func() {
-		r.must(r.actors.Relent())
+		r.must(r.actors.UndoDisruptions())
 		r.must(r.Cluster.Collect())
 		var err error
 		restored, err = r.actors.Restore()

@@ -79,11 +79,11 @@ func TestAFactLeadsToItsLineAndNothingFollowsClose(t *testing.T) {
 
 		var told []string
 		for at := range trace.All[trace.Text](closed) {
-			story := closed.LinesUpTo(at)
-			told = append(told, story[len(story)-1].Text)
+			upTo := closed.LinesUpTo(at)
+			told = append(told, upTo[len(upTo)-1].Text)
 		}
 		if d := cmp.Diff(lines, told); d != "" {
-			t.Fatalf("the last line of each fact's story (-want +got):\n%s", d)
+			t.Fatalf("the last line before each fact (-want +got):\n%s", d)
 		}
 		if slices.Contains(trace.Since[trace.Text](&r, 0), trace.Text{Text: "late"}) || closed.Invariants["mine"] != 1 {
 			t.Fatal("the record changed after Close")

@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// The faults that a judge finds.
+// The faults that a checker finds.
 const (
 	changedPassword = "changed passwords"
 	lostSecret      = "lost Secrets"
@@ -28,7 +28,7 @@ const (
 	lateWrite       = "writes once settled"
 )
 
-// app has what the judge needs of both examples' resources.
+// app has what the checker needs of both examples' resources.
 type app struct {
 	metav1.TypeMeta
 	metav1.ObjectMeta `json:"metadata"`
@@ -39,9 +39,9 @@ type app struct {
 	Status struct{ Conditions []metav1.Condition }
 }
 
-// A judge sees every version of every owner, Secret and Deployment, in the order
+// A checker sees every version of every owner, Secret and Deployment, in the order
 // in which they were stored. It uses none of the library.
-type judge struct {
+type checker struct {
 	owners      map[types.UID]*app
 	secrets     map[string]*corev1.Secret
 	deployments map[string]*appsv1.Deployment
@@ -54,18 +54,18 @@ type judge struct {
 	found     map[string][]string
 }
 
-func newJudge() *judge {
-	return &judge{
+func newChecker() *checker {
+	return &checker{
 		owners: map[types.UID]*app{}, secrets: map[string]*corev1.Secret{}, deployments: map[string]*appsv1.Deployment{},
 		passwords: map[types.UID]string{}, contents: map[string]string{}, causes: map[string]int{}, rollouts: map[string]int{},
 		found: map[string][]string{},
 	}
 }
 
-func (j *judge) find(fault, name string) { j.found[fault] = append(j.found[fault], name) }
+func (j *checker) find(fault, name string) { j.found[fault] = append(j.found[fault], name) }
 
 // see takes a new version, or the last one of an object that was deleted.
-func (j *judge) see(obj metav1.Object, deleted bool) {
+func (j *checker) see(obj metav1.Object, deleted bool) {
 	j.versions++
 	switch obj := obj.(type) {
 	case *app:
@@ -90,7 +90,7 @@ func ownerOf(obj metav1.Object) types.UID {
 	return types.UID(obj.GetLabels()["secretkit/owner-uid"])
 }
 
-func (j *judge) seeSecret(s *corev1.Secret, deleted bool) {
+func (j *checker) seeSecret(s *corev1.Secret, deleted bool) {
 	owner, password := ownerOf(s), string(s.Data["secret-key"])+string(s.Data["token"])
 	if owner == "" {
 		return // the user's
@@ -129,7 +129,7 @@ func stampOn(d *appsv1.Deployment) (secret, stamp string) {
 	return t.Spec.Volumes[0].Secret.SecretName, t.Annotations["secretkit/digest.settings"] + t.Annotations["checksum/settings"]
 }
 
-func (j *judge) seeDeployment(d *appsv1.Deployment, deleted bool) {
+func (j *checker) seeDeployment(d *appsv1.Deployment, deleted bool) {
 	old := j.deployments[d.Name]
 	if j.deployments[d.Name] = d; deleted {
 		delete(j.deployments, d.Name)
@@ -152,7 +152,7 @@ func (j *judge) seeDeployment(d *appsv1.Deployment, deleted bool) {
 }
 
 // pending returns the faults that time can still put right.
-func (j *judge) pending() map[string][]string {
+func (j *checker) pending() map[string][]string {
 	faults := map[string][]string{}
 	add := func(fault, name string) { faults[fault] = append(faults[fault], name) }
 	secrets, stamped := map[types.UID]*corev1.Secret{}, map[types.UID]int{}
