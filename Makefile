@@ -35,9 +35,9 @@ race: ## Test with the newest controller-runtime, under the race detector
 oldest: ## Test the library with the oldest Go and controller-runtime that it supports
 	@LIBRARY_GO=oldest hack/test.sh all .
 
-outside: ## Install the library and secretcheck, and copy the examples as a user would, and run them
+outside: ## Install the library and secretcheck, follow the tutorial and copy the examples, as a user would
 	@$(call tools,kube vault) && echo "==> installing and copying" && \
-	go -C test/release test -tags outside -vet off -count 1 -v -timeout 60m -run 'FreshModule|Copied'
+	go -C test/release test -tags outside -vet off -count 1 -v -timeout 60m -run 'FreshModule|Copied|Tutorial'
 
 lint: ## Run golangci-lint, which includes go vet, on every module and its tests
 	@$(call tools,lint) && for module in $(MODULES); do \
