@@ -24,7 +24,7 @@ func TestNoLiveSecretIsLostAndNoOrphanIsLeft(t *testing.T) {
 	plane := shared.Get(t)
 	swept := 0
 	rapid.Check(t, func(rt *rapid.T) {
-		l := newLife(&world{t: rt, ctx: t.Context(), plane: plane, c: plane.Client})
+		l := newLifecycle(&world{t: rt, ctx: t.Context(), plane: plane, c: plane.Client})
 		checked := func(action func(*rapid.T)) func(*rapid.T) {
 			return func(rt *rapid.T) { action(rt); l.check() }
 		}
@@ -39,9 +39,9 @@ func TestNoLiveSecretIsLostAndNoOrphanIsLeft(t *testing.T) {
 	t.Logf("the sweeps deleted %d orphans", swept)
 }
 
-// A life is the model of one run. Owners are known by name, and each has one
+// A lifecycle is the model of one run. Owners are known by name, and each has one
 // Secret of every sort, named for both.
-type life struct {
+type lifecycle struct {
 	*world
 	faulty  client.Client
 	faults  []string // what happens to the next requests
@@ -59,9 +59,9 @@ type life struct {
 
 var secretSorts = []string{"beside", "away", "reclaimed", "retained"}
 
-func newLife(w *world) *life {
+func newLifecycle(w *world) *lifecycle {
 	w.home, w.shadow = w.namespace(), w.namespace()
-	l := &life{
+	l := &lifecycle{
 		world: w, alive: map[string]*corev1.ConfigMap{}, mustStay: map[string]string{},
 		orphaned: map[string]time.Time{}, issuedTo: map[string]types.UID{},
 	}
@@ -87,7 +87,7 @@ func newLife(w *world) *life {
 	return l
 }
 
-func (l *life) request(send func() error) error {
+func (l *lifecycle) request(send func() error) error {
 	fault := "none"
 	if len(l.faults) > 0 {
 		fault, l.faults = l.faults[0], l.faults[1:]
@@ -102,16 +102,16 @@ func (l *life) request(send func() error) error {
 	return send()
 }
 
-func (l *life) fault(t *rapid.T) {
+func (l *lifecycle) fault(t *rapid.T) {
 	l.faults = rapid.SliceOfN(rapid.SampledFrom([]string{"none", "fail", "lose the reply"}), 1, 8).Draw(t, "faults")
 }
 
-func (l *life) restart(*rapid.T) {
+func (l *lifecycle) restart(*rapid.T) {
 	l.running = l.sweeper()
 	l.running.Client, l.running.Live, l.running.MinAge = l.faulty, l.faulty, minAge
 }
 
-func (l *life) drawAlive(t *rapid.T) *corev1.ConfigMap {
+func (l *lifecycle) drawAlive(t *rapid.T) *corev1.ConfigMap {
 	if len(l.alive) == 0 {
 		t.Skip("no owner")
 	}
@@ -119,7 +119,7 @@ func (l *life) drawAlive(t *rapid.T) *corev1.ConfigMap {
 }
 
 // create makes an owner, for the first time or again.
-func (l *life) create(t *rapid.T) {
+func (l *lifecycle) create(t *rapid.T) {
 	name := rapid.SampledFrom([]string{"a", "b"}).Draw(t, "name")
 	if l.alive[name] != nil {
 		t.Skip("the name is taken")
@@ -128,7 +128,7 @@ func (l *life) create(t *rapid.T) {
 	l.ensureSome(t, l.alive[name])
 }
 
-func (l *life) arrive(name string) {
+func (l *lifecycle) arrive(name string) {
 	l.releaseStuck(name)
 	l.alive[name] = l.owner(name, holdFinalizer)
 	if secret, ok := l.stored[name+"-reclaimed"]; ok {
@@ -136,7 +136,7 @@ func (l *life) arrive(name string) {
 	}
 }
 
-func (l *life) releaseStuck(name string) {
+func (l *lifecycle) releaseStuck(name string) {
 	l.stuck = slices.DeleteFunc(l.stuck, func(owner *corev1.ConfigMap) bool {
 		if owner.Name != name {
 			return false
@@ -147,13 +147,13 @@ func (l *life) releaseStuck(name string) {
 	})
 }
 
-func (l *life) ensureSome(t *rapid.T, owner *corev1.ConfigMap) {
+func (l *lifecycle) ensureSome(t *rapid.T, owner *corev1.ConfigMap) {
 	for _, sort := range rapid.SliceOfNDistinct(rapid.SampledFrom(secretSorts), 1, 3, rapid.ID).Draw(t, "sorts") {
 		l.ensureSort(owner, sort)
 	}
 }
 
-func (l *life) ensureSort(owner *corev1.ConfigMap, sort string) {
+func (l *lifecycle) ensureSort(owner *corev1.ConfigMap, sort string) {
 	want := withPassword(l.shadow, owner.Name+"-"+sort, ownership.Options{Reclaim: sort == "reclaimed" || sort == "retained", Retain: sort == "retained"})
 	if sort == "beside" {
 		want.Namespace = l.home
@@ -182,7 +182,7 @@ func (l *life) ensureSort(owner *corev1.ConfigMap, sort string) {
 }
 
 // reconcile acts on an owner as a cache shows it, which may be long gone.
-func (l *life) reconcile(t *rapid.T) {
+func (l *lifecycle) reconcile(t *rapid.T) {
 	if len(l.past) == 0 || rapid.Bool().Draw(t, "current") {
 		l.ensureSome(t, l.drawAlive(t))
 		return
@@ -195,14 +195,14 @@ func (l *life) reconcile(t *rapid.T) {
 	}
 }
 
-func (l *life) finalize(owner *corev1.ConfigMap) {
+func (l *lifecycle) finalize(owner *corev1.ConfigMap) {
 	cleaner := &ownership.Cleaner{Client: l.faulty, Live: l.faulty, Namespaces: []string{l.home, l.shadow}}
 	if _, err := cleaner.DeleteAll(l.ctx, owner); !apierrors.IsInternalError(err) {
 		l.must(err)
 	}
 }
 
-func (l *life) remove(t *rapid.T) {
+func (l *lifecycle) remove(t *rapid.T) {
 	owner := l.drawAlive(t)
 	how := rapid.SampledFrom([]string{"finalizer removed by hand", "finalized", "stuck"}).Draw(t, "how")
 	l.depart(owner)
@@ -214,7 +214,7 @@ func (l *life) remove(t *rapid.T) {
 	}
 }
 
-func (l *life) depart(owner *corev1.ConfigMap) {
+func (l *lifecycle) depart(owner *corev1.ConfigMap) {
 	l.delete(owner)
 	delete(l.alive, owner.Name)
 	l.past, l.stuck = append(l.past, owner), append(l.stuck, owner)
@@ -229,7 +229,7 @@ func (l *life) depart(owner *corev1.ConfigMap) {
 }
 
 // replicate copies a Secret, with its labels and annotations.
-func (l *life) replicate(t *rapid.T) {
+func (l *lifecycle) replicate(t *rapid.T) {
 	originals := slices.DeleteFunc(sortedKeys(l.stored), func(name string) bool {
 		_, copied := l.stored["copy-"+name]
 		return copied || strings.HasPrefix(name, "copy-")
@@ -243,7 +243,7 @@ func (l *life) replicate(t *rapid.T) {
 }
 
 // restore loses an owner and its Secrets, and brings them back, the Secrets first.
-func (l *life) restore(t *rapid.T) {
+func (l *lifecycle) restore(t *rapid.T) {
 	owner := l.drawAlive(t)
 	var backup []corev1.Secret
 	for _, sort := range secretSorts {
@@ -273,13 +273,13 @@ func (l *life) restore(t *rapid.T) {
 	l.faults = faults
 }
 
-func (l *life) sweepLater(t *rapid.T) {
+func (l *lifecycle) sweepLater(t *rapid.T) {
 	for _, pause := range rapid.SliceOfN(rapid.SampledFrom([]time.Duration{minAge, minAge / 2}), 1, 2).Draw(t, "pauses") {
 		l.sweepAfter(pause)
 	}
 }
 
-func (l *life) sweepAfter(pause time.Duration) {
+func (l *lifecycle) sweepAfter(pause time.Duration) {
 	l.wait(pause)
 	report, err := l.running.Sweep(l.ctx)
 	if !apierrors.IsInternalError(err) {
@@ -293,7 +293,7 @@ func (l *life) sweepAfter(pause time.Duration) {
 	}
 }
 
-func (l *life) check() {
+func (l *lifecycle) check() {
 	l.stored = map[string]corev1.Secret{}
 	for _, secret := range append(l.secrets(l.home), l.secrets(l.shadow)...) {
 		l.stored[secret.Name] = secret
@@ -306,7 +306,7 @@ func (l *life) check() {
 }
 
 // settle stops the faults, and checks that two sweeps leave no orphan.
-func (l *life) settle(t *rapid.T) {
+func (l *lifecycle) settle(t *rapid.T) {
 	l.faults = nil
 	l.releaseStuck("a")
 	l.releaseStuck("b")

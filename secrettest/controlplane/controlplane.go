@@ -111,7 +111,7 @@ func (c *ControlPlane) start(opts Options) (err error) {
 	return c.collector.Start()
 }
 
-// Stop ends the programs and removes their files. Call it once.
+// Stop ends the servers and removes their files. Call it once.
 func (c *ControlPlane) Stop() error {
 	if c.collector != nil {
 		_ = c.collector.Process.Kill() // fails only if it has ended
@@ -131,7 +131,7 @@ type Shared struct {
 	err   error
 }
 
-// Get returns the control plane. If a program is missing, the test is skipped;
+// Get returns the control plane. If a binary is missing, the test is skipped;
 // with CI=true it fails instead.
 func (s *Shared) Get(t testing.TB) *ControlPlane {
 	t.Helper()

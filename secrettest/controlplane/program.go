@@ -11,7 +11,7 @@ import (
 
 var errNotInstalled = errors.New("is not installed")
 
-// Program returns the path of a program in KUBEBUILDER_ASSETS or on PATH.
+// Program returns the path of a binary in KUBEBUILDER_ASSETS or on PATH.
 // If it is missing, the test is skipped; with CI=true it fails instead.
 func Program(t testing.TB, name string) string {
 	t.Helper()

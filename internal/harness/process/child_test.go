@@ -71,7 +71,7 @@ func TestAChildThatWorksIsToldFromOneThatSleeps(t *testing.T) {
 		if _, err := bufio.NewReader(r).ReadString('\n'); err != nil {
 			t.Fatal(err)
 		}
-		for name, look := range map[string]func(int) []processInfo{"family": processTree, "familyByPS": processTreeFromPS} {
+		for name, look := range map[string]func(int) []processInfo{"processTree": processTree, "processTreeFromPS": processTreeFromPS} {
 			for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
 				all := look(p.cmd.Process.Pid)
 				if len(all) == 2 && !all[0].busy && slices.ContainsFunc(all, func(m processInfo) bool { return m.busy }) == busy {

@@ -64,17 +64,17 @@ func TestAnIDIsTheSameWhateverTheOwnersName(t *testing.T) {
 func TestStableReportsAChangedValueUnlessTheOwnerIsNew(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		owner := state.ID{Kind: "Database", Namespace: "shop", Name: "main"}
-		life := func(label string) (facts []trace.Fact) {
+		lifecycle := func(label string) (facts []trace.Fact) {
 			values := rapid.SliceOfN(rapid.SampledFrom([]string{"first-1", "second-2"}), 1, 3).Draw(t, label)
 			for _, value := range values {
 				facts = append(facts, sets("Secret", "main", "data.password", value))
 			}
 			if found := check(t, rule.Stable, "main", facts...); len(found) > 0 != (len(slices.Compact(values)) > 1) {
-				t.Fatalf("the %s life has the findings %q", label, found)
+				t.Fatalf("the %s lifecycle has the findings %q", label, found)
 			}
 			return facts
 		}
-		first, second := life("first"), life("second")
+		first, second := lifecycle("first"), lifecycle("second")
 		recreate := []trace.Fact{trace.Write{ID: owner, Gone: true}, trace.Write{ID: owner, Created: true}}
 		apart := append(check(t, rule.Stable, "main", first...), check(t, rule.Stable, "main", second...)...)
 		if d := cmp.Diff(apart, check(t, rule.Stable, "main", slices.Concat(first, recreate, second)...)); d != "" {

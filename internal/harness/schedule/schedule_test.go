@@ -40,10 +40,10 @@ func generate(seed uint64, allowed schedule.Allowed) ([]schedule.Schedule, *sche
 	calls := schedule.Calls{Reads: 2, Writes: 1, SecretCreates: 1, SourceReads: 1}
 	g := &schedule.Generator{Rand: rand.New(rand.NewPCG(seed, 0)), Inputs: inputs{}, Allowed: allowed, Busiest: calls}
 	all := append(g.EachChange(), g.Edits(), g.Lifecycle(schedule.Step{}))
-	life, made := all[len(all)-1], schedule.Outputs{Secrets: 2, Applied: sources, Lifetimes: []time.Duration{time.Hour}}
+	lifecycle, made := all[len(all)-1], schedule.Outputs{Secrets: 2, Applied: sources, Lifetimes: []time.Duration{time.Hour}}
 	one := []schedule.Reconciled{{Calls: calls, Made: []schedule.Call{{Site: 1}, {Write: true, Site: 2}}}}
-	singles := slices.Concat(g.SingleFaults(life, [][]schedule.Reconciled{one, one}, nil)...)
-	all = slices.Concat(all, g.Spread(singles), g.Scenarios(life, made), g.Renewals(life.With(), made))
+	singles := slices.Concat(g.SingleFaults(lifecycle, [][]schedule.Reconciled{one, one}, nil)...)
+	all = slices.Concat(all, g.Spread(singles), g.Scenarios(lifecycle, made), g.Renewals(lifecycle.With(), made))
 	for range 10 {
 		all = append(all, g.Mixed(true))
 	}
