@@ -36,7 +36,7 @@ func (w *Writer) decodeConfig(config runtime.ApplyConfiguration) (*applyConfig, 
 		return nil, fault.Invalid.Errorf("the apply configuration, a %T, needs an apiVersion, a kind and a name", config)
 	}
 	if a.GroupVersionKind() == corev1.SchemeGroupVersion.WithKind("Secret") {
-		return nil, fault.Invalid.Errorf("secret %.260q: use Ensure, and not server-side apply", a.GetName())
+		return nil, fault.Invalid.Errorf("secret %.260q: use Ensure, because the API server can quote a Secret's values when it rejects an apply", a.GetName())
 	}
 	return a, nil
 }

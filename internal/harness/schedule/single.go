@@ -72,7 +72,7 @@ func (g *Generator) SingleFaults(lifecycle Schedule, made [][]Reconciled, inputs
 					// read, because the operator may mistake its failure for NotFound.
 					if g.Allowed.Process && call.Own && call.Kind == "Secret" {
 						distance = min(distance, On)
-						call.Site = call.Site + 1
+						call.Site++
 					}
 					add(distance, call.Site, before, []Step{faulty(FailRead, reads)})
 					continue
