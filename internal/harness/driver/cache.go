@@ -92,16 +92,16 @@ type gatedHandler struct {
 }
 
 func (h gatedHandler) OnAdd(obj any, inFirstList bool) {
-	h.gate.awaitReconcile()
+	h.gate.admitEvent()
 	h.inner.OnAdd(obj, inFirstList)
 }
 
 func (h gatedHandler) OnUpdate(before, after any) {
-	h.gate.awaitReconcile()
+	h.gate.admitEvent()
 	h.inner.OnUpdate(before, after)
 }
 
 func (h gatedHandler) OnDelete(obj any) {
-	h.gate.awaitReconcile()
+	h.gate.admitEvent()
 	h.inner.OnDelete(obj)
 }

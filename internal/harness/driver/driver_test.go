@@ -113,6 +113,51 @@ func TestAManagerEndsEachReconcileAsADirectCallDoes(t *testing.T) {
 	})
 }
 
+func TestSimultaneousEventsAlwaysCauseTheSameReconciles(t *testing.T) {
+	driver.CaptureGlobalLog()
+	server, err := cluster.Connect(nil, sim.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	const bursts = 500
+	counts := map[int]int{}
+	if err := driver.InBubble(t, func() (err error) {
+		ctx := context.Background()
+		w := driver.World{Clock: &driver.Clock{}, Record: &trace.Recorder{}, Log: logr.Discard()}
+		if w.Cluster, err = server.Open(ctx, 0, w.Clock.Now, w.Record); err != nil {
+			return err
+		}
+		d := &driver.Manager{World: w, Setup: func(mgr manager.Manager) error {
+			return builder.ControllerManagedBy(mgr).For(&corev1.ConfigMap{}).Complete(operator)
+		}}
+		if err := d.Start(); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, d.Stop()) }()
+		for range bursts {
+			owner := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "works"}}
+			if err := errors.Join(w.Cluster.Client().Create(ctx, owner), w.Cluster.Client().Delete(ctx, owner)); err != nil {
+				return err
+			}
+			reconciles := 0
+			for tasks := d.Tasks(); len(tasks) > 0; tasks = d.Tasks() {
+				if _, err := d.Run(ctx, tasks[0]); err != nil {
+					return err
+				}
+				reconciles++
+			}
+			counts[reconciles]++
+		}
+		return nil
+	}); err != nil {
+		t.Fatal(err)
+	}
+	// The first event starts a reconcile, and the second asks for another.
+	if counts[2] != bursts {
+		t.Errorf("want 2 reconciles after each of %d bursts; bursts by number of reconciles: %v", bursts, counts)
+	}
+}
+
 func TestTimePassesAlikeByAnOffsetAndInABubble(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		waits := rapid.SliceOfN(rapid.IntRange(0, 10_000), 1, 5).Draw(rt, "hours")

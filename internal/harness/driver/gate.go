@@ -20,6 +20,8 @@ import (
 type gate struct {
 	stopped context.Context
 	arrived chan struct{}
+	// delivering is a lock for admitEvent. A wait for a mutex would stop simulated time.
+	delivering chan struct{}
 
 	mu          sync.Mutex
 	reconcilers []reconcile.Reconciler
@@ -34,7 +36,7 @@ type turn struct {
 }
 
 func newGate(stopped context.Context) *gate {
-	return &gate{stopped: stopped, arrived: make(chan struct{}, 1), waiting: map[Task]chan turn{}}
+	return &gate{stopped: stopped, arrived: make(chan struct{}, 1), delivering: make(chan struct{}, 1), waiting: map[Task]chan turn{}}
 }
 
 // guard wraps a controller's reconciler with the gate. controller-runtime has no hook
@@ -125,6 +127,21 @@ func (g *gate) awaitReconcile() {
 	g.mu.Unlock()
 	if running != nil {
 		<-running.Done()
+	}
+}
+
+// admitEvent blocks an event handler until no reconcile runs, and gives it an instant of
+// its own. Otherwise a worker could take an item before or after the second of two
+// simultaneous events, and some runs would have one more reconcile than others.
+func (g *gate) admitEvent() {
+	for {
+		g.awaitReconcile()
+		g.delivering <- struct{}{}
+		time.Sleep(time.Nanosecond)
+		<-g.delivering
+		if !g.reconciling() {
+			return
+		}
 	}
 }
 

@@ -201,6 +201,7 @@ func (d *Manager) Queued(maxWait time.Duration) []Task {
 // Run lets a reconcile through the gate.
 func (d *Manager) Run(ctx context.Context, task Task) (Result, error) {
 	p := d.process
+	letEventsArrive() // those of the previous reconcile
 	ctx, cancel := context.WithTimeout(ctx, maxReconcileTime)
 	defer cancel()
 	t := turn{ctx, make(chan Result, 1)}
