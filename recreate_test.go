@@ -83,6 +83,9 @@ func TestRecreateLosesNothingAtAnyCrash(t *testing.T) {
 	for write := atTrial; write <= atCleanUp; write++ {
 		for _, delivered := range []bool{false, true} {
 			for _, then := range []corev1.SecretType{corev1.SecretTypeBasicAuth, corev1.SecretTypeOpaque} {
+				if testing.Short() && (!delivered || then == corev1.SecretTypeOpaque) {
+					continue
+				}
 				t.Run(fmt.Sprint(write, " ", delivered, " ", then), func(t *testing.T) {
 					w := newWorld(t)
 					before := w.shareWithOthers()

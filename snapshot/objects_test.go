@@ -83,6 +83,9 @@ func TestBadManifestsAreRefusedUnquoted(t *testing.T) {
 		"an alias within itself":   {"a: &a [*a]", expands},
 		"a long string repeated":   {"a: &a " + strings.Repeat("x", 500_000) + "\nb: [" + strings.Repeat("*a,", 2000) + "]", expands},
 	} {
+		if testing.Short() && len(c.text) > 1<<20 {
+			continue
+		}
 		objects, err := valueOf(t, c.text).Objects()
 		if objects != nil || reasonOf(err) != outcome.ReasonPreconditionsNotMet || err.Error() != `secret shop/db: key "k" `+c.want {
 			t.Errorf("%s: error = %v, want %s", name, err, c.want)

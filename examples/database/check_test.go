@@ -152,7 +152,7 @@ func TestWrongOrderIsFound(t *testing.T) {
 		},
 	} {
 		t.Run(cause, func(t *testing.T) {
-			findings, err := secrettest.Find(t, subject(func(ctx context.Context, p *pass) error {
+			s := subject(func(ctx context.Context, p *pass) error {
 				password := policy.Rotating("password", policy.Password(32), policy.Triggers{Token: p.request(rotatePassword), MaxAge: 30 * 24 * time.Hour, Now: p.now})
 				password.Staged = true
 				app, err := p.ensure(ctx, "app", policy.Always("username", policy.Text(appUser)), password)
@@ -160,7 +160,9 @@ func TestWrongOrderIsFound(t *testing.T) {
 					return err
 				}
 				return rotate(ctx, p, app)
-			}))
+			})
+			s.Schedules = 20 // These mistakes need no rare schedule.
+			findings, err := secrettest.Find(t, s)
 			if err != nil {
 				t.Fatal(err)
 			}

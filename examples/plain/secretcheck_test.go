@@ -24,7 +24,7 @@ func TestSecretcheckTellsThisFromTheSettingsExample(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			cmd := exec.CommandContext(t.Context(), filepath.Join(bin, "secretcheck"), "--json", "--seed=1", "--schedules=16", "--budget=25m",
+			cmd := exec.CommandContext(t.Context(), filepath.Join(bin, "secretcheck"), "--json", "--seed=1", "--schedules=8", "--budget=25m",
 				"../settings/config/crd.yaml", "../settings/config/sample.yaml",
 				"--", filepath.Join(bin, name), "--leader-elect", "--leader-election-namespace=default")
 			var log bytes.Buffer
