@@ -37,7 +37,7 @@ oldest: ## Test the library with the oldest Go and controller-runtime that it su
 
 outside: ## Install the library and secretcheck, follow the tutorial and copy the examples, as a user would
 	@$(call tools,kube vault) && echo "==> installing and copying" && \
-	go -C test/release test -tags outside -vet off -count 1 -v -timeout 60m -run 'FreshModule|Copied|Tutorial'
+	go -C test/release test -tags outside -vet off -count 1 -parallel 4 -v -timeout 60m -run 'FreshModule|Copied|Tutorial'
 
 lint: ## Run golangci-lint, which includes go vet, on every module and its tests
 	@$(call tools,lint) && for module in $(MODULES); do \

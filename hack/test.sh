@@ -50,14 +50,15 @@ export PATH="$found:$PATH"
 collect_less_often
 
 # Two modules run at a time, since tests spend much of theirs waiting for a
-# server. make lint runs go vet.
+# server. The library's slowest package starts first, so that it does not end
+# up running alone. make lint runs go vet.
 status=0
 # shellcheck disable=SC2016
 printf '%s\n' "$@" | EVENTS=$events WITH=$library_go xargs -P 2 -I {} sh -c '
-  [ "$0" = . ] || WITH=env
+  if [ "$0" = . ]; then set -- "$@" ./secrettest; else WITH=env; fi
   cd "$0" && echo "==> testing $0" &&
-  exec "$WITH" gotestsum --format standard-quiet --hide-summary all --jsonfile "$EVENTS/$$.json" -- "$@"
-' {} -vet off -timeout 30m "${flags[@]}" ./... || status=1
+  exec "$WITH" gotestsum --format standard-quiet --hide-summary all --jsonfile "$EVENTS/$$.json" -- "$@" ./...
+' {} -vet off -timeout 30m "${flags[@]}" || status=1
 
 echo
 echo "==> all modules"
