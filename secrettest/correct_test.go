@@ -333,7 +333,7 @@ func (c copier) Reconcile(ctx context.Context, source *corev1.Secret) (reconcile
 type poller struct{ secrettest.Env }
 
 func (p poller) Reconcile(ctx context.Context, service *corev1.Service) (reconcile.Result, error) {
-	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: service.Namespace, Name: "auth"}, Data: map[string][]byte{}}
+	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: service.Namespace, Name: service.Name + "-auth"}, Data: map[string][]byte{}}
 	op, err := controllerutil.CreateOrUpdate(ctx, p.Client, secret, func() error {
 		password(nil, secret)
 		return controllerutil.SetControllerReference(service, secret, gallery.Scheme)
