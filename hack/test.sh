@@ -29,6 +29,7 @@ all)
   found=$(MISSING_FILE=$absent hack/tools.sh gotestsum kube vault valkey)
   parsers=$(MISSING_FILE=$absent hack/parsers.sh)
   eval "$parsers"
+  test_path=$found:$PATH
   flags=(-count 1)
   # A list of the missing programs says more than one of hundreds of skipped tests.
   hide=none
@@ -36,11 +37,15 @@ all)
   ;;
 quick)
   found=$(hack/tools.sh gotestsum)
-  # A test skips when it cannot find its program, so the tests get a PATH with
-  # only these few. The folder is always the same, so go test can cache results.
+  # A test skips when it cannot find its program, so go test gets a PATH with only
+  # what it and the tests need. Its -exec flag would turn off the result cache.
   mkdir -p "$cache/quick"
-  ln -sf "$(type -P sh)" "$(type -P rm)" "$(type -P cat)" "$(type -P sleep)" "$cache/quick"
-  flags=(-short -exec "env CI= KUBEBUILDER_ASSETS= \"PATH=$cache/quick:$(go env GOROOT)/bin\"")
+  for program in sh env rm cat sleep git "$(go env CC)" as ld; do
+    ! have "$program" || ln -sf "$(type -P "$program")" "$cache/quick"
+  done
+  export CI='' KUBEBUILDER_ASSETS=''
+  test_path=$found:$cache/quick:$(go env GOROOT)/bin
+  flags=(-short)
   hide=skipped
   ;;
 *) fail "$usage" ;;
@@ -54,9 +59,9 @@ collect_less_often
 # up running alone. make lint runs go vet.
 status=0
 # shellcheck disable=SC2016
-printf '%s\n' "$@" | EVENTS=$events WITH=$library_go xargs -P 2 -I {} sh -c '
+printf '%s\n' "$@" | EVENTS=$events WITH=$library_go TEST_PATH=$test_path xargs -P 2 -I {} sh -c '
   if [ "$0" = . ]; then set -- "$@" ./secrettest; else WITH=env; fi
-  cd "$0" && echo "==> testing $0" &&
+  PATH=$TEST_PATH && cd "$0" && echo "==> testing $0" &&
   exec "$WITH" gotestsum --format standard-quiet --hide-summary all --jsonfile "$EVENTS/$$.json" -- "$@" ./...
 ' {} -vet off -timeout 30m "${flags[@]}" || status=1
 

@@ -122,6 +122,9 @@ func TestSecretsWithTheUsersPassword(t *testing.T) {
 }
 
 func TestWrongOrderIsFound(t *testing.T) {
+	if testing.Short() {
+		t.Skip("runs the harness three more times")
+	}
 	type mistake func(context.Context, *pass, secretkit.Result) error
 	advance := func(ctx context.Context, app secretkit.Result) (secretkit.Result, error) {
 		if app.Rotation("password").Stage == "" {
