@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Finds or installs the programs that read rendered files in test/parsers, and
+# Finds or installs the programs that read rendered files and keys in the tests, and
 # what cmd/secretcheck's operator in JavaScript needs, outside the source tree.
 # It prints the shell lines that make them available. Progress goes to stderr.
 #
@@ -16,6 +16,8 @@ PYTHON_DOTENV=1.2.3
 NODE=22.12.0
 OPENJDK=21.0.9
 POSTGRESQL=17.9
+OPENSSH=10.5p1
+OPENSSL=3.6.5
 NODE_DOTENV=18.0.10
 NODE_YAML=2.9.1
 NODE_KUBERNETES=1.4.0
@@ -54,6 +56,10 @@ postgres_folder() {
   have initdb postgres psql || conda "postgresql=$POSTGRESQL" || missing PostgreSQL
 }
 
+keys_folder() {
+  have ssh-keygen openssl || conda "openssh=$OPENSSH" "openssl=$OPENSSL" || missing "ssh-keygen and openssl"
+}
+
 # node_modules prints a folder for NODE_PATH, or nothing if node is missing or has the modules.
 node_modules() {
   local prefix=$cache/node-dotenv-$NODE_DOTENV-yaml-$NODE_YAML-kubernetes-$NODE_KUBERNETES
@@ -80,7 +86,7 @@ prepend() {
 }
 
 folders=
-for find in python_folder node_folder java_folder postgres_folder; do
+for find in python_folder node_folder java_folder postgres_folder keys_folder; do
   folder=$("$find")
   folders+=${folder:+$folder:}
 done

@@ -14,9 +14,13 @@ import (
 )
 
 // Supplied returns a source for policy.Entry.Supplied that reads one key of a Secret provided
-// by the user. The Secret must be in the referrer's namespace, and the value is trimmed as by
-// [Value.Text]. The source returns an error if the Secret is missing, or if the key is missing
-// or empty. If name is empty, Supplied returns nil, so that the entry generates its value.
+// by the user. The Secret must be in the referrer's namespace. The source returns an error if
+// the Secret is missing, or if the key is missing or empty. If name is empty, Supplied returns
+// nil, so that the entry generates its value.
+//
+// One line of text, such as a password, loses its final line break. Text of several lines, such
+// as a PEM file, keeps it. Text with a byte-order mark becomes UTF-8 without one. Binary data
+// is copied exactly.
 //
 // The Secret is read when the source is first called. Watch it with a [Watcher].
 func (r *Reader) Supplied(referrer client.Object, name, key string) policy.Source {
@@ -54,7 +58,7 @@ func (r *Reader) SuppliedKeys(referrer client.Object, name string, keys ...strin
 		}
 		data := make(policy.Data, len(values))
 		for i, v := range values {
-			data[wanted[i]] = []byte(v.Text())
+			data[wanted[i]] = v.forCopy()
 			if len(keys) > 0 && len(data[wanted[i]]) == 0 {
 				return nil, v.ref.preconditionErr("is empty")
 			}

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"strings"
 	"unicode/utf16"
+	"unicode/utf8"
 
 	"github.com/secretkit/secretkit/internal/fault"
 )
@@ -45,13 +46,43 @@ func (v Value) Bytes() []byte {
 // Text returns the content without what echo or an editor may have added: a byte-order mark,
 // and one final "\n" or "\r\n". Other white space is kept. Content with a UTF-16 byte-order
 // mark, as Windows PowerShell writes it, is converted to UTF-8. If the key is absent, Text
-// returns "".
+// returns "". For a file, such as a PEM or binary key, use [Value.Bytes].
 func (v Value) Text() string {
 	text, cut := strings.CutSuffix(string(v.withoutBOM()), "\n")
 	if cut {
 		text = strings.TrimSuffix(text, "\r")
 	}
 	return text
+}
+
+// forCopy returns the content as [Reader.Supplied] copies it.
+func (v Value) forCopy() []byte {
+	raw, text := v.Bytes(), string(v.withoutBOM())
+	if !isText(raw, text) {
+		return raw
+	}
+	if line := v.Text(); !strings.Contains(line, "\n") {
+		return []byte(line)
+	}
+	return []byte(text)
+}
+
+// isText reports whether raw is text, and not binary data. text is raw after withoutBOM.
+func isText(raw []byte, text string) bool {
+	if !utf8.ValidString(text) || strings.ContainsFunc(text, isBinaryControl) {
+		return false
+	}
+	if utf8.Valid(raw) {
+		return true
+	}
+	// raw starts with a UTF-16 byte-order mark, as one random key in 32,768 does. Most random
+	// bytes are valid UTF-16, but they rarely decode to an ASCII character.
+	hasASCII := strings.ContainsFunc(text, func(r rune) bool { return r < utf8.RuneSelf })
+	return hasASCII && !strings.ContainsRune(text, utf8.RuneError)
+}
+
+func isBinaryControl(r rune) bool {
+	return (r < ' ' || r == 0x7f) && !strings.ContainsRune("\t\n\r", r)
 }
 
 // withoutBOM returns the content without its byte-order mark, converting UTF-16 to UTF-8. The
