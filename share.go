@@ -111,18 +111,22 @@ func (d *draft) state(id shareID) policy.State {
 
 // setState records the state of a share's keys, if it has changed.
 func (d *draft) setState(id shareID, state policy.State) {
-	toRecord := func(s policy.KeyState) record.Key {
+	toRecord := func(s policy.KeyState, old record.Key) record.Key {
 		// A key that the Secret's owner declares belongs to the owner, whoever wrote the
 		// value. This makes an adopted Secret end up the same as a created one.
-		return record.Key{Keep: s.Keep, Generated: s.Generated, Found: s.Found && id.keysOnly, Token: s.Token, Inputs: s.Inputs}
+		return record.Key{Keep: s.Keep, Generated: s.Generated, Found: s.Found && id.keysOnly, Token: s.Token, Inputs: s.Inputs, Unknown: old.Unknown}
 	}
 	share := d.share(id)
-	if maps.EqualFunc(state, share.Keys, func(s policy.KeyState, old record.Key) bool { return toRecord(s) == old }) {
+	if maps.EqualFunc(state, share.Keys, func(s policy.KeyState, old record.Key) bool { return toRecord(s, old) == old }) {
 		return
 	}
-	share.Keys = make(map[string]record.Key, len(state))
+	keys := make(map[string]record.Key, len(state))
 	for key, s := range state {
-		share.Keys[key] = toRecord(s)
+		keys[key] = toRecord(s, share.Keys[key])
+	}
+	share.Keys = keys
+	if id.keysOnly && len(keys) == 0 {
+		share = record.Share{} // Its unknown fields must not keep the Secret from being pruned.
 	}
 	d.setShare(id, share)
 }

@@ -206,7 +206,6 @@ func TestApplyLeavesObjectUntouchedOnError(t *testing.T) {
 		"record with no version":   {`{}`, good, true},
 		"text after the record":    {`{"v":1}x`, good, true},
 		"record of a newer format": {`{"v":2,"managers":[]}`, good, true},
-		"unknown field":            {`{"v":1,"more":true}`, good, true},
 		"short salt":               {`{"v":1,"salt":"AA=="}`, good, true},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -41,7 +41,7 @@ func claim(owner live.Owner, obj *metav1.ObjectMeta, rec record.Record, exists b
 		// do not apply to this owner. Keep the list of labels and annotations that came with
 		// the clone, so that they can still be pruned.
 		s := rec.Managers[opts.Manager]
-		rec = record.Record{Salt: rec.Salt, Managers: record.With(nil, opts.Manager, record.Share{Labels: s.Labels, Annotations: s.Annotations})}
+		rec = record.Record{Salt: rec.Salt, Unknown: rec.Unknown, Managers: record.With(nil, opts.Manager, record.Share{Labels: s.Labels, Annotations: s.Annotations})}
 	}
 	retained := rec.Retained()
 	merged := mergeFormerManagers(&rec, opts)
@@ -111,6 +111,7 @@ func mergeFormerManagers(rec *record.Record, opts Options) (changed bool) {
 		maps.Copy(keys, former.Keys)
 		maps.Copy(keys, own.Keys)
 		own.Keys = keys
+		own.Unknown = own.Unknown.Merge(former.Unknown)
 		rec.Managers = record.With(record.With(rec.Managers, name, record.Share{}), opts.Manager, own)
 		changed = true
 	}

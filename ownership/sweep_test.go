@@ -151,7 +151,6 @@ func TestSweepKeepsWhatItCannotBeSureOf(t *testing.T) {
 	spoil("no-record", func(s *corev1.Secret) { s.Annotations = nil })
 	spoil("damaged-record", inRecord(`{`, ``))
 	spoil("newer-record", inRecord(`"v":1`, `"v":2`))
-	spoil("unknown-field", inRecord(`"v":1`, `"v":1,"pinned":true`))
 	w.orphan("retained", ownership.Options{Retain: true})
 
 	original := w.orphan("plain-orphan", ownership.Options{})
@@ -192,7 +191,6 @@ func TestSweepKeepsWhatItCannotBeSureOf(t *testing.T) {
 		"no-record":            ownership.ReasonUnreadableRecord,
 		"damaged-record":       ownership.ReasonUnreadableRecord,
 		"newer-record":         ownership.ReasonUnreadableRecord,
-		"unknown-field":        ownership.ReasonUnreadableRecord,
 		"retained":             ownership.ReasonRetained,
 		"renamed-copy":         ownership.ReasonCopied,
 		"copy-of-labels":       ownership.ReasonCopied,

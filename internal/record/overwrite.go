@@ -8,8 +8,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// overwritesAnnotation is separate from the record, because a release that knows only
-// format 1 rejects unknown fields.
 const overwritesAnnotation = Prefix + "overwritten-tokens"
 
 // An Overwrite records that one manager replaced a token fingerprint in another manager's

@@ -33,17 +33,11 @@ func parse(text string) (Record, error) {
 		return Record{}, fmt.Errorf("%w: it has format version %d, and this release knows %d; upgrade the operator", ErrUnreadable, head.Version, version)
 	}
 	var r Record
-	if err != nil || !decodeStrictly(text, &r) || !r.valid() {
+	if err != nil || json.Unmarshal([]byte(text), &r) != nil || !r.valid() {
 		return Record{}, fmt.Errorf("%w: it is damaged; restore it, or remove it and adopt the object", ErrUnreadable)
 	}
+	r.readUnknown([]byte(text))
 	return r, nil
-}
-
-// decodeStrictly rejects unknown fields, because the next write would drop them.
-func decodeStrictly[T Record | shares](text string, into *T) bool {
-	decoder := json.NewDecoder(strings.NewReader(text))
-	decoder.DisallowUnknownFields()
-	return decoder.Decode(into) == nil && strings.TrimSpace(text[decoder.InputOffset():]) == ""
 }
 
 // valid reports whether the record is complete. A record with keys must have a salt,
@@ -62,10 +56,13 @@ type shares struct {
 
 // parseShares caches decoded shares, because decoding would dominate a reconcile that has
 // nothing to do. Most Secrets of one operator have the same shares, so a small cache serves
-// any number of them.
+// any number of them. It returns nil if it meets an unknown field.
 var parseShares = memo.Func(4<<20, func(text string) *shares {
 	s := &shares{}
-	if !decodeStrictly("{"+text, s) {
+	text = "{" + text
+	decoder := json.NewDecoder(strings.NewReader(text))
+	decoder.DisallowUnknownFields()
+	if decoder.Decode(s) != nil || decoder.InputOffset() != int64(len(text)) {
 		return nil
 	}
 	return s
@@ -73,7 +70,7 @@ var parseShares = memo.Func(4<<20, func(text string) *shares {
 
 // parseFast parses a record that has exactly the layout that Write produces. It reads the
 // fields that differ between objects by hand, and the rest with parseShares. For any other
-// layout it returns false.
+// layout, and for unknown fields, it returns false.
 func parseFast(text string) (r Record, ok bool) {
 	text, ok = strings.CutPrefix(text, `{"v":1,`)
 	if !ok {

@@ -40,7 +40,7 @@ func TestWhatWriteGivesTakesTheShortCut(t *testing.T) {
 }
 
 func TestTheShortCutReadsWhatTheDecoderReads(t *testing.T) {
-	damage := rapid.SampledFrom([]string{"", "", `"`, `\`, ",", "}", " ", "\n", "\xff", `"v":2,`, `"name":"x",`, `"Managers":{},`})
+	damage := rapid.SampledFrom([]string{"", "", `"`, `\`, ",", "}", " ", "\n", "\xff", `"v":2,`, `"name":"x",`, `"Managers":{},`, `"more":1,`})
 	rapid.Check(t, func(t *rapid.T) {
 		for range 50 {
 			text := drawRecord(t, rapid.SampledFrom([]string{"", "a", "b", "c.d", `"`, "é", "<"}))

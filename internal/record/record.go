@@ -3,7 +3,6 @@
 package record
 
 import (
-	"encoding/json"
 	"maps"
 
 	"k8s.io/apimachinery/pkg/api/validation"
@@ -21,8 +20,11 @@ const (
 	FamilyLabel = Prefix + "family"
 	// TemplateRecord, on a workload, is the record of its pod template.
 	TemplateRecord = Prefix + "template-record"
-	SaltSize       = 32
-	version        = 1
+	// IssuedPrefix starts the annotations that the library keeps on an owner. They do not
+	// make a copy of the owner out of date.
+	IssuedPrefix = Prefix + "issued."
+	SaltSize     = 32
+	version      = 1
 )
 
 // ErrUnreadable is the cause of every error from Read.
@@ -43,6 +45,10 @@ type Record struct {
 	Managers  map[string]Share `json:"managers,omitempty"`
 	// KeysOnly holds the shares of owners that only write keys into this Secret.
 	KeysOnly map[string]Share `json:"guests,omitempty"`
+
+	Unknown Unknown `json:"-"`
+	// OwnerUnknown is not part of Owner, so that == on owners compares their identity.
+	OwnerUnknown Unknown `json:"-"`
 }
 
 // Owner identifies an owner. Its API version is left out, since that changes.
@@ -64,15 +70,17 @@ type Share struct {
 	Keys        map[string]Key `json:"keys,omitempty"`
 	// Versions names this Secret's immutable versions, newest first.
 	Versions []string `json:"versions,omitempty"`
+	Unknown  Unknown  `json:"-"`
 }
 
 // Key is the part of policy.KeyState that is stored per share. [Origin] holds the rest.
 type Key struct {
-	Keep      bool   `json:"keep,omitempty"`
-	Generated bool   `json:"generated,omitempty"`
-	Found     bool   `json:"found,omitempty"`
-	Token     string `json:"token,omitempty"`
-	Inputs    string `json:"inputs,omitempty"`
+	Keep      bool    `json:"keep,omitempty"`
+	Generated bool    `json:"generated,omitempty"`
+	Found     bool    `json:"found,omitempty"`
+	Token     string  `json:"token,omitempty"`
+	Inputs    string  `json:"inputs,omitempty"`
+	Unknown   Unknown `json:"-"`
 }
 
 // Write stores r in a new annotations map on obj, or removes the record if r is empty. It
@@ -88,9 +96,9 @@ func WriteAll(obj metav1.Object, r Record, all map[string]Origin, notes []Overwr
 	if err := setOrigins(annotations, r, all); err != nil {
 		return err
 	}
-	if r.Owned() || len(r.Managers) > 0 || len(r.KeysOnly) > 0 {
+	if r.Owned() || len(r.Managers) > 0 || len(r.KeysOnly) > 0 || r.Unknown != "" {
 		r.Version = version
-		text, err := json.Marshal(r)
+		text, err := r.encode()
 		if err != nil {
 			return err
 		}
@@ -111,7 +119,7 @@ func With(shares map[string]Share, name string, s Share) map[string]Share {
 	next := make(map[string]Share, len(shares)+1)
 	maps.Copy(next, shares)
 	next[name] = s
-	if !s.Owns && len(s.Labels)+len(s.Annotations)+len(s.Keys) == 0 {
+	if !s.Owns && len(s.Labels)+len(s.Annotations)+len(s.Keys)+len(s.Unknown) == 0 {
 		delete(next, name)
 	}
 	return next
