@@ -44,7 +44,7 @@ func (s Secrets) CachedOf(ctx context.Context, owner Owner, namespace string) ([
 }
 
 // Selector selects the objects that have the owner's label.
-func (o Owner) Selector() labels.Selector {
+func (o *Owner) Selector() labels.Selector {
 	return labels.SelectorFromValidatedSet(labels.Set{record.OwnerLabel: string(o.UID)})
 }
 
