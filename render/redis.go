@@ -58,6 +58,9 @@ func (o *output) redisDirective(key string, value node) error {
 // RedisACL renders the ACL file of Redis or Valkey. Each key is a user name, and its value is
 // a list of rules, such as "on", "~cache:*" and "+@read".
 //
+// If users has no "default", the file starts with "user default off". Otherwise the server
+// would let anyone in as that user, because an ACL file overrides requirepass.
+//
 // A rule ">password" is written as the hash of the password, so the password may contain any
 // byte. An empty password is an error.
 //
@@ -66,6 +69,9 @@ func (o *output) redisDirective(key string, value node) error {
 // Comments are left out.
 func RedisACL(users []Setting) ([]byte, error) {
 	return renderFile("RedisACL", users, 0, func(o *output, top []node) error {
+		if !slices.ContainsFunc(top, func(user node) bool { return user.key == "default" }) {
+			o.write("user default off\n")
+		}
 		return o.members(top, func(user node) error {
 			if !isACLWord(user.key) {
 				return errors.New("a user's name cannot be empty, or hold white space, a control character or a quote")

@@ -25,8 +25,15 @@ save "60" "100"
 		t.Errorf("got %s, %v", conf, err)
 	}
 	acl, err := render.RedisACL(settings{render.Comment("left out"), {Key: "app", Value: []string{"on", ">abc", "(+get ~a:*)"}}})
-	const wantACL = "user app on #ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad (+get ~a:*)\n"
+	const wantACL = "user default off\nuser app on #ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad (+get ~a:*)\n"
 	if err != nil || string(acl) != wantACL {
+		t.Errorf("got %s, %v", acl, err)
+	}
+}
+
+func TestRedisACLAddsNothingBesideADeclaredDefaultUser(t *testing.T) {
+	acl, err := render.RedisACL(settings{{Key: "app", Value: []string{"off"}}, {Key: "default", Value: []string{"on", "nopass"}}})
+	if err != nil || string(acl) != "user app off\nuser default on nopass\n" {
 		t.Errorf("got %s, %v", acl, err)
 	}
 }

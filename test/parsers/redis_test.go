@@ -127,3 +127,43 @@ func TestServerReadsACLFileBack(t *testing.T) {
 		t.Error("too few were accepted")
 	}
 }
+
+func TestServerLetsNobodyInAsAnUndeclaredDefaultUser(t *testing.T) {
+	t.Parallel()
+	app := render.Setting{Key: "app", Value: []string{"on", ">hunter2", "~cache:*", "+@read"}}
+	open := []string{"on", "nopass", "~*", "+@all"}
+	for name, c := range map[string]struct {
+		users []render.Setting
+		open  bool
+	}{
+		"only another user":    {users: []render.Setting{app}},
+		"default is omitted":   {users: []render.Setting{app, {Key: "default", Value: open, Omit: true}}},
+		"a user named Default": {users: []render.Setting{app, {Key: "Default", Value: open}}},
+		"default has no rules": {users: []render.Setting{app, {Key: "default", Value: []string{}}}},
+		"default is made open": {users: []render.Setting{app, {Key: "default", Value: open}}, open: true},
+		"default in a comment": {users: []render.Setting{render.Comment("default"), app}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			acl, err := render.RedisACL(c.users)
+			must(t, err)
+			socket := startRedis(t, acl, render.Setting{Key: "requirepass", Value: "hunter2"})
+			if _, err := askRedis(socket, "", "", "GET", "cache:a"); c.open != (err == nil) {
+				t.Errorf("with no login, GET gives the error %v", err)
+			}
+			if _, err := askRedis(socket, "app", "hunter2", "GET", "cache:a"); err != nil {
+				t.Errorf("app: %v", err)
+			}
+		})
+	}
+}
+
+func TestServerTakesAPasswordAloneForADeclaredDefaultUser(t *testing.T) {
+	t.Parallel()
+	acl, err := render.RedisACL([]render.Setting{{Key: "default", Value: []string{"on", ">hunter2", "+ping"}}})
+	must(t, err)
+	socket := startRedis(t, acl)
+	_, err = askRedis(socket, "", "hunter2", "PING")
+	if _, without := askRedis(socket, "", "", "PING"); err != nil || without == nil {
+		t.Errorf("the password gives the error %v, and no login %v", err, without)
+	}
+}
