@@ -13,6 +13,7 @@ hack=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 PYTHON=3.12.9
 PYYAML=6.0.2
 PYTHON_DOTENV=1.2.3
+PYMONGO=4.18.2
 NODE=22.12.0
 OPENJDK=21.0.9
 POSTGRESQL=17.9
@@ -60,6 +61,19 @@ keys_folder() {
   have ssh-keygen openssl || conda "openssh=$OPENSSH" "openssl=$OPENSSL" || missing "ssh-keygen and openssl"
 }
 
+# python_modules prints a folder for PYTHONPATH, or nothing if Python has MongoDB's driver.
+python_modules() {
+  local bin
+  if python3 -c 'import pymongo' 2>/dev/null; then
+    return
+  fi
+  if bin=$(conda "pymongo=$PYMONGO" "python=$PYTHON"); then
+    echo "${bin%/bin}/lib/python${PYTHON%.*}/site-packages"
+  else
+    missing PyMongo
+  fi
+}
+
 # node_modules prints a folder for NODE_PATH, or nothing if node is missing or has the modules.
 node_modules() {
   local prefix=$cache/node-dotenv-$NODE_DOTENV-yaml-$NODE_YAML-kubernetes-$NODE_KUBERNETES
@@ -91,6 +105,8 @@ for find in python_folder node_folder java_folder postgres_folder keys_folder; d
   folders+=${folder:+$folder:}
 done
 modules=$(PATH=$folders$PATH node_modules)
+packages=$(PATH=$folders$PATH python_modules)
 
 prepend PATH "${folders%:}"
 prepend NODE_PATH "$modules"
+prepend PYTHONPATH "$packages"

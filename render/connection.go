@@ -20,7 +20,8 @@ type Connection struct {
 
 	// Hosts lists the servers of a cluster, in order. Each item has the form of Host, or
 	// "host:port". An IPv6 address needs brackets before a port. Port is the default port.
-	// After that default is applied, either every item or no item must have a port.
+	// After that default is applied, either every item or no item must have a port. [URI]
+	// rejects more than one item for a scheme that has no lists, such as amqp.
 	Hosts []string
 
 	// Port is left out if zero.

@@ -27,6 +27,45 @@ func TestURIShapes(t *testing.T) {
 	}
 }
 
+func TestOnlyMongoDBsPairsKeepTheirSeparators(t *testing.T) {
+	params := settings{
+		{Key: "readPreferenceTags", Value: []string{"dc:n y,rack:1&w=0", ""}},
+		{Key: "authMechanismProperties", Value: "A:b,C:d:e"},
+		{Key: "appName", Value: "a:b,c:d"},
+	}
+	for scheme, want := range map[string]string{
+		"mongodb": "readPreferenceTags=dc:n%20y,rack:1%26w%3D0&readPreferenceTags=&authMechanismProperties=A:b,C:d%3Ae&appName=a%3Ab%2Cc%3Ad",
+		"other":   "readPreferenceTags=dc%3An%20y%2Crack%3A1%26w%3D0&readPreferenceTags=&authMechanismProperties=A%3Ab%2CC%3Ad%3Ae&appName=a%3Ab%2Cc%3Ad",
+	} {
+		want = scheme + "://db/?" + want
+		if got, err := render.URI(render.Connection{Scheme: scheme, Host: "db", Params: params}); err != nil || string(got) != want {
+			t.Errorf("got %s, %v; want %s", got, err, want)
+		}
+	}
+}
+
+func TestURIRefusesWhatTheSchemeCannotExpress(t *testing.T) {
+	two := []string{"hunter2", "b"}
+	for says, c := range map[string]render.Connection{
+		"amqps takes one host":       {Scheme: "AMQPS", Hosts: two},
+		"ldap takes one host":        {Scheme: "ldap", Hosts: two},
+		"wss takes one host":         {Scheme: "wss", Hosts: two},
+		"mongodb+srv takes one host": {Scheme: "mongodb+srv", Hosts: two},
+		"takes no port":              {Scheme: "mongodb+srv", Host: "hunter2", Port: 1},
+		"needs a DNS name":           {Scheme: "mongodb+srv", Host: "::1"},
+		"cannot name a socket":       {Scheme: "amqp", Host: "/hunter2"},
+		"has one segment":            {Scheme: "amqp", Host: "mq", Path: "/hunter2/b"},
+		"must end in .sock":          {Scheme: "mongodb", Hosts: []string{"db", "/hunter2"}},
+		"needs a User":               {Scheme: "mongodb", Host: "db", Password: marker},
+		"the parameter authSource":   {Scheme: "mongodb", Host: "db", Database: "$hunter2"},
+		"no value can hold a comma":  {Scheme: "mongodb", Host: "db", Params: settings{{Key: "authMechanismProperties", Value: "A:a,hunter2"}}},
+		"cannot hold a colon":        {Scheme: "mongodb", Host: "db", Params: settings{{Key: "readPreferenceTags", Value: "a:hunter2:c"}}},
+	} {
+		_, err := render.URI(c)
+		wantRefusal(t, err, says)
+	}
+}
+
 func TestConnectionRefusalsNameThePart(t *testing.T) {
 	type connection = render.Connection
 	forms := map[string]func(connection) ([]byte, error){

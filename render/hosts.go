@@ -13,6 +13,8 @@ import (
 // An endpoint is a host without brackets, and a port. An empty port means the client's default.
 type endpoint struct{ host, port string }
 
+func (e endpoint) isSocket() bool { return e.host[0] == '/' }
+
 func (c Connection) endpoints() ([]endpoint, error) {
 	if c.Port < 0 || c.Port > 65535 {
 		return nil, errors.New("the Port is outside 0 to 65535")

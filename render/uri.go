@@ -9,6 +9,10 @@ import (
 // escapes every byte except ASCII letters, digits and -._~, because some clients reject
 // characters that net/url leaves unescaped. Empty fields are left out. A password without a
 // user is written as :password@, which Redis expects. Hosts are joined with commas.
+//
+// It returns an error for a Connection that the scheme cannot express, such as several Hosts
+// for amqp or redis, or a port for mongodb+srv. In MongoDB's readPreferenceTags and
+// authMechanismProperties, the separators of name:value,name:value are not escaped.
 func URI(c Connection) ([]byte, error) { return renderBytes("URI", c.writeURI) }
 
 func (c Connection) writeURI(o *output) error {
@@ -20,6 +24,10 @@ func (c Connection) writeURI(o *output) error {
 		return errors.New("the Scheme must be an ASCII letter, then letters, digits and any of +-., without ://")
 	case c.Database != "" && c.Path != "":
 		return errors.New("both Database and Path are set; choose one")
+	}
+	scheme := lowerASCII(c.Scheme)
+	if err := c.checkScheme(scheme, endpoints); err != nil {
+		return err
 	}
 	o.write(c.Scheme, "://")
 	o.percent(c.User, "")
@@ -34,7 +42,7 @@ func (c Connection) writeURI(o *output) error {
 		if i > 0 {
 			o.write(",")
 		}
-		if e.host[0] != '/' && strings.Contains(e.host, ":") {
+		if !e.isSocket() && strings.Contains(e.host, ":") {
 			o.write("[")
 			o.percent(e.host, ":")
 			o.write("]")
@@ -51,16 +59,15 @@ func (c Connection) writeURI(o *output) error {
 	}
 	// MongoDB's drivers require a slash before the query. In AMQP, that slash would select the
 	// virtual host "".
-	amqp := lowerASCII(c.Scheme) == "amqp" || lowerASCII(c.Scheme) == "amqps"
-	if c.Database != "" || c.Path != "" || len(params) > 0 && !amqp {
+	if c.Database != "" || c.Path != "" || len(params) > 0 && !isAMQP(scheme) {
 		o.write("/")
 	}
 	o.percent(c.Database, "")
 	o.percent(strings.TrimPrefix(c.Path, "/"), "/")
-	return writeQuery(o, params)
+	return writeQuery(o, scheme, params)
 }
 
-func writeQuery(o *output, params []node) error {
+func writeQuery(o *output, scheme string, params []node) error {
 	separator := "?"
 	return o.members(params, func(param node) error {
 		pair := func(n node) error {
@@ -75,8 +82,7 @@ func writeQuery(o *output, params []node) error {
 			separator = "&"
 			o.percent(param.key, "")
 			o.write("=")
-			o.percent(text, "")
-			return nil
+			return o.paramValue(scheme, param.key, text)
 		}
 		if param.kind == kindList {
 			return o.each(param, pair)
