@@ -55,10 +55,8 @@ type ReadOptions struct {
 //     wrong type, lacks the key, or cannot be decompressed.
 //   - Failed: a read failed.
 //
-// The error lists each problem once, by reason and then in the order of refs.
-//
-// WARNING: do not pass the error to client.IgnoreNotFound. If a Secret is missing,
-// apierrors.IsNotFound is true for it.
+// The error lists each problem once, by reason and then in the order of refs. It never
+// satisfies apierrors.IsNotFound.
 func (r *Reader) Read(ctx context.Context, referrer client.Object, refs []Ref, opts ReadOptions) ([]Value, error) {
 	m, err := r.open()
 	if err != nil {
@@ -164,7 +162,7 @@ func (f *fetched) value(ref Ref, immutable bool) (data []byte, found bool, err e
 		if ref.Optional {
 			return nil, false, nil
 		}
-		return nil, false, fault.Preconditions.Errorf("secret %s: %w", ref.secret(), f.err)
+		return nil, false, missingErr(ref.secret(), f.err)
 	}
 	if immutable && (f.secret.Immutable == nil || !*f.secret.Immutable) {
 		return nil, false, fault.Preconditions.Errorf("secret %s is mutable; set immutable: true on it", ref.secret())
@@ -177,6 +175,12 @@ func (f *fetched) value(ref Ref, immutable bool) (data []byte, found bool, err e
 		return nil, false, ref.preconditionErr("is absent; the Secret has %s", keysPresent(f.secret.Data, ref.Key))
 	}
 	return data, found, nil
+}
+
+// missingErr reports a Secret that does not exist. It does not wrap notFound, which
+// client.IgnoreNotFound would drop, ending the reconcile with no condition and no retry.
+func missingErr(secret client.ObjectKey, notFound error) error {
+	return fault.Preconditions.Errorf("secret %s: %s; create it, or refer to another", secret, notFound.Error())
 }
 
 // keysPresent lists the first few keys of data. A key that differs from wanted only in case

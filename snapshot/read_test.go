@@ -79,10 +79,22 @@ func TestReadRefuses(t *testing.T) {
 	}
 }
 
+func TestIgnoreNotFoundDoesNotHideAMissingSecret(t *testing.T) {
+	r, app := snapshot.New(newStub()), referrer("shop", "app")
+	_, read := r.Read(t.Context(), app, []snapshot.Ref{{Name: "gone", Key: "k"}}, snapshot.ReadOptions{})
+	_, oneKey := r.Supplied(app, "gone", "k")(t.Context(), nil)
+	_, allKeys := r.SuppliedKeys(app, "gone")(t.Context(), nil, nil)
+	for call, err := range map[string]error{"Read": read, "Supplied": oneKey, "SuppliedKeys": allKeys} {
+		if err := client.IgnoreNotFound(err); reasonOf(err) != outcome.ReasonPreconditionsNotMet {
+			t.Errorf("%s: IgnoreNotFound leaves %v", call, err)
+		}
+	}
+}
+
 func TestMissingSecretIsWaitedOutAndFailedReadBacksOff(t *testing.T) {
 	r := snapshot.New(shop())
 	_, err := r.Read(t.Context(), referrer("shop", "app"), []snapshot.Ref{{Name: "down", Key: "k"}, {Name: "gone", Key: "k"}}, snapshot.ReadOptions{})
-	if end := outcome.Of(t.Context(), err, outcome.Options{}); !apierrors.IsNotFound(err) || end.Err != nil || end.Result.RequeueAfter != 10*time.Second {
+	if end := outcome.Of(t.Context(), err, outcome.Options{}); end.Err != nil || end.Result.RequeueAfter != 10*time.Second {
 		t.Errorf("missing: %+v", end)
 	}
 	_, err = r.Read(t.Context(), referrer("shop", "app"), []snapshot.Ref{{Name: "down", Key: "k"}}, snapshot.ReadOptions{})

@@ -19,8 +19,8 @@ import (
 // Reader is a client.Reader that always returns the version of an object that it read first.
 // Create one with [New] at the start of each reconcile. It is safe for concurrent use.
 //
-// WARNING: a Reader never sees a later write, not even your own. Do not use it where a write
-// depends on an up-to-date read, such as for secretkit.Writer's Live field.
+// A Reader does not see later writes, not even your own, so a secretkit.Writer refuses one as
+// its Live field.
 type Reader struct {
 	// state is a func because printers that use reflection follow pointers but not funcs.
 	state func() *readerState

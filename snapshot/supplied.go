@@ -75,7 +75,7 @@ func (r *Reader) keysOf(ctx context.Context, referrer client.Object, name string
 	key, secret := client.ObjectKey{Namespace: referrer.GetNamespace(), Name: name}, &corev1.Secret{}
 	switch err := r.Get(ctx, key, secret); {
 	case apierrors.IsNotFound(err):
-		return nil, fault.Preconditions.Errorf("secret %s: %w", key, err)
+		return nil, missingErr(key, err)
 	case err != nil:
 		return nil, err
 	case len(secret.Data) == 0:
