@@ -17,14 +17,18 @@ import (
 // maxCertificates limits the number of signatures that one reconcile checks.
 const maxCertificates = 200
 
+const minRSABits = 2048
+
+var errUsage = errors.New("its extended key usage does not permit that of a leaf, such as serverAuth or clientAuth")
+
 // An authority is a CA's key and certificates.
 type authority struct {
 	key crypto.Signer
 	// chain holds the key's certificate, followed by those of its issuers that were
 	// provided.
 	chain []*x509.Certificate
-	// bundle holds every provided certificate, as PEM, for peers to trust.
-	bundle []byte
+	// certs holds every provided certificate, in the order provided, for peers to trust.
+	certs []*x509.Certificate
 }
 
 // parseAuthority returns the CA in a Secret's data. The certificates may come in any order.
@@ -62,7 +66,7 @@ func (a *authority) parse(now time.Time, key pemText, texts []pemText) (err erro
 	if len(all) > maxCertificates {
 		return fmt.Errorf("it has %d certificates, and the limit is %d", len(all), maxCertificates)
 	}
-	a.bundle = encodeCertificates(all...)
+	a.certs = slices.Clone(all)
 
 	// A bundle may hold a CA's old certificate beside its new one.
 	slices.SortStableFunc(all, func(x, y *x509.Certificate) int {
@@ -102,8 +106,8 @@ func (a *authority) whyCannotSign(now time.Time) error {
 	if usage := a.chain[0].KeyUsage; usage != 0 && usage&x509.KeyUsageCertSign == 0 {
 		return errors.New("its certificate may not sign others: its key usage lacks keyCertSign")
 	}
-	if key, ok := a.key.(*rsa.PrivateKey); ok && key.N.BitLen() < 2048 {
-		return fmt.Errorf("its RSA key has %d bits, and TLS clients ask for 2048", key.N.BitLen())
+	if key, ok := a.key.(*rsa.PrivateKey); ok && key.N.BitLen() < minRSABits {
+		return fmt.Errorf("its RSA key has %d bits, and TLS clients ask for %d", key.N.BitLen(), minRSABits)
 	}
 	which := "its certificate"
 	for _, cert := range a.chain {
@@ -111,7 +115,7 @@ func (a *authority) whyCannotSign(now time.Time) error {
 			return fmt.Errorf("%s is not valid until %s", which, cert.NotBefore.Format(time.RFC3339))
 		}
 		if !validAt(cert, now) {
-			return fmt.Errorf("%s expired at %s", which, cert.NotAfter.Format(time.RFC3339))
+			return fmt.Errorf("%s expired at %s; renew or replace it", which, cert.NotAfter.Format(time.RFC3339))
 		}
 		which = "an issuer in its chain"
 	}
@@ -134,7 +138,18 @@ func (a *authority) intermediates() []*x509.Certificate {
 
 // verify checks a leaf as a peer would. Its error names the CA constraint that the leaf
 // violates.
-func (a *authority) verify(now time.Time, cert *x509.Certificate, usages []x509.ExtKeyUsage) (err error) {
+func (a *authority) verify(now time.Time, cert *x509.Certificate, usages []x509.ExtKeyUsage) error {
+	err := a.verifyWithGo(now, cert, usages)
+	if err == nil {
+		err = a.checkConstraints(cert, usages)
+	}
+	if err != nil {
+		return fault.Preconditions.Errorf("the CA cannot sign: %w", err)
+	}
+	return nil
+}
+
+func (a *authority) verifyWithGo(now time.Time, cert *x509.Certificate, usages []x509.ExtKeyUsage) (err error) {
 	opts := x509.VerifyOptions{Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool(), CurrentTime: now}
 	opts.Roots.AddCert(a.root())
 	for _, c := range a.intermediates() {
@@ -147,18 +162,20 @@ func (a *authority) verify(now time.Time, cert *x509.Certificate, usages []x509.
 	if err == nil {
 		return nil
 	}
-	cause := "what it signs does not verify against its chain"
 	if invalid := (x509.CertificateInvalidError{}); errors.As(err, &invalid) {
 		switch invalid.Reason {
 		case x509.CANotAuthorizedForThisName:
-			cause = fmt.Sprintf("its name constraints do not permit all of %q", hostsOf(cert))
+			return fmt.Errorf("its name constraints do not permit all of %q", hostsOf(cert))
 		case x509.IncompatibleUsage:
-			cause = "its extended key usage does not permit that of a leaf, such as serverAuth or clientAuth"
+			return errUsage
 		case x509.TooManyIntermediates:
-			cause = "its chain is longer than an issuer's path length permits"
+			return errors.New("its chain is longer than an issuer's path length permits")
 		}
 	}
-	return fault.Preconditions.Errorf("the CA cannot sign: %s", cause)
+	if slices.ContainsFunc(a.chain, func(c *x509.Certificate) bool { return len(c.UnhandledCriticalExtensions) > 0 }) {
+		return errors.New("its chain has a critical extension that Go does not support, such as name constraints on subjects")
+	}
+	return errors.New("what it signs does not verify against its chain")
 }
 
 func validAt(cert *x509.Certificate, now time.Time) bool {
@@ -172,26 +189,32 @@ func matchesKey(cert *x509.Certificate, key crypto.Signer) bool {
 
 func isRoot(cert *x509.Certificate) bool { return namesIssuer(cert, cert) }
 
+// isSelfSigned is like isRoot, but is not misled by an intermediate that has its issuer's
+// name.
+func isSelfSigned(cert *x509.Certificate) bool {
+	if !isRoot(cert) {
+		return false
+	}
+	err := cert.CheckSignature(cert.SignatureAlgorithm, cert.RawTBSCertificate, cert.Signature)
+	return err == nil || errors.As(err, new(x509.InsecureAlgorithmError)) // Peers do not check a root's signature.
+}
+
 func signedBy(cert, issuer *x509.Certificate) bool {
-	return namesIssuer(cert, issuer) && cert.CheckSignatureFrom(issuer) == nil
+	return namesIssuer(cert, issuer) && fitsSerial(cert, issuer) && cert.CheckSignatureFrom(issuer) == nil
 }
 
 // namesIssuer reports whether cert names issuer as its issuer. It also compares key
 // identifiers, because OpenSSL skips an issuer that has the right key but a different
 // identifier.
 func namesIssuer(cert, issuer *x509.Certificate) bool {
-	wanted, id := cert.AuthorityKeyId, issuer.SubjectKeyId
-	return bytes.Equal(cert.RawIssuer, issuer.RawSubject) && (len(wanted) == 0 || len(id) == 0 || bytes.Equal(wanted, id))
+	return bytes.Equal(cert.RawIssuer, issuer.RawSubject) && fitsKeyID(cert.AuthorityKeyId, issuer)
+}
+
+func fitsKeyID(wanted []byte, issuer *x509.Certificate) bool {
+	return len(wanted) == 0 || len(issuer.SubjectKeyId) == 0 || bytes.Equal(wanted, issuer.SubjectKeyId)
 }
 
 // sameIssuer reports whether a certificate issued under x also verifies against y.
 func sameIssuer(x, y *x509.Certificate) bool {
 	return bytes.Equal(x.RawSubjectPublicKeyInfo, y.RawSubjectPublicKeyInfo) && bytes.Equal(x.RawSubject, y.RawSubject) && bytes.Equal(x.SubjectKeyId, y.SubjectKeyId)
-}
-
-// mayBeConfused reports whether OpenSSL may try x's key to verify a certificate that y
-// issued.
-func mayBeConfused(x, y *x509.Certificate) bool {
-	return bytes.Equal(x.RawSubject, y.RawSubject) && !bytes.Equal(x.RawSubjectPublicKeyInfo, y.RawSubjectPublicKeyInfo) &&
-		(len(x.SubjectKeyId) == 0 || len(y.SubjectKeyId) == 0 || bytes.Equal(x.SubjectKeyId, y.SubjectKeyId))
 }

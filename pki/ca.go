@@ -1,12 +1,11 @@
 package pki
 
 import (
-	"bytes"
 	"context"
+	"crypto"
 	"crypto/x509"
 	"crypto/x509/pkix"
-	"fmt"
-	"slices"
+	"encoding/hex"
 	"time"
 
 	"github.com/secretkit/secretkit/internal/fault"
@@ -55,6 +54,10 @@ type CA struct {
 // A renewal keeps the key and is not staged, whether the library or the user renews the
 // certificate. Replacing an expired CA is not staged either.
 //
+// The library's renewal changes only the certificate's dates, so an adopted root keeps its
+// constraints and its serial number. An adopted intermediate is never renewed, because only
+// its issuer can do that.
+//
 // If the stored private key is missing or damaged, the entry returns an error. A new key
 // would disconnect every peer, so that decision is left to a person.
 func (c CA) Entry() policy.Entry {
@@ -77,113 +80,94 @@ func (c CA) validity() validity {
 }
 
 func (c CA) due(_ context.Context, current, _ policy.Data) (time.Time, error) {
-	certs := matchingChain(textOf(current, CACert), textOf(current, CAKey))
-	if certs == nil {
-		return time.Time{}, nil
+	ca, err := parseAuthority(c.Now, current)
+	if err != nil {
+		return time.Time{}, nil // renew repairs it, or reports the cause.
 	}
-	return c.validity().due(certs[0])
+	at, err := c.validity().due(ca.chain[0])
+	if at.After(c.Now) || isSelfSigned(ca.chain[0]) {
+		return at, err
+	}
+	// An intermediate is never due. The Issuer reports its expiry, because an error from
+	// this entry would also stop its replacement.
+	return c.validity().notAfter(), err
 }
 
-func (c CA) generate(ctx context.Context, _, _ policy.Data) (policy.Data, error) {
-	_, key, err := newKey()
+func (c CA) generate(_ context.Context, current, _ policy.Data) (policy.Data, error) {
+	key, keyPEM, err := newKey()
 	if err != nil {
 		return nil, err
 	}
-	return c.renew(ctx, policy.Data{CAKey: key}, nil)
+	subject := pkix.Name{CommonName: c.CommonName}
+	cert, err := c.newRoot(subject, key)
+	if err != nil {
+		return nil, err
+	}
+	// The current CA may have the same name, and no key identifier.
+	certs := []*x509.Certificate{cert}
+	if was, err := parseAuthority(c.Now, current); err == nil && was.confusedWith(c.Now, &authority{chain: certs, certs: certs}) {
+		subject.SerialNumber = hex.EncodeToString(cert.SubjectKeyId)
+		if cert, err = c.newRoot(subject, key); err != nil {
+			return nil, err
+		}
+	}
+	return policy.Data{CACert: encodeCertificates(cert), CAKey: keyPEM}, nil
 }
 
-// renew issues a new CA certificate with the same key, subject and key identifier, so that
-// the certificates that the CA signed remain valid.
+func (c CA) newRoot(subject pkix.Name, key crypto.Signer) (*x509.Certificate, error) {
+	if c.CommonName == "" {
+		return nil, fault.Invalid.Errorf("set the CA's CommonName")
+	}
+	template := &x509.Certificate{
+		Subject: subject, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageCRLSign,
+		BasicConstraintsValid: true, IsCA: true, MaxPathLenZero: true,
+	}
+	return c.validity().sign(template, key.Public(), template, key)
+}
+
+// renew issues a new certificate for the stored key. It keeps the other certificates in
+// ca.crt.
 func (c CA) renew(_ context.Context, current, _ policy.Data) (policy.Data, error) {
 	refuse := func(why error) (policy.Data, error) {
 		return nil, fault.Preconditions.Errorf("%w; restore it, or delete the Secret to get a new CA", why)
-	}
-	if c.CommonName == "" {
-		return nil, fault.Invalid.Errorf("set the CA's CommonName")
 	}
 	key, err := textOf(current, CAKey).privateKey()
 	if err != nil {
 		return refuse(err)
 	}
-	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: c.CommonName}, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageCRLSign,
-		IsCA: true, MaxPathLenZero: true,
-	}
-	if old, err := textOf(current, CACert).certificates(); err == nil {
-		if !matchesKey(old[0], key) {
-			return refuse(fmt.Errorf("%s does not match the first certificate in %s", CAKey, CACert))
+	if _, err := textOf(current, CACert).certificates(); err != nil {
+		cert, err := c.newRoot(pkix.Name{CommonName: c.CommonName}, key)
+		if err != nil {
+			return nil, err
 		}
-		template.RawSubject, template.SubjectKeyId = old[0].RawSubject, old[0].SubjectKeyId
+		return policy.Data{CACert: encodeCertificates(cert), CAKey: current[CAKey]}, nil
 	}
+	ca, err := parseAuthority(c.Now, current)
+	if err != nil {
+		return refuse(err)
+	}
+	old := ca.chain[0]
+	template := renewalOf(old)
 	cert, err := c.validity().sign(template, key.Public(), template, key)
 	if err != nil {
 		return nil, err
 	}
-	return policy.Data{CACert: encodeCertificates(cert), CAKey: current[CAKey]}, nil
-}
-
-// copySupplied returns the user's CA in a canonical form, so that reformatting the files
-// does not replace it.
-func (c CA) copySupplied(ctx context.Context, current, settled policy.Data) (policy.Data, error) {
-	data, err := c.Supplied(ctx, current, settled)
-	if err != nil {
-		return nil, err
-	}
-	copied, err := c.validateSupplied(data, current)
-	if err == nil && !bytes.Equal(copied[CACert], current[CACert]) {
-		err = c.validateForOpenSSL(copied, current)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("the supplied CA: %w", err)
-	}
-	return copied, nil
-}
-
-func (c CA) validateSupplied(data, current policy.Data) (policy.Data, error) {
-	ca, err := parseAuthority(c.Now, data)
-	if err == nil {
-		err = ca.check(c.Now)
-	}
-	if err != nil {
-		return nil, err
-	}
-	key, err := encodeKey(ca.key)
-	copied := policy.Data{CACert: ca.bundle, CAKey: key}
-	if err != nil || bytes.Equal(current[CACert], ca.bundle) {
-		return copied, err
-	}
-	trials := c.Leaves
-	if len(trials) == 0 {
-		trials = []Leaf{{CommonName: "trial", Usages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny}}}
-	}
-	for _, leaf := range trials {
-		if _, err := leaf.issue(c.Now, ca); err != nil {
-			return nil, err
+	for i := range ca.certs {
+		if ca.certs[i].Equal(old) {
+			ca.certs[i] = cert
 		}
 	}
-	return copied, nil
+	return policy.Data{CACert: encodeCertificates(ca.certs...), CAKey: current[CAKey]}, nil
 }
 
-// validateForOpenSSL rejects a CA that Go accepts but OpenSSL does not. Such a CA would
-// otherwise fail only in a later stage.
-func (c CA) validateForOpenSSL(copied, current policy.Data) error {
-	next, err := parseAuthority(c.Now, copied)
-	if err != nil {
-		return err
+// renewalOf returns a template with all that the root says, so that it permits the same
+// certificates as before. That includes the serial number, by which they may name it.
+func renewalOf(root *x509.Certificate) *x509.Certificate {
+	version1 := root.Version == 1 // It is a CA without saying so, which version 3 cannot be.
+	return &x509.Certificate{
+		RawSubject: root.RawSubject, SerialNumber: root.SerialNumber, ExtraExtensions: root.Extensions,
+		BasicConstraintsValid: version1, IsCA: version1,
 	}
-	if !isRoot(next.root()) {
-		return fault.Preconditions.Errorf("its chain does not end in a self-signed root, which OpenSSL asks for; add that to %s", CACert)
-	}
-	was, err := parseAuthority(c.Now, current)
-	if err != nil || c.inPlace(current, copied) {
-		return nil
-	}
-	for _, old := range was.chain {
-		if slices.ContainsFunc(next.chain, func(cert *x509.Certificate) bool { return mayBeConfused(cert, old) }) {
-			return fault.Preconditions.Errorf("OpenSSL could not tell it from the current CA; give it another name, or both a subject key identifier")
-		}
-	}
-	return nil
 }
 
 // inPlace reports whether next can replace current without staging. That is the case if

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -244,4 +245,96 @@ func TestExpiredRootAloneDoesNotSkipTheStages(t *testing.T) {
 	must(t, c.reconcile())
 	must(t, connect(c.spec.Now, c.server.Data, client))
 	c.finish(t)
+}
+
+func TestOneReconcileWithTheClockAYearAheadIsUndone(t *testing.T) {
+	for name, start := range map[string]func() *cluster{
+		"the leaves were reissued": func() *cluster { return adopt(t, newUsersCA(t, nil, nil, nil).data(t)) },
+		"the CA was renewed":       func() *cluster { return newCluster(t) },
+		"the CA was generated":     func() *cluster { return &cluster{spec: pki.CA{CommonName: "db-ca"}} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := start()
+			c.spec.Now = epoch.Add(365 * day)
+			must(t, c.reconcile())
+			key := c.ca.Data[pki.CAKey]
+			c.spec.Now = epoch.Add(time.Minute)
+			must(t, c.reconcile())
+			must(t, c.connect())
+			if c.ca.stage != "" || !bytes.Equal(key, c.ca.Data[pki.CAKey]) {
+				t.Fatal("the CA was replaced")
+			}
+		})
+	}
+}
+
+func TestReplicasWithSkewedClocksSettle(t *testing.T) {
+	for skew, want := range map[time.Duration]int{time.Minute: 0, 14 * time.Minute: 0, time.Hour: 1, 7 * day: 1} {
+		c, rewrites := newCluster(t), 0
+		for range 3 {
+			for _, now := range []time.Time{epoch.Add(-skew), epoch} {
+				before := c.server.Data
+				c.spec.Now = now
+				if err := c.reconcile(); err != nil { // The replica that is behind may have to wait.
+					refused(t, err, "not valid until")
+				}
+				if !sameData(before, c.server.Data) {
+					rewrites++
+				}
+			}
+		}
+		if rewrites != want {
+			t.Errorf("with a skew of %s the Secret changed %d times, want %d", skew, rewrites, want)
+		}
+	}
+}
+
+func TestReorderingAChainChangesNoBundle(t *testing.T) {
+	root := newUsersCA(t, nil, nil, nil)
+	issuing := newUsersCA(t, root, nil, nil)
+	orders := []policy.Data{
+		{pki.CACert: slices.Concat(issuing.certPEM(), root.certPEM()), pki.CAKey: issuing.keyPEM(t)},
+		{pki.CACert: slices.Concat(root.certPEM(), issuing.certPEM()), pki.CAKey: issuing.keyPEM(t)},
+	}
+	for i, first := range orders {
+		for advances, stage := range []policy.Stage{policy.Proposed, policy.Published, ""} {
+			c := newCluster(t)
+			c.supply(first)
+			must(t, c.reconcile())
+			for range advances {
+				c.advance(t)
+				must(t, c.reconcile())
+			}
+			ca, server := c.ca.Data[pki.CACert], c.server.Data
+			if !bytes.Contains(server[pki.CACert], first[pki.CACert]) {
+				t.Errorf("in the stage %q the bundle is not in the user's order", stage)
+			}
+			c.supply(orders[1-i])
+			if must(t, c.reconcile()); c.ca.stage != stage || !sameData(server, c.server.Data) || !bytes.Equal(ca, c.ca.Data[pki.CACert]) {
+				t.Errorf("in the stage %q something changed", stage)
+			}
+		}
+
+		var peer secret
+		for _, data := range []policy.Data{first, orders[1-i]} {
+			store, err := pki.Fixed(data, epoch)
+			must(t, err)
+			_, err = peer.keep(policy.Decide(ctx, peer.Stored, []policy.Entry{pki.Issuer{CA: store, Now: epoch}.Bundle(pki.CACert)}))
+			if must(t, err); !bytes.Equal(first[pki.CACert], peer.Data[pki.CACert]) {
+				t.Error("with Fixed the bundle is not in the user's first order")
+			}
+		}
+	}
+}
+
+func TestAnotherKeyForTheSameCertificatesIsChecked(t *testing.T) {
+	good := newUsersCA(t, nil, nil, nil)
+	constrained := newUsersCA(t, nil, nil, func(c *x509.Certificate) { c.PermittedDNSDomains = []string{"example.org"} })
+	both := slices.Concat(good.certPEM(), constrained.certPEM())
+	c := newCluster(t)
+	c.spec.Leaves = []pki.Leaf{serverLeaf}
+	c.supply(policy.Data{pki.CACert: both, pki.CAKey: good.keyPEM(t)})
+	c.finish(t)
+	c.supply(policy.Data{pki.CACert: both, pki.CAKey: constrained.keyPEM(t)})
+	refused(t, c.reconcile(), "name constraints")
 }

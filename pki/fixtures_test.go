@@ -81,9 +81,7 @@ type cluster struct {
 
 func newCluster(t rapid.TB) *cluster {
 	t.Helper()
-	c := &cluster{spec: pki.CA{CommonName: "db-ca", Lifetime: 365 * day, Now: epoch, Token: policy.Text("")}}
-	must(t, c.reconcile())
-	return c
+	return adopt(t, nil)
 }
 
 func (c *cluster) reconcile() error {
@@ -189,4 +187,28 @@ func (u *usersCA) keyPEM(t rapid.TB) []byte {
 
 func (u *usersCA) data(t rapid.TB) policy.Data {
 	return policy.Data{pki.CACert: u.certPEM(), pki.CAKey: u.keyPEM(t)}
+}
+
+// newUsersLeaf returns a leaf for db.example.com that is made without the package's code.
+func newUsersLeaf(t rapid.TB, ca *usersCA, change func(*x509.Certificate)) policy.Data {
+	t.Helper()
+	leaf := newUsersCA(t, ca, nil, func(c *x509.Certificate) {
+		c.IsCA = false
+		c.KeyUsage = x509.KeyUsageDigitalSignature
+		c.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth}
+		c.DNSNames = serverLeaf.Hosts
+		if change != nil {
+			change(c)
+		}
+	})
+	return policy.Data{pki.TLSCert: leaf.certPEM(), pki.TLSKey: leaf.keyPEM(t)}
+}
+
+// adopt returns a cluster whose CA was in its Secret before the first reconcile.
+func adopt(t rapid.TB, ca policy.Data) *cluster {
+	t.Helper()
+	c := &cluster{spec: pki.CA{CommonName: "db-ca", Lifetime: 365 * day, Now: epoch, Token: policy.Text("")}}
+	c.ca.Data = ca
+	must(t, c.reconcile())
+	return c
 }

@@ -28,7 +28,10 @@ type Store interface {
 // WARNING: a change of this CA is not staged, so connections fail until every peer has
 // reloaded. Use CA.Supplied to avoid that.
 func Fixed(data policy.Data, now time.Time, leaves ...Leaf) (Store, error) {
-	copied, err := CA{Now: now, Leaves: leaves}.validateSupplied(data, nil)
+	ca, copied, err := copyAuthority(now, data)
+	if err == nil {
+		err = ca.admit(now, leaves)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -61,9 +64,10 @@ type Issuer struct {
 //
 // The certificate is reissued with a new key when:
 //
-//   - it is due for renewal
+//   - it is due for renewal, or was issued by a clock that was over 15 minutes ahead
+//   - it has more than its Lifetime left
 //   - its CommonName or Hosts change
-//   - it lacks one of its Usages
+//   - it lacks one of its Usages, or has another
 //   - it was not signed by the current CA
 //
 // The certificate may expire later than the CA's, because the CA's can be renewed without
@@ -103,7 +107,7 @@ func (i Issuer) Leaf(leaf Leaf) policy.Entry {
 
 // Bundle returns an entry for the certificates that peers should trust. These are the CA's
 // certificates, or those of both CAs during a replacement. The bundle is identical in both
-// stages.
+// stages, and keeps its order for as long as it has the same certificates.
 func (i Issuer) Bundle(key string) policy.Entry {
 	if i.Now.IsZero() {
 		return missingNowEntry("Issuer", key)
@@ -121,7 +125,7 @@ func (i Issuer) Bundle(key string) policy.Entry {
 		if err != nil {
 			return time.Time{}, err
 		}
-		if bundle, err := i.bundle(); err != nil || !bytes.Equal(current[key], bundle) {
+		if bundle, err := i.bundle(); err != nil || !sameBundle(current[key], bundle) {
 			return time.Time{}, err
 		}
 		if err := ca.check(i.Now); err != nil {
@@ -179,7 +183,7 @@ func (i Issuer) bundle() ([]byte, error) {
 	}
 	texts := i.CA.Values(CACert)
 	if len(texts) < 2 {
-		return ca.bundle, nil
+		return encodeCertificates(ca.certs...), nil
 	}
 	var all []*x509.Certificate
 	for _, text := range slices.SortedFunc(slices.Values(texts), bytes.Compare) {

@@ -19,14 +19,16 @@ type Leaf struct {
 	// CommonName is the subject's common name, by which many servers identify a client. An
 	// adopted certificate keeps its common name until it is reissued.
 	CommonName string
-	// Hosts lists IP addresses and DNS names, which may start with "*.". Order, letter
-	// case, surrounding space and a trailing dot are ignored.
+	// Hosts lists IP addresses and DNS names. A wildcard needs two labels after the star, as
+	// in "*.db.shop". Order, letter case, surrounding space and a trailing dot are ignored.
 	Hosts []string
 	// Usages defaults to server authentication if there are Hosts, and to client
-	// authentication otherwise.
+	// authentication otherwise. If it is empty, an adopted certificate keeps any further
+	// usages until it is reissued.
 	Usages []x509.ExtKeyUsage
 	// Lifetime is how long the certificate is valid, and defaults to 90 days. RenewBefore
 	// is how long before expiry it is reissued, and defaults to a third of its lifetime.
+	// If Lifetime is zero, an adopted certificate keeps a longer life.
 	Lifetime, RenewBefore time.Duration
 }
 
@@ -52,33 +54,67 @@ func (l Leaf) due(now time.Time, ca *authority, certs []*x509.Certificate) (time
 		!slices.EqualFunc(slices.DeleteFunc(certs[1:], isRoot), ca.intermediates(), (*x509.Certificate).Equal) {
 		return time.Time{}, nil
 	}
-	// Do not reissue a certificate only because our clock is behind its NotBefore.
+	if l.outlivedBy(now, cert) || l.hasFewerUsagesThan(cert) {
+		return time.Time{}, nil
+	}
+	// If our clock is behind its NotBefore, validity.due decides.
 	if !now.Before(cert.NotBefore) && ca.verify(now, cert, l.usages()) != nil {
 		return time.Time{}, nil
 	}
 	return l.validity(now).due(cert)
 }
 
+// outlivedBy reports whether cert would outlive a certificate that is issued now. A default
+// is nobody's decision about an adopted certificate, so it does not count for one.
+func (l Leaf) outlivedBy(now time.Time, cert *x509.Certificate) bool {
+	if l.Lifetime == 0 && isAdopted(cert) {
+		return false
+	}
+	return cert.NotAfter.After(l.validity(now).notAfter().Add(maxSkew))
+}
+
+// hasFewerUsagesThan reports whether cert lists a usage that l does not. Here too, a
+// default does not count for an adopted certificate.
+func (l Leaf) hasFewerUsagesThan(cert *x509.Certificate) bool {
+	if len(l.Usages) == 0 && isAdopted(cert) {
+		return false
+	}
+	return slices.ContainsFunc(cert.ExtKeyUsage, func(u x509.ExtKeyUsage) bool { return !slices.Contains(l.usages(), u) })
+}
+
 var dnsName = regexp.MustCompile(`^(\*\.)?([a-z0-9_][-a-z0-9_]{0,62}\.)*[a-z0-9_][-a-z0-9_]{0,62}$`)
 
 func (l Leaf) issue(now time.Time, ca *authority) (policy.Data, error) {
-	template := &x509.Certificate{Subject: pkix.Name{CommonName: l.CommonName}, KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: l.usages()}
-	for _, host := range canonical(l.Hosts) {
-		if ip := net.ParseIP(host); ip != nil {
-			template.IPAddresses = append(template.IPAddresses, ip)
-		} else if len(host) <= 253 && dnsName.MatchString(host) {
-			template.DNSNames = append(template.DNSNames, host)
-		} else {
-			return nil, fault.Invalid.Errorf("host %.260q is neither an IP address nor a DNS name in ASCII, such as db.example.com or *.example.com", host)
-		}
-	}
 	if l.CommonName == "" && len(l.Hosts) == 0 {
 		return nil, fault.Invalid.Errorf("set the leaf's CommonName or its Hosts")
 	}
+	template := &x509.Certificate{Subject: pkix.Name{CommonName: l.CommonName}}
+	for _, host := range canonical(l.Hosts) {
+		switch ip := net.ParseIP(host); {
+		case ip != nil:
+			template.IPAddresses = append(template.IPAddresses, ip)
+		case len(host) > 253 || !dnsName.MatchString(host):
+			return nil, fault.Invalid.Errorf("host %.260q is neither an IP address nor a DNS name in ASCII, such as db.example.com or *.example.com", host)
+		case host[0] == '*' && !wildcard.MatchString(host):
+			return nil, fault.Invalid.Errorf("host %q: OpenSSL matches a wildcard only before two or more labels, with no underscore and no hyphen at a label's end; "+
+				"use a name such as *.db.shop, or list each host", host)
+		default:
+			template.DNSNames = append(template.DNSNames, host)
+		}
+	}
 	// OpenSSL treats a certificate that has the same subject as its issuer as self-signed.
-	if strings.EqualFold(l.CommonName, ca.chain[0].Subject.CommonName) {
+	if fold(l.CommonName) == fold(ca.chain[0].Subject.CommonName) {
 		template.Subject.OrganizationalUnit = []string{"leaf"}
 	}
+	return l.sign(now, ca, template)
+}
+
+// sign returns a new key and its certificate, for the names in template.
+func (l Leaf) sign(now time.Time, ca *authority, template *x509.Certificate) (policy.Data, error) {
+	template.SerialNumber = newLeafSerial()
+	template.BasicConstraintsValid = true
+	template.KeyUsage = x509.KeyUsageDigitalSignature
+	template.ExtKeyUsage = l.usages()
 	key, keyPEM, err := newKey()
 	if err != nil {
 		return nil, err

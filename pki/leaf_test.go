@@ -79,3 +79,45 @@ func TestBadDeclarationsAreRefused(t *testing.T) {
 		refused(t, err, cause)
 	}
 }
+
+func TestLeafThatAllowsMoreThanDeclaredIsReissued(t *testing.T) {
+	const server, client = x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth
+	leaf := func(lifetime time.Duration, usages ...x509.ExtKeyUsage) pki.Leaf {
+		return pki.Leaf{Hosts: serverLeaf.Hosts, Lifetime: lifetime, Usages: usages}
+	}
+	root := newUsersCA(t, nil, nil, nil)
+	issued := func(l pki.Leaf) policy.Data {
+		c, s := adopt(t, root.data(t)), &secret{}
+		_, err := c.issue(s, l)
+		must(t, err)
+		return s.Data
+	}
+	adopted := newUsersLeaf(t, root, expiresIn(3650*day)) // for both usages, and backdated by a day
+	adopted[pki.CACert] = root.certPEM()
+	for name, tc := range map[string]struct {
+		stored   policy.Data
+		leaf     pki.Leaf
+		reissued bool
+	}{
+		"ten years to 30 days":        {issued(leaf(3650 * day)), leaf(30 * day), true},
+		"ten years to the default":    {issued(leaf(3650 * day)), leaf(0), true},
+		"a usage less":                {issued(leaf(0, server, client)), leaf(0, server), true},
+		"two usages to the default":   {issued(leaf(0, server, client)), leaf(0), true},
+		"usages in another order":     {issued(leaf(0, server, client)), leaf(0, client, server, client), false},
+		"the defaults spelt out":      {issued(leaf(0)), leaf(90*day, server), false},
+		"adopted, with the defaults":  {adopted, leaf(0), false},
+		"adopted, as it is declared":  {adopted, leaf(3650*day, server, client), false},
+		"adopted, and 30 days stated": {adopted, leaf(30 * day), true},
+		"adopted, and a usage stated": {adopted, leaf(0, server), true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c, s := adopt(t, root.data(t)), &secret{Stored: policy.Stored{Data: tc.stored}}
+			for _, want := range []bool{tc.reissued, false} {
+				got, err := c.issue(s, tc.leaf)
+				if must(t, err); got != want {
+					t.Fatalf("reissued = %t, want %t", got, want)
+				}
+			}
+		})
+	}
+}

@@ -117,6 +117,15 @@ func encodeCertificates(certs ...*x509.Certificate) []byte {
 	return out
 }
 
+// sameBundle reports whether text is a result of encodeCertificates, with the certificates
+// of bundle in any order.
+func sameBundle(text, bundle []byte) bool {
+	sorted := func(b []byte) []string {
+		return slices.Sorted(strings.SplitAfterSeq(string(b), "-----END CERTIFICATE-----\n"))
+	}
+	return slices.Equal(sorted(text), sorted(bundle))
+}
+
 func encodeKey(key crypto.Signer) ([]byte, error) {
 	der, err := x509.MarshalPKCS8PrivateKey(key)
 	return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), err

@@ -1,6 +1,7 @@
 package pki
 
 import (
+	"bytes"
 	"cmp"
 	"crypto"
 	"crypto/ecdsa"
@@ -8,6 +9,7 @@ import (
 	"crypto/rand"
 	"crypto/x509"
 	"fmt"
+	"math/big"
 	"time"
 
 	"github.com/secretkit/secretkit/internal/fault"
@@ -15,6 +17,11 @@ import (
 
 // backdate lets a peer whose clock is behind accept a new certificate.
 const backdate = 5 * time.Minute
+
+// maxSkew is how far ahead of ours the clock that issued a certificate may have been.
+// Beyond that the certificate is issued again. The replica that is ahead accepts the new
+// one, so the two do not take turns.
+const maxSkew = 15 * time.Minute
 
 // A validity holds a certificate's lifetime settings. A zero lifetime or renewBefore means
 // the default.
@@ -33,22 +40,41 @@ func (v validity) check() error {
 // due returns the renewal time. It uses the certificate's own lifetime, so that increasing
 // Lifetime does not cause an early reissue.
 func (v validity) due(cert *x509.Certificate) (time.Time, error) {
+	if cert.NotBefore.Add(backdate).After(v.now.Add(maxSkew)) {
+		return time.Time{}, v.check()
+	}
 	third := (cert.NotAfter.Sub(cert.NotBefore) - backdate) / 3
 	return cert.NotAfter.Add(-cmp.Or(v.renewBefore, max(third, 0))), v.check()
 }
 
-// sign issues a certificate. crypto/x509 chooses a random serial number.
+// notAfter returns when a certificate that is issued now expires.
+func (v validity) notAfter() time.Time { return v.now.Add(cmp.Or(v.lifetime, v.defaultLifetime)) }
+
+// sign issues a certificate. If the template has no serial number, it gets a random one.
 func (v validity) sign(template *x509.Certificate, public crypto.PublicKey, issuer *x509.Certificate, key crypto.Signer) (*x509.Certificate, error) {
 	if err := v.check(); err != nil {
 		return nil, err
 	}
-	template.NotBefore, template.NotAfter = v.now.Add(-backdate), v.now.Add(cmp.Or(v.lifetime, v.defaultLifetime))
-	template.BasicConstraintsValid = true
+	template.NotBefore, template.NotAfter = v.now.Add(-backdate), v.notAfter()
 	der, err := x509.CreateCertificate(rand.Reader, template, issuer, public, key)
 	if err != nil {
 		return nil, fmt.Errorf("signing: %w", err)
 	}
 	return x509.ParseCertificate(der)
+}
+
+// serialPrefix starts the serial number of each leaf, and tells it from an adopted one.
+const serialPrefix = "skit"
+
+// newLeafSerial returns the 20 bytes that RFC 5280 allows, of which 16 are random.
+func newLeafSerial() *big.Int {
+	random := make([]byte, 16)
+	_, _ = rand.Read(random) // It never returns an error.
+	return new(big.Int).SetBytes(append([]byte(serialPrefix), random...))
+}
+
+func isAdopted(leaf *x509.Certificate) bool {
+	return !bytes.HasPrefix(leaf.SerialNumber.Bytes(), []byte(serialPrefix))
 }
 
 func newKey() (crypto.Signer, []byte, error) {
