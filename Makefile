@@ -43,8 +43,8 @@ lint: ## Run golangci-lint, which includes go vet, on every module and its tests
 	@$(call tools,lint) && for module in $(MODULES); do \
 	echo "==> golangci-lint in $$module" && (cd $$module && golangci-lint run) || exit; done
 
-verify: ## Check that modules are tidy, generated files fresh and the API compatible
-	@hack/verify.sh $(MODULES) hack/etcd
+verify: ## Check that modules are tidy, generated files fresh, and the API and stored data compatible
+	@$(call tools,apiserver) && hack/verify.sh $(MODULES) hack/etcd
 
 bench: ## Run the benchmarks beside their peers, and print the table
 	@hack/bench.sh

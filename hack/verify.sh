@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Fails if one of the given modules is untidy, if generated files are stale, or
-# if the API breaks released programs. It changes nothing in the source tree.
+# Fails if one of the given modules is untidy, if generated files are stale, if
+# the API has a break that the changelog does not name, or if an upgrade from a
+# release changes what is stored. It changes nothing in the source tree.
 set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
@@ -21,5 +22,5 @@ OUTPUT=$work hack/generate.sh
   }
 done
 
-echo "==> comparing the API and the stored data with the released commit"
-go -C test/release test -tags api -vet off -count 1 -v -run '^Test(API|Release)'
+echo "==> comparing the API and the stored data with the releases"
+go -C test/release test -tags api -vet off -count 1 -v -run '^Test(API|Upgrade)'

@@ -7,8 +7,8 @@ import (
 	"go/parser"
 	"go/token"
 	"go/types"
-	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,15 +18,14 @@ import (
 	"golang.org/x/tools/go/packages"
 )
 
-// checkOutRelease returns a folder that holds the released commit's files.
-func checkOutRelease(t *testing.T) string {
-	text, err := os.ReadFile("released-commit")
-	must(t, err)
-	commit, dir := strings.TrimSpace(string(text)), t.TempDir()
-	archive := filepath.Join(t.TempDir(), "release.tar")
+func latestRelease(t *testing.T) string { return strings.TrimSpace(read(t, "released-commit")) }
+
+// checkOut returns a folder that holds a commit's files.
+func checkOut(t *testing.T, commit string) string {
+	dir, archive := t.TempDir(), filepath.Join(t.TempDir(), "release.tar")
 	if out, err := exec.CommandContext(t.Context(), "git", "-C", root, "archive", "--output", archive, commit).CombinedOutput(); err != nil {
-		t.Fatalf("cannot read the commit %s that test/release/released-commit names: %v: %s"+
-			"The API check needs the git history. In a shallow clone, run: git fetch --unshallow", commit, err, out)
+		t.Fatalf("cannot read the released commit %s: %v: %s"+
+			"This check needs the git history. In a shallow clone, run: git fetch --unshallow", commit, err, out)
 	}
 	run(t, dir, nil, "tar", "-xf", archive)
 	return dir
@@ -61,38 +60,76 @@ func compare(released, now *apidiff.Module) (breaks, additions []string) {
 	return breaks, additions
 }
 
-func TestAPIOnlyGrows(t *testing.T) {
-	breaks, additions := compare(loadAPI(t, checkOutRelease(t)), loadAPI(t, root))
+// brokenName returns what one of apidiff's messages is about, as a reader would write it:
+// Writer.Ensure, pki.CA.Now, or pki for a whole package.
+func brokenName(message string) string {
+	subject := message[:strings.IndexAny(message, ",:")]
+	return strings.NewReplacer("(*", "", ")", "").Replace(path.Base(subject))
+}
+
+// unannounced returns the names of the breaks that the changelog's section Unreleased lacks.
+func unannounced(breaks []string, changelog string) (names []string) {
+	_, section, _ := strings.Cut(changelog, "\n## Unreleased\n")
+	section, _, _ = strings.Cut("\n"+section, "\n## ")
+	section = strings.ReplaceAll(section, "`secretkit.", "`")
+	for _, message := range breaks {
+		if name := brokenName(message); !strings.Contains(section, "`"+name+"`") {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func TestAPIBreaksOnlyWhereTheChangelogSaysSo(t *testing.T) {
+	breaks, additions := compare(loadAPI(t, checkOut(t, latestRelease(t))), loadAPI(t, root))
 	if len(additions) > 0 {
 		t.Logf("new since the release:\n%s", strings.Join(additions, "\n"))
 	}
 	if len(breaks) > 0 {
-		t.Errorf("these changes break programs that use the release:\n%s", strings.Join(breaks, "\n"))
+		t.Logf("these changes break programs that use the release:\n%s", strings.Join(breaks, "\n"))
+	}
+	for _, name := range unannounced(breaks, read(t, root, "CHANGELOG.md")) {
+		t.Errorf("undo the break of `%s`, or name it so under \"Unreleased\" in CHANGELOG.md, with the step to take", name)
 	}
 }
 
-func TestAPIBreaksAreToldFromAdditions(t *testing.T) {
-	api := func(name, source string) *apidiff.Module {
-		fset := token.NewFileSet()
-		file, err := parser.ParseFile(fset, "p.go", "package "+name+";"+source, 0)
-		must(t, err)
-		pkg, err := new(types.Config).Check(library+"/"+name, fset, []*ast.File{file}, nil)
-		must(t, err)
-		return &apidiff.Module{Path: library, Packages: []*types.Package{pkg}}
+func TestAPICheckRefusesABreakThatTheChangelogDoesNotName(t *testing.T) {
+	// api returns a library with the same source in each folder.
+	api := func(source string, folders ...string) *apidiff.Module {
+		module := &apidiff.Module{Path: library}
+		for _, folder := range folders {
+			fset, importPath := token.NewFileSet(), path.Join(library, folder)
+			file, err := parser.ParseFile(fset, "p.go", "package "+path.Base(importPath)+";"+source, 0)
+			must(t, err)
+			pkg, err := new(types.Config).Check(importPath, fset, []*ast.File{file}, nil)
+			must(t, err)
+			module.Packages = append(module.Packages, pkg)
+		}
+		return module
 	}
-	const source = "func F(int) {}; type T struct{ A int }"
+	const source = "func F(int) {}; type T struct{ A int }; func (*T) M() {}"
+	edited := func(from, to string) *apidiff.Module { return api(strings.Replace(source, from, to, 1), ".", "a/p") }
 	for situation, c := range map[string]struct {
-		now               *apidiff.Module
-		breaks, additions int
+		now                  *apidiff.Module
+		unreleased, released string
+		refused              []string
 	}{
-		"a parameter gets a name":         {api("p", "func F(n int) {}; type T struct{ A int }"), 0, 0},
-		"a field is added":                {api("p", "func F(int) {}; type T struct{ A, B int }"), 0, 1},
-		"a function is removed":           {api("p", "func f(int) {}; type T struct{ A int }"), 1, 0},
-		"a signature and a struct change": {api("p", "func F(string) {}; type T struct{}"), 2, 0},
-		"the package is renamed":          {api("q", source), 1, 1},
+		"a parameter gets a name":       {now: edited("F(int)", "F(n int)")},
+		"a field is added":              {now: edited("A int", "A, B int")},
+		"a function is removed":         {now: edited("F(", "f("), refused: []string{"p.F", "F"}},
+		"a field changes its type":      {now: edited("A int", "A string"), refused: []string{"p.T.A", "T.A"}},
+		"a method is removed":           {now: edited("M(", "m("), refused: []string{"T.M", "p.T.M"}},
+		"a package is moved":            {now: api(source, ".", "q"), refused: []string{"p"}},
+		"a removed package is named":    {now: api(source, "."), unreleased: "`p` is gone."},
+		"each break is named":           {now: edited("M(", "m("), unreleased: "### API\n\n`secretkit.T.M` and `p.T.M` are gone."},
+		"one of two breaks is named":    {now: edited("F(", "f("), unreleased: "`p.F` is gone.", refused: []string{"F"}},
+		"only similar names are there":  {now: edited("M(", "m("), unreleased: "`T`, `T.More`, `p.T` and T.M", refused: []string{"T.M", "p.T.M"}},
+		"an earlier release names them": {now: edited("F(", "f("), released: "`F` and `p.F` changed.", refused: []string{"p.F", "F"}},
 	} {
-		if breaks, additions := compare(api("p", source), c.now); len(breaks) != c.breaks || len(additions) != c.additions {
-			t.Errorf("%s: got the breaks %q and additions %q", situation, breaks, additions)
+		breaks, _ := compare(api(source, ".", "a/p"), c.now)
+		changelog := "# Changelog\n\n## Unreleased\n" + c.unreleased + "\n## 1234567\n\n" + c.released
+		if got := unannounced(breaks, changelog); !slices.Equal(got, c.refused) {
+			t.Errorf("%s: refused %q, want %q; the breaks are %q", situation, got, c.refused, breaks)
 		}
 	}
 }

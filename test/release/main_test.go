@@ -20,6 +20,13 @@ func must(t *testing.T, err error) {
 	}
 }
 
+func read(t *testing.T, path ...string) string {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join(path...))
+	must(t, err)
+	return string(text)
+}
+
 // run returns a command's standard output.
 func run(t *testing.T, dir string, env []string, args ...string) string {
 	t.Helper()

@@ -22,13 +22,6 @@ import (
 // collectLessOften trades memory for time in the compiler and in the tests that it builds.
 const collectLessOften = "GOGC=300"
 
-func read(t *testing.T, path ...string) string {
-	t.Helper()
-	text, err := os.ReadFile(filepath.Join(path...))
-	must(t, err)
-	return string(text)
-}
-
 // publish commits the working tree to a new repository, and names a version
 // after its content.
 func publish(t *testing.T) (repository, version string) {

@@ -1,82 +1,116 @@
-// This program is built against the release and against today's code. It reads a cluster
-// from standard input, reconciles once for each argument, and prints the cluster.
+// This operator is built against each release and against today's code. It reconciles the
+// Database "db" once, and prints the method, path and status of each write that it sends.
+//
+// Each other file uses what one release added, and is left out of builds for earlier ones.
 package main
 
 import (
 	"context"
-	"encoding/json"
+	"flag"
+	"fmt"
 	"log"
-	"os"
+	"net/http"
+	"time"
 
+	"github.com/go-logr/logr"
+	"github.com/go-logr/logr/funcr"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	logf "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/secretkit/secretkit"
-	"github.com/secretkit/secretkit/digest"
-	"github.com/secretkit/secretkit/metadata"
-	"github.com/secretkit/secretkit/ownership"
-	"github.com/secretkit/secretkit/policy"
-	"github.com/secretkit/secretkit/render"
-	"github.com/secretkit/secretkit/snapshot"
 )
 
-var ctx = context.Background()
+// Database is the owner.
+type Database struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Token   string `json:"token"`   // a change replaces the unstaged values
+		Request string `json:"request"` // a change starts the staged rotations
+	} `json:"spec"`
+}
+
+func (d *Database) DeepCopyObject() runtime.Object {
+	return &Database{d.TypeMeta, *d.ObjectMeta.DeepCopy(), d.Spec}
+}
+
+type operator struct {
+	*secretkit.Writer
+	db      *Database
+	now     time.Time
+	advance bool
+}
+
+var (
+	ctx = logr.NewContext(context.Background(), funcr.New(func(_, line string) { log.Print(line) }, funcr.Options{}))
+	// features has the parts of a reconcile, by the release that first had them.
+	features = map[string]func(operator){}
+)
 
 func must[T any](value T, err error) T {
-	if err != nil {
-		log.Fatal(err)
-	}
+	check(err)
 	return value
 }
 
-func main() {
-	var cluster struct {
-		Secrets  corev1.SecretList
-		Template corev1.PodTemplateSpec
+func check(err error) {
+	if err != nil {
+		panic(err)
 	}
-	must(0, json.NewDecoder(os.Stdin).Decode(&cluster))
-	owner := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db", UID: "1", Labels: map[string]string{"team": "a"}}}
-	if len(cluster.Secrets.Items) == 0 {
-		manifest := "apiVersion: v1\nkind: A\nbase: &b {on: 1.0, mode: 0755, day: 2001-12-14}\nspec: {<<: *b, size: 1e3}\n"
-		cluster.Secrets.Items = []corev1.Secret{{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "theirs"}, Data: policy.Data{"manifest": []byte(manifest)}}}
-	}
-	c := fake.NewClientBuilder().WithObjects(owner).WithLists(&cluster.Secrets).Build()
-	for _, token := range os.Args[1:] {
-		reconcile(&secretkit.Writer{Client: c, Live: c}, owner, token, &cluster.Template)
-	}
-	must(0, c.List(ctx, &cluster.Secrets))
-	must(0, json.NewEncoder(os.Stdout).Encode(cluster))
 }
 
-func reconcile(w *secretkit.Writer, owner *corev1.ConfigMap, token string, template *corev1.PodTemplateSpec) {
-	generate := policy.Password(16)
-	rotating := policy.Rotating("password", generate, policy.Triggers{Token: policy.Text(token)})
-	withPrevious := rotating
-	withPrevious.Previous = "previous"
-	options := ownership.Options{Inherit: metadata.Filter{Labels: []string{"*"}}}
-	res := must(w.Ensure(ctx, owner, secretkit.Secret{Name: "app", Ownership: options, Data: []policy.Entry{
-		policy.Once("key", generate), withPrevious,
-		policy.Rotating("hash", generate, policy.Triggers{Inputs: policy.ValuesOf("password")}),
-		{Update: policy.Replace, When: rotating.When, Group: policy.Group{Keys: []string{"tls.key", "tls.crt"}, Generate: func(context.Context, policy.Data, policy.Data) (policy.Data, error) {
-			return policy.Data{"tls.key": []byte("kept"), "tls.crt": []byte(token)}, nil
-		}}},
-		policy.Always("pgpass", func(_ context.Context, d policy.Data) ([]byte, error) {
-			return render.PGPass(render.Connection{Host: "*", User: "*", Password: `:\` + string(d["password"])})
-		}),
-		policy.Always("uri", func(context.Context, policy.Data) ([]byte, error) {
-			return render.URI(render.Connection{Scheme: "mongodb", Host: "db", Params: []render.Setting{{Key: "w", Value: 1}}})
-		}),
-	}}))
-	must(res.Stamp(ctx, template, "app"))
-	must(w.Ensure(ctx, owner, secretkit.Secret{Name: "away", Namespace: "system", Data: []policy.Entry{rotating}, Ownership: ownership.Options{Retain: true, Reclaim: true}}))
+type writePrinter struct{ http.RoundTripper }
 
-	for _, options.Manager = range []string{"", "second"} {
-		must(w.Ensure(ctx, owner, secretkit.Secret{Name: "shared", Ownership: options, Data: []policy.Entry{rotating}}))
-		must(w.EnsureKeys(ctx, owner, secretkit.Keys{Name: "theirs", Manager: options.Manager, Data: []policy.Entry{rotating}}))
-		version := must(w.EnsureVersioned(ctx, owner, secretkit.Secret{Name: "config", Ownership: options, Data: []policy.Entry{policy.Always("token", policy.Text(token))}}, 2))
-		metav1.SetMetaDataAnnotation(&template.ObjectMeta, "version", version.Name)
+func (p writePrinter) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := p.RoundTripper.RoundTrip(req)
+	if err == nil && req.Method != http.MethodGet {
+		fmt.Println(req.Method, req.URL.Path, resp.StatusCode)
 	}
-	values := must(snapshot.New(w.Live).Read(ctx, owner, []snapshot.Ref{{Name: "theirs", Key: "manifest"}}, snapshot.ReadOptions{}))
-	digest.Stamp(template, "manifest", must(digest.OfObjects(must(values[0].Objects()))))
+	return resp, err
+}
+
+func main() {
+	o := operator{db: &Database{}}
+	kubeconfig := flag.String("config", "", "the kubeconfig file")
+	namespace := flag.String("namespace", "", "the Database's namespace")
+	flag.TextVar(&o.now, "now", time.Time{}, "the current time")
+	flag.BoolVar(&o.advance, "advance", false, "end the current stage of each rotation")
+	flag.Parse()
+	logf.SetLogger(logr.FromContextOrDiscard(ctx))
+
+	version := schema.GroupVersion{Group: "example.com", Version: "v1"}
+	scheme.Scheme.AddKnownTypes(version, o.db)
+	metav1.AddToGroupVersion(scheme.Scheme, version)
+	file := must(clientcmd.LoadFromFile(*kubeconfig))
+	config := must(clientcmd.NewDefaultClientConfig(*file, nil).ClientConfig())
+	config.QPS = -1
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return writePrinter{next} })
+	c := must(client.New(config, client.Options{}))
+	o.Writer = &secretkit.Writer{Client: c, Live: c}
+
+	check(c.Get(ctx, client.ObjectKey{Namespace: *namespace, Name: "db"}, o.db))
+	for _, release := range flag.Args() {
+		features[release](o)
+	}
+}
+
+func (o operator) deployment(name string) *appsv1.Deployment {
+	return &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: o.db.Namespace, Name: name}}
+}
+
+// fillIn gives a Deployment that does not exist yet its required fields.
+func fillIn(d *appsv1.Deployment) (isNew bool) {
+	if d.Spec.Selector != nil {
+		return false
+	}
+	d.Spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{"app": d.Name}}
+	d.Spec.Template.Labels = map[string]string{"app": d.Name}
+	d.Spec.Template.Spec.Containers = []corev1.Container{{Name: "web", Image: "example.com/web:1"}}
+	return true
 }
