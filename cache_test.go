@@ -315,6 +315,7 @@ func TestNothingToDoMakesNoRequestAndSparesTheCache(t *testing.T) {
 		clear(res.Data["password"])
 	}
 	reconcile()
+	w.rereadOwner()
 	var cached, after corev1.Secret
 	eventually(t, "the cache has the Secret", func() bool { return informer.Get(ctx, w.key(), &cached) == nil })
 	before := requests.Load()

@@ -10,9 +10,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/secretkit/secretkit/internal/fault"
 	"github.com/secretkit/secretkit/internal/record"
+	"github.com/secretkit/secretkit/metadata"
 )
 
 // These names are part of the stored format.
@@ -28,7 +30,7 @@ const (
 func (r *recreation) ensureCopy(ctx context.Context, original, backup *corev1.Secret) (err error) {
 	switch {
 	case backup != nil && !isCopyFor(backup, r.key.Name):
-		return fault.NotOwned.Errorf("it has to be copied to secret %s, which is someone else's", r.copy.key.Name)
+		return fault.NotOwned.Errorf("it has to be copied to secret %s, which is someone else's", r.copyKey().Name)
 	case backup != nil && !sameSalt(backup, original):
 		return r.errOtherValues()
 	case backup != nil && backup.Annotations[copyOfAnnotation] != uidAndVersion(original):
@@ -38,15 +40,15 @@ func (r *recreation) ensureCopy(ctx context.Context, original, backup *corev1.Se
 		backup = nil
 	}
 	if backup == nil {
-		if backup, err = copyUnderName(original, r.copy.key.Name, r.key.Name); err != nil {
+		if backup, err = copyUnderName(original, r.copyKey().Name, r.key.Name); err != nil {
 			return err
 		}
 		if backup, err = r.Create(ctx, backup); err != nil {
-			return fmt.Errorf("its copy %s: %w", r.copy.key.Name, err)
+			return fmt.Errorf("its copy %s: %w", r.copyKey().Name, err)
 		}
 	}
 	if !isCopyFor(backup, r.key.Name) || !maps.EqualFunc(backup.Data, original.Data, bytes.Equal) {
-		return fault.Preconditions.Errorf("its copy %s was stored with other content; check the cluster's mutating webhooks, and delete that copy", r.copy.key.Name)
+		return fault.Preconditions.Errorf("its copy %s was stored with other content; check the cluster's mutating webhooks, and delete that copy", r.copyKey().Name)
 	}
 	return nil
 }
@@ -96,21 +98,25 @@ func (r *recreation) deleteCopy(ctx context.Context, backup *corev1.Secret) erro
 }
 
 func (r *recreation) errOtherValues() error {
-	return fault.Preconditions.Errorf("it was made anew while secret %s held its earlier values; take what you need from that one, and delete it", r.copy.key.Name)
+	return fault.Preconditions.Errorf("it was made anew while secret %s held its earlier values; take what you need from that one, and delete it", r.copyKey().Name)
 }
 
 // readCopy returns the Secret that has the copy's name, or nil. It may not be our copy.
-func (r *recreation) readCopy(ctx context.Context) (*corev1.Secret, error) {
-	backup, err := r.Get(ctx, r.copy.key)
+func (t *target) readCopy(ctx context.Context) (*corev1.Secret, error) {
+	backup, err := t.Get(ctx, t.copyKey())
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	} else if err != nil {
-		return nil, fmt.Errorf("its copy %s: %w", r.copy.key.Name, err)
+		return nil, fmt.Errorf("its copy %s: %w", t.copyKey().Name, err)
 	}
 	if _, err := record.Read(backup); err != nil && backup.Annotations[copyOfAnnotation] != "" {
-		return nil, fmt.Errorf("its copy %s: %w", r.copy.key.Name, err)
+		return nil, fmt.Errorf("its copy %s: %w", t.copyKey().Name, err)
 	}
 	return backup, nil
+}
+
+func (t *target) copyKey() client.ObjectKey {
+	return client.ObjectKey{Namespace: t.key.Namespace, Name: metadata.Name(t.key.Name + copySuffix)}
 }
 
 func isCopyFor(backup *corev1.Secret, name string) bool {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/secretkit/secretkit/internal/live"
 	"github.com/secretkit/secretkit/internal/record"
+	"github.com/secretkit/secretkit/internal/staging"
 	"github.com/secretkit/secretkit/metadata"
 	"github.com/secretkit/secretkit/policy"
 )
@@ -37,7 +38,10 @@ type draft struct {
 	clashes     []metadata.Clash
 	takesOver   bool // the owner takes over the Secret, or stops retaining it
 	recreates   bool // next replaces a Secret that is, or will be, deleted
-	sources     sourceSecrets
+	reads       staging.Reads
+	// held is the error of the entries that failed, and keep their stored values. The others
+	// are still written.
+	held error
 	// dataBlocked is the reason why the data cannot be updated. The metadata is still
 	// updated.
 	dataBlocked error

@@ -18,8 +18,8 @@ var (
 	// ErrImmutable means that the data of an immutable Secret, or the type of a Secret,
 	// would have to change. The metadata has been updated, and nothing has been deleted.
 	ErrImmutable = fault.Immutable.Errorf("cannot be changed in place")
-	// ErrCredentialLost means that a key listed in [Secret.Issued] is missing from the
-	// Secret.
+	// ErrCredentialLost means that a value that may be in use is missing or blank, and that
+	// nothing was written. The message says how to allow a new value.
 	ErrCredentialLost = fault.CredentialLost.Errorf("was issued and is no longer stored")
 )
 

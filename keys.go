@@ -29,9 +29,10 @@ type Keys struct {
 	Manager string
 	// Data declares the keys.
 	Data []policy.Entry
-	// Issued and Confirm work like [Secret.Issued] and [Secret.Confirm].
-	Issued  []string
-	Confirm func(context.Context) error
+	// These work like the fields of [Secret].
+	Regenerate bool
+	Issued     []string
+	Confirm    func(context.Context) error
 }
 
 // EnsureKeys is like [Writer.Ensure] for keys inside a Secret that someone else owns. It
@@ -60,7 +61,7 @@ func (w *Writer) ensureKeys(ctx context.Context, owner client.Object, want Keys,
 
 // RemoveKeys removes the keys that [Writer.EnsureKeys] wrote for this owner and manager,
 // regardless of their update policy and their current values. It ignores from.Data, and
-// always reads from the API server.
+// always reads from the API server. A later EnsureKeys generates new values.
 //
 // It leaves values that EnsureKeys found in the Secret and never wrote. It also leaves the
 // following keys, and reports them as [policy.Kept]:
@@ -80,12 +81,22 @@ func (w *Writer) RemoveKeys(ctx context.Context, owner client.Object, from Keys)
 	if err != nil {
 		return Change{}, err
 	}
-	res, err := t.applyLive(ctx, p.planRemoval)
+	res, err := t.applyLive(ctx, func(ctx context.Context, d *draft) error {
+		err := p.planRemoval(ctx, d)
+		d.confirm = func(ctx context.Context) error { return t.forgetKeys(ctx, &d.owner) }
+		return err
+	})
+	// With no keys to remove, they may have been lost.
+	if errors.Is(err, errAbsent) || err == nil && res.Operation == controllerutil.OperationResultNone {
+		if err := t.forgetKeys(ctx, &ownerCheck{Owner: t.owner, reader: t.Live}); err != nil {
+			return Change{}, t.wrapError(err)
+		}
+	}
 	if !errors.Is(err, errAbsent) {
 		return res.Change, err
 	}
 	// A Secret that is being recreated would be restored from its copy, including the keys.
-	backup, err := newRecreation(t, ownedPlanner{}).readCopy(ctx)
+	backup, err := t.readCopy(ctx)
 	if err != nil {
 		return Change{}, t.wrapError(err)
 	}
@@ -106,7 +117,8 @@ func (w *Writer) prepareKeys(owner client.Object, want Keys) (target, keysPlanne
 	if !utf8.ValidString(want.Manager) {
 		err = fault.Invalid.Errorf("manager %q is not valid UTF-8", want.Manager)
 	}
-	t.keys, t.staged = data.keys, data.staged
+	data.regenerate = want.Regenerate
+	t.declaredData = data
 	return t, keysPlanner{data, keysOnlyShare(t.owner.Owner, want.Manager)}, t.wrapError(err)
 }
 

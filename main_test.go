@@ -85,6 +85,7 @@ type world struct {
 	// around, if set, wraps each write and delete.
 	around              func(send func() error) error
 	reads, writes, made atomic.Int64
+	patches             atomic.Int64 // of the owner
 }
 
 // worlds returns a function that makes worlds in one namespace.
@@ -129,6 +130,10 @@ func (w *world) client() client.Client {
 		Update: func(ctx context.Context, c client.WithWatch, obj client.Object, opts ...client.UpdateOption) error {
 			return write(func() error { return c.Update(ctx, obj, opts...) })
 		},
+		Patch: func(ctx context.Context, c client.WithWatch, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {
+			w.patches.Add(1)
+			return c.Patch(ctx, obj, patch, opts...)
+		},
 		Delete: func(ctx context.Context, c client.WithWatch, obj client.Object, opts ...client.DeleteOption) error {
 			return write(func() error { return c.Delete(ctx, obj, opts...) })
 		},
@@ -168,12 +173,27 @@ func (w *world) secret(flag string) secretkit.Secret {
 	}}
 }
 
+// ensure is a reconcile, after which the cache sees the owner's new annotation.
 func (w *world) ensure(want secretkit.Secret) secretkit.Result {
 	w.t.Helper()
+	patches := w.patches.Load()
 	res, err := w.Ensure(ctx, w.owner, want)
 	must(w.t, err)
+	if w.patches.Load() != patches {
+		w.rereadOwner()
+	}
 	return res
 }
+
+// rereadOwner leaves earlier pointers to the owner as they are: stale.
+func (w *world) rereadOwner() {
+	w.t.Helper()
+	now := &corev1.ConfigMap{}
+	must(w.t, w.api.Get(ctx, client.ObjectKeyFromObject(w.owner), now))
+	w.owner = now
+}
+
+func (w *world) requests() int64 { return w.reads.Load() + w.writes.Load() + w.patches.Load() }
 
 // writesOf counts the writes that f sends.
 func (w *world) writesOf(f func()) int64 {
@@ -210,10 +230,9 @@ func (w *world) edit(change func(*corev1.Secret)) {
 	must(w.t, w.api.Update(ctx, s))
 }
 
-// editOwner leaves earlier pointers to the owner as they are: stale.
 func (w *world) editOwner(change func(*corev1.ConfigMap)) {
 	w.t.Helper()
-	w.owner = w.owner.DeepCopy()
+	w.rereadOwner()
 	change(w.owner)
 	must(w.t, w.api.Update(ctx, w.owner))
 }

@@ -42,10 +42,10 @@ func (o observer) observe(ctx context.Context, owner client.Object, change Chang
 	o.recorder.Eventf(owner, related, corev1.EventTypeNormal, reason, action, "%.1024s", "Secret "+name+" "+change.String())
 }
 
-// warn reports a leftover Secret that has to be deleted by hand.
+// warn reports a problem that does not fail the call, and that a person has to see to.
 func (o observer) warn(ctx context.Context, owner client.Object, reason string, why error) {
-	logr.FromContextOrDiscard(ctx).Error(why, "Left a Secret alone; delete it by hand", "reason", reason)
+	logr.FromContextOrDiscard(ctx).Error(why, "A Secret needs attention", "reason", reason)
 	if o.recorder != nil {
-		o.recorder.Eventf(owner, nil, corev1.EventTypeWarning, reason, "Expire", "%.1024s", why.Error())
+		o.recorder.Eventf(owner, nil, corev1.EventTypeWarning, reason, "Ensure", "%.1024s", why.Error())
 	}
 }

@@ -28,15 +28,22 @@ func (d *draft) readOrigins(state policy.State, want declaredData) {
 		s.Made = o.Made
 		s.Supplied = o.Supplied
 		s.StageKey = o.StageKey
+		s.Left = policy.Reason(o.Left)
+		s.Abandoned, s.AbandonedAt = o.Abandoned, o.AbandonedAt
 		state[key] = s
 	}
 }
 
-// setOrigins records the origins from a decision's state, if they have changed.
-func (d *draft) setOrigins(state policy.State) {
+// setOrigins records the origins from the decision, if they have changed.
+func (d *draft) setOrigins(want declaredData) {
 	copied := false
-	for key, s := range state {
-		o := record.Origin{Fingerprint: s.Fingerprint, Made: s.Made, Supplied: s.Supplied, StageKey: s.StageKey}
+	for key, s := range d.decision.State {
+		o := record.Origin{
+			Fingerprint: s.Fingerprint, Made: s.Made, Supplied: s.Supplied, StageKey: s.StageKey,
+			Left: string(s.Left), Abandoned: s.Abandoned, AbandonedAt: s.AbandonedAt,
+			// checkLost has let no other blank of such an entry pass.
+			Blank: isBlank(d.decision.Data[key]) && (d.origins[key].Blank || want.refusesBlank(key)),
+		}
 		if o == d.origins[key] {
 			continue
 		}
@@ -48,7 +55,7 @@ func (d *draft) setOrigins(state policy.State) {
 			d.recDirty = true
 		}
 		d.origins[key] = o
-		if s.Fingerprint == "" {
+		if o == (record.Origin{}) {
 			delete(d.origins, key)
 		}
 	}

@@ -3,11 +3,13 @@ package secretkit
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/secretkit/secretkit/internal/fault"
 	"github.com/secretkit/secretkit/internal/record"
 	"github.com/secretkit/secretkit/ownership"
 	"github.com/secretkit/secretkit/policy"
@@ -20,6 +22,8 @@ type ownedPlanner struct {
 	options   ownership.Options
 	kind      corev1.SecretType
 	immutable bool
+	// These are the advice for a Secret whose data or type has to change, and cannot.
+	ifImmutable, ifRetyped string
 }
 
 func (o *ownedPlanner) share() shareID { return shareID{name: o.options.Manager} }
@@ -61,12 +65,15 @@ func (o *ownedPlanner) planData(ctx context.Context, d *draft) error {
 	if err := d.decide(ctx, o.share(), o.declaredData, d.storedIsImmutable() || retyped); err != nil {
 		return err
 	}
+	if err := o.checkFamily(d, retyped); err != nil {
+		return err
+	}
 	switch {
 	case retyped:
-		o.block(d, fmt.Errorf("type %s %w to %s; set Type to the stored one, or give the Secret a new name, or set Recreate", typeOf(d.stored), ErrImmutable, o.kind))
+		o.block(d, fmt.Errorf("type %s %w to %s; %s", typeOf(d.stored), ErrImmutable, o.kind, o.ifRetyped))
 		return nil
 	case d.storedIsImmutable() && d.decision.Changed():
-		o.block(d, d.immutableError("give it a new name, use EnsureVersioned, or set Recreate"))
+		o.block(d, d.immutableError(o.ifImmutable))
 		return nil
 	case o.immutable && !d.storedIsImmutable():
 		immutable := true
@@ -74,6 +81,26 @@ func (o *ownedPlanner) planData(ctx context.Context, d *draft) error {
 		d.needsWrite = true
 	}
 	return d.applyDecision(o.share(), o.declaredData)
+}
+
+// checkFamily returns an error if the Secret would change its family and its content at once.
+// That is what happens when an item of a list gives the name of another of the owner's Secrets.
+func (o *ownedPlanner) checkFamily(d *draft, retyped bool) error {
+	was, is := d.stored.Labels[record.FamilyLabel], d.next.Labels[record.FamilyLabel]
+	if was == is || len(d.storedRec.Managers[o.options.Manager].Keys) == 0 || !d.storedRec.Describes(d.stored) {
+		return nil
+	}
+	// A value that is due, and those that follow it, would change under either declaration.
+	first := slices.IndexFunc(d.decision.Verdicts, func(v policy.Verdict) bool { return v.Action.Writes() })
+	if !retyped && (first < 0 || d.decision.Verdicts[first].Reason == policy.ReasonDue) {
+		return nil
+	}
+	label := record.FamilyLabel + "=" + is
+	if is == "" {
+		label = record.FamilyLabel + "-"
+	}
+	return fault.NotOwned.Errorf("it is in the family %q, and is declared with other content for the family %q; choose another name, or if it is the same Secret, run: kubectl label --overwrite -n %s secret %s %s",
+		was, is, d.stored.Namespace, d.stored.Name, label)
 }
 
 // block leaves the data unchanged. It records stored keys that are declared but not yet in

@@ -9,51 +9,49 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
-	"github.com/secretkit/secretkit/metadata"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 )
 
-// A recreation implements Ensure for a Secret that may be deleted and created again.
+// A recreation implements Ensure. It deletes the Secret and creates it again only if the
+// caller allows that, but it always continues from the copy that an earlier call has left.
 //
 // The original is deleted only while a copy of exactly that version exists, with a
 // precondition on that version. A copy can therefore be deleted once a live read, made
 // after reading the copy, shows a different version of the original.
 type recreation struct {
 	*target
-	owned *ownedPlanner
-	copy  *target
-}
-
-var errLostRace = errors.New("another writer came first")
-
-func newRecreation(t target, o ownedPlanner) *recreation {
-	return &recreation{&t, &o, t.sibling(metadata.Name(t.key.Name+copySuffix), nil)}
+	owned   *ownedPlanner
+	allowed bool
 }
 
 func (r *recreation) ensure(ctx context.Context, m *stageEnd) (Result, error) {
 	for range maxAttempts {
 		res, err := r.applyOrEndStage(ctx, m, r.plan)
-		if errors.Is(err, ErrImmutable) {
+		if r.allowed && errors.Is(err, ErrImmutable) {
 			res, err = r.replace(ctx, m)
-		} else if err != nil {
+		}
+		if (err == nil || isHeld(err)) && r.mayHaveCopy(ctx, res) {
+			if cleanErr := r.cleanUpCopy(ctx); cleanErr != nil {
+				res, err = Result{}, r.wrapError(cleanErr)
+			}
+		}
+		if !errors.Is(err, errLostRace) {
 			return res, err
-		}
-		if err == nil && (res.Change.Recreated || r.Cached(ctx, r.copy.key) != nil) {
-			err = r.wrapError(r.cleanUpCopy(ctx))
-		}
-		if err == nil {
-			return res, nil
-		} else if !errors.Is(err, errLostRace) {
-			return Result{}, err
 		}
 		r.metrics.conflict()
 	}
 	return Result{}, fmt.Errorf("secret %s %w, %d times running", r.key, ErrStale, maxAttempts)
 }
 
+// mayHaveCopy spares an idle call without Recreate the look into the cache.
+func (r *recreation) mayHaveCopy(ctx context.Context, res Result) bool {
+	idle := res.Operation == controllerutil.OperationResultNone
+	return res.Change.Recreated || (r.allowed || !idle) && r.Cached(ctx, r.copyKey()) != nil
+}
+
 func (r *recreation) dryRun(ctx context.Context) (*draft, error) {
 	d, err := r.planLive(ctx, r.plan, true)
-	if err == nil && d.dataBlocked != nil {
+	if r.allowed && err == nil && d.dataBlocked != nil {
 		d, err = r.planLive(ctx, r.planReplacement, true)
 	}
 	if errors.Is(err, errLostRace) {
@@ -119,7 +117,7 @@ func (r *recreation) planAsMutable(ctx context.Context, d *draft) error {
 	d.recreates = true
 	err := r.owned.plan(ctx, d)
 	d.stored = stored
-	d.confirm = d.sources.confirmWith(r.owned.confirm)
+	d.confirm = d.reads.ConfirmAfter(r.owned.confirm)
 	if err == nil {
 		err = d.owner.requireAlive(ctx)
 	}

@@ -172,16 +172,32 @@ func TestCopyBesideALivingOriginalIsNotUsed(t *testing.T) {
 	w.isAsBefore(before, corev1.SecretTypeBasicAuth)
 }
 
-func TestCopyOutlastsAnOperatorThatKnowsNothingOfIt(t *testing.T) {
+func TestValuesComeBackFromTheCopyWhateverTheNextCallIs(t *testing.T) {
+	newWorld := worlds(t)
+	for name, change := range map[string]func(*world, *secretkit.Secret){
+		"without Recreate":             func(_ *world, want *secretkit.Secret) { want.Recreate = false },
+		"the user's Secret is missing": func(w *world, want *secretkit.Secret) { want.Data[0] = w.supplied().Data[0] },
+	} {
+		w := newWorld(t)
+		want := w.recreating("")
+		before := w.ensure(want).Data
+		w.crashAt(atCreate, false)
+		change(w, &want)
+		res, _ := w.Ensure(ctx, w.owner, want) // The missing Secret is an error.
+		same(t, name, before, res.Data)
+		same(t, "stored", text(before), text(w.stored().Data))
+		same(t, "Secrets", []string{"app"}, w.ownersSecrets())
+	}
+}
+
+func TestCopyOutlastsASecretThatWasMadeInItsPlace(t *testing.T) {
 	w := newWorld(t)
 	w.ensure(w.recreating(""))
 	w.crashAt(atCreate, false)
-	unaware := w.secret("on")
-	unaware.Issued = []string{"password"}
-	_, err := w.Ensure(ctx, w.owner, unaware)
-	fails(t, secretkit.ErrCredentialLost, err)
-
-	made := w.ensure(w.secret("on"))
+	w.plant(pairs{"password": "by hand"})
+	adopting := w.secret("on")
+	adopting.Ownership.Adopt = true
+	made := w.ensure(adopting)
 	recorder := events.NewFakeRecorder(10)
 	w.Recorder = recorder
 	same(t, "data", made.Data, w.ensure(w.recreating("")).Data)

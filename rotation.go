@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -51,9 +50,10 @@ func (r Result) Rotation(key string) Rotation {
 
 // Values returns copies of all values that a server has to accept for a declared key. The
 // current value comes first. During a rotation, the next or previous value follows it. The
-// order is the same for every key of a group. Values returns nil for an undeclared key.
+// order is the same for every key of a group. For a stage key, Values returns its value if it
+// is stored. It returns nil for an undeclared key.
 func (r Result) Values(key string) [][]byte {
-	if r.stored == nil || !slices.Contains(r.stored.keys, key) {
+	if r.stored == nil || !slices.Contains(r.stored.keys, key) && r.stored.staged.keysOfEntry(staging.Base(key)) == nil {
 		return nil
 	}
 	keys := []string{key}
@@ -81,13 +81,14 @@ func (r Result) Values(key string) [][]byte {
 // Advance checks the owner against the API server, and then makes one conditional write,
 // which also updates the Secret's other entries. It returns [ErrStale] if the Secret's
 // values or the owner have changed since r was returned, so calling it twice never ends two
-// stages. It also returns an error if r shows no rotation.
+// stages. It also returns an error if r shows no rotation, or if the next value is no longer
+// fit to be published.
 func (r Result) Advance(ctx context.Context, key string) (Result, error) {
 	return r.endStage(ctx, key, policy.Advance)
 }
 
-// Abandon is like [Result.Advance], but ends the stage Proposed without publishing the next
-// value. That value becomes the previous one, so that it is revoked in the usual way. See
+// Abandon is like [Result.Advance], but ends a rotation in the stage Proposed by removing the
+// next value. Your next reconcile revokes it from any server that took it. See
 // [policy.Abandon].
 func (r Result) Abandon(ctx context.Context, key string) (Result, error) {
 	return r.endStage(ctx, key, policy.Abandon)
@@ -169,10 +170,7 @@ func findStaged(entries []policy.Entry) (staged stagedKeys, err error) {
 		if !entries[i].Staged {
 			continue
 		}
-		keys := slices.Clone(entries[i].Group.Keys)
-		if len(keys) == 0 {
-			keys = []string{entries[i].Key}
-		}
+		keys := slices.Clone(keysOf(&entries[i]))
 		const longest = validation.DNS1123SubdomainMaxLength - len(staging.Previous)
 		if j := slices.IndexFunc(keys, func(key string) bool { return len(key) > longest }); j >= 0 {
 			return nil, fault.Invalid.Errorf("key %.260q is Staged, and so can have at most %d characters", keys[j], longest)
@@ -212,20 +210,8 @@ func (s stagedKeys) errIfAny(why string) error {
 	return fault.Invalid.Errorf("key %q is Staged, which needs a Secret that changes in place; %s", s[0][0], why)
 }
 
-// rotates reports whether a rotation is in progress or has just ended.
-func (d *draft) rotates() bool { return len(d.decision.Stages) > 0 || d.stageEnd != nil }
-
-// pollRotations sets RecheckAt for staged entries without When.Now, for which package
-// policy cannot compute it.
-func (d *draft) pollRotations(entries []policy.Entry) {
-	for i := range entries {
-		if e := &entries[i]; e.Staged && e.When.Now.IsZero() {
-			if at := time.Now().Add(staging.Poll); d.decision.RecheckAt.IsZero() || at.Before(d.decision.RecheckAt) {
-				d.decision.RecheckAt = at
-			}
-		}
-	}
-}
+// rotates reports whether a rotation is in progress.
+func (d *draft) rotates() bool { return len(d.decision.Stages) > 0 }
 
 // isProposal reports whether v creates the next value of a rotation.
 func isProposal(v policy.Verdict, stages map[string]policy.Stage) bool {

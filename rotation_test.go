@@ -224,7 +224,7 @@ func TestAbandonKeepsTheCurrentValue(t *testing.T) {
 	proposed := w.reach(policy.Proposed)
 	res, err := proposed.Abandon(ctx, "password")
 	must(t, err)
-	same(t, "rotation", secretkit.Rotation{Stage: policy.Published, Previous: proposed.Rotation("password").Next}, res.Rotation("password"))
+	same(t, "rotation", secretkit.Rotation{}, res.Rotation("password"))
 	_, err = res.Abandon(ctx, "password")
 	same(t, "a second Abandon", outcome.ReasonInvalidInput, outcome.Of(ctx, err, outcome.Options{}).Condition.Reason)
 	same(t, "data", proposed.Data, w.finish(w.staged("2")).Data)

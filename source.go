@@ -2,9 +2,9 @@ package secretkit
 
 import (
 	"context"
-	"slices"
 
 	"github.com/secretkit/secretkit/internal/fault"
+	"github.com/secretkit/secretkit/internal/staging"
 	"github.com/secretkit/secretkit/policy"
 )
 
@@ -23,31 +23,10 @@ func (r Result) Source(key string) policy.Source {
 		if len(values) == 0 {
 			return nil, wrapSecretError(r.stored.key(), fault.Invalid.Errorf("key %.260q is not among the keys that it declares and stores, %v", key, r.Data))
 		}
-		if c, ok := ctx.Value(sourceSecretsKey{}).(*sourceSecrets); ok && !slices.Contains(*c, r.stored) {
-			*c = append(*c, r.stored)
-		}
+		staging.ConfirmBeforeWrite(ctx, r.stored, func(ctx context.Context) error {
+			_, err := r.stored.confirm(ctx)
+			return err
+		})
 		return values[0], nil
-	}
-}
-
-// sourceSecrets lists the Secrets that a draft's sources copied values from. The sources
-// find the list in their context.
-type sourceSecrets []*storedSecret
-
-type sourceSecretsKey struct{}
-
-// confirmWith returns a function that calls confirm, if that is set, and then confirms those Secrets.
-func (c sourceSecrets) confirmWith(confirm func(context.Context) error) func(context.Context) error {
-	if len(c) == 0 {
-		return confirm
-	}
-	return func(ctx context.Context) (err error) {
-		if confirm != nil {
-			err = confirm(ctx)
-		}
-		for i := 0; err == nil && i < len(c); i++ {
-			_, err = c[i].confirm(ctx)
-		}
-		return err
 	}
 }

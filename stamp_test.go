@@ -85,7 +85,7 @@ func TestSourceOfAResultIsConfirmedOnlyForAWrite(t *testing.T) {
 		return err
 	}
 	old := w.ensure(w.secret("old"))
-	for _, want := range []int64{3, 0} { // the copy, the owner, and the original once
+	for _, want := range []int64{4, 0} { // three for any create, and the original once
 		before := w.reads.Load()
 		must(t, copyOf(old, "settings"))
 		same(t, "live reads", want, w.reads.Load()-before)

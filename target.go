@@ -1,10 +1,10 @@
 package secretkit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,11 +14,12 @@ import (
 
 	"github.com/secretkit/secretkit/internal/live"
 	"github.com/secretkit/secretkit/internal/staging"
-	"github.com/secretkit/secretkit/policy"
 )
 
 // maxAttempts limits how often one call tries to write when it keeps losing races.
 const maxAttempts = 10
+
+var errLostRace = errors.New("another writer came first")
 
 // A target is the Secret that a call operates on. Its methods run the steps of every write:
 // read, plan, check the owner, and write.
@@ -28,8 +29,7 @@ type target struct {
 	writer *Writer // for the Result's later reads
 	owner  live.Owner
 	key    client.ObjectKey
-	keys   []string // the declared keys
-	staged stagedKeys
+	declaredData
 }
 
 // apply returns the cached Secret if it needs no change, and calls applyLive otherwise. It
@@ -39,11 +39,19 @@ func (t *target) apply(ctx context.Context, plan planner) (Result, error) {
 	if cached := t.Cached(ctx, t.key); cached != nil {
 		d := cachedDraft(t.owner, cached)
 		defer d.release()
-		if d.runPlanner(ctx, plan) == nil && !d.needsWrite && d.dataBlocked == nil && !d.rotates() && validateAbsent(t.keys, cached) == nil {
+		if d.runPlanner(ctx, plan) == nil && t.isSettled(d) {
 			return t.finish(ctx, d, cached)
 		}
 	}
 	return t.applyLive(ctx, plan)
+}
+
+// isSettled reports whether a draft from the cache leaves nothing to do or to report.
+func (t *target) isSettled(d *draft) bool {
+	if d.needsWrite || d.dataBlocked != nil || d.held != nil || d.rotates() {
+		return false
+	}
+	return validateAbsent(t.keys, d.stored) == nil && !t.lacksMark(d.stored, d.storedRec)
 }
 
 // applyLive plans from a live read and writes the result. It starts again if another writer
@@ -51,8 +59,10 @@ func (t *target) apply(ctx context.Context, plan planner) (Result, error) {
 func (t *target) applyLive(ctx context.Context, plan planner) (Result, error) {
 	for range maxAttempts {
 		d, err := t.planLive(ctx, plan, false)
-		if err != nil {
-			return t.resultAfterError(d, err), err
+		if errors.Is(err, errLostRace) {
+			continue
+		} else if err != nil {
+			return Result{}, err
 		}
 		if !d.needsWrite {
 			return t.finish(ctx, d, d.stored)
@@ -77,7 +87,7 @@ func (t *target) applyLive(ctx context.Context, plan planner) (Result, error) {
 
 // planLive reads the Secret, runs the planner and checks the owner. The order matters: if
 // the owner changes after the check, a writer that acts on the new owner makes our
-// conditional write fail. If the planner fails, planLive returns the draft with the error.
+// conditional write fail.
 func (t *target) planLive(ctx context.Context, plan planner, preview bool) (*draft, error) {
 	if err := validateName(t.key); err != nil {
 		return nil, err
@@ -94,13 +104,32 @@ func (t *target) planLive(ctx context.Context, plan planner, preview bool) (*dra
 	case err != nil:
 		return nil, t.wrapError(err)
 	}
-	if err := d.runPlanner(ctx, plan); err != nil {
-		return d, t.wrapError(err)
+	version := d.stored.ResourceVersion
+	err = d.runPlanner(ctx, plan)
+	if errors.Is(err, ErrCredentialLost) && d.owner.done {
+		err = cmp.Or(t.confirmVersion(ctx, version), err)
 	}
-	if err := authorize(ctx, d); err != nil {
+	if err == nil {
+		err = d.checkRoomToRotate(t.staged)
+	}
+	if err == nil {
+		err = authorize(ctx, d)
+	}
+	if err != nil {
 		return nil, t.wrapError(err)
 	}
 	return d, nil
+}
+
+// confirmVersion returns errLostRace unless the Secret still has the resourceVersion, which is
+// empty for an absent one. Another writer may have stored the first value and annotated the
+// owner between our reads of the two, and then nothing is lost.
+func (t *target) confirmVersion(ctx context.Context, version string) error {
+	now, err := t.Get(ctx, t.key)
+	if err == nil && now.ResourceVersion != version || apierrors.IsNotFound(err) && version != "" {
+		return errLostRace
+	}
+	return client.IgnoreNotFound(err)
 }
 
 func (t *target) write(ctx context.Context, d *draft) (*corev1.Secret, error) {
@@ -110,47 +139,30 @@ func (t *target) write(ctx context.Context, d *draft) (*corev1.Secret, error) {
 	return t.Update(ctx, d.stored, &d.next)
 }
 
-// finish reports the write, and builds the Result from the Secret that the API server
-// returned.
+// finish reports the write, annotates the owner, and builds the Result from the Secret that
+// the API server returned.
 func (t *target) finish(ctx context.Context, d *draft, stored *corev1.Secret) (Result, error) {
 	change := d.change()
 	t.observe(ctx, t.owner.Object, change, stored)
-	if d.dataBlocked != nil {
-		return Result{}, t.wrapError(d.dataBlocked)
+	var err error
+	if d.owner.reader != nil {
+		err = t.markOwner(ctx, d, stored)
+	}
+	if err = cmp.Or(err, d.dataBlocked); err != nil {
+		return Result{}, t.wrapError(err)
+	}
+	if held := (staging.HeldError{}); d.held != nil && errors.As(d.held, &held) && held.Outdated {
+		return Result{}, t.wrapError(d.held)
 	}
 	res, err := newResult(t.writer, t.keys, t.staged, d, change, stored)
-	return res, t.wrapError(err)
-}
-
-// resultAfterError returns a Result for the stored Secret if the only failure was in
-// reading a user-supplied value. That failure must not delay revoking an old password or
-// renewing a certificate. For other errors the Result is empty.
-func (t *target) resultAfterError(d *draft, why error) Result {
-	if !errors.As(why, &staging.SupplyError{}) || d.notFound != nil || d.takesOver {
-		return Result{}
-	}
-	d.needsWrite = false
-	d.decision = policy.Decision{}
-	res, err := newResult(t.writer, t.keys, t.staged, d, d.change(), d.stored)
-	if err != nil || len(res.Data) < len(t.keys) {
-		return Result{}
-	}
-	for _, key := range slices.Concat(t.staged...) {
-		if stage := res.Rotation(key).Stage; stage != "" {
-			if res.Change.Stages == nil {
-				res.Change.Stages = map[string]policy.Stage{}
-			}
-			res.Change.Stages[key] = stage
-		}
-	}
-	return res
+	return res, t.wrapError(cmp.Or(err, d.held))
 }
 
 // sibling returns a target for another Secret with the same owner and namespace.
 func (t *target) sibling(name string, keys []string) *target {
 	other := *t
 	other.key.Name = name
-	other.keys = keys
+	other.declaredData = declaredData{keys: keys}
 	return &other
 }
 

@@ -74,7 +74,9 @@ func (d *draft) propagateTriggers(id shareID, before, after policy.State) {
 		keys := maps.Clone(share.Keys)
 		for key, theirs := range share.Keys {
 			was, is := before[key], after[key]
-			if d.belongsToOwner(other) && theirs.Token != "" && theirs.Token == was.Token && is.Token != "" && is.Token != was.Token {
+			// A token rotates nothing while the user supplies the value, so each share uses up its own.
+			rotated := is.Token != "" && is.Token != was.Token && !is.Supplied
+			if rotated && d.belongsToOwner(other) && theirs.Token != "" && theirs.Token == was.Token {
 				d.overwritten = append(d.overwritten, record.Overwrite{KeysOnly: other.keysOnly, Share: other.name, Key: key, Was: was.Token, Is: is.Token})
 				theirs.Token = is.Token
 			}

@@ -3,10 +3,14 @@ package secretkit
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/secretkit/secretkit/internal/fault"
 	"github.com/secretkit/secretkit/internal/record"
+	"github.com/secretkit/secretkit/internal/staging"
 	"github.com/secretkit/secretkit/policy"
 )
 
@@ -17,6 +21,9 @@ type declaredData struct {
 	staged  stagedKeys
 	issued  []string
 	confirm func(context.Context) error
+
+	regenerate bool
+	adopts     bool // the owner would take over a Secret that was restored from another namespace
 }
 
 func declare(entries []policy.Entry, issued []string, confirm func(context.Context) error) (declaredData, error) {
@@ -28,7 +35,29 @@ func declare(entries []policy.Entry, issued []string, confirm func(context.Conte
 		return declaredData{}, fault.Invalid.Errorf("key %.260q is in Issued, and is not declared", key)
 	}
 	staged, err := findStaged(entries)
-	return declaredData{entries, keys, staged, issued, confirm}, err
+	return declaredData{entries: withClock(entries), keys: keys, staged: staged, issued: issued, confirm: confirm}, err
+}
+
+// withClock gives the current time to staged entries that have none, so that they too say
+// when to check their rotation again.
+func withClock(entries []policy.Entry) []policy.Entry {
+	lacksClock := func(e policy.Entry) bool { return e.Staged && e.When.Now.IsZero() }
+	if !slices.ContainsFunc(entries, lacksClock) {
+		return entries
+	}
+	entries = slices.Clone(entries)
+	for i := range entries {
+		if lacksClock(entries[i]) {
+			entries[i].When.Now = time.Now()
+		}
+	}
+	return entries
+}
+
+func (v declaredData) refusesBlank(key string) bool {
+	return slices.ContainsFunc(v.entries, func(e policy.Entry) bool {
+		return refusesBlanks(&e) && (slices.Contains(keysOf(&e), key) || e.Staged && slices.Contains(keysOf(&e), staging.Base(key)))
+	})
 }
 
 // allKeys returns the declared keys and their stage keys.
@@ -36,24 +65,23 @@ func (v declaredData) allKeys() []string { return v.staged.appendStageKeys(v.key
 
 // decide sets the draft's decision for one share. If preview is true, it calls no
 // generator.
-func (d *draft) decide(ctx context.Context, id shareID, want declaredData, preview bool) (err error) {
-	for _, key := range want.issued {
-		if _, ok := d.stored.Data[key]; !ok {
-			return fmt.Errorf("key %q %w; restore it, or drop it from Issued to get a new value", key, ErrCredentialLost)
-		}
+func (d *draft) decide(ctx context.Context, id shareID, want declaredData, preview bool) error {
+	lost, err := d.checkLost(ctx, want)
+	if err != nil {
+		return err
 	}
 	if len(d.rec.Salt) == 0 {
 		d.rec.Salt = make([]byte, record.SaltSize)
 		_, _ = rand.Read(d.rec.Salt) // it never fails
 	}
-	stored := policy.Stored{Data: d.stored.Data, State: d.state(id), Salt: d.rec.Salt}
+	stored := policy.Stored{Data: lost.data, State: d.state(id), Salt: d.rec.Salt}
 	d.readOrigins(stored.State, want)
 	if !d.isOnlyShare(id) {
 		d.importTriggers(id, stored, want)
 		d.restoreOverwrittenTokens(ctx, id, stored, want)
 	}
 	if d.owner.reader != nil {
-		ctx = context.WithValue(ctx, sourceSecretsKey{}, &d.sources)
+		ctx = d.reads.Context(ctx)
 	}
 	switch {
 	case d.stageEnd != nil:
@@ -63,15 +91,23 @@ func (d *draft) decide(ctx context.Context, id shareID, want declaredData, previ
 	default:
 		d.decision, err = policy.Decide(ctx, stored, want.entries)
 	}
-	if err == nil && !d.isOnlyShare(id) {
+	switch {
+	case isHeld(err):
+		d.held = err
+	case err != nil && lost.unlessRenewed != nil:
+		return fault.CredentialLost.Errorf("%w: %w", err, lost.unlessRenewed)
+	case err != nil:
+		return err
+	}
+	if !d.isOnlyShare(id) {
 		listed := d.listedByOthers(id)
 		d.cancelRemovals(func(key string) bool { return listed[key] })
 	}
-	if d.rotates() {
-		d.pollRotations(want.entries)
-	}
-	return err
+	return nil
 }
+
+// isHeld reports whether err is only about entries that have kept their stored values.
+func isHeld(err error) bool { return err != nil && errors.As(err, &staging.HeldError{}) }
 
 // cancelRemovals keeps the undeclared keys for which stays returns true.
 func (d *draft) cancelRemovals(stays func(key string) bool) {
@@ -91,7 +127,7 @@ func (d *draft) applyDecision(id shareID, want declaredData) error {
 	changed := d.decision.Changed()
 	if changed || d.notFound != nil {
 		d.needsWrite = true
-		d.confirm = d.sources.confirmWith(want.confirm)
+		d.confirm = d.reads.ConfirmAfter(want.confirm)
 	}
 	if d.undecided() {
 		return nil
@@ -104,7 +140,8 @@ func (d *draft) applyDecision(id shareID, want declaredData) error {
 		d.unlistRemoved(id)
 	}
 	d.setState(id, d.decision.State)
-	d.setOrigins(d.decision.State)
+	d.setOrigins(want)
+	d.usePermission(want.keys)
 	if !d.needsWrite && !d.recDirty {
 		return nil
 	}

@@ -47,10 +47,13 @@ func (w *Writer) EnsureVersioned(ctx context.Context, owner client.Object, want 
 	s := versionWriter{target: &t, head: owned, kind: owned.kind}
 	s.head.kind = corev1.SecretTypeOpaque
 	s.head.immutable = false
+	s.head.ifImmutable = "the Secret of this name holds the values of all versions, so copy it to a mutable one and use that name"
+	s.head.ifRetyped = s.head.ifImmutable + "; it has to be Opaque"
 
-	res, err := t.apply(ctx, s.planHead)
-	if err != nil {
-		return Result{}, err
+	// If only an entry has failed, the other entries still get their version.
+	res, held := t.apply(ctx, s.planHead)
+	if res.Data == nil {
+		return Result{}, held
 	}
 	names := res.stored.record().Managers[want.Ownership.Manager].Versions
 	if len(names) == 0 {
@@ -70,7 +73,7 @@ func (w *Writer) EnsureVersioned(ctx context.Context, owner client.Object, want 
 		res.Operation = current.Operation
 		res.Change.Operation = current.Operation
 	}
-	return res, nil
+	return res, held
 }
 
 // A versionWriter writes a mutable Secret, called the head, and its immutable versions.
@@ -83,7 +86,7 @@ type versionWriter struct {
 // planHead plans the head, and puts the name of the version for its data first in its list
 // of versions.
 func (s *versionWriter) planHead(ctx context.Context, d *draft) error {
-	if err := s.head.plan(ctx, d); err != nil || d.dataBlocked != nil || d.undecided() {
+	if err := (&recreation{target: s.target, owned: &s.head}).plan(ctx, d); err != nil || d.dataBlocked != nil || d.undecided() {
 		return err
 	}
 	content := pick(d.next.Data, s.keys)
@@ -105,6 +108,8 @@ func (s *versionWriter) publish(ctx context.Context, head Result, name string) (
 	version := s.head
 	version.kind = s.kind
 	version.immutable = true
+	version.ifImmutable = "it is not the version that its name stands for, so delete it"
+	version.ifRetyped = version.ifImmutable
 	version.declaredData = declaredData{confirm: head.Confirm}
 	for _, key := range s.keys {
 		if value, ok := head.Data[key]; ok {

@@ -110,6 +110,7 @@ func TestNewestVersionsStayWhateverFails(t *testing.T) {
 			same(t, "name", versions[flag].Name, res.Name)
 			same(t, "data", text(versions[flag].Data), text(res.Data))
 
+			w.rereadOwner()
 			before := []int64{w.reads.Load(), w.writes.Load()}
 			_, err = w.EnsureVersioned(ctx, w.owner, want, keep)
 			must(t, err)
@@ -129,6 +130,7 @@ func TestVersionsAreGuarded(t *testing.T) {
 		old := w.stored()
 		_, err2 := ensure(w, "off")
 		must(t, errors.Join(err, err2))
+		w.rereadOwner()
 		w.cache = getter(func(key client.ObjectKey, obj client.Object) error {
 			if key == w.key() {
 				return frozenAt(old).Get(ctx, key, obj)

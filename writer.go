@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -17,7 +18,7 @@ import (
 
 // Writer writes Secrets and other child objects. Create one with [NewWriter].
 //
-// A Writer keeps no state and is safe for concurrent use. It logs each write to the
+// A Writer is safe for concurrent use. It logs each write to the
 // context's logger at debug level, with key names and no values.
 type Writer struct {
 	// Client makes the writes and the cached reads. Use mgr.GetClient().
@@ -33,6 +34,9 @@ type Writer struct {
 	Recorder events.EventRecorder
 	// Metrics, if set, counts writes, conflicts, rotations and kept keys.
 	Metrics *Metrics
+
+	// refused lists the owners that could not be annotated a moment ago. It may be nil.
+	refused *cache.Expiring
 }
 
 // NewWriter returns a Writer that uses the client and the API reader of a
@@ -41,7 +45,7 @@ func NewWriter(mgr interface {
 	GetClient() client.Client
 	GetAPIReader() client.Reader
 }) *Writer {
-	return &Writer{Client: mgr.GetClient(), Live: mgr.GetAPIReader()}
+	return &Writer{Client: mgr.GetClient(), Live: mgr.GetAPIReader(), refused: cache.NewExpiring()}
 }
 
 // Cleaner returns an [ownership.Cleaner] that uses w's clients. It looks for Secrets in the
@@ -72,8 +76,7 @@ type Secret struct {
 	// Recreate deletes the Secret and creates it again under the same name when its type or
 	// its immutable data has to change. A temporary copy preserves its values and other
 	// writers' keys and metadata, so a crash at any point loses nothing. For a Secret with
-	// finalizers, Ensure still returns [ErrImmutable]. Every manager of the Secret has to
-	// set Recreate.
+	// finalizers, Ensure still returns [ErrImmutable].
 	Recreate bool
 	// Ownership sets the Secret's labels and annotations, and controls adoption and
 	// retention.
@@ -81,9 +84,12 @@ type Secret struct {
 	// Data declares the Secret's keys. An entry can use the values of earlier entries.
 	Data []policy.Entry
 
-	// Issued lists the declared keys whose values are already in use elsewhere, for example
-	// according to the owner's status. If one of them is missing, as it can be during a
-	// restore, Ensure returns [ErrCredentialLost] instead of generating a new value.
+	// Regenerate generates a lost value again, instead of returning [ErrCredentialLost]. Set it
+	// if deleting the Secret is how your users get a new password. The owner is then not
+	// annotated.
+	Regenerate bool
+	// Issued lists further declared keys that must not be missing, because you know that their
+	// values are in use. If one is missing, Ensure returns [ErrCredentialLost].
 	Issued []string
 	// Confirm, if set, is called before data is written, and its error prevents the write.
 	// If an entry uses the Data of another [Result], set this field to that Result's
@@ -96,8 +102,8 @@ type Secret struct {
 	InUse func(ctx context.Context, name string) (bool, error)
 }
 
-// Ensure creates or updates the Secret to match want, and returns what is stored. It makes
-// at most one write, unless it has to recreate the Secret (see [Secret.Recreate]).
+// Ensure creates or updates the Secret to match want, and returns what is stored. It writes
+// the Secret at most once, unless it has to recreate it (see [Secret.Recreate]).
 //
 //   - If the cached Secret needs no change, Ensure makes no other request.
 //   - If the Secret does not exist, Ensure reads the owner from the API server and then
@@ -108,19 +114,25 @@ type Secret struct {
 //     determines the data. Labels, annotations and keys that others wrote are left alone.
 //   - If another writer changes the Secret first, Ensure reads it again and retries.
 //
+// A generated value under [policy.None], or of a staged entry, is never generated twice. If it
+// or its Secret is gone, Ensure returns [ErrCredentialLost]. To know that, it annotates the
+// owner on the API server, once for each such Secret. It does not modify the owner that you
+// pass, so your next update of the owner or its status returns a conflict.
+//
 // If owner is out of date, Ensure can still add a key or set a label. For any other change
 // it returns [ErrStale].
 //
 // An error means that nothing was written, except in these cases:
 //
+//   - An entry failed and kept its stored values. The other entries went on.
 //   - The error is [ErrImmutable], and the metadata was updated.
-//   - The API server's response was lost.
+//   - The API server's response was lost, or the owner has yet to be annotated.
 //   - A recreation was interrupted. The next call finishes it.
 //   - A webhook dropped part of the write.
 //
-// On error the Result is empty and its Data is nil, with one exception. If an entry's
-// Supplied function fails and every declared key is already stored, the Result describes
-// the stored values, so that you can continue to reconcile with them.
+// On error the Result is empty and its Data is nil, with one exception. If a Supplied function
+// or a generator fails and the entry's stored values are still right, the Result describes
+// what is stored, so that you can continue to reconcile with it.
 func (w *Writer) Ensure(ctx context.Context, owner client.Object, want Secret) (Result, error) {
 	return w.ensure(ctx, owner, want, nil)
 }
@@ -130,12 +142,7 @@ func (w *Writer) ensure(ctx context.Context, owner client.Object, want Secret, m
 	if err != nil {
 		return Result{}, err
 	}
-	var res Result
-	if want.Recreate {
-		res, err = newRecreation(t, owned).ensure(ctx, m)
-	} else {
-		res, err = t.applyOrEndStage(ctx, m, owned.plan)
-	}
+	res, err := (&recreation{&t, &owned, want.Recreate}).ensure(ctx, m)
 	if len(res.Change.Stages) > 0 {
 		owner, want := owner.DeepCopyObject().(client.Object), want // The caller may change the originals.
 		want.Data = slices.Clone(want.Data)
@@ -153,16 +160,11 @@ func (w *Writer) DryRun(ctx context.Context, owner client.Object, want Secret) (
 	if err != nil {
 		return Change{}, err
 	}
-	var d *draft
-	if want.Recreate {
-		d, err = newRecreation(t, owned).dryRun(ctx)
-	} else {
-		d, err = t.planLive(ctx, owned.plan, true)
-	}
+	d, err := (&recreation{&t, &owned, want.Recreate}).dryRun(ctx)
 	if err != nil {
 		return Change{}, err
 	}
-	return d.change(), t.wrapError(d.dataBlocked)
+	return d.change(), t.wrapError(cmp.Or(d.dataBlocked, d.held))
 }
 
 func (w *Writer) prepareOwned(owner client.Object, want Secret) (target, ownedPlanner, error) {
@@ -174,10 +176,13 @@ func (w *Writer) prepareOwned(owner client.Object, want Secret) (target, ownedPl
 	if err == nil && want.Immutable {
 		err = data.staged.errIfAny("do not set Immutable")
 	}
-	t.keys, t.staged = data.keys, data.staged
+	data.regenerate, data.adopts = want.Regenerate, want.Ownership.Adopt
+	t.declaredData = data
 	return t, ownedPlanner{
 		declaredData: data, scheme: w.Client.Scheme(), options: want.Ownership,
 		kind: cmp.Or(want.Type, corev1.SecretTypeOpaque), immutable: want.Immutable,
+		ifImmutable: "give it a new name, use EnsureVersioned, or set Recreate",
+		ifRetyped:   "set Type to the stored one, or give the Secret a new name, or set Recreate",
 	}, t.wrapError(err)
 }
 

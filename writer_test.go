@@ -55,8 +55,8 @@ func TestEnsureTwiceIsEnsureOnce(t *testing.T) {
 		for _, want := range rapid.SliceOfN(genSecret(w), 1, 3).Draw(t, "edits") {
 			reads, writes := w.reads.Load(), w.writes.Load()
 			first, once := w.ensure(want), w.stored()
-			if r, n := w.reads.Load()-reads, w.writes.Load()-writes; r > 2 || n > 1 {
-				t.Fatalf("got %d live reads and %d writes, want at most 2 and 1", r, n)
+			if r, n := w.reads.Load()-reads, w.writes.Load()-writes; r > 3 || n > 1 {
+				t.Fatalf("got %d live reads and %d writes, want at most 3 and 1", r, n)
 			}
 			reads, writes = w.reads.Load(), w.writes.Load()
 			second := w.ensure(want)
@@ -87,7 +87,7 @@ func TestValueUnderNoneAndOthersKeysSurviveAnyEdits(t *testing.T) {
 			case "restore":
 				w.restore()
 			case "user":
-				password = rapid.StringMatching(`(hunter2)?`).Draw(t, "theirs")
+				password = rapid.StringMatching(`hunter2?`).Draw(t, "theirs")
 				w.edit(func(s *corev1.Secret) { s.Data["password"] = []byte(password) })
 			}
 			res, s := w.ensure(want), w.stored()
@@ -108,6 +108,7 @@ func TestUpgradedSecretMatchesCreatedOne(t *testing.T) {
 			w.ensure(last)
 			s := w.stored()
 			must(t, w.api.Delete(ctx, s))
+			w.editOwner(func(c *corev1.ConfigMap) { delete(c.Annotations, "secretkit/issued."+w.name) })
 			s.Annotations["secretkit/record"] = salt.ReplaceAllString(s.Annotations["secretkit/record"], "")
 			s.Data["settings"] = []byte(strings.TrimSuffix(string(s.Data["settings"]), string(s.Data["password"])))
 			s.Data["password"] = nil
@@ -453,6 +454,7 @@ func TestNewStatusAloneDoesNotMakeAnOwnerStale(t *testing.T) {
 		_, err := w.Ensure(ctx, owner, w.secret(flag))
 		must(t, err)
 	}
+	must(t, w.api.Get(ctx, client.ObjectKeyFromObject(owner), newer))
 	newer.Spec.Selector = &metav1.LabelSelector{}
 	must(t, w.api.Update(ctx, newer))
 	_, err := w.Ensure(ctx, owner, w.secret("on"))

@@ -203,6 +203,7 @@ func TestPruneDeletesOnlyWhatIsUnwantedAndCanBeMadeAgain(t *testing.T) {
 			"generated": irreplaceable, "once-generated": irreplaceable, "frozen": irreplaceable, "own-write-path": irreplaceable,
 		}
 	}
+	w.must(w.c.Get(w.ctx, client.ObjectKeyFromObject(owner), owner))
 	opts := ownership.PruneOptions{Keep: []client.ObjectKey{{Name: "wanted"}, {Namespace: w.shadow, Name: "wanted-away"}}}
 	want := with(ownership.ReasonGenerated)
 	want["renamed"], want["renamed-away"] = deleted, deleted

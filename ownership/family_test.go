@@ -3,13 +3,17 @@ package ownership_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/secretkit/secretkit"
 	"github.com/secretkit/secretkit/metadata"
 	"github.com/secretkit/secretkit/ownership"
+	"github.com/secretkit/secretkit/pki"
+	"github.com/secretkit/secretkit/policy"
 )
 
 func TestPruneSeesToOneFamily(t *testing.T) {
@@ -59,4 +63,21 @@ func TestPruneReportsSecretsFromBeforeTheLibrary(t *testing.T) {
 	opts := ownership.PruneOptions{Keep: []client.ObjectKey{{Name: "wanted"}}, DeleteGenerated: true, ReportUnlabelled: true}
 	w.prune(owner, opts, verdicts{"left": ownership.ReasonUnlabelled})
 	w.wantSecrets(w.home, "left", "wanted", "neighbours")
+}
+
+func TestListItemCannotTakeAnotherOfTheOwnersSecrets(t *testing.T) {
+	w := newWorld(t)
+	ca := secretkit.Secret{Namespace: w.home, Data: []policy.Entry{pki.CA{CommonName: "ca", Now: time.Now()}.Entry()}}
+	item := withPassword(w.home, "ca", ownership.Options{Family: "users"})
+	retyped := ca
+	retyped.Type, retyped.Recreate, retyped.Ownership.Family = "example.com/user", true, "users"
+	for _, c := range [][2]secretkit.Secret{{ca, item}, {item, ca}, {ca, retyped}} {
+		owner := w.owner(uniqueName())
+		c[0].Name, c[1].Name = owner.Name+"-ca", owner.Name+"-ca"
+		before := w.ensure(owner, c[0])
+		if _, err := w.writer.Ensure(w.ctx, owner, c[1]); err == nil || !strings.Contains(err.Error(), "is declared with other content for the family") {
+			t.Errorf("got the error %v", err)
+		}
+		w.equal("version", w.ensure(owner, c[0]).ResourceVersion, before.ResourceVersion)
+	}
 }

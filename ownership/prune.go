@@ -45,6 +45,9 @@ type PruneOptions struct {
 // With a cached Client, Prune makes no request if there is nothing to delete. Before it
 // deletes, it checks against the API server that owner is up to date, because an old spec
 // would list the wrong Secrets.
+//
+// A Secret that Prune deletes, or that is gone and not in opts.Keep, does not count as lost
+// (see secretkit.ErrCredentialLost). If you want it again later, it gets new values.
 func (c *Cleaner) Prune(ctx context.Context, owner client.Object, opts PruneOptions) (Report, error) {
 	id, err := c.identify(owner)
 	if err != nil {
@@ -90,14 +93,15 @@ func (c *Cleaner) reportUnlabelled(ctx context.Context, owner live.Owner, wanted
 }
 
 func (c *Cleaner) prune(ctx context.Context, id live.Owner, opts PruneOptions, wanted map[client.ObjectKey]bool) (Report, error) {
-	if cached := newPruneScan(id, opts, wanted); cached.listCached(ctx, c) && len(cached.unwanted) == 0 {
+	marks := id.Object.GetAnnotations()
+	if cached := newPruneScan(id, opts, wanted); cached.listCached(ctx, c) && len(cached.unwanted)+len(cached.absentSecrets(marks)) == 0 {
 		return cached.report, nil
 	}
 	found := newPruneScan(id, opts, wanted)
 	err := found.list(ctx, c.Live, c.Namespaces, id.Selector())
 	found.resolveVersions()
-	if len(found.unwanted) > 0 {
-		if err := id.Confirm(ctx, c.Live, true); err != nil {
+	if len(found.unwanted) > 0 || err == nil && len(found.absentSecrets(marks)) > 0 && id.Object.GetDeletionTimestamp() == nil {
+		if err := found.confirmAndForget(ctx, c, err == nil); err != nil {
 			return Report{}, err
 		}
 	}
@@ -110,6 +114,7 @@ type pruneScan struct {
 	PruneOptions
 	owner  live.Owner
 	wanted map[client.ObjectKey]bool
+	listed []client.ObjectKey
 	// reasons says why each Secret is kept. The reason is empty for a Secret to delete.
 	reasons map[client.ObjectKey]Reason
 	// parents maps each version of a Secret to the Secret that it is a version of.
@@ -125,6 +130,7 @@ func newPruneScan(owner live.Owner, opts PruneOptions, wanted map[client.ObjectK
 func (p *pruneScan) reasonToKeep(secret *metav1.ObjectMeta) (Reason, error) {
 	rec, reason, err := inspectFor(p.owner, secret)
 	key, parent := keyOf(secret), client.ObjectKey{Namespace: secret.Namespace, Name: rec.Follows()}
+	p.listed = append(p.listed, key)
 	if p.wanted[key] || p.wanted[parent] || reason == reasonSkip || secret.Labels[record.FamilyLabel] != p.Family {
 		return reasonSkip, nil
 	}

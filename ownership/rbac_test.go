@@ -119,6 +119,10 @@ var features = map[string]func(r *trial) error{
 	"`Ensure`, with an owner reference": func(r *trial) error {
 		return r.createAndUpdate(r.ensureAsUser, withText(r.home, "app", ownership.Options{}))
 	},
+	"`Ensure`, creating a Secret with a protected value": func(r *trial) error {
+		_, err := r.ensureAsUser(withPassword(r.home, "app", ownership.Options{}))
+		return err
+	},
 	"`Ensure`, in another namespace or with `Retain`": func(r *trial) error {
 		return errors.Join(
 			r.createAndUpdate(r.ensureAsUser, withText(r.shadow, "app", ownership.Options{})),
@@ -193,10 +197,7 @@ var features = map[string]func(r *trial) error{
 			}
 			return res, err
 		})
-		res, err := res.Abandon(r.ctx, "host")
-		if err == nil {
-			_, err = res.Advance(r.ctx, "host")
-		}
+		_, err := res.Abandon(r.ctx, "host")
 		return err
 	},
 	"`Result.RolledOut`": func(r *trial) error {

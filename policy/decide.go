@@ -3,12 +3,10 @@ package policy
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/secretkit/secretkit/internal/fault"
-	"github.com/secretkit/secretkit/internal/redact"
 )
 
 // ErrPartialGroup means that only some keys of a [Group] are stored, and the group is
@@ -25,6 +23,11 @@ var ErrPartialGroup = fault.Preconditions.Errorf("only part of the group is stor
 //   - The new value of a staged entry is only proposed. See [Advance].
 //   - A key that was written under Replace and is no longer declared is removed. All other
 //     keys are kept.
+//
+// If an entry fails and its keys are all stored, it keeps them and the other entries go on.
+// Decide then returns the error together with a decision that you can store. Earlier entries
+// keep their values too if the failed one may be derived from them, which is so if it has a
+// Value, Inputs or Due. After any other error the decision's Data is nil.
 //
 // Make the write conditional on the store being unchanged since you read it. If that
 // condition fails, discard the decision, read the store and call Decide again.
@@ -51,6 +54,8 @@ type decider struct {
 	ownsData, ownsState bool // whether Data and State have been copied from stored
 	skippedValue        bool // a preview has skipped a value
 	removed             int  // the number of Removed verdicts
+	rotating            int  // the number of keys that have a stage key
+	failures            failures
 }
 
 func (d *decider) decide(ctx context.Context, entries []Entry) (Decision, error) {
@@ -61,14 +66,14 @@ func (d *decider) decide(ctx context.Context, entries []Entry) (Decision, error)
 	if d.stageEnd != nil && !slices.ContainsFunc(entries, func(e Entry) bool { return d.stageEnd.isFor(&e) }) {
 		return Decision{}, fault.Invalid.Errorf("key %.260q is not that of a Staged entry", d.stageEnd.key)
 	}
-	d.Decision = Decision{Data: d.stored.Data, State: d.stored.State, Verdicts: make([]Verdict, 0, len(keys))}
-	d.settled = make(Data, len(keys))
+	d.start(entries, len(keys))
 	var mayBeAbsent map[string]bool
 	for i := range entries {
-		s := newStep(d, &entries[i])
+		s, verdicts := newStep(d, &entries[i]), len(d.Verdicts)
 		if err := s.decide(ctx); err != nil {
-			text := redact.Values(err.Error(), d.stored.Data, d.Data)
-			return Decision{}, fmt.Errorf("key %q: %w", s.key(0), redact.As(text, err))
+			if err := d.goOnAfter(ctx, err, entries, i, verdicts); err != nil {
+				return Decision{}, err
+			}
 		}
 		optional := entries[i].appendStageKeys(nil)
 		if previous := entries[i].Previous; previous != "" {
@@ -84,9 +89,27 @@ func (d *decider) decide(ctx context.Context, entries []Entry) (Decision, error)
 	}
 	d.dropUndeclared(keys)
 	if d.skippedValue {
-		return Decision{Verdicts: d.Verdicts, Stages: d.Stages}, nil
+		d.Decision = Decision{Verdicts: d.Verdicts, Stages: d.Stages}
 	}
-	return d.Decision, nil
+	// The caller of Advance has seen these failures in the decision that showed the stage.
+	if d.stageEnd != nil && !d.failures.outdated {
+		return d.Decision, nil
+	}
+	return d.Decision, d.failures.err()
+}
+
+// start begins a decision that leaves everything as it is stored.
+func (d *decider) start(entries []Entry, keys int) {
+	*d = decider{stored: d.stored, preview: d.preview, stageEnd: d.stageEnd, failures: d.failures}
+	d.Decision = Decision{Data: d.stored.Data, State: d.stored.State, Verdicts: make([]Verdict, 0, keys)}
+	d.settled = make(Data, keys)
+	for i := range entries {
+		for _, key := range entries[i].appendStageKeys(nil) {
+			if _, stored := d.stored.Data[key]; stored {
+				d.rotating++
+			}
+		}
+	}
 }
 
 func (d *decider) dropUndeclared(declared []string) {

@@ -40,15 +40,21 @@ type KeyState struct {
 	Token  string `json:"token,omitempty"`
 	Inputs string `json:"inputs,omitempty"`
 
-	// Fingerprint identifies the value that the fields below describe. They are ignored if
-	// the stored value is a different one.
-	Fingerprint string `json:"fingerprint,omitempty"`
 	// Made is when the value was created or first seen. [Triggers.MaxAge] counts from it.
 	Made time.Time `json:"made,omitzero"`
+	// Fingerprint shows whether the value has been edited since Made. Only a value that a
+	// generator made has one, because it would let a reader test guesses at any other.
+	Fingerprint string `json:"fingerprint,omitempty"`
 	// Supplied is true if the user supplied the value.
 	Supplied bool `json:"supplied,omitempty"`
 	// StageKey is true for KEY.next and KEY.previous, which are removed together with KEY.
 	StageKey bool `json:"stageKey,omitempty"`
+	// Left is why the value in KEY.previous stopped being the current one.
+	Left Reason `json:"left,omitempty"`
+	// AbandonedAt is when the last rotation was abandoned. Abandoned tells its value from most
+	// others, and is too short to confirm a guess.
+	AbandonedAt time.Time `json:"abandonedAt,omitzero"`
+	Abandoned   string    `json:"abandoned,omitempty"`
 }
 
 // Decision is what the store should hold next. It may share maps and values with the
@@ -95,7 +101,7 @@ const (
 	Created   Action = "Created"
 	Replaced  Action = "Replaced"
 	Removed   Action = "Removed"
-	Kept      Action = "Kept"      // exists under None, or a secretkit.Writer skipped its removal
+	Kept      Action = "Kept"      // exists under None, its entry failed, or a secretkit.Writer skipped its removal
 	Unchanged Action = "Unchanged" // is up to date under Replace
 	Undecided Action = "Undecided" // may depend on a value that Preview did not generate
 )
@@ -116,6 +122,7 @@ const (
 	ReasonPartialGroup  Reason = "PartialGroup"
 	ReasonUndeclared    Reason = "Undeclared"
 	ReasonPublished     Reason = "Published" // the next value becomes the current one
-	ReasonAbandoned     Reason = "Abandoned" // the next value becomes the previous one
+	ReasonAbandoned     Reason = "Abandoned" // the next value is removed
+	ReasonReverted      Reason = "Reverted"  // the previous value becomes the current one again
 	ReasonFinished      Reason = "Finished"  // the previous value is removed
 )

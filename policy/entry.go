@@ -17,8 +17,8 @@ import (
 // settled holds the values of the entries declared before this one, as they will be stored.
 // Read them with [Data.Get].
 //
-// An error fails the whole decision. Known values are redacted from the error's text, but
-// you should still keep values out of it.
+// After an error the entry keeps its stored value; see [Decide]. Known values are redacted
+// from the error's text, but you should still keep values out of it.
 type Source func(ctx context.Context, settled Data) ([]byte, error)
 
 // Generator is like [Source], but returns a new value on each call.
@@ -44,6 +44,10 @@ type Group struct {
 	// entry is staged, for example when a user has renewed the CA that they supply.
 	// [Preview] assumes false for values that it did not generate.
 	InPlace func(current, next Data) bool
+	// Check, if set, returns an error if next must not take the place of current in a staged
+	// rotation, for example because it has expired. It is called when next is proposed, again
+	// when it is published, and before a rotation goes back to the previous values.
+	Check func(current, next Data) error
 }
 
 // Entry declares one key or one group of keys. Set either Key and exactly one of Value and
@@ -55,14 +59,17 @@ type Entry struct {
 	Generate Generator
 	Group    Group
 
+	// Derived says that the generator can always make a value that serves as well as the
+	// stored one, as for a hash or a trust bundle. Pruning may then delete it.
+	Derived bool
+
 	// When restricts Replace. If any trigger is set, the stored value is kept until one
 	// fires.
 	When Triggers
 	// Previous names a second key, which receives the old value whenever Key is replaced.
-	// It is absent until the first replacement. A Group cannot have a Previous key.
-	//
-	// WARNING: clients get the new value before any server accepts it. For a credential
-	// that is in use, set Staged instead.
+	// It is absent until the first replacement. It is for a key that verifies or decrypts
+	// old data; a credential that clients log in with needs Staged. A Group cannot have a
+	// Previous key.
 	Previous string
 
 	// Staged makes each replacement go through the stages [Proposed] and [Published]. The
@@ -71,7 +78,9 @@ type Entry struct {
 	// settled.
 	//
 	// The first value of a key is not staged. A trigger that fires during a rotation waits
-	// until the rotation ends.
+	// until the rotation ends, but a correction of a supplied value or of a source does not:
+	// it replaces the next value, or takes a Published rotation back to the previous value
+	// and starts from there.
 	Staged bool
 
 	// Supplied, if set, returns a value that the user provides, which is used instead of
@@ -79,7 +88,7 @@ type Entry struct {
 	// the user names.
 	//
 	// Under Replace, the key is kept equal to the supplied value, and triggers have no
-	// effect. An error or an empty value fails the decision, and never causes a value to be
+	// effect. An error or an empty value fails the entry, and never causes a value to be
 	// generated. When Supplied is nil again, the user's value is replaced.
 	//
 	// Under None, a stored value never changes, so use [Rotating] instead of [Once], even
@@ -164,6 +173,12 @@ func (e *Entry) supplied() bool { return e.Supplied != nil || e.Group.Supplied !
 
 // repeatable reports whether the entry returns the same values on every call.
 func (e *Entry) repeatable() bool { return e.Value != nil || e.supplied() }
+
+// tracksSource reports whether the entry, under Replace, is kept equal to its Value.
+func (e *Entry) tracksSource() bool { return e.Value != nil && !e.When.any() }
+
+// follows reports whether the entry's values have to change when something else does.
+func (e *Entry) follows() bool { return e.Value != nil || e.When.Inputs != nil || e.When.Due != nil }
 
 func (e *Entry) appendStageKeys(keys []string) []string {
 	if !e.Staged {

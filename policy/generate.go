@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/secretkit/secretkit/internal/fault"
-	"github.com/secretkit/secretkit/internal/staging"
 )
 
 // makeValues calls Supplied, the source or the generator. It may return values together
@@ -16,7 +15,7 @@ func (s *step) makeValues(ctx context.Context) (Data, error) {
 	case e.supplied():
 		return s.readSupplied(ctx)
 	case e.grouped():
-		return s.generateGroup(ctx, e.Group.Generate)
+		return s.generateGroup(ctx, e.Group.Generate, s.stored.Data)
 	case e.Value != nil:
 		value, err := e.Value(ctx, s.settled)
 		return Data{e.Key: value}, err
@@ -42,14 +41,14 @@ func (s *step) readSupplied(ctx context.Context) (Data, error) {
 		}
 	}
 	if err != nil {
-		err = staging.SupplyError{Err: err}
+		err = supplyError{err}
 	}
 	return values, err
 }
 
-func (s *step) generateGroup(ctx context.Context, generate func(ctx context.Context, current, settled Data) (Data, error)) (Data, error) {
+func (s *step) generateGroup(ctx context.Context, generate func(ctx context.Context, current, settled Data) (Data, error), current Data) (Data, error) {
 	keys := s.entry.Group.Keys
-	values, err := generate(ctx, s.entryValues(s.stored.Data), s.settled)
+	values, err := generate(ctx, s.entryValues(current), s.settled)
 	if err == nil && !slices.Equal(values.keys(), slices.Sorted(slices.Values(keys))) {
 		err = fault.Invalid.Errorf("its group's generator returned the keys %v, and not %q", values, keys)
 	}

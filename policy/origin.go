@@ -2,39 +2,54 @@ package policy
 
 import "time"
 
-// An origin records when an entry's values were created and whether the user supplied them,
-// as far as that is known.
+// maxSkew is how far the clocks of two replicas may differ.
+const maxSkew = 5 * time.Minute
+
+// An origin records when an entry's values were created and by whom, as far as that is
+// known.
 type origin struct {
 	made     time.Time
 	supplied bool
+	// random is true if the entry's generator made them, so that nobody can guess them.
+	random bool
 }
 
-// originOf returns the recorded origin of the entry's keys with the suffix. It ignores the
-// origin of a value that has changed since. A value of unknown age gets the current time.
+// newOrigin returns the origin of values that the entry computes now.
+func (s *step) newOrigin() origin {
+	return origin{made: s.creationTime(), supplied: s.entry.supplied(), random: !s.entry.repeatable()}
+}
+
+// originOf returns the recorded origin of the entry's keys with the suffix. A value that has
+// been edited, or whose age is unknown or negative, gets the current time.
 func (s *step) originOf(suffix string) (o origin) {
 	dated := true
+	o.random = s.entry.Value == nil
 	for i := range s.size() {
 		key := s.key(i) + suffix
 		state := s.stored.State[key]
-		if state.Fingerprint == "" || !s.describes(state, key) {
-			dated = false
-			continue
+		if state.Fingerprint != "" && state.Fingerprint != s.fingerprintOf(key, s.stored.Data) {
+			state = KeyState{}
 		}
 		o.supplied = o.supplied || state.Supplied
+		o.random = o.random && state.Fingerprint != "" && !state.Supplied
 		dated = dated && !state.Made.IsZero()
 		if i == 0 || state.Made.Before(o.made) {
 			o.made = state.Made
 		}
 	}
-	if !dated {
-		o.made = s.creationTime()
+	if now := s.creationTime(); !dated || !now.IsZero() && o.made.Sub(now) > maxSkew {
+		o.made = now
 	}
 	return o
 }
 
-func (s *step) describes(state KeyState, key string) bool {
-	_, present := s.stored.Data[key]
-	return present && state.Fingerprint == s.fingerprintOf(key, s.stored.Data)
+// describe returns the state of a key whose value has this origin.
+func (s *step) describe(key string, from origin) KeyState {
+	state := KeyState{Made: from.made, Supplied: from.supplied}
+	if from.random && !from.supplied && !from.made.IsZero() {
+		state.Fingerprint = s.fingerprintOf(key, s.Data)
+	}
+	return state
 }
 
 // creationTime returns the time to record for a new value. It is zero unless the entry has
@@ -43,8 +58,10 @@ func (s *step) creationTime() time.Time {
 	if s.entry.When.MaxAge == 0 {
 		return time.Time{}
 	}
-	return s.entry.When.Now.UTC().Round(0)
+	return s.now()
 }
+
+func (s *step) now() time.Time { return s.entry.When.Now.UTC().Round(0) }
 
 func (d *decider) fingerprintOf(key string, data Data) string {
 	return fingerprint(d.stored.Salt, "value", key, data[key])

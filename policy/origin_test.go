@@ -24,12 +24,12 @@ func TestMaxAge(t *testing.T) {
 		adopted bool
 		visits  []visit
 	}{
-		"every 30 days":        {false, []visit{{0, "", "made-1", 30}, {29, "", "made-1", 30}, {30, "", "made-2", 60}}},
-		"after an outage":      {false, []visit{{0, "", "made-1", 30}, {100, "", "made-2", 130}, {100, "", "made-2", 130}}},
-		"adopted":              {true, []visit{{400, "", "found", 430}, {429, "", "found", 430}, {430, "", "made-1", 460}}},
-		"edited by hand":       {false, []visit{{0, "", "made-1", 30}, {40, "edit", "edited", 70}, {70, "", "made-2", 100}}},
-		"ageing under None":    {true, []visit{{0, "None", "found", 0}, {40, "None", "found", 0}, {41, "", "made-1", 71}}},
-		"a clock that is late": {false, []visit{{10, "", "made-1", 40}, {5, "", "made-1", 40}}},
+		"every 30 days":                 {false, []visit{{0, "", "made-1", 30}, {29, "", "made-1", 30}, {30, "", "made-2", 60}}},
+		"after an outage":               {false, []visit{{0, "", "made-1", 30}, {100, "", "made-2", 130}, {100, "", "made-2", 130}}},
+		"adopted":                       {true, []visit{{400, "", "found", 430}, {429, "", "found", 430}, {430, "", "made-1", 460}}},
+		"edited by hand":                {false, []visit{{0, "", "made-1", 30}, {40, "edit", "edited", 70}, {70, "", "made-2", 100}}},
+		"ageing under None":             {true, []visit{{0, "None", "found", 0}, {40, "None", "found", 0}, {41, "", "made-1", 71}}},
+		"a clock that was a year ahead": {false, []visit{{0, "", "made-1", 30}, {365, "", "made-2", 395}, {1, "", "made-2", 31}, {31, "", "made-3", 61}}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newStore()
@@ -170,7 +170,7 @@ func TestSuppliedGroup(t *testing.T) {
 	same(t, "a lost key from the user", pairs{"user": "c", "password": "mine"}, s.text())
 }
 
-func TestNextValueFollowsTheUserUntilItIsPublished(t *testing.T) {
+func TestNextValueFollowsTheUser(t *testing.T) {
 	s := newStore()
 	supply := func(value string) policy.Entry {
 		e := s.staged("")
@@ -184,7 +184,48 @@ func TestNextValueFollowsTheUserUntilItIsPublished(t *testing.T) {
 		s.apply(t, supply(step[0]))
 		same(t, "data", pairs{"password": "made-1", "password.next": step[1]}, s.text())
 	}
-	s.end(t, policy.Advance, supply("mine"))
-	s.apply(t, supply("later"))
-	same(t, "once it is published", pairs{"password": "mine", "password.previous": "made-1"}, s.text())
+	same(t, "the user goes back to the current value", "[{password Unchanged } {password.next Removed Abandoned}]", fmt.Sprint(s.apply(t, supply("made-1"))))
+}
+
+func TestClocksThatDifferALittleAgreeOnTheAge(t *testing.T) {
+	s := newStore()
+	at := func(now time.Time) policy.Entry {
+		return policy.Rotating("password", s.generate, policy.Triggers{MaxAge: day, Now: now})
+	}
+	s.apply(t, at(epoch))
+	same(t, "RecheckAt", epoch.Add(day), s.apply(t, at(epoch.Add(-time.Minute))).RecheckAt)
+}
+
+// Two stores that differ only in a password that a person chose have the same state, so the
+// state cannot confirm a guess.
+func TestStateSaysNothingOfAChosenPassword(t *testing.T) {
+	for name, steps := range map[string]func(s *store, e policy.Entry, chosen string){
+		"supplied": func(s *store, e policy.Entry, chosen string) { e.Supplied = policy.Text(chosen); s.apply(t, e) },
+		"adopted": func(s *store, e policy.Entry, chosen string) {
+			s.Data["password"] = []byte(chosen)
+			e.When.Inputs = nil
+			s.apply(t, e)
+		},
+		"proposed": func(s *store, e policy.Entry, chosen string) {
+			s.apply(t, e)
+			e.Supplied = policy.Text(chosen)
+			s.apply(t, e)
+		},
+		"replaced": func(s *store, e policy.Entry, chosen string) {
+			e.Supplied = policy.Text(chosen)
+			s.apply(t, e)
+			e.Supplied = nil
+			s.apply(t, e)
+			s.end(t, policy.Advance, e)
+		},
+	} {
+		stateFor := func(chosen string) policy.State {
+			s := newStore()
+			e := s.staged("1")
+			e.When.MaxAge, e.When.Now, e.When.Inputs = day, epoch, policy.Text("db.shop.svc")
+			steps(s, e, chosen)
+			return s.State
+		}
+		same(t, name, stateFor("hunter2"), stateFor("letmein"))
+	}
 }

@@ -3,6 +3,7 @@ package policy
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/secretkit/secretkit/internal/fault"
@@ -22,7 +23,8 @@ const (
 
 // Advance is like [Decide], and also ends the current stage of the entry that declares key.
 // Proposed becomes Published, and ending Published completes the rotation. Advance does
-// this even under [None]. It returns an error if no rotation is in progress.
+// this even under [None]. It returns an error if no rotation is in progress, or if the next
+// value has become due or fails [Group.Check] while it waited.
 //
 // Pass the same Stored in which you saw the stage that you acted on, and make the write
 // conditional on that read. Otherwise a retry could end two stages.
@@ -30,13 +32,12 @@ func Advance(ctx context.Context, stored Stored, entries []Entry, key string) (D
 	return (&decider{stored: stored, stageEnd: &stageEnd{key: key}}).decide(ctx, entries)
 }
 
-// Abandon is like [Advance], but cancels a rotation in the stage Proposed. The next value
-// becomes the previous one and the stage becomes Published, so that the value is revoked in
-// the usual way.
+// Abandon is like [Advance], but cancels a rotation in the stage Proposed. It removes the next
+// value, which no client has had, and the rotation is over.
 //
 // The change of token or inputs that started the rotation does not fire again. If the
-// current value is still due, or still differs from its source, a new rotation starts
-// afterwards.
+// current value is still due, or still differs from its source, a new rotation starts: at
+// once for a corrected value, and otherwise a minute after the entry's When.Now.
 func Abandon(ctx context.Context, stored Stored, entries []Entry, key string) (Decision, error) {
 	return (&decider{stored: stored, stageEnd: &stageEnd{key: key, abandon: true}}).decide(ctx, entries)
 }
@@ -80,84 +81,30 @@ func (s *step) readStage(absent []string) (Stage, error) {
 // propose stores values under the KEY.next keys. values is nil in a preview that did not
 // generate them.
 func (s *step) propose(ctx context.Context, reason Reason, values Data, from origin) error {
-	for key, value := range values {
-		s.store(key+staging.Next, value)
-	}
+	s.storeNext(values)
 	inputsOfNext := s.inputs
-	// Record the current value as up to date, so that a release without staged rotation
-	// does not replace it.
+	// The change of inputs is handled, even if this rotation is abandoned.
 	if values != nil {
 		if _, err := s.readInputs(ctx, s.stored.Data); err != nil {
 			return err
 		}
 	}
+	s.abandoned = abandonment{}
+	s.rotating += s.size()
 	s.keep(Unchanged, nil)
-	s.recordStageKeys(staging.Next, Created, reason, from, inputsOfNext)
-	s.setStage(Proposed)
+	s.recordNext(Created, reason, from, inputsOfNext)
 	return nil
 }
 
-// continueRotation keeps a rotation in its stage, and leaves new triggers pending. A stage
-// can last a long time, so renewals still happen. The next value also still tracks what the
-// user supplies, because no client has it yet.
-func (s *step) continueRotation(ctx context.Context, stage Stage) (err error) {
-	action := Unchanged
-	mayWrite := !s.skippedValue && !s.underNone
-	if s.underNone {
-		action = Kept
-	}
-	if !s.skippedValue {
-		err = s.recordTriggers(ctx, s.stored.Data)
-	}
-	var supplied Data
-	var renew bool
-	switch {
-	case err != nil || !mayWrite:
-	case s.entry.supplied():
-		supplied, err = s.readSupplied(ctx)
-	case s.renews():
-		renew, err = s.readDue(ctx, s.stored.Data)
-	}
-	switch {
-	case err != nil:
-		s.storeAll(supplied) // so that they are redacted from the error
-	case renew:
-		err = s.renew(ctx, ReasonDue)
-	case supplied != nil && !s.storedEquals(supplied, "") && s.inPlace(supplied):
-		err = s.replace(ctx, ReasonSourceChanged, supplied, origin{made: s.creationTime(), supplied: true}, false)
-	default:
-		s.keep(action, nil)
-	}
-	if err != nil {
-		return err
-	}
-	s.setStage(stage)
-	if stage == Published {
-		s.recordStageKeys(staging.Previous, action, "", origin{}, "")
+// check returns an error if values must not replace the current ones.
+func (s *step) check(values Data, from origin) error {
+	if s.entry.Group.Check == nil {
 		return nil
 	}
-	from := s.originOf(staging.Next)
-	if mayWrite && (supplied != nil && !s.storedEquals(supplied, staging.Next) || supplied == nil && from.supplied) {
-		return s.proposeAgain(ctx, supplied)
+	err := s.entry.Group.Check(s.entryValues(s.stored.Data), s.entryValues(values))
+	if err != nil && from.supplied {
+		return supplyError{err}
 	}
-	from.supplied = from.supplied || supplied != nil
-	s.recordStageKeys(staging.Next, action, "", from, s.inputsOfNext())
-	return nil
-}
-
-// proposeAgain replaces the next values with the supplied ones, or with the entry's own if
-// supplied is nil.
-func (s *step) proposeAgain(ctx context.Context, supplied Data) (err error) {
-	values := supplied
-	if supplied == nil && s.preview && s.entry.Value == nil {
-		s.skippedValue = true
-	} else if supplied == nil {
-		values, err = s.makeValues(ctx)
-	}
-	for key, value := range values {
-		s.store(key+staging.Next, value)
-	}
-	s.recordStageKeys(staging.Next, Replaced, ReasonSourceChanged, origin{made: s.creationTime(), supplied: supplied != nil}, "")
 	return err
 }
 
@@ -170,32 +117,38 @@ func (s *step) endStage(ctx context.Context, stage Stage) error {
 	case stage == Published:
 		s.keep(Unchanged, nil)
 		s.removeStageKeys(staging.Previous, ReasonFinished)
-		s.poll() // The previous value has yet to be revoked.
-		return nil
-	}
-	reason := ReasonPublished
-	if s.stageEnd.abandon {
-		reason = ReasonAbandoned
-		s.copyKeys(staging.Next, staging.Previous)
+	case s.stageEnd.abandon:
+		s.abandoned = s.abandonment()
 		s.keep(Unchanged, nil)
-	} else if err := s.publish(ctx); err != nil {
-		return err
+		s.removeStageKeys(staging.Next, ReasonAbandoned)
+	default:
+		return s.publish(ctx)
 	}
-	s.removeStageKeys(staging.Next, reason)
-	s.recordStageKeys(staging.Previous, Created, reason, origin{}, "")
-	s.setStage(Published)
 	return nil
 }
 
 func (s *step) publish(ctx context.Context) error {
+	next := s.storedValues(staging.Next)
 	s.origin = s.originOf(staging.Next)
 	s.inputs = s.inputsOfNext()
-	if err := s.recordTriggers(ctx, s.storedValues(staging.Next)); err != nil {
+	err := s.check(next, s.origin)
+	if err == nil && !s.origin.supplied {
+		var due bool
+		if due, err = s.readDue(ctx, next); due && err == nil {
+			err = fault.Preconditions.Errorf("it is due for replacement itself")
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("its next value cannot be published: %w", err)
+	}
+	if err := s.recordTriggers(ctx, next); err != nil {
 		return err
 	}
 	s.copyKeys("", staging.Previous)
 	s.copyKeys(staging.Next, "")
 	s.recordWritten(ReasonPublished)
+	s.removeStageKeys(staging.Next, ReasonPublished)
+	s.recordPrevious(Created, ReasonPublished, ReasonPublished)
 	return nil
 }
 
@@ -205,6 +158,10 @@ func (s *step) inputsOfNext() string {
 	}
 	return s.stored.State[s.anchor+staging.Next].Inputs
 }
+
+// previousLeft returns why the previous values stopped being current, or "" if that is not
+// recorded.
+func (s *step) previousLeft() Reason { return s.stored.State[s.anchor+staging.Previous].Left }
 
 // storedValues returns the stored values of the entry's keys with the suffix, under the key
 // names without it.
@@ -222,27 +179,59 @@ func (s *step) copyKeys(from, to string) {
 	}
 }
 
-// recordStageKeys records the verdicts and state of the stage keys that will be stored. It
-// marks them Keep, so that a release without staged rotation does not remove them.
-func (s *step) recordStageKeys(suffix string, action Action, reason Reason, from origin, inputs string) {
+func (s *step) storeNext(values Data) {
+	for key, value := range values {
+		s.store(key+staging.Next, value)
+	}
+}
+
+// keepStage leaves the stage keys, if there are any, as they are stored.
+func (s *step) keepStage(stage Stage, action Action) {
+	switch stage {
+	case Proposed:
+		s.recordNext(action, "", s.originOf(staging.Next), s.inputsOfNext())
+	case Published:
+		s.recordPrevious(action, "", s.previousLeft())
+	}
+}
+
+// recordNext records the KEY.next keys that will be stored, and the stage Proposed.
+func (s *step) recordNext(action Action, reason Reason, from origin, inputs string) {
 	for i := range s.size() {
-		key := s.key(i) + suffix
-		state := KeyState{Keep: true, Generated: true, Fingerprint: s.fingerprintOf(key, s.Data), Made: from.made, Supplied: from.supplied, StageKey: true}
-		if s.key(i) == s.anchor {
+		key := s.key(i) + staging.Next
+		state := s.describe(key, from)
+		if s.key(i) == s.anchor && !from.supplied {
 			state.Inputs = inputs
 		}
-		if state != s.State[key] {
-			s.writableState()[key] = state
-		}
-		s.settled[key] = bytes.Clone(s.Data[key])
-		s.Verdicts = append(s.Verdicts, Verdict{key, action, reason})
+		s.recordStageKey(Verdict{key, action, reason}, state)
 	}
+	s.setStage(Proposed)
+}
+
+// recordPrevious records the KEY.previous keys that will be stored, and the stage Published.
+func (s *step) recordPrevious(action Action, reason, left Reason) {
+	for i := range s.size() {
+		s.recordStageKey(Verdict{s.key(i) + staging.Previous, action, reason}, KeyState{Left: left})
+	}
+	s.setStage(Published)
+}
+
+// recordStageKey marks the key Keep, because its value may be in use even if the entry stops
+// being Staged.
+func (s *step) recordStageKey(v Verdict, state KeyState) {
+	state.Keep, state.Generated, state.StageKey = true, true, true
+	if state != s.State[v.Key] {
+		s.writableState()[v.Key] = state
+	}
+	s.settled[v.Key] = bytes.Clone(s.Data[v.Key])
+	s.Verdicts = append(s.Verdicts, v)
 }
 
 func (s *step) removeStageKeys(suffix string, reason Reason) {
 	for i := range s.size() {
 		s.remove(s.key(i)+suffix, reason)
 	}
+	s.poll() // The value has yet to be revoked.
 }
 
 func (s *step) setStage(stage Stage) {
@@ -271,5 +260,5 @@ func (d *decider) isLeftOver(key string) bool {
 	_, rotating := d.settled[key]
 	_, present := d.Data[base]
 	replaced := slices.ContainsFunc(d.Verdicts, func(v Verdict) bool { return v.Key == base && v.Action == Replaced })
-	return !rotating && (!present || replaced) && state.Fingerprint == d.fingerprintOf(key, d.Data)
+	return !rotating && (!present || replaced)
 }

@@ -1,6 +1,7 @@
 package policy_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -86,9 +87,9 @@ func TestStagesAndWhatLaterEntriesSee(t *testing.T) {
 		pairs{"password": "made-2", "acl": ",made-2,"})
 
 	s.apply(t, s.staged("3"), acl) // The request that waited.
-	check(s.end(t, policy.Abandon, s.staged("3"), acl), policy.Published,
-		"[{password Unchanged } {password.next Removed Abandoned} {password.previous Created Abandoned} {acl Replaced SourceChanged}]",
-		pairs{"password": "made-2", "password.previous": "made-3", "acl": "made-3,made-2,"})
+	check(s.end(t, policy.Abandon, s.staged("3"), acl), "",
+		"[{password Unchanged } {password.next Removed Abandoned} {acl Replaced SourceChanged}]",
+		pairs{"password": "made-2", "acl": ",made-2,"})
 	s.finish(t, s.staged("3"), acl)
 	same(t, "after an abandoned rotation", pairs{"password": "made-2", "acl": ",made-2,"}, s.text())
 }
@@ -221,8 +222,10 @@ func TestRenewalIsNotStagedAndKeepsTheAge(t *testing.T) {
 	same(t, "values, with the request that waited", 3, s.made)
 }
 
-// The server accepts what is stored, and clients take the current value whenever they start.
-func TestNoClientIsEverRefused(t *testing.T) {
+// The server accepts what is stored, and clients take the current value whenever they start. The
+// server refuses the value "refused", and no client can start with "crashes". Whatever happens,
+// no client is locked out, and the rotation ends on the user's last input.
+func TestNoClientIsEverRefusedAndGoodInputArrives(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		s, now := newStore(), epoch
 		token, users, update := 0, "", policy.Replace
@@ -231,21 +234,30 @@ func TestNoClientIsEverRefused(t *testing.T) {
 			e := s.staged(fmt.Sprint(token))
 			e.When.MaxAge, e.When.Now = time.Hour, now
 			if follows {
-				e = policy.Entry{Key: "password", Value: policy.Text(fmt.Sprint("source-", token)), Staged: true}
-			}
-			if e.Update = update; users != "" {
+				e = policy.Entry{Key: "password", Value: policy.Text(cmp.Or(users, fmt.Sprint("source-", token))), Staged: true}
+			} else if users != "" {
 				e.Supplied = policy.Text(users)
 			}
+			e.Update = update
 			return []policy.Entry{e}
 		}
 		var accepted []string
 		clients := map[int]string{}
+		start := func(client int) {
+			if password := s.text()["password"]; password != "crashes" {
+				clients[client] = password
+			}
+		}
 		reconcile := func(t *rapid.T, end transition) {
 			preview, err := policy.Preview(context.Background(), s.Stored, entries())
 			d := s.apply(t, entries()...)
 			same(t, "the preview", fmt.Sprint(d, d.Stages, nil), fmt.Sprint(preview, preview.Stages, err))
-			accepted = slices.Collect(maps.Values(s.text()))
-			rolledOut := !slices.ContainsFunc(slices.Collect(maps.Values(clients)), func(p string) bool { return p != s.text()["password"] })
+			if values := slices.Collect(maps.Values(s.text())); !slices.Contains(values, "refused") {
+				accepted = values
+			} else if end != nil {
+				end = policy.Abandon
+			}
+			rolledOut := clients[0] == s.text()["password"] && clients[1] == clients[0]
 			switch stage := d.Stages["password"]; {
 			case end != nil && stage == policy.Proposed:
 				s.end(t, end, entries()...)
@@ -253,28 +265,37 @@ func TestNoClientIsEverRefused(t *testing.T) {
 				s.end(t, policy.Advance, entries()...)
 			}
 		}
+		loginsWork := func(t *rapid.T) {
+			for _, password := range append(slices.Collect(maps.Values(clients)), s.text()["password"]) {
+				if !slices.Contains(accepted, password) {
+					t.Fatalf("%s is refused; the server accepts %q", password, accepted)
+				}
+			}
+		}
 		reconcile(t, nil)
+		start(0)
+		start(1)
+		good := []string{"", "user-a", "user-b"}
 		t.Repeat(map[string]func(*rapid.T){
 			"request": func(*rapid.T) { token++ },
 			"wait":    func(*rapid.T) { now = now.Add(40 * time.Minute) },
-			"supply":  func(t *rapid.T) { users = rapid.SampledFrom([]string{"", "", "user-a", "user-b"}).Draw(t, "value") },
+			"supply":  func(t *rapid.T) { users = rapid.SampledFrom(append(good, "crashes", "refused")).Draw(t, "value") },
 			"policy": func(t *rapid.T) {
 				update = rapid.SampledFrom([]policy.Update{policy.Replace, policy.None}).Draw(t, "update")
 			},
 			"crash":   func(t *rapid.T) { reconcile(t, nil) },
 			"advance": func(t *rapid.T) { reconcile(t, policy.Advance) },
 			"abandon": func(t *rapid.T) { reconcile(t, policy.Abandon) },
-			"start":   func(t *rapid.T) { clients[rapid.IntRange(0, 1).Draw(t, "client")] = s.text()["password"] },
-			"": func(t *rapid.T) {
-				for _, password := range append(slices.Collect(maps.Values(clients)), s.text()["password"]) {
-					if !slices.Contains(accepted, password) {
-						t.Fatalf("%s is refused; the server accepts %q", password, accepted)
-					}
-				}
-			},
+			"start":   func(t *rapid.T) { start(rapid.IntRange(0, 1).Draw(t, "client")) },
+			"":        loginsWork,
 		})
-		update = policy.Replace
-		s.finish(t, entries()...)
+		update, users, now = policy.Replace, rapid.SampledFrom(good).Draw(t, "the last input"), now.Add(time.Minute)
+		for range 12 {
+			reconcile(t, policy.Advance)
+			start(0)
+			start(1)
+			loginsWork(t)
+		}
 		switch got := s.text()["password"]; {
 		case users != "":
 			same(t, "the user's value", pairs{"password": users}, s.text())

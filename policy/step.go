@@ -19,6 +19,7 @@ type step struct {
 	// that will be stored.
 	token, inputs string
 	origin        origin
+	abandoned     abandonment
 }
 
 func newStep(d *decider, e *Entry) step {
@@ -34,6 +35,10 @@ func newStep(d *decider, e *Entry) step {
 		s.inputs = d.stored.State[s.anchor].Inputs
 	}
 	s.origin = s.originOf("")
+	if e.Staged {
+		state := d.stored.State[s.anchor]
+		s.abandoned = abandonment{state.AbandonedAt, state.Abandoned}
+	}
 	return s
 }
 
@@ -88,7 +93,7 @@ func (s *step) decide(ctx context.Context) error {
 		s.keep(Kept, nil)
 		return err
 	// If the user has stopped supplying a value, the supplied value must be replaced.
-	case e.supplied() || s.origin.supplied || e.Value != nil && !e.When.any():
+	case e.supplied() || s.origin.supplied || e.tracksSource():
 		return s.write(ctx, ReasonSourceChanged)
 	}
 	return s.replaceIfTriggered(ctx)
@@ -120,7 +125,10 @@ func (s *step) replaceIfTriggered(ctx context.Context) error {
 func (s *step) write(ctx context.Context, reason Reason) error {
 	e := s.entry
 	allStored := reason != ReasonAbsent && reason != ReasonPartialGroup
-	from := origin{made: s.creationTime(), supplied: e.supplied()}
+	from := s.newOrigin()
+	if allStored && e.Staged && !e.repeatable() && s.postpone(reason, nil) {
+		return nil
+	}
 	if s.preview && (!e.repeatable() || !allStored) {
 		s.skippedValue = true
 		return s.replace(ctx, reason, nil, from, allStored && e.Staged)
@@ -144,6 +152,10 @@ func (s *step) write(ctx context.Context, reason Reason) error {
 	} else if err == nil && reason == ReasonPartialGroup && e.Staged && !s.storedEquals(values, "") {
 		err = s.errStagedInPart()
 	}
+	staged := err == nil && allStored && e.Staged && !s.inPlace(values)
+	if staged {
+		err = s.check(values, from)
+	}
 	if err == nil {
 		err = s.recordHandledTriggers(ctx, values, from)
 	}
@@ -151,7 +163,10 @@ func (s *step) write(ctx context.Context, reason Reason) error {
 		s.storeAll(values) // so that they are redacted from the error
 		return err
 	}
-	return s.replace(ctx, reason, values, from, allStored && e.Staged && !s.inPlace(values))
+	if staged && e.repeatable() && s.postpone(reason, values) {
+		return nil
+	}
+	return s.replace(ctx, reason, values, from, staged)
 }
 
 // errStagedInPart returns the error for a staged group that is only partly stored. The
@@ -190,6 +205,19 @@ func (s *step) keepEqual(ctx context.Context, reason Reason, from origin, same [
 // user.
 func (s *step) renews() bool { return s.entry.Group.Renew != nil && !s.origin.supplied }
 
+// keepOrRenew keeps the stored values, unless their renewal is due.
+func (s *step) keepOrRenew(ctx context.Context) error {
+	if s.renews() {
+		if due, err := s.readDue(ctx, s.stored.Data); err != nil {
+			return err
+		} else if due {
+			return s.renew(ctx, ReasonDue)
+		}
+	}
+	s.keep(Unchanged, nil)
+	return nil
+}
+
 // renew stores renewed values without staging. It does not reset their age or clear a
 // pending trigger.
 func (s *step) renew(ctx context.Context, reason Reason) error {
@@ -198,7 +226,7 @@ func (s *step) renew(ctx context.Context, reason Reason) error {
 		s.recordWritten(reason)
 		return nil
 	}
-	values, err := s.generateGroup(ctx, s.entry.Group.Renew)
+	values, err := s.generateGroup(ctx, s.entry.Group.Renew, s.stored.Data)
 	if err == nil {
 		err = s.recordTriggers(ctx, values)
 	}

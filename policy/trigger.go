@@ -36,8 +36,8 @@ type Triggers struct {
 	// not parse. The decision fails if a new value is already due.
 	Due func(ctx context.Context, current, settled Data) (time.Time, error)
 	// MaxAge replaces the value this long after it was created. Zero means never. If the
-	// age is unknown, as after adoption or a manual edit, it counts from when the value is
-	// first seen.
+	// age is unknown, as after adoption, a manual edit of a generated value or a jump of the
+	// clock, it counts from when the value is first seen.
 	MaxAge time.Duration
 	// Now is the current time. It is required if Due or MaxAge is set.
 	Now time.Time

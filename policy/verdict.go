@@ -64,15 +64,18 @@ func (s *step) keepKey(key string, action Action, same []byte) {
 	}
 }
 
-func (s *step) state(key string) KeyState {
-	state := KeyState{Keep: s.underNone, Generated: s.entry.Value == nil}
-	if key != s.entry.Previous && s.origin != (origin{}) {
-		state.Fingerprint = s.fingerprintOf(key, s.Data)
-		state.Made = s.origin.made
-		state.Supplied = s.origin.supplied
+func (s *step) state(key string) (state KeyState) {
+	if key != s.entry.Previous {
+		state = s.describe(key, s.origin)
 	}
+	state.Keep = s.underNone
+	state.Generated = s.entry.Value == nil && !s.entry.Derived
 	if key == s.anchor {
-		state.Token, state.Inputs = s.token, s.inputs
+		state.Token = s.token
+		state.Abandoned, state.AbandonedAt = s.abandoned.mark, s.abandoned.at
+		if !s.origin.supplied { // This fingerprint covers the value.
+			state.Inputs = s.inputs
+		}
 	}
 	return state
 }

@@ -1,7 +1,9 @@
 package snapshot
 
 import (
+	"bytes"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -10,6 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/secretkit/secretkit/internal/fault"
+	"github.com/secretkit/secretkit/internal/live"
+	"github.com/secretkit/secretkit/internal/staging"
 	"github.com/secretkit/secretkit/policy"
 )
 
@@ -22,7 +26,8 @@ import (
 // as a PEM file, keeps it. Text with a byte-order mark becomes UTF-8 without one. Binary data
 // is copied exactly.
 //
-// The Secret is read when the source is first called. Watch it with a [Watcher].
+// The Secret is read when the source is first called, and a Writer reads it again before it
+// writes data. Watch it with a [Watcher].
 func (r *Reader) Supplied(referrer client.Object, name, key string) policy.Source {
 	keys := r.SuppliedKeys(referrer, name, key)
 	if keys == nil {
@@ -56,6 +61,7 @@ func (r *Reader) SuppliedKeys(referrer client.Object, name string, keys ...strin
 		if err != nil {
 			return nil, err
 		}
+		r.confirmBeforeWrite(ctx, client.ObjectKey{Namespace: referrer.GetNamespace(), Name: name})
 		data := make(policy.Data, len(values))
 		for i, v := range values {
 			data[wanted[i]] = v.forCopy()
@@ -65,6 +71,29 @@ func (r *Reader) SuppliedKeys(referrer client.Object, name string, keys ...strin
 		}
 		return data, nil
 	}
+}
+
+// confirmBeforeWrite has a Writer check that the Secret's data is still as r has read it. A slow
+// replica would otherwise write the user's earlier value over the newest.
+func (r *Reader) confirmBeforeWrite(ctx context.Context, key client.ObjectKey) {
+	type read struct {
+		*Reader
+		client.ObjectKey
+	}
+	staging.ConfirmBeforeWrite(ctx, read{r, key}, func(ctx context.Context) error {
+		var was corev1.Secret
+		if err := r.Get(ctx, key, &was); err != nil {
+			return err
+		}
+		now, err := live.Secrets{Live: r.state().live}.Get(ctx, key)
+		if client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("secret %s: %w", key, err)
+		}
+		if err != nil || !maps.EqualFunc(was.Data, now.Data, bytes.Equal) {
+			return fmt.Errorf("secret %s %w", key, live.ErrStale)
+		}
+		return nil
+	})
 }
 
 func (r *Reader) keysOf(ctx context.Context, referrer client.Object, name string) ([]string, error) {

@@ -2,6 +2,5 @@
 // in every order and with every fault up to a bound, and check each run against the
 // guarantees in docs/guarantees.md.
 //
-// The tests use only the exported API of the first release, so a copy of this package can
-// check that release too. Run "make explore" for the large bound.
+// The tests use only the exported API. Run "make explore" for the large bound.
 package explore

@@ -9,6 +9,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -25,7 +26,9 @@ const (
 	liveReads    guarantee = "Every write follows a live read"
 	currentOwner guarantee = "A stale owner can only add keys and set labels"
 	policyGate   guarantee = "Only the update policy allows a value to change"
+	neverAgain   guarantee = "A lost credential is not generated again"
 	inStages     guarantee = "A staged rotation advances one stage at a time"
+	recovers     guarantee = "A rotation ends on the user's corrected input"
 	storedOnly   guarantee = "A Result contains only stored values"
 	onlyOurs     guarantee = "Keys that others wrote are left alone"
 	noAbsence    guarantee = "A failed read is never treated as NotFound"
@@ -35,7 +38,7 @@ const (
 	noHidden     guarantee = "Writes do not depend on process state"
 )
 
-var guarantees = []guarantee{liveReads, currentOwner, policyGate, inStages, storedOnly, onlyOurs, noAbsence, explicitTake, guarded, noLeak, noHidden}
+var guarantees = []guarantee{liveReads, currentOwner, policyGate, neverAgain, inStages, recovers, storedOnly, onlyOurs, noAbsence, explicitTake, guarded, noLeak, noHidden}
 
 type violation struct {
 	guarantee
@@ -102,6 +105,9 @@ func (a *actor) checkWrite(key client.ObjectKey, before, after *corev1.Secret) {
 	if kept := w.secret(copyKey(key)); before == nil && kept != nil {
 		w.expect(current && alive, currentOwner, "an old copy of the owner creates a replacement")
 		before = kept
+	}
+	if before == nil {
+		a.checkCreation(key, after)
 	}
 	was, is := recordOf(before), recordOf(after)
 	for _, share := range is.shares() {
@@ -210,7 +216,8 @@ func (w *world) checkRest(sc scenario) {
 	s := specOf(w.owner)
 	var refused bool
 	var revision int64
-	for range 8 { // A rotation may be under way, with another waiting.
+	w.later = time.Hour // An abandoned rotation may start again.
+	for range 10 {      // A rotation may be under way, with another waiting.
 		revision = w.cluster.Revision()
 		for _, manager := range s.managers() {
 			err := w.actor("afterwards", manager).reconcile()
@@ -234,7 +241,12 @@ func (w *world) checkRest(sc scenario) {
 	shared := s.SecondToken != "" || sc.edited.Renamed && !s.Renamed
 	w.expect(w.secret(copyKey(s.key())) == nil && secret.Type == cmp.Or(s.Type, corev1.SecretTypeOpaque), noHidden, "a recreation never ends")
 	password := string(secret.Data["password"])
+	// Under None the user's correction is not to be followed.
+	if s.Bad || password == badValue && s.Update == policy.None {
+		return
+	}
 	w.expect(len(passwords(secret.Data)) == 1, inStages, "a rotation never ends")
+	w.expect(password != badValue, recovers, "the password that the user has withdrawn stays")
 	w.expect(!recorded || s.Update == policy.None || s.Supplied == (password == usersValue), policyGate, "the user's value is passed over, or stays")
 	w.expect(!recorded || s.Update == policy.None || s.Supplied || s.Day < 2 || path.Base(occasion([]byte(password))) == "2", policyGate, "a value outlives MaxAge")
 	// A request is used up by the user's value, and by a rotation that is abandoned.

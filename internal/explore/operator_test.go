@@ -29,8 +29,18 @@ func madeFor(value []byte) string { return strings.Split(string(value), "/")[1] 
 // occasion returns that, and the day on which the value was made.
 func occasion(value []byte) string { return path.Dir(string(value)) }
 
-// usersValue is the password that the user supplies.
-const usersValue = marker + "/user/0/0"
+// These are the passwords that the user supplies.
+const (
+	usersValue = marker + "/user/0/0"
+	badValue   = marker + "/bad/0/0"
+)
+
+func (s spec) supplies() string {
+	if s.Bad {
+		return badValue
+	}
+	return usersValue
+}
 
 func (a *actor) generate(trigger string) policy.Generator {
 	return func(context.Context, policy.Data) ([]byte, error) {
@@ -48,8 +58,9 @@ func (a *actor) entries(s spec) []policy.Entry {
 	if s.Token != "" {
 		password.When.Token = policy.Text(s.Token)
 	}
+	password.When.Now = time.Date(2030, 1, s.Day, 0, 0, 0, 0, time.UTC).Add(a.world.later)
 	if s.Day > 0 {
-		password.When.MaxAge, password.When.Now = 24*time.Hour, time.Date(2030, 1, s.Day, 0, 0, 0, 0, time.UTC)
+		password.When.MaxAge = 24 * time.Hour
 	}
 	switch {
 	case s.Group:
@@ -63,10 +74,10 @@ func (a *actor) entries(s spec) []policy.Entry {
 	}
 	if s.Supplied && s.Group {
 		password.Group.Supplied = func(context.Context, policy.Data, policy.Data) (policy.Data, error) {
-			return policy.Data{"password": []byte(usersValue), "user": []byte(usersValue)}, nil
+			return policy.Data{"password": []byte(s.supplies()), "user": []byte(s.supplies())}, nil
 		}
 	} else if s.Supplied {
-		password.Supplied = policy.Text(usersValue)
+		password.Supplied = policy.Text(s.supplies())
 	}
 	entries := []policy.Entry{password, policy.Always("setting", policy.Text(marker+"/"+s.Setting))}
 	if s.Input != "" {
@@ -92,7 +103,7 @@ func (a *actor) managerName(renamed bool) string {
 func (a *actor) reconcile() error {
 	s := specOf(a.owner)
 	key := s.key()
-	want := secretkit.Secret{Namespace: key.Namespace, Name: key.Name, Type: s.Type, Immutable: s.Immutable, Recreate: s.Recreate, Data: a.entries(s)}
+	want := secretkit.Secret{Namespace: key.Namespace, Name: key.Name, Type: s.Type, Immutable: s.Immutable, Recreate: s.Recreate, Regenerate: s.Regenerate, Data: a.entries(s)}
 	want.Ownership = ownership.Options{Manager: a.managerName(s.Renamed), Retain: s.Retain, Reclaim: s.Elsewhere}
 	if s.Versions > 0 {
 		want.Ownership.FormerManagers = []string{a.managerName(!s.Renamed)}
@@ -110,7 +121,7 @@ func (a *actor) reconcile() error {
 		case s.Object:
 			return a.ensureObject(&w, key, want.Ownership)
 		case s.Guest:
-			res, err = w.EnsureKeys(ctx, a.owner, secretkit.Keys{Namespace: key.Namespace, Name: key.Name, Manager: a.managerName(s.Renamed), Data: want.Data, Issued: want.Issued})
+			res, err = w.EnsureKeys(ctx, a.owner, secretkit.Keys{Namespace: key.Namespace, Name: key.Name, Manager: a.managerName(s.Renamed), Data: want.Data, Issued: want.Issued, Regenerate: s.Regenerate})
 		case s.Versions > 0:
 			if res, err = w.EnsureVersioned(ctx, a.owner, want, s.Versions); err == nil {
 				a.checkVersion(key, res.Name)
@@ -122,6 +133,7 @@ func (a *actor) reconcile() error {
 		if err == nil {
 			a.checkResult(key, res)
 		}
+		a.checkLoss(key, res, err)
 		return err
 	})
 	if err == nil {

@@ -44,6 +44,7 @@ type spec struct {
 	Extra       bool // a second generated key, under None
 	Optional    bool // a second key with a source
 	Issued      bool
+	Regenerate  bool
 	Label       string
 	Group       bool
 	Previous    bool
@@ -62,6 +63,8 @@ type spec struct {
 	Begins      policy.Stage // where a rotation stands before the situation
 	Abandon     bool         // that rotation is not to go ahead
 	Supplied    bool         // the password is the user's
+	Bad         bool         // and no client can start with it
+	WasSupplied bool         // so was the password before the rotation
 	Day         int          // the operator's clock; if it is set, a password lasts a day
 }
 
@@ -104,6 +107,7 @@ func (w *world) createOwner(name string, s spec) {
 	w.owner = &database{ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: name, Finalizers: []string{"example.com/secrets"}}, Spec: s.stored()}
 	must(w.api.Create(ctx, w.owner))
 	w.names = append(w.names, name)
+	w.issued = map[client.ObjectKey][]byte{}
 	w.setStatus(s)
 }
 

@@ -26,6 +26,7 @@ var features = []feature{
 	{"a new key", func(_, edited *spec) { edited.Extra = true }},
 	{"a key is dropped", func(first, _ *spec) { first.Optional = true }},
 	{"Issued", func(_, edited *spec) { edited.Issued = true }},
+	{"Once", always(func(s *spec) { s.Update = policy.None })},
 	{"the token and Retain in the status", func(first, edited *spec) {
 		first.InStatus, edited.InStatus = true, true
 		first.Token, edited.Token = "1", "2"
@@ -65,6 +66,12 @@ var features = []feature{
 		edited.Abandon = true
 	}},
 	{"a Published rotation", underWay(policy.Published)},
+	{"a Published mistake, then the old password", mistake(policy.Published, func(first, edited *spec) {
+		first.WasSupplied, edited.WasSupplied, edited.Supplied = true, true, true
+	})},
+	{"a Published mistake, then another password", mistake(policy.Published, func(_, edited *spec) { edited.Supplied = true })},
+	{"a Proposed mistake, then none", mistake(policy.Proposed, func(_, _ *spec) {})},
+	{"Regenerate", always(func(s *spec) { s.Regenerate = true })},
 	{"Recreate for a new type", func(first, edited *spec) {
 		first.Recreate, edited.Recreate, edited.Type = true, true, "example.com/other"
 	}},
@@ -189,9 +196,10 @@ var situations = []situation{
 		w.editOwner(edited)
 		a, b := w.pair(edited)
 		a.freezeCache()
-		must(w.api.Delete(ctx, w.secret(first.key())))
+		w.deleteSecret(first.key())
 		return [2]func() error{a.reconcile, b.reconcile}
 	}},
+	{"the owner is restored before its Secret", func(first, _ spec) bool { return first.protects() && !first.Guest }, ownerIsRestoredFirst},
 	{"A removes its keys for the old owner", func(first, edited spec) bool { return first.Guest && first != edited }, func(w *world, first, edited spec) [2]func() error {
 		w.settleOn(first)
 		a, _ := w.pair(first)

@@ -23,6 +23,16 @@ func underWay(stage policy.Stage) func(first, edited *spec) {
 	})
 }
 
+// mistake is the feature of a rotation to a password of the user's with which no client can
+// start. correct edits the spec that follows.
+func mistake(stage policy.Stage, correct func(first, edited *spec)) func(first, edited *spec) {
+	return func(first, edited *spec) {
+		underWay(stage)(first, edited)
+		first.Supplied, first.Bad = true, true
+		correct(first, edited)
+	}
+}
+
 // settleInStage creates an owner and its Secret, and takes a rotation to s.Begins.
 func (w *world) settleInStage(s spec) {
 	reconcile := func(managers []string, endsStages bool) {
@@ -33,13 +43,13 @@ func (w *world) settleInStage(s spec) {
 		}
 	}
 	before := s
-	before.Update, before.Token, before.Supplied = policy.Replace, "0", false
+	before.Update, before.Token, before.Supplied, before.Bad = policy.Replace, "0", s.WasSupplied, false
 	if s.SecondToken != "" {
 		before.SecondToken = "0"
 	}
 	w.createOwner("db", before)
 	reconcile(s.managers(), false)
-	before.Token, before.SecondToken, before.Supplied = s.Token, s.SecondToken, s.Supplied
+	before.Token, before.SecondToken, before.Supplied, before.Bad = s.Token, s.SecondToken, s.Supplied, s.Bad
 	w.editOwner(before)
 	reconcile(s.managers()[:1], s.Begins == policy.Published)
 	w.unwanted = w.secret(s.key()).Data["password.next"]
@@ -47,10 +57,11 @@ func (w *world) settleInStage(s spec) {
 	reconcile(s.managers(), false)
 }
 
-// endStage ends the stage that res shows, if any. The servers and the pods are taken to be quick.
+// endStage ends the stage that res shows, if any. The servers and the pods are taken to be quick,
+// but pods never roll out with the bad password.
 func (a *actor) endStage(key client.ObjectKey, res secretkit.Result) (err error) {
 	rot := res.Rotation("password")
-	if rot.Stage == "" || a.holdsStages {
+	if rot.Stage == "" || a.holdsStages || string(res.Data["password"]) == badValue {
 		return nil
 	}
 	slices.Reverse(a.seen) // the latest first
@@ -99,15 +110,16 @@ func (a *actor) checkStages(before, after *corev1.Secret, current bool) {
 	case a.shown != nil:
 		w.expect(maps.EqualFunc(ownKeys(a.shown.Data), ownKeys(before.Data), bytes.Equal), inStages, "a stage is ended that the caller was not shown")
 		want = state{current: was.current}
-		if a.abandons {
-			want.previous = was.next
-		} else if was.next != "" {
+		if !a.abandons && was.next != "" {
 			want = state{current: was.next, previous: was.current}
 		}
 	case was == state{}:
 		want.current = is.current
-	case was == state{current: was.current}, was.next != "" && (was.next == usersValue || is.next == usersValue):
+	case was == state{current: was.current}, was.next != "" && (isUsers(was.next) || isUsers(is.next) || isUsers(was.current) && is.next == ""):
 		want.next = is.next
+	// Going back keeps both values that clients may have.
+	case was.previous != "" && is.current == was.previous && (isUsers(was.current) || isUsers(is.current)):
+		want = state{current: was.previous, previous: was.current}
 	}
 	w.expect(is == want, inStages, "a write skips a stage, repeats one, or loses a value")
 	w.expect(is == was || was == state{} || current, currentOwner, "an old copy of the owner moves a rotation")
@@ -118,3 +130,5 @@ func ownKeys(data map[string][]byte) map[string][]byte {
 	maps.DeleteFunc(own, func(key string, _ []byte) bool { return !strings.HasPrefix(key, "password") })
 	return own
 }
+
+func isUsers(password string) bool { return password == usersValue || password == badValue }

@@ -2,6 +2,7 @@ package explore
 
 import (
 	"context"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,6 +34,11 @@ type world struct {
 	// handedOut has the immutable versions that an actor has confirmed, as before it points pods there.
 	handedOut map[string]bool
 	unwanted  []byte // the next value that an actor may abandon
+	// issued has the protected passwords that this owner's actors have been given, and lost the
+	// Secrets that a person has deleted.
+	issued map[client.ObjectKey][]byte
+	lost   map[client.ObjectKey]bool
+	later  time.Duration // added to the operator's clock
 
 	turns      [2]turn
 	steps      []step
@@ -43,6 +49,7 @@ func newWorld(s spec) *world {
 	cluster, err := sim.New(sim.Options{Scheme: scheme})
 	must(err)
 	w := &world{cluster: cluster, api: cluster.Client(), history: map[client.ObjectKey][]*corev1.Secret{}, handedOut: map[string]bool{}}
+	w.lost = map[client.ObjectKey]bool{}
 	if s.Guest {
 		must(w.api.Create(ctx, &corev1.Secret{
 			ObjectMeta: metav1.ObjectMeta{Namespace: s.key().Namespace, Name: s.Name, Labels: map[string]string{theirs: ""}},

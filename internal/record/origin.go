@@ -10,18 +10,21 @@ import (
 	"github.com/secretkit/secretkit/internal/fault"
 )
 
-// originsAnnotation is separate from the record, because a release that knows only format 1
-// rejects unknown fields. Such a release keeps this annotation without updating it, so each
-// item has a fingerprint of the value that it describes.
+// originsAnnotation holds an Origin for each data key that has one.
 const originsAnnotation = Prefix + "origins"
 
 // An Origin is the part of policy.KeyState that describes the value, and so is the same for
 // every share.
 type Origin struct {
-	Fingerprint string    `json:"fingerprint"`
+	Fingerprint string    `json:"fingerprint,omitempty"`
 	Made        time.Time `json:"made,omitzero"`
 	Supplied    bool      `json:"supplied,omitempty"`
 	StageKey    bool      `json:"stageKey,omitempty"`
+	Left        string    `json:"left,omitempty"`
+	AbandonedAt time.Time `json:"abandonedAt,omitzero"`
+	Abandoned   string    `json:"abandoned,omitempty"`
+	// Blank is true if the library wrote a blank value, which is therefore not lost.
+	Blank bool `json:"blank,omitempty"`
 }
 
 // Origins returns the origins on obj by data key. It returns nil if the annotation is
@@ -36,7 +39,7 @@ func Origins(obj metav1.Object) map[string]Origin {
 		return nil
 	}
 	for key, o := range all {
-		o.Made = o.Made.UTC() // so that == works
+		o.Made, o.AbandonedAt = o.Made.UTC(), o.AbandonedAt.UTC() // so that == works
 		all[key] = o
 	}
 	return all

@@ -18,6 +18,10 @@ const (
 // may not cause a watch event, such as a pod terminating or a server reloading a file.
 const Poll = 5 * time.Second
 
+// MaxRotating is how many keys of one store are rotated at a time, so that the state of
+// their stage keys fits into a Secret's annotations. A larger group rotates alone.
+const MaxRotating = 100
+
 // Base returns the entry's key for a stage key.
 func Base(key string) string {
 	if base, ok := strings.CutSuffix(key, Next); ok {
@@ -25,10 +29,3 @@ func Base(key string) string {
 	}
 	return strings.TrimSuffix(key, Previous)
 }
-
-// A SupplyError means that a user-supplied value could not be obtained. The stored values
-// remain valid.
-type SupplyError struct{ Err error }
-
-func (e SupplyError) Error() string { return e.Err.Error() }
-func (e SupplyError) Unwrap() error { return e.Err }

@@ -1,0 +1,57 @@
+package ownership
+
+import (
+	"context"
+	"strings"
+
+	"github.com/secretkit/secretkit/internal/issued"
+	"github.com/secretkit/secretkit/internal/record"
+)
+
+// absentSecrets returns the keys of the owner's annotations for Secrets that this Prune is
+// responsible for, and that are neither wanted nor listed.
+func (p *pruneScan) absentSecrets(annotations map[string]string) (keys []string) {
+	var known map[string]bool
+	for key, value := range annotations {
+		if !strings.HasPrefix(key, record.IssuedPrefix) {
+			continue
+		}
+		if mark, ok := issued.Parse(p.owner.Owner, value); !ok || !mark.InScope(p.Family, p.Manager) {
+			continue
+		}
+		if known == nil {
+			known = map[string]bool{}
+			for secret := range p.wanted {
+				known[issued.Key(p.owner.Owner, secret)] = true
+			}
+			for _, secret := range p.listed {
+				known[issued.Key(p.owner.Owner, secret)] = true
+			}
+		}
+		if !known[key] {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+// confirmAndForget checks that the owner is up to date, and removes its annotations for the
+// Secrets that are about to be deleted or are gone. A Secret of that name can then be generated
+// again. If the list is incomplete, no Secret counts as gone.
+func (p *pruneScan) confirmAndForget(ctx context.Context, c *Cleaner, complete bool) error {
+	now, err := p.owner.Read(ctx, c.Live)
+	if err == nil {
+		err = p.owner.Check(now, true)
+	}
+	if err != nil {
+		return err
+	}
+	var keys []string
+	if complete {
+		keys = p.absentSecrets(now.Annotations)
+	}
+	for _, secret := range p.unwanted {
+		keys = append(keys, issued.Key(p.owner.Owner, keyOf(secret)))
+	}
+	return issued.Remove(ctx, c.Client, p.owner, now, keys...)
+}

@@ -1,0 +1,112 @@
+package policy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/secretkit/secretkit/internal/fault"
+	"github.com/secretkit/secretkit/internal/redact"
+	"github.com/secretkit/secretkit/internal/staging"
+)
+
+// A supplyError means that the user's value could not be read, or was refused. The stored
+// values remain right.
+type supplyError struct{ error }
+
+func (e supplyError) Unwrap() error { return e.error }
+
+// failures holds the errors of the entries that a decision went on without.
+type failures struct {
+	errs     []error
+	outdated bool
+}
+
+// maxFailures keeps the message short enough for a condition.
+const maxFailures = 10
+
+func (f failures) err() error {
+	if len(f.errs) == 0 {
+		return nil
+	}
+	return staging.HeldError{Err: errors.Join(f.errs...), Outdated: f.outdated}
+}
+
+// goOnAfter undoes what entries[i] did before it failed, and keeps its stored values. The
+// first verdicts of the decision are those of the earlier entries. It returns an error if
+// the decision cannot go on.
+func (d *decider) goOnAfter(ctx context.Context, cause error, entries []Entry, i, verdicts int) error {
+	failed := newStep(d, &entries[i])
+	err := fmt.Errorf("key %q: %w", failed.key(0), redact.As(redact.Values(cause.Error(), d.stored.Data, d.Data), cause))
+	if class, _ := fault.ClassOf(cause); class == fault.Stale || ctx.Err() != nil {
+		return err
+	}
+	bySupply := errors.As(cause, &supplyError{})
+	outdated := !bySupply && failed.entry.follows()
+	earlierChanged := slices.ContainsFunc(d.Verdicts[:verdicts], func(v Verdict) bool { return v.Action.Writes() })
+	held := entries[i : i+1]
+	if outdated && earlierChanged && !errors.As(cause, &staging.StandaloneError{}) {
+		held = entries[:i+1]
+		d.start(entries, cap(d.Verdicts))
+	} else {
+		failed.undo(verdicts)
+	}
+	for j := range held {
+		if s := newStep(d, &held[j]); !s.hold(ctx, bySupply) {
+			return err
+		}
+	}
+	if len(d.failures.errs) < maxFailures {
+		d.failures.errs = append(d.failures.errs, err)
+	}
+	d.failures.outdated = d.failures.outdated || outdated
+	return nil
+}
+
+// undo puts the entry's keys back as they are stored, and drops all but the first verdicts.
+func (s *step) undo(verdicts int) {
+	for _, v := range s.Verdicts[verdicts:] {
+		if v.Action == Removed {
+			s.removed--
+		}
+	}
+	s.Verdicts = s.Verdicts[:verdicts]
+	keys := s.entry.appendStageKeys(append([]string{s.entry.Key, s.entry.Previous}, s.entry.Group.Keys...))
+	for _, key := range keys {
+		delete(s.settled, key)
+		delete(s.Stages, key)
+		if s.ownsData {
+			restore(s.Data, s.stored.Data, key)
+		}
+		if s.ownsState {
+			restore(s.State, s.stored.State, key)
+		}
+	}
+}
+
+func restore[V []byte | KeyState](to, from map[string]V, key string) {
+	if value, ok := from[key]; ok {
+		to[key] = value
+	} else {
+		delete(to, key)
+	}
+}
+
+// hold keeps the entry's stored values and leaves its triggers pending. With renew, they are
+// still renewed if they are due. It returns false if there are no such values, or if the call
+// is to end the entry's stage.
+func (s *step) hold(ctx context.Context, renew bool) bool {
+	absent := s.absent("")
+	stage, err := s.readStage(absent)
+	if err != nil || len(absent) > 0 || s.stageEnd.isFor(s.entry) {
+		return false
+	}
+	verdicts := len(s.Verdicts)
+	if !renew || s.skippedValue || s.keepOrRenew(ctx) != nil {
+		s.undo(verdicts)
+		s.keep(Kept, nil)
+	}
+	s.keepStage(stage, Kept)
+	return true
+}
