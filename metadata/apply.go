@@ -26,16 +26,25 @@ var ErrUnreadableRecord = record.ErrUnreadable
 // Apply does not reject restricted keys (see [Layer]). Pass metadata that a user wrote through
 // [Merge] first.
 //
-// WARNING: Apply and ownership.SetInheritedDataAndOwnership without a Manager count as the
-// same manager, so on one object each removes the other's keys. On such an object, call
-// [ApplyAs] with a name of your own.
+// The keys of Apply are recorded apart from those of ownership.SetInheritedDataAndOwnership,
+// so both can be called on one object, in either order.
 func Apply(obj metav1.Object, want Set) (changed bool, err error) {
-	return ApplyAs("", obj, want)
+	rec, err := record.Read(obj)
+	if err != nil {
+		return false, err
+	}
+	before := rec.Applied
+	if isApplied(obj, want, before) {
+		return false, nil
+	}
+	rec.Applied = listing(want, before)
+	return write(obj, want, before, rec)
 }
 
 // ApplyAs is like [Apply] for an object that several controllers write to. manager names the
-// calling controller. A key is removed only when no manager wants it. Managers that share a
-// key must agree on its value, or they will overwrite each other.
+// calling controller, as ownership.Options.Manager does, and want is all that it wants. A key
+// is removed only when no manager wants it. Managers that share a key must agree on its value,
+// or they will overwrite each other.
 func ApplyAs(manager string, obj metav1.Object, want Set) (changed bool, err error) {
 	if !utf8.ValidString(manager) {
 		return false, fault.Invalid.Errorf("manager %q is not valid UTF-8", manager)
@@ -44,29 +53,43 @@ func ApplyAs(manager string, obj metav1.Object, want Set) (changed bool, err err
 	if err != nil {
 		return false, err
 	}
-	share := rec.Managers[manager]
-	labels, annotations := obj.GetLabels(), obj.GetAnnotations()
-	if record.Applied(labels, want.Labels, share.Labels) && record.Applied(annotations, want.Annotations, share.Annotations) {
+	before, listed := rec.Managers[manager]
+	if manager == "" && !listed {
+		return Apply(obj, want)
+	}
+	if isApplied(obj, want, before) {
 		return false, nil
 	}
+	rec.Managers = record.With(rec.Managers, manager, listing(want, before))
+	return write(obj, want, before, rec)
+}
+
+func isApplied(obj metav1.Object, want Set, share record.Share) bool {
+	return record.Applied(obj.GetLabels(), want.Labels, share.Labels) && record.Applied(obj.GetAnnotations(), want.Annotations, share.Annotations)
+}
+
+// listing returns share with the keys of want.
+func listing(want Set, share record.Share) record.Share {
+	share.Labels = slices.Sorted(maps.Keys(want.Labels))
+	share.Annotations = slices.Sorted(maps.Keys(want.Annotations))
+	return share
+}
+
+// write sets want and rec on obj, and removes the keys of before that rec no longer lists.
+func write(obj metav1.Object, want Set, before record.Share, rec record.Record) (changed bool, err error) {
 	if err := validate(want, anyKey); err != nil {
 		return false, err
 	}
-
-	before := share
-	share.Labels = slices.Sorted(maps.Keys(want.Labels))
-	share.Annotations = slices.Sorted(maps.Keys(want.Annotations))
-	rec.Managers = record.With(rec.Managers, manager, share)
-	var keepLabels, keepAnnotations []string
+	keepLabels, keepAnnotations := slices.Clone(rec.Applied.Labels), slices.Clone(rec.Applied.Annotations)
 	for _, s := range rec.Managers {
 		keepLabels = append(keepLabels, s.Labels...)
 		keepAnnotations = append(keepAnnotations, s.Annotations...)
 	}
-	next := metav1.ObjectMeta{Annotations: converge(annotations, want.Annotations, before.Annotations, keepAnnotations)}
+	next := metav1.ObjectMeta{Annotations: converge(obj.GetAnnotations(), want.Annotations, before.Annotations, keepAnnotations)}
 	if err := record.Write(&next, rec); err != nil {
 		return false, err
 	}
-	obj.SetLabels(converge(labels, want.Labels, before.Labels, keepLabels))
+	obj.SetLabels(converge(obj.GetLabels(), want.Labels, before.Labels, keepLabels))
 	obj.SetAnnotations(next.Annotations)
 	return true, nil
 }

@@ -80,10 +80,6 @@ type Result struct {
 // Options.Reclaim. An owner that is being deleted cannot gain an object, and the error is then
 // [ErrOwnerGone].
 //
-// WARNING: without Options.Manager, this function and [metadata.Apply] count as the same
-// manager, so on one object each removes the other's keys. Put your keys into Options.Fixed,
-// or call [metadata.ApplyAs] with another name.
-//
 // It replaces obj's maps and slices, and never changes them in place. On error obj is untouched.
 func SetInheritedDataAndOwnership(owner, obj client.Object, scheme *runtime.Scheme, opts Options) (Result, error) {
 	id, err := live.Identify(owner, scheme)

@@ -19,6 +19,7 @@ func Read(obj metav1.Object) (Record, error) {
 		return Record{}, nil
 	}
 	if r, ok := parseFast(text); ok && r.valid() {
+		r.loadApplied()
 		return r, nil
 	}
 	return parse(text)
@@ -37,6 +38,7 @@ func parse(text string) (Record, error) {
 		return Record{}, fmt.Errorf("%w: it is damaged; restore it, or remove it and adopt the object", ErrUnreadable)
 	}
 	r.readUnknown([]byte(text))
+	r.loadApplied()
 	return r, nil
 }
 
@@ -52,6 +54,7 @@ func (r *Record) valid() bool {
 type shares struct {
 	Managers map[string]Share `json:"managers"`
 	KeysOnly map[string]Share `json:"guests"`
+	Applied  Share            `json:"applied"`
 }
 
 // parseShares caches decoded shares, because decoding would dominate a reconcile that has
@@ -102,7 +105,7 @@ func parseFast(text string) (r Record, ok bool) {
 	if s == nil {
 		return r, false
 	}
-	r.Managers, r.KeysOnly = s.Managers, s.KeysOnly
+	r.Managers, r.KeysOnly, r.Applied = s.Managers, s.KeysOnly, s.Applied
 	return r, true
 }
 

@@ -23,6 +23,9 @@ func drawRecord(t *rapid.T, text *rapid.Generator[string]) string {
 	} else {
 		r.Managers = share
 	}
+	if rapid.Bool().Draw(t, "applied") {
+		r.Applied.Labels = []string{field()}
+	}
 	var obj metav1.ObjectMeta
 	if err := Write(&obj, r); err != nil {
 		t.Fatal(err)

@@ -45,6 +45,8 @@ type Record struct {
 	Managers  map[string]Share `json:"managers,omitempty"`
 	// KeysOnly holds the shares of owners that only write keys into this Secret.
 	KeysOnly map[string]Share `json:"guests,omitempty"`
+	// Applied lists the labels and annotations that metadata.Apply set. Apply is no manager.
+	Applied Share `json:"applied,omitzero"`
 
 	Unknown Unknown `json:"-"`
 	// OwnerUnknown is not part of Owner, so that == on owners compares their identity.
@@ -96,6 +98,7 @@ func WriteAll(obj metav1.Object, r Record, all map[string]Origin, notes []Overwr
 	if err := setOrigins(annotations, r, all); err != nil {
 		return err
 	}
+	r.storeApplied()
 	if r.Owned() || len(r.Managers) > 0 || len(r.KeysOnly) > 0 || r.Unknown != "" {
 		r.Version = version
 		text, err := r.encode()
@@ -119,10 +122,32 @@ func With(shares map[string]Share, name string, s Share) map[string]Share {
 	next := make(map[string]Share, len(shares)+1)
 	maps.Copy(next, shares)
 	next[name] = s
-	if !s.Owns && len(s.Labels)+len(s.Annotations)+len(s.Keys)+len(s.Unknown) == 0 {
+	if s.Empty() {
 		delete(next, name)
 	}
 	return next
+}
+
+// Empty reports whether s has nothing to record.
+func (s Share) Empty() bool {
+	return !s.Owns && len(s.Labels)+len(s.Annotations)+len(s.Keys)+len(s.Unknown) == 0
+}
+
+// storeApplied gives r its stored form. On an object with no owner, Applied takes the place of
+// the default manager's share. Such an object may be a pod template, whose bytes must not change.
+func (r *Record) storeApplied() {
+	if _, taken := r.Managers[""]; !taken && !r.Owned() {
+		r.Managers = With(r.Managers, "", r.Applied)
+		r.Applied = Share{}
+	}
+}
+
+// loadApplied undoes storeApplied. Only Apply writes a default share that does not own.
+func (r *Record) loadApplied() {
+	if s, ok := r.Managers[""]; ok && !s.Owns && len(s.Keys) == 0 && r.Applied.Empty() {
+		r.Managers = With(r.Managers, "", Share{})
+		r.Applied = s
+	}
 }
 
 // Applied reports whether have contains all of want, and recorded lists exactly the keys of

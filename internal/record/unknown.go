@@ -47,12 +47,13 @@ func unknownIn[T Record | Owner | Share | Key](object []byte) Unknown {
 // readUnknown fills in the unknown fields of r, which was decoded from text.
 func (r *Record) readUnknown(text []byte) {
 	var parts struct {
-		Owner            json.RawMessage
+		Owner, Applied   json.RawMessage
 		Managers, Guests fields
 	}
 	_ = json.Unmarshal(text, &parts) // It has been decoded as a Record.
 	r.Unknown = unknownIn[Record](text)
 	r.OwnerUnknown = unknownIn[Owner](parts.Owner)
+	r.Applied.Unknown = unknownIn[Share](parts.Applied)
 	readUnknownOfShares(r.Managers, parts.Managers)
 	readUnknownOfShares(r.KeysOnly, parts.Guests)
 }
