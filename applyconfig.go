@@ -49,9 +49,9 @@ func (a *applyConfig) encode() error {
 		return err
 	}
 	// Unmarshal merges a list item by item, so clear ownerReferences, the only list whose
-	// items may have moved. An unstructured config rejects this text, but the next call
-	// replaces it completely.
-	_ = json.Unmarshal([]byte(`{"metadata":{"ownerReferences":null}}`), a.config)
+	// items may have moved, and the namespace, which may have been removed. An unstructured
+	// config rejects this text, but the next call replaces it completely.
+	_ = json.Unmarshal([]byte(`{"metadata":{"namespace":null,"ownerReferences":null}}`), a.config)
 	return json.Unmarshal(text, a.config)
 }
 

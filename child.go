@@ -1,10 +1,12 @@
 package secretkit
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -19,6 +21,8 @@ type child struct {
 	owner live.Owner
 	kind  schema.GroupVersionKind
 	key   client.ObjectKey
+
+	clusterScoped bool
 }
 
 func (w *Writer) newChild(owner client.Object, kind schema.GroupVersionKind, obj client.Object) (child, error) {
@@ -27,11 +31,15 @@ func (w *Writer) newChild(owner client.Object, kind schema.GroupVersionKind, obj
 	if c.owner, err = live.Identify(owner, w.Client.Scheme()); err != nil {
 		return c, c.wrapError(err)
 	}
-	if c.key.Namespace == "" {
-		// Ignore the error. If the kind is not served, the first read reports that.
-		if namespaced, _ := w.Client.IsObjectNamespaced(obj); namespaced {
-			c.key.Namespace = c.owner.Namespace
-		}
+	switch namespaced, err := w.Client.IsObjectNamespaced(obj); {
+	case meta.IsNoMatchError(err): // The first read reports that the kind is not served.
+	case err != nil:
+		return c, c.wrapError(fmt.Errorf("finding out whether it has a namespace: %w", err))
+	case namespaced:
+		c.key.Namespace = cmp.Or(c.key.Namespace, c.owner.Namespace)
+	default:
+		c.clusterScoped = true
+		c.key.Namespace = "" // The API server ignores it too.
 	}
 	return c, nil
 }

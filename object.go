@@ -25,8 +25,9 @@ import (
 
 // EnsureObject is like [controllerutil.CreateOrUpdate], with the guarantees of
 // [Writer.Ensure]. It works for a child object of any kind, typed or unstructured. Set
-// obj's name first. Its namespace defaults to the owner's. On success obj holds the stored
-// object, and on error it is as you passed it.
+// obj's name first. Its namespace defaults to the owner's, and is ignored for a
+// cluster-scoped kind. On success obj holds the stored object, and on error it is as you
+// passed it.
 //
 //   - EnsureObject sets the owner, labels and annotations, and takes over an existing
 //     object only under the rules of [ownership.SetInheritedDataAndOwnership]. These labels
@@ -130,6 +131,9 @@ func (e *objectEdit) plan(stored client.Object) (changed bool, err error) {
 		if err := e.mutate(); err != nil {
 			return false, err
 		}
+	}
+	if e.clusterScoped {
+		e.obj.SetNamespace("")
 	}
 	if reflect.DeepEqual(stored, e.obj) {
 		return false, nil

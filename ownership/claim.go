@@ -23,7 +23,8 @@ var (
 	// ErrOwnedByOther means that the object belongs to another owner. It is also returned for
 	// a predecessor's object outside the owner's namespace, unless Options.Reclaim is set.
 	ErrOwnedByOther = fault.NotOwned.Errorf("belongs to another owner")
-	// ErrOwnerGone means that the owner is being deleted or does not exist.
+	// ErrOwnerGone means that the owner is being deleted, or does not exist in the cluster
+	// that the clients talk to.
 	ErrOwnerGone = live.ErrOwnerGone
 	// ErrStale is the same error as secretkit.ErrStale. It means that a Secret or its owner
 	// has changed since it was read. Reconcile again.
@@ -32,16 +33,17 @@ var (
 
 // claim makes owner the owner of obj in the record, the labels and the owner references.
 func claim(owner live.Owner, obj *metav1.ObjectMeta, rec record.Record, exists bool, opts Options) (changed bool, err error) {
+	repaired := exists && dropIgnoredNamespace(obj, &rec)
 	if err := checkClaimable(owner.Owner, obj, rec, exists, opts); err != nil {
 		return false, err
 	}
-	gainsObject := !rec.Describes(obj) || rec.Owner != owner.Owner
+	gainsObject := repaired || !rec.Describes(obj) || rec.Owner != owner.Owner
 	if rec.Owned() && (rec.Owner.GroupKind() != owner.GroupKind() || rec.Owner.Name != owner.Name) {
 		// obj is a clone of another owner's object, so the recorded tokens, keys and managers
 		// do not apply to this owner. Keep the list of labels and annotations that came with
 		// the clone, so that they can still be pruned.
 		s := rec.Managers[opts.Manager]
-		rec = record.Record{Salt: rec.Salt, Unknown: rec.Unknown, Managers: record.With(nil, opts.Manager, record.Share{Labels: s.Labels, Annotations: s.Annotations})}
+		rec = record.Record{Salt: rec.Salt, Applied: rec.Applied, Unknown: rec.Unknown, Managers: record.With(nil, opts.Manager, record.Share{Labels: s.Labels, Annotations: s.Annotations})}
 	}
 	retained := rec.Retained()
 	merged := mergeFormerManagers(&rec, opts)
@@ -71,6 +73,18 @@ func claim(owner live.Owner, obj *metav1.ObjectMeta, rec record.Record, exists b
 	}
 	labelled, err := setLabels(obj, owner, opts.Family, len(rec.Managers) > 1)
 	return rewrite || refChanged || labelled, err
+}
+
+// dropIgnoredNamespace repairs a cluster-scoped object that was given its owner while it had a
+// namespace, which the API server then dropped. Its record would mark it as a copy, and its
+// reference to a namespaced owner is invalid.
+func dropIgnoredNamespace(obj *metav1.ObjectMeta, rec *record.Record) (changed bool) {
+	if obj.Namespace != "" || rec.Namespace == "" || rec.Name != obj.Name {
+		return false
+	}
+	rec.Namespace = ""
+	obj.OwnerReferences = slices.DeleteFunc(slices.Clone(obj.OwnerReferences), func(ref metav1.OwnerReference) bool { return ref.UID == rec.Owner.UID })
+	return true
 }
 
 // setLabels sets the library's labels. If several managers share obj, the first family that
