@@ -21,13 +21,12 @@ import (
 // A Writer is safe for concurrent use. It logs each write to the
 // context's logger at debug level, with key names and no values.
 type Writer struct {
-	// Client makes the writes and the cached reads. Use mgr.GetClient().
+	// Client makes the writes and the cached reads. Use mgr.GetClient(). If its cache has
+	// not synced after two seconds, as under a role without list and watch, reads go to
+	// Live until it has.
 	Client client.Client
 	// Live reads directly from the API server. Use mgr.GetAPIReader(). Calls return an
-	// error if it is nil, a cache.Cache or a [snapshot.Reader].
-	//
-	// WARNING: do not pass mgr.GetClient(). It reads from the cache, and the library cannot
-	// detect that.
+	// error if it is nil, mgr.GetClient(), a cache.Cache or a [snapshot.Reader].
 	Live client.Reader
 
 	// Recorder, if set, records an event on the owner for each write of a Secret.

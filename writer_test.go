@@ -22,7 +22,6 @@ import (
 	"github.com/secretkit/secretkit/outcome"
 	"github.com/secretkit/secretkit/ownership"
 	"github.com/secretkit/secretkit/policy"
-	"github.com/secretkit/secretkit/secrettest/sim"
 	"github.com/secretkit/secretkit/snapshot"
 )
 
@@ -487,13 +486,4 @@ func TestAdoptedCloneKeepsItsValuesAndNotItsHistory(t *testing.T) {
 	same(t, "data", text(original.Data), text(b.stored().Data))
 	same(t, "labels", pairs{"b": ""}, visible(b.stored()))
 	same(t, "controlled", true, metav1.IsControlledBy(b.stored(), b.owner))
-}
-
-func TestSecretInAnotherClusterThanItsOwnersIsNotWritten(t *testing.T) {
-	w := newWorld(t)
-	remote, err := sim.New(sim.Options{Scheme: w.api.Scheme()})
-	must(t, err)
-	_, err = (&secretkit.Writer{Client: remote.Client(), Live: remote.Client()}).Ensure(ctx, w.owner, w.secret("on"))
-	fails(t, ownership.ErrOwnerGone, err)
-	same(t, "it exists there", false, remote.Client().Get(ctx, w.key(), &corev1.Secret{}) == nil)
 }

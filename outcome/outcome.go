@@ -10,8 +10,12 @@
 //	Immutable            an immutable Secret or a type has to change     after Options.RetryAfter
 //	UnreadableRecord     secretkit/record is damaged or too new          after Options.RetryAfter
 //	Stale                a cache lagged, or another writer came first    after a second
-//	OwnerGone            the owner is deleted or being deleted           none
+//	OwnerGone            the owner is being deleted                      none
 //	Failed               a failed read, an apply conflict, or any other  the controller's backoff
+//
+// An owner that the API server does not have, and that was not known to be in deletion, may be
+// in another cluster. The error is then ownership.ErrOwnerGone with the reason
+// PreconditionsNotMet.
 //
 // Only InvalidInput and Failed are returned to the controller as errors. The other errors are
 // logged at debug level, because the controller can only wait.

@@ -5,6 +5,8 @@ package live
 
 import (
 	"reflect"
+	"slices"
+	"sync"
 
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -20,17 +22,53 @@ func CheckClients(c client.Client, reader client.Reader) error {
 	if reader == nil {
 		return fault.Invalid.Errorf("field Live is nil; set it to mgr.GetAPIReader()")
 	}
-	if _, ok := reader.(cache.Informers); ok || isSnapshot(reader) {
+	if remembers(reflect.ValueOf(reader)) {
 		return fault.Invalid.Errorf("field Live is a %T, which remembers what it read; set it to mgr.GetAPIReader()", reader)
 	}
 	return nil
 }
 
-// isSnapshot checks the type's package path, because package ownership must not import
-// package snapshot.
-func isSnapshot(reader client.Reader) bool {
-	t := reflect.TypeOf(reader)
-	return t.Kind() == reflect.Pointer && t.Elem().PkgPath() == "github.com/secretkit/secretkit/snapshot"
+// remembers reports whether reader is a cache, a snapshot.Reader, or a client of
+// controller-runtime that reads from one, as mgr.GetClient() does. It does not look into
+// other wrappers, which may hold a cache and not read from it.
+func remembers(reader reflect.Value) bool {
+	if !reader.IsValid() {
+		return false
+	}
+	t := describe(reader.Type())
+	return t.remembers || slices.ContainsFunc(t.wraps, func(field int) bool {
+		return !reader.IsNil() && remembers(reader.Elem().Field(field).Elem())
+	})
+}
+
+type readerType struct {
+	remembers bool
+	wraps     []int // the fields that hold other readers
+}
+
+// readerTypes saves the results of describe, which every call of the library needs.
+var readerTypes sync.Map
+
+func describe(t reflect.Type) readerType {
+	if known, ok := readerTypes.Load(t); ok {
+		return known.(readerType)
+	}
+	reader := reflect.TypeFor[client.Reader]()
+	d := readerType{remembers: t.Implements(reflect.TypeFor[cache.Informers]())}
+	if t.Kind() == reflect.Pointer && t.Elem().Kind() == reflect.Struct {
+		switch t.Elem().PkgPath() {
+		case "github.com/secretkit/secretkit/snapshot": // Package ownership must not import it.
+			d.remembers = true
+		case reader.PkgPath():
+			for i := range t.Elem().NumField() {
+				if field := t.Elem().Field(i).Type; field.Kind() == reflect.Interface && field.Implements(reader) {
+					d.wraps = append(d.wraps, i)
+				}
+			}
+		}
+	}
+	readerTypes.Store(t, d)
+	return d
 }
 
 // NoWait sets the option DisableReadYourWritesConsistency, which exists only in

@@ -14,10 +14,14 @@ import (
 // Objects is like [Secrets] for objects of any kind.
 type Objects Secrets
 
+var cachedGetOptions = []client.GetOption{client.UnsafeDisableDeepCopy, NoWait{}}
+
 // Cached reads the cached object into blank, and reports whether it was found. The object
 // is not deep-copied, and must not be modified.
 func (o Objects) Cached(ctx context.Context, key client.ObjectKey, blank client.Object) bool {
-	return o.Client.Get(quiet.Context(ctx), key, blank, cachedGetOptions...) == nil
+	return readCached(ctx, o.Client, o.Live, blank, func(ctx context.Context, from client.Reader) error {
+		return from.Get(ctx, key, blank, cachedGetOptions...)
+	}) == nil
 }
 
 // Get reads the object from the API server into blank.

@@ -145,7 +145,11 @@ func (o *Owner) checkSameUID(now *metav1.PartialObjectMetadata) error {
 		return nil
 	case now != nil && o.UID == "":
 		return fault.Invalid.Errorf("owner %s has no UID; pass it as read from the cluster", o.Owner)
-	default:
+	case o.Object.GetDeletionTimestamp() != nil:
 		return fmt.Errorf("%s: %w", o.Owner, ErrOwnerGone)
 	}
+	// An owner that was deleted a moment ago looks the same as one in another cluster. The
+	// second has to be reported and retried. For the first that does no harm, since it has no
+	// status left to write, and the retry does not find it.
+	return fault.Preconditions.Errorf("%s: %w, or it is in another cluster than the Writer's clients; an owner and its objects must be in one cluster", o.Owner, ErrOwnerGone)
 }

@@ -16,19 +16,18 @@ import (
 )
 
 // Secrets makes API requests for Secrets. Its errors contain no values, and satisfy
-// apierrors.IsNotFound only if the object is really missing.
+// apierrors.IsNotFound only if the object is really missing. Its cached reads go to the API
+// server while the cache has not synced.
 type Secrets struct {
 	Client client.Client // may be cached
 	Live   client.Reader
 }
 
-var cachedGetOptions = []client.GetOption{client.UnsafeDisableDeepCopy, NoWait{}}
-
 // Cached returns the cached Secret, or nil if the read fails. The Secret is not
 // deep-copied, and must not be modified.
 func (s Secrets) Cached(ctx context.Context, key client.ObjectKey) *corev1.Secret {
 	secret := &corev1.Secret{}
-	if s.Client.Get(quiet.Context(ctx), key, secret, cachedGetOptions...) != nil {
+	if !Objects(s).Cached(ctx, key, secret) {
 		return nil
 	}
 	return secret
@@ -39,7 +38,9 @@ func (s Secrets) Cached(ctx context.Context, key client.ObjectKey) *corev1.Secre
 func (s Secrets) CachedOf(ctx context.Context, owner Owner, namespace string) ([]corev1.Secret, error) {
 	var list corev1.SecretList
 	opts := &client.ListOptions{Namespace: namespace, LabelSelector: owner.Selector()}
-	err := s.Client.List(quiet.Context(ctx), &list, opts, client.UnsafeDisableDeepCopy, NoWait{})
+	err := readCached(ctx, s.Client, s.Live, &list, func(ctx context.Context, from client.Reader) error {
+		return from.List(ctx, &list, opts, client.UnsafeDisableDeepCopy, NoWait{})
+	})
 	return list.Items, err
 }
 
