@@ -1,7 +1,9 @@
 package secretkit_test
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -174,14 +176,27 @@ func TestBlankThatAGeneratorMadeIsNotLost(t *testing.T) {
 	same(t, "writes", 0, w.writesOf(func() { w.ensure(want) }))
 }
 
-func TestNewKeyAndRenewableCertificateAreNotLost(t *testing.T) {
+func TestNewKeyAndOneThatRenewMakesAgainAreNotLost(t *testing.T) {
 	w := newWorld(t)
 	want := w.secret("on")
 	w.ensure(want)
-	want.Data = append(want.Data, pki.CA{CommonName: "ca", Now: time.Now()}.Entry())
-	key := w.ensure(want).Data[pki.CAKey]
+	pair := func(_ context.Context, current, _ policy.Data) (policy.Data, error) {
+		private := cmp.Or(string(current["private"]), rand.Text())
+		return policy.Data{"private": []byte(private), "public": []byte("of " + private)}, nil
+	}
+	want.Data = append(want.Data, policy.Entry{Update: policy.Replace, Staged: true, Group: policy.Group{Keys: []string{"private", "public"}, Generate: pair, Renew: pair}})
+	first := w.ensure(want)
+	w.edit(func(s *corev1.Secret) { delete(s.Data, "public") })
+	same(t, "data", first.Data, w.ensure(want).Data)
+}
+
+// A certificate made anew would lack the name and the constraints of an adopted one.
+func TestCAWithoutItsCertificateIsLost(t *testing.T) {
+	w := newWorld(t)
+	want := secretkit.Secret{Name: w.name, Data: []policy.Entry{pki.CA{CommonName: "ca", Now: time.Now()}.Entry()}}
+	w.ensure(want)
 	w.edit(func(s *corev1.Secret) { delete(s.Data, pki.CACert) })
-	same(t, "the CA's key", key, w.ensure(want).Data[pki.CAKey])
+	w.isLost(want)
 }
 
 func TestOwnerThatComesBeforeItsSecret(t *testing.T) {

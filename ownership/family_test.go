@@ -81,3 +81,12 @@ func TestListItemCannotTakeAnotherOfTheOwnersSecrets(t *testing.T) {
 		w.equal("version", w.ensure(owner, c[0]).ResourceVersion, before.ResourceVersion)
 	}
 }
+
+func TestPruneDeletesATrustBundleAndKeepsItsCA(t *testing.T) {
+	w := newWorld(t)
+	owner, now := w.owner("app"), time.Now()
+	ca, err := w.writer.Ensure(w.ctx, owner, secretkit.Secret{Name: "ca", Data: []policy.Entry{pki.CA{CommonName: "ca", Now: now}.Entry()}})
+	w.must(err)
+	w.ensure(owner, secretkit.Secret{Namespace: w.home, Name: "bundle", Data: []policy.Entry{pki.Issuer{CA: ca, Now: now}.Bundle(pki.CACert)}})
+	w.prune(owner, ownership.PruneOptions{}, verdicts{"bundle": deleted, "ca": ownership.ReasonGenerated})
+}

@@ -58,15 +58,15 @@ type CA struct {
 // constraints and its serial number. An adopted intermediate is never renewed, because only
 // its issuer can do that.
 //
-// If the stored private key is missing or damaged, the entry returns an error. A new key
-// would disconnect every peer, so that decision is left to a person.
+// If the stored key or certificate is missing or damaged, the entry returns an error. A new
+// CA would disconnect every peer, so that decision is left to a person.
 func (c CA) Entry() policy.Entry {
 	if c.Now.IsZero() {
 		return missingNowEntry("CA", CACert, CAKey)
 	}
 	entry := policy.Entry{
 		Update: policy.Replace, Staged: true,
-		Group: policy.Group{Keys: []string{CACert, CAKey}, Generate: c.generate, Renew: c.renew, InPlace: c.inPlace},
+		Group: policy.Group{Keys: []string{CACert, CAKey}, Generate: c.generate, Renew: c.renew, InPlace: c.inPlace, Check: c.checkNext},
 		When:  policy.Triggers{Token: c.Token, MaxAge: c.MaxAge, Due: c.due, Now: c.Now},
 	}
 	if c.Supplied != nil {
@@ -88,8 +88,8 @@ func (c CA) due(_ context.Context, current, _ policy.Data) (time.Time, error) {
 	if at.After(c.Now) || isSelfSigned(ca.chain[0]) {
 		return at, err
 	}
-	// An intermediate is never due. The Issuer reports its expiry, because an error from
-	// this entry would also stop its replacement.
+	// An intermediate is never due, because only its issuer can renew it. The Issuer reports
+	// its expiry.
 	return c.validity().notAfter(), err
 }
 
@@ -128,27 +128,13 @@ func (c CA) newRoot(subject pkix.Name, key crypto.Signer) (*x509.Certificate, er
 // renew issues a new certificate for the stored key. It keeps the other certificates in
 // ca.crt.
 func (c CA) renew(_ context.Context, current, _ policy.Data) (policy.Data, error) {
-	refuse := func(why error) (policy.Data, error) {
-		return nil, fault.Preconditions.Errorf("%w; restore it, or delete the Secret to get a new CA", why)
-	}
-	key, err := textOf(current, CAKey).privateKey()
-	if err != nil {
-		return refuse(err)
-	}
-	if _, err := textOf(current, CACert).certificates(); err != nil {
-		cert, err := c.newRoot(pkix.Name{CommonName: c.CommonName}, key)
-		if err != nil {
-			return nil, err
-		}
-		return policy.Data{CACert: encodeCertificates(cert), CAKey: current[CAKey]}, nil
-	}
 	ca, err := parseAuthority(c.Now, current)
 	if err != nil {
-		return refuse(err)
+		return nil, fault.Preconditions.Errorf("the stored CA has to be restored: %w", err)
 	}
 	old := ca.chain[0]
 	template := renewalOf(old)
-	cert, err := c.validity().sign(template, key.Public(), template, key)
+	cert, err := c.validity().sign(template, ca.key.Public(), template, ca.key)
 	if err != nil {
 		return nil, err
 	}
@@ -179,4 +165,26 @@ func (c CA) inPlace(current, next policy.Data) bool {
 		return false
 	}
 	return !c.Now.Before(was.chain[0].NotAfter) || sameIssuer(was.root(), is.root()) && sameIssuer(was.chain[0], is.chain[0])
+}
+
+// shortestLife is how long a supplied CA has to last, to take the place of one that lasts
+// longer. It leaves time for the rest of the replacement, and admits a CA that lasts a day.
+const shortestLife = 6 * time.Hour
+
+// checkNext returns an error if peers would be worse off with next than with current.
+func (c CA) checkNext(current, next policy.Data) error {
+	is, err := parseAuthority(c.Now, next)
+	if err == nil {
+		err = is.check(c.Now)
+	}
+	for i := 0; err == nil && i < len(c.Leaves); i++ {
+		_, err = c.Leaves[i].issue(c.Now, is)
+	}
+	if err != nil || c.Supplied == nil || is.expiry().Sub(c.Now) >= shortestLife {
+		return err
+	}
+	if was, err := parseAuthority(c.Now, current); err != nil || !was.expiry().After(is.expiry()) {
+		return nil
+	}
+	return fault.Preconditions.Errorf("the new CA expires at %s, before the current one and in less than %s; renew it first", is.expiry().Format(time.RFC3339), shortestLife)
 }

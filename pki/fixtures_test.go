@@ -67,7 +67,7 @@ func (s *secret) Confirm(context.Context) error {
 }
 
 func (s *secret) keep(d policy.Decision, err error) (changed bool, _ error) {
-	if err == nil {
+	if d.Data != nil {
 		s.Data, s.State, s.stage = d.Data, d.State, d.Stages[pki.CACert]
 	}
 	return d.Changed(), err

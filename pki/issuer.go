@@ -2,6 +2,7 @@ package pki
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/x509"
 	"slices"
@@ -15,7 +16,8 @@ import (
 // Store provides a stored CA. The secretkit.Result for the CA's Secret implements it.
 type Store interface {
 	// Values returns the current value of key, followed by the next or previous value
-	// during a rotation. It returns no values for a missing key.
+	// during a rotation. It returns no values for a missing key. For ca.crt.next and
+	// ca.key.next, it returns those of a proposed CA.
 	Values(key string) [][]byte
 	// Confirm returns an error if the stored values have changed.
 	Confirm(context.Context) error
@@ -60,7 +62,9 @@ type Issuer struct {
 }
 
 // Leaf returns an entry for the keys tls.crt and tls.key. The current CA signs the
-// certificate. A CA that is only proposed never does.
+// certificate. If it cannot, as when it forbids a new host, and a proposed CA can, the stored
+// certificate keeps its names until that CA is published. A proposed CA signs only if there is
+// no certificate that could stay.
 //
 // The certificate is reissued with a new key when:
 //
@@ -76,33 +80,83 @@ func (i Issuer) Leaf(leaf Leaf) policy.Entry {
 	if i.Now.IsZero() {
 		return missingNowEntry("Issuer", TLSCert, TLSKey)
 	}
+	generate := func(ctx context.Context, current, _ policy.Data) (policy.Data, error) {
+		leaf, ca, err := i.choose(leaf, current)
+		if err == nil {
+			err = cmp.Or(i.CA.Confirm(ctx), ca.check(i.Now))
+		}
+		if err != nil {
+			return nil, standalone(err)
+		}
+		data, err := leaf.issue(i.Now, ca)
+		return data, standalone(err)
+	}
+	due := func(_ context.Context, current, _ policy.Data) (time.Time, error) {
+		leaf, ca, err := i.choose(leaf, current)
+		if err != nil {
+			return time.Time{}, standalone(err)
+		}
+		certs := matchingChain(textOf(current, TLSCert), textOf(current, TLSKey))
+		if certs == nil || !signedBy(certs[0], ca.chain[0]) {
+			if certs != nil && i.outlastsItsRoot(certs[0]) {
+				return i.Now.Add(staging.Poll), nil
+			}
+			return time.Time{}, nil
+		}
+		if err := ca.check(i.Now); err != nil {
+			return time.Time{}, standalone(err)
+		}
+		at, err := leaf.due(i.Now, ca, certs)
+		return at, standalone(err)
+	}
 	return policy.Entry{
 		Update: policy.Replace,
-		Group: policy.Group{Keys: []string{TLSCert, TLSKey}, Generate: func(ctx context.Context, _, _ policy.Data) (policy.Data, error) {
-			ca, err := i.confirmed(ctx)
-			if err == nil {
-				err = ca.check(i.Now)
-			}
-			if err != nil {
-				return nil, err
-			}
-			return leaf.issue(i.Now, ca)
-		}},
-		When: policy.Triggers{Inputs: policy.Text(leaf.CommonName), Now: i.Now, Due: func(_ context.Context, current, _ policy.Data) (time.Time, error) {
-			ca, err := i.current()
-			if err != nil {
-				return time.Time{}, err
-			}
-			certs := matchingChain(textOf(current, TLSCert), textOf(current, TLSKey))
-			if certs == nil || !signedBy(certs[0], ca.chain[0]) {
-				return time.Time{}, nil
-			}
-			if err := ca.check(i.Now); err != nil {
-				return i.awaitReplacement(err)
-			}
-			return leaf.due(i.Now, ca, certs)
-		}},
+		Group:  policy.Group{Keys: []string{TLSCert, TLSKey}, Generate: generate},
+		When:   policy.Triggers{Inputs: policy.Text(leaf.CommonName), Due: due, Now: i.Now},
 	}
+}
+
+// choose returns the certificate to have now, and the CA that signs it. A replacement goes on
+// only while every leaf is in order, so one that needs the proposed CA must not fail meanwhile.
+func (i Issuer) choose(leaf Leaf, stored policy.Data) (Leaf, *authority, error) {
+	ca, err := i.authority("")
+	if err != nil {
+		return leaf, nil, err
+	}
+	canSign := func(ca *authority, leaf Leaf) bool {
+		_, err := leaf.issue(i.Now, ca)
+		return err == nil && ca.check(i.Now) == nil
+	}
+	if len(i.CA.Values(CACert+staging.Next)) == 0 || canSign(ca, leaf) {
+		return leaf, ca, nil
+	}
+	proposed, err := i.authority(staging.Next)
+	if err != nil || !canSign(proposed, leaf) {
+		return leaf, ca, nil
+	}
+	if certs := matchingChain(textOf(stored, TLSCert), textOf(stored, TLSKey)); certs != nil && signedBy(certs[0], ca.chain[0]) {
+		old := leaf
+		old.CommonName, old.Hosts, old.Usages = certs[0].Subject.CommonName, hostsOf(certs[0]), certs[0].ExtKeyUsage
+		if canSign(ca, old) {
+			return old, ca, nil
+		}
+	}
+	return leaf, proposed, nil
+}
+
+// outlastsItsRoot reports whether cert is valid and from the current CA, which can no longer
+// sign. Peers that trust that CA itself still accept cert, and may not have the proposed one yet.
+func (i Issuer) outlastsItsRoot(cert *x509.Certificate) bool {
+	ca, err := i.authority("")
+	return err == nil && validAt(cert, i.Now) && signedBy(cert, ca.chain[0]) && ca.check(i.Now) != nil
+}
+
+// standalone lets the Secret's earlier entries go on after err, which may be nil.
+func standalone(err error) error {
+	if err == nil {
+		return nil
+	}
+	return staging.StandaloneError{Err: err}
 }
 
 // Bundle returns an entry for the certificates that peers should trust. These are the CA's
@@ -115,24 +169,28 @@ func (i Issuer) Bundle(key string) policy.Entry {
 	// Use a generator, because it runs only before a write and so can afford to confirm the
 	// CA.
 	generate := func(ctx context.Context, _ policy.Data) ([]byte, error) {
-		if _, err := i.confirmed(ctx); err != nil {
-			return nil, err
+		bundle, _, err := i.bundle()
+		if err == nil {
+			err = i.CA.Confirm(ctx)
 		}
-		return i.bundle()
+		return bundle, standalone(err)
 	}
-	return policy.Rotating(key, generate, policy.Triggers{Now: i.Now, Due: func(_ context.Context, current, _ policy.Data) (time.Time, error) {
-		ca, err := i.current()
-		if err != nil {
-			return time.Time{}, err
+	entry := policy.Rotating(key, generate, policy.Triggers{Now: i.Now, Due: func(_ context.Context, current, _ policy.Data) (time.Time, error) {
+		bundle, ca, err := i.bundle()
+		if err != nil || !sameBundle(current[key], bundle) {
+			return time.Time{}, standalone(err)
 		}
-		if bundle, err := i.bundle(); err != nil || !sameBundle(current[key], bundle) {
-			return time.Time{}, err
+		switch err := ca.check(i.Now); {
+		case err == nil:
+			return ca.expiry(), nil
+		case len(i.CA.Values(CACert)) > 1: // Peers need this bundle for the CA to be replaced.
+			return i.Now.Add(staging.Poll), nil
+		default:
+			return time.Time{}, standalone(err)
 		}
-		if err := ca.check(i.Now); err != nil {
-			return i.awaitReplacement(err)
-		}
-		return ca.expiry(), nil
 	}})
+	entry.Derived = true
+	return entry
 }
 
 // missingNowEntry returns an entry that always fails with an error that asks for this
@@ -146,52 +204,37 @@ func missingNowEntry(owner string, keys ...string) policy.Entry {
 	}
 }
 
-// awaitReplacement handles a CA that cannot sign. During a replacement it polls instead of
-// failing, because an error would keep the new CA out of the bundles.
-func (i Issuer) awaitReplacement(why error) (time.Time, error) {
-	if len(i.CA.Values(CACert)) > 1 {
-		return i.Now.Add(staging.Poll), nil
-	}
-	return time.Time{}, why
-}
-
-func (i Issuer) current() (*authority, error) {
+// authority returns the CA under the keys with the suffix.
+func (i Issuer) authority(suffix string) (*authority, error) {
 	if i.CA == nil {
 		return nil, fault.Invalid.Errorf("the Issuer has no CA")
 	}
 	data := policy.Data{}
 	for _, key := range []string{CACert, CAKey} {
-		if values := i.CA.Values(key); len(values) > 0 {
+		if values := i.CA.Values(key + suffix); len(values) > 0 {
 			data[key] = values[0]
 		}
 	}
 	return parseAuthority(i.Now, data)
 }
 
-func (i Issuer) confirmed(ctx context.Context) (*authority, error) {
-	ca, err := i.current()
+// bundle also returns the current CA.
+func (i Issuer) bundle() ([]byte, *authority, error) {
+	ca, err := i.authority("")
 	if err != nil {
-		return nil, err
-	}
-	return ca, i.CA.Confirm(ctx)
-}
-
-func (i Issuer) bundle() ([]byte, error) {
-	ca, err := i.current()
-	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	texts := i.CA.Values(CACert)
 	if len(texts) < 2 {
-		return encodeCertificates(ca.certs...), nil
+		return encodeCertificates(ca.certs...), ca, nil
 	}
 	var all []*x509.Certificate
 	for _, text := range slices.SortedFunc(slices.Values(texts), bytes.Compare) {
 		certs, err := pemText{CACert, string(text)}.certificates()
 		if err != nil {
-			return nil, fault.Preconditions.Wrap(err)
+			return nil, nil, fault.Preconditions.Wrap(err)
 		}
 		all = append(all, certs...)
 	}
-	return encodeCertificates(all...), nil
+	return encodeCertificates(all...), ca, nil
 }

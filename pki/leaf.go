@@ -54,7 +54,8 @@ func (l Leaf) due(now time.Time, ca *authority, certs []*x509.Certificate) (time
 		!slices.EqualFunc(slices.DeleteFunc(certs[1:], isRoot), ca.intermediates(), (*x509.Certificate).Equal) {
 		return time.Time{}, nil
 	}
-	if l.outlivedBy(now, cert) || l.hasFewerUsagesThan(cert) {
+	renamed := cert.Subject.CommonName != l.CommonName && !isAdopted(cert)
+	if renamed || l.outlivedBy(now, cert) || l.hasFewerUsagesThan(cert) {
 		return time.Time{}, nil
 	}
 	// If our clock is behind its NotBefore, validity.due decides.

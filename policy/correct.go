@@ -127,11 +127,11 @@ func (s *step) continuePublished(ctx context.Context, wanted Data) (err error) {
 		s.origin.supplied = s.entry.supplied()
 		s.keep(Unchanged, nil)
 	// If left is not recorded, the previous values may be ones that a server has refused.
-	case wanted != nil && s.storedEquals(wanted, staging.Previous) && left != "" && s.revert():
+	case wanted != nil && s.storedEquals(wanted, staging.Previous) && left != "" && s.revert(wanted):
 		return nil
 	case wanted != nil && s.inPlace(wanted):
 		err = s.replace(ctx, ReasonSourceChanged, wanted, s.newOrigin(), false)
-	case withdrawn && left == ReasonPublished && s.revert():
+	case withdrawn && left == ReasonPublished && s.revert(wanted):
 		return nil
 	default:
 		err = s.keepOrRenew(ctx)
@@ -141,12 +141,13 @@ func (s *step) continuePublished(ctx context.Context, wanted Data) (err error) {
 }
 
 // revert makes the current and the previous values change places, and reports whether it could.
-func (s *step) revert() bool {
+func (s *step) revert(wanted Data) bool {
 	if s.check(s.storedValues(staging.Previous), origin{}) != nil {
 		return false
 	}
-	// They may be the user's, and so must not stay unless the user supplies them.
-	s.origin = origin{made: s.creationTime(), supplied: s.entry.supplied() || !s.entry.tracksSource()}
+	leaving := s.origin
+	s.origin = s.originOf(staging.Previous)
+	s.origin.supplied = s.origin.supplied || s.entry.supplied() && s.storedEquals(wanted, staging.Previous)
 	s.copyKeys("", staging.Previous)
 	s.copyKeys(staging.Previous, "")
 	s.recordWritten(ReasonReverted)
@@ -154,6 +155,6 @@ func (s *step) revert() bool {
 	if s.previousLeft() == ReasonReverted { // The rotation goes forward again.
 		left = ReasonPublished
 	}
-	s.recordPrevious(Replaced, ReasonReverted, left)
+	s.recordPrevious(Replaced, ReasonReverted, leaving, left)
 	return true
 }

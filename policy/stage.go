@@ -129,6 +129,7 @@ func (s *step) endStage(ctx context.Context, stage Stage) error {
 
 func (s *step) publish(ctx context.Context) error {
 	next := s.storedValues(staging.Next)
+	leaving := s.origin
 	s.origin = s.originOf(staging.Next)
 	s.inputs = s.inputsOfNext()
 	err := s.check(next, s.origin)
@@ -148,7 +149,7 @@ func (s *step) publish(ctx context.Context) error {
 	s.copyKeys(staging.Next, "")
 	s.recordWritten(ReasonPublished)
 	s.removeStageKeys(staging.Next, ReasonPublished)
-	s.recordPrevious(Created, ReasonPublished, ReasonPublished)
+	s.recordPrevious(Created, ReasonPublished, leaving, ReasonPublished)
 	return nil
 }
 
@@ -157,6 +158,14 @@ func (s *step) inputsOfNext() string {
 		return ""
 	}
 	return s.stored.State[s.anchor+staging.Next].Inputs
+}
+
+// originOfPrevious is zero for values that can never be current again.
+func (s *step) originOfPrevious() origin {
+	if s.previousLeft() == "" {
+		return origin{}
+	}
+	return s.originOf(staging.Previous)
 }
 
 // previousLeft returns why the previous values stopped being current, or "" if that is not
@@ -191,7 +200,7 @@ func (s *step) keepStage(stage Stage, action Action) {
 	case Proposed:
 		s.recordNext(action, "", s.originOf(staging.Next), s.inputsOfNext())
 	case Published:
-		s.recordPrevious(action, "", s.previousLeft())
+		s.recordPrevious(action, "", s.originOfPrevious(), s.previousLeft())
 	}
 }
 
@@ -209,9 +218,12 @@ func (s *step) recordNext(action Action, reason Reason, from origin, inputs stri
 }
 
 // recordPrevious records the KEY.previous keys that will be stored, and the stage Published.
-func (s *step) recordPrevious(action Action, reason, left Reason) {
+func (s *step) recordPrevious(action Action, reason Reason, from origin, left Reason) {
 	for i := range s.size() {
-		s.recordStageKey(Verdict{s.key(i) + staging.Previous, action, reason}, KeyState{Left: left})
+		key := s.key(i) + staging.Previous
+		state := s.describe(key, from)
+		state.Left = left
+		s.recordStageKey(Verdict{key, action, reason}, state)
 	}
 	s.setStage(Published)
 }
