@@ -27,17 +27,23 @@ import (
 // An install is a Database and its user's Secrets, in namespaces of their own.
 type install struct {
 	*testing.T
-	api        client.Client
-	namespace  string
-	kubeconfig string   // the operator's
-	features   []string // the parts of the operator to run
-	owner      *unstructured.Unstructured
-	created    time.Time
-	day        int // days since then, on the operator's clock
+	api       client.Client
+	namespace string
+	account   account
+	features  []string // the parts of the operator to run
+	owner     *unstructured.Unstructured
+	created   time.Time
+	day       int // days since then, on the operator's clock
 }
 
-// kubeconfig returns the file for a new user who has exactly these rules.
-func kubeconfig(t *testing.T, plane *controlplane.ControlPlane, rules []rbacv1.PolicyRule) string {
+// An account is the user that the operator runs as.
+type account struct {
+	kubeconfig    string
+	mayPatchOwner bool
+}
+
+// newAccount returns a user who has exactly these rules.
+func newAccount(t *testing.T, plane *controlplane.ControlPlane, rules []rbacv1.PolicyRule) account {
 	user, file := plane.As(t, rbacv1.Role{Rules: rules}), filepath.Join(t.TempDir(), "kubeconfig")
 	must(t, clientcmd.WriteToFile(clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{"test": {Server: user.Host, CertificateAuthorityData: user.CAData}},
@@ -45,12 +51,14 @@ func kubeconfig(t *testing.T, plane *controlplane.ControlPlane, rules []rbacv1.P
 		Contexts:       map[string]*clientcmdapi.Context{"test": {Cluster: "test", AuthInfo: "test"}},
 		CurrentContext: "test",
 	}, file))
-	return file
+	return account{file, slices.ContainsFunc(rules, func(rule rbacv1.PolicyRule) bool {
+		return slices.Contains(rule.Resources, "databases") && slices.Contains(rule.Verbs, "patch")
+	})}
 }
 
-func newInstall(t *testing.T, plane *controlplane.ControlPlane, kubeconfig string, features []string) *install {
+func newInstall(t *testing.T, plane *controlplane.ControlPlane, as account, features []string) *install {
 	in := &install{
-		T: t, api: plane.Client, namespace: plane.Namespace(t), kubeconfig: kubeconfig, features: features,
+		T: t, api: plane.Client, namespace: plane.Namespace(t), account: as, features: features,
 		created: time.Now().AddDate(0, 0, -31),
 	}
 	in.create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: in.namespace + "-system"}})
@@ -105,10 +113,12 @@ type write struct{ method, path, status string }
 
 func (w write) isTo(resource string) bool { return strings.Contains(w.path, "/"+resource) }
 
+func (w write) isRefusedOnOwner() bool { return w.isTo("databases") && w.status == "403" }
+
 // reconcile runs a build of the operator once. Any error from the library fails the test.
 func (in *install) reconcile(program string, flags ...string) (writes []write) {
 	in.Helper()
-	command := []string{program, "-config", in.kubeconfig, "-namespace", in.namespace, "-now", in.now().Format(time.RFC3339)}
+	command := []string{program, "-config", in.account.kubeconfig, "-namespace", in.namespace, "-now", in.now().Format(time.RFC3339)}
 	for line := range strings.Lines(run(in.T, "", nil, slices.Concat(command, flags, in.features)...)) {
 		fields := strings.Fields(line)
 		writes = append(writes, write{fields[0], fields[1], fields[2]})
@@ -122,12 +132,22 @@ func (in *install) expectIdle(program string) {
 	workloads := in.workloads()
 	for _, w := range in.reconcile(program) {
 		isApply := w.method == "PATCH" && w.isTo("deployments/applied")
-		isRefused := w.isTo("databases") && w.status == "403"
-		if !isApply && !isRefused {
+		if !isApply && !w.isRefusedOnOwner() {
 			in.Errorf("a write in an idle reconcile: %v", w)
 		}
 	}
 	in.same("the workloads after an idle reconcile", workloads, in.workloads())
+}
+
+// ownerIsMarked reports whether the Database has the annotation that protects a credential.
+func (in *install) ownerIsMarked() bool {
+	must(in.T, in.api.Get(in.Context(), client.ObjectKeyFromObject(in.owner), in.owner))
+	for key := range in.owner.GetAnnotations() {
+		if strings.HasPrefix(key, "secretkit/issued.") {
+			return true
+		}
+	}
+	return false
 }
 
 // A secret is a Secret without the fields that change at every write.

@@ -43,18 +43,18 @@ func TestUpgradeChangesNoValueAndNoPodTemplate(t *testing.T) {
 	commits := append(slices.Clone(earlierReleases), latest)
 	today := buildOperator(t, root, featuresOf(commits))
 	role := documentedRole(t, run(t, root, nil, "git", "show", latest+":docs/rbac.md"))
-	releasedRole := kubeconfig(t, plane, role)
-	patchOwner := kubeconfig(t, plane, append(role, rbacv1.PolicyRule{
+	releasedRole := newAccount(t, plane, role)
+	patchOwner := newAccount(t, plane, append(role, rbacv1.PolicyRule{
 		APIGroups: []string{"example.com"}, Resources: []string{"databases"}, Verbs: []string{"patch"},
 	}))
 
 	for i, commit := range commits {
 		features := featuresOf(commits[:i+1])
 		u := upgrade{buildOperator(t, checkOut(t, commit), features), today}
-		test := func(name string, check func(*install), kubeconfig string) {
+		test := func(name string, check func(*install), as account) {
 			t.Run("from "+commit[:7]+"/"+name, func(t *testing.T) {
 				t.Parallel()
-				check(newInstall(t, plane, kubeconfig, features))
+				check(newInstall(t, plane, as, features))
 			})
 		}
 		test("unstaged values", u.checkUnstaged, releasedRole)
@@ -172,6 +172,8 @@ func (u upgrade) takeOver(in *install) {
 			in.Errorf("a needless write: %v", write)
 		}
 	}
+	in.same("whether the owner is annotated", in.account.mayPatchOwner, in.ownerIsMarked())
+	in.same("whether the annotation was refused", !in.account.mayPatchOwner, slices.ContainsFunc(writes, write.isRefusedOnOwner))
 	in.expectIdle(u.today)
 }
 
