@@ -37,6 +37,10 @@ type Sweeper struct {
 	// gives a restored owner time to take the Secret back. It starts again when the operator
 	// restarts. Zero means 10 minutes, and a negative value means no delay.
 	MinAge time.Duration
+	// DeletingOwners also counts a Secret as orphaned while its owner is being deleted, so
+	// that a stuck finalizer does not keep a credential forever. Set it only if no finalizer
+	// on the owner needs the Secrets for longer than MinAge.
+	DeletingOwners bool
 
 	// Namespaces limits where the Sweeper looks for Secrets. Empty means all namespaces.
 	Namespaces []string
@@ -104,8 +108,8 @@ func (s *Sweeper) log(logger logr.Logger, report Report, err error) {
 
 // Sweep lists the metadata of the Secrets that have [Label], and deletes those that it has
 // seen orphaned for MinAge. A Secret is orphaned if the API server shows that its owner is
-// deleted or being deleted. It is also orphaned if the owner was recreated with another UID,
-// unless the Secret was written with Reclaim.
+// gone. It is also orphaned if the owner was recreated with another UID, unless the Secret was
+// written with Reclaim. An owner that waits for a finalizer is not gone; see DeletingOwners.
 //
 // When in doubt, Sweep keeps a Secret and gives the reason in the report. A failure for one
 // Secret is also in the report, and does not stop the sweep. An error means that Sweep could
@@ -174,9 +178,9 @@ type sweep struct {
 
 // An ownerState is the result of reading an owner by name from the API server.
 type ownerState struct {
-	uid   types.UID
-	alive bool
-	err   error
+	uid    types.UID
+	exists bool
+	err    error
 }
 
 // check returns the reason to keep a Secret, or "" if it should be deleted.
@@ -206,7 +210,7 @@ func (p *sweep) check(ctx context.Context, secret *metav1.ObjectMeta) (Reason, e
 			p.next[id] = t
 		}
 		return ReasonOwnerReadFailed, seen.err
-	case seen.alive && (seen.uid == rec.Owner.UID || rec.Reclaimable()):
+	case seen.exists && (seen.uid == rec.Owner.UID || rec.Reclaimable()):
 		p.forget(id)
 		return ReasonOwnerExists, nil
 	}
@@ -238,7 +242,7 @@ func (p *sweep) readOwner(ctx context.Context, owner live.Owner) ownerState {
 		seen.err = err
 		if now != nil {
 			seen.uid = now.UID
-			seen.alive = now.DeletionTimestamp == nil
+			seen.exists = now.DeletionTimestamp == nil || !p.DeletingOwners
 		}
 		p.owners[owner.Owner] = seen
 	}

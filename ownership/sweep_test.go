@@ -36,9 +36,6 @@ func TestSweepDeletesOrphansOnceTheyAreOldEnough(t *testing.T) {
 	w.owner("succeeded")
 	w.orphan("succeeded-reclaim", ownership.Options{Reclaim: true})
 	w.owner("succeeded-reclaim")
-	stuck := w.owner("stuck", holdFinalizer)
-	w.shadowOf(stuck, "stuck")
-	w.delete(stuck)
 	w.copyTo(&corev1.Secret{}, w.shadow, "unlabelled")
 
 	s := w.sweeper()
@@ -46,7 +43,7 @@ func TestSweepDeletesOrphansOnceTheyAreOldEnough(t *testing.T) {
 	with := func(orphans ownership.Reason) verdicts {
 		return verdicts{
 			"alive": ownership.ReasonOwnerExists, "succeeded-reclaim": ownership.ReasonOwnerExists,
-			"gone": orphans, "gone-reclaim": orphans, "succeeded": orphans, "stuck": orphans,
+			"gone": orphans, "gone-reclaim": orphans, "succeeded": orphans,
 		}
 	}
 	w.sweep(s, with(ownership.ReasonTooYoung))
@@ -55,6 +52,38 @@ func TestSweepDeletesOrphansOnceTheyAreOldEnough(t *testing.T) {
 	w.wait(1)
 	w.sweep(s, with(deleted))
 	w.wantSecrets(w.shadow, "alive", "succeeded-reclaim", "unlabelled")
+}
+
+func TestSweepLeavesSecretsToASlowFinalizer(t *testing.T) {
+	w := newWorld(t)
+	owner := w.owner("slow", holdFinalizer)
+	w.shadowOf(owner, "slow")
+	w.delete(owner)
+	s := w.sweeper()
+	s.MinAge = minAge
+	for range 2 {
+		w.sweep(s, verdicts{"slow": ownership.ReasonOwnerExists})
+		w.wait(minAge)
+	}
+
+	w.must(w.c.Get(w.ctx, client.ObjectKeyFromObject(owner), owner))
+	w.edit(owner, func() { owner.Finalizers = nil })
+	w.sweep(s, verdicts{"slow": ownership.ReasonTooYoung})
+	w.wait(minAge)
+	w.sweep(s, verdicts{"slow": deleted})
+}
+
+func TestSweepForAnOwnerThatIsStuckInDeletion(t *testing.T) {
+	w := newWorld(t)
+	w.shadowOf(w.owner("alive"), "alive")
+	stuck := w.owner("stuck", holdFinalizer)
+	w.shadowOf(stuck, "stuck")
+	w.delete(stuck)
+	s := w.sweeper()
+	s.MinAge, s.DeletingOwners = minAge, true
+	w.sweep(s, verdicts{"alive": ownership.ReasonOwnerExists, "stuck": ownership.ReasonTooYoung})
+	w.wait(minAge)
+	w.sweep(s, verdicts{"alive": ownership.ReasonOwnerExists, "stuck": deleted})
 }
 
 func TestSweepWaitsTenMinutesByDefault(t *testing.T) {

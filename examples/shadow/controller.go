@@ -120,5 +120,7 @@ func (r *Reconciler) patchFinalizer(ctx context.Context, app *App, edit func(cli
 func (r *Reconciler) sweeper() *ownership.Sweeper {
 	sweeper := r.Sweeper(&App{})
 	sweeper.Namespaces = []string{r.Namespace}
+	// The finalizer does not need the credential, so an App that is stuck in deletion loses it too.
+	sweeper.DeletingOwners = true
 	return sweeper
 }
