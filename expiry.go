@@ -1,13 +1,10 @@
 package secretkit
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/secretkit/secretkit/internal/fault"
 	"github.com/secretkit/secretkit/internal/record"
@@ -26,22 +23,38 @@ type versionPruner struct {
 	*target
 	owned *ownedPlanner
 	head  *storedSecret
-	names []string // the head's list, with the current version first
-	inUse func(context.Context, string) (bool, error)
+	names []string                                    // the head's list, with the current version first
+	inUse func(context.Context, string) (bool, error) // nil means the survey's answer
 }
+
+// maxHeld limits how many versions beyond the newest ones stay in the head's list, which has
+// to fit in an annotation. Any others are found as unlisted versions.
+const maxHeld = 100
 
 var errNotAVersion = errors.New("is not recorded as a version")
 
-// run updates the metadata of the newest keep old versions. It deletes the rest and removes
-// them from the head's list.
+// run updates the metadata of the newest keep old versions, and of those that are or may be
+// in use. It deletes the rest and removes them from the head's list.
 func (p *versionPruner) run(ctx context.Context, keep int) error {
+	lists, head := p.survey(), headID{p.key.Name, p.owned.options.Manager}
+	limit := 1 + keep + maxHeld
 	var dropped []string
-	for _, name := range slices.Concat(p.names[1:], p.unlistedVersions(ctx)) {
+	var unknown error // why the use of a version could not be found out
+	for _, name := range slices.Concat(p.names[1:], p.unlisted(lists.versionsOf(ctx, p.target, head))) {
 		var err error
-		stays := keep > 0
-		if !stays && p.inUse != nil {
+		stays := keep > 0 || unknown != nil
+		switch {
+		case stays:
+		case p.inUse != nil:
 			if stays, err = p.inUse(ctx, name); err != nil {
 				return p.wrapError(fmt.Errorf("asking whether version %s is in use: %w", name, err))
+			}
+		default:
+			stays, unknown = lists.isInUse(ctx, p.target, name)
+			stays = stays || unknown != nil
+			if unknown != nil && ctx.Err() == nil && lists.isNews(head, name) {
+				p.warn(ctx, p.owner.Object, "VersionLeft", p.wrapError(fmt.Errorf(
+					"version %s and older ones stay, as they may be in use; let the role list pods and workloads, or set InUse: %w", name, unknown)))
 			}
 		}
 		if stays {
@@ -61,28 +74,21 @@ func (p *versionPruner) run(ctx context.Context, keep int) error {
 		}
 		dropped = append(dropped, name)
 	}
-	return p.updateVersionList(ctx, without(p.names, dropped...))
+	names := without(p.names, dropped...)
+	return p.updateVersionList(ctx, names[:min(len(names), limit)])
 }
 
-// unlistedVersions returns the versions that are missing from the head's lists, newest
-// first. They are left behind when a record is lost or a writer loses a race. Without
-// permission to list Secrets, it returns none.
-func (p *versionPruner) unlistedVersions(ctx context.Context) (names []string) {
-	secrets, _ := p.CachedOf(ctx, p.owner, p.key.Namespace)
-	secrets = slices.DeleteFunc(secrets, func(s corev1.Secret) bool {
-		if slices.Contains(p.names, s.Name) || s.DeletionTimestamp != nil {
-			return true
+// unlisted returns the names of the versions that are missing from the head's lists. They
+// are left behind when a record is lost or a writer loses a race.
+func (p *versionPruner) unlisted(versions []foundVersion) (names []string) {
+	for _, v := range versions {
+		if slices.Contains(p.names, v.name) {
+			continue
 		}
-		rec, _ := record.Read(&s)
-		return rec.VersionOf != p.key.Name || !rec.Describes(&s) || !p.isHeldByManager(rec) && (len(rec.Managers) > 0 || listsVersion(p.head.record(), s.Name))
-	})
-	// Creation times have a resolution of one second, so break ties by resourceVersion.
-	slices.SortFunc(secrets, func(a, b corev1.Secret) int {
-		return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time),
-			cmp.Compare(len(b.ResourceVersion), len(a.ResourceVersion)), cmp.Compare(b.ResourceVersion, a.ResourceVersion))
-	})
-	for _, s := range secrets {
-		names = append(names, s.Name)
+		released := len(v.record.Managers) == 0 && !listsVersion(p.head.record(), v.name)
+		if released || p.isHeldByManager(v.record) {
+			names = append(names, v.name)
+		}
 	}
 	return names
 }

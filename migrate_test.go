@@ -92,7 +92,7 @@ func TestMovingFromCreateOrUpdateChangesNoPasswordAndRollsNoPod(t *testing.T) {
 	for range 2 {
 		must(t, after(ctx, w.Writer, w.owner, &template))
 	}
-	same(t, "writes, for the label and the record", 1, w.writes.Load())
+	same(t, "writes, for the label and the record and for the note on the checksum", 2, w.writes.Load())
 	same(t, "data", text(old.Data), text(w.stored().Data))
 	same(t, "template", oldTemplate, &template)
 

@@ -6,53 +6,64 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/secretkit/secretkit/internal/fault"
 )
 
-// UsedByPods returns a function for [Secret.InUse]. The function lists the pods in the
-// namespace from the API server. It reports whether an unfinished pod refers to the Secret
-// in a volume, in its environment or as an image pull Secret. It does not look at the
-// credentials of legacy in-tree storage drivers.
-//
-// Use opts, such as [client.MatchingLabels], to narrow the list.
-func (w *Writer) UsedByPods(namespace string, opts ...client.ListOption) func(ctx context.Context, name string) (bool, error) {
-	opts = append(slices.Clone(opts), client.InNamespace(namespace))
-	return func(ctx context.Context, name string) (bool, error) {
-		if w.Live == nil || namespace == "" {
-			return false, fault.Invalid.Errorf("UsedByPods needs a namespace, and the Writer's field Live")
+const pageSize = 500
+
+// eachListed calls visit for each object of a kind, page by page. empty is a list of that
+// kind, and is not modified.
+func eachListed(ctx context.Context, reader client.Reader, kind schema.GroupVersionKind, empty client.ObjectList, visit func(runtime.Object) error, opts ...client.ListOption) error {
+	for token := ""; ; {
+		page, _ := empty.DeepCopyObject().(client.ObjectList)
+		opts := slices.Concat([]client.ListOption{client.Limit(pageSize)}, opts, []client.ListOption{client.Continue(token)})
+		err := reader.List(ctx, page, opts...)
+		if runtime.IsNotRegisteredError(err) { // An operator's scheme may have only the kinds that it writes.
+			untyped := &unstructured.UnstructuredList{}
+			untyped.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
+			if err = reader.List(ctx, untyped, opts...); err == nil {
+				err = runtime.DefaultUnstructuredConverter.FromUnstructured(untyped.UnstructuredContent(), page)
+			}
 		}
-		return anyUnfinishedPod(ctx, w.Live, func(pod *corev1.Pod) bool { return slices.Contains(secretsOf(&pod.Spec), name) }, opts...)
+		if err != nil {
+			return fmt.Errorf("listing %ss: %w", kind.Kind, err)
+		}
+		if err := meta.EachListItem(page, visit); err != nil {
+			return err
+		}
+		if token = page.GetContinue(); token == "" {
+			return nil
+		}
 	}
 }
 
-func anyUnfinishedPod(ctx context.Context, reader client.Reader, matches func(*corev1.Pod) bool, opts ...client.ListOption) (bool, error) {
-	var pods corev1.PodList
-	if err := reader.List(ctx, &pods, opts...); err != nil {
-		return false, fmt.Errorf("listing pods: %w", err)
-	}
-	for i := range pods.Items {
-		pod := &pods.Items[i]
-		if pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed && matches(pod) {
-			return true, nil
+func eachUnfinishedPod(ctx context.Context, reader client.Reader, namespace string, visit func(*corev1.Pod), opts ...client.ListOption) error {
+	return eachListed(ctx, reader, corev1.SchemeGroupVersion.WithKind("Pod"), &corev1.PodList{}, func(obj runtime.Object) error {
+		if pod, ok := obj.(*corev1.Pod); ok && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
+			visit(pod)
 		}
-	}
-	return false, nil
+		return nil
+	}, append(slices.Clone(opts), client.InNamespace(namespace))...)
 }
 
-// secretsOf returns the names of the Secrets that a pod refers to, except for the
-// credentials of in-tree storage drivers.
+// secretsOf returns the names of the Secrets that a pod refers to.
 func secretsOf(pod *corev1.PodSpec) (names []string) {
 	for _, ref := range pod.ImagePullSecrets {
 		names = append(names, ref.Name)
 	}
 	for _, v := range pod.Volumes {
+		if ref := driverSecretOf(&v.VolumeSource); ref != nil {
+			names = append(names, ref.Name)
+		}
 		switch {
 		case v.Secret != nil:
 			names = append(names, v.Secret.SecretName)
-		case v.CSI != nil && v.CSI.NodePublishSecretRef != nil:
-			names = append(names, v.CSI.NodePublishSecretRef.Name)
+		case v.AzureFile != nil:
+			names = append(names, v.AzureFile.SecretName)
 		case v.Projected != nil:
 			for _, source := range v.Projected.Sources {
 				if source.Secret != nil {
@@ -78,4 +89,27 @@ func secretsOf(pod *corev1.PodSpec) (names []string) {
 		}
 	}
 	return names
+}
+
+// driverSecretOf returns the reference to a storage driver's credentials, or nil.
+func driverSecretOf(v *corev1.VolumeSource) *corev1.LocalObjectReference {
+	switch {
+	case v.CSI != nil:
+		return v.CSI.NodePublishSecretRef
+	case v.ISCSI != nil:
+		return v.ISCSI.SecretRef
+	case v.FlexVolume != nil:
+		return v.FlexVolume.SecretRef
+	case v.CephFS != nil:
+		return v.CephFS.SecretRef
+	case v.RBD != nil:
+		return v.RBD.SecretRef
+	case v.Cinder != nil:
+		return v.Cinder.SecretRef
+	case v.ScaleIO != nil:
+		return v.ScaleIO.SecretRef
+	case v.StorageOS != nil:
+		return v.StorageOS.SecretRef
+	}
+	return nil
 }

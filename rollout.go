@@ -4,12 +4,16 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/go-logr/logr"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/secretkit/secretkit/internal/fault"
@@ -21,14 +25,16 @@ import (
 // pods from the API server, and uses only the kind, namespace and name of the workload
 // argument. The namespace defaults to the Secret's.
 //
-// RolledOut is stricter than kubectl rollout status. It requires all of the following:
+// RolledOut requires all of the following:
 //
 //   - The pod template has the stamp.
-//   - The status is for the current generation, and counts every replica as updated and
-//     available (ready, for a StatefulSet). This does not apply to a workload that is
-//     scaled to zero.
-//   - Each pod that matches the selector has the stamp or has finished. A terminating pod
-//     has not finished, because it may still use the old value.
+//   - The status is for the current generation, and shows that no earlier ReplicaSet or
+//     revision has a pod or may start one. A workload that is scaled to zero needs no status.
+//   - Each of the workload's pods has the stamp or has finished. A terminating pod has not
+//     finished, because it may still use the old value. A pod that matches the selector
+//     counts as the workload's if no other workload controls it.
+//   - Each replica is available (ready, for a StatefulSet) or still Pending. A pod that
+//     has started and is not ready may be failing on the new value.
 //
 // RolledOut logs what it is waiting for at debug level. If the workload does not exist, the
 // error satisfies apierrors.IsNotFound.
@@ -39,37 +45,86 @@ func (r Result) RolledOut(ctx context.Context, workload client.Object, name stri
 	}
 	reader := r.stored.writer.Live
 	w, err := readWorkload(ctx, reader, workload, r.stored.secret.Namespace)
-	waitFor := func(what string) (bool, error) {
-		logr.FromContextOrDiscard(ctx).V(1).Info("Not rolled out", "workload", workload.GetName(), "stamp", name, "cause", what)
-		return false, nil
-	}
-	switch {
-	case err != nil:
-		return false, wrapSecretError(r.stored.key(), err)
-	case !stamp.isOn(w.template.Annotations):
-		return waitFor("its pod template lacks the stamp for this name and these keys")
-	case !w.complete:
-		return waitFor("its status is not complete")
-	}
-	selector, err := metav1.LabelSelectorAsSelector(w.selector)
 	if err != nil {
 		return false, wrapSecretError(r.stored.key(), err)
 	}
-	found, err := anyUnfinishedPod(ctx, reader, func(pod *corev1.Pod) bool {
-		return !stamp.isOn(pod.Annotations)
-	}, client.InNamespace(w.namespace), client.MatchingLabelsSelector{Selector: selector})
-	if found {
-		return waitFor("a pod without the stamp has not finished")
+	if stamp, err = stamp.forTemplate(ctx, w.template.Annotations); err != nil {
+		return false, err
 	}
-	return err == nil, wrapSecretError(r.stored.key(), err)
+	cause, err := w.waitsFor(ctx, reader, stamp)
+	if cause != "" {
+		logr.FromContextOrDiscard(ctx).V(1).Info("Not rolled out", "workload", workload.GetName(), "stamp", name, "cause", cause)
+	}
+	return cause == "" && err == nil, wrapSecretError(r.stored.key(), err)
 }
 
-// A rollout holds the fields that the three workload kinds have in common.
+// A rollout holds what the three workload kinds have in common.
 type rollout struct {
-	namespace string
-	template  *corev1.PodTemplateSpec
-	selector  *metav1.LabelSelector
-	complete  bool // according to the workload's status
+	kind     string
+	key      client.ObjectKey
+	template *corev1.PodTemplateSpec
+	selector *metav1.LabelSelector
+
+	// These come from the status.
+	onlyCurrent          bool // no earlier template has a pod or may start one
+	want, updated, ready int32
+}
+
+// waitsFor returns what keeps the rollout from being complete, or "".
+func (w rollout) waitsFor(ctx context.Context, reader client.Reader, s stamp) (string, error) {
+	switch {
+	case !s.isOn(w.template.Annotations):
+		return "its pod template lacks the stamp for this name and these keys", nil
+	case !w.onlyCurrent:
+		return "its status is not complete", nil
+	}
+	selector, err := metav1.LabelSelectorAsSelector(w.selector)
+	if err != nil {
+		return "", err
+	}
+	var old string
+	var pending int32
+	err = eachUnfinishedPod(ctx, reader, w.key.Namespace, func(pod *corev1.Pod) {
+		switch {
+		case !w.mayOwn(pod, s.from.Name):
+		case !s.isOn(pod.Annotations):
+			old = pod.Name
+		case pod.Status.Phase == corev1.PodPending && pod.DeletionTimestamp == nil:
+			pending++
+		}
+	}, client.MatchingLabelsSelector{Selector: selector})
+	needed := w.want
+	if pending > 0 { // A StatefulSet creates no further pod while one is Pending.
+		needed = min(w.want, w.updated)
+	}
+	switch {
+	case err != nil:
+		return "", err
+	case old != "":
+		return "pod " + old + " lacks the stamp and has not finished", nil
+	case min(w.updated, w.ready+pending) < needed:
+		return "not every replica is ready", nil
+	}
+	return "", nil
+}
+
+// mayOwn reports whether a pod that matches the selector may be the workload's. It goes by
+// names, so that it needs no permission to read ReplicaSets.
+func (w rollout) mayOwn(pod *corev1.Pod, secret string) bool {
+	ref := metav1.GetControllerOfNoCopy(pod)
+	switch {
+	case ref == nil, ref.Kind == w.kind && ref.Name == w.key.Name:
+		return true
+	// A Deployment can adopt a ReplicaSet of any name. Its status counts those pods, but only
+	// until they begin to terminate.
+	case pod.DeletionTimestamp != nil && slices.Contains(secretsOf(&pod.Spec), secret):
+		return true
+	case w.kind != "Deployment" || ref.Kind != "ReplicaSet":
+		return false
+	}
+	name := ref.Name[:max(strings.LastIndex(ref.Name, "-"), 0)] // without the template's hash
+	truncated := len(ref.Name) == validation.DNS1123SubdomainMaxLength && strings.HasPrefix(w.key.Name, name)
+	return name == w.key.Name || truncated
 }
 
 func readWorkload(ctx context.Context, reader client.Reader, workload client.Object, namespace string) (rollout, error) {
@@ -83,30 +138,27 @@ func readWorkload(ctx context.Context, reader client.Reader, workload client.Obj
 	} else if err != nil {
 		return rollout{}, fmt.Errorf("reading %s %s: %w", kind, key, err)
 	}
-	r := rollout{namespace: key.Namespace}
+	r := rollout{kind: kind, key: key}
 	switch w := now.(type) {
 	case *appsv1.Deployment:
 		s := w.Status
 		r.template, r.selector = &w.Spec.Template, w.Spec.Selector
-		r.complete = isComplete(w.Spec.Replicas, s.ObservedGeneration >= w.Generation && s.Replicas <= s.UpdatedReplicas, s.UpdatedReplicas, s.AvailableReplicas)
+		r.want, r.updated, r.ready = ptr.Deref(w.Spec.Replicas, 1), s.UpdatedReplicas, s.AvailableReplicas
+		// This is the number of pods that all its ReplicaSets want, whether or not they exist.
+		wanted := s.AvailableReplicas + s.UnavailableReplicas
+		r.onlyCurrent = (r.want == 0 || s.ObservedGeneration >= w.Generation) && s.Replicas <= r.updated && wanted <= r.want && r.want <= r.updated
 	case *appsv1.StatefulSet:
 		s := w.Status
 		r.template, r.selector = &w.Spec.Template, w.Spec.Selector
-		r.complete = isComplete(w.Spec.Replicas, s.ObservedGeneration >= w.Generation, s.UpdatedReplicas, s.ReadyReplicas)
+		r.want, r.updated, r.ready = ptr.Deref(w.Spec.Replicas, 1), s.UpdatedReplicas, s.ReadyReplicas
+		r.onlyCurrent = r.want == 0 || s.ObservedGeneration >= w.Generation && s.Replicas <= r.updated && !startsEarlierRevision(w)
 	case *appsv1.DaemonSet:
 		s := w.Status
 		r.template, r.selector = &w.Spec.Template, w.Spec.Selector
-		r.complete = s.ObservedGeneration >= w.Generation && min(s.UpdatedNumberScheduled, s.NumberAvailable) >= s.DesiredNumberScheduled
+		r.want, r.updated, r.ready = s.DesiredNumberScheduled, s.UpdatedNumberScheduled, s.NumberAvailable
+		r.onlyCurrent = s.ObservedGeneration >= w.Generation && r.want <= r.updated
 	}
 	return r, nil
-}
-
-func isComplete(replicas *int32, statusCurrent bool, updated, ready int32) bool {
-	want := int32(1) // the API server's default
-	if replicas != nil {
-		want = *replicas
-	}
-	return want == 0 || statusCurrent && min(updated, ready) >= want
 }
 
 // blankWorkload returns an empty object of the workload's kind, or nil.

@@ -33,6 +33,9 @@ func (r Result) Stamp(ctx context.Context, t *corev1.PodTemplateSpec, name strin
 	if t == nil {
 		return false, wrapSecretError(r.stored.key(), fault.Invalid.Errorf("the pod template to stamp is nil"))
 	}
+	if s, err = s.forTemplate(ctx, t.Annotations); err != nil {
+		return false, err
+	}
 	if s.isOn(t.Annotations) {
 		return false, nil
 	}
@@ -62,20 +65,6 @@ func (r Result) IncludingDigest(digests ...digest.Digest) Result {
 	return r
 }
 
-// ReplacingChecksum returns a copy of r that migrates from your own checksum annotation
-// without restarting the pods. Pass the annotation's key, and the value that your earlier
-// code would compute for the current content.
-//
-// A template that has this value counts as stamped, and is left unchanged. When the value
-// first changes, and the pods have to roll anyway, the stamp replaces the annotation.
-//
-// WARNING: until then, a change that value does not cover does not roll the pods. Pass a
-// value that covers everything you stamp, or cover the rest with a stamp of another name.
-func (r Result) ReplacingChecksum(annotation, value string) Result {
-	r.extras = r.extras.with(func(e *stampExtras) { e.checksum = checksum{annotation, value} })
-	return r
-}
-
 // stampExtras holds what the caller has added to a Result's stamps. A nil pointer means
 // nothing.
 type stampExtras struct {
@@ -83,8 +72,6 @@ type stampExtras struct {
 	digests  []digest.Digest
 	checksum checksum
 }
-
-type checksum struct{ key, value string }
 
 func (e *stampExtras) get() stampExtras {
 	if e == nil {
@@ -114,9 +101,12 @@ func (r Result) digest(keys []string) digest.Digest {
 
 // A stamp is the annotation that pods must have for some content.
 type stamp struct {
+	from     Result
 	name     string
+	keys     []string
 	digest   digest.Digest
-	checksum checksum // if set, accepted in place of the digest
+	checksum checksum // if set, accepted in place of the digest; see forTemplate
+	note     checksumNote
 }
 
 func (r Result) stampOf(name string, keys []string) (stamp, error) {
@@ -126,14 +116,19 @@ func (r Result) stampOf(name string, keys []string) (stamp, error) {
 	if r.lacksSalt() {
 		return stamp{}, wrapSecretError(r.stored.key(), fault.Preconditions.Errorf("it has no salt to key a digest with; use Ensure, and check the cluster's mutating webhooks"))
 	}
+	named := keys
 	if len(keys) == 0 {
 		keys = r.stored.keys
 	} else if key, ok := undeclared(keys, r.stored.staged.appendStageKeys(r.stored.keys)); ok {
 		return stamp{}, wrapSecretError(r.stored.key(), fault.Invalid.Errorf("key %.260q is not among the declared keys %q", key, r.stored.keys))
 	}
-	s := stamp{name, r.digest(keys), r.extras.get().checksum}
+	s := stamp{from: r, name: name, keys: keys, digest: r.digest(keys), checksum: r.extras.get().checksum}
+	if s.checksum.value == "" {
+		return s, nil
+	}
+	s.note = s.noteFor(named)
 	// The caller's old checksum cannot have covered a stage key.
-	if s.checksum.key != "" && len(pick(pick(r.stored.secret.Data, keys), r.stored.staged.appendStageKeys(nil))) > 0 {
+	if len(pick(pick(r.stored.secret.Data, keys), r.stored.staged.appendStageKeys(nil))) > 0 {
 		s.checksum.value = ""
 	}
 	return s, nil
@@ -141,10 +136,6 @@ func (r Result) stampOf(name string, keys []string) (stamp, error) {
 
 // lacksSalt reports whether a digest would let anyone test guesses at an included value.
 func (r Result) lacksSalt() bool { return len(r.stored.salt) == 0 && len(r.extras.get().values) > 0 }
-
-func (s stamp) hasChecksum(annotations map[string]string) bool {
-	return s.checksum.value != "" && annotations[s.checksum.key] == s.checksum.value
-}
 
 func (s stamp) isOn(annotations map[string]string) bool {
 	var t corev1.PodTemplateSpec

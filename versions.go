@@ -24,10 +24,14 @@ import (
 // list of versions, so generated values outlive every version. This Secret and its versions
 // get the same owner and metadata.
 //
-// EnsureVersioned keeps the newest keep versions, including the current one, and deletes
-// older ones. Keep at least 2, so that pods can start during a rollout. Set want.InUse to
-// protect the versions that a stuck rollout still needs. An old version whose record
-// annotation cannot be read is logged and left in place.
+// EnsureVersioned keeps the newest keep versions, including the current one. It deletes an
+// older one once no unfinished pod in the Secret's namespace refers to it, and no Deployment,
+// ReplicaSet, StatefulSet, DaemonSet, Job or CronJob may start such a pod. Set want.InUse if
+// something else uses the versions.
+//
+// An old version stays if its use cannot be found out, as when the role may not list those
+// kinds, or if its record annotation cannot be read. That is no error. It is logged, and
+// recorded in a VersionLeft event.
 //
 // After an error, the next call finishes the work.
 func (w *Writer) EnsureVersioned(ctx context.Context, owner client.Object, want Secret, keep int) (Result, error) {

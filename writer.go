@@ -95,9 +95,9 @@ type Secret struct {
 	// Confirm method, so that no value is copied from a stale cache. [Result.Source] does
 	// not need it.
 	Confirm func(context.Context) error
-	// InUse, if set, is called before [Writer.EnsureVersioned] deletes an old version. The
-	// version is kept if InUse returns true, and an error fails the call.
-	// [Writer.UsedByPods] returns the usual implementation. Ensure ignores this field.
+	// InUse, if set, is called before [Writer.EnsureVersioned] deletes an old version, in
+	// place of the default check of pods and workloads. The version is kept if InUse returns
+	// true, and an error fails the call. Ensure ignores this field.
 	InUse func(ctx context.Context, name string) (bool, error)
 }
 

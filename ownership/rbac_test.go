@@ -76,6 +76,16 @@ func (r *trial) deployment() *appsv1.Deployment {
 	}}
 }
 
+// holdAtPartition creates a StatefulSet that still starts pods of an earlier revision.
+func (r *trial) holdAtPartition() {
+	d, partition := r.deployment(), int32(1)
+	s := &appsv1.StatefulSet{ObjectMeta: d.ObjectMeta, Spec: appsv1.StatefulSetSpec{Selector: d.Spec.Selector, Template: d.Spec.Template}}
+	s.Spec.UpdateStrategy.RollingUpdate = &appsv1.RollingUpdateStatefulSetStrategy{Partition: &partition}
+	r.must(r.c.Create(r.ctx, s))
+	s.Status.CurrentRevision, s.Status.UpdateRevision = "old", "new"
+	r.must(r.c.Status().Update(r.ctx, s))
+}
+
 func (r *trial) sweepAsUser(dryRun bool) error {
 	r.orphan("gone", ownership.Options{})
 	s := r.sweeper()
@@ -136,6 +146,7 @@ var features = map[string]func(r *trial) error{
 		return errors.Join(adopted, on, off)
 	},
 	"`EnsureVersioned`, with an owner reference": func(r *trial) error {
+		r.holdAtPartition()
 		return r.createAndUpdate(func(want secretkit.Secret) (secretkit.Result, error) {
 			return r.writer.EnsureVersioned(r.ctx, r.app, want, 1)
 		}, withText(r.home, "app", ownership.Options{}))
@@ -212,6 +223,7 @@ var features = map[string]func(r *trial) error{
 		return err
 	},
 	"`Writer.UsedByPods`": func(r *trial) error {
+		r.holdAtPartition()
 		_, err := r.writer.UsedByPods(r.home)(r.ctx, "app")
 		return err
 	},
@@ -289,6 +301,11 @@ func documentedRoles(t *testing.T) map[string][]rbacv1.PolicyRule {
 			for _, verb := range regexp.MustCompile(`[a-z]+`).FindAllString(cells[i+2], -1) {
 				roles[feature] = append(roles[feature], rule(column[0], column[1], verb))
 			}
+		}
+		if strings.Contains(line, "list†") {
+			roles[feature] = append(roles[feature],
+				rule("apps", "replicasets", "list"), rule("apps", "statefulsets", "list"), rule("apps", "daemonsets", "list"),
+				rule("apps", "controllerrevisions", "list"), rule("batch", "jobs", "list"), rule("batch", "cronjobs", "list"))
 		}
 	}
 	return roles

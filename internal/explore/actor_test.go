@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -159,10 +160,14 @@ func (r liveReader) Get(ctx context.Context, key client.ObjectKey, obj client.Ob
 }
 
 func (r liveReader) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
-	if r.take("list", client.ObjectKey{}, readFates) == fails {
+	_, metadata := list.(*metav1.PartialObjectMetadataList)
+	_, secrets := list.(*corev1.SecretList)
+	_, pods := list.(*corev1.PodList)
+	// No scenario has a workload, so the list of pods stands for the lists that precede it.
+	if (metadata || secrets || pods) && r.take("list", client.ObjectKey{}, readFates) == fails {
 		return lostRoute("")
 	}
-	if _, whole := list.(*corev1.SecretList); !whole {
+	if metadata {
 		for _, secret := range r.world.secrets() {
 			r.read[client.ObjectKeyFromObject(&secret)] = sighting{&secret, r.world.owner}
 		}
