@@ -44,6 +44,13 @@ func (w *Writer) OwnConfig(ctx context.Context, owner client.Object, config runt
 		return ownership.Result{}, err
 	}
 	a.SetNamespace(c.key.Namespace)
+	stored := a.cached(ctx)
+	if c.key.Namespace != "" && (stored == nil || stored.GetNamespace() == "") {
+		if err := c.resolveNamespace(a.Unstructured); err != nil {
+			return ownership.Result{}, c.wrapError(err)
+		}
+		a.SetNamespace(c.key.Namespace)
+	}
 	inherited, _, err := opts.Metadata(owner)
 	if err != nil {
 		return ownership.Result{}, c.wrapError(err)
@@ -57,7 +64,6 @@ func (w *Writer) OwnConfig(ctx context.Context, owner client.Object, config runt
 		res, err = ownership.SetInheritedDataAndOwnership(owner, next, w.Client.Scheme(), opts)
 		return err
 	}
-	stored := a.cached(ctx)
 	if stored == nil || plan(stored) != nil || res.Changed {
 		if stored, err = a.get(ctx); err == nil {
 			err = plan(stored)

@@ -31,17 +31,26 @@ func (w *Writer) newChild(owner client.Object, kind schema.GroupVersionKind, obj
 	if c.owner, err = live.Identify(owner, w.Client.Scheme()); err != nil {
 		return c, c.wrapError(err)
 	}
-	switch namespaced, err := w.Client.IsObjectNamespaced(obj); {
+	if c.key.Namespace == "" {
+		err = c.resolveNamespace(obj)
+	}
+	return c, c.wrapError(err)
+}
+
+// resolveNamespace defaults the namespace to the owner's, or drops it for a cluster-scoped kind.
+// Looking up the scope is slow, so skip it if the cached object has a namespace.
+func (c *child) resolveNamespace(obj client.Object) error {
+	switch namespaced, err := c.Client.IsObjectNamespaced(obj); {
 	case meta.IsNoMatchError(err): // The first read reports that the kind is not served.
 	case err != nil:
-		return c, c.wrapError(fmt.Errorf("finding out whether it has a namespace: %w", err))
+		return fmt.Errorf("finding out whether it has a namespace: %w", err)
 	case namespaced:
 		c.key.Namespace = cmp.Or(c.key.Namespace, c.owner.Namespace)
 	default:
 		c.clusterScoped = true
 		c.key.Namespace = "" // The API server ignores it too.
 	}
-	return c, nil
+	return nil
 }
 
 // authorize checks the owner against the API server. Call it after the live read of the

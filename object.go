@@ -90,7 +90,14 @@ func (w *Writer) newObjectEdit(owner, obj client.Object) (*objectEdit, error) {
 }
 
 func (e *objectEdit) run(ctx context.Context) (controllerutil.OperationResult, error) {
-	if cached := e.newEmpty(); e.Cached(ctx, e.key, cached) {
+	cached := e.newEmpty()
+	found := e.Cached(ctx, e.key, cached)
+	if e.key.Namespace != "" && cached.GetNamespace() == "" {
+		if err := e.resolveNamespace(cached); err != nil {
+			return "", err
+		}
+	}
+	if found {
 		if changed, err := e.plan(cached); err == nil && !changed {
 			return controllerutil.OperationResultNone, nil
 		}
