@@ -29,10 +29,7 @@ type Options struct {
 	Scheme *runtime.Scheme
 	// CRDs define custom kinds: their names, scope, versions, status subresource,
 	// defaults, pruning, validation and merge types. A kind with a CRD does not have
-	// to be in Scheme.
-	//
-	// WARNING: each CRD is compiled once and cached by its address. Pass the same
-	// pointers to every cluster, and do not modify a CRD after passing it.
+	// to be in Scheme. Clusters that get the same pointer share the work of compiling it.
 	CRDs []*apiextensionsv1.CustomResourceDefinition
 	// Indexes are the field indexes for [client.MatchingFields]. They apply to lists
 	// through [Cluster.Client] and [Cluster.At].

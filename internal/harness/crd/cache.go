@@ -1,6 +1,8 @@
 package crd
 
 import (
+	"fmt"
+	"hash/maphash"
 	"runtime"
 	"sync"
 	"weak"
@@ -8,7 +10,13 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 )
 
-type cacheKey = weak.Pointer[apiextensionsv1.CustomResourceDefinition]
+// A cacheKey identifies a CRD and its content at one time.
+type cacheKey struct {
+	crd     weak.Pointer[apiextensionsv1.CustomResourceDefinition]
+	content uint64
+}
+
+var contentSeed = maphash.MakeSeed()
 
 // A compilation is the cached result of Compile. It must not point into its CRD, or
 // neither would ever be freed.
@@ -22,10 +30,14 @@ type compilation struct {
 var compilations sync.Map
 
 // Compile checks a CRD and prepares it for use. It does the work once for each
-// pointer, and keeps the result for as long as the CRD is reachable. It does
-// not modify the CRD, and does not see later changes to it.
+// pointer and content, and keeps the result for as long as the CRD is reachable.
+// It does not modify the CRD.
 func Compile(crd *apiextensionsv1.CustomResourceDefinition) (*Definition, error) {
-	key := weak.Make(crd)
+	content, err := crd.Marshal()
+	if err != nil {
+		return nil, fmt.Errorf("encoding the CRD %q: %w", crd.Name, err)
+	}
+	key := cacheKey{weak.Make(crd), maphash.Bytes(contentSeed, content)}
 	entry, ok := compilations.Load(key)
 	if !ok {
 		if entry, ok = compilations.LoadOrStore(key, &compilation{}); !ok {

@@ -88,6 +88,17 @@ func TestCompileRemembersACRDOnlyWhileItIsReachable(t *testing.T) {
 	}
 }
 
+func TestCompileSeesAChangeToTheSameCRD(t *testing.T) {
+	source := withSpec(t, validSchema)
+	if _, err := crd.Compile(source); err != nil {
+		t.Fatal(err)
+	}
+	source.Spec.Versions[0].Schema = withSpec(t, `{type: integer, default: a}`).Spec.Versions[0].Schema
+	if _, err := crd.Compile(source); err == nil {
+		t.Error("Compile returned the result from before the change")
+	}
+}
+
 func TestVersionsThatNeedAWebhookAreStoredAsWritten(t *testing.T) {
 	for strategy, want := range map[apiextensionsv1.ConversionStrategyType]string{apiextensionsv1.NoneConverter: "v1", apiextensionsv1.WebhookConverter: "v2"} {
 		source := withSpec(t, validSchema)

@@ -17,7 +17,7 @@ import (
 // A Schedule lists the sources and owners to create, and the steps to take afterwards. Any
 // list of steps is valid, because a step that does not apply does nothing.
 //
-// WARNING: schedules share their objects. Never modify them.
+// The objects are read-only, because schedules share them.
 type Schedule struct {
 	Owners  []client.Object
 	Sources []*corev1.Secret
