@@ -50,7 +50,7 @@ func (s *Subject) assemble(t *testing.T, seed uint64) (*harness.Check, error) {
 		Allowed: s.allowedSteps(inputs.HasSources()),
 		Settings: rule.Settings{
 			Stable: s.Stable, Public: s.Public, Confidential: s.Confidential, Samples: inputs.Samples(),
-			FindStable: s.Owner == nil && len(s.Stable) == 0, Managed: s.runsWholeOperator(), RealTime: s.realTime(), RollOut: s.allows(RollOut),
+			Managed: s.runsWholeOperator(), RealTime: s.realTime(), RollOut: s.allows(RollOut),
 		},
 	}
 	for _, r := range s.Skip {

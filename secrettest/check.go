@@ -39,8 +39,8 @@ func (f Finding) String() string { return f.report }
 // call Check may run in parallel, but not inside a testing/synctest bubble.
 //
 // Check sets controller-runtime's global logger, unless the test has already set it.
-// While it runs a whole operator (Subject.Setup without Subject.New), it changes
-// $KUBECONFIG and $HOME for the whole process to point to the test's cluster.
+// While it runs, it changes $KUBECONFIG and $HOME for the whole process to point to
+// the test's cluster.
 //
 // WARNING: Check does not block the network. Give the operator a fake for each
 // outside service that it calls.
@@ -79,13 +79,11 @@ func find(t *testing.T, s Subject, seed uint64, run func(*harness.Check) (harnes
 		return nil, err
 	}
 	driver.CaptureGlobalLog()
-	if s.runsWholeOperator() {
-		restore, hideErr := driver.HideKubeconfig()
-		if hideErr != nil {
-			return nil, fmt.Errorf("hiding the ambient kubeconfig: %w", hideErr)
-		}
-		defer func() { err = errors.Join(err, restore()) }()
+	restore, err := driver.HideKubeconfig()
+	if err != nil {
+		return nil, fmt.Errorf("hiding the ambient kubeconfig: %w", err)
 	}
+	defer func() { err = errors.Join(err, restore()) }()
 	result, err := run(c)
 	for _, f := range result.Findings {
 		text := fmt.Sprintf("%s\nTo accept it, add to Subject.Ignore:\n\t%q,\n", report.Finding(f), f.ID())

@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/secrettest"
 	"github.com/secretkit/secretkit/secrettest/internal/gallery"
 )
@@ -141,6 +142,27 @@ func TestOptionsChangeTheVerdict(t *testing.T) {
 			expect(t, tc.subject, tc.without)
 			expect(t, with(tc.subject, tc.option), tc.with)
 		})
+	}
+}
+
+func TestEveryGeneratedKeyHasToSurviveARestart(t *testing.T) {
+	newTokenAtEachStart := func(env secrettest.Env) reconcile.Reconciler {
+		token := rand.Text()
+		return writing(func(app *gallery.App, secret *corev1.Secret) {
+			password(app, secret)
+			secret.Data["token"] = []byte(token)
+		}).New(env)
+	}
+	for name, s := range map[string]subject{
+		"no key is listed":       {Manifests: manifests},
+		"another key is listed":  {Manifests: manifests, Stable: []string{"password"}},
+		"the owner is generated": {Owner: drawApp},
+	} {
+		s.Scheme, s.New = gallery.Scheme, newTokenAtEachStart
+		found := findIn(t, s, schedule.Step{Op: schedule.Settle}, schedule.Step{Op: schedule.Restart})
+		if got, want := ofRule(found, secrettest.Stable).ID, "stable:Secret/auth:data.token"; got != want {
+			t.Errorf("%s: found %q, want %q", name, got, want)
+		}
 	}
 }
 

@@ -271,14 +271,17 @@ func TestFightsWithTheServerAreSeen(t *testing.T) {
 
 func TestAmbientKubeconfigLeadsToTheRun(t *testing.T) {
 	var requests atomic.Int32
-	usersCluster := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { requests.Add(1) }))
+	usersCluster := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		requests.Add(1)
+		w.Header().Set("Connection", "close") // A connection must not outlive the bubble that opened it.
+	}))
 	defer usersCluster.Close()
 	kubeconfig := filepath.Join(t.TempDir(), "config")
 	write(t, kubeconfig, fmt.Sprintf(`{"apiVersion": "v1", "kind": "Config", "current-context": "prod",
 		"contexts": [{"name": "prod", "context": {"cluster": "prod"}}], "clusters": [{"name": "prod", "cluster": {"server": %q}}]}`, usersCluster.URL))
 	t.Setenv("KUBECONFIG", kubeconfig)
 
-	s := operatorOf(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
+	inBothModes(t, func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
 		ambient, err := config.GetConfig()
 		if err != nil {
 			return err
@@ -288,12 +291,26 @@ func TestAmbientKubeconfigLeadsToTheRun(t *testing.T) {
 			return err
 		}
 		return errors.Join(c.Get(ctx, client.ObjectKeyFromObject(app), &gallery.App{}), keepPassword(ctx, env, app))
+	}, func(t *testing.T, s subject) {
+		if found, err := secrettest.FindIn(t, s); err != nil || len(found) > 0 || requests.Load() > 0 {
+			t.Errorf("the user's cluster got %d requests, and the check ended with %s, %v", requests.Load(), found, err)
+		}
+		if got := os.Getenv("KUBECONFIG"); got != kubeconfig {
+			t.Errorf("afterwards KUBECONFIG is %q, want %q", got, kubeconfig)
+		}
 	})
-	if found := findIn(t, s); len(found) > 0 || requests.Load() > 0 {
-		t.Errorf("the user's cluster got %d requests, and the findings are %s", requests.Load(), found)
+}
+
+func TestSetupMayUseTheTestsContext(t *testing.T) {
+	s := operatorOf(keepPassword)
+	setup := s.Setup
+	s.Setup = func(mgr manager.Manager) error {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		return errors.Join(setup(mgr), mgr.GetFieldIndexer().IndexField(ctx, &gallery.App{}, "host", func(client.Object) []string { return nil }))
 	}
-	if got := os.Getenv("KUBECONFIG"); got != kubeconfig {
-		t.Errorf("afterwards KUBECONFIG is %q, want %q", got, kubeconfig)
+	if found := findIn(t, s); len(found) > 0 {
+		t.Errorf("found %s", found)
 	}
 }
 

@@ -18,9 +18,8 @@ const (
 	// Deterministic is broken if the same schedule produces results that differ in
 	// more than their random values.
 	Deterministic Rule = "deterministic"
-	// Stable is broken if a key in Subject.Stable changes while its owner exists.
-	// If neither Subject.Stable nor Subject.Owner is set, it is broken if a fault or
-	// a restart changes a generated value.
+	// Stable is broken if a fault or a restart changes a generated value, or if
+	// anything changes a key in Subject.Stable while its owner exists.
 	Stable Rule = "stable"
 	// HistoryFree is broken if editing an owner or a source results in different
 	// Secrets, metadata or settings than creating it in its edited form.

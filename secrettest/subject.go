@@ -46,9 +46,8 @@ type Subject struct {
 	// findings that occur only because New runs no predicates. Setting both requires
 	// at least one source.
 	//
-	// WARNING: if your setup code takes a context, pass context.Background(), not
-	// t.Context(). Each run has its own testing/synctest bubble, and a context that
-	// is shared between runs can crash the test with a fatal error.
+	// If your setup code takes a context, pass context.Background(). Each run has its
+	// own testing/synctest bubble, and Go does not let bubbles share a channel.
 	Setup func(manager.Manager) error
 	// Options sets the manager options that main sets, such as cache filters. It
 	// requires Setup. Regardless of these options, the manager does not listen on a
@@ -56,9 +55,6 @@ type Subject struct {
 	Options func(*manager.Options)
 	// New builds a single reconciler, which Check calls directly, without a manager.
 	// New is called again at each restart.
-	//
-	// WARNING: with New, your kubeconfig is not hidden, so a reconciler that calls
-	// ctrl.GetConfig() reaches your real cluster. Pass it Env.Config.
 	New func(Env) reconcile.Reconciler
 
 	// Ignore lists the IDs of accepted findings, exactly as the reports print them,
@@ -67,9 +63,8 @@ type Subject struct {
 	Ignore []string
 	// Invariants are your own rules.
 	Invariants []Invariant
-	// Stable lists the data keys that must never change once they are stored. If
-	// neither Stable nor Owner is set, Check requires instead that no fault or restart
-	// changes a generated value.
+	// Stable lists the data keys that must never change once they are stored, even
+	// after an edit. Other generated values only have to survive faults and restarts.
 	Stable []string
 
 	// Owner generates the object that is reconciled. In each schedule, Check creates

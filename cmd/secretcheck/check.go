@@ -34,6 +34,10 @@ var (
 	errInterrupted = errors.New("interrupted")
 )
 
+// failingSamples is the ID that accepts an operator which keeps failing on the unedited
+// samples. A pattern does not match it, because it accepts a gap in the whole check.
+const failingSamples = "converges:samples"
+
 const fixedPortWarning = "the command listens on a fixed port, so its runs cannot overlap, and take several times as long. " +
 	"Switch its servers off: with kubebuilder, pass it --health-probe-bind-address=0 and --metrics-bind-address=0, and add --env ENABLE_WEBHOOKS=false"
 
@@ -71,8 +75,8 @@ func check(interrupt context.Context, o *options, out *printer) (result harness.
 		jobs = 1
 		out.warn(fixedPortWarning)
 	}
-	if logged := first.Plain.Ending.Err; logged != "" {
-		out.warn("with the samples as they are, the command keeps reporting an error: " + first.Plain.Values().Scrub(logged))
+	if first.Failure != "" {
+		out.warn("with the samples as they are, the command keeps reporting an error: " + first.Failure)
 	}
 	subject.Retained = func(secret *corev1.Secret) bool {
 		return slices.Contains(first.Shared, cluster.SecretID(secret)) || slices.ContainsFunc(o.retained, func(pattern string) bool {
@@ -86,11 +90,11 @@ func check(interrupt context.Context, o *options, out *printer) (result harness.
 
 	allowed := schedule.Allow(o.never, inputs.HasSources())
 	allowed.Process = true
-	return (&harness.Check{
+	result, err = (&harness.Check{
 		Subject: &subject, Inputs: inputs, Allowed: allowed, HasManager: true, Ignore: o.ignore,
 		Seed: o.seed, Schedules: o.schedules, ShrinkTime: shrinkTime,
 		Settings: rule.Settings{
-			Stable: o.stable, Public: o.public, Confidential: o.confidential, Samples: inputs.Samples(), FindStable: len(o.stable) == 0,
+			Stable: o.stable, Public: o.public, Confidential: o.confidential, Samples: inputs.Samples(),
 			Managed: true, RealTime: true, Process: true, RollOut: allowed.RollOut, Skip: append(slices.Clip(o.skip), rule.ReadOnce.Name),
 		},
 		Process: &harness.Process{
@@ -98,6 +102,16 @@ func check(interrupt context.Context, o *options, out *printer) (result harness.
 			Progress: out.progress, Confirmed: func(f rule.Finding) { out.show(describe(f)) },
 		},
 	}).Run()
+	if err != nil || first.Failure == "" {
+		return result, err
+	}
+	if !slices.Contains(o.ignore, failingSamples) {
+		return result, fmt.Errorf("the command keeps failing on the unedited samples, so nothing after the failure was checked: %s\n"+
+			"Add what it needs to the manifests, or point it at a fake on loopback. To accept the error, pass --ignore %s", first.Failure, failingSamples)
+	}
+	result.Accepted = append(result.Accepted, failingSamples)
+	result.Unmatched = slices.DeleteFunc(result.Unmatched, func(entry string) bool { return entry == failingSamples })
+	return result, nil
 }
 
 // load reads the manifests. The caller has to set the Driver of the returned subject.

@@ -69,7 +69,7 @@ func (o *options) flags() *flag.FlagSet {
 		o.ignore = append(o.ignore, ids...)
 		return err
 	})
-	listFlag(&o.stable, "stable", "data `keys` that must never change once stored; by default, those that are generated")
+	listFlag(&o.stable, "stable", "data `keys` that must never change once stored, even after an edit")
 	listFlag(&o.public, "public", "data `keys` whose values may appear in logs and metadata")
 	listFlag(&o.confidential, "confidential", "data `keys` whose values must not, whatever their names")
 	listFlag(&o.retained, "retained", "`names` of Secrets that are meant to outlive their owner; * matches any run of characters")
@@ -102,7 +102,7 @@ resources, and whatever else exists beforehand. For example:
 
   secretcheck config/crd/bases config/samples/db.yaml -- ./bin/manager --health-probe-bind-address=0
 
-The exit code is 0 for no finding, 1 for findings, and 2 if it could not check.
+The exit code is 0 for no finding, 1 for findings, and 2 if the check is incomplete.
 
 Flags, which may be repeated where they take lists:
 `)

@@ -10,9 +10,10 @@
 // Each broken rule is reported as a finding with an ID. To accept a known finding, pass
 // its ID with --ignore, or list it in a file for --ignore-file.
 //
-// The exit code is 0 if there are no findings, 1 if there are findings, and 2 if the
-// operator could not be checked. Run "secretcheck --help" for the flags, and see
-// docs/secretcheck.md for a guide.
+// The exit code is 0 if a complete check has no findings, 1 if there are findings, and 2
+// if the check could not start, ran out of time, or the operator keeps failing on the
+// unedited samples. Run "secretcheck --help" for the flags, and see docs/secretcheck.md
+// for a guide.
 package main
 
 import (

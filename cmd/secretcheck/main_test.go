@@ -153,10 +153,30 @@ func TestABudgetSaysWhatWasNotReached(t *testing.T) {
 	// No machine gets through this many, and the budget grows until one gets past the first.
 	for budget := 30 * time.Second; ; budget *= 2 {
 		e := quickly(t, []string{"--budget", budget.String(), "--schedules=4000", "--jobs=2"})
-		if e.code != exitUnchecked || !strings.Contains(e.stderr, "raise --budget") {
-			e.want(t, exitClean, "Not reached in the time:", "random schedules", "INCOMPLETE")
+		e.want(t, exitUnchecked, "raise --budget")
+		if strings.Contains(e.stdout, "Not reached in the time:") {
+			e.want(t, exitUnchecked, "random schedules", "INCOMPLETE")
 			return
 		}
+	}
+}
+
+func TestAnOperatorThatKeepsFailingIsNotClean(t *testing.T) {
+	long(t)
+	for situation, c := range map[string]struct {
+		ignore, operator string
+		code             int
+		want             []string
+	}{
+		"it fails every time": {"", "--fail", exitUnchecked, []string{`"result": "unchecked"`, "the database refuses ‹shop-login/password›", "--ignore converges:samples"}},
+		"that is accepted":    {"converges:samples", "--fail", exitClean, []string{"\"accepted\": [\n    \"converges:samples\"", `"unmatchedIgnores": []`}},
+		"it gives up":         {"", "--give-up", exitUnchecked, []string{"ERROR the database is down"}},
+		"it recovers":         {"", "--fail-once", exitClean, nil},
+	} {
+		t.Run(situation, func(t *testing.T) {
+			t.Parallel()
+			quickly(t, []string{"--json", "--schedules=1", "--skip=no-leak", "--ignore=" + c.ignore}, c.operator).want(t, c.code, c.want...)
+		})
 	}
 }
 

@@ -18,6 +18,7 @@ import (
 	"k8s.io/klog/v2/textlogger"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 )
 
 // The test binary also plays the command, and the operator that it checks.
@@ -39,6 +40,8 @@ type operator struct {
 	idle, leak, orphan, panics, ownKey bool
 	// It follows an edit only after a pause, which its first run does not show.
 	pause time.Duration
+	// After it has written the Secret, it fails in every reconcile, or only in the one that created it.
+	fails, failsOnce, givesUp bool
 }
 
 func newAccount() *unstructured.Unstructured {
@@ -54,6 +57,9 @@ func operate(args []string) error {
 	set.BoolVar(&o.orphan, "orphan", false, "set no owner reference")
 	set.BoolVar(&o.panics, "panic", false, "panic on an edited Account")
 	set.BoolVar(&o.ownKey, "own-key", false, "make a Secret at the start, as for a webhook")
+	set.BoolVar(&o.fails, "fail", false, "return an error from every reconcile")
+	set.BoolVar(&o.failsOnce, "fail-once", false, "return an error after creating the Secret")
+	set.BoolVar(&o.givesUp, "give-up", false, "log an error in colour, record an event, and do not retry")
 	set.DurationVar(&o.pause, "pause", 0, "wait before following an edit")
 	address := set.String("listen", "", "hold a port")
 	pids := set.String("pids", "", "start a child, and add both ids to this file")
@@ -109,7 +115,7 @@ func (o *operator) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result
 	if account.GetGeneration() > 1 {
 		time.Sleep(o.pause)
 	}
-	_, err := ctrl.CreateOrUpdate(ctx, o.Client, secret, func() error {
+	done, err := ctrl.CreateOrUpdate(ctx, o.Client, secret, func() error {
 		if secret.Data == nil {
 			secret.Data = map[string][]byte{"password": []byte(rand.Text())}
 		}
@@ -120,6 +126,13 @@ func (o *operator) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result
 	})
 	if o.leak {
 		fmt.Printf("logging in with %s\n", secret.Data["password"])
+	}
+	if err == nil && o.givesUp {
+		fmt.Println("\x1b[31mERROR\x1b[0m the database is down")
+		err = o.Create(ctx, &corev1.Event{ObjectMeta: metav1.ObjectMeta{Namespace: req.Namespace, GenerateName: "down-"}, Type: corev1.EventTypeWarning})
+	}
+	if err == nil && (o.fails || o.failsOnce && done == controllerutil.OperationResultCreated) {
+		err = fmt.Errorf("the database refuses %s", secret.Data["password"])
 	}
 	return ctrl.Result{}, err
 }

@@ -162,7 +162,11 @@ func (p *printer) finish(s summary) {
 		}
 		p.print(p.stdout, s.text())
 	}
-	if s.Error != "" {
+	switch {
+	case s.Error == "":
+	case s.Schedules == 0:
 		p.print(p.stderr, "secretcheck: could not check: "+s.Error+"\n")
+	default:
+		p.print(p.stderr, "secretcheck: the check is incomplete: "+s.Error+"\n")
 	}
 }

@@ -77,21 +77,20 @@ func summarize(o *options, r harness.Result, err error) summary {
 	}
 	switch {
 	case err != nil:
-		s.Result = "unchecked"
 		s.Error = inFlags(err.Error())
-	case len(s.Unconfirmed) > 0 && len(s.Findings) == 0:
-		s.Result = "unchecked"
+	case len(s.NotReached) > 0:
+		s.Error = "the time ran out before all schedules were tried; raise --budget, or lower --schedules"
+	case len(s.Unconfirmed) > 0:
 		s.Error = "the replay of a suspected finding did not come to an end; raise --budget"
 	default:
 		s.tally = inFlags(report.Tally(r.Rules, r.Tally))
-		if len(s.NotReached) == 0 {
-			s.Unmatched = nonNil(r.Unmatched)
-		} else {
-			s.Warnings = append(s.Warnings, "the time ran out before all schedules were tried; raise --budget")
-		}
+		s.Unmatched = nonNil(r.Unmatched)
 	}
-	if len(s.Findings) > 0 {
+	switch {
+	case len(s.Findings) > 0:
 		s.Result = "findings"
+	case s.Error != "":
+		s.Result = "unchecked"
 	}
 	return s
 }
@@ -133,7 +132,7 @@ func (s summary) text() string {
 	}
 	list("Findings; to accept one, put its ID into --ignore-file", ids)
 	verdict := fmt.Sprintf("%s in %s and %s", count(len(ids), "finding"), count(s.Schedules, "schedule"), count(s.Runs, "run"))
-	if len(s.NotReached)+len(s.Unconfirmed) > 0 || s.Error != "" {
+	if s.Error != "" {
 		verdict += ", INCOMPLETE"
 	}
 	fmt.Fprintf(&b, "secretcheck: %s; replay with --seed %d\n", verdict, s.Seed)

@@ -27,6 +27,9 @@ const (
 // InBubble calls run in a testing/synctest bubble, where the schedule controls
 // time.Now and a backoff takes no real time.
 func InBubble(t *testing.T, run func() error) error {
+	// A context creates its channel on first use. If that happened in this bubble, using
+	// t.Context() in the next one would be a fatal error.
+	t.Context().Done()
 	done := make(chan error, 1)
 	var bubble atomic.Pointer[string]
 	go func() {

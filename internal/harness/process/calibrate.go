@@ -28,6 +28,9 @@ type Calibration struct {
 	// FixedPort means that the operator listens on a fixed port, so only one copy can
 	// run at a time.
 	FixedPort bool
+	// Failure is the error that the operator keeps reporting for the samples, with
+	// Secret values masked. It is empty if the operator recovers.
+	Failure string
 }
 
 // Calibrate runs the operator with long waits, and records its pauses in
@@ -36,12 +39,12 @@ type Calibration struct {
 func Calibrate(options Options, subject execute.Subject, plan schedule.Schedule, overlap bool) (Calibration, error) {
 	options.Strict = true
 	var c Calibration
-	watch := func(patience time.Duration, ownerless bool) (*trace.Trace, error) {
+	watch := func(patience time.Duration, ownerless bool, steps ...schedule.Step) (*trace.Trace, error) {
 		options, subject := options, subject
 		options.Patience = patience
 		subject.Driver = options.NewDriver
 		subject.Ownerless = ownerless
-		return subject.Run(plan, trace.Ending, 0)
+		return subject.Run(plan.With(steps...), trace.Ending, 0)
 	}
 	var bare *trace.Trace
 	var err, bareErr error
@@ -67,8 +70,8 @@ func Calibrate(options Options, subject execute.Subject, plan schedule.Schedule,
 
 	// If a restart makes the operator create more objects, the first run may have
 	// ended before it got to them.
-	subject.Driver = options.NewDriver
-	restarted, err := subject.Run(plan.With(schedule.Step{Op: schedule.Settle}, schedule.Step{Op: schedule.Restart}), trace.Ending, 0)
+	restart := []schedule.Step{{Op: schedule.Settle}, {Op: schedule.Restart}}
+	restarted, err := watch(options.Patience, false, restart...)
 	if err != nil {
 		return c, err
 	}
@@ -78,7 +81,15 @@ func Calibrate(options Options, subject execute.Subject, plan schedule.Schedule,
 		}
 	}
 	options.Pace.learnOrder(created(c.Plain))
-	return c, checkUsesSecrets(c.Plain)
+	if err := checkUsesSecrets(c.Plain); err != nil || c.Plain.Ending.Err == "" {
+		return c, err
+	}
+	// A log does not show that a retry succeeded. An error that comes back after a
+	// restart is a lasting one.
+	if restarted, err = watch(2*options.Pace.Settle, false, restart...); err == nil {
+		c.Failure = restarted.Values().Scrub(restarted.Ending.Err)
+	}
+	return c, err
 }
 
 // countLasting counts the objects at the end of a run. It skips Jobs and Pods,

@@ -9,6 +9,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/secretkit/secretkit/internal/harness/cluster"
 	"github.com/secretkit/secretkit/internal/harness/driver"
 	"github.com/secretkit/secretkit/internal/harness/loopback"
 	"github.com/secretkit/secretkit/internal/harness/state"
@@ -296,7 +297,10 @@ func (d *processDriver) readTrace() (changed bool) {
 				changed = true
 				d.learn(d.activity.longest)
 				d.last = change{f.ID, f.Created}
-				d.resetActivity()
+				d.activity = newActivity()
+				if !cluster.IsBookkeeping(f.Kind) { // An event often reports the error that was just logged.
+					d.output.forget()
+				}
 			case d.activity.status(f):
 				d.learn(d.activity.longest)
 			}

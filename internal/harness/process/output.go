@@ -42,6 +42,7 @@ var (
 	// faults.
 	isTransient = regexp.MustCompile(`the object has been modified|by secrettest`).MatchString
 	errorField  = regexp.MustCompile(`\berr(?:or)?"?\s*[=:]\s*"((?:[^"\\]|\\.)*)"`)
+	colour      = regexp.MustCompile(`\x1b\[[0-9;]*m`)
 	isPortUsed  = regexp.MustCompile(`(?i)address already in use|EADDRINUSE`).MatchString
 )
 
@@ -72,6 +73,7 @@ func (o *output) addLine(line string) {
 	if len(o.crash) > 0 && len(o.crash) < crashLines || len(o.crash) == 0 && isCrash(line) {
 		o.crash = append(o.crash, line)
 	}
+	line = colour.ReplaceAllString(line, "")
 	if isError(line) && !isTransient(line) {
 		o.failure = line
 		if m := errorField.FindStringSubmatch(line); m != nil {

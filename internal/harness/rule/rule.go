@@ -116,9 +116,6 @@ type Settings struct {
 	Stable, Public, Confidential []string
 	// Samples are the owners as written in their manifests, or nil if owners are generated.
 	Samples []client.Object
-	// FindStable makes the Stable rule detect generated values itself, instead of using the
-	// Stable list.
-	FindStable bool
 	// Managed means that a manager decides when to reconcile.
 	Managed bool
 	// RollOut says whether pods ever become ready.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
@@ -20,18 +21,27 @@ var Stable = define(Rule{
 func init() { Stable.Check = checkStable }
 
 func checkStable(c *Case) ([]Finding, error) {
-	if c.FindStable {
-		return checkGenerated(c)
+	if len(c.Stable) > 0 || comparesFaults(c.Plan) {
+		c.Tally.evaluate(Stable)
 	}
+	unlisted, err := checkGenerated(c)
+	return append(checkListed(c), unlisted...), err
+}
+
+// comparesFaults reports whether a schedule has faults, and nothing else that would entitle
+// the operator to replace a value.
+func comparesFaults(plan schedule.Schedule) bool { return plan.Faulty() && !plan.Contested() }
+
+// checkListed looks for any change to a key in Settings.Stable.
+func checkListed(c *Case) []Finding {
 	if len(c.Stable) == 0 {
-		return nil, nil
+		return nil
 	}
-	c.Tally.evaluate(Stable)
 	k := &stableTracker{Case: c, first: map[state.Path]firstValue{}, present: map[state.Path]bool{}, theirs: map[state.ID]bool{}, alive: map[state.ID]bool{}}
 	for _, e := range c.Trace.Entries {
 		k.follow(e)
 	}
-	return k.found, nil
+	return k.found
 }
 
 // A firstValue is the first value of a key in Settings.Stable.
@@ -237,21 +247,23 @@ func replacements(t *trace.Trace) (all []replacement, last map[state.Path]string
 	return all, last
 }
 
-// checkGenerated checks Stable without a list of keys. It looks for a generated value that
-// is replaced after a fault or a restart, but is kept when the same schedule runs without
-// them.
+// checkGenerated checks the keys that Settings.Stable does not list. It looks for a
+// generated value that is replaced after a fault or a restart, but is kept when the same
+// schedule runs without them.
 func checkGenerated(c *Case) (found []Finding, _ error) {
-	if !c.Plan.Faulty() || c.Plan.Contested() {
+	if !comparesFaults(c.Plan) {
 		return nil, nil
 	}
 	without := c.Plan.WithoutFaults()
 	if !c.Plan.SettlesAfterFaults() { // The faults may have let the operator see an edit that rotates the value.
 		without = without.WithSettles()
 	}
-	c.Tally.evaluate(Stable)
 	replaced, _ := replacements(c.Trace)
 	for _, r := range replaced {
-		if !generated(c.Trace, r.Path, r.A) || reissued(c.Trace, r.Path, r.A, r.B) || !c.Wanted(Stable, c.place(r.Path)) {
+		if listed(c.Stable, r.Path) || !generated(c.Trace, r.Path, r.A) {
+			continue
+		}
+		if reissued(c.Trace, r.Path, r.A, r.B) || !c.Wanted(Stable, c.place(r.Path)) {
 			continue
 		}
 		// CrashSafe covers passing on a value that was never stored.
