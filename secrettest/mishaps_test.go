@@ -170,6 +170,39 @@ func TestOnlyANewWarningReportsALostSecret(t *testing.T) {
 	}
 }
 
+func TestAnOperatorMayWaitForALostSecret(t *testing.T) {
+	for situation, tc := range map[string]struct {
+		before, after time.Duration
+		want          []string
+	}{
+		"it starts to poll":       {0, 10 * time.Second, nil},
+		"it polls more often":     {time.Hour, 10 * time.Second, nil},
+		"it polls as it did":      {10 * time.Second, 10 * time.Second, []string{"repairs:Secret/auth"}},
+		"a renewal is now closer": {time.Hour, 59 * time.Minute, []string{"repairs:Secret/auth"}},
+	} {
+		s := subject{Scheme: gallery.Scheme, Manifests: manifests, New: func(env secrettest.Env) reconcile.Reconciler {
+			return reconcile.Func(func(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+				app := &gallery.App{}
+				if err := env.Live.Get(ctx, request.NamespacedName, app); err != nil {
+					return reconcile.Result{}, client.IgnoreNotFound(err)
+				}
+				if app.Status.URL == "" {
+					return reconcile.Result{}, errors.Join(keepPassword(ctx, env, app), publish(ctx, env, app, "issued"))
+				}
+				err := env.Live.Get(ctx, client.ObjectKey{Namespace: app.Namespace, Name: "auth"}, &corev1.Secret{})
+				if apierrors.IsNotFound(err) {
+					return reconcile.Result{RequeueAfter: tc.after}, nil
+				}
+				return reconcile.Result{RequeueAfter: tc.before}, err
+			})
+		}}
+		settle := schedule.Step{Op: schedule.Settle}
+		if got := idsOf(findIn(t, s, settle, schedule.Step{Op: schedule.DeleteOutput}, settle)); !slices.Equal(got, tc.want) {
+			t.Errorf("%s: found %q, want %q", situation, got, tc.want)
+		}
+	}
+}
+
 // These are kinds of bug that the gallery has in another form.
 func TestOtherFormsOfTheGallerysBugsAreFound(t *testing.T) {
 	long(t)

@@ -29,7 +29,7 @@ func (r *run) finish() {
 		r.trace.Ending, _ = r.settle(settling{})
 		r.Record.EndLine("restart the controller, and reconcile until settled")
 	}
-	if r.lost != nil {
+	if r.lost.secret != nil {
 		r.awaitRepair()
 	}
 	r.takeFinal()
@@ -39,19 +39,27 @@ func (r *run) finish() {
 // event.
 const resyncPeriod = 10 * time.Hour
 
+// A deletion describes a DeleteOutput step.
+type deletion struct {
+	secret *cluster.Stored // nil if no Secret was deleted
+	at     trace.Mark
+	poll   time.Duration // the operator's shortest RequeueAfter before the step
+}
+
 // awaitRepair gives the operator a day to recreate a deleted Secret. In simulated time it
 // does not restart the operator, because a restart would hide stale state in its memory.
 func (r *run) awaitRepair() {
-	loss := trace.Loss{ID: r.lost.Flat.ID}
-	if ref := metav1.GetControllerOf(r.lost.Object); ref != nil {
+	loss := trace.Loss{ID: r.lost.secret.Flat.ID}
+	if ref := metav1.GetControllerOf(r.lost.secret.Object); ref != nil {
 		loss.Controlled = slices.ContainsFunc(r.trace.Owners, func(id state.ID) bool { return id.Name == ref.Name })
 	}
 	back := func() bool {
-		return r.Cluster.Get(loss.ID) != nil || slices.ContainsFunc(trace.Since[trace.Write](r.Record, r.lostAt), func(w trace.Write) bool {
+		return r.Cluster.Get(loss.ID) != nil || slices.ContainsFunc(trace.Since[trace.Write](r.Record, r.lost.at), func(w trace.Write) bool {
 			return w.ByOperator && w.Created && w.Kind == "Secret"
 		})
 	}
 	poll := r.pending().after
+	loss.Awaited = poll > 0 && (r.lost.poll == 0 || poll <= r.lost.poll/2)
 	polls := poll > 0 && poll <= resyncPeriod
 	waits := []time.Duration{min(poll, resyncPeriod), 25 * time.Hour}
 	if r.Process {

@@ -86,8 +86,7 @@ type run struct {
 	edits          trace.Mark              // where the schedule's edits begin
 	ownerCreatedAt int                     // Cluster.Changes when an owner was last created
 	excused        map[state.ID]string     // restored Secrets that may be left over, with the reason
-	lost           *cluster.Stored         // the Secret that DeleteOutput deleted
-	lostAt         trace.Mark
+	lost           deletion
 	taken          []schedule.Op // the steps so far
 	gated          bool          // reconciles only run when the schedule allows
 	recordCalls    bool          // record the calls of each reconcile

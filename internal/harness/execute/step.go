@@ -135,8 +135,8 @@ func (r *run) act(st schedule.Step) (err error) {
 	case schedule.AddEntries:
 		return r.actors.AddEntries()
 	case schedule.DeleteOutput:
-		r.lostAt = r.Record.Mark()
-		r.lost, err = r.actors.DeleteOutput(st.Count)
+		r.lost = deletion{at: r.Record.Mark(), poll: r.pending().after}
+		r.lost.secret, err = r.actors.DeleteOutput(st.Count)
 	case schedule.LoseSources:
 		return r.actors.LoseSources()
 	case schedule.DeleteNamespace:

@@ -33,6 +33,9 @@ func checkRepairs(c *Case) (found []Finding, _ error) {
 		switch {
 		case !loss.Back && reportsLoss(c.Trace):
 			c.Tally.exempt(Repairs, "it reports a problem")
+		case !loss.Back && loss.Awaited:
+			c.Tally.exempt(Repairs, "it waits for the Secret to be restored")
+			c.Tally.Warnings["it waits for "+f.Place.String()+" to be restored, and no condition, event or error tells the user"] = true
 		case !loss.Back:
 			f.What = c.waited("a day") + " after " + loss.String() + " was deleted, it is still missing, and nothing says so"
 			if !slices.ContainsFunc(trace.After(c.Trace.Until(trace.Ending), schedule.DeleteOutput), is[trace.Reconciled]) {

@@ -117,6 +117,9 @@ type Loss struct {
 	Back       bool // it was recreated, under the same name or a new one
 	// Resynced means that only the manager's periodic resync recreated it.
 	Resynced bool
+	// Awaited means that the operator began to poll after the deletion, or to poll at
+	// least twice as often.
+	Awaited bool
 }
 
 // An EditRefused records that the API server rejected an edit of an owner.

@@ -1,0 +1,93 @@
+package secrettest_test
+
+import (
+	"context"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/secretkit/secretkit"
+	"github.com/secretkit/secretkit/metadata"
+	"github.com/secretkit/secretkit/outcome"
+	"github.com/secretkit/secretkit/ownership"
+	"github.com/secretkit/secretkit/policy"
+	"github.com/secretkit/secretkit/secrettest"
+	"github.com/secretkit/secretkit/secrettest/internal/gallery"
+)
+
+// An ending turns the error of a reconcile into its result.
+type ending func(context.Context, client.Client, *gallery.App, error) (reconcile.Result, error)
+
+// onTheLibrary is an operator that is written as the tutorial shows.
+type onTheLibrary struct {
+	*secretkit.Writer
+	end ending
+}
+
+func (r onTheLibrary) Reconcile(ctx context.Context, app *gallery.App) (reconcile.Result, error) {
+	return r.end(ctx, r.Client, app, r.ensureObjects(ctx, app))
+}
+
+func (r onTheLibrary) ensureObjects(ctx context.Context, app *gallery.App) error {
+	inherit := ownership.Options{Inherit: metadata.Filter{Labels: []string{"*"}, Annotations: []string{"*"}}}
+	secret, err := r.Ensure(ctx, app, secretkit.Secret{Name: app.Name, Ownership: inherit, Data: []policy.Entry{
+		policy.Once("password", policy.Password(32)),
+		policy.Always("host", policy.Text(app.Spec.Host)),
+	}})
+	if err != nil {
+		return err
+	}
+	deployment := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: app.Name}}
+	_, err = r.EnsureObject(ctx, app, deployment, inherit, func() error {
+		if deployment.CreationTimestamp.IsZero() {
+			deployment.Spec.Template = podTemplate(map[string]string{"app": "db"})
+			deployment.Spec.Selector = metav1.SetAsLabelSelector(deployment.Spec.Template.Labels)
+		}
+		_, err := secret.Stamp(ctx, &deployment.Spec.Template, "database")
+		return err
+	})
+	return err
+}
+
+func TestOperatorsOnTheLibraryRaiseNoAlarm(t *testing.T) {
+	long(t)
+	for name, end := range map[string]ending{
+		"with a condition": func(ctx context.Context, c client.Client, app *gallery.App, err error) (reconcile.Result, error) {
+			end := outcome.Of(ctx, err, outcome.Options{})
+			if end.Record(&app.Status.Conditions, app.Generation) {
+				if err := c.Status().Update(ctx, app); client.IgnoreNotFound(err) != nil {
+					end = outcome.Of(ctx, err, outcome.Options{})
+				}
+			}
+			return end.Result, end.Err
+		},
+		"without a condition": func(ctx context.Context, _ client.Client, _ *gallery.App, err error) (reconcile.Result, error) {
+			end := outcome.Of(ctx, err, outcome.Options{})
+			return end.Result, end.Err
+		},
+		"returning every error": func(_ context.Context, _ client.Client, _ *gallery.App, err error) (reconcile.Result, error) {
+			return reconcile.Result{}, err
+		},
+	} {
+		build := func(env secrettest.Env) reconcile.Reconciler {
+			return reconcile.AsReconciler(env.Client, onTheLibrary{&secretkit.Writer{Client: env.Client, Live: env.Live}, end})
+		}
+		t.Run(name+"/reconciler", func(t *testing.T) {
+			t.Parallel()
+			secrettest.Check(t, subject{Scheme: gallery.Scheme, Owner: drawApp, New: build})
+		})
+		t.Run(name+"/operator", func(t *testing.T) {
+			t.Parallel()
+			secrettest.Check(t, subject{Scheme: gallery.Scheme, Manifests: manifests, Schedules: 30, Setup: func(mgr manager.Manager) error {
+				return builder.ControllerManagedBy(mgr).For(&gallery.App{}).Owns(&corev1.Secret{}).Owns(&appsv1.Deployment{}).
+					Complete(build(secrettest.EnvOf(mgr)))
+			}})
+		})
+	}
+}
