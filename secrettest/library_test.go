@@ -52,6 +52,24 @@ func (r onTheLibrary) ensureObjects(ctx context.Context, app *gallery.App) error
 		_, err := secret.Stamp(ctx, &deployment.Spec.Template, "database")
 		return err
 	})
+	if err != nil {
+		return err
+	}
+	return r.ensureCacheLogin(ctx, app)
+}
+
+// ensureCacheLogin keeps a Secret that an edit switches off and on.
+func (r onTheLibrary) ensureCacheLogin(ctx context.Context, app *gallery.App) error {
+	prune := ownership.PruneOptions{Family: "logins", DeleteGenerated: true}
+	if app.Spec.Cache {
+		want := secretkit.Secret{Name: app.Name + "-cache", Data: []policy.Entry{policy.Once("password", policy.Password(32))}}
+		want.Ownership.Family = prune.Family
+		if _, err := r.Ensure(ctx, app, want); err != nil {
+			return err
+		}
+		prune.Keep = []client.ObjectKey{{Name: want.Name}}
+	}
+	_, err := r.Cleaner().Prune(ctx, app, prune)
 	return err
 }
 
@@ -80,7 +98,7 @@ func TestOperatorsOnTheLibraryRaiseNoAlarm(t *testing.T) {
 		}
 		t.Run(name+"/reconciler", func(t *testing.T) {
 			t.Parallel()
-			secrettest.Check(t, subject{Scheme: gallery.Scheme, Owner: drawApp, New: build})
+			secrettest.Check(t, subject{Scheme: gallery.Scheme, Owner: drawApp, Schedules: 30, New: build})
 		})
 		t.Run(name+"/operator", func(t *testing.T) {
 			t.Parallel()
