@@ -93,7 +93,7 @@ func TestReportsShowOnlyWhatMatters(t *testing.T) {
 				defer func() { panic(recover()) }() // as client-go's retries do
 				crash(app)
 				return nil
-			}, secrettest.Converges, []string{"nil map", "Stack:\n  secrettest_test.crash\n", "converges:panic/secrettest_test.crash"}, []string{"Usual cause", "harness"},
+			}, secrettest.Converges, []string{"nil map", "Stack:\n  secrettest_test.crash\n", "converges:panic/secrettest_test.crash"}, []string{"Usual cause", "/internal/harness/"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
