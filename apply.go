@@ -173,6 +173,9 @@ func (a *applyConfig) stamp(ctx context.Context, s stamp, confirm func(context.C
 		return false, fmt.Errorf("it has %w", ErrStale)
 	}
 	have := annotationsOf(stored)
+	if s, err = s.forTemplate(ctx, have, false); err != nil {
+		return false, err
+	}
 	changed = !s.isOn(have)
 	if changed {
 		if err := confirm(ctx); err != nil {

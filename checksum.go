@@ -5,12 +5,14 @@ import (
 	"encoding/hex"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/secretkit/secretkit/digest"
 	"github.com/secretkit/secretkit/internal/live"
@@ -23,12 +25,13 @@ import (
 // code would compute for the current content.
 //
 // A template that has this value counts as stamped, and is left unchanged. When the value
-// or anything that you stamp changes, the stamp replaces the annotation, and the pods roll.
+// changes, a Writer changes a stamped key or an included digest changes, the stamp replaces
+// the annotation and the pods roll. The value only has to cover what you pass to
+// [Result.Including].
 //
-// The checksum need not cover all that you stamp. The first call that finds it on a template
-// updates the Secret once, to note which content it stands for. That call replaces the
-// checksum at once if the pods may already be behind: r shows a stamped value being replaced
-// or a rotation in the stage Published, or another of the owner's Secrets is being rotated.
+// The first call that finds the checksum on a template updates the Secret once, to note that.
+// If one of the owner's Secrets is being rotated at that time, the pods may be behind already.
+// They then roll once [Result.RolledOut] is asked about them.
 func (r Result) ReplacingChecksum(annotation, value string) Result {
 	r.extras = r.extras.with(func(e *stampExtras) { e.checksum = checksum{annotation, value} })
 	return r
@@ -37,26 +40,50 @@ func (r Result) ReplacingChecksum(annotation, value string) Result {
 // A checksum is the caller's own rollout annotation.
 type checksum struct{ key, value string }
 
-// A checksumNote is an annotation on the Secret that ties a checksum to the content of a
-// stamp. The pod template cannot hold it, because any change there rolls the pods.
-type checksumNote struct{ key, value string }
+// A checksumNote is an annotation on the Secret that says whether the content of a stamp has
+// changed since a checksum was first seen. The pod template cannot hold it, because any change
+// there rolls the pods. It does not depend on a value or on the checksum, so it confirms no guess.
+type checksumNote struct {
+	key string
+	// value is the stamped keys, a slash, and a digest of the included digests.
+	value string
+}
 
-// outdated is the value of a note for a checksum that stands for no known content.
-const outdated = "outdated"
+const (
+	notePrefix = record.Prefix + "checksum."
+	// unsure precedes the value of a note that was made during a rotation.
+	unsure = "unsure:"
+	// outdated replaces the value of a note when one of its keys is written.
+	outdated = "outdated"
+)
 
-// noteFor returns the note that ties s's checksum to its present content. keys are those
-// that the caller named. Both parts depend on the checksum, which the Secret does not show.
-func (s stamp) noteFor(keys []string) checksumNote {
-	parts := map[string][]byte{
-		"annotation": []byte(s.checksum.key),
-		"checksum":   []byte(s.checksum.value),
-		"keys":       []byte(strings.Join(slices.Sorted(slices.Values(keys)), "/")),
-		"name":       []byte(s.name),
+// noteFor returns the note for s as it is now. named holds the keys that the caller named.
+func (s stamp) noteFor(named []string) checksumNote {
+	short := func(parts map[string][]byte) string {
+		sum := digest.Keyed(s.from.stored.salt, parts)
+		return hex.EncodeToString(sum[:8])
 	}
-	id := digest.Keyed(s.from.stored.salt, parts)
-	parts["digest"] = s.digest[:]
-	content := digest.Keyed(s.from.stored.salt, parts)
-	return checksumNote{record.Prefix + "checksum." + hex.EncodeToString(id[:8]), hex.EncodeToString(content[:16])}
+	join := func(keys []string) string { return strings.Join(slices.Sorted(slices.Values(keys)), ",") }
+	included := map[string][]byte{}
+	for i, d := range s.from.extras.get().digests {
+		included[strconv.Itoa(i)] = d[:]
+	}
+	id := short(map[string][]byte{"annotation": []byte(s.checksum.key), "keys": []byte(join(named)), "name": []byte(s.name)})
+	return checksumNote{notePrefix + id, join(s.keys) + "/" + short(included)}
+}
+
+// outdateNotes marks the notes that list a key which the draft writes.
+func (d *draft) outdateNotes() {
+	for annotation, value := range d.stored.Annotations {
+		if !strings.HasPrefix(annotation, notePrefix) || value == outdated {
+			continue
+		}
+		list, _, _ := strings.Cut(strings.TrimPrefix(value, unsure), "/")
+		keys := strings.Split(list, ",")
+		if slices.ContainsFunc(d.decision.Verdicts, func(v policy.Verdict) bool { return v.Action.Writes() && slices.Contains(keys, v.Key) }) {
+			d.next.Annotations = labels.Merge(d.next.Annotations, labels.Set{annotation: outdated})
+		}
+	}
 }
 
 func (s stamp) hasChecksum(annotations map[string]string) bool {
@@ -64,26 +91,31 @@ func (s stamp) hasChecksum(annotations map[string]string) bool {
 }
 
 // forTemplate returns s for a stored pod template with these annotations. It accepts the
-// checksum only if the template has it, and the content is that of its note.
-func (s stamp) forTemplate(ctx context.Context, annotations map[string]string) (_ stamp, err error) {
+// checksum only if the template has it, and its note shows no change. With mustKnow, as before
+// a revocation, a note that is unsure becomes outdated.
+func (s stamp) forTemplate(ctx context.Context, annotations map[string]string, mustKnow bool) (_ stamp, err error) {
 	if !s.hasChecksum(annotations) {
 		s.checksum.value = ""
 		return s, nil
 	}
-	noted, ok := s.from.stored.secret.Annotations[s.note.key]
-	if !ok {
-		if noted, err = s.storeNote(ctx); err != nil {
+	noted := s.from.stored.secret.Annotations[s.note.key]
+	if isUnsettled(noted, mustKnow) {
+		if noted, err = s.storeNote(ctx, mustKnow); err != nil {
 			return stamp{}, wrapSecretError(s.from.stored.key(), fmt.Errorf("noting what annotation %.320q stands for: %w", s.checksum.key, err))
 		}
 	}
-	if noted != s.note.value {
+	if strings.TrimPrefix(noted, unsure) != s.note.value {
 		s.checksum.value = ""
 	}
 	return s, nil
 }
 
-// storeNote adds the note to the Secret if it has none, and returns the stored value.
-func (s stamp) storeNote(ctx context.Context) (string, error) {
+func isUnsettled(note string, mustKnow bool) bool {
+	return note == "" || mustKnow && strings.HasPrefix(note, unsure)
+}
+
+// storeNote writes the note to the Secret if it needs that, and returns the stored value.
+func (s stamp) storeNote(ctx context.Context, mustKnow bool) (string, error) {
 	stored := s.from.stored
 	secrets := live.Secrets{Client: stored.writer.Client, Live: stored.writer.Live}
 	for range maxAttempts {
@@ -93,16 +125,19 @@ func (s stamp) storeNote(ctx context.Context) (string, error) {
 		} else if err != nil {
 			return "", err
 		}
-		if noted, ok := now.Annotations[s.note.key]; ok {
-			return noted, nil
+		value := now.Annotations[s.note.key]
+		if !isUnsettled(value, mustKnow) {
+			return value, nil
 		}
 		if err := s.from.Confirm(ctx); err != nil {
 			return "", err
 		}
-		value := s.note.value
-		if behind, err := s.podsMayBeBehind(ctx, secrets); err != nil {
-			return "", err
-		} else if behind {
+		if value == "" {
+			if value, err = s.firstNote(ctx, secrets); err != nil {
+				return "", err
+			}
+		}
+		if isUnsettled(value, mustKnow) {
 			value = outdated
 		}
 		next := now.DeepCopy()
@@ -118,25 +153,28 @@ func (s stamp) storeNote(ctx context.Context) (string, error) {
 	return "", ErrStale
 }
 
-// podsMayBeBehind reports whether there is a sign that the content changed before the
-// checksum was first seen.
-func (s stamp) podsMayBeBehind(ctx context.Context, secrets live.Secrets) (bool, error) {
+// firstNote looks for signs that the content changed before the checksum was first seen.
+func (s stamp) firstNote(ctx context.Context, secrets live.Secrets) (string, error) {
 	stored := s.from.stored
-	replaced := func(v policy.Verdict) bool { return v.Action == policy.Replaced && slices.Contains(s.keys, v.Key) }
-	published := func(key string) bool { return s.from.Rotation(key).Stage == policy.Published }
-	if slices.ContainsFunc(s.from.Change.Keys, replaced) || slices.ContainsFunc(stored.keys, published) {
-		return true, nil
+	if slices.ContainsFunc(s.from.Change.Keys, func(v policy.Verdict) bool { return v.Action == policy.Replaced && slices.Contains(s.keys, v.Key) }) {
+		return outdated, nil
+	}
+	if slices.ContainsFunc(stored.keys, func(key string) bool { return s.from.Rotation(key).Stage == policy.Published }) {
+		return unsure + s.note.value, nil
 	}
 	// The content may follow another Secret. A trust bundle does so from the stage Proposed on.
 	owner, err := live.Identify(stored.owner, secrets.Client.Scheme())
 	if err != nil {
-		return false, err
+		return "", err
 	}
 	others, err := secrets.CachedOf(ctx, owner, stored.secret.Namespace)
 	if err != nil && !apierrors.IsForbidden(err) {
-		return false, fmt.Errorf("listing the owner's Secrets: %w", err)
+		return "", fmt.Errorf("listing the owner's Secrets: %w", err)
 	}
-	return slices.ContainsFunc(others, func(other corev1.Secret) bool { return other.Name != stored.secret.Name && hasStageKey(&other) }), nil
+	if slices.ContainsFunc(others, func(other corev1.Secret) bool { return other.Name != stored.secret.Name && hasStageKey(&other) }) {
+		return unsure + s.note.value, nil
+	}
+	return s.note.value, nil
 }
 
 func hasStageKey(s *corev1.Secret) bool {

@@ -1,6 +1,8 @@
 package secretkit_test
 
 import (
+	"maps"
+	"strings"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -29,9 +31,10 @@ func (w *world) launchLegacy() legacyWorkload {
 func (l legacyWorkload) expect(when string, rolls bool, res secretkit.Result) {
 	l.t.Helper()
 	res = res.ReplacingChecksum("checksum", "constant")
+	done := l.rolledOut(res, l.pods)
 	changed, err := res.Stamp(ctx, l.pods.Spec.Template.DeepCopy(), "db")
 	must(l.t, err)
-	same(l.t, "a rollout, and RolledOut, "+when, []bool{rolls, !rolls}, []bool{changed, l.rolledOut(res, l.pods)})
+	same(l.t, "a rollout, and RolledOut, "+when, []bool{rolls, !rolls}, []bool{changed, done})
 }
 
 // follow copies the password into a second Secret. It returns the Result of a later
@@ -106,6 +109,17 @@ func TestPodsStayOnTheirChecksumWhileNothingChanges(t *testing.T) {
 		"an upgrade while a password is proposed": func(l legacyWorkload) {
 			l.expect("while Proposed", false, l.reach(policy.Proposed))
 		},
+		"an upgrade during a rotation that does not wait for them": func(l legacyWorkload) {
+			l.reach(policy.Published)
+			unrelated := secretkit.Secret{Name: l.name + "-other", Data: l.secret("on").Data}
+			for range 2 {
+				changed, err := l.ensure(unrelated).ReplacingChecksum("checksum", "constant").Stamp(ctx, &l.pods.Spec.Template, "db")
+				must(l.t, err)
+				same(l.t, "a rollout", false, changed)
+			}
+			same(l.t, "RolledOut", false, l.rolledOut(l.ensure(unrelated).ReplacingChecksum("checksum", "constant"), l.pods))
+			l.expect("once something waits for them", true, l.ensure(unrelated))
+		},
 		"a rotation of a Secret that they do not use": func(l legacyWorkload) {
 			unrelated := secretkit.Secret{Name: l.name + "-other", Data: l.secret("on").Data}
 			l.expect("at first", false, l.ensure(unrelated))
@@ -129,4 +143,37 @@ func TestChecksumIsNotAcceptedForStaleOrUnrecordedContent(t *testing.T) {
 	l.around = func(func() error) error { return errNetwork }
 	fails(t, errNetwork, stamp(l.ensure(l.secret("new"))))
 	same(t, "annotations", pairs{"checksum": "constant"}, l.pods.Spec.Template.Annotations)
+}
+
+func TestAppliedPodsRollForWhatTheirChecksumNeverCovered(t *testing.T) {
+	w := newWorld(t)
+	legacy := w.deploymentConfig()
+	legacy.Spec.Template.WithAnnotations(pairs{"checksum": "constant"})
+	must(t, w.force(legacy))
+	for _, flag := range []string{"old", "new"} {
+		w.ensure(w.secret(flag))
+		d := w.deploymentConfig()
+		changed, err := w.ensure(w.secret(flag)).ReplacingChecksum("checksum", "constant").StampConfig(ctx, d, "db")
+		must(t, err)
+		must(t, w.force(d))
+		same(t, "a rollout, and the checksum, with the flag "+flag, []bool{flag == "new", flag == "old"},
+			[]bool{changed, w.deployment().Spec.Template.Annotations["checksum"] != ""})
+	}
+}
+
+func TestChecksumLeavesNothingThatDependsOnAValue(t *testing.T) {
+	w := newWorld(t)
+	var seen []pairs
+	for _, password := range []string{"hunter2", "letmein"} {
+		w.supply(password)
+		template := &corev1.PodTemplateSpec{}
+		template.Annotations = pairs{"checksum": "of " + password}
+		_, err := w.finish(w.supplied()).ReplacingChecksum("checksum", "of "+password).Stamp(ctx, template, "db")
+		must(t, err)
+		seen = append(seen, w.stored().Annotations)
+		w.edit(func(s *corev1.Secret) {
+			maps.DeleteFunc(s.Annotations, func(key, _ string) bool { return strings.HasPrefix(key, "secretkit/checksum.") })
+		})
+	}
+	same(t, "annotations", seen[0], seen[1])
 }

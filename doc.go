@@ -30,6 +30,7 @@
 // conditional on the UID and resourceVersion from that read. It is therefore safe to use a
 // cache that is stale or filtered, or no cache at all.
 //
+// A password or CA that has been deleted is not generated again; see [ErrCredentialLost].
 // Secret values never appear in errors, logs, events or metadata.
 //
 // # Terms

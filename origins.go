@@ -27,6 +27,7 @@ func (d *draft) readOrigins(state policy.State, want declaredData) {
 		s.Fingerprint = o.Fingerprint
 		s.Made = o.Made
 		s.Supplied = o.Supplied
+		s.Retired = o.Retired
 		s.StageKey = o.StageKey
 		s.Left = policy.Reason(o.Left)
 		s.Abandoned, s.AbandonedAt = o.Abandoned, o.AbandonedAt
@@ -39,7 +40,7 @@ func (d *draft) setOrigins(want declaredData) {
 	copied := false
 	for key, s := range d.decision.State {
 		o := record.Origin{
-			Fingerprint: s.Fingerprint, Made: s.Made, Supplied: s.Supplied, StageKey: s.StageKey,
+			Fingerprint: s.Fingerprint, Made: s.Made, Supplied: s.Supplied, Retired: s.Retired, StageKey: s.StageKey,
 			Left: string(s.Left), Abandoned: s.Abandoned, AbandonedAt: s.AbandonedAt,
 			// checkLost has let no other blank of such an entry pass.
 			Blank: isBlank(d.decision.Data[key]) && (d.origins[key].Blank || want.refusesBlank(key)),

@@ -48,7 +48,7 @@ func (r Result) RolledOut(ctx context.Context, workload client.Object, name stri
 	if err != nil {
 		return false, wrapSecretError(r.stored.key(), err)
 	}
-	if stamp, err = stamp.forTemplate(ctx, w.template.Annotations); err != nil {
+	if stamp, err = stamp.forTemplate(ctx, w.template.Annotations, true); err != nil {
 		return false, err
 	}
 	cause, err := w.waitsFor(ctx, reader, stamp)

@@ -114,11 +114,8 @@ func (r Result) endStage(ctx context.Context, key string, by transition) (Result
 		return Result{}, wrapSecretError(r.stored.key(), fault.Invalid.Errorf("key %q: no rotation of it is under way; check Result.Rotation first", key))
 	}
 	next, err := r.stored.rerun(ctx, &stageEnd{r.stored, key, by})
-	if err == nil && r.extras != nil {
+	if err == nil {
 		next.extras = r.extras
-		if next.Digest() != r.Digest() { // The checksum was of the earlier content.
-			next.extras = r.extras.with(func(e *stampExtras) { e.checksum.value = "" })
-		}
 	}
 	return next, err
 }

@@ -33,7 +33,7 @@ func (r Result) Stamp(ctx context.Context, t *corev1.PodTemplateSpec, name strin
 	if t == nil {
 		return false, wrapSecretError(r.stored.key(), fault.Invalid.Errorf("the pod template to stamp is nil"))
 	}
-	if s, err = s.forTemplate(ctx, t.Annotations); err != nil {
+	if s, err = s.forTemplate(ctx, t.Annotations, false); err != nil {
 		return false, err
 	}
 	if s.isOn(t.Annotations) {

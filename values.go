@@ -134,6 +134,7 @@ func (d *draft) applyDecision(id shareID, want declaredData) error {
 	}
 	if changed {
 		d.next.Data = d.decision.Data
+		d.outdateNotes()
 	}
 	if !d.isOnlyShare(id) {
 		d.propagateTriggers(id, d.scratch, d.decision.State)

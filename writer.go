@@ -18,7 +18,7 @@ import (
 
 // Writer writes Secrets and other child objects. Create one with [NewWriter].
 //
-// A Writer is safe for concurrent use. It logs each write to the
+// A Writer is safe for concurrent use, and saves requests if you keep it. It logs each write to the
 // context's logger at debug level, with key names and no values.
 type Writer struct {
 	// Client makes the writes and the cached reads. Use mgr.GetClient(). If its cache has

@@ -148,6 +148,7 @@ func (s *step) revert(wanted Data) bool {
 	leaving := s.origin
 	s.origin = s.originOf(staging.Previous)
 	s.origin.supplied = s.origin.supplied || s.entry.supplied() && s.storedEquals(wanted, staging.Previous)
+	s.origin.retired = !s.entry.tracksSource()
 	s.copyKeys("", staging.Previous)
 	s.copyKeys(staging.Previous, "")
 	s.recordWritten(ReasonReverted)

@@ -139,3 +139,13 @@ func TestEntryThatFailsStopsOnlyWhatItMayBeDerivedFrom(t *testing.T) {
 		same(t, name+": the decision when b is absent", true, d.Data == nil)
 	}
 }
+
+// The rotation may have been requested because the generated value had leaked.
+func TestGeneratedValueThatARotationWentBackToIsStillReplaced(t *testing.T) {
+	s := newStore()
+	s.apply(t, s.supplying(""))
+	s.apply(t, s.supplying("bad"))
+	s.end(t, policy.Advance, s.supplying("bad"))
+	s.finish(t, s.supplying(""))
+	same(t, "data", pairs{"password": "made-2"}, s.text())
+}

@@ -47,6 +47,8 @@ type KeyState struct {
 	Fingerprint string `json:"fingerprint,omitempty"`
 	// Supplied is true if the user supplied the value.
 	Supplied bool `json:"supplied,omitempty"`
+	// Retired is true if a rotation has gone back to the value, which has yet to be replaced.
+	Retired bool `json:"retired,omitempty"`
 	// StageKey is true for KEY.next and KEY.previous, which are removed together with KEY.
 	StageKey bool `json:"stageKey,omitempty"`
 	// Left is why the value in KEY.previous stopped being the current one.

@@ -12,6 +12,8 @@ type origin struct {
 	supplied bool
 	// random is true if the entry's generator made them, so that nobody can guess them.
 	random bool
+	// retired is true if a rotation went back to them only because its new values were withdrawn.
+	retired bool
 }
 
 // newOrigin returns the origin of values that the entry computes now.
@@ -32,6 +34,7 @@ func (s *step) originOf(suffix string) (o origin) {
 		}
 		o.supplied = o.supplied || state.Supplied
 		o.random = o.random && state.Fingerprint != "" && !state.Supplied
+		o.retired = o.retired || state.Retired
 		dated = dated && !state.Made.IsZero()
 		if i == 0 || state.Made.Before(o.made) {
 			o.made = state.Made
@@ -45,7 +48,7 @@ func (s *step) originOf(suffix string) (o origin) {
 
 // describe returns the state of a key whose value has this origin.
 func (s *step) describe(key string, from origin) KeyState {
-	state := KeyState{Made: from.made, Supplied: from.supplied}
+	state := KeyState{Made: from.made, Supplied: from.supplied, Retired: from.retired && !from.supplied}
 	if from.random && !from.supplied && !from.made.IsZero() {
 		state.Fingerprint = s.fingerprintOf(key, s.Data)
 	}

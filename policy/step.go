@@ -93,7 +93,7 @@ func (s *step) decide(ctx context.Context) error {
 		s.keep(Kept, nil)
 		return err
 	// If the user has stopped supplying a value, the supplied value must be replaced.
-	case e.supplied() || s.origin.supplied || e.tracksSource():
+	case e.supplied() || s.origin.supplied || s.origin.retired || e.tracksSource():
 		return s.write(ctx, ReasonSourceChanged)
 	}
 	return s.replaceIfTriggered(ctx)
@@ -192,7 +192,7 @@ func (s *step) replace(ctx context.Context, reason Reason, values Data, from ori
 
 // keepEqual keeps the stored values when the source or the user returned the same ones.
 func (s *step) keepEqual(ctx context.Context, reason Reason, from origin, same []byte) error {
-	s.origin.supplied = from.supplied
+	s.origin.supplied, s.origin.retired = from.supplied, false
 	if reason != ReasonSourceChanged { // A trigger fired, so reset the age.
 		s.origin.made = from.made
 	}

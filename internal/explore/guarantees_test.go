@@ -216,8 +216,8 @@ func (w *world) checkRest(sc scenario) {
 	s := specOf(w.owner)
 	var refused bool
 	var revision int64
-	w.later = time.Hour // An abandoned rotation may start again.
-	for range 10 {      // A rotation may be under way, with another waiting.
+	for range 10 { // A rotation may be under way, with another waiting.
+		w.later += time.Minute // An abandoned rotation may start again.
 		revision = w.cluster.Revision()
 		for _, manager := range s.managers() {
 			err := w.actor("afterwards", manager).reconcile()

@@ -19,6 +19,7 @@ type Origin struct {
 	Fingerprint string    `json:"fingerprint,omitempty"`
 	Made        time.Time `json:"made,omitzero"`
 	Supplied    bool      `json:"supplied,omitempty"`
+	Retired     bool      `json:"retired,omitempty"`
 	StageKey    bool      `json:"stageKey,omitempty"`
 	Left        string    `json:"left,omitempty"`
 	AbandonedAt time.Time `json:"abandonedAt,omitzero"`
