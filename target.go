@@ -13,7 +13,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/secretkit/secretkit/internal/live"
-	"github.com/secretkit/secretkit/internal/staging"
 )
 
 // maxAttempts limits how often one call tries to write when it keeps losing races.
@@ -151,7 +150,7 @@ func (t *target) finish(ctx context.Context, d *draft, stored *corev1.Secret) (R
 	if err = cmp.Or(err, d.dataBlocked); err != nil {
 		return Result{}, t.wrapError(err)
 	}
-	if held := (staging.HeldError{}); d.held != nil && errors.As(d.held, &held) && held.Outdated {
+	if d.held != nil && leavesOutdated(d.held) {
 		return Result{}, t.wrapError(d.held)
 	}
 	res, err := newResult(t.writer, t.keys, t.staged, d, change, stored)

@@ -109,6 +109,12 @@ func (d *draft) decide(ctx context.Context, id shareID, want declaredData, previ
 // isHeld reports whether err is only about entries that have kept their stored values.
 func isHeld(err error) bool { return err != nil && errors.As(err, &staging.HeldError{}) }
 
+// leavesOutdated reports whether one of those values should have changed with something else.
+func leavesOutdated(err error) bool {
+	var held staging.HeldError
+	return errors.As(err, &held) && held.Outdated
+}
+
 // cancelRemovals keeps the undeclared keys for which stays returns true.
 func (d *draft) cancelRemovals(stays func(key string) bool) {
 	for i, v := range d.decision.Verdicts {

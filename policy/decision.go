@@ -53,10 +53,10 @@ type KeyState struct {
 	StageKey bool `json:"stageKey,omitempty"`
 	// Left is why the value in KEY.previous stopped being the current one.
 	Left Reason `json:"left,omitempty"`
-	// AbandonedAt is when the last rotation was abandoned. Abandoned tells its value from most
-	// others, and is too short to confirm a guess.
-	AbandonedAt time.Time `json:"abandonedAt,omitzero"`
-	Abandoned   string    `json:"abandoned,omitempty"`
+	// AbandonedAt is when the last rotation was abandoned, in Unix seconds. Abandoned tells its
+	// value from most others. It is short, and depends on the current value too.
+	AbandonedAt int64  `json:"abandonedAt,omitempty"`
+	Abandoned   string `json:"abandoned,omitempty"`
 }
 
 // Decision is what the store should hold next. It may share maps and values with the

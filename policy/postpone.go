@@ -12,7 +12,7 @@ const pause = time.Minute
 
 // An abandonment describes the last rotation, if that was abandoned.
 type abandonment struct {
-	at time.Time
+	at int64 // in Unix seconds
 	// mark is empty for generated values.
 	mark string
 }
@@ -23,9 +23,9 @@ func (s *step) abandonment() abandonment {
 	case s.entry.When.Now.IsZero():
 		return abandonment{}
 	case !s.entry.repeatable():
-		return abandonment{at: s.now()}
+		return abandonment{at: s.now().Unix()}
 	}
-	return abandonment{s.now(), s.markOf(s.storedValues(staging.Next))}
+	return abandonment{s.now().Unix(), s.markOf(s.storedValues(staging.Next))}
 }
 
 // markOf returns 16 bits that depend on values and on the current values.
@@ -44,10 +44,11 @@ func (s *step) markOf(values Data) string {
 // trigger then stays pending. values is nil if they are yet to be generated.
 func (s *step) postpone(reason Reason, values Data) bool {
 	requested := reason == ReasonTokenChanged || reason == ReasonInputsChanged
-	paused := !s.abandoned.at.IsZero() && s.now().Sub(s.abandoned.at).Abs() < pause
+	abandonedAt := time.Unix(s.abandoned.at, 0)
+	paused := s.abandoned.at != 0 && s.now().Sub(abandonedAt).Abs() < pause
 	switch {
 	case paused && !requested && s.abandoned.mark == s.markOf(values):
-		s.recheckBy(s.abandoned.at.Add(pause))
+		s.recheckBy(abandonedAt.Add(pause))
 	case s.rotating > 0 && s.rotating+s.size() > staging.MaxRotating:
 		s.poll()
 	default:

@@ -22,7 +22,7 @@ type Origin struct {
 	Retired     bool      `json:"retired,omitempty"`
 	StageKey    bool      `json:"stageKey,omitempty"`
 	Left        string    `json:"left,omitempty"`
-	AbandonedAt time.Time `json:"abandonedAt,omitzero"`
+	AbandonedAt int64     `json:"abandonedAt,omitempty"`
 	Abandoned   string    `json:"abandoned,omitempty"`
 	// Blank is true if the library wrote a blank value, which is therefore not lost.
 	Blank bool `json:"blank,omitempty"`
@@ -40,7 +40,7 @@ func Origins(obj metav1.Object) map[string]Origin {
 		return nil
 	}
 	for key, o := range all {
-		o.Made, o.AbandonedAt = o.Made.UTC(), o.AbandonedAt.UTC() // so that == works
+		o.Made = o.Made.UTC() // so that == works
 		all[key] = o
 	}
 	return all
