@@ -17,8 +17,9 @@
 // in another cluster. The error is then ownership.ErrOwnerGone with the reason
 // PreconditionsNotMet.
 //
-// Only InvalidInput and Failed are returned to the controller as errors. The other errors are
-// logged at debug level, because the controller can only wait.
+// Only InvalidInput and Failed are returned to the controller as errors. CredentialLost is
+// logged as an error, because running pods may hold the last copy. The other errors are logged
+// at debug level, because the controller can only wait.
 package outcome
 
 import (
@@ -102,8 +103,10 @@ func Of(ctx context.Context, err error, opts Options) Outcome {
 	case class != fault.OwnerGone:
 		o.Result.RequeueAfter = cmp.Or(max(opts.RetryAfter, 0), 10*time.Second)
 	}
-	if o.Err == nil {
-		logr.FromContextOrDiscard(ctx).V(1).Info("Waiting", "reason", o.Condition.Reason, "cause", message)
+	if logger := logr.FromContextOrDiscard(ctx); class == fault.CredentialLost {
+		logger.Error(err, "Waiting for a lost credential")
+	} else if o.Err == nil {
+		logger.V(1).Info("Waiting", "reason", o.Condition.Reason, "cause", message)
 	}
 	return o
 }

@@ -43,11 +43,11 @@ func TestEachErrorGetsItsConditionAndRetry(t *testing.T) {
 		{ownership.ErrOwnedByOther, "False NotOwned 10s none true"},
 		{metadata.ErrUnreadableRecord, "False UnreadableRecord 10s none true"},
 		{secretkit.ErrImmutable, "False Immutable 10s none true"},
-		{secretkit.ErrCredentialLost, "False CredentialLost 10s none true"},
+		{secretkit.ErrCredentialLost, "False CredentialLost 10s none false"},
 		{secretkit.ErrStale, "Unknown Stale 1s none true"},
 		{apierrors.NewConflict(schema.GroupResource{}, "db", errors.New("moved")), "Unknown Stale 1s none true"},
 		{apierrors.NewApplyConflict([]metav1.StatusCause{{Type: metav1.CauseTypeFieldManagerConflict, Field: ".spec.replicas"}}, "conflict"), "False Failed 0s backoff false"},
-		{errors.Join(secretkit.ErrStale, secretkit.ErrCredentialLost), "False CredentialLost 1s none true"},
+		{errors.Join(secretkit.ErrStale, secretkit.ErrCredentialLost), "False CredentialLost 1s none false"},
 		{errors.Join(badPolicy, errors.Join(ownership.ErrOwnerGone, secretkit.ErrStale)), "False InvalidInput 1s none true"},
 		{errors.Join(ownership.ErrOwnerGone, secretkit.ErrStale), "Unknown Stale 1s none true"},
 		{ownership.ErrOwnerGone, "Unknown OwnerGone 0s none true"},
@@ -121,5 +121,14 @@ func TestRequeueByTakesTheEarliestTime(t *testing.T) {
 		if got := fmt.Sprint(o.Result.RequeueAfter, o.Err != nil); got != c.want {
 			t.Errorf("%s: got %s, want %s", name, got, c.want)
 		}
+	}
+}
+
+func TestLostCredentialIsLoggedAsAnError(t *testing.T) {
+	var logged string
+	logger := funcr.New(func(_, line string) { logged = line }, funcr.Options{})
+	outcome.Of(logr.NewContext(t.Context(), logger), secretkit.ErrCredentialLost, outcome.Options{})
+	if !strings.Contains(logged, `"error"="was issued and is no longer stored"`) {
+		t.Errorf("got the log line %q", logged)
 	}
 }
