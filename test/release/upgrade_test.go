@@ -177,13 +177,16 @@ func (u upgrade) takeOver(in *install) {
 	in.expectIdle(u.today)
 }
 
-// withoutCorrections leaves out the bookkeeping that an upgrade may correct: the origins, and
-// a bundle's mark as generated.
+// withoutCorrections leaves out the bookkeeping that an upgrade may correct: the origins, a
+// bundle's mark as generated, and the note on the two Secrets that use ReplacingChecksum.
 func withoutCorrections(in *install, secrets map[string]secret) map[string]secret {
 	secrets = maps.Clone(secrets)
 	for name, s := range secrets {
 		s.Annotations = maps.Clone(s.Annotations)
 		delete(s.Annotations, "secretkit/origins")
+		if name == "member" || name == "token" {
+			maps.DeleteFunc(s.Annotations, func(key, _ string) bool { return strings.HasPrefix(key, "secretkit/checksum.") })
+		}
 		if _, ok := s.Data["bundle.crt"]; ok {
 			var record map[string]any
 			must(in.T, json.Unmarshal([]byte(s.Annotations["secretkit/record"]), &record))
