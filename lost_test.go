@@ -20,8 +20,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/secretkit/secretkit"
 	"github.com/secretkit/secretkit/outcome"
@@ -292,11 +290,10 @@ func TestRoleWithoutPatchStopsNothingAndIsReportedOnce(t *testing.T) {
 		{APIGroups: []string{""}, Resources: []string{"secrets", "configmaps/finalizers"}, Verbs: []string{"get", "create", "update"}},
 		{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"get"}},
 	}})
-	mgr, err := manager.New(config, manager.Options{Metrics: server.Options{BindAddress: "0"}})
+	user, err := client.New(config, client.Options{})
 	must(t, err)
-	user, recorder := mgr.GetClient(), events.NewFakeRecorder(10)
-	w.Writer = secretkit.NewWriter(mgr)
-	w.Live, w.Recorder = w.live(), recorder
+	recorder := events.NewFakeRecorder(10)
+	w.Recorder = recorder
 	w.Client = interceptor.NewClient(w.client().(client.WithWatch), interceptor.Funcs{Patch: func(ctx context.Context, _ client.WithWatch, obj client.Object, patch client.Patch, _ ...client.PatchOption) error {
 		return user.Patch(ctx, obj, patch)
 	}})

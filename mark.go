@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,10 +11,6 @@ import (
 	"github.com/secretkit/secretkit/internal/issued"
 	"github.com/secretkit/secretkit/internal/record"
 )
-
-// refusalLasts is how long a Writer does not try again to annotate an owner, unless it writes
-// a Secret. An operator whose role lacks the verb then still makes no request at rest.
-const refusalLasts = 5 * time.Minute
 
 // markFor returns the annotation that the owner needs for a stored Secret, if it needs one.
 func (t *target) markFor(stored *corev1.Secret, rec record.Record) (key string, mark issued.Mark, needed bool) {
@@ -44,11 +39,7 @@ func (t *target) lacksMark(stored *corev1.Secret, rec record.Record) bool {
 	if !needed || t.hasMark(t.owner.Object.GetAnnotations(), key, mark) || t.owner.Object.GetDeletionTimestamp() != nil {
 		return false
 	}
-	if t.writer.refused == nil {
-		return true
-	}
-	_, refused := t.writer.refused.Get(t.owner.Owner)
-	return !refused
+	return !t.memory().markRefused.Load()
 }
 
 // markOwner annotates the owner for a Secret that has just been read live or written. If that
@@ -73,9 +64,7 @@ func (t *target) markOwner(ctx context.Context, d *draft, stored *corev1.Secret)
 		}
 		switch err := issued.Add(ctx, t.Client, t.owner, now, key, mark); {
 		case errors.Is(err, issued.ErrRefused):
-			if t.writer.refused != nil {
-				t.writer.refused.Set(t.owner.Owner, nil, refusalLasts)
-			}
+			t.memory().markRefused.Store(true)
 			t.warn(ctx, t.owner.Object, "SecretUnprotected", fmt.Errorf("secret %s would get new values if it were deleted: %w", t.key, err))
 			return nil
 		case !apierrors.IsConflict(err):

@@ -3,15 +3,11 @@ package secretkit
 import (
 	"cmp"
 	"context"
-	"runtime"
 	"slices"
 	"sync"
-	"time"
-	"weak"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/secretkit/secretkit/internal/record"
@@ -95,48 +91,10 @@ func (s *survey) isInUse(ctx context.Context, t *target, name string) (bool, err
 func (s *survey) isNews(head headID, name string) bool {
 	s.Lock()
 	defer s.Unlock()
+	if s.reported == nil {
+		s.reported = map[headID]string{}
+	}
 	news := s.reported[head] != name
 	s.reported[head] = name
 	return news
-}
-
-// surveyLifetime limits the memory for owners that are gone, and the time until a refused
-// list is tried and reported again.
-const surveyLifetime = 10 * time.Minute
-
-// A surveyStore holds the surveys of one Writer.
-type surveyStore struct {
-	sync.Mutex
-	since   time.Time
-	byOwner map[surveyID]*survey
-}
-
-type surveyID struct {
-	owner     types.UID
-	namespace string
-}
-
-// surveyStores maps a weak pointer to a Writer to its *surveyStore. A field would be shared
-// by copies of the Writer, which may have other clients.
-var surveyStores sync.Map
-
-// survey returns the survey for t's owner and namespace.
-func (t *target) survey() *survey {
-	key := weak.Make(t.writer)
-	stored, known := surveyStores.LoadOrStore(key, &surveyStore{})
-	if !known {
-		runtime.AddCleanup(t.writer, func(key weak.Pointer[Writer]) { surveyStores.Delete(key) }, key)
-	}
-	store, _ := stored.(*surveyStore)
-	store.Lock()
-	defer store.Unlock()
-	if time.Since(store.since) > surveyLifetime {
-		store.since = time.Now()
-		store.byOwner = map[surveyID]*survey{}
-	}
-	id := surveyID{t.owner.UID, t.key.Namespace}
-	if store.byOwner[id] == nil {
-		store.byOwner[id] = &survey{reported: map[headID]string{}}
-	}
-	return store.byOwner[id]
 }

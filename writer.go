@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -33,9 +32,6 @@ type Writer struct {
 	Recorder events.EventRecorder
 	// Metrics, if set, counts writes, conflicts, rotations and kept keys.
 	Metrics *Metrics
-
-	// refused lists the owners that could not be annotated a moment ago. It may be nil.
-	refused *cache.Expiring
 }
 
 // NewWriter returns a Writer that uses the client and the API reader of a
@@ -44,7 +40,7 @@ func NewWriter(mgr interface {
 	GetClient() client.Client
 	GetAPIReader() client.Reader
 }) *Writer {
-	return &Writer{Client: mgr.GetClient(), Live: mgr.GetAPIReader(), refused: cache.NewExpiring()}
+	return &Writer{Client: mgr.GetClient(), Live: mgr.GetAPIReader()}
 }
 
 // Cleaner returns an [ownership.Cleaner] that uses w's clients. It looks for Secrets in the

@@ -46,7 +46,7 @@ func files(t *testing.T, ending string) map[string]string {
 	t.Helper()
 	found := map[string]string{}
 	must(t, fs.WalkDir(os.DirFS(root), ".", func(path string, d fs.DirEntry, err error) error {
-		if err == nil && d.Name() == ".git" {
+		if err == nil && d.IsDir() && d.Name() == ".git" {
 			return fs.SkipDir
 		}
 		if err != nil || d.IsDir() || !strings.HasSuffix(path, ending) {
