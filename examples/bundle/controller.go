@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -12,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
+	"github.com/secretkit/secretkit"
 	"github.com/secretkit/secretkit/outcome"
 	"github.com/secretkit/secretkit/snapshot"
 )
@@ -19,8 +21,8 @@ import (
 const finalizer = "bundle.example.com/objects"
 
 // +kubebuilder:rbac:groups=bundle.example.com,resources=revisions,verbs=get;list;watch;patch
-// +kubebuilder:rbac:groups=bundle.example.com,resources=revisions/status,verbs=update
-// +kubebuilder:rbac:groups="",resources=secrets,verbs=get;list;watch
+// +kubebuilder:rbac:groups=bundle.example.com,resources=revisions/status;revisions/finalizers,verbs=update
+// +kubebuilder:rbac:groups="",resources=secrets,verbs=get;list;watch;create;update;delete
 
 // Reconciler applies Revisions.
 //
@@ -28,6 +30,8 @@ const finalizer = "bundle.example.com/objects"
 type Reconciler struct {
 	Client client.Client
 	Live   client.Reader
+	// Secrets writes each Revision's digest key.
+	Secrets *secretkit.Writer
 	// SharedNamespaces lists the namespaces whose Secrets any Revision may use.
 	SharedNamespaces []string
 	// RetryAfter is how soon a blocked Revision is retried if no event enqueues it first. Zero
@@ -35,8 +39,8 @@ type Reconciler struct {
 	RetryAfter time.Duration
 }
 
-// SetupWithManager adds the controller to mgr. A Revision is enqueued when its spec or one of
-// its source Secrets changes.
+// SetupWithManager adds the controller to mgr. A Revision is enqueued when its spec, its
+// digest key or one of its source Secrets changes.
 func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) error {
 	watcher, err := snapshot.NewWatcher(mgr, snapshot.WatchOptions{})
 	if err != nil {
@@ -48,6 +52,7 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) err
 	}
 	return ctrl.NewControllerManagedBy(mgr).
 		For(&Revision{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Owns(&corev1.Secret{}).
 		WatchesRawSource(sources).
 		Complete(r)
 }
@@ -82,7 +87,11 @@ func (r *Reconciler) rollOut(ctx context.Context, rev *Revision) error {
 	if err := r.patchFinalizer(ctx, rev, controllerutil.AddFinalizer); err != nil {
 		return err
 	}
-	manifests, digests, err := r.load(ctx, rev)
+	key, err := r.digestKey(ctx, rev)
+	if err != nil {
+		return err
+	}
+	manifests, digests, err := r.load(ctx, rev, key)
 	if err != nil {
 		return err
 	}

@@ -94,6 +94,37 @@ func TestSourceSharedFromAnotherNamespaceBlocksEachRevision(t *testing.T) {
 	both(ready, "")
 }
 
+func TestBaselineConfirmsNoGuess(t *testing.T) {
+	r := newRig(t)
+	guesser := *r
+	guesser.ns = shared.Get(t).Namespace(t)
+	r.also = guesser.ns
+	r.start()
+	for _, ns := range []string{r.ns, guesser.ns} {
+		s := source(ns, "settings", configMap("a", "hunter2"))
+		r.create(s, revision(ns, "rev", s))
+	}
+	if theirs := r.await("rev", ready, "").Status.Baselines; slices.Equal(theirs, guesser.await("rev", ready, "").Status.Baselines) {
+		t.Errorf("the same content gives the same baselines, %v", theirs)
+	}
+}
+
+func TestDeletedDigestKeyBlocksUntilItIsRestored(t *testing.T) {
+	r := newRig(t)
+	r.start()
+	s, key := source(r.ns, "settings", configMap("a", "first")), &corev1.Secret{}
+	r.create(s, revision(r.ns, "rev", s))
+	r.await("rev", ready, "")
+	r.must(r.admin.Get(t.Context(), client.ObjectKey{Namespace: r.ns, Name: "rev-digest"}, key))
+
+	r.must(r.admin.Delete(t.Context(), key))
+	r.await("rev", outcome.ReasonCredentialLost, "rev-digest")
+
+	key.UID, key.ResourceVersion = "", ""
+	r.create(key)
+	r.await("rev", ready, "")
+}
+
 func TestMutableSourceRecoversOnceImmutable(t *testing.T) {
 	r := newRig(t)
 	r.start()
@@ -111,7 +142,15 @@ func TestSourceReplacedMidReconcileAppliesTheVerifiedBytes(t *testing.T) {
 	r := newRig(t)
 	s := source(r.ns, "settings", configMap("a", "verified"))
 	swap := sync.OnceValue(func() error { return r.replace(s, configMap("a", marker)) })
-	r.afterRead = func(client.ObjectKey) error { return swap() }
+	// The first reconcile annotates the Revision, so the second is the one that stores a baseline.
+	var second atomic.Bool
+	r.beforeStatus = func(*Revision) error { second.Store(true); return nil }
+	r.afterRead = func(client.ObjectKey) error {
+		if !second.Load() {
+			return nil
+		}
+		return swap()
+	}
 	r.create(s, revision(r.ns, "rev", s))
 	r.start()
 	r.await("rev", waiting, `changed ["settings"]`)
@@ -131,14 +170,9 @@ func TestFiftyReferencesToThreeSecretsMakeThreeRequests(t *testing.T) {
 		phase.Sources = append(phase.Sources, Source{Namespace: s.Namespace, Name: s.Name, Key: key})
 	}
 	r.create(secrets[0], secrets[1], secrets[2], rev)
-	// Count at the end of the first reconcile, which is when it writes a condition.
+	// Count in the first reconcile, which has read everything when it tries to write the status.
 	first := sync.OnceValue(reads.Load)
-	r.beforeStatus = func(rev *Revision) error {
-		if len(rev.Status.Conditions) > 0 {
-			first()
-		}
-		return nil
-	}
+	r.beforeStatus = func(*Revision) error { first(); return nil }
 	r.start()
 	r.await("rev", ready, "")
 	if n, objects := first(), strings.Count(r.applied(), "=v"); n != 3 || objects != 50 {

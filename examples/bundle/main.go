@@ -11,10 +11,16 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/log/zap"
+
+	"github.com/secretkit/secretkit"
+	"github.com/secretkit/secretkit/ownership"
 )
 
 func main() {
-	options := ctrl.Options{Scheme: newScheme(), LeaderElectionID: "bundle.example.com", LeaderElectionReleaseOnCancel: true}
+	options := ctrl.Options{
+		Scheme: newScheme(), Cache: ownership.CacheOptions(),
+		LeaderElectionID: "bundle.example.com", LeaderElectionReleaseOnCancel: true,
+	}
 	reconciler := &Reconciler{}
 	flag.BoolVar(&options.LeaderElection, "leader-elect", false, "Run only while holding the lease.")
 	flag.StringVar(&options.LeaderElectionNamespace, "leader-election-namespace", "", "Namespace of the lease; defaults to the pod's.")
@@ -47,6 +53,7 @@ func run(ctx context.Context, options ctrl.Options, reconciler *Reconciler) erro
 	}
 	reconciler.Client = mgr.GetClient()
 	reconciler.Live = mgr.GetAPIReader()
+	reconciler.Secrets = secretkit.NewWriter(mgr)
 	if err := reconciler.SetupWithManager(ctx, mgr); err != nil {
 		return err
 	}

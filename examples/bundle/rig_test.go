@@ -19,7 +19,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
+	"github.com/secretkit/secretkit"
 	"github.com/secretkit/secretkit/outcome"
+	"github.com/secretkit/secretkit/ownership"
 	"github.com/secretkit/secretkit/secrettest/controlplane"
 )
 
@@ -39,14 +41,14 @@ func TestMain(m *testing.M) {
 }
 
 // A rig runs the operator under config/role.yaml, for the Revisions of one
-// namespace. It retries after an hour, so only a watch explains a enqueue-up.
+// namespace. It retries after an hour, so only a watch explains a reconcile.
 type rig struct {
 	*testing.T
 	admin       client.Client
 	ns, catalog string
 	also        string // a second tenant's namespace
 
-	// afterRead sees each read of a Secret, and can fail it.
+	// afterRead sees each read of a source Secret, and can fail it.
 	afterRead func(client.ObjectKey) error
 	// beforeStatus sees each write of a status, and can fail it.
 	beforeStatus func(*Revision) error
@@ -67,7 +69,8 @@ func (r *rig) must(err error) {
 func (r *rig) start() (stop func()) {
 	r.Helper()
 	config := shared.Get(r).AsRole(r, "config/role.yaml")
-	options := ctrl.Options{Scheme: newScheme(), Cache: cache.Options{DefaultNamespaces: map[string]cache.Config{r.ns: {}}}}
+	options := ctrl.Options{Scheme: newScheme(), Cache: ownership.CacheOptions()}
+	options.Cache.DefaultNamespaces = map[string]cache.Config{r.ns: {}}
 	if r.also != "" {
 		options.Cache.DefaultNamespaces[r.also] = cache.Config{}
 	}
@@ -91,7 +94,10 @@ func (r *rig) start() (stop func()) {
 			return c.Status().Update(ctx, obj, opts...)
 		},
 	})
-	reconciler := &Reconciler{Client: mgr.GetClient(), Live: hooked, SharedNamespaces: []string{r.catalog}, RetryAfter: time.Hour}
+	reconciler := &Reconciler{
+		Client: mgr.GetClient(), Live: hooked, Secrets: secretkit.NewWriter(mgr),
+		SharedNamespaces: []string{r.catalog}, RetryAfter: time.Hour,
+	}
 	if r.beforeStatus != nil {
 		reconciler.Client = hooked
 	}

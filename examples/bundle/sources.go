@@ -8,8 +8,11 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/secretkit/secretkit"
 	"github.com/secretkit/secretkit/digest"
+	"github.com/secretkit/secretkit/metadata"
 	"github.com/secretkit/secretkit/outcome"
+	"github.com/secretkit/secretkit/policy"
 	"github.com/secretkit/secretkit/snapshot"
 )
 
@@ -44,9 +47,18 @@ func sourceKeys(obj client.Object) []client.ObjectKey {
 	return keys
 }
 
+// digestKey returns the random key of rev's digests, which it keeps in a Secret. Without a key,
+// anyone who can read the status could test guesses of the content against a baseline.
+func (r *Reconciler) digestKey(ctx context.Context, rev *Revision) ([]byte, error) {
+	res, err := r.Secrets.Ensure(ctx, rev, secretkit.Secret{
+		Name: metadata.Name(rev.Name + "-digest"), Data: []policy.Entry{policy.Once("key", policy.Password(32))},
+	})
+	return res.Data["key"], err
+}
+
 // load returns all of rev's manifests in order, and a digest of each phase.
 // Both come from one read of each Secret.
-func (r *Reconciler) load(ctx context.Context, rev *Revision) ([]manifest, map[string]digest.Digest, error) {
+func (r *Reconciler) load(ctx context.Context, rev *Revision, key []byte) ([]manifest, map[string]digest.Digest, error) {
 	values, err := snapshot.New(r.Live).Read(ctx, rev, sourceRefs(rev), snapshot.ReadOptions{
 		Immutable:   true,
 		Allow:       func(secret client.ObjectKey) bool { return slices.Contains(r.SharedNamespaces, secret.Namespace) },
@@ -81,9 +93,7 @@ func (r *Reconciler) load(ctx context.Context, rev *Revision) ([]manifest, map[s
 			objects = append(objects, decoded...)
 		}
 		values = values[len(phase.Sources):]
-		// WARNING: anyone who can read the status can test guesses of the content against a
-		// plain digest. Use digest.KeyedObjects if manifests can hold a credential.
-		if digests[phase.Name], err = digest.OfObjects(objects); err != nil {
+		if digests[phase.Name], err = digest.KeyedObjects(key, objects); err != nil {
 			return nil, nil, err
 		}
 	}

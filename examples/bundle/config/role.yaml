@@ -19,8 +19,11 @@ rules:
   resources:
   - secrets
   verbs:
+  - create
+  - delete
   - get
   - list
+  - update
   - watch
 - apiGroups:
   - bundle.example.com
@@ -34,6 +37,7 @@ rules:
 - apiGroups:
   - bundle.example.com
   resources:
+  - revisions/finalizers
   - revisions/status
   verbs:
   - update
