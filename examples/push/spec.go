@@ -69,8 +69,8 @@ func (p *Push) secretEntries(ctx context.Context, snap *snapshot.Reader) ([]poli
 	if len(keys) == 0 {
 		secret := &corev1.Secret{}
 		err := snap.Get(ctx, client.ObjectKey{Namespace: p.Namespace, Name: name}, secret)
-		if apierrors.IsNotFound(err) {
-			return nil, outcome.PreconditionsNotMet(err)
+		if apierrors.IsNotFound(err) { // Do not wrap err, which client.IgnoreNotFound would drop.
+			return nil, outcome.PreconditionsNotMet(fmt.Errorf("secret %s/%s not found; create it, or refer to another", p.Namespace, name))
 		}
 		if err != nil {
 			return nil, err

@@ -46,6 +46,19 @@ func TestBadSpecIsRefusedByTheServerAndByTheOperator(t *testing.T) {
 	}
 }
 
+func TestIgnoreNotFoundDoesNotHideAMissingSecret(t *testing.T) {
+	empty := fake.NewClientBuilder().WithScheme(newScheme()).Build()
+	for _, keys := range [][]string{nil, {"password"}} {
+		push := &Push{Spec: PushSpec{Secret: &SecretSource{Name: "source", Keys: keys}}}
+		push.Namespace, push.Name = "team", "app"
+		_, err := push.entries(t.Context(), empty)
+		got := outcome.Of(t.Context(), client.IgnoreNotFound(err), outcome.Options{}).Condition
+		if got.Reason != outcome.ReasonPreconditionsNotMet || !strings.Contains(got.Message, "team/source") {
+			t.Errorf("with the keys %q, the condition is %s %q", keys, got.Reason, got.Message)
+		}
+	}
+}
+
 func TestAcceptedPathStaysInItsNamespace(t *testing.T) {
 	part := rapid.SampledFrom([]string{"a", "a", "b/", "b/", "/", ".", "..", "%2e", "%2f", "?", "#", `\`, "-", "_", " ", "\n"})
 	rapid.Check(t, func(t *rapid.T) {
