@@ -71,6 +71,12 @@ func newRig(b testing.TB, keys, size int) *rig {
 	return r
 }
 
+// newOwner replaces the rig's owner. Its request is not counted.
+func (r *rig) newOwner(b testing.TB, name string) {
+	r.owner = ownerIn(r.owner.Namespace, name)
+	must(b, shared.Get(b).Client.Create(r.ctx, r.owner))
+}
+
 func (r *rig) ensure(name string) error {
 	entries := make([]policy.Entry, 0, 1+len(r.fields))
 	entries = append(entries, policy.Once("password", policy.Password(26)))
@@ -163,11 +169,17 @@ func (r *rig) ways() []way {
 	return []way{{"Ensure", r.ensure}, {"CreateOrUpdate", r.createOrUpdate}, {"CreateOrPatch", r.createOrPatch}, {"Apply", r.serverSideApply}, {"Flux", r.flux}}
 }
 
+// readOwner gets the annotation that Ensure has put on the owner, as an operator's cache would.
+func (r *rig) readOwner(b testing.TB) {
+	must(b, r.live.Get(r.ctx, client.ObjectKeyFromObject(r.owner), r.owner))
+}
+
 // settled writes the Secret, and returns it once the cache has it.
 func (r *rig) settled(b testing.TB, w way) *corev1.Secret {
 	stored, cached := r.blank(strings.ToLower(w.name)), &corev1.Secret{}
 	key := client.ObjectKeyFromObject(stored)
 	must(b, w.keep(key.Name))
+	r.readOwner(b)
 	must(b, r.live.Get(r.ctx, key, stored))
 	must(b, wait.PollUntilContextTimeout(r.ctx, time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
 		return r.cached.Get(ctx, key, cached) == nil && cached.ResourceVersion == stored.ResourceVersion, nil
@@ -191,6 +203,23 @@ func TestEveryWayDoesTheSameWork(t *testing.T) {
 	}
 }
 
+func TestEnsureMakesTheDocumentedRequests(t *testing.T) {
+	r := newRig(t, 3, 16)
+	name := r.settled(t, r.ways()[0]).Name
+	expect := func(what, name string, reads, writes int64) {
+		r.reset()
+		must(t, r.ensure(name))
+		if r.reads.Load() != reads || r.writes.Load() != writes {
+			t.Errorf("%s: %d reads and %d writes, want %d and %d", what, r.reads.Load(), r.writes.Load(), reads, writes)
+		}
+	}
+	expect("nothing to do", name, 0, 0)
+	r.fields[0].value = "changed"
+	expect("a change", name, 2, 1)
+	r.newOwner(t, "another")
+	expect("a create", "another", 3, 2)
+}
+
 func BenchmarkIdle(b *testing.B) {
 	for _, shape := range [][2]int{{3, 16}, {20, 1024}} {
 		r := newRig(b, shape[0], shape[1])
@@ -206,10 +235,16 @@ func BenchmarkIdle(b *testing.B) {
 func BenchmarkWrite(b *testing.B) {
 	r, n := newRig(b, 3, 16), 0
 	name := r.settled(b, r.ways()[0]).Name
-	b.Run("create", func(b *testing.B) {
-		r.loop(b, func() error { n++; return r.ensure(name + strconv.Itoa(n)) })
-	})
 	b.Run("change", func(b *testing.B) {
 		r.loop(b, func() error { n++; r.fields[0].value = strconv.Itoa(n); return r.ensure(name) })
+	})
+	b.Run("create", func(b *testing.B) {
+		r.loop(b, func() error {
+			n++
+			b.StopTimer()
+			r.newOwner(b, strconv.Itoa(n)) // One owner would grow by an annotation each time.
+			b.StartTimer()
+			return r.ensure(name + strconv.Itoa(n))
+		})
 	})
 }

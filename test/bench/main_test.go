@@ -49,10 +49,14 @@ func (w *wire) tap(config *rest.Config) *rest.Config {
 	return config
 }
 
-// loop benchmarks op, and reports its requests.
-func (w *wire) loop(b *testing.B, op func() error) {
+func (w *wire) reset() {
 	w.reads.Store(0)
 	w.writes.Store(0)
+}
+
+// loop benchmarks op, and reports its requests.
+func (w *wire) loop(b *testing.B, op func() error) {
+	w.reset()
 	b.ReportAllocs()
 	for b.Loop() {
 		must(b, op())

@@ -32,6 +32,7 @@ func BenchmarkResync(b *testing.B) {
 					visits[i].names[j] = fmt.Sprint(r.owner.Name, "-", j)
 					must(b, w.keep(visits[i].names[j]))
 				}
+				r.readOwner(b)
 			}
 			informers, err := cache.New(cluster.Config(), cache.Options{})
 			must(b, err)
