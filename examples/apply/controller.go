@@ -19,7 +19,7 @@ import (
 	"github.com/secretkit/secretkit/snapshot"
 )
 
-// +kubebuilder:rbac:groups=apply.example.com,resources=sites,verbs=get;list;watch
+// +kubebuilder:rbac:groups=apply.example.com,resources=sites,verbs=get;list;watch;patch
 // +kubebuilder:rbac:groups=apply.example.com,resources=sites/status,verbs=patch
 // +kubebuilder:rbac:groups=apply.example.com,resources=sites/finalizers,verbs=update
 // +kubebuilder:rbac:groups="",resources=secrets,verbs=get;list;watch;create;update;delete

@@ -194,3 +194,22 @@ func TestSampleKeepsASecretForEachUser(t *testing.T) {
 		t.Errorf("after a user has left (-want +got):\n%s", d)
 	}
 }
+
+func TestLostSecretHoldsUpNoOtherUser(t *testing.T) {
+	w := newWorld(t)
+	w.start()
+	w.must(w.plane.Client.Delete(t.Context(), get(w, "shop-user-ann", &corev1.Secret{})))
+	w.patch("shop", &Site{}, `{"spec":{"users":["ann","cem"]}}`)
+	w.await("the loss to be reported", func() bool {
+		site := get(w, "shop", &Site{})
+		ready := meta.FindStatusCondition(site.Status.Conditions, "Ready")
+		return ready.Reason == "CredentialLost" && ready.ObservedGeneration == site.Generation
+	})
+	w.await("bob to go and cem to come", func() bool {
+		all := w.passwords()
+		return all["shop-user-bob"] == "" && all["shop-user-cem"] != ""
+	})
+	if w.passwords()["shop-user-ann"] != "" {
+		t.Error("ann has a new password")
+	}
+}

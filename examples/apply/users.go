@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 
 	corev1 "k8s.io/api/core/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -21,16 +22,16 @@ func (r *Reconciler) ensureUsers(ctx context.Context, site *Site) error {
 	opts := inherited
 	opts.Family = family
 	wanted := []client.ObjectKey{{Name: site.Name}} // ReportUnlabelled ignores families, so list the main Secret too.
+	var errs []error
 	for _, user := range site.Spec.Users {
-		res, err := r.Ensure(ctx, site, secretkit.Secret{
-			Name: metadata.Name(site.Name + "-user-" + user), Ownership: opts,
+		name := metadata.Name(site.Name + "-user-" + user)
+		wanted = append(wanted, client.ObjectKey{Name: name})
+		_, err := r.Ensure(ctx, site, secretkit.Secret{
+			Name: name, Ownership: opts,
 			Type: corev1.SecretTypeBasicAuth, Recreate: true, // The earlier release created them as Opaque.
 			Data: []policy.Entry{policy.Always("username", policy.Text(user)), policy.Once("password", policy.Password(32))},
 		})
-		if err != nil {
-			return err
-		}
-		wanted = append(wanted, client.ObjectKey{Name: res.Name})
+		errs = append(errs, err) // One user's lost Secret must not hold up the other users.
 	}
 	report, err := r.Cleaner(site.Namespace).Prune(ctx, site, ownership.PruneOptions{
 		Family: family, Keep: wanted, DeleteGenerated: true,
@@ -41,5 +42,5 @@ func (r *Reconciler) ensureUsers(ctx context.Context, site *Site) error {
 	for _, kept := range report.Kept {
 		ctrl.LoggerFrom(ctx).Info("An unwanted Secret stays", "secret", kept.Secret, "reason", kept.Reason)
 	}
-	return err
+	return errors.Join(append(errs, err)...)
 }

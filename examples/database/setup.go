@@ -18,7 +18,7 @@ import (
 	"github.com/secretkit/secretkit/snapshot"
 )
 
-// +kubebuilder:rbac:groups=database.example.com,resources=databases,verbs=get;list;watch
+// +kubebuilder:rbac:groups=database.example.com,resources=databases,verbs=get;list;watch;patch
 // +kubebuilder:rbac:groups=database.example.com,resources=databases/status;databases/finalizers,verbs=update
 // +kubebuilder:rbac:groups="",resources=secrets;services,verbs=get;list;watch;create;update;delete
 // +kubebuilder:rbac:groups=apps,resources=statefulsets,verbs=get;list;watch;create;update;delete

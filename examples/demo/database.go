@@ -116,7 +116,7 @@ func (d *database) bringOwn() {
 		now := d.current()
 		return now.password == password, signs(company.Data[pki.CACert], now.files[pki.TLSCert])
 	}
-	for _, own := range []bool{true, false} {
+	switchTo := func(own bool) {
 		patch := map[bool]string{true: `{"passwordSecretName":"mine","caSecretName":"company"}`, false: `{"passwordSecretName":null,"caSecretName":null}`}
 		d.patch(d.resource, `{"spec":`+patch[own]+`}`)
 		d.await("the switch", func() bool {
@@ -125,7 +125,17 @@ func (d *database) bringOwn() {
 			return hasPassword == own && hasCA == own
 		})
 	}
-	d.claim(slices.Contains(d.passwords, password) && len(d.cas) == 3, "the clients got both, and then new ones in their place")
+	switchTo(true)
+	switchTo(false)
+	d.awaitRest()
+	hasPassword, hasCA := isOwn()
+	d.claim(!hasPassword && !hasCA, "withdrawn as soon as they were published, both are gone again")
+
+	cas := len(d.cas)
+	switchTo(true)
+	d.awaitRest()
+	switchTo(false)
+	d.claim(slices.Contains(d.passwords, password) && len(d.cas) == cas+1, "left until every client had them, both were replaced by new ones")
 }
 
 // An outcome is what happened in a trial.

@@ -40,11 +40,6 @@ func (ws writes) of(kind string) writes {
 	return ws.where(func(w write) bool { return w.GetKind() == kind })
 }
 
-// changing keeps the updates that changed a Secret's key.
-func (ws writes) changing(key string) writes {
-	return ws.of("Secret").where(func(w write) bool { return w.before != nil && value(w.before, key) != value(w.object, key) })
-}
-
 // A feed is a watch of one kind, and the objects as far as it has been read.
 type feed struct {
 	kind   schema.GroupVersionKind

@@ -59,6 +59,7 @@ func (c *testCA) data(t tester) map[string]string { return caData(c.pem(), pkcs8
 func (c *testCA) leafData(t tester, now time.Time, names ...string) map[string]string {
 	leaf := newCA(t, now, c, ecKey(t), func(cert *x509.Certificate) {
 		cert.IsCA, cert.KeyUsage, cert.DNSNames = false, x509.KeyUsageDigitalSignature, names
+		cert.NotAfter = now.Add(lifetime) // One that lasts longer than is declared is issued again.
 	})
 	return map[string]string{"tls.crt": leaf.pem(), "tls.key": pkcs8(t, leaf.key), "ca.crt": c.pem()}
 }
@@ -319,5 +320,21 @@ func TestBringingACACanBeUndone(t *testing.T) {
 	must(t, w.certificate("db-server").CheckSignatureFrom(w.certificate("db-ca")))
 	if !maps.Equal(own, w.data("db-ca")) {
 		t.Error("the operator's CA changed")
+	}
+}
+
+func TestRetiredCAIsNotGeneratedAgain(t *testing.T) {
+	w := newWorld(t)
+	w.create(ClusterSpec{})
+	w.reconcile()
+	own := w.secret("db-ca")
+	must(t, w.admin.Delete(t.Context(), own))
+	w.put("company", newCA(t, w.now, nil, ecKey(t), nil).data(t))
+	w.edit(func(c *Cluster) { c.Spec = usersCA() })
+
+	w.reconcile(own)
+	w.expect(outcome.ReasonReconciled, "")
+	if w.find("db-ca") != nil {
+		t.Error("there is a new CA")
 	}
 }

@@ -78,7 +78,6 @@ func (p *pass) retireOwnCA(ctx context.Context) error {
 	want.Ownership.Adopt = false
 	want.Ownership.Fixed.Labels[publishLabel] = "false"
 	want.Data[0].Update = policy.None
-	want.Issued = want.Data[0].Group.Keys // If the CA is missing, fail instead of generating one.
 	_, err := p.ensure(ctx, want)
 	if errors.Is(err, secretkit.ErrCredentialLost) || errors.Is(err, ownership.ErrUnowned) || errors.Is(err, ownership.ErrOwnedByOther) {
 		return nil

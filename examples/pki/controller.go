@@ -19,7 +19,7 @@ import (
 	"github.com/secretkit/secretkit/snapshot"
 )
 
-// +kubebuilder:rbac:groups=pki.example.com,resources=clusters,verbs=get;list;watch
+// +kubebuilder:rbac:groups=pki.example.com,resources=clusters,verbs=get;list;watch;patch
 // +kubebuilder:rbac:groups=pki.example.com,resources=clusters/status;clusters/finalizers,verbs=update
 // +kubebuilder:rbac:groups="",resources=secrets,verbs=get;list;watch;create;update;delete
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch

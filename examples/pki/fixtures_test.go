@@ -7,6 +7,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/http"
 	"os"
@@ -151,12 +152,18 @@ func (w *world) start(adopt bool) (stop func()) {
 	return stop
 }
 
-// reconcile runs a new Reconciler once, as after a restart. Its cache shows the
-// stale objects in place of their live versions.
+// reconcile runs a new Reconciler, as after a restart. Its cache shows the stale objects in
+// place of their live versions. It runs a second time only if the first annotated the Cluster,
+// which makes the status update conflict.
 func (w *world) reconcile(stale ...client.Object) ctrl.Result {
 	w.t.Helper()
+	before := w.cluster().Annotations
 	res, err := w.tryReconcile(stale...)
 	must(w.t, err)
+	if !maps.Equal(before, w.cluster().Annotations) {
+		res, err = w.tryReconcile(stale...)
+		must(w.t, err)
+	}
 	return res
 }
 

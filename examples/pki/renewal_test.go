@@ -117,13 +117,41 @@ func TestOutagePastExpiryKeepsTheCAsKey(t *testing.T) {
 	}
 }
 
+func TestDeletedCAOrSuperuserIsRefusedUntilItIsRestored(t *testing.T) {
+	for _, name := range []string{"db-ca", "db-superuser"} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.create(ClusterSpec{})
+			w.reconcile()
+			backup, data := w.secret(name), w.data(allSecrets...)
+			must(t, w.admin.Delete(t.Context(), backup))
+			w.takeWrites()
+
+			w.reconcile()
+			w.expect(outcome.ReasonCredentialLost, name)
+			if writes := w.takeWrites(); !slices.Equal(writes, []string{"PUT clusters/db/status"}) {
+				t.Errorf("writes: %q", writes)
+			}
+
+			backup.UID, backup.ResourceVersion = "", ""
+			must(t, w.admin.Create(t.Context(), backup))
+			w.reconcile()
+			w.expect(outcome.ReasonReconciled, "")
+			if !maps.Equal(data, w.data(allSecrets...)) {
+				t.Error("a value changed")
+			}
+		})
+	}
+}
+
 func TestStaleCASignsNothing(t *testing.T) {
 	w := newWorld(t)
 	w.create(ClusterSpec{})
 	w.reconcile()
-	old := w.secret("db-ca")
+	old, oldCluster := w.secret("db-ca"), w.cluster()
 
 	must(t, w.admin.Delete(t.Context(), old))
+	w.edit(func(c *Cluster) { delete(c.Annotations, "secretkit/issued.db-ca") }) // This allows a new CA.
 	w.reconcile()
 	if w.certificate("db-server").CheckSignatureFrom(w.certificate("db-ca")) != nil {
 		t.Fatal("the server's certificate did not follow the new CA")
@@ -131,8 +159,9 @@ func TestStaleCASignsNothing(t *testing.T) {
 	must(t, w.admin.Delete(t.Context(), w.secret("db-replication")))
 	w.takeWrites()
 
-	// To the old CA the server is due, and the replica absent.
-	res := w.reconcile(old)
+	// To the old CA the server is due, and the replica absent. The Cluster is stale too, because
+	// its annotation would show that the CA is.
+	res := w.reconcile(old, oldCluster)
 	if writes := w.takeWrites(); len(writes) > 0 || res.RequeueAfter != time.Second {
 		t.Fatalf("it wrote %q and comes back in %s, want no write and a second", writes, res.RequeueAfter)
 	}
@@ -175,18 +204,19 @@ func TestDNSNames(t *testing.T) {
 }
 
 func TestDamagedSecrets(t *testing.T) {
+	const lost = outcome.ReasonCredentialLost
 	stranger := newCA(t, time.Now(), nil, ecKey(t), nil)
 	for name, tc := range map[string]struct {
 		secret, key, value string // an empty value removes the key
-		refusal            string
+		reason, refusal    string
 		leavesStay         bool
 	}{
 		"leaf without its key":       {secret: "db-server", key: "tls.key", value: " "},
 		"leaf with another key":      {secret: "db-server", key: "tls.key", value: pkcs8(t, stranger.key)},
 		"leaf trusts another CA":     {secret: "db-server", key: "ca.crt", value: stranger.pem(), leavesStay: true},
-		"CA without its certificate": {secret: "db-ca", key: "ca.crt", leavesStay: true},
-		"CA without its key":         {secret: "db-ca", key: "ca.key", refusal: "ca.key is empty; restore it", leavesStay: true},
-		"CA with another key":        {secret: "db-ca", key: "ca.key", value: pkcs8(t, stranger.key), refusal: "does not match", leavesStay: true},
+		"CA without its certificate": {secret: "db-ca", key: "ca.crt", reason: lost, refusal: `"ca.crt" was issued`, leavesStay: true},
+		"CA without its key":         {secret: "db-ca", key: "ca.key", reason: lost, refusal: `"ca.key" was issued`, leavesStay: true},
+		"CA with another key":        {secret: "db-ca", key: "ca.key", value: pkcs8(t, stranger.key), reason: outcome.ReasonPreconditionsNotMet, refusal: "does not match", leavesStay: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
@@ -208,7 +238,7 @@ func TestDamagedSecrets(t *testing.T) {
 				w.expect(outcome.ReasonReconciled, "")
 				return
 			}
-			w.expect(outcome.ReasonPreconditionsNotMet, tc.refusal)
+			w.expect(tc.reason, tc.refusal)
 			if writes := strings.Join(w.takeWrites(), ", "); writes != "PUT clusters/db/status" {
 				t.Errorf("writes: %s", writes)
 			}
@@ -227,7 +257,7 @@ func TestAppPasswordRotatesOnceForEachRequest(t *testing.T) {
 
 	for _, token := range []string{"1", "2027-01-01", "1"} {
 		oldCluster, old := w.cluster(), w.secret("db-app")
-		w.edit(func(c *Cluster) { c.Annotations = map[string]string{rotateAnnotation: token} })
+		w.edit(func(c *Cluster) { c.Annotations[rotateAnnotation] = token })
 		w.reconcile()
 		w.reconcile(old)
 		w.reconcile(oldCluster)
@@ -242,7 +272,7 @@ func TestAppPasswordRotatesOnceForEachRequest(t *testing.T) {
 	}
 
 	app := w.data("db-app")
-	w.edit(func(c *Cluster) { c.Annotations = nil })
+	w.edit(func(c *Cluster) { delete(c.Annotations, rotateAnnotation) })
 	w.reconcile()
 	if !maps.Equal(app, w.data("db-app")) {
 		t.Error("removing the annotation changed the password")

@@ -20,9 +20,9 @@ import (
 
 // The operator never deletes an object. A cluster that enforces owner reference permissions
 // still requires update on apps/finalizers to set a reference, and delete to put a reference
-// back after a restore.
+// back after a restore. Ensure patches an App to remember that it has a key.
 //
-// +kubebuilder:rbac:groups=settings.example.com,resources=apps,verbs=get;list;watch
+// +kubebuilder:rbac:groups=settings.example.com,resources=apps,verbs=get;list;watch;patch
 // +kubebuilder:rbac:groups=settings.example.com,resources=apps/status;apps/finalizers,verbs=update
 // +kubebuilder:rbac:groups="",resources=secrets;services,verbs=get;list;watch;create;update;delete
 // +kubebuilder:rbac:groups=apps,resources=deployments,verbs=get;list;watch;create;update;delete

@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -22,7 +23,7 @@ func TestSampleCreatesEachObjectOnce(t *testing.T) {
 	f.plane.Create(t, f.namespace, "config/sample.yaml")
 	f.await("Reconciled")
 
-	f.wantWrites("POST secrets", "POST deployments", "POST deployments", "POST deployments", "POST services")
+	f.wantWrites("POST secrets", "PATCH apps/shop", "POST deployments", "POST deployments", "POST deployments", "POST services")
 	key := string(f.secret().Data[secretKey])
 	f.same("length of the key", 50, len(key))
 	f.same("settings", map[string]any{
@@ -225,6 +226,24 @@ func TestUnreadableDatabaseSecretChangesNothing(t *testing.T) {
 			f.same("second flag", true, f.settings()["HIDE_GUARDED_DISTRIBUTIONS"])
 		})
 	}
+}
+
+func TestDeletedSecretIsRefusedUntilItIsRestored(t *testing.T) {
+	f := withSample(t)
+	backup, templates := f.secret(), f.templates()
+
+	f.must(f.plane.Client.Delete(t.Context(), backup))
+	f.contains(f.await("CredentialLost"), backup.Name, secretKey, "kubectl annotate")
+	f.takeWrites()
+	f.restart()
+	f.wantWrites()
+	f.same("the Secret is absent", true, apierrors.IsNotFound(f.plane.Client.Get(t.Context(), client.ObjectKeyFromObject(backup), &corev1.Secret{})))
+
+	backup.UID, backup.ResourceVersion = "", ""
+	f.must(f.plane.Client.Create(t.Context(), backup))
+	f.await("Reconciled")
+	f.same("Secret", backup, f.secret())
+	f.same("rollouts", []string{}, f.rolledSince(templates))
 }
 
 func TestSomeoneElsesServiceIsLeftAlone(t *testing.T) {

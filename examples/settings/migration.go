@@ -21,7 +21,9 @@ import (
 // before it creates the Job. If the operator crashes at any point, the next reconcile
 // therefore uses the same name and cannot create a second Job.
 func (r *Reconciler) migrate(ctx context.Context, app *App, settings secretkit.Result) error {
-	if app.Status.Migration == nil { // A new App has nothing to migrate from.
+	if app.Status.Migration == nil {
+		// A new App has nothing to migrate from. This write conflicts if Ensure has just
+		// annotated the App. The next reconcile repeats it, before any pod runs with the flags.
 		return r.storeMigration(ctx, app, Migration{Applied: app.Spec.Flags})
 	}
 	m := *app.Status.Migration

@@ -19,7 +19,7 @@ import (
 	demov1 "github.com/secretkit/secretkit/examples/minimal/api/v1"
 )
 
-// +kubebuilder:rbac:groups=demo.example.com,resources=apps,verbs=get;list;watch
+// +kubebuilder:rbac:groups=demo.example.com,resources=apps,verbs=get;list;watch;patch
 // +kubebuilder:rbac:groups=demo.example.com,resources=apps/status;apps/finalizers,verbs=update
 // +kubebuilder:rbac:groups="",resources=secrets,verbs=get;list;watch;create;update;delete
 // +kubebuilder:rbac:groups=apps,resources=deployments,verbs=get;list;watch;create;update;delete
@@ -41,8 +41,8 @@ func (r *AppReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.R
 	}
 	end := outcome.Of(ctx, r.ensureObjects(ctx, app), outcome.Options{})
 	if end.Record(&app.Status.Conditions, app.Generation) {
-		if err := r.Client.Status().Update(ctx, app); err != nil {
-			return ctrl.Result{}, client.IgnoreNotFound(err)
+		if err := r.Client.Status().Update(ctx, app); client.IgnoreNotFound(err) != nil {
+			end = outcome.Of(ctx, err, outcome.Options{}) // A conflict is retried, and logs no error.
 		}
 	}
 	return end.Result, end.Err

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/go-logr/logr"
+	"github.com/go-logr/logr/funcr"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -28,7 +30,8 @@ import (
 )
 
 // The harness does not check RBAC, so this test runs the operator on a real API
-// server with exactly the generated role. It is not part of the tutorial.
+// server with exactly the generated role, and expects no error in its log. It is not
+// part of the tutorial.
 func TestSampleRollsUnderItsRole(t *testing.T) {
 	must := func(err error) {
 		t.Helper()
@@ -43,8 +46,15 @@ func TestSampleRollsUnderItsRole(t *testing.T) {
 	plane := shared.Get(t)
 
 	ctrl.SetLogger(logr.Discard())
+	failOnError := funcr.New(func(_, line string) {
+		// Stopping the manager can interrupt a reconcile.
+		if strings.Contains(line, `"error"=`) && t.Context().Err() == nil {
+			t.Errorf("the operator logged %s", line)
+		}
+	}, funcr.Options{})
 	mgr, err := ctrl.NewManager(plane.AsRole(t, "../../config/rbac/role.yaml"), ctrl.Options{
 		Scheme:     scheme,
+		Logger:     failOnError,
 		Cache:      ownership.CacheOptions(),
 		Metrics:    metricsserver.Options{BindAddress: "0"},
 		Controller: config.Controller{SkipNameValidation: new(true)},
