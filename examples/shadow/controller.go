@@ -86,6 +86,8 @@ func (r *Reconciler) ensure(ctx context.Context, app *App) (string, error) {
 		Ownership: ownership.Options{
 			Fixed: metadata.Set{Labels: map[string]string{"app.kubernetes.io/managed-by": "shadow-operator"}},
 		},
+		// The token is only cached here, so deleting the Secret is the way to get a new one.
+		Regenerate: true,
 		Data: []policy.Entry{
 			policy.Always("username", policy.Text(app.Spec.Username)),
 			policy.Once("token", policy.Password(40)),
