@@ -36,7 +36,7 @@ var errNotAVersion = errors.New("is not recorded as a version")
 // run updates the metadata of the newest keep old versions, and of those that are or may be
 // in use. It deletes the rest and removes them from the head's list.
 func (p *versionPruner) run(ctx context.Context, keep int) error {
-	lists, head := &p.memory().survey, headID{p.key.Name, p.owned.options.Manager}
+	lists, head := &p.memory(p.key.Namespace).survey, headID{p.key.Name, p.owned.options.Manager}
 	limit := 1 + keep + maxHeld
 	var dropped []string
 	var unknown error // why the use of a version could not be found out

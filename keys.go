@@ -117,7 +117,7 @@ func (w *Writer) prepareKeys(owner client.Object, want Keys) (target, keysPlanne
 	if !utf8.ValidString(want.Manager) {
 		err = fault.Invalid.Errorf("manager %q is not valid UTF-8", want.Manager)
 	}
-	data.regenerate = want.Regenerate
+	data.regenerate, data.keysOnly, data.manager = want.Regenerate, true, want.Manager
 	t.declaredData = data
 	return t, keysPlanner{data, keysOnlyShare(t.owner.Owner, want.Manager)}, t.wrapError(err)
 }

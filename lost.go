@@ -24,16 +24,16 @@ const regenerateAnnotation = record.Prefix + "regenerate"
 // isProtected reports whether the entry forbids to replace its values at once, and cannot
 // compute them again. What a user supplies today may not be what clients have.
 func isProtected(e *policy.Entry) bool {
-	if e.Value != nil || e.Derived {
+	if e.Value != nil && e.Supplied == nil || e.Derived {
 		return false
 	}
 	update, _ := policy.ParseUpdate(string(e.Update)) // declare has validated it.
 	return e.Staged || update == policy.None
 }
 
-// refusesBlanks reports whether a blank value counts as missing. Any other entry that can tell
-// a blank from the right value replaces it by itself.
-func refusesBlanks(e *policy.Entry) bool { return e.Staged || isProtected(e) }
+// refusesBlanks reports whether a blank value counts as missing. An unstaged entry with a source
+// can tell by itself, and part of an unprotected group may have been blank from the start.
+func refusesBlanks(e *policy.Entry) bool { return e.Staged || e.Generate != nil || isProtected(e) }
 
 func keysOf(e *policy.Entry) []string {
 	if len(e.Group.Keys) > 0 {
@@ -69,7 +69,7 @@ func (d *draft) checkLost(ctx context.Context, want declaredData) (loss, error) 
 	if i := slices.IndexFunc(want.issued, d.isMissing); i >= 0 {
 		return loss{}, fmt.Errorf("key %q %w; restore it, or drop it from Issued", want.issued[i], ErrCredentialLost)
 	}
-	var dropped, lost, renewable []string
+	var dropped, lost, renewable []string // The last two also get the rest of each entry.
 	partial := false
 	for i := range want.entries {
 		e := &want.entries[i]
@@ -86,7 +86,7 @@ func (d *draft) checkLost(ctx context.Context, want declaredData) (loss, error) 
 		missing := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return !d.isMissing(key) })
 		dropped = append(dropped, missing...)
 		switch {
-		case slices.ContainsFunc(keys, d.mayRegenerate):
+		case slices.ContainsFunc(keys, d.mayRegenerate), want.regenerate && slices.ContainsFunc(missing, d.wasStored):
 			dropped = slices.Concat(dropped, keys, stageKeys)
 			continue
 		case want.regenerate, !isProtected(e) && len(stageKeys) == 0:
@@ -97,9 +97,9 @@ func (d *draft) checkLost(ctx context.Context, want declaredData) (loss, error) 
 			return loss{}, err
 		case !was:
 		case len(missing) < len(keys) && len(stageKeys) == 0 && e.Group.Renew != nil:
-			renewable = append(renewable, missing...)
+			renewable = slices.Concat(renewable, missing, without(keys, missing...))
 		default:
-			lost = append(lost, missing...)
+			lost = slices.Concat(lost, missing, without(keys, missing...))
 			partial = partial || len(missing) < len(keys)
 		}
 	}
@@ -138,7 +138,7 @@ func (d *draft) storedStageKeys(e *policy.Entry) (stored []string) {
 // wasIssued reports whether one of the missing keys has been stored. The Secret's record is
 // the witness. If the Secret is gone, or another has taken its place, the owner is.
 func (d *draft) wasIssued(ctx context.Context, missing []string, want declaredData) (bool, error) {
-	if slices.ContainsFunc(missing, func(key string) bool { return d.isBlanked(key) || d.recordsAsGenerated(key) }) {
+	if slices.ContainsFunc(missing, d.wasStored) {
 		return true, nil
 	}
 	if d.owner.reader == nil { // The missing key leads to a live read.
@@ -148,15 +148,31 @@ func (d *draft) wasIssued(ctx context.Context, missing []string, want declaredDa
 	if err != nil || now == nil || now.UID != d.owner.UID {
 		return false, err
 	}
-	mark, marked := issued.Parse(d.owner.Owner.Owner, now.Annotations[d.issuedKey()])
-	// In another namespace the owner is a copy, unless it would adopt the restored Secret.
-	if !marked || !want.adopts && !mark.MadeIn(d.owner.Namespace) || mark.HasSalt(d.storedRec.Salt) {
+	if d.witness = d.findWitness(now.Annotations, want); d.witness == "" {
 		return false, nil
 	}
 	return true, d.owner.requireAlive(ctx) // Its finalizer may have removed the keys.
 }
 
-func (d *draft) recordsAsGenerated(key string) bool {
+// findWitness returns the key of the owner's annotation for an earlier Secret of this name, or "".
+func (d *draft) findWitness(annotations map[string]string, want declaredData) string {
+	key, former := want.markKeys(d.owner.Owner.Owner, client.ObjectKeyFromObject(d.stored))
+	for _, key := range append([]string{key}, former...) {
+		mark, marked := issued.Parse(d.owner.Owner.Owner, annotations[key])
+		// In another namespace the owner is a copy, unless it would adopt the restored Secret.
+		if marked && (want.adopts || mark.MadeIn(d.owner.Namespace)) && !mark.HasSalt(d.storedRec.Salt) {
+			return key
+		}
+	}
+	return ""
+}
+
+// wasStored reports whether the Secret itself shows that the missing key has had a value that
+// cannot be computed.
+func (d *draft) wasStored(key string) bool {
+	if d.isBlanked(key) || d.origins[key].Supplied {
+		return true
+	}
 	for _, shares := range []map[string]record.Share{d.rec.Managers, d.rec.KeysOnly} {
 		for _, share := range shares {
 			if share.Keys[key].Generated {
@@ -167,24 +183,21 @@ func (d *draft) recordsAsGenerated(key string) bool {
 	return false
 }
 
-func (d *draft) issuedKey() string {
-	return issued.Key(d.owner.Owner.Owner, client.ObjectKeyFromObject(d.stored))
-}
-
+// lostError is for all the keys that would get new values. The first is a missing one.
 func (d *draft) lostError(keys []string) error {
 	what := fmt.Sprintf("key %q", keys[0])
-	if len(keys) > 1 {
-		what += fmt.Sprintf(" (and %d more)", len(keys)-1)
+	if d.isBlanked(keys[0]) {
+		what += " is blank, as if its value"
 	}
 	if d.notFound == nil || d.recreates {
-		return fmt.Errorf("%s %w; restore it, or allow a new value with: kubectl annotate --overwrite -n %s secret %s %s=%s",
+		return fmt.Errorf("%s %w; restore it, or allow a new value for each key that this names: kubectl annotate --overwrite -n %s secret %s %s=%s",
 			what, ErrCredentialLost, d.stored.Namespace, d.stored.Name, regenerateAnnotation, strings.Join(keys, ","))
 	}
 	owner := fmt.Sprintf("%s %s", d.owner.GroupKind(), d.owner.Name)
 	if d.owner.Namespace != "" {
 		owner = fmt.Sprintf("-n %s %s", d.owner.Namespace, owner)
 	}
-	return fmt.Errorf("%s %w; restore the Secret, or allow a new value with: kubectl annotate %s %s-", what, ErrCredentialLost, owner, d.issuedKey())
+	return fmt.Errorf("%s %w; restore the Secret, or allow a new value with: kubectl annotate %s %s-", what, ErrCredentialLost, owner, d.witness)
 }
 
 func (d *draft) keysToRegenerate() []string {

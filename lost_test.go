@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -155,9 +156,7 @@ func TestValuesThatMayBeReplacedComeBack(t *testing.T) {
 		w.ensure(want)
 		w.deleteSecret()
 		w.ensure(want)
-		if name != "unstaged" {
-			w.edit(func(s *corev1.Secret) { s.Data["password"] = []byte{} })
-		}
+		w.edit(func(s *corev1.Secret) { s.Data["password"] = []byte{} })
 		if values := w.ensure(want).Values("password"); len(values) != 1 || len(values[0]) == 0 {
 			t.Errorf("%s: the server would get %q", name, values)
 		}
@@ -399,4 +398,65 @@ func TestFullOwnerKeepsRoomForOthers(t *testing.T) {
 	w.ensure(w.secret("on"))
 	same(t, "annotations", nil, w.marks())
 	same(t, "events", 2, len(recorder.Events))
+}
+
+func TestRegenerateReplacesWhatIsLeftOfAnEntry(t *testing.T) {
+	w := newWorld(t)
+	w.reach(policy.Proposed)
+	w.edit(func(s *corev1.Secret) { delete(s.Data, "password") })
+	want := w.staged("2")
+	want.Regenerate = true
+	same(t, "values", 1, len(w.ensure(want).Values("password")))
+}
+
+func TestEachManagersValuesAreProtectedByThemselves(t *testing.T) {
+	w := newWorld(t)
+	as := func(manager string, former ...string) secretkit.Secret {
+		key := cmp.Or(append(former, manager)...)
+		return secretkit.Secret{Name: w.name, Data: []policy.Entry{policy.Once(key, w.password)}, Ownership: ownership.Options{Manager: manager, FormerManagers: former, Adopt: true}}
+	}
+	w.ensure(as("a"))
+	w.ensure(as("b"))
+	w.deleteSecret()
+	w.isLost(as("renamed", "a"))
+	w.plant(pairs{"a": "put back by hand"})
+	w.ensure(as("renamed", "a"))
+	same(t, "annotations", 2, len(w.marks()))
+	_, err := w.RemoveKeys(ctx, w.owner, secretkit.Keys{Name: w.name, Manager: "b"})
+	must(t, err)
+	w.isLost(as("b"))
+}
+
+func TestPruneForgetsNothingOutsideItsNamespaces(t *testing.T) {
+	w := newWorld(t)
+	away := w.secret("on")
+	away.Namespace = shared.Get(t).Namespace(t)
+	w.ensure(away)
+	_, err := w.Cleaner(w.owner.Namespace).Prune(ctx, w.owner, ownership.PruneOptions{})
+	must(t, err)
+	same(t, "annotations", 1, len(w.marks()))
+}
+
+// A controller may set a condition in memory before it calls Ensure, and call it concurrently.
+func TestOneReconcileIsEnoughForManyProtectedSecrets(t *testing.T) {
+	newWorld := worlds(t)
+	for _, concurrent := range []bool{false, true} {
+		w := newWorld(t)
+		if !concurrent {
+			w.owner.Data = pairs{"status": "not yet written"}
+		}
+		errs := make([]error, 30)
+		var calls sync.WaitGroup
+		for i := range errs {
+			want := w.staged("1")
+			want.Name += fmt.Sprint(i)
+			calls.Go(func() { _, errs[i] = w.Ensure(ctx, w.owner, want) })
+			if !concurrent {
+				calls.Wait()
+			}
+		}
+		calls.Wait()
+		must(t, errors.Join(errs...))
+		same(t, "annotations", len(errs), len(w.marks()))
+	}
 }

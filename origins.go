@@ -2,6 +2,7 @@ package secretkit
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/secretkit/secretkit/internal/record"
 	"github.com/secretkit/secretkit/policy"
@@ -30,20 +31,25 @@ func (d *draft) readOrigins(state policy.State, want declaredData) {
 		s.Retired = o.Retired
 		s.StageKey = o.StageKey
 		s.Left = policy.Reason(o.Left)
-		s.Abandoned, s.AbandonedAt = o.Abandoned, o.AbandonedAt
+		s.WaitingSince, s.Waits = o.WaitingSince, o.Waits
+		s.AbandonedHash = o.AbandonedHash
 		state[key] = s
 	}
 }
 
 // setOrigins records the origins from the decision, if they have changed.
 func (d *draft) setOrigins(want declaredData) {
-	copied := false
+	copied, returning := false, d.returningKeys()
 	for key, s := range d.decision.State {
 		o := record.Origin{
 			Fingerprint: s.Fingerprint, Made: s.Made, Supplied: s.Supplied, Retired: s.Retired, StageKey: s.StageKey,
-			Left: string(s.Left), Abandoned: s.Abandoned, AbandonedAt: s.AbandonedAt,
+			Left: string(s.Left), WaitingSince: s.WaitingSince, Waits: s.Waits, AbandonedHash: s.AbandonedHash,
+			Returns: d.origins[key].Returns,
 			// checkLost has let no other blank of such an entry pass.
 			Blank: isBlank(d.decision.Data[key]) && (d.origins[key].Blank || want.refusesBlank(key)),
+		}
+		if returning[key] {
+			o.Returns++
 		}
 		if o == d.origins[key] {
 			continue
@@ -60,4 +66,26 @@ func (d *draft) setOrigins(want declaredData) {
 			delete(d.origins, key)
 		}
 	}
+}
+
+// returningKeys returns the keys that the decision may take back to an earlier value, because a
+// rotation goes back here or has done so in a Secret that it copies from. Their stamp must not
+// go back with them: a pod under the earlier stamp may have restarted with the value between.
+func (d *draft) returningKeys() (keys map[string]bool) {
+	returns := slices.ContainsFunc(d.decision.Verdicts, func(v policy.Verdict) bool { return v.Reason == policy.ReasonReverted })
+	for id := range d.reads.IDs() {
+		if source, ok := id.(*storedSecret); ok {
+			for _, o := range record.Origins(source.secret) {
+				returns = returns || o.Returns > 0
+			}
+		}
+	}
+	if !returns {
+		return nil
+	}
+	keys = map[string]bool{}
+	for _, v := range d.decision.Verdicts {
+		keys[v.Key] = v.Action == policy.Replaced
+	}
+	return keys
 }

@@ -45,5 +45,5 @@ func TestOwnersAnnotationIsStoredAsDocumented(t *testing.T) {
 	want.Namespace, want.Name = elsewhere, "app"
 	want.Ownership = ownership.Options{Adopt: true, Family: "users", Manager: "sql"}
 	w.ensure(want)
-	same(t, "annotations", pairs{"secretkit/issued.marked-system_app": "e3f4bc28761b95af190a55ad83325d75"}, w.owner.Annotations)
+	same(t, "annotations", pairs{"secretkit/issued.marked-system_app__dbd66adf": "e3f4bc28761b95af190a55ad83325d75eea54aae"}, w.owner.Annotations)
 }

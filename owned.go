@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/secretkit/secretkit/internal/fault"
@@ -83,8 +85,12 @@ func (o *ownedPlanner) planData(ctx context.Context, d *draft) error {
 	return d.applyDecision(o.share(), o.declaredData)
 }
 
-// checkFamily returns an error if the Secret would change its family and its content at once.
-// That is what happens when an item of a list gives the name of another of the owner's Secrets.
+// formerFamiliesAnnotation lists the families that a Secret has left, beginning with its first.
+const formerFamiliesAnnotation = record.Prefix + "former-families"
+
+// checkFamily returns an error if the Secret would change its family and its content at once, or
+// return to a family other than its first. That is what happens when an item of a list gives the
+// name of another of the owner's Secrets.
 func (o *ownedPlanner) checkFamily(d *draft, retyped bool) error {
 	was, is := d.stored.Labels[record.FamilyLabel], d.next.Labels[record.FamilyLabel]
 	if was == is || len(d.storedRec.Managers[o.options.Manager].Keys) == 0 || !d.storedRec.Describes(d.stored) {
@@ -92,14 +98,23 @@ func (o *ownedPlanner) checkFamily(d *draft, retyped bool) error {
 	}
 	// A value that is due, and those that follow it, would change under either declaration.
 	first := slices.IndexFunc(d.decision.Verdicts, func(v policy.Verdict) bool { return v.Action.Writes() })
-	if !retyped && (first < 0 || d.decision.Verdicts[first].Reason == policy.ReasonDue) {
+	sameContent := !retyped && (first < 0 || d.decision.Verdicts[first].Reason == policy.ReasonDue)
+	// Two declarations with the same content show themselves by taking turns.
+	var left []string
+	if list, moved := d.stored.Annotations[formerFamiliesAnnotation]; moved {
+		left = strings.Split(list, ",")
+	}
+	if sameContent && slices.Index(left, is) <= 0 {
+		if !slices.Contains(left, was) {
+			d.next.Annotations = labels.Merge(d.next.Annotations, labels.Set{formerFamiliesAnnotation: strings.Join(append(left, was), ",")})
+		}
 		return nil
 	}
 	label := record.FamilyLabel + "=" + is
 	if is == "" {
 		label = record.FamilyLabel + "-"
 	}
-	return fault.NotOwned.Errorf("it is in the family %q, and is declared with other content for the family %q; choose another name, or if it is the same Secret, run: kubectl label --overwrite -n %s secret %s %s",
+	return fault.NotOwned.Errorf("it is in the family %q, and is also declared for the family %q; choose another name, or if it is the same Secret, run: kubectl label --overwrite -n %s secret %s %s",
 		was, is, d.stored.Namespace, d.stored.Name, label)
 }
 

@@ -37,21 +37,29 @@ func (w *world) supplied() secretkit.Secret {
 
 func accepted(res secretkit.Result) string { return fmt.Sprintf("%s", res.Values("password")) }
 
+// A pod under the first stamp may have restarted with the bad password, so it has to roll too.
 func TestUserTakesBackAPublishedPassword(t *testing.T) {
 	w := newWorld(t)
+	var pods [2]corev1.PodTemplateSpec
+	rolls := func(res secretkit.Result) (changed [2]bool) {
+		for i, res := range []secretkit.Result{res, w.follow(w.owner, res)} {
+			var err error
+			changed[i], err = res.Stamp(ctx, &pods[i], "db")
+			must(t, err)
+		}
+		return changed
+	}
 	w.supply("old")
-	var clients corev1.PodTemplateSpec
-	_, err := w.ensure(w.supplied()).Stamp(ctx, &clients, "db")
-	must(t, err)
+	rolls(w.ensure(w.supplied()))
 	w.supply("bad")
-	w.advance(w.ensure(w.supplied()))
+	w.follow(w.owner, w.advance(w.ensure(w.supplied())))
 	w.supply("old")
 	res := w.ensure(w.supplied())
 	same(t, "the server accepts", "[old bad]", accepted(res))
-	rolls, err := res.Stamp(ctx, &clients, "db")
-	must(t, err)
-	same(t, "the pods that kept the old password roll", false, rolls)
-	same(t, "in the end", "[old]", accepted(w.finish(w.supplied())))
+	same(t, "rollouts for the Secret and its copy", [2]bool{true, true}, rolls(res))
+	res = w.finish(w.supplied())
+	same(t, "in the end", "[old]", accepted(res))
+	same(t, "further rollouts", [2]bool{}, rolls(res))
 }
 
 func TestRefusedPasswordIsAbandonedAndItsCorrectionArrives(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/secretkit/secretkit/digest"
 	"github.com/secretkit/secretkit/internal/fault"
+	"github.com/secretkit/secretkit/internal/record"
 	"github.com/secretkit/secretkit/snapshot"
 )
 
@@ -88,6 +89,13 @@ func (e *stampExtras) with(change func(*stampExtras)) *stampExtras {
 
 func (r Result) digest(keys []string) digest.Digest {
 	content := pick(r.stored.secret.Data, keys)
+	if origins := record.Origins(r.stored.secret); origins != nil {
+		for _, key := range keys {
+			if n := origins[key].Returns; n > 0 {
+				content["/returns/"+key] = []byte(strconv.Itoa(n))
+			}
+		}
+	}
 	for i, value := range r.extras.get().values {
 		if value.Found() {
 			content["/"+strconv.Itoa(i)] = value.Bytes() // no data key has a slash

@@ -95,6 +95,7 @@ func (t *target) planLive(ctx context.Context, plan planner, preview bool) (*dra
 		return nil, t.wrapError(err)
 	}
 	d := &draft{owner: ownerCheck{Owner: t.owner, reader: t.Live}, preview: preview}
+	d.owner.OnlyMarked = t.onlyMarked
 	var err error
 	switch d.stored, err = t.Get(ctx, t.key); {
 	case apierrors.IsNotFound(err):

@@ -23,7 +23,12 @@ type declaredData struct {
 	confirm func(context.Context) error
 
 	regenerate bool
-	adopts     bool // the owner would take over a Secret that was restored from another namespace
+	// adopts is true if the owner would take over a Secret that was restored from another namespace.
+	adopts bool
+	// These say whose annotation on the owner protects the values.
+	keysOnly       bool
+	manager        string
+	formerManagers []string
 }
 
 func declare(entries []policy.Entry, issued []string, confirm func(context.Context) error) (declaredData, error) {
@@ -92,10 +97,12 @@ func (d *draft) decide(ctx context.Context, id shareID, want declaredData, previ
 		d.decision, err = policy.Decide(ctx, stored, want.entries)
 	}
 	switch {
-	case isHeld(err):
+	case isHeld(err) && len(lost.data) == len(d.stored.Data): // Otherwise a dropped key may not have been made again.
 		d.held = err
 	case err != nil && lost.unlessRenewed != nil:
 		return fault.CredentialLost.Errorf("%w: %w", err, lost.unlessRenewed)
+	case isHeld(err):
+		return errors.Unwrap(err)
 	case err != nil:
 		return err
 	}

@@ -172,6 +172,7 @@ func (w *Writer) prepareOwned(owner client.Object, want Secret) (target, ownedPl
 		err = data.staged.errIfAny("do not set Immutable")
 	}
 	data.regenerate, data.adopts = want.Regenerate, want.Ownership.Adopt
+	data.manager, data.formerManagers = want.Ownership.Manager, want.Ownership.FormerManagers
 	t.declaredData = data
 	return t, ownedPlanner{
 		declaredData: data, scheme: w.Client.Scheme(), options: want.Ownership,

@@ -326,8 +326,10 @@ func TestFailedReadIsNoAbsence(t *testing.T) {
 	}
 	t.Run("a source", func(t *testing.T) {
 		w := next(t)
-		w.ensure(w.secret("on"))
-		want := w.secret("off")
+		want := w.secret("on")
+		want.Data = append(want.Data, policy.Always("host", policy.Text("db")))
+		w.ensure(want)
+		want = w.secret("off")
 		want.Data = append(want.Data, policy.Always("host", func(context.Context, policy.Data) ([]byte, error) { return nil, errNetwork }))
 		_, err := w.Ensure(ctx, w.owner, want)
 		fails(t, errNetwork, err)

@@ -75,7 +75,7 @@ func TestListItemCannotTakeAnotherOfTheOwnersSecrets(t *testing.T) {
 		owner := w.owner(uniqueName())
 		c[0].Name, c[1].Name = owner.Name+"-ca", owner.Name+"-ca"
 		before := w.ensure(owner, c[0])
-		if _, err := w.writer.Ensure(w.ctx, owner, c[1]); err == nil || !strings.Contains(err.Error(), "is declared with other content for the family") {
+		if _, err := w.writer.Ensure(w.ctx, owner, c[1]); err == nil || !strings.Contains(err.Error(), "is also declared for the family") {
 			t.Errorf("got the error %v", err)
 		}
 		w.equal("version", w.ensure(owner, c[0]).ResourceVersion, before.ResourceVersion)
@@ -89,4 +89,17 @@ func TestPruneDeletesATrustBundleAndKeepsItsCA(t *testing.T) {
 	w.must(err)
 	w.ensure(owner, secretkit.Secret{Namespace: w.home, Name: "bundle", Data: []policy.Entry{pki.Issuer{CA: ca, Now: now}.Bundle(pki.CACert)}})
 	w.prune(owner, ownership.PruneOptions{}, verdicts{"bundle": deleted, "ca": ownership.ReasonGenerated})
+}
+
+func TestListItemThatIsDeclaredLikeAnotherSecretIsRefusedOnItsSecondTurn(t *testing.T) {
+	w := newWorld(t)
+	owner, admin, item := w.owner("app"), withPassword(w.home, "admin", ownership.Options{}), withPassword(w.home, "admin", ownership.Options{Family: "users"})
+	for _, want := range []secretkit.Secret{admin, item, admin} {
+		w.ensure(owner, want)
+	}
+	if _, err := w.writer.Ensure(w.ctx, owner, item); err == nil || !strings.Contains(err.Error(), "is also declared for the family") {
+		t.Errorf("got the error %v", err)
+	}
+	w.prune(owner, ownership.PruneOptions{Family: "users", DeleteGenerated: true}, verdicts{})
+	w.wantSecrets(w.home, "admin")
 }

@@ -16,16 +16,16 @@ func (p *pruneScan) absentSecrets(annotations map[string]string) (keys []string)
 		if !strings.HasPrefix(key, record.IssuedPrefix) {
 			continue
 		}
-		if mark, ok := issued.Parse(p.owner.Owner, value); !ok || !mark.InScope(p.Family, p.Manager) {
+		if mark, ok := issued.Parse(p.owner.Owner, value); !ok || !mark.InScope(p.Family, p.Manager, p.namespaces) {
 			continue
 		}
 		if known == nil {
 			known = map[string]bool{}
 			for secret := range p.wanted {
-				known[issued.Key(p.owner.Owner, secret)] = true
+				known[issued.Key(p.owner.Owner, secret, p.Manager)] = true
 			}
 			for _, secret := range p.listed {
-				known[issued.Key(p.owner.Owner, secret)] = true
+				known[issued.Key(p.owner.Owner, secret, p.Manager)] = true
 			}
 		}
 		if !known[key] {
@@ -51,7 +51,7 @@ func (p *pruneScan) confirmAndForget(ctx context.Context, c *Cleaner, complete b
 		keys = p.absentSecrets(now.Annotations)
 	}
 	for _, secret := range p.unwanted {
-		keys = append(keys, issued.Key(p.owner.Owner, keyOf(secret)))
+		keys = append(keys, issued.Key(p.owner.Owner, keyOf(secret), p.Manager))
 	}
 	return issued.Remove(ctx, c.Client, p.owner, now, keys...)
 }

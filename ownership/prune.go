@@ -94,10 +94,10 @@ func (c *Cleaner) reportUnlabelled(ctx context.Context, owner live.Owner, wanted
 
 func (c *Cleaner) prune(ctx context.Context, id live.Owner, opts PruneOptions, wanted map[client.ObjectKey]bool) (Report, error) {
 	marks := id.Object.GetAnnotations()
-	if cached := newPruneScan(id, opts, wanted); cached.listCached(ctx, c) && len(cached.unwanted)+len(cached.absentSecrets(marks)) == 0 {
+	if cached := c.newPruneScan(id, opts, wanted); cached.listCached(ctx, c) && len(cached.unwanted)+len(cached.absentSecrets(marks)) == 0 {
 		return cached.report, nil
 	}
-	found := newPruneScan(id, opts, wanted)
+	found := c.newPruneScan(id, opts, wanted)
 	err := found.list(ctx, c.Live, c.Namespaces, id.Selector())
 	found.resolveVersions()
 	if len(found.unwanted) > 0 || err == nil && len(found.absentSecrets(marks)) > 0 && id.Object.GetDeletionTimestamp() == nil {
@@ -114,16 +114,19 @@ type pruneScan struct {
 	PruneOptions
 	owner  live.Owner
 	wanted map[client.ObjectKey]bool
-	listed []client.ObjectKey
+	// listed holds the Secrets that the scan has seen in the namespaces.
+	listed     []client.ObjectKey
+	namespaces []string
 	// reasons says why each Secret is kept. The reason is empty for a Secret to delete.
 	reasons map[client.ObjectKey]Reason
 	// parents maps each version of a Secret to the Secret that it is a version of.
 	parents map[client.ObjectKey]client.ObjectKey
 }
 
-func newPruneScan(owner live.Owner, opts PruneOptions, wanted map[client.ObjectKey]bool) *pruneScan {
+func (c *Cleaner) newPruneScan(owner live.Owner, opts PruneOptions, wanted map[client.ObjectKey]bool) *pruneScan {
 	p := &pruneScan{PruneOptions: opts, owner: owner, wanted: wanted, reasons: map[client.ObjectKey]Reason{}, parents: map[client.ObjectKey]client.ObjectKey{}}
 	p.check = p.reasonToKeep
+	p.namespaces = namespacesToList(c.Namespaces)
 	return p
 }
 
@@ -184,7 +187,7 @@ func (p *pruneScan) resolveVersions() {
 // annotations.
 func (p *pruneScan) listCached(ctx context.Context, c *Cleaner) bool {
 	var seen bool
-	for _, namespace := range namespacesToList(c.Namespaces) {
+	for _, namespace := range p.namespaces {
 		secrets, err := c.secrets().CachedOf(ctx, p.owner, namespace)
 		if err != nil {
 			return false

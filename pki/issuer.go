@@ -62,9 +62,9 @@ type Issuer struct {
 }
 
 // Leaf returns an entry for the keys tls.crt and tls.key. The current CA signs the
-// certificate. If it cannot, as when it forbids a new host, and a proposed CA can, the stored
-// certificate keeps its names until that CA is published. A proposed CA signs only if there is
-// no certificate that could stay.
+// certificate. If it forbids a new host, the stored certificate keeps its names while a CA that
+// permits the host is proposed, and until a published replacement has ended. A proposed CA signs
+// only if there is no certificate that could stay.
 //
 // The certificate is reissued with a new key when:
 //
@@ -85,10 +85,13 @@ func (i Issuer) Leaf(leaf Leaf) policy.Entry {
 		if err == nil {
 			err = cmp.Or(i.CA.Confirm(ctx), ca.check(i.Now))
 		}
-		if err != nil {
-			return nil, standalone(err)
+		var data policy.Data
+		if err == nil {
+			data, err = leaf.issue(i.Now, ca)
 		}
-		data, err := leaf.issue(i.Now, ca)
+		if err != nil && i.wouldDropIssuerOf(current) {
+			return nil, staging.BlockingError{Err: err}
+		}
 		return data, standalone(err)
 	}
 	due := func(_ context.Context, current, _ policy.Data) (time.Time, error) {
@@ -117,7 +120,7 @@ func (i Issuer) Leaf(leaf Leaf) policy.Entry {
 }
 
 // choose returns the certificate to have now, and the CA that signs it. A replacement goes on
-// only while every leaf is in order, so one that needs the proposed CA must not fail meanwhile.
+// only while every leaf is in order, so one that needs a later CA must not fail meanwhile.
 func (i Issuer) choose(leaf Leaf, stored policy.Data) (Leaf, *authority, error) {
 	ca, err := i.authority("")
 	if err != nil {
@@ -127,21 +130,35 @@ func (i Issuer) choose(leaf Leaf, stored policy.Data) (Leaf, *authority, error) 
 		_, err := leaf.issue(i.Now, ca)
 		return err == nil && ca.check(i.Now) == nil
 	}
-	if len(i.CA.Values(CACert+staging.Next)) == 0 || canSign(ca, leaf) {
+	if len(i.CA.Values(CACert)) < 2 || canSign(ca, leaf) {
 		return leaf, ca, nil
 	}
-	proposed, err := i.authority(staging.Next)
-	if err != nil || !canSign(proposed, leaf) {
-		return leaf, ca, nil
+	signer := ca
+	// A proposed CA that is no better should be corrected before it is published.
+	if len(i.CA.Values(CACert+staging.Next)) > 0 {
+		if signer, err = i.authority(staging.Next); err != nil || !canSign(signer, leaf) {
+			return leaf, ca, nil
+		}
 	}
-	if certs := matchingChain(textOf(stored, TLSCert), textOf(stored, TLSKey)); certs != nil && signedBy(certs[0], ca.chain[0]) {
+	if certs := matchingChain(textOf(stored, TLSCert), textOf(stored, TLSKey)); certs != nil {
 		old := leaf
 		old.CommonName, old.Hosts, old.Usages = certs[0].Subject.CommonName, hostsOf(certs[0]), certs[0].ExtKeyUsage
 		if canSign(ca, old) {
 			return old, ca, nil
 		}
 	}
-	return leaf, proposed, nil
+	return leaf, signer, nil
+}
+
+// wouldDropIssuerOf reports whether a bundle beside the stored leaf would no longer verify it.
+func (i Issuer) wouldDropIssuerOf(stored policy.Data) bool {
+	certs := matchingChain(textOf(stored, TLSCert), textOf(stored, TLSKey))
+	bundle, _, err := i.bundle()
+	if certs == nil || err != nil {
+		return false
+	}
+	trusted, _ := pemText{CACert, string(bundle)}.certificates() // bundle has just encoded them.
+	return !slices.ContainsFunc(trusted, func(ca *x509.Certificate) bool { return signedBy(certs[0], ca) })
 }
 
 // outlastsItsRoot reports whether cert is valid and from the current CA, which can no longer

@@ -175,3 +175,38 @@ func TestGeneratedCAIsRenewedWhileTheUsersIsUnusable(t *testing.T) {
 		t.Error("the CA is not renewed")
 	}
 }
+
+func TestCorrectionArrivesWhenThePreviousCAHasExpired(t *testing.T) {
+	c, good := supplied(named(t, "old", epoch.Add(day))), named(t, "good", decade)
+	must(t, c.drive(t, serverLeaf))
+	c.supply(named(t, "narrow", decade, "example.org"))
+	refused(t, c.drive(t, serverLeaf), "name constraints")
+	c.spec.Now = epoch.Add(2 * day)
+	c.supply(good)
+	refused(t, c.reconcile(), "name constraints")
+	c.finish(t)
+	c.endsOn(t, good)
+}
+
+func TestHostThatIsAddedWhilePublishedArrivesWithTheCAAfter(t *testing.T) {
+	c, wide := supplied(named(t, "first", decade, "example.com")), named(t, "wide", decade)
+	must(t, c.drive(t, serverLeaf))
+	c.supply(named(t, "second", decade, "example.com"))
+	must(t, c.reconcile())
+	c.advance(t)
+	more := pki.Leaf{Hosts: []string{"db.example.com", "db.example.org"}}
+	c.spec.Leaves = []pki.Leaf{more}
+	c.supply(wide)
+	must(t, c.drive(t, more))
+	c.endsOn(t, wide)
+}
+
+func TestBundleDoesNotLeaveALeafThatFailsBehind(t *testing.T) {
+	c := newCluster(t)
+	narrow, err := pki.Fixed(named(t, "narrow", decade, "example.org"), epoch)
+	must(t, err)
+	issuer := pki.Issuer{CA: narrow, Now: epoch}
+	_, err = c.server.keep(policy.Decide(ctx, c.server.Stored, []policy.Entry{issuer.Bundle(pki.CACert), issuer.Leaf(serverLeaf)}))
+	refused(t, err, "name constraints")
+	must(t, c.connect())
+}

@@ -133,11 +133,61 @@ func TestEntryThatFailsStopsOnlyWhatItMayBeDerivedFrom(t *testing.T) {
 		s.Data, s.State = d.Data, d.State
 		same(t, name+": the request of a stays pending", c.changed == "c", s.apply(t, around("2", good("2"))...).Verdicts[0].Action.Writes())
 
-		delete(s.Data, "b")
-		d, err = policy.Decide(t.Context(), s.Stored, around("3", c.failing))
-		refused(t, err, "it fails")
-		same(t, name+": the decision when b is absent", true, d.Data == nil)
 	}
+}
+
+func TestValueThatExpiresIsRenewedWhateverFailsBesideIt(t *testing.T) {
+	fail := func(context.Context, policy.Data) ([]byte, error) { return nil, errors.New("it fails") }
+	lease := func(days int) policy.Entry {
+		now := epoch.AddDate(0, 0, days)
+		return policy.Rotating("lease", policy.Generator(policy.Text(now.AddDate(0, 0, 10).Format(time.RFC3339))), policy.Triggers{Due: dueAsStored, Now: now})
+	}
+	old, added := policy.Always("old", policy.Text("kept")), policy.Entry{Key: "new", Update: policy.Replace, Generate: never(t), Supplied: fail}
+	for name, entries := range map[string][]policy.Entry{
+		"a later source":                       {lease(10), policy.Always("old", fail)},
+		"a new key, which replaces an old one": {added, lease(10)},
+		"a new key that a later one may need":  {added, policy.Always("old", never(t)), policy.Always("newer", never(t)), lease(10)},
+	} {
+		s := newStore()
+		s.apply(t, lease(0), old)
+		d, err := policy.Decide(t.Context(), s.Stored, entries)
+		refused(t, err, "it fails")
+		s.Data = d.Data
+		same(t, name, pairs{"lease": epoch.AddDate(0, 0, 20).Format(time.RFC3339), "old": "kept"}, s.text())
+	}
+	d, err := policy.Decide(t.Context(), newStore().Stored, []policy.Entry{lease(0), added})
+	refused(t, err, "it fails")
+	same(t, "the decision for an empty store", true, d.Data == nil)
+}
+
+func TestRotationThatCannotEndOnThePreviousValueGoesForwardAgain(t *testing.T) {
+	s := published(t)
+	for _, step := range []struct {
+		minutes time.Duration
+		current string
+	}{{0, "old"}, {14, "old"}, {600, "old"}, {614, "old"}, {615, "bad"}, {645, "bad"}, {674, "bad"}, {675, "old"}} {
+		e := s.supplying("new")
+		e.When.Now = epoch.Add(step.minutes * time.Minute)
+		s.apply(t, e)
+		same(t, fmt.Sprint("the current value after minute ", int(step.minutes)), step.current, s.text()["password"])
+	}
+}
+
+func TestAlternatingRolesNeverMeetOnOneRole(t *testing.T) {
+	s := newStore()
+	login := func(user, password string) policy.Entry {
+		given := func(context.Context, policy.Data, policy.Data) (policy.Data, error) {
+			return newStore("user", user, "password", password).Data, nil
+		}
+		return policy.Entry{Update: policy.Replace, Staged: true, Group: policy.Group{Keys: []string{"user", "password"}, Generate: given, Supplied: given}}
+	}
+	s.apply(t, login("a", "first"))
+	s.apply(t, login("b", "second"))
+	s.end(t, policy.Advance, login("b", "second"))
+	s.apply(t, login("a", "third"))
+	s.end(t, policy.Advance, login("a", "third"))
+	s.apply(t, login("a", "third"))
+	same(t, "data", pairs{"user": "b", "password": "second", "user.next": "a", "password.next": "third"}, s.text())
 }
 
 // The rotation may have been requested because the generated value had leaked.

@@ -24,10 +24,11 @@ var ErrPartialGroup = fault.Preconditions.Errorf("only part of the group is stor
 //   - A key that was written under Replace and is no longer declared is removed. All other
 //     keys are kept.
 //
-// If an entry fails and its keys are all stored, it keeps them and the other entries go on.
-// Decide then returns the error together with a decision that you can store. Earlier entries
-// keep their values too if the failed one may be derived from them, which is so if it has a
-// Value, Inputs or Due. After any other error the decision's Data is nil.
+// If an entry fails, it keeps what it has stored and the other entries go on. Decide then
+// returns the error together with a decision that you can store. Some entries wait for the
+// failed one, and are only renewed when they are Due: the earlier ones if it may be derived from
+// them, which is so if it has a Value, Inputs or Due, and the later ones if it has no stored
+// value. If the decision cannot go on, as when nothing is stored yet, its Data is nil.
 //
 // Make the write conditional on the store being unchanged since you read it. If that
 // condition fails, discard the decision, read the store and call Decide again.
@@ -70,7 +71,11 @@ func (d *decider) decide(ctx context.Context, entries []Entry) (Decision, error)
 	var mayBeAbsent map[string]bool
 	for i := range entries {
 		s, verdicts := newStep(d, &entries[i]), len(d.Verdicts)
-		if err := s.decide(ctx); err != nil {
+		if d.failures.lacksKey {
+			if !s.onlyRenew(ctx) {
+				return Decision{}, d.failures.errs[len(d.failures.errs)-1]
+			}
+		} else if err := s.decide(ctx); err != nil {
 			if err := d.goOnAfter(ctx, err, entries, i, verdicts); err != nil {
 				return Decision{}, err
 			}
@@ -87,7 +92,9 @@ func (d *decider) decide(ctx context.Context, entries []Entry) (Decision, error)
 			mayBeAbsent[key] = true
 		}
 	}
-	d.dropUndeclared(keys)
+	if !d.failures.lacksKey {
+		d.dropUndeclared(keys)
+	}
 	if d.skippedValue {
 		d.Decision = Decision{Verdicts: d.Verdicts, Stages: d.Stages}
 	}

@@ -51,12 +51,19 @@ type KeyState struct {
 	Retired bool `json:"retired,omitempty"`
 	// StageKey is true for KEY.next and KEY.previous, which are removed together with KEY.
 	StageKey bool `json:"stageKey,omitempty"`
+
+	// The remaining fields belong to a rotation. Store them, and do not interpret them.
+
+	// Waits counts the waits of a Published rotation that has not ended after a correction.
+	Waits uint8 `json:"waits,omitempty"`
+	// WaitingSince is when that wait began or, for KEY, when a rotation was abandoned, in Unix
+	// seconds.
+	WaitingSince int64 `json:"waitingSince,omitempty"`
 	// Left is why the value in KEY.previous stopped being the current one.
 	Left Reason `json:"left,omitempty"`
-	// AbandonedAt is when the last rotation was abandoned, in Unix seconds. Abandoned tells its
-	// value from most others. It is short, and depends on the current value too.
-	AbandonedAt int64  `json:"abandonedAt,omitempty"`
-	Abandoned   string `json:"abandoned,omitempty"`
+	// AbandonedHash tells the abandoned value from most others. It is short, and depends on the
+	// current value too.
+	AbandonedHash string `json:"abandonedHash,omitempty"`
 }
 
 // Decision is what the store should hold next. It may share maps and values with the

@@ -44,8 +44,8 @@ type Group struct {
 	// entry is staged, for example when a user has renewed the CA that they supply.
 	// [Preview] assumes false for values that it did not generate.
 	InPlace func(current, next Data) bool
-	// Check, if set, returns an error if next must not take the place of current in a staged
-	// rotation, for example because it has expired. It is called when next is proposed, again
+	// Check, if set, returns an error if next must not take the place of current in the rotation
+	// of a Staged entry, for example because it has expired. It is called when next is proposed, again
 	// when it is published, and before a rotation goes back to the previous values.
 	Check func(current, next Data) error
 }
@@ -60,7 +60,8 @@ type Entry struct {
 	Group    Group
 
 	// Derived says that the generator can always make a value that serves as well as the
-	// stored one, as for a hash or a trust bundle. Pruning may then delete it.
+	// stored one, as for a hash or a trust bundle. It is then generated again if it is
+	// lost, and pruning may delete it.
 	Derived bool
 
 	// When restricts Replace. If any trigger is set, the stored value is kept until one

@@ -21,6 +21,9 @@ func (e supplyError) Unwrap() error { return e.error }
 type failures struct {
 	errs     []error
 	outdated bool
+	// lacksKey is true if an entry has failed that has no stored value. Later entries may need
+	// it, and it may be the new name of a key that is no longer declared.
+	lacksKey bool
 }
 
 // maxFailures keeps the message short enough for a condition.
@@ -39,21 +42,29 @@ func (f failures) err() error {
 func (d *decider) goOnAfter(ctx context.Context, cause error, entries []Entry, i, verdicts int) error {
 	failed := newStep(d, &entries[i])
 	err := fmt.Errorf("key %q: %w", failed.key(0), redact.As(redact.Values(cause.Error(), d.stored.Data, d.Data), cause))
-	if class, _ := fault.ClassOf(cause); class == fault.Stale || ctx.Err() != nil {
+	if class, _ := fault.ClassOf(cause); class == fault.Stale || ctx.Err() != nil || errors.As(cause, &staging.BlockingError{}) {
 		return err
 	}
 	bySupply := errors.As(cause, &supplyError{})
 	outdated := !bySupply && failed.entry.follows()
 	earlierChanged := slices.ContainsFunc(d.Verdicts[:verdicts], func(v Verdict) bool { return v.Action.Writes() })
-	held := entries[i : i+1]
-	if outdated && earlierChanged && !errors.As(cause, &staging.StandaloneError{}) {
-		held = entries[:i+1]
-		d.start(entries, cap(d.Verdicts))
-	} else {
+	switch {
+	case failed.isNew() && len(d.stored.State) > 0 && !d.stageEnd.isFor(failed.entry):
 		failed.undo(verdicts)
-	}
-	for j := range held {
-		if s := newStep(d, &held[j]); !s.hold(ctx, bySupply) {
+		outdated = true
+		d.failures.lacksKey = true
+	case outdated && earlierChanged && !errors.As(cause, &staging.StandaloneError{}):
+		d.start(entries, cap(d.Verdicts))
+		for j := range i {
+			if s := newStep(d, &entries[j]); !s.onlyRenew(ctx) {
+				return err
+			}
+		}
+		if !failed.hold(ctx, false) {
+			return err
+		}
+	default:
+		if failed.undo(verdicts); !failed.hold(ctx, bySupply) {
 			return err
 		}
 	}
@@ -93,6 +104,24 @@ func restore[V []byte | KeyState](to, from map[string]V, key string) {
 	}
 }
 
+func (s *step) isNew() bool { return len(s.absent("")) == s.size() }
+
+// onlyRenew is for an entry that has to wait for one that failed. A value that expires cannot
+// wait, so it is still renewed. onlyRenew returns false if the decision cannot go on.
+func (s *step) onlyRenew(ctx context.Context) bool {
+	if s.isNew() {
+		return s.failures.lacksKey && !s.stageEnd.isFor(s.entry)
+	}
+	if verdicts := len(s.Verdicts); s.entry.When.Due != nil && !s.entry.Staged {
+		if s.decide(ctx) == nil {
+			return true
+		}
+		s.undo(verdicts)
+		*s = newStep(s.decider, s.entry)
+	}
+	return s.hold(ctx, true)
+}
+
 // hold keeps the entry's stored values and leaves its triggers pending. With renew, they are
 // still renewed if they are due. It returns false if there are no such values, or if the call
 // is to end the entry's stage.
@@ -103,7 +132,7 @@ func (s *step) hold(ctx context.Context, renew bool) bool {
 		return false
 	}
 	verdicts := len(s.Verdicts)
-	if !renew || s.skippedValue || s.keepOrRenew(ctx) != nil {
+	if !renew || s.underNone || s.skippedValue || s.keepOrRenew(ctx) != nil {
 		s.undo(verdicts)
 		s.keep(Kept, nil)
 	}

@@ -211,6 +211,14 @@ func TestStateSaysNothingOfAChosenPassword(t *testing.T) {
 			e.Supplied = policy.Text(chosen)
 			s.apply(t, e)
 		},
+		"withdrawn": func(s *store, e policy.Entry, chosen string) {
+			s.apply(t, e)
+			e.Supplied = policy.Text(chosen)
+			s.apply(t, e)
+			s.end(t, policy.Advance, e)
+			e.Supplied = nil
+			s.apply(t, e)
+		},
 		"replaced": func(s *store, e policy.Entry, chosen string) {
 			e.Supplied = policy.Text(chosen)
 			s.apply(t, e)

@@ -149,7 +149,7 @@ func (s *step) publish(ctx context.Context) error {
 	s.copyKeys(staging.Next, "")
 	s.recordWritten(ReasonPublished)
 	s.removeStageKeys(staging.Next, ReasonPublished)
-	s.recordPrevious(Created, ReasonPublished, leaving, ReasonPublished)
+	s.recordPrevious(Created, ReasonPublished, leaving, history{left: ReasonPublished})
 	return nil
 }
 
@@ -159,18 +159,6 @@ func (s *step) inputsOfNext() string {
 	}
 	return s.stored.State[s.anchor+staging.Next].Inputs
 }
-
-// originOfPrevious is zero for values that can never be current again.
-func (s *step) originOfPrevious() origin {
-	if s.previousLeft() == "" {
-		return origin{}
-	}
-	return s.originOf(staging.Previous)
-}
-
-// previousLeft returns why the previous values stopped being current, or "" if that is not
-// recorded.
-func (s *step) previousLeft() Reason { return s.stored.State[s.anchor+staging.Previous].Left }
 
 // storedValues returns the stored values of the entry's keys with the suffix, under the key
 // names without it.
@@ -200,7 +188,7 @@ func (s *step) keepStage(stage Stage, action Action) {
 	case Proposed:
 		s.recordNext(action, "", s.originOf(staging.Next), s.inputsOfNext())
 	case Published:
-		s.recordPrevious(action, "", s.originOfPrevious(), s.previousLeft())
+		s.recordPrevious(action, "", s.originOfPrevious(), s.history())
 	}
 }
 
@@ -218,11 +206,11 @@ func (s *step) recordNext(action Action, reason Reason, from origin, inputs stri
 }
 
 // recordPrevious records the KEY.previous keys that will be stored, and the stage Published.
-func (s *step) recordPrevious(action Action, reason Reason, from origin, left Reason) {
+func (s *step) recordPrevious(action Action, reason Reason, from origin, h history) {
 	for i := range s.size() {
 		key := s.key(i) + staging.Previous
 		state := s.describe(key, from)
-		state.Left = left
+		state.Left, state.WaitingSince, state.Waits = h.left, h.since, h.waits
 		s.recordStageKey(Verdict{key, action, reason}, state)
 	}
 	s.setStage(Published)

@@ -37,7 +37,7 @@ func newStep(d *decider, e *Entry) step {
 	s.origin = s.originOf("")
 	if e.Staged {
 		state := d.stored.State[s.anchor]
-		s.abandoned = abandonment{state.AbandonedAt, state.Abandoned}
+		s.abandoned = abandonment{state.WaitingSince, state.AbandonedHash}
 	}
 	return s
 }
@@ -193,6 +193,7 @@ func (s *step) replace(ctx context.Context, reason Reason, values Data, from ori
 // keepEqual keeps the stored values when the source or the user returned the same ones.
 func (s *step) keepEqual(ctx context.Context, reason Reason, from origin, same []byte) error {
 	s.origin.supplied, s.origin.retired = from.supplied, false
+	s.abandoned = abandonment{}
 	if reason != ReasonSourceChanged { // A trigger fired, so reset the age.
 		s.origin.made = from.made
 	}

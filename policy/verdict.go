@@ -72,7 +72,7 @@ func (s *step) state(key string) (state KeyState) {
 	state.Generated = s.entry.Value == nil && !s.entry.Derived
 	if key == s.anchor {
 		state.Token = s.token
-		state.Abandoned, state.AbandonedAt = s.abandoned.mark, s.abandoned.at
+		state.AbandonedHash, state.WaitingSince = s.abandoned.mark, s.abandoned.at
 		if !s.origin.supplied { // This fingerprint covers the value.
 			state.Inputs = s.inputs
 		}

@@ -5,9 +5,9 @@ package issued
 import (
 	"encoding/binary"
 	"encoding/hex"
+	"fmt"
 	"hash/crc32"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -18,9 +18,22 @@ import (
 
 const maxName = 63 + len(record.Prefix) - len(record.IssuedPrefix)
 
-// Key returns the key of the owner's annotation for a Secret.
-func Key(owner record.Owner, secret client.ObjectKey) string {
-	name := secret.Name
+// Key returns the key of the owner's annotation for a Secret that it owns. Each manager has its
+// own, because one manager's values may be lost and another's not.
+func Key(owner record.Owner, secret client.ObjectKey, manager string) string {
+	if manager == "" {
+		return key(owner, secret, "")
+	}
+	return key(owner, secret, fmt.Sprintf("__%08x", sum(manager)))
+}
+
+// KeysOnlyKey is like [Key] for a Secret that the owner only writes keys into.
+func KeysOnlyKey(owner record.Owner, secret client.ObjectKey, manager string) string {
+	return key(owner, secret, fmt.Sprintf("__keys-%08x", sum(manager)))
+}
+
+func key(owner record.Owner, secret client.ObjectKey, suffix string) string {
+	name := secret.Name + suffix
 	if secret.Namespace != owner.Namespace {
 		name = secret.Namespace + "_" + name // No name has an underscore.
 	}
@@ -36,33 +49,29 @@ type Mark struct {
 	name, namespace uint32
 	// salt tells the Secret from one that was created in its place.
 	salt uint32
-	// scope tells which Prune may forget the Secret, once it is gone.
-	scope uint32
+	// scope and place, the Secret's namespace, tell which Prune may forget it once it is gone.
+	scope, place uint32
 }
 
-// MarkOf returns the mark for a stored Secret, whose record is rec.
-func MarkOf(owner record.Owner, secret metav1.Object, rec record.Record) Mark {
-	m := Mark{name: sum(owner.Name), namespace: sum(owner.Namespace), salt: crc32.ChecksumIEEE(rec.Salt)}
-	if rec.Owner.Named() == owner.Named() {
-		managers := make([]string, 0, 2)
-		for name, share := range rec.Managers {
-			if share.Owns {
-				managers = append(managers, name)
-			}
-		}
-		slices.Sort(managers)
-		m.scope = scopeOf(secret.GetLabels()[record.FamilyLabel], strings.Join(managers, "/"))
-	}
+// KeysOnlyMark returns the mark for a stored Secret that the owner only writes keys into.
+func KeysOnlyMark(owner record.Owner, secret metav1.Object, salt []byte) Mark {
+	return Mark{name: sum(owner.Name), namespace: sum(owner.Namespace), salt: crc32.ChecksumIEEE(salt), place: sum(secret.GetNamespace())}
+}
+
+// MarkOf returns the manager's mark for a stored Secret of the owner's.
+func MarkOf(owner record.Owner, secret metav1.Object, salt []byte, manager string) Mark {
+	m := KeysOnlyMark(owner, secret, salt)
+	m.scope = scopeOf(secret.GetLabels()[record.FamilyLabel], manager)
 	return m
 }
 
-func scopeOf(family, managers string) uint32 { return sum(family + "/" + managers) }
+func scopeOf(family, manager string) uint32 { return sum(family + "/" + manager) }
 
 func sum(s string) uint32 { return crc32.ChecksumIEEE([]byte(s)) }
 
 func (m Mark) String() string {
-	var raw [16]byte
-	for i, part := range [...]uint32{m.name, m.namespace, m.salt, m.scope} {
+	var raw [20]byte
+	for i, part := range [...]uint32{m.name, m.namespace, m.salt, m.scope, m.place} {
 		binary.BigEndian.PutUint32(raw[4*i:], part)
 	}
 	return hex.EncodeToString(raw[:])
@@ -71,7 +80,7 @@ func (m Mark) String() string {
 // Parse returns the mark in an annotation's value, if it has one that was made for an owner
 // of this name.
 func Parse(owner record.Owner, value string) (m Mark, ok bool) {
-	var raw [16]byte
+	var raw [20]byte
 	if len(value) != hex.EncodedLen(len(raw)) {
 		return Mark{}, false
 	}
@@ -79,7 +88,7 @@ func Parse(owner record.Owner, value string) (m Mark, ok bool) {
 		return Mark{}, false
 	}
 	part := func(i int) uint32 { return binary.BigEndian.Uint32(raw[4*i:]) }
-	m = Mark{part(0), part(1), part(2), part(3)}
+	m = Mark{part(0), part(1), part(2), part(3), part(4)}
 	return m, m.name == sum(owner.Name)
 }
 
@@ -89,8 +98,8 @@ func (m Mark) MadeIn(namespace string) bool { return m.namespace == sum(namespac
 // HasSalt reports whether the mark is for the Secret that has this salt.
 func (m Mark) HasSalt(salt []byte) bool { return len(salt) > 0 && m.salt == crc32.ChecksumIEEE(salt) }
 
-// InScope reports whether the Secret was in the family, and had only this manager.
-func (m Mark) InScope(family, manager string) bool { return m.scope == scopeOf(family, manager) }
-
-// Foreign reports whether the owner only wrote keys into the Secret.
-func (m Mark) Foreign() bool { return m.scope == 0 }
+// InScope reports whether the manager had the Secret in this family, and in one of the
+// namespaces, where "" means any.
+func (m Mark) InScope(family, manager string, namespaces []string) bool {
+	return m.scope == scopeOf(family, manager) && slices.ContainsFunc(namespaces, func(name string) bool { return name == "" || sum(name) == m.place })
+}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -24,28 +25,32 @@ var ErrRefused = errors.New("it cannot be annotated")
 // maxSize leaves a quarter of the owner's annotations to others, such as kubectl apply.
 const maxSize = validation.TotalAnnotationSizeLimitB * 3 / 4
 
-// Add puts the mark on the owner, and removes the marks that the owner got as a copy of
-// another. now is a live read of the owner. The error is a conflict if that has changed since.
-func Add(ctx context.Context, c client.Writer, owner live.Owner, now *metav1.PartialObjectMetadata, key string, m Mark) error {
+// Add puts the mark on the owner, and returns the owner's new resourceVersion. It removes the
+// annotations in former, and those that the owner got as a copy of another. now is a live read
+// of the owner. The error is a conflict if that has changed since.
+func Add(ctx context.Context, c client.Writer, owner live.Owner, now *metav1.PartialObjectMetadata, key string, m Mark, former []string) (string, error) {
 	value := m.String()
 	changes := map[string]*string{}
 	size := len(key) + len(value)
 	for k, v := range now.Annotations {
-		if _, own := Parse(owner.Owner, v); !own && strings.HasPrefix(k, record.IssuedPrefix) {
+		if _, own := Parse(owner.Owner, v); !own && strings.HasPrefix(k, record.IssuedPrefix) || slices.Contains(former, k) {
 			changes[k] = nil
 		} else if k != key {
 			size += len(k) + len(v)
 		}
 	}
 	if size > maxSize {
-		return fmt.Errorf("owner %s: %w: its annotations would have %d bytes", owner.Owner, ErrRefused, size)
+		return "", fmt.Errorf("owner %s: %w: its annotations would have %d bytes", owner.Owner, ErrRefused, size)
 	}
 	changes[key] = &value
 	stored, err := patch(ctx, c, owner, now, changes)
-	if err == nil && stored[key] != value {
-		return fmt.Errorf("owner %s: %w: a mutating webhook drops %s", owner.Owner, ErrRefused, key)
+	if err != nil {
+		return "", err
 	}
-	return err
+	if stored.Annotations[key] != value {
+		return "", fmt.Errorf("owner %s: %w: a mutating webhook drops %s", owner.Owner, ErrRefused, key)
+	}
+	return stored.ResourceVersion, nil
 }
 
 // Remove removes those of the annotations that the owner has. It leaves an owner that is gone
@@ -70,8 +75,8 @@ func Remove(ctx context.Context, c client.Writer, owner live.Owner, now *metav1.
 	return err
 }
 
-// patch changes the annotations of exactly the version now, and returns them as stored.
-func patch(ctx context.Context, c client.Writer, owner live.Owner, now *metav1.PartialObjectMetadata, changes map[string]*string) (map[string]string, error) {
+// patch changes the annotations of exactly the version now, and returns the owner as stored.
+func patch(ctx context.Context, c client.Writer, owner live.Owner, now *metav1.PartialObjectMetadata, changes map[string]*string) (*metav1.PartialObjectMetadata, error) {
 	type meta struct {
 		UID             types.UID          `json:"uid,omitempty"`
 		ResourceVersion string             `json:"resourceVersion"`
@@ -85,7 +90,7 @@ func patch(ctx context.Context, c client.Writer, owner live.Owner, now *metav1.P
 	target.SetGroupVersionKind(owner.Kind)
 	switch err := live.About(owner.Name, c.Patch(quiet.Context(ctx), target, client.RawPatch(types.MergePatchType, body))); {
 	case err == nil:
-		return target.Annotations, nil
+		return target, nil
 	case apierrors.IsNotFound(err):
 		return nil, fmt.Errorf("%s: %w", owner.Owner, live.ErrOwnerGone)
 	case isRefusal(err):

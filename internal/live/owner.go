@@ -23,6 +23,10 @@ type Owner struct {
 	record.Owner
 	Kind   schema.GroupVersionKind
 	Object client.Object
+	// OnlyMarked, if set, reports whether a resourceVersion is known to differ from Object's only
+	// in the issued annotations. Object may have been modified in memory, so this knows better
+	// than a comparison.
+	OnlyMarked func(version string) bool
 
 	// These are later resourceVersions at which Read found the owner, or its spec, to be the
 	// same as in Object.
@@ -62,6 +66,10 @@ func (o *Owner) Read(ctx context.Context, reader client.Reader) (*metav1.Partial
 		return nil, err
 	}
 	if !o.annotatedSince(now) {
+		return now, nil
+	}
+	if o.OnlyMarked != nil && o.OnlyMarked(now.ResourceVersion) {
+		o.sameAt, o.sameSpecAt = now.ResourceVersion, now.ResourceVersion
 		return now, nil
 	}
 	whole := reflect.New(reflect.TypeOf(o.Object).Elem()).Interface().(client.Object)

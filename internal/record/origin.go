@@ -16,14 +16,17 @@ const originsAnnotation = Prefix + "origins"
 // An Origin is the part of policy.KeyState that describes the value, and so is the same for
 // every share.
 type Origin struct {
-	Fingerprint string    `json:"fingerprint,omitempty"`
-	Made        time.Time `json:"made,omitzero"`
-	Supplied    bool      `json:"supplied,omitempty"`
-	Retired     bool      `json:"retired,omitempty"`
-	StageKey    bool      `json:"stageKey,omitempty"`
-	Left        string    `json:"left,omitempty"`
-	AbandonedAt int64     `json:"abandonedAt,omitempty"`
-	Abandoned   string    `json:"abandoned,omitempty"`
+	Fingerprint   string    `json:"fingerprint,omitempty"`
+	Made          time.Time `json:"made,omitzero"`
+	Supplied      bool      `json:"supplied,omitempty"`
+	Retired       bool      `json:"retired,omitempty"`
+	StageKey      bool      `json:"stageKey,omitempty"`
+	Left          string    `json:"left,omitempty"`
+	WaitingSince  int64     `json:"waitingSince,omitempty"`
+	Waits         uint8     `json:"waits,omitempty"`
+	AbandonedHash string    `json:"abandonedHash,omitempty"`
+	// Returns counts how often the key may have gone back to an earlier value. Stamps cover it.
+	Returns int `json:"returns,omitempty"`
 	// Blank is true if the library wrote a blank value, which is therefore not lost.
 	Blank bool `json:"blank,omitempty"`
 }

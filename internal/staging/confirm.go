@@ -1,6 +1,10 @@
 package staging
 
-import "context"
+import (
+	"context"
+	"iter"
+	"maps"
+)
 
 // Reads lists what the sources of one decision have read earlier, perhaps from a cache. The
 // sources find the list in their context.
@@ -29,6 +33,9 @@ func ConfirmBeforeWrite(ctx context.Context, id any, confirm func(context.Contex
 	r.seen[id] = true
 	r.confirm = append(r.confirm, confirm)
 }
+
+// IDs iterates over the ids of the reads, in no order.
+func (r *Reads) IDs() iter.Seq[any] { return maps.Keys(r.seen) }
 
 // ConfirmAfter returns a function that calls first, if that is set, and then confirms the
 // reads. It returns nil if there is nothing to call.

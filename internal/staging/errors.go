@@ -12,9 +12,16 @@ func (e StandaloneError) Unwrap() error { return e.Err }
 type HeldError struct {
 	Err error
 	// Outdated is true if one of those values should have followed something else, as a leaf
-	// follows its CA. A rotation must not go on as if it had.
+	// follows its CA, or if one has no value. A rotation must not go on as if it had.
 	Outdated bool
 }
 
 func (e HeldError) Error() string { return e.Err.Error() }
 func (e HeldError) Unwrap() error { return e.Err }
+
+// A BlockingError is the failure of an entry whose stored values would stop working if the
+// other entries went on.
+type BlockingError struct{ Err error }
+
+func (e BlockingError) Error() string { return e.Err.Error() }
+func (e BlockingError) Unwrap() error { return e.Err }
