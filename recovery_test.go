@@ -13,6 +13,7 @@ import (
 
 	"github.com/secretkit/secretkit"
 	"github.com/secretkit/secretkit/outcome"
+	"github.com/secretkit/secretkit/ownership"
 	"github.com/secretkit/secretkit/policy"
 	"github.com/secretkit/secretkit/secrettest/sim"
 	"github.com/secretkit/secretkit/snapshot"
@@ -215,4 +216,21 @@ func TestImmutableSecretInPlaceOfTheMainOneGetsAdviceThatHelps(t *testing.T) {
 	if text := err.Error(); strings.Contains(text, "EnsureVersioned") || strings.Contains(text, "Recreate") || !strings.Contains(text, "copy it to a mutable one") {
 		t.Errorf("got the error %v", err)
 	}
+}
+
+// Two Secrets with the same annotations and values get different names for their next version.
+func TestVersionsNameDoesNotFollowFromTheAnnotationsAndAGuess(t *testing.T) {
+	w := newWorld(t)
+	want := secretkit.Secret{Name: w.name, Data: []policy.Entry{policy.Always("password", policy.Text("hunter2"))}, Ownership: ownership.Options{Adopt: true}}
+	names := map[string]bool{}
+	for range 2 {
+		w.plant(nil, func(s *corev1.Secret) {
+			s.Annotations = pairs{"secretkit/record": `{"v":1,"salt":"AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA="}`}
+		})
+		res, err := w.EnsureVersioned(ctx, w.owner, want, 2)
+		must(t, err)
+		names[res.Name] = true
+		w.deleteSecret()
+	}
+	same(t, "names", 2, len(names))
 }

@@ -2,6 +2,7 @@ package secretkit
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/hex"
 	"slices"
 
@@ -98,13 +99,39 @@ func (s *versionWriter) planHead(ctx context.Context, d *draft) error {
 		return fault.Invalid.Errorf("type %s needs %s", s.kind, missing)
 	}
 	content["/type"] = []byte(s.kind) // no data key has a slash
-	sum := digest.Keyed(d.rec.Salt, content)
-	name := metadata.Name(s.key.Name + "-" + hex.EncodeToString(sum[:8]))
-	if share := d.share(s.head.share()); slices.Index(share.Versions, name) != 0 {
+	nameFor := func() string {
+		sum := digest.Keyed(d.rec.Salt, content)
+		return metadata.Name(s.key.Name + "-" + hex.EncodeToString(sum[:8]))
+	}
+	// Releases have named versions without the key, and a new name would roll the pods.
+	share := d.share(s.head.share())
+	if slices.Index(share.Versions, nameFor()) == 0 {
+		return nil
+	}
+	content["/key"] = d.ensureVersionKey()
+	if name := nameFor(); slices.Index(share.Versions, name) != 0 {
 		share.Versions = append([]string{name}, without(share.Versions, name)...)
 		d.setShare(s.head.share(), share)
 	}
 	return nil
+}
+
+// versionKey is a data key of the head. Its random value goes into each version's name, which
+// stands in the annotations beside the salt, and would otherwise confirm a guess at a value.
+const versionKey = "secretkit.version-key"
+
+func (d *draft) ensureVersionKey() []byte {
+	if len(d.next.Data[versionKey]) == 0 && !d.storedIsImmutable() {
+		data := policy.Data{versionKey: []byte(rand.Text())}
+		for key, value := range d.next.Data {
+			if key != versionKey {
+				data[key] = value
+			}
+		}
+		d.next.Data = data
+		d.needsWrite = true
+	}
+	return d.next.Data[versionKey]
 }
 
 // publish ensures that the current version exists and holds the head's values.
