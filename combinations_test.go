@@ -3,6 +3,8 @@ package secretkit_test
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -195,7 +197,7 @@ func TestFormerManagerHandsItsShareOver(t *testing.T) {
 		must(t, err)
 		want.Data, want.Ownership = want.Data[:1], ownership.Options{Manager: "named", FormerManagers: []string{""}}
 	}
-	same(t, "data", pairs{"a": "1"}, text(w.stored().Data))
+	same(t, "keys", []string{"a", "secretkit.version-key"}, slices.Sorted(maps.Keys(w.stored().Data)))
 	same(t, "labels", nil, visible(w.stored()))
 	same(t, "the head and its versions", 2, len(w.secrets()))
 

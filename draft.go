@@ -39,7 +39,7 @@ type draft struct {
 	takesOver   bool // the owner takes over the Secret, or stops retaining it
 	recreates   bool // next replaces a Secret that is, or will be, deleted
 	reads       staging.Reads
-	witness     string // the owner's annotation that shows a loss
+	witnesses   []string // the owner's annotations that show a loss
 	// held is the error of the entries that failed, and keep their stored values. The others
 	// are still written.
 	held error

@@ -148,23 +148,30 @@ func (d *draft) wasIssued(ctx context.Context, missing []string, want declaredDa
 	if err != nil || now == nil || now.UID != d.owner.UID {
 		return false, err
 	}
-	if d.witness = d.findWitness(now.Annotations, want); d.witness == "" {
+	if d.witnesses = d.findWitnesses(now.Annotations, want); len(d.witnesses) == 0 {
 		return false, nil
 	}
 	return true, d.owner.requireAlive(ctx) // Its finalizer may have removed the keys.
 }
 
-// findWitness returns the key of the owner's annotation for an earlier Secret of this name, or "".
-func (d *draft) findWitness(annotations map[string]string, want declaredData) string {
-	key, former := want.markKeys(d.owner.Owner.Owner, client.ObjectKeyFromObject(d.stored))
-	for _, key := range append([]string{key}, former...) {
-		mark, marked := issued.Parse(d.owner.Owner.Owner, annotations[key])
+// findWitnesses returns the keys of the owner's annotations for an earlier Secret of this name.
+// Another manager's count too, since the manager may have been renamed. They do not if its own
+// annotation is for the stored Secret.
+func (d *draft) findWitnesses(annotations map[string]string, want declaredData) (keys []string) {
+	owner, secret := d.owner.Owner.Owner, client.ObjectKeyFromObject(d.stored)
+	own, _ := want.markKeys(owner, secret)
+	for _, key := range issued.AllKeys(owner, secret, annotations) {
+		mark, marked := issued.Parse(owner, annotations[key])
+		switch {
 		// In another namespace the owner is a copy, unless it would adopt the restored Secret.
-		if marked && (want.adopts || mark.MadeIn(d.owner.Namespace)) && !mark.HasSalt(d.storedRec.Salt) {
-			return key
+		case !marked || !want.adopts && !mark.MadeIn(owner.Namespace):
+		case !mark.HasSalt(d.storedRec.Salt):
+			keys = append(keys, key)
+		case key == own:
+			return nil
 		}
 	}
-	return ""
+	return keys
 }
 
 // wasStored reports whether the Secret itself shows that the missing key has had a value that
@@ -197,7 +204,7 @@ func (d *draft) lostError(keys []string) error {
 	if d.owner.Namespace != "" {
 		owner = fmt.Sprintf("-n %s %s", d.owner.Namespace, owner)
 	}
-	return fmt.Errorf("%s %w; restore the Secret, or allow a new value with: kubectl annotate %s %s-", what, ErrCredentialLost, owner, d.witness)
+	return fmt.Errorf("%s %w; restore the Secret, or allow a new value with: kubectl annotate %s %s-", what, ErrCredentialLost, owner, strings.Join(d.witnesses, "- "))
 }
 
 func (d *draft) keysToRegenerate() []string {

@@ -418,7 +418,7 @@ func TestEachManagersValuesAreProtectedByThemselves(t *testing.T) {
 	w.ensure(as("a"))
 	w.ensure(as("b"))
 	w.deleteSecret()
-	w.isLost(as("renamed", "a"))
+	same(t, "words in the command that gives up both", 7, len(w.isLost(as("renamed"))))
 	w.plant(pairs{"a": "put back by hand"})
 	w.ensure(as("renamed", "a"))
 	same(t, "annotations", 2, len(w.marks()))

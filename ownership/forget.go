@@ -51,7 +51,7 @@ func (p *pruneScan) confirmAndForget(ctx context.Context, c *Cleaner, complete b
 		keys = p.absentSecrets(now.Annotations)
 	}
 	for _, secret := range p.unwanted {
-		keys = append(keys, issued.Key(p.owner.Owner, keyOf(secret), p.Manager))
+		keys = append(keys, issued.AllKeys(p.owner.Owner, keyOf(secret), now.Annotations)...)
 	}
 	return issued.Remove(ctx, c.Client, p.owner, now, keys...)
 }

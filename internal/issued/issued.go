@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -16,7 +17,8 @@ import (
 	"github.com/secretkit/secretkit/internal/record"
 )
 
-const maxName = 63 + len(record.Prefix) - len(record.IssuedPrefix)
+// maxName leaves room for the longest suffix.
+const maxName = 63 + len(record.Prefix) - len(record.IssuedPrefix) - len("__keys-00000000")
 
 // Key returns the key of the owner's annotation for a Secret that it owns. Each manager has its
 // own, because one manager's values may be lost and another's not.
@@ -33,14 +35,26 @@ func KeysOnlyKey(owner record.Owner, secret client.ObjectKey, manager string) st
 }
 
 func key(owner record.Owner, secret client.ObjectKey, suffix string) string {
-	name := secret.Name + suffix
+	name := secret.Name
 	if secret.Namespace != owner.Namespace {
 		name = secret.Namespace + "_" + name // No name has an underscore.
 	}
 	if len(name) > maxName {
 		name = names.Shorten(name, name, maxName)
 	}
-	return record.IssuedPrefix + name
+	return record.IssuedPrefix + name + suffix
+}
+
+// AllKeys returns the keys of every manager's annotation for a Secret, sorted.
+func AllKeys(owner record.Owner, secret client.ObjectKey, annotations map[string]string) (keys []string) {
+	base := key(owner, secret, "")
+	for key := range annotations {
+		if suffix, ok := strings.CutPrefix(key, base); ok && (suffix == "" || strings.HasPrefix(suffix, "__")) {
+			keys = append(keys, key)
+		}
+	}
+	slices.Sort(keys)
+	return keys
 }
 
 // A Mark is the value of an annotation. It holds checksums, so that its size is fixed.
