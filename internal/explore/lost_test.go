@@ -55,6 +55,12 @@ func (w *world) deleteSecret(key client.ObjectKey) *corev1.Secret {
 	return backup
 }
 
+// waitsForItsSecret leaves out a Secret that may be generated anew while it is being recreated.
+// Recreate tells the new one by its salt, and here all salts are the same.
+func waitsForItsSecret(first, edited spec) bool {
+	return first.protects() && !first.Guest && (edited.protects() || !edited.Recreate)
+}
+
 // ownerIsRestoredFirst has the operator run between the two halves of a restore.
 func ownerIsRestoredFirst(w *world, first, edited spec) [2]func() error {
 	w.settleOn(first)

@@ -199,7 +199,7 @@ var situations = []situation{
 		w.deleteSecret(first.key())
 		return [2]func() error{a.reconcile, b.reconcile}
 	}},
-	{"the owner is restored before its Secret", func(first, _ spec) bool { return first.protects() && !first.Guest }, ownerIsRestoredFirst},
+	{"the owner is restored before its Secret", waitsForItsSecret, ownerIsRestoredFirst},
 	{"A removes its keys for the old owner", func(first, edited spec) bool { return first.Guest && first != edited }, func(w *world, first, edited spec) [2]func() error {
 		w.settleOn(first)
 		a, _ := w.pair(first)
