@@ -229,7 +229,8 @@ func replacements(t *trace.Trace) (all []replacement, last map[state.Path]string
 		if slices.Contains(t.Owners, w.ID) && (w.Deleted || w.Gone || w.Created) {
 			clear(current)
 		}
-		if w.Gone && !w.ByOperator {
+		// A real garbage collector deletes unseen, so the operator's create shows as Replaced.
+		if w.Gone && !w.ByOperator || w.Replaced {
 			maps.DeleteFunc(current, func(p state.Path, _ string) bool { return p.ID == w.ID })
 		}
 		for _, d := range w.Diff {
