@@ -130,6 +130,8 @@ func TestREADMEProgramRunsFromAFreshModule(t *testing.T) {
 			run(t, dir, env, "go", "mod", "edit", "-replace", library+"="+root)
 			run(t, dir, []string{"GOWORK=off", collectLessOften}, "go", "build", "-ldflags=-s -w", "-o", "first")
 
+			// The owner goes too: it remembers that a password was issued.
+			must(t, plane.Client.DeleteAllOf(t.Context(), &corev1.ConfigMap{}, client.InNamespace("default")))
 			must(t, plane.Client.DeleteAllOf(t.Context(), &corev1.Secret{}, client.InNamespace("default")))
 			var passwords []string
 			for _, want := range []string{"created: ", "unchanged"} {
