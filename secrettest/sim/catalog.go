@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
-	"github.com/secretkit/secretkit/internal/harness/crd"
+	"github.com/secretkit/secretkit/internal/apisim/crd"
 )
 
 // catalog holds the kinds that a cluster serves: built-in kinds, kinds with a CRD,

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/secretkit/secretkit/internal/harness/garbage"
+	"github.com/secretkit/secretkit/internal/apisim/garbage"
 )
 
 // CollectGarbage does the work of the garbage collector and the namespace controller,

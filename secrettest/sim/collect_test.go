@@ -19,7 +19,7 @@ import (
 	"pgregory.net/rapid"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/secretkit/secretkit/internal/harness/garbage"
+	"github.com/secretkit/secretkit/internal/apisim/garbage"
 	"github.com/secretkit/secretkit/secrettest/sim"
 )
 

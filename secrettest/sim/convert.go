@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/secretkit/secretkit/internal/harness/defaults"
+	"github.com/secretkit/secretkit/internal/apisim/defaults"
 )
 
 func clone(obj client.Object) client.Object { return obj.DeepCopyObject().(client.Object) }

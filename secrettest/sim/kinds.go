@@ -12,7 +12,7 @@ import (
 	kubeversion "k8s.io/apimachinery/pkg/version"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/secretkit/secretkit/internal/harness/crd"
+	"github.com/secretkit/secretkit/internal/apisim/crd"
 )
 
 // A kind describes one version of one resource. It never changes once registered.

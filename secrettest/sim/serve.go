@@ -6,7 +6,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/secretkit/secretkit/internal/harness/loopback"
+	"github.com/secretkit/secretkit/internal/apisim/loopback"
 )
 
 // Serve makes the cluster available to other processes until ctx is done. It does not

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 
-	"github.com/secretkit/secretkit/internal/harness/defaults"
+	"github.com/secretkit/secretkit/internal/apisim/defaults"
 )
 
 const (

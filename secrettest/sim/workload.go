@@ -13,7 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/secretkit/secretkit/internal/harness/defaults"
+	"github.com/secretkit/secretkit/internal/apisim/defaults"
 )
 
 var specPath = field.NewPath("spec")

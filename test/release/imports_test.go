@@ -8,16 +8,18 @@ import (
 
 func TestPackagesLinkOnlyWhatTheyNeed(t *testing.T) {
 	const ours = `secretkit(/(metadata|digest|pki|policy|render|ownership|snapshot|outcome|internal/.*))?$`
-	const harness = `secretkit/internal/harness`
+	const harness = `secretkit/internal/(harness|apisim)`
+	forTests := regexp.MustCompile(harness)
 	for packages, forbidden := range map[string]string{
 		"./policy ./render ./pki": `k8s\.io`,
 		". ./metadata ./digest ./pki ./policy ./render ./ownership ./snapshot ./outcome": `^testing$|rapid|secrettest|apiextensions-apiserver/pkg/apiserver|cel-go|` + harness,
-		"./metadata ./digest": `controller-runtime|secretkit/(policy|render|ownership|snapshot)`,
-		"./secrettest/...":    ours,
+		"./metadata ./digest":                    `controller-runtime|secretkit/(policy|render|ownership|snapshot)`,
+		"./secrettest/...":                       ours,
+		"./secrettest/sim ./internal/apisim/...": `secretkit/internal/harness`,
 	} {
 		pattern := regexp.MustCompile(forbidden)
 		for _, dep := range strings.Fields(run(t, root, nil, append([]string{"go", "list", "-deps"}, strings.Fields(packages)...)...)) {
-			if packages == "./secrettest/..." && strings.Contains(dep, harness) {
+			if packages == "./secrettest/..." && forTests.MatchString(dep) {
 				continue
 			}
 			if pattern.MatchString(dep) {

@@ -18,7 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
-	"github.com/secretkit/secretkit/internal/harness/garbage"
+	"github.com/secretkit/secretkit/internal/apisim/garbage"
 	"github.com/secretkit/secretkit/secrettest/sim"
 )
 

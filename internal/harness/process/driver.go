@@ -9,9 +9,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/secretkit/secretkit/internal/apisim/loopback"
 	"github.com/secretkit/secretkit/internal/harness/cluster"
 	"github.com/secretkit/secretkit/internal/harness/driver"
-	"github.com/secretkit/secretkit/internal/harness/loopback"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )

@@ -11,7 +11,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/secretkit/secretkit/internal/harness/crd"
+	"github.com/secretkit/secretkit/internal/apisim/crd"
 )
 
 // What a compiled CRD does to objects is compared with a real server by the

@@ -2,6 +2,7 @@ package defaults_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"reflect"
 	"testing"
 
@@ -10,11 +11,11 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/runtime"
 	"pgregory.net/rapid"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/secretkit/secretkit/internal/harness/defaults"
-	"github.com/secretkit/secretkit/internal/harness/state"
+	"github.com/secretkit/secretkit/internal/apisim/defaults"
 )
 
 func oneOf[T any](t *rapid.T, label string, values ...T) T {
@@ -64,6 +65,33 @@ func defaulted[T client.Object](obj T) T {
 	return obj
 }
 
+// fieldsOf returns the scalars that obj sets, by their paths.
+func fieldsOf(t *rapid.T, obj client.Object) map[string]any {
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
+	if err != nil {
+		t.Fatal(err)
+	}
+	fields := map[string]any{}
+	var add func(path string, value any)
+	add = func(path string, value any) {
+		switch value := value.(type) {
+		case nil:
+		case map[string]any:
+			for key, member := range value {
+				add(path+"."+key, member)
+			}
+		case []any:
+			for i, item := range value {
+				add(fmt.Sprintf("%s[%d]", path, i), item)
+			}
+		default:
+			fields[path] = value
+		}
+	}
+	add("", content)
+	return fields
+}
+
 // Otherwise an operator that writes back what it has read would never settle.
 func TestDefaultingWhatWasReadChangesNothing(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
@@ -77,8 +105,8 @@ func TestDefaultingWhatWasReadChangesNothing(t *testing.T) {
 			if err := json.Unmarshal(body, read); err != nil {
 				t.Fatal(err)
 			}
-			if d := state.Between(state.Flatten(once), state.Flatten(defaulted(read))); len(d) > 0 {
-				t.Fatalf("defaulting a %T twice changes %#v", obj, d)
+			if d := cmp.Diff(fieldsOf(t, once), fieldsOf(t, defaulted(read))); d != "" {
+				t.Fatalf("%T (-defaulted once +twice):\n%s", obj, d)
 			}
 		}
 	})
@@ -87,9 +115,10 @@ func TestDefaultingWhatWasReadChangesNothing(t *testing.T) {
 func TestDefaultingKeepsWhatWasSet(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		for _, obj := range drawObjects(t) {
-			for _, d := range state.Between(state.Flatten(obj), state.Flatten(defaulted(obj))) {
-				if d.A != "" {
-					t.Fatalf("%s of a %T changes from %q to %q", d.Field, obj, d.A, d.B)
+			after := fieldsOf(t, defaulted(obj))
+			for path, value := range fieldsOf(t, obj) {
+				if after[path] != value {
+					t.Fatalf("%s of a %T changes from %v to %v", path, obj, value, after[path])
 				}
 			}
 		}

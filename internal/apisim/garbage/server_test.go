@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/secretkit/secretkit/internal/harness/garbage"
+	"github.com/secretkit/secretkit/internal/apisim/garbage"
 	"github.com/secretkit/secretkit/secrettest/controlplane"
 )
 
