@@ -9,7 +9,7 @@ import (
 )
 
 // Metrics holds the Prometheus metrics of Writers and Sweepers. No label contains the name
-// of an object or a key, so the number of series is fixed. docs/observing.md lists the
+// of an object or a key, so the number of series is fixed. docs/guide/observing.md lists the
 // metrics.
 type Metrics struct {
 	writes, rotations, stages, sweeps *prometheus.CounterVec

@@ -20,7 +20,7 @@ import (
 	"github.com/secretkit/secretkit/policy"
 )
 
-// The functions in this file are the code of docs/migrating.md.
+// The functions in this file are the code of docs/guide/migrating.md.
 
 func checksum(settings []byte) string { return fmt.Sprintf("%x", sha256.Sum256(settings)) }
 

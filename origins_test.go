@@ -14,7 +14,7 @@ import (
 	"github.com/secretkit/secretkit/snapshot"
 )
 
-// These sums were worked out from docs/stored-format.md, without the library. They must never change.
+// These sums were worked out from docs/reference/stored-format.md, without the library. They must never change.
 func TestOriginsAndIncludedContentAreStoredAsDocumented(t *testing.T) {
 	w := newWorld(t)
 	w.plant(nil, func(s *corev1.Secret) {

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the benchmarks, and prints the table of docs/performance.md.
+# Runs the benchmarks, and prints the table of docs/reference/measurements.md.
 set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)

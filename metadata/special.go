@@ -6,7 +6,7 @@ import (
 	"github.com/secretkit/secretkit/internal/record"
 )
 
-// A class says whether a key may be inherited or set. docs/metadata.md lists the keys.
+// A class says whether a key may be inherited or set. docs/reference/metadata.md lists the keys.
 type class int
 
 const (

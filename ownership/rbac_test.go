@@ -124,7 +124,7 @@ func (r *trial) awaitEnqueued(mgr manager.Manager, src source.Source) error {
 	return nil
 }
 
-// features has a use of each row of docs/rbac.md.
+// features has a use of each row of docs/reference/rbac.md.
 var features = map[string]func(r *trial) error{
 	"`Ensure`, with an owner reference": func(r *trial) error {
 		return r.createAndUpdate(r.ensureAsUser, withText(r.home, "app", ownership.Options{}))
@@ -284,9 +284,9 @@ var features = map[string]func(r *trial) error{
 
 var guestKeys = secretkit.Keys{Name: "theirs", Data: []policy.Entry{policy.Always("host", policy.Text("db"))}}
 
-// documentedRoles returns each row of the table in docs/rbac.md, one rule a verb.
+// documentedRoles returns each row of the table in docs/reference/rbac.md, one rule a verb.
 func documentedRoles(t *testing.T) map[string][]rbacv1.PolicyRule {
-	text, err := os.ReadFile("../docs/rbac.md")
+	text, err := os.ReadFile("../docs/reference/rbac.md")
 	if err != nil {
 		t.Fatal(err)
 	}

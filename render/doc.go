@@ -12,6 +12,6 @@
 // [Override] merges a user's settings over the operator's. A [Table] maps the fields of a
 // resource to settings, and reports which of them changed.
 //
-// Every function is safe for concurrent use and does not modify its arguments. docs/formats.md
+// Every function is safe for concurrent use and does not modify its arguments. docs/reference/formats.md
 // in the repository lists what each format rejects.
 package render

@@ -24,6 +24,6 @@
 // schedule several times, and masks the values that never repeat.
 //
 // The operator does not have to use the rest of secretkit, and this package imports
-// none of secretkit's packages for controllers. See docs/testing.md for a guide, and
-// docs/rules.md for the rules and their exemptions.
+// none of secretkit's packages for controllers. See docs/guide/testing.md for a guide, and
+// docs/reference/rules.md for the rules and their exemptions.
 package secrettest

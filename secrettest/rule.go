@@ -1,7 +1,7 @@
 package secrettest
 
 // A Rule names a property that [Check] requires of an operator.
-// docs/rules.md lists the exemptions of each rule.
+// docs/reference/rules.md lists the exemptions of each rule.
 type Rule string
 
 // The built-in rules. An operator has settled when it has no work left to do.

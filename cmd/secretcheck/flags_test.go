@@ -73,7 +73,7 @@ func TestAFileOfIDsAsPeopleSaveIt(t *testing.T) {
 }
 
 func TestTheDocsHaveEveryFlag(t *testing.T) {
-	page, err := os.ReadFile("../../docs/secretcheck.md")
+	page, err := os.ReadFile("../../docs/reference/secretcheck.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,6 +1,6 @@
 // Package explore contains only tests. They run two writers against the simulated cluster,
 // in every order and with every fault up to a bound, and check each run against the
-// guarantees in docs/guarantees.md.
+// guarantees in docs/reference/guarantees.md.
 //
 // The tests use only the exported API. Run "make explore" for the large bound.
 package explore

@@ -100,7 +100,7 @@ func TestEveryInterleavingKeepsTheGuarantees(t *testing.T) {
 }
 
 func TestEachDocumentedGuaranteeIsChecked(t *testing.T) {
-	page, err := os.ReadFile("../../docs/guarantees.md")
+	page, err := os.ReadFile("../../docs/reference/guarantees.md")
 	must(err)
 	var documented []guarantee
 	for line := range strings.Lines(string(page)) {

@@ -19,7 +19,7 @@ import (
 	"github.com/secretkit/secretkit/policy"
 )
 
-// A guarantee is the text of a third-level heading in docs/guarantees.md.
+// A guarantee is the text of a third-level heading in docs/reference/guarantees.md.
 type guarantee string
 
 const (
@@ -168,7 +168,7 @@ func holdsAll(secret *corev1.Secret, data map[string][]byte) bool {
 
 func (a *actor) checkData(before, after map[string][]byte, was record) {
 	w, s := a.world, specOf(a.owner)
-	// A manager that joins with a token of its own rotates once, as docs/values.md says.
+	// A manager that joins with a token of its own rotates once, as docs/reference/shared-secrets.md says.
 	joins := s.SecondToken != "" && len(was.shares()) == 1
 	for _, key := range []string{"password", "hash", "extra"} {
 		old, had := before[key]

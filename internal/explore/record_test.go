@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// The checks read the record as docs/stored-format.md describes it, and use none of the library's code.
+// The checks read the record as docs/reference/stored-format.md describes it, and use none of the library's code.
 type record struct {
 	VersionOf        string
 	Managers, Guests map[string]share

@@ -1,5 +1,5 @@
 // Package issued keeps the annotations by which an owner remembers that a Secret has held a
-// value that must not be generated again. docs/stored-format.md describes them.
+// value that must not be generated again. docs/reference/stored-format.md describes them.
 package issued
 
 import (

@@ -1,5 +1,5 @@
 // Package record reads and writes the record, the annotation that lists what the library
-// manages on an object. docs/stored-format.md describes the format.
+// manages on an object. docs/reference/stored-format.md describes the format.
 package record
 
 import (

@@ -18,5 +18,5 @@
 // order depend only on the sequence of calls. Nothing runs in the background, so the
 // dependents of a deleted owner remain until you call [Cluster.CollectGarbage].
 //
-// See docs/simulated-cluster.md for what is not simulated.
+// See docs/reference/simulated-cluster.md for what is not simulated.
 package sim

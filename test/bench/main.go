@@ -1,5 +1,5 @@
 // Command bench reads the output of the project's benchmarks, and prints the
-// table in docs/performance.md. Run it with "make bench".
+// table in docs/reference/measurements.md. Run it with "make bench".
 //
 // The benchmarks that compare secretkit with other libraries are tests of this
 // separate module, so that those libraries stay out of a user's go.mod.

@@ -40,7 +40,7 @@ var (
 func TestTutorialWorksWordForWord(t *testing.T) {
 	t.Parallel()
 	var blocks []block
-	for _, m := range fencedBlock.FindAllStringSubmatch(read(t, root, "docs/tutorial.md"), -1) {
+	for _, m := range fencedBlock.FindAllStringSubmatch(read(t, root, "docs/guide/tutorial.md"), -1) {
 		blocks = append(blocks, block{before: m[1], language: m[2], body: m[3]})
 	}
 	term := newTerminal(t)

@@ -42,7 +42,7 @@ func TestUpgradeChangesNoValueAndNoPodTemplate(t *testing.T) {
 	latest := latestRelease(t)
 	commits := append(slices.Clone(earlierReleases), latest)
 	today := buildOperator(t, root, featuresOf(commits))
-	role := documentedRole(t, run(t, root, nil, "git", "show", latest+":docs/rbac.md"))
+	role := documentedRole(t, run(t, root, nil, "git", "grep", "-h", "", latest, "--", "docs/*rbac.md")) // in any folder
 	releasedRole := newAccount(t, plane, role)
 	patchOwner := newAccount(t, plane, append(role, rbacv1.PolicyRule{
 		APIGroups: []string{"example.com"}, Resources: []string{"databases"}, Verbs: []string{"patch"},

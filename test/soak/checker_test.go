@@ -109,7 +109,7 @@ func (j *checker) seeSecret(s *corev1.Secret, deleted bool) {
 	j.contents[s.Name+stampFor(s)] = strings.Join(slices.Sorted(strings.Lines(string(s.Data["settings.py"]))), "")
 }
 
-// stampFor follows docs/stored-format.md, or for a Secret with no record the
+// stampFor follows docs/reference/stored-format.md, or for a Secret with no record the
 // plain controller's checksum.
 func stampFor(s *corev1.Secret) string {
 	var record struct{ Salt []byte }
