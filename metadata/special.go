@@ -3,6 +3,7 @@ package metadata
 import (
 	"strings"
 
+	"github.com/secretkit/secretkit/internal/glob"
 	"github.com/secretkit/secretkit/internal/record"
 )
 
@@ -72,7 +73,7 @@ func baseDomain(key string) string {
 func classOf(key string) class {
 	key = strings.ToLower(key)
 	for _, r := range rulesByDomain[baseDomain(key)] {
-		if matches(r.pattern, key) {
+		if glob.Match(r.pattern, key) {
 			return r.class
 		}
 	}
@@ -81,27 +82,9 @@ func classOf(key string) class {
 
 func matchesAny(patterns []string, key string) bool {
 	for _, p := range patterns {
-		if matches(strings.TrimSpace(p), key) {
+		if glob.Match(strings.TrimSpace(p), key) {
 			return true
 		}
-	}
-	return false
-}
-
-// matches reports whether key matches pattern. It matches each literal part at its first
-// occurrence and never backtracks, which is enough because * is the only wildcard.
-func matches(pattern, key string) bool {
-	part, pattern, wild := strings.Cut(pattern, "*")
-	if !wild {
-		return part == key
-	}
-	key, ok := strings.CutPrefix(key, part)
-	for ok {
-		part, pattern, wild = strings.Cut(pattern, "*")
-		if !wild {
-			return strings.HasSuffix(key, part)
-		}
-		_, key, ok = strings.Cut(key, part)
 	}
 	return false
 }

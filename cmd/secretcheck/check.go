@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"path"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 
+	"github.com/secretkit/secretkit/internal/glob"
 	"github.com/secretkit/secretkit/internal/harness"
 	"github.com/secretkit/secretkit/internal/harness/cluster"
 	"github.com/secretkit/secretkit/internal/harness/execute"
@@ -80,8 +80,7 @@ func check(interrupt context.Context, o *options, out *printer) (result harness.
 	}
 	subject.Retained = func(secret *corev1.Secret) bool {
 		return slices.Contains(first.Shared, cluster.SecretID(secret)) || slices.ContainsFunc(o.retained, func(pattern string) bool {
-			matches, _ := path.Match(pattern, secret.Name)
-			return matches
+			return glob.Match(pattern, secret.Name)
 		})
 	}
 	replaySubject := subject

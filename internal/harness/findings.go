@@ -2,10 +2,10 @@ package harness
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/secretkit/secretkit/internal/glob"
 	"github.com/secretkit/secretkit/internal/harness/rule"
 )
 
@@ -108,8 +108,7 @@ func expand(entry string) []string {
 // accepts reports whether an entry of Ignore matches a finding, or is the exact ID of a
 // finding that would explain it. Some seeds find a symptom and miss its cause.
 func accepts(entry string, f rule.Finding) bool {
-	pattern := "(?s)^" + strings.ReplaceAll(regexp.QuoteMeta(entry), `\*`, ".*") + "$"
-	if ok, _ := regexp.MatchString(pattern, f.ID()); ok { // Only invalid UTF-8 fails to compile, and it matches nothing.
+	if glob.Match(entry, f.ID()) {
 		return true
 	}
 	return slices.ContainsFunc(rule.All(), func(r *rule.Rule) bool {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/secretkit/secretkit/internal/glob"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
@@ -199,7 +200,7 @@ func hasRandomName(edited, fresh *trace.Trace, id state.ID) bool {
 // sameName reports whether id matches an ID with a masked name.
 func sameName(id, masked state.ID) bool {
 	return id.Kind == masked.Kind && id.Namespace == masked.Namespace &&
-		(id.Name == masked.Name || glob(masked.Name, strings.ReplaceAll(id.Name, ".", "-")))
+		(id.Name == masked.Name || glob.Match(masked.Name, strings.ReplaceAll(id.Name, ".", "-")))
 }
 
 // eachHasOne reports whether each run ends with exactly one object of its own that matches

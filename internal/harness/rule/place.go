@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/secretkit/secretkit/internal/glob"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
@@ -175,17 +176,11 @@ func listed(entries []string, p state.Path) bool {
 	}
 	return slices.ContainsFunc(entries, func(entry string) bool {
 		wantName, wantKey := splitKey(strings.ReplaceAll(entry, ownerName, "*"))
-		return glob(wantKey, key) && (wantName == "" || glob(wantName, name))
+		return glob.Match(wantKey, key) && (wantName == "" || glob.Match(wantName, name))
 	})
 }
 
 func splitKey(s string) (name, key string) {
 	name, key = path.Split(s)
 	return strings.TrimSuffix(name, "/"), key
-}
-
-func glob(pattern, s string) bool {
-	// In path.Match, * stops at a slash.
-	ok, _ := path.Match(strings.ReplaceAll(pattern, "/", "\x00"), strings.ReplaceAll(s, "/", "\x00"))
-	return ok
 }
