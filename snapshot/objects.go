@@ -2,12 +2,12 @@ package snapshot
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"strings"
-	"unicode/utf8"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/secretkit/secretkit/internal/documents"
 )
 
 // Objects decodes the content as Kubernetes manifests: YAML documents, or a sequence of JSON
@@ -22,33 +22,28 @@ import (
 //
 // WARNING: the returned objects are not redacted. Printing them shows their content.
 func (v Value) Objects() ([]*unstructured.Unstructured, error) {
-	documents, err := parse(v.withoutBOM())
-	var objects []*unstructured.Unstructured
-	if err == nil {
-		objects, err = flatten(nil, documents)
+	if !v.Found() {
+		return nil, nil
 	}
+	content := v.data()
+	if bytes.HasPrefix(content, gzipMagic) {
+		return nil, v.ref.preconditionErr("is still gzip; ReadOptions.Gunzip unpacks one layer")
+	}
+	decoded, err := documents.Decode(content)
 	if err != nil {
 		return nil, v.ref.preconditionErr("%w", err)
+	}
+	var objects []*unstructured.Unstructured
+	for _, document := range decoded {
+		if objects, err = flatten(objects, []any{document.Value}); err != nil {
+			return nil, v.ref.preconditionErr("%w", err)
+		}
 	}
 	return objects, nil
 }
 
-func parse(text []byte) ([]any, error) {
-	start := bytes.TrimSpace(text)
-	hasMarker := bytes.Contains(text, []byte("\n---")) || bytes.Contains(text, []byte("\r---"))
-	switch {
-	case bytes.HasPrefix(text, gzipMagic):
-		return nil, errors.New("is still gzip; ReadOptions.Gunzip unpacks one layer")
-	case !utf8.Valid(text):
-		return nil, errors.New("is not UTF-8 text")
-	case len(start) > 0 && (start[0] == '{' || start[0] == '[') && !hasMarker:
-		return parseJSON(text)
-	}
-	return parseYAML(text)
-}
-
-func flatten(objects []*unstructured.Unstructured, documents []any) (_ []*unstructured.Unstructured, err error) {
-	for _, document := range documents {
+func flatten(objects []*unstructured.Unstructured, values []any) (_ []*unstructured.Unstructured, err error) {
+	for _, document := range values {
 		switch document := document.(type) {
 		case nil:
 		case []any:

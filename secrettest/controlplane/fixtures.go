@@ -1,12 +1,7 @@
 package controlplane
 
 import (
-	"bytes"
 	"context"
-	"errors"
-	"fmt"
-	"io"
-	"os"
 	"testing"
 	"time"
 
@@ -18,10 +13,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
+
+	"github.com/secretkit/secretkit/internal/documents"
 )
 
 // Namespace creates a namespace with a fresh name.
@@ -120,19 +116,16 @@ func (c *ControlPlane) grant(t testing.TB, user string, role rbacv1.Role) {
 
 func readObjects(t testing.TB, file string) []*unstructured.Unstructured {
 	t.Helper()
-	text, err := os.ReadFile(file)
+	decoded, err := documents.ReadFile(file)
 	require(t, err)
-	decoder := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(text), 4096)
 	var objects []*unstructured.Unstructured
-	for {
-		var obj *unstructured.Unstructured // stays nil for an empty document
-		if err := decoder.Decode(&obj); errors.Is(err, io.EOF) {
-			return objects
-		} else if err != nil {
-			require(t, fmt.Errorf("%s: %w", file, err))
+	for _, document := range decoded {
+		fields, _ := document.Value.(map[string]any)
+		obj := &unstructured.Unstructured{Object: fields}
+		if obj.GetKind() == "" {
+			t.Fatalf("%s: line %d: not a Kubernetes object; expected apiVersion, kind and metadata", file, document.Line)
 		}
-		if obj != nil {
-			objects = append(objects, obj)
-		}
+		objects = append(objects, obj)
 	}
+	return objects
 }

@@ -9,7 +9,7 @@ import (
 func TestPackagesLinkOnlyWhatTheyNeed(t *testing.T) {
 	const ours = `secretkit(/(metadata|digest|pki|policy|render|ownership|snapshot|outcome|internal/.*))?$`
 	const harness = `secretkit/internal/(harness|apisim)`
-	forTests := regexp.MustCompile(harness + `|secretkit/internal/glob$`)
+	forTests := regexp.MustCompile(harness + `|secretkit/internal/(documents|glob)$`)
 	for packages, forbidden := range map[string]string{
 		"./policy ./render ./pki": `k8s\.io`,
 		". ./metadata ./digest ./pki ./policy ./render ./ownership ./snapshot ./outcome": `^testing$|rapid|secrettest|apiextensions-apiserver/pkg/apiserver|cel-go|` + harness,

@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "sigs.k8s.io/json"
+
+	"github.com/secretkit/secretkit/internal/documents"
 )
 
 // Set holds the content of manifests, in the order in which it was read.
@@ -41,12 +43,12 @@ func Load(paths []string) (Set, error) {
 	}
 	l := loader{places: map[identity]string{}}
 	for _, file := range files {
-		documents, err := readDocuments(file)
+		decoded, err := documents.ReadFileStrict(file)
 		if err != nil {
-			return Set{}, fmt.Errorf("%s: %w", file, err)
+			return Set{}, err
 		}
-		for _, doc := range documents {
-			if err := l.add(doc.value, file, fmt.Sprintf("%s: line %d", file, doc.line)); err != nil {
+		for _, doc := range decoded {
+			if err := l.add(doc.Value, file, fmt.Sprintf("%s: line %d", file, doc.Line)); err != nil {
 				return Set{}, err
 			}
 		}

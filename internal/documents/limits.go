@@ -1,4 +1,4 @@
-package snapshot
+package documents
 
 import (
 	"errors"
@@ -23,6 +23,7 @@ var (
 // counts separators instead. Each separator produces at most two nodes.
 type separatorLimiter struct {
 	rest       []byte
+	max        int
 	separators int // since the last document ended
 }
 
@@ -45,4 +46,4 @@ func (m *separatorLimiter) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-func (m *separatorLimiter) exceeded() bool { return m.separators > maxSeparators }
+func (m *separatorLimiter) exceeded() bool { return m.separators > m.max }
