@@ -2,6 +2,7 @@ package sim
 
 import (
 	"net/http"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -12,18 +13,28 @@ func noSuchPath() error {
 	return statusError(http.StatusNotFound, metav1.StatusReasonNotFound, "the server could not find the requested resource")
 }
 
-// discoverGroups serves the discovery paths that have no group version.
-func (c *catalog) discoverGroups(path []string) (any, error) {
-	switch path[0] {
-	case "version":
+// discover serves the paths that name no resource.
+func (c *catalog) discover(path string) (any, error) {
+	root, rest, _ := strings.Cut(strings.Trim(path, "/"), "/")
+	group, version, _ := strings.Cut(rest, "/")
+	switch {
+	case root == "version":
 		// The release that the differential tests compare against.
 		return kubeversion.Info{Major: "1", Minor: "34", GitVersion: "v1.34.0+sim"}, nil
-	case "api":
+	case root == "api" && rest == "":
 		return metav1.APIVersions{TypeMeta: metav1.TypeMeta{Kind: "APIVersions"}, Versions: []string{"v1"}}, nil
-	case "apis":
-	default:
-		return nil, noSuchPath()
+	case root == "api":
+		return c.discoverResources(schema.GroupVersion{Version: rest})
+	case root == "apis" && version == "":
+		return c.discoverGroups(group)
+	case root == "apis":
+		return c.discoverResources(schema.GroupVersion{Group: group, Version: version})
 	}
+	return nil, noSuchPath()
+}
+
+// discoverGroups returns the named group, or the list of all groups if name is empty.
+func (c *catalog) discoverGroups(name string) (any, error) {
 	var groups []metav1.APIGroup
 	var last schema.GroupVersion
 	for _, k := range c.served(func(gvk schema.GroupVersionKind) bool { return gvk.Group != "" }) {
@@ -38,11 +49,11 @@ func (c *catalog) discoverGroups(path []string) (any, error) {
 		group := &groups[len(groups)-1]
 		group.Versions = append(group.Versions, v)
 	}
-	if len(path) == 1 {
+	if name == "" {
 		return metav1.APIGroupList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "APIGroupList"}, Groups: groups}, nil
 	}
 	for _, group := range groups {
-		if group.Name == path[1] {
+		if group.Name == name {
 			group.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "APIGroup"}
 			return group, nil
 		}

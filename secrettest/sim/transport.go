@@ -13,9 +13,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/secretkit/secretkit/internal/apisim/route"
 )
 
 // Config returns a client configuration that reaches the cluster in process, with no
@@ -99,42 +100,26 @@ type call struct {
 
 // serve returns a value to encode, or a stream.
 func (c *call) serve() (any, error) {
-	path := strings.Split(strings.Trim(c.http.URL.Path, "/"), "/")
-	var gv schema.GroupVersion
-	switch {
-	case path[0] == "api" && len(path) >= 2:
-		gv = schema.GroupVersion{Version: path[1]}
-		path = path[2:]
-	case path[0] == "apis" && len(path) >= 3:
-		gv = schema.GroupVersion{Group: path[1], Version: path[2]}
-		path = path[3:]
-	default:
-		return c.cluster.kinds.discoverGroups(path)
+	to, ok := route.Of(c.http)
+	if !ok {
+		return c.cluster.kinds.discover(c.http.URL.Path)
 	}
-	if len(path) == 0 {
-		return c.cluster.kinds.discoverResources(gv)
+	r := request{
+		kind: c.cluster.kinds.ofResource(to.Resource), namespace: to.Namespace, name: to.Name,
+		manager: cmp.Or(managerOf(c.http.UserAgent()), defaultManager),
 	}
-	r := request{manager: cmp.Or(managerOf(c.http.UserAgent()), defaultManager)}
-	if len(path) >= 3 && path[0] == "namespaces" && path[2] != "status" && path[2] != "finalize" {
-		r.namespace = path[1]
-		path = path[2:]
-	}
-	r.kind = c.cluster.kinds.ofResource(gv.WithResource(path[0]))
-	if r.kind == nil || len(path) > 3 || r.namespace != "" && !r.kind.namespaced {
+	if r.kind == nil || len(to.Rest) > 0 || r.namespace != "" && !r.kind.namespaced {
 		return nil, noSuchPath()
 	}
 	// Custom kinds have no protobuf encoding, except for metadata-only requests.
 	if r.kind.builtin || c.metadataOnly() {
 		c.format = preferredFormat(c.http.Header.Get("Accept"))
 	}
-	if len(path) == 1 {
+	if r.name == "" {
 		return c.serveCollection(r)
 	}
-	r.name = path[1]
-	if len(path) == 3 {
-		if err := r.setSubresource(path[2]); err != nil {
-			return nil, err
-		}
+	if err := r.setSubresource(to.Subresource); err != nil {
+		return nil, err
 	}
 	obj, err := c.serveObject(r)
 	if err != nil {

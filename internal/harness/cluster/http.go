@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
+	"github.com/secretkit/secretkit/internal/apisim/route"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
@@ -45,45 +46,32 @@ type proxy struct {
 // A target is the object or collection in a request's path. It is zero for discovery.
 type target struct {
 	ref
-	subresource string
+	verb, subresource string
 }
 
-func (c *Cluster) targetOf(path string) (t target) {
-	parts := strings.Split(strings.Trim(path, "/"), "/")
-	var gv schema.GroupVersion
-	switch {
-	case parts[0] == "api" && len(parts) > 2:
-		gv = schema.GroupVersion{Version: parts[1]}
-		parts = parts[2:]
-	case parts[0] == "apis" && len(parts) > 3:
-		gv = schema.GroupVersion{Group: parts[1], Version: parts[2]}
-		parts = parts[3:]
-	default:
+func (c *Cluster) targetOf(req *http.Request) (t target) {
+	to, ok := route.Of(req)
+	if !ok {
 		return t
 	}
-	if len(parts) > 2 && parts[0] == "namespaces" && parts[2] != "status" && parts[2] != "finalize" {
-		t.key.Namespace = parts[1]
-		parts = parts[2:]
-	}
-	parts = append(parts, "", "")
-	t.key.Name = parts[1]
-	t.subresource = parts[2]
-	resource := gv.WithResource(parts[0])
-	if gvk, ok := c.server.kinds.Load(resource); ok {
+	t = target{verb: to.Verb, subresource: to.Subresource}
+	t.key.Namespace = to.Namespace
+	t.key.Name = to.Name
+	if gvk, ok := c.server.kinds.Load(to.Resource); ok {
 		t.gvk = gvk.(schema.GroupVersionKind)
-	} else if gvk, err := c.backend.client().RESTMapper().KindFor(resource); err == nil {
-		c.server.kinds.Store(resource, gvk)
+	} else if gvk, err := c.backend.client().RESTMapper().KindFor(to.Resource); err == nil {
+		c.server.kinds.Store(to.Resource, gvk)
 		t.gvk = gvk
 	}
 	return t
 }
 
 func (p proxy) RoundTrip(req *http.Request) (*http.Response, error) {
-	t := p.cluster.targetOf(req.URL.Path)
+	t := p.cluster.targetOf(req)
 	switch {
 	case req.Method != http.MethodGet:
 		return p.write(req, t)
-	case isWatch(req):
+	case t.verb == "watch":
 		opened := p.cluster.Changes()
 		resp, err := p.inner.RoundTrip(req)
 		if err == nil && resp.StatusCode == http.StatusOK {
@@ -187,9 +175,7 @@ func (p proxy) write(req *http.Request, t target) (*http.Response, error) {
 }
 
 func verbOf(req *http.Request, t target) string {
-	verb := map[string]string{
-		http.MethodPost: "create", http.MethodPut: "update", http.MethodPatch: "patch", http.MethodDelete: "delete",
-	}[req.Method]
+	verb := strings.TrimSuffix(t.verb, "collection")
 	if strings.Contains(req.Header.Get("Content-Type"), "apply-patch") {
 		verb = "apply"
 	}

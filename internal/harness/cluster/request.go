@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"net/http"
-	"strings"
 
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
@@ -18,17 +17,11 @@ type Request struct {
 
 // Describe returns the Request for req, whose body has been read into body.
 func (c *Cluster) Describe(req *http.Request, body []byte) Request {
-	t := c.targetOf(req.URL.Path)
+	t := c.targetOf(req)
 	if req.Method == http.MethodPost && t.key.Name == "" {
 		t.key.Name = nameIn(body)
 	}
-	return Request{ID: t.id(), Write: req.Method != http.MethodGet, Watch: isWatch(req), Subresource: t.subresource}
-}
-
-// isWatch ignores case, because Python clients send "True".
-func isWatch(req *http.Request) bool {
-	watch := req.URL.Query().Get("watch")
-	return strings.EqualFold(watch, "true") || watch == "1"
+	return Request{ID: t.id(), Write: req.Method != http.MethodGet, Watch: t.verb == "watch", Subresource: t.subresource}
 }
 
 // SecretsCached records that the operator listed or watched the Secrets in a
