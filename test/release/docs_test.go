@@ -26,8 +26,10 @@ const (
 var goBlock = regexp.MustCompile("(?ms)^ *```go\n(.*?)^ *```")
 
 // readmeProgram returns the README's one block that is a whole file.
-func readmeProgram(t *testing.T) string {
-	for _, block := range goBlock.FindAllStringSubmatch(files(t, "README.md")["README.md"], -1) {
+func readmeProgram(t *testing.T) string { return programIn(t, read(t, root, "README.md")) }
+
+func programIn(t *testing.T, readme string) string {
+	for _, block := range goBlock.FindAllStringSubmatch(readme, -1) {
 		if strings.HasPrefix(block[1], "package main") {
 			return block[1]
 		}
@@ -36,47 +38,74 @@ func readmeProgram(t *testing.T) string {
 	return ""
 }
 
+// squeeze makes code comparable, whatever its indentation.
+func squeeze(code string) string { return strings.Join(strings.Fields(code), " ") }
+
+// An importer holds packages by their import paths.
 type importer map[string]*types.Package
 
-func (i importer) Import(path string) (*types.Package, error) { return i[path], nil }
+func (i importer) Import(path string) (*types.Package, error) {
+	if i[path] == nil {
+		return nil, errors.New("it is missing, or does not compile")
+	}
+	return i[path], nil
+}
 
-// fragmentChecker returns a function that type-checks statements or a test against the
-// prelude. It lets only unused names pass.
-func fragmentChecker(t *testing.T) func(fragment string) error {
-	prelude, err := os.ReadFile("testdata/prelude.go")
-	must(t, err)
+// loadImports returns what the sources import, as the library's module has it today.
+func loadImports(t *testing.T, sources ...string) importer {
 	var paths []string
-	for _, m := range regexp.MustCompile(`(?m)"(.+)"$`).FindAllSubmatch(prelude, -1) {
-		paths = append(paths, string(m[1]))
+	for _, source := range sources {
+		file, err := parser.ParseFile(token.NewFileSet(), "", source, parser.ImportsOnly)
+		must(t, err)
+		for _, spec := range file.Imports {
+			paths = append(paths, strings.Trim(spec.Path.Value, `"`))
+		}
 	}
 	loaded, err := packages.Load(&packages.Config{Dir: root, Mode: packages.NeedName | packages.NeedTypes}, paths...)
 	must(t, err)
 	imports := importer{}
 	for _, pkg := range loaded {
-		imports[pkg.PkgPath] = pkg.Types
+		if len(pkg.Errors) == 0 {
+			imports[pkg.PkgPath] = pkg.Types
+		}
 	}
-	return func(fragment string) error {
-		results := "error"
-		if strings.Contains(fragment, ".Result, ") {
-			results = "(ctrl.Result, error)"
-		}
-		if name, rest, _ := strings.Cut(fragment, "("); strings.HasPrefix(name, "func Test") {
-			fragment = "_ = func(" + rest
-		}
-		fset := token.NewFileSet()
-		file, err := parser.ParseFile(fset, "", fmt.Sprintf("%s\nfunc _() %s {\n%s\npanic(0)\n}", prelude, results, fragment), 0)
+	return imports
+}
+
+// check type-checks the sources as one package. It lets only unused names pass.
+func (i importer) check(sources ...string) (*types.Package, error) {
+	fset := token.NewFileSet()
+	var parsed []*ast.File
+	for _, source := range sources {
+		file, err := parser.ParseFile(fset, "", source, 0)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		var errs []error
-		config := types.Config{Importer: imports, Error: func(err error) {
-			if !strings.HasSuffix(err.Error(), "and not used") && !strings.Contains(err.Error(), "declared and not used") {
-				errs = append(errs, err)
-			}
-		}}
-		_, _ = config.Check("docs", fset, []*ast.File{file}, nil) // Error has them all
-		return errors.Join(errs...)
+		parsed = append(parsed, file)
 	}
+	var errs []error
+	config := types.Config{Importer: i, Error: func(err error) {
+		if !strings.HasSuffix(err.Error(), "and not used") && !strings.Contains(err.Error(), "declared and not used") {
+			errs = append(errs, err)
+		}
+	}}
+	pkg, _ := config.Check("docs", fset, parsed, nil) // Error has them all
+	return pkg, errors.Join(errs...)
+}
+
+// preludeFile declares what the fragments in the docs take for granted.
+const preludeFile = "test/release/testdata/prelude.go"
+
+// withPrelude makes a file of a fragment, which is a list of statements or a test.
+func withPrelude(prelude, fragment string) string {
+	results := "error"
+	if strings.Contains(fragment, ".Result, ") {
+		results = "(ctrl.Result, error)"
+	}
+	if name, rest, _ := strings.Cut(fragment, "("); strings.HasPrefix(name, "func Test") {
+		fragment = "_ = func(" + rest
+	}
+	return fmt.Sprintf("%s\nfunc _() %s {\n%s\npanic(0)\n}", prelude, results, fragment)
 }
 
 // Each block of Go in the docs is the README's program, an excerpt of that or of
@@ -86,15 +115,15 @@ func TestCodeInTheDocsCompiles(t *testing.T) {
 	must(t, os.WriteFile(file, []byte(program), 0o644))
 	run(t, root, nil, "go", "vet", file)
 
-	squeeze := func(code string) string { return strings.Join(strings.Fields(code), " ") }
 	compiled := []string{squeeze(program)}
 	for path, code := range files(t, ".go") {
 		if !strings.Contains(path, "testdata/") {
 			compiled = append(compiled, squeeze(code))
 		}
 	}
-	all, check := strings.Join(compiled, "\n"), fragmentChecker(t)
-	if check(`writer.Ensure(ctx, app)`) == nil {
+	all, prelude := strings.Join(compiled, "\n"), read(t, root, preludeFile)
+	imports := loadImports(t, prelude)
+	if _, err := imports.check(withPrelude(prelude, `writer.Ensure(ctx, app)`)); err == nil {
 		t.Fatal("a call with an argument missing passes")
 	}
 	for page, text := range files(t, ".md") {
@@ -102,7 +131,7 @@ func TestCodeInTheDocsCompiles(t *testing.T) {
 			if strings.Contains(all, squeeze(strings.ReplaceAll(block[1], tutorialModule, minimalExample))) {
 				continue
 			}
-			if err := check(block[1]); err != nil {
+			if _, err := imports.check(withPrelude(prelude, block[1])); err != nil {
 				t.Errorf("%s: %v, in:\n%s", page, err, block[1])
 			}
 		}

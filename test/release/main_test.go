@@ -44,15 +44,20 @@ func run(t *testing.T, dir string, env []string, args ...string) string {
 // files returns the text of the project's files with that ending, by path.
 func files(t *testing.T, ending string) map[string]string {
 	t.Helper()
+	return filesIn(t, root, ending)
+}
+
+func filesIn(t *testing.T, dir, ending string) map[string]string {
+	t.Helper()
 	found := map[string]string{}
-	must(t, fs.WalkDir(os.DirFS(root), ".", func(path string, d fs.DirEntry, err error) error {
+	must(t, fs.WalkDir(os.DirFS(dir), ".", func(path string, d fs.DirEntry, err error) error {
 		if err == nil && d.IsDir() && d.Name() == ".git" {
 			return fs.SkipDir
 		}
 		if err != nil || d.IsDir() || !strings.HasSuffix(path, ending) {
 			return err
 		}
-		text, err := os.ReadFile(filepath.Join(root, path))
+		text, err := os.ReadFile(filepath.Join(dir, path))
 		found[path] = string(text)
 		return err
 	}))
