@@ -138,6 +138,25 @@ func TestCodeInTheDocsCompiles(t *testing.T) {
 	}
 }
 
+// With default options, a manager that reads or watches one Secret caches all of the cluster's.
+func TestSetUpCodeInTheDocsLimitsTheSecretCache(t *testing.T) {
+	const limit = "ownership.CacheOptions("
+	block := regexp.MustCompile("(?ms)^ *```(?:go|diff)\n(.*?)^ *```")
+	buildsManager := regexp.MustCompile(`NewManager\(|manager\.New\(`)
+	usesCache := regexp.MustCompile(`NewWriter\(|(Owns|Watches)\(&corev1\.Secret`)
+	for page, text := range files(t, ".md") {
+		blocks := block.FindAllString(text, -1)
+		for _, code := range blocks {
+			if buildsManager.MatchString(code) && !strings.Contains(code, limit) {
+				t.Errorf("%s: this manager lacks %s):\n%s", page, limit, code)
+			}
+		}
+		if code := strings.Join(blocks, "\n"); usesCache.MatchString(code) && !strings.Contains(code, limit) {
+			t.Errorf("%s sets up a controller for Secrets, and does not show %s)", page, limit)
+		}
+	}
+}
+
 func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
 	link, fenced := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`), regexp.MustCompile("(?s)```.*?```|`[^`\n]*`")
 	heading, punctuation := regexp.MustCompile(`(?m)^#+ (.*)`), regexp.MustCompile(`[^\w -]`)
