@@ -54,7 +54,8 @@ func filesIn(t *testing.T, dir, ending string) map[string]string {
 		if err == nil && d.IsDir() && d.Name() == ".git" {
 			return fs.SkipDir
 		}
-		if err != nil || d.IsDir() || !strings.HasSuffix(path, ending) {
+		// In a worktree .git is a file, and git in a copy of it would write to this repository.
+		if err != nil || d.IsDir() || d.Name() == ".git" || !strings.HasSuffix(path, ending) {
 			return err
 		}
 		text, err := os.ReadFile(filepath.Join(dir, path))
