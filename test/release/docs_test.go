@@ -142,10 +142,11 @@ func TestCodeInTheDocsCompiles(t *testing.T) {
 func TestSetUpCodeInTheDocsLimitsTheSecretCache(t *testing.T) {
 	const limit = "ownership.CacheOptions("
 	block := regexp.MustCompile("(?ms)^ *```(?:go|diff)\n(.*?)^ *```")
+	comment := regexp.MustCompile(`// .*`)
 	buildsManager := regexp.MustCompile(`NewManager\(|manager\.New\(`)
 	usesCache := regexp.MustCompile(`NewWriter\(|(Owns|Watches)\(&corev1\.Secret`)
 	for page, text := range files(t, ".md") {
-		blocks := block.FindAllString(text, -1)
+		blocks := block.FindAllString(comment.ReplaceAllString(text, ""), -1)
 		for _, code := range blocks {
 			if buildsManager.MatchString(code) && !strings.Contains(code, limit) {
 				t.Errorf("%s: this manager lacks %s):\n%s", page, limit, code)
