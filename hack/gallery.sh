@@ -20,7 +20,7 @@ trap 'rm -f "$table"' EXIT
 trap 'exit 130' INT TERM
 
 status=0
-go test -v -timeout 2h -run '^Test(Gallery|Habit)' \
+go test -v -timeout 2h -run '^Test(Gallery|Habits|OtherForms|OneRunReportsFourBugs|OperatorsOnTheLibrary)' \
 	-gallery.seeds="$seeds" -gallery.table="$table" >&2 || status=$?
 cat "$table"
 exit "$status"

@@ -80,7 +80,7 @@ func TestBadSubjectsGetAClearError(t *testing.T) {
 			s := writing(password)
 			s.Schedules = 4
 			tc.edit(&s)
-			if _, err := secrettest.FindWithSeed(t, s, 1, ""); err == nil || !strings.Contains(err.Error(), tc.want) {
+			if _, _, err := secrettest.Search(t, s, 1, ""); err == nil || !strings.Contains(err.Error(), tc.want) {
 				t.Errorf("got %v, want an error with %q", err, tc.want)
 			}
 		})

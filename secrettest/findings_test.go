@@ -58,8 +58,8 @@ func TestOneRunReportsFourBugsAndIgnoreAcceptsThem(t *testing.T) {
 		t.Fatalf("findings (-want +got):\n%s", d)
 	}
 	s.Ignore = want
-	for seed := 2; seed < 2+*gallerySeeds; seed++ {
-		if found := findAll(t, s, uint64(seed)); len(found) > 0 {
+	for seed := uint64(2); seed < 2+*gallerySeeds; seed++ {
+		if found := findAll(t, s, seed); len(found) > 0 {
 			t.Errorf("seed %d: found %s", seed, found)
 		}
 	}
@@ -201,7 +201,9 @@ func TestAnOperatorThatAlwaysFailsIsStillChecked(t *testing.T) {
 		return errors.Join(c.FlagNeverRemoved(ctx, app), errors.New("the database is unreachable"))
 	})
 	want := []string{"converges:App/<owner>:error-the-database-is-unreachable", "history-free:Secret/<owner>-settings:data.DEBUG"}
-	if got := idsOf(findUntil(t, s, 1, secrettest.HistoryFree)); !slices.Equal(got, want) {
+	on, off := appWith(gallery.AppSpec{Debug: true}), appWith(gallery.AppSpec{})
+	steps := []schedule.Step{{Op: schedule.Edit, Object: on}, {Op: schedule.Reconcile}, {Op: schedule.Edit, Object: off}}
+	if got := idsOf(findIn(t, s, steps...)); !slices.Equal(got, want) {
 		t.Errorf("found %q, want %q", got, want)
 	}
 }
@@ -241,6 +243,7 @@ func TestARotationThatFaultsLetItSeeIsNoFinding(t *testing.T) {
 // Go starts a range over a small map at the same key in up to seven runs of eight,
 // so two runs of a shorter schedule mostly agree. A counter stands in for that chance.
 func TestAnOrderThatRarelyDiffersIsShrunkAllTheWay(t *testing.T) {
+	long(t)
 	var run, period int
 	s := operatorOf(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
 		_, err := keep(ctx, env, app, "settings", func(secret *corev1.Secret) {

@@ -24,7 +24,7 @@ import (
 )
 
 var (
-	gallerySeeds = flag.Int("gallery.seeds", 1, "run the gallery on the seeds from 1 to this")
+	gallerySeeds = flag.Uint64("gallery.seeds", 0, "search every bug, twin and habit on the seeds from 1 to this")
 	galleryTable = flag.String("gallery.table", "", "write the gallery's results to this file, as Markdown")
 )
 
@@ -115,6 +115,9 @@ var exhibits = []exhibit{
 	{"hash of the old password", secrettest.Consistent, (*controller).KeepsOldHash, sources},
 	{"server never gets the stored password", secrettest.CrashSafe, (*controller).TellsServerOnlyOnce, store},
 }
+
+// showsByChance reports whether the bug lies in the order of a map, which one schedule may miss.
+func (e exhibit) showsByChance() bool { return e.rule == secrettest.Deterministic }
 
 func exhibitNamed(t *testing.T, name string) exhibit {
 	t.Helper()
@@ -273,7 +276,7 @@ func findAll(t *testing.T, s secrettest.Subject, seed uint64) []secrettest.Findi
 
 func findUntil(t *testing.T, s secrettest.Subject, seed uint64, rule secrettest.Rule) []secrettest.Finding {
 	t.Helper()
-	found, err := secrettest.FindWithSeed(t, s, seed, rule)
+	found, _, err := secrettest.Search(t, s, seed, rule)
 	if err != nil {
 		t.Fatalf("seed %d: %v", seed, err)
 	}
@@ -303,19 +306,30 @@ var stepLine = regexp.MustCompile(`(?m)^  \d+\. `)
 
 func stepsOf(f secrettest.Finding) int { return len(stepLine.FindAllString(f.String(), -1)) }
 
+// seedCount returns on how many seeds to search. Without -gallery.seeds, most subjects
+// only replay their saved schedules.
+func seedCount(alwaysSearched bool) uint64 {
+	if *gallerySeeds == 0 && alwaysSearched && !testing.Short() {
+		return 1
+	}
+	return *gallerySeeds
+}
+
 func TestGalleryBugsAreFoundAndTwinsPass(t *testing.T) {
-	seeds := uint64(*gallerySeeds)
+	t.Parallel()
 	cells := make([][2]string, len(exhibits))
 	if *galleryTable != "" {
 		t.Cleanup(func() { writeTable(t, cells) })
 	}
 	for i, e := range exhibits {
+		// Between them, the first two twins use sources, watches and an outside store.
+		seeds, twinSeeds := seedCount(i < mainExhibits || e.showsByChance()), seedCount(i < 2)
+		if seeds == 0 {
+			continue
+		}
 		for m, mode := range modes {
-			// Between them, the first two use sources, watches and an outside store.
-			if testing.Short() && i >= 2 {
-				continue
-			}
-			t.Run(mode.name+"/"+e.name, func(t *testing.T) {
+			name := mode.name + "/" + e.name
+			t.Run(name, func(t *testing.T) {
 				t.Parallel()
 				var found, passed uint64
 				var steps int
@@ -330,13 +344,7 @@ func TestGalleryBugsAreFoundAndTwinsPass(t *testing.T) {
 							t.Errorf("seed %d: shrunk to %d steps, want at most %d:\n%s", seed, stepsOf(bug), mostSteps, bug)
 						}
 					}
-					twin := mode.subject(e, true)
-					if testing.Short() {
-						twin.Schedules = 10
-					}
-					if alarms := findAll(t, twin, seed); len(alarms) > 0 {
-						t.Errorf("seed %d: false alarm:\n%s", seed, alarms)
-					} else {
+					if seed <= twinSeeds && passesSearch(t, name, mode.subject(e, true), seed) {
 						passed++
 					}
 				}

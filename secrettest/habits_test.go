@@ -22,6 +22,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"pgregory.net/rapid"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -30,6 +31,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/secrettest"
 	"github.com/secretkit/secretkit/secrettest/internal/gallery"
 )
@@ -416,41 +418,51 @@ var habits = map[string]habit{
 // firstSeen outlasts every run. Each run has a clock of its own.
 var firstSeen sync.Map
 
-func TestHabitsOfPublicOperatorsRaiseNoAlarm(t *testing.T) {
-	long(t)
+// habitSubjects returns each habit as a reconciler and as a whole operator.
+func habitSubjects() map[string]subject {
+	all := map[string]subject{}
 	for name, h := range habits {
-		for mode, whole := range map[string]bool{"reconciler": false, "operator": true} {
-			t.Run(mode+"/"+name, func(t *testing.T) {
-				t.Parallel()
-				onEachSeed(t, func(seed uint64) []secrettest.Finding { return findAll(t, h.checked(whole), seed) }, rareSeeds[mode+"/"+name]...)
-			})
-		}
+		all["reconciler/"+name] = h.checked(false)
+		all["operator/"+name] = h.checked(true)
+	}
+	all["reconciler/clears its memory in a predicate"], all["operator/clears its memory in a predicate"] = clearingMemory()
+	return all
+}
+
+func TestHabitsOfPublicOperatorsRaiseNoAlarm(t *testing.T) {
+	t.Parallel()
+	for name, s := range habitSubjects() {
+		t.Run(name, func(t *testing.T) {
+			longIfOperator(t, name)
+			t.Parallel()
+			plain := s
+			if s.Owner != nil { // A habit may refuse a drawn owner.
+				plain.Owner = func(*rapid.T) client.Object { return appWith(gallery.AppSpec{Host: "db.example.com"}) }
+			}
+			if alarms := findIn(t, plain, schedule.Step{Op: schedule.Settle}, schedule.Step{Op: schedule.Restart}); len(alarms) > 0 {
+				t.Errorf("false alarm:\n%s", alarms)
+			}
+			if seed, ok := hardSeeds[name]; ok && seed > *gallerySeeds && !testing.Short() {
+				passesSearch(t, name, s, seed)
+			}
+			for seed := uint64(1); seed <= *gallerySeeds; seed++ {
+				passesSearch(t, name, s, seed)
+			}
+		})
 	}
 }
 
-// rareSeeds draw a schedule that is hard for a habit, and that the first seed lacks.
-var rareSeeds = map[string][]uint64{
-	// The owner is deleted after the fault.
-	"reconciler/stores a numbered token that a server issues":                          {11},
-	"reconciler/starts its nodes together, or else one by one, and none becomes ready": {10},
+// hardSeeds are the searches that run without -gallery.seeds. Each draws a schedule that is
+// hard for its habit.
+var hardSeeds = map[string]uint64{
 	// The owner is refused from the start, and works only in between.
-	"reconciler/refuses an edit in a condition, and keeps its Secret": {4},
+	"reconciler/refuses an edit in a condition, and keeps its Secret": 4,
 	// A re-created owner comes before the garbage collector.
-	"reconciler/runs a Job at least once": {11},
+	"reconciler/runs a Job at least once": 11,
 	// A restart is the only fault.
-	"reconciler/clears its memory": {6},
-}
-
-func onEachSeed(t *testing.T, find func(seed uint64) []secrettest.Finding, more ...uint64) {
-	t.Helper()
-	for seed := range uint64(*gallerySeeds) {
-		more = append(more, seed+1)
-	}
-	for _, seed := range slices.Compact(slices.Sorted(slices.Values(more))) {
-		if alarms := find(seed); len(alarms) > 0 {
-			t.Errorf("seed %d: false alarm:\n%s", seed, alarms)
-		}
-	}
+	"reconciler/clears its memory in a predicate": 6,
+	// Faults meet an outside store that issues the credential.
+	"operator/stores a numbered token that a server issues": 1,
 }
 
 // A forgetful reconciler skips an App that it has served, until an event clears its memory.
@@ -475,9 +487,8 @@ func (f *forgetful) Reconcile(ctx context.Context, app *gallery.App) (reconcile.
 	return reconcile.Result{}, err
 }
 
-func TestHabitOfClearingMemoryInAPredicateRaisesNoAlarm(t *testing.T) {
-	long(t)
-	operator := subject{Scheme: gallery.Scheme, Manifests: manifests, Schedules: 100, Setup: func(mgr manager.Manager) error {
+func clearingMemory() (reconciler, operator subject) {
+	operator = subject{Scheme: gallery.Scheme, Manifests: manifests, Schedules: 100, Setup: func(mgr manager.Manager) error {
 		f := &forgetful{Env: secrettest.EnvOf(mgr)}
 		forget := predicate.NewPredicateFuncs(func(client.Object) bool { f.served.Clear(); return true })
 		app := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []reconcile.Request {
@@ -487,14 +498,9 @@ func TestHabitOfClearingMemoryInAPredicateRaisesNoAlarm(t *testing.T) {
 			Complete(reconcile.AsReconciler(f.Client, f))
 	}}
 	withSource(&operator)
-	reconciler := operator
+	reconciler = operator
 	reconciler.New = func(env secrettest.Env) reconcile.Reconciler {
 		return reconcile.AsReconciler(env.Client, &forgetful{Env: env})
 	}
-	for mode, s := range map[string]subject{"reconciler": reconciler, "operator": operator} {
-		t.Run(mode, func(t *testing.T) {
-			t.Parallel()
-			onEachSeed(t, func(seed uint64) []secrettest.Finding { return findAll(t, s, seed) }, rareSeeds[mode+"/clears its memory"]...)
-		})
-	}
+	return reconciler, operator
 }

@@ -96,16 +96,22 @@ func TestOperatorsOnTheLibraryRaiseNoAlarm(t *testing.T) {
 		build := func(env secrettest.Env) reconcile.Reconciler {
 			return reconcile.AsReconciler(env.Client, onTheLibrary{&secretkit.Writer{Client: env.Client, Live: env.Live}, end})
 		}
-		t.Run(name+"/reconciler", func(t *testing.T) {
-			t.Parallel()
-			secrettest.Check(t, subject{Scheme: gallery.Scheme, Owner: drawApp, Schedules: 30, New: build})
-		})
-		t.Run(name+"/operator", func(t *testing.T) {
-			t.Parallel()
-			secrettest.Check(t, subject{Scheme: gallery.Scheme, Manifests: manifests, Schedules: 30, Setup: func(mgr manager.Manager) error {
+		for mode, s := range map[string]subject{
+			"reconciler": {Owner: drawApp, New: build},
+			"operator": {Manifests: manifests, Setup: func(mgr manager.Manager) error {
 				return builder.ControllerManagedBy(mgr).For(&gallery.App{}).Owns(&corev1.Secret{}).Owns(&appsv1.Deployment{}).
 					Complete(build(secrettest.EnvOf(mgr)))
-			}})
-		})
+			}},
+		} {
+			// Each ending runs in one mode, and in both for make gallery.
+			if (mode == "operator") != (name == "without a condition") && *gallerySeeds == 0 {
+				continue
+			}
+			t.Run(name+"/"+mode, func(t *testing.T) {
+				t.Parallel()
+				s.Scheme, s.Schedules = gallery.Scheme, 30
+				secrettest.Check(t, s)
+			})
+		}
 	}
 }

@@ -280,9 +280,13 @@ func TestOtherFormsOfTheGallerysBugsAreFound(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			rule, _, _ := strings.Cut(tc.want, ":")
-			if found := findUntil(t, tc.bug.checked(true), 1, secrettest.Rule(rule)); !slices.Contains(idsOf(found), tc.want) {
-				t.Errorf("want %q, found %s", tc.want, found)
+			prefix, _, _ := strings.Cut(tc.want, ":")
+			s, rule := tc.bug.checked(true), secrettest.Rule(prefix)
+			saved := scheduleOfBug(t, "operator/"+name, s, rule)
+			saved.Finding = tc.want
+			wantFinding(t, s, rule, saved)
+			if *gallerySeeds > 0 && expect(t, s, rule).ID != tc.want {
+				t.Errorf("the search does not find %q", tc.want)
 			}
 		})
 	}

@@ -23,7 +23,7 @@ import (
 	"github.com/secretkit/secretkit/secrettest/internal/gallery"
 )
 
-var update = flag.Bool("update", false, "rewrite the golden files")
+var update = flag.Bool("update", false, "rewrite the golden files and the saved schedules")
 
 func drawSmallApp(t *rapid.T) client.Object {
 	return &gallery.App{

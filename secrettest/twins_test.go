@@ -72,7 +72,9 @@ func TestTwoOwnersWithOneSecret(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			inBothModes(t, tc.run, func(t *testing.T, s subject) {
-				s.Schedules, s.Never = 100, []secrettest.Action{secrettest.TakeName}
+				// Without the other mishaps, a small budget reaches every schedule with a twin.
+				s.Schedules = 8
+				s.Never = []secrettest.Action{secrettest.TakeName, secrettest.DeleteOutput, secrettest.DeleteNamespace, secrettest.AddKeys}
 				got := slices.DeleteFunc(idsOf(findUntil(t, s, 1, secrettest.HandsOff)), func(id string) bool { return !strings.HasSuffix(id, ":shared") })
 				if !slices.Equal(got, tc.want) {
 					t.Errorf("found %q, want %q", got, tc.want)

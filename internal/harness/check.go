@@ -87,9 +87,14 @@ var errEnough = errors.New("enough was found")
 // continue or was vacuous. The Result then contains what was found up to that point.
 func (c *Check) Run() (Result, error) { return c.run((*search).explore) }
 
-// Try checks only the given schedules.
+// Try checks only the given schedules, and judges them as Run would.
 func (c *Check) Try(plans ...schedule.Schedule) (Result, error) {
-	return c.run(func(s *search) error { return s.tryAll(plans, len(plans)) })
+	return c.run(func(s *search) error {
+		if err := s.calibrate(s.Inputs.First(s.generator(s.Seed).Rand)); err != nil {
+			return err
+		}
+		return s.tryAll(plans, len(plans))
+	})
 }
 
 func (c *Check) run(explore func(*search) error) (Result, error) {

@@ -74,8 +74,7 @@ const (
 // seed gives the same result on any machine.
 func cost(t *trace.Trace) int { return t.Reads + 4*t.Writes + 2*t.Reconciles + 60*t.Starts }
 
-// baseline tries a schedule that only creates the owners, and sets the effort from its
-// cost.
+// baseline calibrates the search on a schedule that only creates the owners, and tries it.
 func (s *search) baseline(g *schedule.Generator) error {
 	plan := s.Inputs.First(g.Rand)
 	restarted := plan.With(schedule.Step{Op: schedule.Settle}, schedule.Step{Op: schedule.Restart})
@@ -84,6 +83,18 @@ func (s *search) baseline(g *schedule.Generator) error {
 		s.prepare(restarted)
 		s.runs.start(plan, trace.Ending, state.Reduced.InitialRuns()) // These runs show which values are random.
 	}
+	if err := s.calibrate(plan); err != nil {
+		return err
+	}
+	if s.Process != nil { // Time is short for a binary, and these schedules find the most.
+		return cmp.Or(s.beginAll([]schedule.Schedule{plan, restarted}), s.awaitTries())
+	}
+	return s.try(plan)
+}
+
+// calibrate runs a schedule that has no steps. The rules compare other runs with that one,
+// and its cost sets the effort.
+func (s *search) calibrate(plan schedule.Schedule) error {
 	c, err := s.newCase(s.context, plan, trace.Deletion)
 	if err != nil {
 		return err
@@ -108,10 +119,7 @@ func (s *search) baseline(g *schedule.Generator) error {
 			s.budget = max(1, s.budget/costlyDivisor)
 		}
 	}
-	if s.Process != nil { // Time is short for a binary, and these schedules find the most.
-		return cmp.Or(s.beginAll([]schedule.Schedule{plan, restarted}), s.awaitTries())
-	}
-	return s.try(plan)
+	return nil
 }
 
 // faultFree tries schedules without faults.
