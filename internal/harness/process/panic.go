@@ -27,7 +27,8 @@ func parsePanic(lines []string) *trace.Panic {
 	if m := panicValue.FindStringSubmatch(lines[0]); m != nil {
 		p.Value = m[1]
 	}
-	_, text, _ := strings.Cut(unescape(strings.Join(lines, "\n")), "[running]:\n")
+	// The state may go on, as in "[running, locked to thread]:".
+	_, text, _ := strings.Cut(unescape(strings.Join(lines, "\n")), " [running")
 	text, _, _ = strings.Cut(text, "created by ")
 	for _, m := range frame.FindAllStringSubmatch(text, -1) {
 		line, _ := strconv.Atoi(m[3])
