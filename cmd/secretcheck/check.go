@@ -43,7 +43,7 @@ const fixedPortWarning = "the command listens on a fixed port, so its runs canno
 
 // check builds the harness from the options, and runs it. The search uses short waits
 // and produces suspicions. Each suspicion is then replayed with longer waits.
-func check(interrupt context.Context, o *options, out *printer) (result harness.Result, err error) {
+func check(interrupt context.Context, o *options, launch process.Launcher, out *printer) (result harness.Result, err error) {
 	defer func() {
 		if interrupt.Err() != nil {
 			err = errInterrupted
@@ -62,8 +62,8 @@ func check(interrupt context.Context, o *options, out *printer) (result harness.
 		return result, err
 	}
 	pace := &process.Pace{Settle: o.settle}
-	searchOptions := process.Options{Ctx: searchCtx, Command: o.command, Pace: pace}
-	replayOptions := process.Options{Ctx: replayCtx, Command: o.command, Pace: pace, Patience: o.settle}
+	searchOptions := process.Options{Ctx: searchCtx, Command: o.command, Launch: launch, Pace: pace}
+	replayOptions := process.Options{Ctx: replayCtx, Command: o.command, Launch: launch, Pace: pace, Patience: o.settle}
 
 	out.progress(harness.Progress{Phase: "watching the first run"})
 	first, err := process.Calibrate(searchOptions, subject, inputs.First(rand.New(rand.NewPCG(0, 0))), o.jobs > 1)

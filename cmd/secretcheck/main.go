@@ -28,6 +28,7 @@ import (
 	"syscall"
 
 	"github.com/secretkit/secretkit/internal/harness"
+	"github.com/secretkit/secretkit/internal/harness/process"
 )
 
 const (
@@ -42,10 +43,10 @@ func main() {
 	// With SIGPIPE caught, a write to a closed pipe returns an error instead of ending the
 	// process, so the cleanup still runs.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
+	os.Exit(run(ctx, os.Args[1:], process.Launch, os.Stdout, os.Stderr))
 }
 
-func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+func run(ctx context.Context, args []string, launch process.Launcher, stdout, stderr io.Writer) int {
 	o, err := parse(args)
 	switch {
 	case errors.Is(err, flag.ErrHelp):
@@ -60,7 +61,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	out := newPrinter(stdout, stderr, o, stop)
 	var result harness.Result
 	if err == nil {
-		result, err = check(ctx, o, out)
+		result, err = check(ctx, o, launch, out)
 	} else {
 		err = fmt.Errorf("%w\n\n%s\nFor the flags: secretcheck --help", err, synopsis)
 	}

@@ -5,6 +5,8 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"flag"
+	"fmt"
 	"net"
 	"os"
 	"os/exec"
@@ -14,10 +16,14 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/secretkit/secretkit/internal/harness/process"
+	"github.com/secretkit/secretkit/internal/harness/schedule"
+	"github.com/secretkit/secretkit/internal/harness/trace"
 	"github.com/secretkit/secretkit/secrettest/controlplane"
 )
 
@@ -29,16 +35,17 @@ type ending struct {
 	stdout, stderr string
 }
 
-func secretcheck(t *testing.T, args ...string) ending {
+func secretcheck(t *testing.T, launch process.Launcher, args ...string) ending {
 	var stdout, stderr bytes.Buffer
-	code := run(t.Context(), args, &stdout, &stderr)
+	code := run(t.Context(), args, launch, &stdout, &stderr)
 	return ending{code, stdout.String(), stderr.String()}
 }
 
-// quickly checks the test's own operator, with few schedules and all the time that it needs.
-func quickly(t *testing.T, flags []string, operator ...string) ending {
-	return secretcheck(t, slices.Concat(
-		[]string{"--seed=1", "--schedules=2", "--settle=1s", "--budget=25m", "--jobs=6", manifests}, flags, []string{"--", os.Args[0], "operator"}, operator)...)
+// simulated checks the test's own operator with few schedules, in simulated time.
+func simulated(t *testing.T, flags []string, operator ...string) (e ending) {
+	args := slices.Concat([]string{"--seed=1", "--schedules=2", "--budget=25m", "--jobs=6", manifests}, flags, []string{"--", os.Args[0], "operator"}, operator)
+	synctest.Test(t, func(t *testing.T) { e = secretcheck(t, launchGoroutine, args...) })
+	return e
 }
 
 func (e ending) want(t *testing.T, code int, texts ...string) {
@@ -58,13 +65,6 @@ func (e ending) summary(t *testing.T) (s summary, ids []string) {
 		ids = append(ids, f.ID)
 	}
 	return s, ids
-}
-
-func long(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it takes real time")
-	}
-	t.Parallel()
 }
 
 func TestWhatCannotBeCheckedGetsItsCause(t *testing.T) {
@@ -88,28 +88,30 @@ func TestWhatCannotBeCheckedGetsItsCause(t *testing.T) {
 		"it never connects": {
 			[]string{"--settle=100ms", manifests, "--", "sh", "-c", "echo waiting; sleep 600"}, []string{"made no request to the cluster", "  waiting"},
 		},
-		"it never touches a Secret": {
-			[]string{"--settle=1s", manifests, "--", os.Args[0], "operator", "--idle"}, []string{"never read or wrote a Secret", "Starting workers"},
-		},
-		"the budget ends in the first run": {[]string{"--budget=1s", manifests, "--", "sleep", "600"}, []string{"raise --budget"}},
+		"the budget ends in the first run": {[]string{"--budget=200ms", manifests, "--", "sleep", "600"}, []string{"raise --budget"}},
 		"a manifest is missing":            {[]string{"testdata/absent.yaml", "--", "sh"}, []string{"testdata/absent.yaml"}},
 		"it is given another kubeconfig":   {[]string{manifests, "--", "sh", "--kubeconfig", "admin.conf"}, []string{"real cluster", "$(KUBECONFIG)"}},
 		"there is no command":              {[]string{manifests, "./bin/manager"}, []string{`after "--"`, synopsis}},
 	} {
 		t.Run(situation, func(t *testing.T) {
 			t.Parallel()
-			secretcheck(t, c.args...).want(t, exitUnchecked, c.want...)
+			secretcheck(t, process.Launch, c.args...).want(t, exitUnchecked, c.want...)
 		})
 	}
 }
 
+func TestAnOperatorThatTouchesNoSecretIsNotClean(t *testing.T) {
+	t.Parallel()
+	simulated(t, nil, "--idle").want(t, exitUnchecked, "never read or wrote a Secret", "Starting workers")
+}
+
 func TestFindingsAreReportedAndAccepted(t *testing.T) {
-	long(t)
+	t.Parallel()
 	accepted := filepath.Join(t.TempDir(), "accepted")
 	if err := os.WriteFile(accepted, []byte("# known\nno-orphans:*\nquiet:gone\n"), 0o644); err != nil {
 		t.Fatal(err)
 	}
-	e := quickly(t, []string{"--json", "--ignore-file", accepted, "--skip=hands-off"}, "--leak", "--orphan")
+	e := simulated(t, []string{"--json", "--ignore-file", accepted, "--skip=hands-off"}, "--leak", "--orphan")
 	e.want(t, exitFindings, "logging in with ‹shop-login/password›", "list its key in --public")
 	s, ids := e.summary(t)
 	got := [][]string{ids, s.Accepted, s.Unmatched}
@@ -118,51 +120,54 @@ func TestFindingsAreReportedAndAccepted(t *testing.T) {
 	}
 }
 
+func TestASearchTellsABugThatNeedsAFaultFromItsTwin(t *testing.T) {
+	t.Parallel()
+	flags := []string{"--json", "--schedules=20"}
+	simulated(t, flags).want(t, exitClean)
+	e := simulated(t, flags, "--forget")
+	if _, ids := e.summary(t); !slices.Equal(ids, []string{"stable:Secret/<owner>-login:data.password"}) {
+		t.Errorf("found %q:\n%s", ids, e.stderr)
+	}
+}
+
 func TestAPanicIsAFinding(t *testing.T) {
-	long(t)
-	quickly(t, []string{"--schedules=12", "--skip=history-free"}, "--panic").want(t, exitFindings, "panics: an Account with labels", "operator_test.go:", "ID: converges:panic/secretcheck.(*operator).Reconcile")
+	t.Parallel()
+	simulated(t, []string{"--schedules=12", "--skip=history-free"}, "--panic").want(t, exitFindings, "panics: an Account with labels", "operator_test.go:", "ID: converges:panic/secretcheck.(*operator).Reconcile")
 }
 
 // The search takes the operator to be at rest in its pause, and sees a stale Secret.
 func TestAPauseIsNoFinding(t *testing.T) {
-	long(t)
-	e := quickly(t, []string{"--json", "--settle=4s", "--schedules=4", "--never=add-keys,restore,second-owner"}, "--pause=2500ms")
+	t.Parallel()
+	e := simulated(t, []string{"--json", "--settle=4s", "--schedules=4", "--never=add-keys,restore,second-owner"}, "--pause=2500ms")
 	e.want(t, exitClean)
-	s, _ := e.summary(t)
-	t.Logf("dismissed: %q", s.Dismissed) // A slow machine may have waited long enough at once.
+	if s, _ := e.summary(t); len(s.Dismissed) == 0 {
+		t.Errorf("no replay dismissed anything:\n%s", e.stdout)
+	}
 }
 
 func TestAFixedPortAndASecretOfNoResource(t *testing.T) {
-	long(t)
+	t.Parallel()
 	// With UDP, no server of another test takes the number meanwhile.
 	port, err := net.ListenPacket("udp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
 	address := port.LocalAddr().String()
-	quickly(t, nil, "--listen", address).want(t, exitUnchecked, "a port that is in use", "address already in use")
+	simulated(t, nil, "--listen", address).want(t, exitUnchecked, "a port that is in use", "address already in use")
 	if err := port.Close(); err != nil {
 		t.Fatal(err)
 	}
-	// The first two copies run for long enough to meet.
-	quickly(t, []string{"--schedules=1", "--settle=5s"}, "--listen", address, "--own-key").want(t, exitClean, "--health-probe-bind-address=0", "made with no resource")
+	simulated(t, []string{"--schedules=1"}, "--listen", address, "--own-key").want(t, exitClean, "--health-probe-bind-address=0", "made with no resource")
 }
 
 func TestABudgetSaysWhatWasNotReached(t *testing.T) {
-	long(t)
-	// No machine gets through this many, and the budget grows until one gets past the first.
-	for budget := 30 * time.Second; ; budget *= 2 {
-		e := quickly(t, []string{"--budget", budget.String(), "--schedules=4000", "--jobs=2"})
-		e.want(t, exitUnchecked, "raise --budget")
-		if strings.Contains(e.stdout, "Not reached in the time:") {
-			e.want(t, exitUnchecked, "random schedules", "INCOMPLETE")
-			return
-		}
-	}
+	t.Parallel()
+	simulated(t, []string{"--budget=1m", "--schedules=4000", "--jobs=2"}).
+		want(t, exitUnchecked, "raise --budget", "Not reached in the time:", "random schedules", "INCOMPLETE")
 }
 
 func TestAnOperatorThatKeepsFailingIsNotClean(t *testing.T) {
-	long(t)
+	t.Parallel()
 	for situation, c := range map[string]struct {
 		ignore, operator string
 		code             int
@@ -175,7 +180,7 @@ func TestAnOperatorThatKeepsFailingIsNotClean(t *testing.T) {
 	} {
 		t.Run(situation, func(t *testing.T) {
 			t.Parallel()
-			quickly(t, []string{"--json", "--schedules=1", "--skip=no-leak", "--ignore=" + c.ignore}, c.operator).want(t, c.code, c.want...)
+			simulated(t, []string{"--json", "--schedules=1", "--skip=no-leak", "--ignore=" + c.ignore}, c.operator).want(t, c.code, c.want...)
 		})
 	}
 }
@@ -227,8 +232,8 @@ func eventually(t *testing.T, what string, done func() bool) {
 	}
 }
 
-func TestAnOperatorInJavaScript(t *testing.T) {
-	long(t)
+// javaScript returns the arguments that check the operator in JavaScript.
+func javaScript(t *testing.T, bug bool) []string {
 	node := controlplane.Program(t, "node")
 	if out, err := exec.CommandContext(t.Context(), node, "-e", `require.resolve("@kubernetes/client-node")`).CombinedOutput(); err != nil {
 		if os.Getenv("CI") != "true" {
@@ -236,16 +241,63 @@ func TestAnOperatorInJavaScript(t *testing.T) {
 		}
 		t.Fatalf("%v: %s", err, out)
 	}
-	for name, c := range map[string]struct{ args, want []string }{
-		"with its bug": {[]string{"--bug"}, []string{"stable:Secret/<owner>-login:data.password"}},
-		"its twin":     {},
-	} {
-		t.Run(name, func(t *testing.T) {
+	args := []string{"--json", "--seed=1", "--schedules=6", "--settle=2s", "--budget=25m", "--jobs=6", manifests, "--", node, "testdata/operator.mjs"}
+	if bug {
+		args = append(args, "--bug")
+	}
+	return args
+}
+
+// Node takes a second to start, so this runs only the schedule that shows the bug.
+func TestAFaultReachesAnOperatorInJavaScript(t *testing.T) {
+	t.Parallel()
+	for bug, want := range map[bool]int{false: 1, true: 2} {
+		t.Run(fmt.Sprint("bug=", bug), func(t *testing.T) {
 			t.Parallel()
-			e := secretcheck(t, append([]string{"--json", "--seed=1", "--schedules=6", "--settle=2s", "--budget=25m", "--jobs=6", manifests, "--", node, "testdata/operator.mjs"}, c.args...)...)
-			if s, ids := e.summary(t); !slices.Equal(ids, c.want) || s.Error != "" || e.code != len(c.want) {
-				t.Errorf("exit code %d and findings %q, want %q:\n%s", e.code, ids, c.want, e.stderr)
+			o, err := parse(javaScript(t, bug))
+			must(t, err)
+			inputs, subject, err := load(o)
+			must(t, err)
+			pace := &process.Pace{Settle: o.settle}
+			subject.Driver = process.Options{Ctx: t.Context(), Command: o.command, Launch: process.Launch, Pace: pace, Patience: o.settle}.NewDriver
+			// Its first read is of the Account, and its second of the Secret.
+			failedRead := schedule.Step{Op: schedule.Reconcile, Fault: schedule.Fault{Kind: schedule.FailRead, N: 2}}
+			plan := schedule.Schedule{Owners: inputs.Samples()}.With(schedule.Step{Op: schedule.Settle}, schedule.Step{Op: schedule.Restart}, failedRead)
+			run, err := subject.Run(plan, trace.Ending, 0)
+			must(t, err)
+			var passwords int
+			for _, v := range run.Values().All {
+				if v.Stored && v.Field == "data.password" {
+					passwords++
+				}
+			}
+			if failed := trace.Has[trace.InjectedFailure](run); !failed || passwords != want {
+				t.Errorf("a read failed: %t, and it stored %d passwords; want true and %d", failed, passwords, want)
 			}
 		})
+	}
+}
+
+var gallery = flag.Bool("gallery", false, "also run the searches that take minutes")
+
+func TestAnOperatorInJavaScript(t *testing.T) {
+	if !*gallery {
+		t.Skip("make gallery runs it")
+	}
+	for bug, want := range map[bool][]string{false: nil, true: {"stable:Secret/<owner>-login:data.password"}} {
+		t.Run(fmt.Sprint("bug=", bug), func(t *testing.T) {
+			t.Parallel()
+			e := secretcheck(t, process.Launch, javaScript(t, bug)...)
+			if s, ids := e.summary(t); !slices.Equal(ids, want) || s.Error != "" || e.code != len(want) {
+				t.Errorf("exit code %d and findings %q, want %q:\n%s", e.code, ids, want, e.stderr)
+			}
+		})
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
 	}
 }

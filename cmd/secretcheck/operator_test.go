@@ -5,39 +5,92 @@ import (
 	"crypto/rand"
 	"flag"
 	"fmt"
+	"io"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"testing"
 	"time"
 
+	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
 	"k8s.io/klog/v2/textlogger"
+	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	"github.com/secretkit/secretkit/internal/harness/process"
 )
 
 // The test binary also plays the command, and the operator that it checks.
 func TestMain(m *testing.M) {
+	ctrl.SetLogger(logr.Discard())
+	klog.SetLogger(logr.Discard())
 	switch os.Args[min(1, len(os.Args)-1)] {
 	case "secretcheck":
 		os.Args = os.Args[1:]
 		main()
 	case "operator":
-		fmt.Println("the operator stopped:", operate(os.Args[2:]))
+		operate(context.Background(), ctrl.GetConfigOrDie(), os.Args[2:], os.Stdout)
 		os.Exit(1)
 	}
 	os.Exit(m.Run())
 }
 
+// A goroutine stands in for the operator's process, so that it can run in simulated time.
+type goroutine struct {
+	stop  context.CancelFunc
+	ended chan struct{}
+}
+
+func launchGoroutine(c process.Command, api http.RoundTripper, _ string, output io.Writer) (process.Child, error) {
+	ctx, stop := context.WithCancel(context.Background())
+	g := goroutine{stop, make(chan struct{})}
+	go func() {
+		defer close(g.ended)
+		operate(ctx, &rest.Config{Host: "http://cluster.invalid", Transport: api, QPS: -1}, c.Args[2:], untilDone{ctx, output})
+	}()
+	return g, nil
+}
+
+func (g goroutine) Ended() <-chan struct{} { return g.ended }
+func (goroutine) Status() string           { return "exit status 1" }
+
+// Busy is false, since simulated time passes only while every goroutine waits.
+func (goroutine) Busy() bool { return false }
+
+func (g goroutine) Kill() error {
+	g.stop()
+	<-g.ended
+	return nil
+}
+
+// untilDone drops the output that a killed process would not have written.
+type untilDone struct {
+	ctx context.Context
+	to  io.Writer
+}
+
+func (w untilDone) Write(p []byte) (int, error) {
+	if w.ctx.Err() != nil {
+		return len(p), nil
+	}
+	return w.to.Write(p)
+}
+
 // An operator keeps a Secret for each Account, and is right unless a field is set.
 type operator struct {
 	client.Client
-	idle, leak, orphan, panics, ownKey bool
+	stdout io.Writer
+
+	idle, leak, forgets, orphan, panics, ownKey bool
 	// It follows an edit only after a pause, which its first run does not show.
 	pause time.Duration
 	// After it has written the Secret, it fails in every reconcile, or only in the one that created it.
@@ -50,10 +103,15 @@ func newAccount() *unstructured.Unstructured {
 	return account
 }
 
-func operate(args []string) error {
-	o, set := &operator{}, flag.NewFlagSet("operator", flag.ExitOnError)
+func operate(ctx context.Context, config *rest.Config, args []string, stdout io.Writer) {
+	fmt.Fprintln(stdout, "the operator stopped:", (&operator{stdout: stdout}).run(ctx, config, args))
+}
+
+func (o *operator) run(ctx context.Context, config *rest.Config, args []string) error {
+	set := flag.NewFlagSet("operator", flag.ExitOnError)
 	set.BoolVar(&o.idle, "idle", false, "touch no Secret")
 	set.BoolVar(&o.leak, "leak", false, "print the password")
+	set.BoolVar(&o.forgets, "forget", false, "take a failed read for a Secret that has no password")
 	set.BoolVar(&o.orphan, "orphan", false, "set no owner reference")
 	set.BoolVar(&o.panics, "panic", false, "panic on an edited Account")
 	set.BoolVar(&o.ownKey, "own-key", false, "make a Secret at the start, as for a webhook")
@@ -76,10 +134,12 @@ func operate(args []string) error {
 			return err
 		}
 	}
-	ctrl.SetLogger(textlogger.NewLogger(textlogger.NewConfig()))
 	options := ctrl.Options{LeaderElection: true, LeaderElectionID: "accounts", LeaderElectionNamespace: "default"}
 	options.Metrics.BindAddress = "0"
-	mgr, err := ctrl.NewManager(ctrl.GetConfigOrDie(), options)
+	options.Logger = textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(o.stdout)))
+	options.Controller.SkipNameValidation = ptr.To(true)
+	options.Controller.UsePriorityQueue = ptr.To(false) // Before v0.25, stopping one can deadlock.
+	mgr, err := ctrl.NewManager(config, options)
 	if err != nil {
 		return err
 	}
@@ -88,7 +148,7 @@ func operate(args []string) error {
 	}
 	if o.ownKey {
 		key := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "webhook"}, StringData: map[string]string{"key": rand.Text()}}
-		if err := client.IgnoreAlreadyExists(o.Create(context.Background(), key)); err != nil {
+		if err := client.IgnoreAlreadyExists(o.Create(ctx, key)); err != nil {
 			return err
 		}
 	}
@@ -99,7 +159,7 @@ func operate(args []string) error {
 	if err := builder.Complete(o); err != nil {
 		return err
 	}
-	return mgr.Start(context.Background())
+	return mgr.Start(ctx)
 }
 
 func (o *operator) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
@@ -115,9 +175,13 @@ func (o *operator) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result
 	if account.GetGeneration() > 1 {
 		time.Sleep(o.pause)
 	}
+	forgot := o.forgets && client.IgnoreNotFound(o.Get(ctx, client.ObjectKeyFromObject(secret), &corev1.Secret{})) != nil
 	done, err := ctrl.CreateOrUpdate(ctx, o.Client, secret, func() error {
 		if secret.Data == nil {
-			secret.Data = map[string][]byte{"password": []byte(rand.Text())}
+			secret.Data = map[string][]byte{}
+		}
+		if secret.Data["password"] == nil || forgot {
+			secret.Data["password"] = []byte(rand.Text())
 		}
 		if secret.Data["username"] = []byte(user); o.orphan {
 			return nil
@@ -125,10 +189,10 @@ func (o *operator) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result
 		return ctrl.SetControllerReference(account, secret, o.Scheme())
 	})
 	if o.leak {
-		fmt.Printf("logging in with %s\n", secret.Data["password"])
+		fmt.Fprintf(o.stdout, "logging in with %s\n", secret.Data["password"])
 	}
 	if err == nil && o.givesUp {
-		fmt.Println("\x1b[31mERROR\x1b[0m the database is down")
+		fmt.Fprintln(o.stdout, "\x1b[31mERROR\x1b[0m the database is down")
 		err = o.Create(ctx, &corev1.Event{ObjectMeta: metav1.ObjectMeta{Namespace: req.Namespace, GenerateName: "down-"}, Type: corev1.EventTypeWarning})
 	}
 	if err == nil && (o.fails || o.failsOnce && done == controllerutil.OperationResultCreated) {

@@ -1,26 +1,71 @@
 package process
 
 import (
+	"context"
 	"errors"
 	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"time"
+
+	"github.com/secretkit/secretkit/internal/apisim/loopback"
 )
+
+// A Launcher starts a command. Its requests go to api, its default namespace is namespace,
+// and what it prints goes to output.
+type Launcher func(c Command, api http.RoundTripper, namespace string, output io.Writer) (Child, error)
+
+// A Child is one instance of the command, including the processes that it starts.
+type Child interface {
+	// Ended is closed when the command has ended, and its output is written.
+	Ended() <-chan struct{}
+	// Status says how it ended, as in "exit status 1".
+	Status() string
+	// Busy reports whether any thread runs, or waits for a core or a disk.
+	Busy() bool
+	// Kill returns when the command has ended, and what it used is released.
+	Kill() error
+}
+
+// Launch is the Launcher that starts a process, and serves api to it on a loopback port.
+func Launch(c Command, api http.RoundTripper, namespace string, output io.Writer) (Child, error) {
+	ctx, stopServer := context.WithCancel(context.Background())
+	kubeconfig, err := loopback.Serve(ctx, api, namespace)
+	var p *child
+	if err == nil {
+		p, err = startChild(c, kubeconfig, output)
+	}
+	if err != nil {
+		stopServer()
+		return nil, err
+	}
+	return servedChild{p, stopServer}, nil
+}
+
+type servedChild struct {
+	*child
+	stopServer context.CancelFunc
+}
+
+func (p servedChild) Kill() error {
+	defer p.stopServer()
+	return p.child.Kill()
+}
 
 // watchScript is the watchdog, which leads the operator's process group. It blocks on
 // a pipe that the kernel closes when this process exits for any reason. It then
 // removes the temporary home directory and kills the group.
 const watchScript = `read -r _; rm -rf "$1"; kill -9 0`
 
-// A child is one instance of the command, including the processes that it starts.
+// A child is a Child that is a process.
 type child struct {
 	home     string
 	watchdog *exec.Cmd
 	cmd      *exec.Cmd
-	ended    chan struct{} // closed when the command has ended, and its output is read
+	ended    chan struct{}
 }
 
 func startChild(c Command, kubeconfig []byte, output io.Writer) (_ *child, err error) {
@@ -50,7 +95,7 @@ func startChild(c Command, kubeconfig []byte, output io.Writer) (_ *child, err e
 	}
 	if err != nil {
 		close(p.ended)
-		return nil, errors.Join(err, p.kill())
+		return nil, errors.Join(err, p.Kill())
 	}
 	go func() {
 		_ = p.cmd.Wait() // The result is in ProcessState.
@@ -59,9 +104,12 @@ func startChild(c Command, kubeconfig []byte, output io.Writer) (_ *child, err e
 	return p, nil
 }
 
-// kill sends SIGKILL, and returns when the command has ended.
-func (p *child) kill() error {
-	if !p.hasEnded() {
+func (p *child) Ended() <-chan struct{} { return p.ended }
+
+func (p *child) Status() string { return p.cmd.ProcessState.String() }
+
+func (p *child) Kill() error {
+	if !hasEnded(p) {
 		// Walk the process tree to find processes that have left the group.
 		for _, m := range processTree(p.cmd.Process.Pid) {
 			killProcess(m.pid)
@@ -73,17 +121,16 @@ func (p *child) kill() error {
 	return os.RemoveAll(p.home)
 }
 
-func (p *child) hasEnded() bool {
+func hasEnded(c Child) bool {
 	select {
-	case <-p.ended:
+	case <-c.Ended():
 		return true
 	default:
 		return false
 	}
 }
 
-// busy reports whether any thread runs, or waits for a core or a disk.
-func (p *child) busy() bool {
+func (p *child) Busy() bool {
 	return slices.ContainsFunc(processTree(p.cmd.Process.Pid), func(m processInfo) bool { return m.busy })
 }
 

@@ -22,7 +22,7 @@ func shell(t *testing.T, c Command, script string, output io.Writer) *child {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		err := p.kill()
+		err := p.Kill()
 		if _, statErr := os.Stat(p.home); err != nil || statErr == nil {
 			t.Errorf("killing it gave %v, and its home %v", err, statErr)
 		}

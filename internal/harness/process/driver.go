@@ -9,7 +9,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/secretkit/secretkit/internal/apisim/loopback"
 	"github.com/secretkit/secretkit/internal/harness/cluster"
 	"github.com/secretkit/secretkit/internal/harness/driver"
 	"github.com/secretkit/secretkit/internal/harness/state"
@@ -21,6 +20,7 @@ type Options struct {
 	// Ctx cancels the runs that are in progress.
 	Ctx     context.Context
 	Command Command
+	Launch  Launcher
 	Pace    *Pace
 	// Patience is the minimum time without new activity after which the operator
 	// counts as idle. If it is not zero, a run also waits twice as long as Pace
@@ -58,11 +58,10 @@ type processDriver struct {
 
 // An instance is one start of the operator.
 type instance struct {
-	*child
+	Child
 	gate   *gate
-	close  context.CancelFunc // ends its server
-	next   *request           // taken from the gate, and not yet served
-	passed int32              // the last value read from gate.distinct
+	next   *request // taken from the gate, and not yet served
+	passed int32    // the last value read from gate.distinct
 	served bool
 }
 
@@ -79,17 +78,11 @@ func (d *processDriver) launch() error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithCancel(context.Background())
-	kubeconfig, err := loopback.Serve(ctx, g, d.namespace)
-	var c *child
-	if err == nil {
-		c, err = startChild(d.Command, kubeconfig, d.output)
-	}
+	c, err := d.Launch(d.Command, g, d.namespace, d.output)
 	if err != nil {
-		cancel()
 		return fmt.Errorf("starting the command: %w", err)
 	}
-	d.running = &instance{child: c, gate: g, close: cancel}
+	d.running = &instance{Child: c, gate: g}
 	d.last = change{}
 	d.resetActivity()
 	return nil
@@ -102,8 +95,7 @@ func (d *processDriver) Stop() error {
 		return nil
 	}
 	d.running = nil
-	err := p.kill()
-	p.close()
+	err := p.Kill()
 	d.output.flush(true)
 	return err
 }
@@ -135,7 +127,7 @@ func (d *processDriver) Queued(patience time.Duration) []driver.Task {
 	}
 	for {
 		r, err := d.await(patience)
-		if err != nil || d.running.hasEnded() || d.hasNewProblem() || r != nil && !d.activity.requests[r.key()] {
+		if err != nil || hasEnded(d.running) || d.hasNewProblem() || r != nil && !d.activity.requests[r.key()] {
 			return []driver.Task{{}}
 		}
 		if r != nil && d.serve(context.Background(), r) {
@@ -183,7 +175,7 @@ func (d *processDriver) Run(ctx context.Context, _ driver.Task) (driver.Result, 
 		switch {
 		case err != nil:
 			return driver.Result{}, err
-		case p.hasEnded():
+		case hasEnded(p):
 			return d.exited()
 		case !p.gate.connected.Load():
 			return driver.Result{}, fmt.Errorf("the command made no request to the cluster in %v. It has to read $KUBECONFIG or ~/.kube/config.%s",
@@ -248,12 +240,12 @@ func (d *processDriver) await(silence time.Duration) (*request, error) {
 		// either.
 		select {
 		case p.next = <-p.gate.waiting:
-		case <-p.ended:
+		case <-p.Ended():
 			return nil, nil
 		case <-d.Ctx.Done():
 			return nil, context.Cause(d.Ctx)
 		case <-ticker.C:
-			if p.gate.passing.Load() > 0 || p.busy() {
+			if p.gate.passing.Load() > 0 || p.Busy() {
 				d.activity.wait(tick / busyShare)
 			} else {
 				d.activity.wait(tick)

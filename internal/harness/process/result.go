@@ -58,7 +58,7 @@ func (e loggedError) Unwrap() error { return e.terminal }
 func (d *processDriver) exited() (driver.Result, error) {
 	p := d.running
 	err := d.Stop()
-	status := p.cmd.ProcessState.String()
+	status := p.Status()
 	failure, _ := d.output.problems()
 	crash := d.output.takePanic()
 	switch {
