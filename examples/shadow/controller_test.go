@@ -187,7 +187,7 @@ func (c *cluster) start() *operator {
 	c.must(err)
 	sweeper.Now = func() time.Time { return time.Unix(0, op.elapsed.Load()) }
 	sweeper.OnSweep = func(report ownership.Report, err error) {
-		if err != nil {
+		if err != nil && ctx.Err() == nil { // Stopping the operator may cut a sweep short.
 			c.Errorf("sweeping: %v", err)
 		}
 		op.reports <- report
