@@ -3,13 +3,11 @@ package secretkit
 import (
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
-	"github.com/secretkit/secretkit/internal/record"
 	"github.com/secretkit/secretkit/policy"
 )
 
@@ -69,35 +67,4 @@ func (c Change) String() string {
 		return string(c.Operation)
 	}
 	return string(c.Operation) + ": " + strings.Join(parts, "; ")
-}
-
-func (d *draft) change() Change {
-	c := Change{Operation: controllerutil.OperationResultNone, Keys: d.decision.Verdicts, Stages: d.decision.Stages}
-	switch {
-	case !d.needsWrite:
-		return c
-	case d.notFound != nil && !d.recreates:
-		c.Operation = controllerutil.OperationResultCreated
-	default:
-		c.Operation = controllerutil.OperationResultUpdated
-		c.Ownership = d.takesOver || !reflect.DeepEqual(d.stored.OwnerReferences, d.next.OwnerReferences)
-	}
-	c.Labels = changedKeys(d.stored.Labels, d.next.Labels)
-	c.Annotations = changedKeys(d.stored.Annotations, d.next.Annotations)
-	c.Immutable = isImmutable(&d.next) && !d.storedIsImmutable()
-	c.Recreated = d.recreates
-	return c
-}
-
-func changedKeys(a, b map[string]string) []string {
-	var keys []string
-	for _, pair := range [][2]map[string]string{{a, b}, {b, a}} {
-		for k, v := range pair[0] {
-			if other, ok := pair[1][k]; (!ok || other != v) && !strings.HasPrefix(k, record.Prefix) {
-				keys = append(keys, k)
-			}
-		}
-	}
-	slices.Sort(keys)
-	return slices.Compact(keys)
 }

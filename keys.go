@@ -2,15 +2,11 @@ package secretkit
 
 import (
 	"context"
-	"errors"
-	"slices"
-	"unicode/utf8"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
-	"github.com/secretkit/secretkit/internal/fault"
-	"github.com/secretkit/secretkit/internal/record"
+	"github.com/secretkit/secretkit/internal/plan"
+	"github.com/secretkit/secretkit/internal/write"
 	"github.com/secretkit/secretkit/policy"
 )
 
@@ -42,21 +38,11 @@ type Keys struct {
 //
 // The keys remain when the owner is deleted, so call [Writer.RemoveKeys] from a finalizer.
 func (w *Writer) EnsureKeys(ctx context.Context, owner client.Object, want Keys) (Result, error) {
-	return w.ensureKeys(ctx, owner, want, nil)
-}
-
-func (w *Writer) ensureKeys(ctx context.Context, owner client.Object, want Keys, m *stageEnd) (Result, error) {
-	t, p, err := w.prepareKeys(owner, want)
+	t, keys, err := w.prepareKeys(owner, &want)
 	if err != nil {
 		return Result{}, err
 	}
-	res, err := t.applyOrEndStage(ctx, m, p.plan)
-	if len(res.Change.Stages) > 0 {
-		owner, want := owner.DeepCopyObject().(client.Object), want // The caller may change the originals.
-		want.Data = slices.Clone(want.Data)
-		res.stored.rerun = func(ctx context.Context, m *stageEnd) (Result, error) { return w.ensureKeys(ctx, owner, want, m) }
-	}
-	return res, err
+	return resultOf(t.EnsureKeys(ctx, &keys))
 }
 
 // RemoveKeys removes the keys that [Writer.EnsureKeys] wrote for this owner and manager,
@@ -77,105 +63,20 @@ func (w *Writer) ensureKeys(ctx context.Context, owner client.Object, want Keys,
 // A missing Secret is not an error, unless it is being recreated with these keys (see
 // [Secret.Recreate]). RemoveKeys then returns ErrStale.
 func (w *Writer) RemoveKeys(ctx context.Context, owner client.Object, from Keys) (Change, error) {
-	t, p, err := w.prepareKeys(owner, Keys{Name: from.Name, Namespace: from.Namespace, Manager: from.Manager})
+	t, keys, err := w.prepareKeys(owner, &Keys{Name: from.Name, Namespace: from.Namespace, Manager: from.Manager})
 	if err != nil {
 		return Change{}, err
 	}
-	res, err := t.applyLive(ctx, func(ctx context.Context, d *draft) error {
-		err := p.planRemoval(ctx, d)
-		d.confirm = func(ctx context.Context) error { return t.forgetKeys(ctx, &d.owner) }
-		return err
-	})
-	// With no keys to remove, they may have been lost.
-	if errors.Is(err, errAbsent) || err == nil && res.Operation == controllerutil.OperationResultNone {
-		if err := t.forgetKeys(ctx, &ownerCheck{Owner: t.owner, reader: t.Live}); err != nil {
-			return Change{}, t.wrapError(err)
-		}
-	}
-	if !errors.Is(err, errAbsent) {
-		return res.Change, err
-	}
-	// A Secret that is being recreated would be restored from its copy, including the keys.
-	backup, err := t.readCopy(ctx)
+	change, err := t.RemoveKeys(ctx, &keys)
+	return Change(change), err
+}
+
+func (w *Writer) prepareKeys(owner client.Object, want *Keys) (write.Target, plan.Keys, error) {
+	t, err := write.NewTarget((*host)(w), owner, want.Namespace, want.Name)
 	if err != nil {
-		return Change{}, t.wrapError(err)
+		return t, plan.Keys{}, err
 	}
-	if backup != nil && isCopyFor(backup, t.key.Name) {
-		if rec, _ := record.Read(backup); len(rec.KeysOnly[p.share.name].Keys) > 0 {
-			return Change{}, staleError(t.key)
-		}
-	}
-	return Change{Operation: controllerutil.OperationResultNone}, nil
-}
-
-func (w *Writer) prepareKeys(owner client.Object, want Keys) (target, keysPlanner, error) {
-	t, err := w.newTarget(owner, want.Namespace, want.Name)
-	if err != nil {
-		return target{}, keysPlanner{}, err
-	}
-	data, err := declare(want.Data, want.Issued, want.Confirm)
-	if !utf8.ValidString(want.Manager) {
-		err = fault.Invalid.Errorf("manager %q is not valid UTF-8", want.Manager)
-	}
-	data.regenerate, data.keysOnly, data.manager = want.Regenerate, true, want.Manager
-	t.declaredData = data
-	return t, keysPlanner{data, keysOnlyShare(t.owner.Owner, want.Manager)}, t.wrapError(err)
-}
-
-// A keysPlanner plans keys in a Secret that someone else owns.
-type keysPlanner struct {
-	declaredData
-	share shareID
-}
-
-func (p *keysPlanner) plan(ctx context.Context, d *draft) error {
-	if d.notFound != nil {
-		return fault.Preconditions.Wrap(d.notFound)
-	}
-	if err := d.decide(ctx, p.share, p.declaredData, d.storedIsImmutable()); err != nil {
-		return err
-	}
-	if d.storedIsImmutable() && d.decision.Changed() {
-		return d.immutableError("name a mutable Secret")
-	}
-	if err := d.applyDecision(p.share, p.declaredData); err != nil || !d.needsWrite && !d.recDirty {
-		return err
-	}
-	// Only the owner's finalizer removes the keys, so do not write any once it is being
-	// deleted.
-	return d.owner.requireAlive(ctx)
-}
-
-func (p *keysPlanner) planRemoval(ctx context.Context, d *draft) error {
-	share := d.share(p.share)
-	if len(share.Keys) == 0 {
-		return d.notFound
-	}
-	now, err := d.owner.read(ctx)
-	if err != nil {
-		return err
-	}
-	// Shares are recorded under the owner's name, so a new owner of that name has the same
-	// share.
-	hasSuccessor := now != nil && d.owner.UID != "" && now.UID != d.owner.UID
-	d.owner.cleaningUp = now == nil || now.DeletionTimestamp != nil
-
-	state := d.state(p.share)
-	for key, s := range state {
-		s.Keep = false
-		state[key] = s
-	}
-	if d.decision, err = policy.Decide(ctx, policy.Stored{Data: d.stored.Data, State: state}, nil); err != nil {
-		return err
-	}
-	// Keep the keys that cannot be removed. An error would block the owner's finalizer
-	// forever.
-	listed := d.listedByOthers(p.share)
-	d.cancelRemovals(func(key string) bool {
-		return hasSuccessor || listed[key] || d.storedIsImmutable() || typeRequiresKey(d.stored, d.decision.Data, key)
-	})
-	if hasSuccessor {
-		return nil
-	}
-	return d.applyDecision(p.share, p.declaredData)
+	values := plan.Values{Entries: want.Data, Issued: want.Issued, Confirm: want.Confirm, Regenerate: want.Regenerate}
+	keys, err := plan.NewKeys(values, t.Owner.Owner, want.Manager)
+	return t, keys, t.Wrap(err)
 }

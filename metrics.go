@@ -2,8 +2,8 @@ package secretkit
 
 import (
 	"github.com/prometheus/client_golang/prometheus"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
+	"github.com/secretkit/secretkit/internal/plan"
 	"github.com/secretkit/secretkit/ownership"
 	"github.com/secretkit/secretkit/policy"
 )
@@ -65,7 +65,7 @@ func (m *Metrics) conflict() {
 }
 
 func (m *Metrics) count(change Change) {
-	if m == nil || change.Operation == controllerutil.OperationResultNone {
+	if m == nil {
 		return
 	}
 	m.writes.WithLabelValues(string(change.Operation)).Inc()
@@ -78,7 +78,7 @@ func (m *Metrics) count(change Change) {
 		case v.Action == policy.Removed && v.Reason != policy.ReasonUndeclared: // Ending a stage removes one stage key for each key.
 			m.stages.WithLabelValues(string(v.Reason)).Inc()
 		}
-		if isProposal(v, change.Stages) {
+		if plan.IsProposal(v, change.Stages) {
 			m.stages.WithLabelValues(string(policy.Proposed)).Inc()
 		}
 	}

@@ -1,15 +1,10 @@
 package secretkit
 
 import (
-	"bytes"
 	"context"
 	"fmt"
-	"slices"
 
-	"k8s.io/apimachinery/pkg/util/validation"
-
-	"github.com/secretkit/secretkit/internal/fault"
-	"github.com/secretkit/secretkit/internal/staging"
+	"github.com/secretkit/secretkit/internal/decide"
 	"github.com/secretkit/secretkit/policy"
 )
 
@@ -38,14 +33,11 @@ func (r Result) Rotation(key string) Rotation {
 	if r.stored == nil {
 		return Rotation{}
 	}
-	keys := r.stored.staged.keysOfEntry(key)
-	if next := r.stored.stageValues(keys, staging.Next); next != nil {
-		return Rotation{Stage: policy.Proposed, Next: next}
+	stage, values := r.stored.Rotation(key)
+	if stage == policy.Proposed {
+		return Rotation{Stage: stage, Next: values}
 	}
-	if previous := r.stored.stageValues(keys, staging.Previous); previous != nil {
-		return Rotation{Stage: policy.Published, Previous: previous}
-	}
-	return Rotation{}
+	return Rotation{Stage: stage, Previous: values}
 }
 
 // Values returns copies of all values that a server has to accept for a declared key. The
@@ -53,20 +45,10 @@ func (r Result) Rotation(key string) Rotation {
 // order is the same for every key of a group. For a stage key, Values returns its value if it
 // is stored. It returns nil for an undeclared key.
 func (r Result) Values(key string) [][]byte {
-	if r.stored == nil || !slices.Contains(r.stored.keys, key) && r.stored.staged.keysOfEntry(staging.Base(key)) == nil {
+	if r.stored == nil {
 		return nil
 	}
-	keys := []string{key}
-	if r.stored.staged.keysOfEntry(key) != nil {
-		keys = append(keys, key+staging.Next, key+staging.Previous)
-	}
-	var values [][]byte
-	for _, k := range keys {
-		if value, ok := r.stored.secret.Data[k]; ok {
-			values = append(values, bytes.Clone(value))
-		}
-	}
-	return values
+	return r.stored.Values(key)
 }
 
 // Advance ends the rotation stage that r shows for the entry that declares key, and returns
@@ -84,133 +66,23 @@ func (r Result) Values(key string) [][]byte {
 // stages. It also returns an error if r shows no rotation, or if the next value is no longer
 // fit to be published.
 func (r Result) Advance(ctx context.Context, key string) (Result, error) {
-	return r.endStage(ctx, key, policy.Advance)
+	return r.endStage(ctx, decide.StageEnd{Key: key})
 }
 
 // Abandon is like [Result.Advance], but ends a rotation in the stage Proposed by removing the
 // next value. Your next reconcile revokes it from any server that took it. See
 // [policy.Abandon].
 func (r Result) Abandon(ctx context.Context, key string) (Result, error) {
-	return r.endStage(ctx, key, policy.Abandon)
+	return r.endStage(ctx, decide.StageEnd{Key: key, Abandon: true})
 }
 
-// A transition is policy.Advance or policy.Abandon.
-type transition func(context.Context, policy.Stored, []policy.Entry, string) (policy.Decision, error)
-
-// A stageEnd asks a planner to end the stage that a Result shows.
-type stageEnd struct {
-	from       *storedSecret
-	key        string
-	transition transition
-}
-
-func (r Result) endStage(ctx context.Context, key string, by transition) (Result, error) {
-	switch {
-	case r.stored == nil:
+func (r Result) endStage(ctx context.Context, end decide.StageEnd) (Result, error) {
+	if r.stored == nil {
 		return Result{}, errEmptyResult
-	case r.stored.staged.keysOfEntry(key) == nil:
-		return Result{}, wrapSecretError(r.stored.key(), fault.Invalid.Errorf("key %.260q is not that of a Staged entry", key))
-	case r.Rotation(key).Stage == "" || r.stored.rerun == nil:
-		return Result{}, wrapSecretError(r.stored.key(), fault.Invalid.Errorf("key %q: no rotation of it is under way; check Result.Rotation first", key))
 	}
-	next, err := r.stored.rerun(ctx, &stageEnd{r.stored, key, by})
+	next, err := resultOf(r.stored.EndStage(ctx, end))
 	if err == nil {
 		next.extras = r.extras
 	}
 	return next, err
-}
-
-// applyOrEndStage calls apply if m is nil. Otherwise it ends the stage, starting from a
-// live read.
-func (t *target) applyOrEndStage(ctx context.Context, m *stageEnd, plan planner) (Result, error) {
-	if m == nil {
-		return t.apply(ctx, plan)
-	}
-	return t.applyLive(ctx, m.wrap(plan))
-}
-
-// wrap returns a planner that also ends the stage, or plan itself if m is nil. The planner
-// returns ErrStale if the values have changed, so a lost race is retried only while they
-// are the same.
-func (m *stageEnd) wrap(plan planner) planner {
-	if m == nil {
-		return plan
-	}
-	return func(ctx context.Context, d *draft) error {
-		if d.notFound != nil || !m.from.matches(d.stored, d.storedRec) {
-			return fmt.Errorf("it has %w", ErrStale)
-		}
-		d.stageEnd = m
-		return plan(ctx, d)
-	}
-}
-
-// stageValues returns the values of the stage keys with the suffix, or nil if none is
-// stored.
-func (s *storedSecret) stageValues(keys []string, suffix string) (values policy.Data) {
-	for _, key := range keys {
-		if value, ok := s.secret.Data[key+suffix]; ok {
-			if values == nil {
-				values = policy.Data{}
-			}
-			values[key] = bytes.Clone(value)
-		}
-	}
-	return values
-}
-
-// stagedKeys lists the keys of each staged entry.
-type stagedKeys [][]string
-
-func findStaged(entries []policy.Entry) (staged stagedKeys, err error) {
-	for i := range entries {
-		if !entries[i].Staged {
-			continue
-		}
-		keys := slices.Clone(keysOf(&entries[i]))
-		const longest = validation.DNS1123SubdomainMaxLength - len(staging.Previous)
-		if j := slices.IndexFunc(keys, func(key string) bool { return len(key) > longest }); j >= 0 {
-			return nil, fault.Invalid.Errorf("key %.260q is Staged, and so can have at most %d characters", keys[j], longest)
-		}
-		staged = append(staged, keys)
-	}
-	return staged, nil
-}
-
-func (s stagedKeys) keysOfEntry(key string) []string {
-	for _, keys := range s {
-		if slices.Contains(keys, key) {
-			return keys
-		}
-	}
-	return nil
-}
-
-// appendStageKeys returns keys followed by every possible stage key, whether or not it is
-// stored.
-func (s stagedKeys) appendStageKeys(keys []string) []string {
-	keys = slices.Clip(keys)
-	for _, entry := range s {
-		for _, key := range entry {
-			keys = append(keys, key+staging.Next, key+staging.Previous)
-		}
-	}
-	return keys
-}
-
-// errIfAny returns an error if there is a staged entry. It is for Secrets that cannot
-// change in place.
-func (s stagedKeys) errIfAny(why string) error {
-	if len(s) == 0 {
-		return nil
-	}
-	return fault.Invalid.Errorf("key %q is Staged, which needs a Secret that changes in place; %s", s[0][0], why)
-}
-
-// rotates reports whether a rotation is in progress.
-func (d *draft) rotates() bool { return len(d.decision.Stages) > 0 }
-
-// isProposal reports whether v creates the next value of a rotation.
-func isProposal(v policy.Verdict, stages map[string]policy.Stage) bool {
-	return v.Action == policy.Created && staging.Base(v.Key)+staging.Next == v.Key && stages[staging.Base(v.Key)] == policy.Proposed
 }

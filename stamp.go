@@ -2,16 +2,16 @@ package secretkit
 
 import (
 	"context"
-	"maps"
 	"slices"
-	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/secretkit/secretkit/digest"
-	"github.com/secretkit/secretkit/internal/fault"
-	"github.com/secretkit/secretkit/internal/record"
+	"github.com/secretkit/secretkit/internal/child"
+	"github.com/secretkit/secretkit/internal/stamp"
 	"github.com/secretkit/secretkit/snapshot"
 )
 
@@ -27,24 +27,55 @@ import (
 // template rather than a new one. Then write the workload with its resourceVersion. On
 // error t is unchanged.
 func (r Result) Stamp(ctx context.Context, t *corev1.PodTemplateSpec, name string, keys ...string) (changed bool, err error) {
-	s, err := r.stampOf(name, keys)
+	s, err := r.stamp(name, keys)
 	if err != nil {
 		return false, err
 	}
-	if t == nil {
-		return false, wrapSecretError(r.stored.key(), fault.Invalid.Errorf("the pod template to stamp is nil"))
+	return s.SetOn(ctx, t)
+}
+
+// StampConfig is like [Result.Stamp] for the apply configuration of a workload. The
+// workload can be a CronJob, or any kind that has its pod template at spec.template.
+// StampConfig always adds the stamp to config, because an apply removes the fields that it
+// omits. It reports whether the stored workload's stamp differs.
+//
+// If the cached workload already has the stamp, StampConfig makes no request. Otherwise it
+// reads the workload from the API server. If the stamp differs, it also checks that the
+// owner is up to date and calls [Result.Confirm].
+//
+// Like [Writer.OwnConfig], it sets config's resourceVersion to that of the workload it
+// read. If you use both, call OwnConfig first.
+func (r Result) StampConfig(ctx context.Context, config runtime.ApplyConfiguration, name string, keys ...string) (changed bool, err error) {
+	if r.stored == nil {
+		return false, errEmptyResult
 	}
-	if s, err = s.forTemplate(ctx, t.Annotations, false); err != nil {
+	return child.StampConfig(ctx, r.content(), config, name, keys)
+}
+
+// RolledOut reports whether every pod of a Deployment, StatefulSet or DaemonSet has the
+// stamp that [Result.Stamp] sets for the same name and keys. It reads the workload and its
+// pods from the API server, and uses only the kind, namespace and name of the workload
+// argument. The namespace defaults to the Secret's.
+//
+// RolledOut requires all of the following:
+//
+//   - The pod template has the stamp.
+//   - The status is for the current generation, and shows that no earlier ReplicaSet or
+//     revision has a pod or may start one. A workload that is scaled to zero needs no status.
+//   - Each of the workload's pods has the stamp or has finished. A terminating pod has not
+//     finished, because it may still use the old value. A pod that matches the selector
+//     counts as the workload's if no other workload controls it.
+//   - Each replica is available (ready, for a StatefulSet) or still Pending. A pod that
+//     has started and is not ready may be failing on the new value.
+//
+// RolledOut logs what it is waiting for at debug level. If the workload does not exist, the
+// error satisfies apierrors.IsNotFound.
+func (r Result) RolledOut(ctx context.Context, workload client.Object, name string, keys ...string) (bool, error) {
+	s, err := r.stamp(name, keys)
+	if err != nil {
 		return false, err
 	}
-	if s.isOn(t.Annotations) {
-		return false, nil
-	}
-	if err := r.Confirm(ctx); err != nil {
-		return false, err
-	}
-	delete(t.Annotations, s.checksum.key)
-	return digest.Stamp(t, name, s.digest), nil
+	return s.RolledOut(ctx, workload)
 }
 
 // Including returns a copy of r whose stamps, Digest and Confirm also cover values from
@@ -55,111 +86,47 @@ func (r Result) Stamp(ctx context.Context, t *corev1.PodTemplateSpec, name strin
 // If the operator has no Secret of its own, call [Writer.Ensure] with no Data to get one
 // that holds a salt.
 func (r Result) Including(values ...snapshot.Value) Result {
-	r.extras = r.extras.with(func(e *stampExtras) { e.values = slices.Concat(e.values, values) })
+	extras := r.content().Extras
+	extras.Values = slices.Concat(extras.Values, values)
+	r.extras = &extras
 	return r
 }
 
 // IncludingDigest is like [Result.Including] for any other content, such as the result of
 // [digest.OfConfigMap]. [Result.Confirm] cannot check that content.
 func (r Result) IncludingDigest(digests ...digest.Digest) Result {
-	r.extras = r.extras.with(func(e *stampExtras) { e.digests = slices.Concat(e.digests, digests) })
+	extras := r.content().Extras
+	extras.Digests = slices.Concat(extras.Digests, digests)
+	r.extras = &extras
 	return r
 }
 
-// stampExtras holds what the caller has added to a Result's stamps. A nil pointer means
-// nothing.
-type stampExtras struct {
-	values   []snapshot.Value
-	digests  []digest.Digest
-	checksum checksum
+// ReplacingChecksum returns a copy of r that migrates from your own checksum annotation
+// without restarting the pods. Pass the annotation's key, and the value that your earlier
+// code would compute for the current content.
+//
+// A template that has this value counts as stamped, and is left unchanged. When the value
+// changes, a Writer changes a stamped key or an included digest changes, the stamp replaces
+// the annotation and the pods roll. The value only has to cover what you pass to
+// [Result.Including].
+//
+// The first call that finds the checksum on a template updates the Secret once, to note that.
+// If one of the owner's Secrets is being rotated at that time, the pods may be behind already.
+// They then roll once [Result.RolledOut] is asked about them.
+func (r Result) ReplacingChecksum(annotation, value string) Result {
+	extras := r.content().Extras
+	extras.Checksum = stamp.Checksum{Key: annotation, Value: value}
+	r.extras = &extras
+	return r
 }
 
-func (e *stampExtras) get() stampExtras {
-	if e == nil {
-		return stampExtras{}
-	}
-	return *e
+func (r Result) content() stamp.Content {
+	return stamp.Content{Stored: r.stored, Name: r.Name, Verdicts: r.Change.Keys, Extras: ptr.Deref(r.extras, stamp.Extras{})}
 }
 
-func (e *stampExtras) with(change func(*stampExtras)) *stampExtras {
-	next := e.get()
-	change(&next)
-	return &next
-}
-
-func (r Result) digest(keys []string) digest.Digest {
-	content := pick(r.stored.secret.Data, keys)
-	if origins := record.Origins(r.stored.secret); origins != nil {
-		for _, key := range keys {
-			if n := origins[key].Returns; n > 0 {
-				content["/returns/"+key] = []byte(strconv.Itoa(n))
-			}
-		}
-	}
-	for i, value := range r.extras.get().values {
-		if value.Found() {
-			content["/"+strconv.Itoa(i)] = value.Bytes() // no data key has a slash
-		}
-	}
-	for i, d := range r.extras.get().digests {
-		content["/digest/"+strconv.Itoa(i)] = d[:]
-	}
-	return digest.Keyed(r.stored.salt, content)
-}
-
-// A stamp is the annotation that pods must have for some content.
-type stamp struct {
-	from     Result
-	name     string
-	keys     []string
-	digest   digest.Digest
-	checksum checksum // if set, accepted in place of the digest; see forTemplate
-	note     checksumNote
-}
-
-func (r Result) stampOf(name string, keys []string) (stamp, error) {
+func (r Result) stamp(name string, keys []string) (stamp.Stamp, error) {
 	if r.stored == nil {
-		return stamp{}, errEmptyResult
+		return stamp.Stamp{}, errEmptyResult
 	}
-	if r.lacksSalt() {
-		return stamp{}, wrapSecretError(r.stored.key(), fault.Preconditions.Errorf("it has no salt to key a digest with; use Ensure, and check the cluster's mutating webhooks"))
-	}
-	named := keys
-	if len(keys) == 0 {
-		keys = r.stored.keys
-	} else if key, ok := undeclared(keys, r.stored.staged.appendStageKeys(r.stored.keys)); ok {
-		return stamp{}, wrapSecretError(r.stored.key(), fault.Invalid.Errorf("key %.260q is not among the declared keys %q", key, r.stored.keys))
-	}
-	s := stamp{from: r, name: name, keys: keys, digest: r.digest(keys), checksum: r.extras.get().checksum}
-	if s.checksum.value == "" {
-		return s, nil
-	}
-	s.note = s.noteFor(named)
-	// The caller's old checksum cannot have covered a stage key.
-	if len(pick(pick(r.stored.secret.Data, keys), r.stored.staged.appendStageKeys(nil))) > 0 {
-		s.checksum.value = ""
-	}
-	return s, nil
-}
-
-// lacksSalt reports whether a digest would let anyone test guesses at an included value.
-func (r Result) lacksSalt() bool { return len(r.stored.salt) == 0 && len(r.extras.get().values) > 0 }
-
-func (s stamp) isOn(annotations map[string]string) bool {
-	var t corev1.PodTemplateSpec
-	t.Annotations = annotations
-	return s.hasChecksum(annotations) || digest.Stamped(&t, s.name, s.digest)
-}
-
-// addTo returns a copy of wanted with the stamp. If the stored template has the caller's
-// old checksum, it adds that checksum instead.
-func (s stamp) addTo(wanted, stored map[string]string) map[string]string {
-	var t corev1.PodTemplateSpec
-	t.Annotations = maps.Clone(wanted)
-	if s.hasChecksum(stored) {
-		metav1.SetMetaDataAnnotation(&t.ObjectMeta, s.checksum.key, s.checksum.value)
-	} else {
-		digest.Stamp(&t, s.name, s.digest)
-	}
-	return t.Annotations
+	return r.content().Stamp(name, keys)
 }

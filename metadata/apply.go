@@ -1,8 +1,6 @@
 package metadata
 
 import (
-	"maps"
-	"slices"
 	"unicode/utf8"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -34,10 +32,10 @@ func Apply(obj metav1.Object, want Set) (changed bool, err error) {
 		return false, err
 	}
 	before := rec.Applied
-	if isApplied(obj, want, before) {
+	if before.IsApplied(metadataOf(obj), record.Metadata(want)) {
 		return false, nil
 	}
-	rec.Applied = listing(want, before)
+	rec.Applied = before.Listing(record.Metadata(want))
 	return write(obj, want, before, rec)
 }
 
@@ -57,22 +55,15 @@ func ApplyAs(manager string, obj metav1.Object, want Set) (changed bool, err err
 	if manager == "" && !listed {
 		return Apply(obj, want)
 	}
-	if isApplied(obj, want, before) {
+	if before.IsApplied(metadataOf(obj), record.Metadata(want)) {
 		return false, nil
 	}
-	rec.Managers = record.With(rec.Managers, manager, listing(want, before))
+	rec.Managers = record.With(rec.Managers, manager, before.Listing(record.Metadata(want)))
 	return write(obj, want, before, rec)
 }
 
-func isApplied(obj metav1.Object, want Set, share record.Share) bool {
-	return record.Applied(obj.GetLabels(), want.Labels, share.Labels) && record.Applied(obj.GetAnnotations(), want.Annotations, share.Annotations)
-}
-
-// listing returns share with the keys of want.
-func listing(want Set, share record.Share) record.Share {
-	share.Labels = slices.Sorted(maps.Keys(want.Labels))
-	share.Annotations = slices.Sorted(maps.Keys(want.Annotations))
-	return share
+func metadataOf(obj metav1.Object) record.Metadata {
+	return record.Metadata{Labels: obj.GetLabels(), Annotations: obj.GetAnnotations()}
 }
 
 // write sets want and rec on obj, and removes the keys of before that rec no longer lists.
@@ -80,36 +71,12 @@ func write(obj metav1.Object, want Set, before record.Share, rec record.Record) 
 	if err := validate(want, anyKey); err != nil {
 		return false, err
 	}
-	keepLabels, keepAnnotations := slices.Clone(rec.Applied.Labels), slices.Clone(rec.Applied.Annotations)
-	for _, s := range rec.Managers {
-		keepLabels = append(keepLabels, s.Labels...)
-		keepAnnotations = append(keepAnnotations, s.Annotations...)
-	}
-	next := metav1.ObjectMeta{Annotations: converge(obj.GetAnnotations(), want.Annotations, before.Annotations, keepAnnotations)}
+	converged := rec.Converge(metadataOf(obj), record.Metadata(want), before)
+	next := metav1.ObjectMeta{Annotations: converged.Annotations}
 	if err := record.Write(&next, rec); err != nil {
 		return false, err
 	}
-	obj.SetLabels(converge(obj.GetLabels(), want.Labels, before.Labels, keepLabels))
+	obj.SetLabels(converged.Labels)
 	obj.SetAnnotations(next.Annotations)
 	return true, nil
-}
-
-// converge returns a copy of have with want applied. It removes the recorded keys that are in
-// neither keep nor want.
-func converge(have, want map[string]string, recorded, keep []string) map[string]string {
-	next := map[string]string{}
-	maps.Copy(next, have)
-	for _, k := range recorded {
-		delete(next, k)
-	}
-	for _, k := range keep {
-		if v, ok := have[k]; ok {
-			next[k] = v
-		}
-	}
-	maps.Copy(next, want)
-	if len(next) == 0 {
-		return nil
-	}
-	return next
 }

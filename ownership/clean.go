@@ -12,6 +12,7 @@ import (
 
 	"github.com/secretkit/secretkit/internal/fault"
 	"github.com/secretkit/secretkit/internal/live"
+	"github.com/secretkit/secretkit/internal/own"
 	"github.com/secretkit/secretkit/internal/record"
 )
 
@@ -41,7 +42,7 @@ func (c *Cleaner) DeleteAll(ctx context.Context, owner client.Object) (Report, e
 	// Read the owner before listing its Secrets. With --cascade=orphan, the garbage collector
 	// removes the owner references first and the orphan finalizer last, so at least one of the
 	// two reads shows the orphaning.
-	now, err := id.Read(ctx, c.Live)
+	now, err := (&live.OwnerCheck{Owner: id, Reader: c.Live}).Read(ctx)
 	if err != nil {
 		return Report{}, err
 	}
@@ -49,7 +50,7 @@ func (c *Cleaner) DeleteAll(ctx context.Context, owner client.Object) (Report, e
 	if id.UID == "" && (now == nil || now.UID != "") {
 		return Report{}, fault.Invalid.Errorf("owner %s has no UID; pass it as read from the cluster", id.Owner)
 	}
-	if id.Check(now, false) == nil {
+	if now != nil && now.UID == id.UID && now.DeletionTimestamp == nil {
 		return Report{}, fault.Invalid.Errorf("owner %s is not being deleted; use Prune", id.Owner)
 	}
 	orphaning := now != nil && now.UID == id.UID && slices.Contains(now.Finalizers, metav1.FinalizerOrphanDependents)
@@ -71,18 +72,18 @@ func (c *Cleaner) DeleteAll(ctx context.Context, owner client.Object) (Report, e
 
 func (c *Cleaner) secrets() live.Secrets { return live.Secrets{Client: c.Client, Live: c.Live} }
 
-func (c *Cleaner) identify(owner client.Object) (live.Owner, error) {
+func (c *Cleaner) identify(owner client.Object) (own.Owner, error) {
 	if err := cmp.Or(live.CheckClients(c.Client, c.Live), checkNamespaces(c.Namespaces)); err != nil {
-		return live.Owner{}, fmt.Errorf("cleaner: %w", err)
+		return own.Owner{}, fmt.Errorf("cleaner: %w", err)
 	}
-	return live.Identify(owner, c.Client.Scheme())
+	return own.Identify(owner, c.Client.Scheme())
 }
 
 func (c *Cleaner) deleteUnwanted(ctx context.Context, found *scan, listErr error) (Report, error) {
 	failed := []error{listErr}
 	var stale error
 	for _, secret := range found.unwanted {
-		if err := found.delete(ctx, c.secrets(), secret); errors.Is(err, live.ErrStale) {
+		if err := found.delete(ctx, c.secrets(), secret); errors.Is(err, fault.ErrStale) {
 			stale = err
 		} else {
 			failed = append(failed, err)
@@ -98,7 +99,7 @@ func (c *Cleaner) deleteUnwanted(ctx context.Context, found *scan, listErr error
 
 // inspectFor is like inspect, but it also skips another owner's Secrets and keeps Secrets that
 // have a second owner.
-func inspectFor(owner live.Owner, secret *metav1.ObjectMeta) (record.Record, Reason, error) {
+func inspectFor(owner own.Owner, secret *metav1.ObjectMeta) (record.Record, Reason, error) {
 	rec, reason, err := inspect(secret)
 	shared := slices.ContainsFunc(secret.OwnerReferences, func(ref metav1.OwnerReference) bool { return !owner.Is(ref, secret.Namespace) })
 	switch {

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/secretkit/secretkit/internal/issued"
+	"github.com/secretkit/secretkit/internal/live"
+	"github.com/secretkit/secretkit/internal/own"
 	"github.com/secretkit/secretkit/internal/record"
 )
 
@@ -39,13 +41,11 @@ func (p *pruneScan) absentSecrets(annotations map[string]string) (keys []string)
 // Secrets that are about to be deleted or are gone. A Secret of that name can then be generated
 // again. If the list is incomplete, no Secret counts as gone.
 func (p *pruneScan) confirmAndForget(ctx context.Context, c *Cleaner, complete bool) error {
-	now, err := p.owner.Read(ctx, c.Live)
-	if err == nil {
-		err = p.owner.Check(now, true)
-	}
-	if err != nil {
+	owner := &live.OwnerCheck{Owner: p.owner, Reader: c.Live}
+	if err := owner.Require(ctx, own.SameVersion); err != nil {
 		return err
 	}
+	now, _ := owner.Read(ctx) // Require has made the request.
 	var keys []string
 	if complete {
 		keys = p.absentSecrets(now.Annotations)
@@ -53,5 +53,5 @@ func (p *pruneScan) confirmAndForget(ctx context.Context, c *Cleaner, complete b
 	for _, secret := range p.unwanted {
 		keys = append(keys, issued.AllKeys(p.owner.Owner, keyOf(secret), now.Annotations)...)
 	}
-	return issued.Remove(ctx, c.Client, p.owner, now, keys...)
+	return owner.RemoveMarks(ctx, c.Client, keys...)
 }

@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/secretkit/secretkit/internal/fault"
-	"github.com/secretkit/secretkit/internal/live"
+	"github.com/secretkit/secretkit/internal/own"
 	"github.com/secretkit/secretkit/internal/record"
 )
 
@@ -70,7 +70,7 @@ func (c *Cleaner) Prune(ctx context.Context, owner client.Object, opts PruneOpti
 	return report, err
 }
 
-func (c *Cleaner) reportUnlabelled(ctx context.Context, owner live.Owner, wanted map[client.ObjectKey]bool, report *Report) error {
+func (c *Cleaner) reportUnlabelled(ctx context.Context, owner own.Owner, wanted map[client.ObjectKey]bool, report *Report) error {
 	namespaces := c.Namespaces
 	if owner.Namespace != "" { // An owner reference cannot cross namespaces.
 		namespaces = []string{owner.Namespace}
@@ -92,7 +92,7 @@ func (c *Cleaner) reportUnlabelled(ctx context.Context, owner live.Owner, wanted
 	return err
 }
 
-func (c *Cleaner) prune(ctx context.Context, id live.Owner, opts PruneOptions, wanted map[client.ObjectKey]bool) (Report, error) {
+func (c *Cleaner) prune(ctx context.Context, id own.Owner, opts PruneOptions, wanted map[client.ObjectKey]bool) (Report, error) {
 	marks := id.Object.GetAnnotations()
 	if cached := c.newPruneScan(id, opts, wanted); cached.listCached(ctx, c) && len(cached.unwanted)+len(cached.absentSecrets(marks)) == 0 {
 		return cached.report, nil
@@ -112,7 +112,7 @@ func (c *Cleaner) prune(ctx context.Context, id live.Owner, opts PruneOptions, w
 type pruneScan struct {
 	scan
 	PruneOptions
-	owner  live.Owner
+	owner  own.Owner
 	wanted map[client.ObjectKey]bool
 	// listed holds the Secrets that the scan has seen in the namespaces.
 	listed     []client.ObjectKey
@@ -123,7 +123,7 @@ type pruneScan struct {
 	parents map[client.ObjectKey]client.ObjectKey
 }
 
-func (c *Cleaner) newPruneScan(owner live.Owner, opts PruneOptions, wanted map[client.ObjectKey]bool) *pruneScan {
+func (c *Cleaner) newPruneScan(owner own.Owner, opts PruneOptions, wanted map[client.ObjectKey]bool) *pruneScan {
 	p := &pruneScan{PruneOptions: opts, owner: owner, wanted: wanted, reasons: map[client.ObjectKey]Reason{}, parents: map[client.ObjectKey]client.ObjectKey{}}
 	p.check = p.reasonToKeep
 	p.namespaces = namespacesToList(c.Namespaces)
@@ -132,21 +132,21 @@ func (c *Cleaner) newPruneScan(owner live.Owner, opts PruneOptions, wanted map[c
 
 func (p *pruneScan) reasonToKeep(secret *metav1.ObjectMeta) (Reason, error) {
 	rec, reason, err := inspectFor(p.owner, secret)
-	key, parent := keyOf(secret), client.ObjectKey{Namespace: secret.Namespace, Name: rec.Follows()}
+	key, parent := keyOf(secret), client.ObjectKey{Namespace: secret.Namespace, Name: rec.VersionOf}
 	p.listed = append(p.listed, key)
 	if p.wanted[key] || p.wanted[parent] || reason == reasonSkip || secret.Labels[record.FamilyLabel] != p.Family {
 		return reasonSkip, nil
 	}
-	own, listed := rec.Managers[p.Manager]
+	share, listed := rec.Managers[p.Manager]
 	switch {
 	case reason != "":
-	case len(rec.KeysOnly) > 0, len(rec.Managers) > 1, len(rec.Managers) == 1 && !own.Owns:
+	case len(rec.KeysOnly) > 0, len(rec.Managers) > 1, len(rec.Managers) == 1 && !share.Owns:
 		reason = ReasonOtherManager
 	case parent.Name != "":
 		p.parents[key] = parent
 	case !listed:
 		reason = ReasonOtherManager
-	case !p.DeleteGenerated && mayBeGenerated(own):
+	case !p.DeleteGenerated && mayBeGenerated(share):
 		reason = ReasonGenerated
 	}
 	p.reasons[key] = reason
@@ -188,7 +188,7 @@ func (p *pruneScan) resolveVersions() {
 func (p *pruneScan) listCached(ctx context.Context, c *Cleaner) bool {
 	var seen bool
 	for _, namespace := range p.namespaces {
-		secrets, err := c.secrets().CachedOf(ctx, p.owner, namespace)
+		secrets, err := c.secrets().CachedOf(ctx, &p.owner, namespace)
 		if err != nil {
 			return false
 		}

@@ -166,7 +166,7 @@ func expired(err error) bool { return apierrors.IsResourceExpired(err) || apierr
 func (s *scan) delete(ctx context.Context, secrets live.Secrets, secret *metav1.ObjectMeta) error {
 	err := secrets.Delete(ctx, &corev1.Secret{ObjectMeta: *secret})
 	switch {
-	case errors.Is(err, live.ErrStale):
+	case errors.Is(err, fault.ErrStale):
 		s.report.keep(secret, ReasonChanged, err)
 	case err != nil:
 		s.report.keep(secret, ReasonDeleteFailed, err)

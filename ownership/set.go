@@ -1,12 +1,11 @@
 package ownership
 
 import (
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/secretkit/secretkit/internal/fault"
-	"github.com/secretkit/secretkit/internal/live"
+	"github.com/secretkit/secretkit/internal/own"
 	"github.com/secretkit/secretkit/internal/record"
 	"github.com/secretkit/secretkit/metadata"
 )
@@ -82,76 +81,34 @@ type Result struct {
 //
 // It replaces obj's maps and slices, and never changes them in place. On error obj is untouched.
 func SetInheritedDataAndOwnership(owner, obj client.Object, scheme *runtime.Scheme, opts Options) (Result, error) {
-	id, err := live.Identify(owner, scheme)
+	id, err := own.Identify(owner, scheme)
 	if err != nil {
 		return Result{}, err
 	}
-	if live.IsNil(obj) {
+	if own.IsNil(obj) {
 		return Result{}, fault.Invalid.Errorf("the object is nil")
 	}
-	want, clashes, err := opts.Metadata(owner)
+	next, err := own.Parse(obj)
 	if err != nil {
 		return Result{}, err
 	}
-	rec, err := record.Read(obj)
+	changed, clashes, err := own.Claim(&id, &next, (*own.Options)(&opts))
+	if err == nil && changed {
+		next.Annotations, err = record.Encode(next.Annotations, next.Record, record.Origins(obj), nil)
+	}
 	if err != nil {
 		return Result{}, err
 	}
-	if isUpToDate(id, obj, rec, want, opts) {
-		return Result{Clashes: clashes}, nil
-	}
-	next := &metav1.ObjectMeta{
-		Namespace: obj.GetNamespace(), Name: obj.GetName(),
-		Labels: obj.GetLabels(), Annotations: obj.GetAnnotations(), OwnerReferences: obj.GetOwnerReferences(),
-	}
-	exists := obj.GetResourceVersion() != "" || obj.GetUID() != "" || !obj.GetCreationTimestamp().Time.IsZero()
-	claimed, err := claim(id, next, rec, exists, opts)
-	if err != nil {
-		return Result{}, err
-	}
-	applied, err := metadata.ApplyAs(opts.Manager, next, want)
-	if err != nil {
-		return Result{}, err
-	}
-	if claimed || applied {
+	if changed {
 		obj.SetLabels(next.Labels)
 		obj.SetAnnotations(next.Annotations)
 		obj.SetOwnerReferences(next.OwnerReferences)
 	}
-	return Result{claimed || applied, clashes}, nil
+	return Result{changed, clashes}, nil
 }
-
-// isUpToDate is the fast path for the common case: obj has one manager and one owner
-// reference, and nothing has to change.
-func isUpToDate(owner live.Owner, obj client.Object, rec record.Record, want metadata.Set, opts Options) bool {
-	share, refs, labels := rec.Managers[opts.Manager], obj.GetOwnerReferences(), obj.GetLabels()
-	uid, labelled := labels[Label]
-	return rec.Owner == owner.Owner && rec.Describes(obj) && labelled && uid == string(owner.UID) && labels[record.FamilyLabel] == opts.Family &&
-		len(rec.Managers) == 1 && share.Owns && !share.Retain && !opts.Retain && share.Reclaim == opts.Reclaim &&
-		len(refs) == 1 && owner.Is(refs[0], obj.GetNamespace()) && referenceIsCurrent(refs[0], owner, false) &&
-		record.Applied(labels, want.Labels, share.Labels) && record.Applied(obj.GetAnnotations(), want.Annotations, share.Annotations)
-}
-
-var anyKey = []string{"*"}
 
 // Metadata returns the labels and annotations that an object would get from owner, without the
 // library's own. Use it for a pod template, which has no owner.
 func (o Options) Metadata(owner client.Object) (metadata.Set, []metadata.Clash, error) {
-	var inherited metadata.Set
-	if i, ok := owner.(Inheritor); ok {
-		inherited = i.InheritedMetadata()
-	}
-	own := metadata.Inherit(owner, o.Inherit)
-	if empty(inherited) && empty(o.Template) && empty(o.Fixed) {
-		return own, nil, nil // The API server has already validated these.
-	}
-	return metadata.Merge(
-		// Inherit returns a restricted key only if the filter names it exactly.
-		metadata.Layer{Name: "Inherit", Set: own, Allow: anyKey},
-		metadata.Layer{Name: "InheritedMetadata", Set: inherited, Allow: o.Allow},
-		metadata.Layer{Name: "Template", Set: o.Template, Allow: o.Allow},
-		metadata.Layer{Name: "Fixed", Set: o.Fixed, Allow: anyKey},
-	)
+	return (*own.Options)(&o).Metadata(owner)
 }
-
-func empty(s metadata.Set) bool { return len(s.Labels)+len(s.Annotations) == 0 }

@@ -20,6 +20,7 @@ import (
 
 	"github.com/secretkit/secretkit/internal/fault"
 	"github.com/secretkit/secretkit/internal/live"
+	"github.com/secretkit/secretkit/internal/own"
 	"github.com/secretkit/secretkit/internal/record"
 )
 
@@ -200,7 +201,7 @@ func (p *sweep) check(ctx context.Context, secret *metav1.ObjectMeta) (Reason, e
 	}
 
 	id := orphan{keyOf(secret), secret.UID, rec.Owner.UID}
-	seen := p.readOwner(ctx, live.Owner{Owner: rec.Owner, Kind: kind})
+	seen := p.readOwner(ctx, own.Owner{Owner: rec.Owner, Kind: kind})
 	switch {
 	case meta.IsNoMatchError(seen.err) || errors.Is(seen.err, live.ErrNotServed):
 		p.forget(id)
@@ -235,10 +236,10 @@ func (p *sweep) forget(id orphan) {
 	delete(p.next, id)
 }
 
-func (p *sweep) readOwner(ctx context.Context, owner live.Owner) ownerState {
+func (p *sweep) readOwner(ctx context.Context, owner own.Owner) ownerState {
 	seen, ok := p.owners[owner.Owner]
 	if !ok {
-		now, err := owner.Read(ctx, p.Live)
+		now, err := (&live.OwnerCheck{Owner: owner, Reader: p.Live}).Read(ctx)
 		seen.err = err
 		if now != nil {
 			seen.uid = now.UID

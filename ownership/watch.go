@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/secretkit/secretkit/internal/fault"
-	"github.com/secretkit/secretkit/internal/live"
+	"github.com/secretkit/secretkit/internal/own"
 	"github.com/secretkit/secretkit/internal/record"
 )
 
@@ -47,7 +47,7 @@ func ownerOf(obj metav1.Object) (record.Owner, bool) {
 }
 
 func kindOf(obj client.Object, scheme *runtime.Scheme) (schema.GroupVersionKind, error) {
-	if live.IsNil(obj) || scheme == nil {
+	if own.IsNil(obj) || scheme == nil {
 		return schema.GroupVersionKind{}, fault.Invalid.Errorf("the owner's type or the scheme is nil")
 	}
 	kind, err := apiutil.GVKForObject(obj, scheme)

@@ -29,7 +29,7 @@ type CA struct {
 	// Lifetime is how long the certificate is valid, and defaults to ten years. RenewBefore
 	// is how long before expiry it is renewed, and defaults to a third of its lifetime.
 	Lifetime, RenewBefore time.Duration
-	// Now is the current time. It is required.
+	// Now is the time to decide and to sign at. Zero means the current time.
 	Now time.Time
 
 	// Token and MaxAge trigger the replacement of the CA with one that has a new key. See
@@ -61,9 +61,6 @@ type CA struct {
 // If the stored key or certificate is missing or damaged, the entry returns an error. A new
 // CA would disconnect every peer, so that decision is left to a person.
 func (c CA) Entry() policy.Entry {
-	if c.Now.IsZero() {
-		return missingNowEntry("CA", CACert, CAKey)
-	}
 	entry := policy.Entry{
 		Update: policy.Replace, Staged: true,
 		Group: policy.Group{Keys: []string{CACert, CAKey}, Generate: c.generate, Renew: c.renew, InPlace: c.inPlace, Check: c.checkNext},
@@ -75,17 +72,27 @@ func (c CA) Entry() policy.Entry {
 	return entry
 }
 
+func (c CA) now() time.Time { return orCurrent(c.Now) }
+
+// orCurrent is called each time that an entry is used, since the caller may keep the entry.
+func orCurrent(now time.Time) time.Time {
+	if now.IsZero() {
+		return time.Now()
+	}
+	return now
+}
+
 func (c CA) validity() validity {
-	return validity{now: c.Now, lifetime: c.Lifetime, renewBefore: c.RenewBefore, defaultLifetime: 10 * 365 * 24 * time.Hour}
+	return validity{now: c.now(), lifetime: c.Lifetime, renewBefore: c.RenewBefore, defaultLifetime: 10 * 365 * 24 * time.Hour}
 }
 
 func (c CA) due(_ context.Context, current, _ policy.Data) (time.Time, error) {
-	ca, err := parseAuthority(c.Now, current)
+	ca, err := parseAuthority(c.now(), current)
 	if err != nil {
 		return time.Time{}, nil // renew repairs it, or reports the cause.
 	}
 	at, err := c.validity().due(ca.chain[0])
-	if at.After(c.Now) || isSelfSigned(ca.chain[0]) {
+	if at.After(c.now()) || isSelfSigned(ca.chain[0]) {
 		return at, err
 	}
 	// An intermediate is never due, because only its issuer can renew it. The Issuer reports
@@ -105,7 +112,7 @@ func (c CA) generate(_ context.Context, current, _ policy.Data) (policy.Data, er
 	}
 	// The current CA may have the same name, and no key identifier.
 	certs := []*x509.Certificate{cert}
-	if was, err := parseAuthority(c.Now, current); err == nil && was.confusedWith(c.Now, &authority{chain: certs, certs: certs}) {
+	if was, err := parseAuthority(c.now(), current); err == nil && was.confusedWith(c.now(), &authority{chain: certs, certs: certs}) {
 		subject.SerialNumber = hex.EncodeToString(cert.SubjectKeyId)
 		if cert, err = c.newRoot(subject, key); err != nil {
 			return nil, err
@@ -128,7 +135,7 @@ func (c CA) newRoot(subject pkix.Name, key crypto.Signer) (*x509.Certificate, er
 // renew issues a new certificate for the stored key. It keeps the other certificates in
 // ca.crt.
 func (c CA) renew(_ context.Context, current, _ policy.Data) (policy.Data, error) {
-	ca, err := parseAuthority(c.Now, current)
+	ca, err := parseAuthority(c.now(), current)
 	if err != nil {
 		return nil, fault.Preconditions.Errorf("the stored CA has to be restored: %w", err)
 	}
@@ -159,12 +166,12 @@ func renewalOf(root *x509.Certificate) *x509.Certificate {
 // inPlace reports whether next can replace current without staging. That is the case if
 // each CA's bundle accepts what the other signs, or if the current CA has expired.
 func (c CA) inPlace(current, next policy.Data) bool {
-	was, err := parseAuthority(c.Now, current)
-	is, nextErr := parseAuthority(c.Now, next)
+	was, err := parseAuthority(c.now(), current)
+	is, nextErr := parseAuthority(c.now(), next)
 	if err != nil || nextErr != nil {
 		return false
 	}
-	return !c.Now.Before(was.chain[0].NotAfter) || sameIssuer(was.root(), is.root()) && sameIssuer(was.chain[0], is.chain[0])
+	return !c.now().Before(was.chain[0].NotAfter) || sameIssuer(was.root(), is.root()) && sameIssuer(was.chain[0], is.chain[0])
 }
 
 // shortestLife is how long a supplied CA has to last, to take the place of one that lasts
@@ -173,17 +180,17 @@ const shortestLife = 6 * time.Hour
 
 // checkNext returns an error if peers would be worse off with next than with current.
 func (c CA) checkNext(current, next policy.Data) error {
-	is, err := parseAuthority(c.Now, next)
+	is, err := parseAuthority(c.now(), next)
 	if err == nil {
-		err = is.check(c.Now)
+		err = is.check(c.now())
 	}
 	for i := 0; err == nil && i < len(c.Leaves); i++ {
-		_, err = c.Leaves[i].issue(c.Now, is)
+		_, err = c.Leaves[i].issue(c.now(), is)
 	}
-	if err != nil || c.Supplied == nil || is.expiry().Sub(c.Now) >= shortestLife {
+	if err != nil || c.Supplied == nil || is.expiry().Sub(c.now()) >= shortestLife {
 		return err
 	}
-	if was, err := parseAuthority(c.Now, current); err != nil || !was.expiry().After(is.expiry()) {
+	if was, err := parseAuthority(c.now(), current); err != nil || !was.expiry().After(is.expiry()) {
 		return nil
 	}
 	return fault.Preconditions.Errorf("the new CA expires at %s, before the current one and in less than %s; renew it first", is.expiry().Format(time.RFC3339), shortestLife)

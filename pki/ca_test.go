@@ -2,11 +2,13 @@ package pki_test
 
 import (
 	"bytes"
+	"crypto/tls"
 	"crypto/x509"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"pgregory.net/rapid"
@@ -337,4 +339,33 @@ func TestAnotherKeyForTheSameCertificatesIsChecked(t *testing.T) {
 	c.finish(t)
 	c.supply(policy.Data{pki.CACert: both, pki.CAKey: constrained.keyPEM(t)})
 	refused(t, c.reconcile(), "name constraints")
+}
+
+func TestZeroNowIsTheTimeOfEachUse(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var ca, server secret
+		issuer := pki.Issuer{CA: &ca}
+		caEntries := []policy.Entry{pki.CA{CommonName: "db-ca", Lifetime: 365 * day}.Entry()}
+		serverEntries := []policy.Entry{issuer.Leaf(serverLeaf), issuer.Bundle(pki.CACert)}
+		for year := range 3 { // The entries outlast every certificate.
+			for _, step := range []struct {
+				*secret
+				entries []policy.Entry
+			}{{&ca, caEntries}, {&server, serverEntries}} {
+				changed, err := step.keep(policy.Decide(ctx, step.Stored, step.entries))
+				if err != nil || !changed {
+					t.Fatalf("in year %d: changed is %t, with the error %v", year, changed, err)
+				}
+			}
+			pair, err := tls.X509KeyPair(server.Data[pki.TLSCert], server.Data[pki.TLSKey])
+			must(t, err)
+			roots := x509.NewCertPool()
+			roots.AppendCertsFromPEM(server.Data[pki.CACert])
+			_, err = pair.Leaf.Verify(x509.VerifyOptions{Roots: roots})
+			must(t, err)
+			_, err = pki.Fixed(ca.Data, time.Time{}, serverLeaf)
+			must(t, err)
+			time.Sleep(364 * day)
+		}
+	})
 }

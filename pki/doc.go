@@ -4,12 +4,12 @@
 //	now := time.Now()
 //	ca, err := writer.Ensure(ctx, db, secretkit.Secret{
 //		Name: "db-ca",
-//		Data: []policy.Entry{pki.CA{CommonName: "db-ca", Now: now}.Entry()},
+//		Data: []policy.Entry{pki.CA{CommonName: "db-ca"}.Entry()},
 //	})
 //	if err != nil {
 //		return err
 //	}
-//	issuer := pki.Issuer{CA: ca, Now: now}
+//	issuer := pki.Issuer{CA: ca}
 //	server, err := writer.Ensure(ctx, db, secretkit.Secret{
 //		Name: "db-tls",
 //		Data: []policy.Entry{

@@ -14,7 +14,7 @@ import (
 // CA's Secret as the Store.
 func Example() {
 	ctx, now := context.Background(), time.Now()
-	ca, err := policy.Decide(ctx, policy.Stored{}, []policy.Entry{pki.CA{CommonName: "db-ca", Now: now}.Entry()})
+	ca, err := policy.Decide(ctx, policy.Stored{}, []policy.Entry{pki.CA{CommonName: "db-ca"}.Entry()})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -23,7 +23,7 @@ func Example() {
 		log.Fatal(err)
 	}
 
-	issuer := pki.Issuer{CA: store, Now: now}
+	issuer := pki.Issuer{CA: store}
 	server, err := policy.Decide(ctx, policy.Stored{}, []policy.Entry{
 		issuer.Leaf(pki.Leaf{Hosts: []string{"db.shop.svc"}}),
 		issuer.Bundle("ca.crt"),

@@ -25,11 +25,13 @@ type Store interface {
 
 // Fixed returns a Store for a CA that someone else manages. Pass data that you have just
 // read. Fixed accepts the same forms as [CA.Supplied], and also an intermediate CA without
-// its root. It returns an error unless the CA can sign the leaves at the time now.
+// its root. It returns an error unless the CA can sign the leaves at the time now, where
+// zero means the current time.
 //
 // WARNING: a change of this CA is not staged, so connections fail until every peer has
 // reloaded. Use CA.Supplied to avoid that.
 func Fixed(data policy.Data, now time.Time, leaves ...Leaf) (Store, error) {
+	now = orCurrent(now)
 	ca, copied, err := copyAuthority(now, data)
 	if err == nil {
 		err = ca.admit(now, leaves)
@@ -57,7 +59,7 @@ func (fixed) Confirm(context.Context) error { return nil }
 // cache therefore never signs a certificate or ends up in a bundle.
 type Issuer struct {
 	CA Store
-	// Now is the current time. It is required.
+	// Now is the time to decide and to sign at. Zero means the current time.
 	Now time.Time
 }
 
@@ -77,17 +79,14 @@ type Issuer struct {
 // The certificate may expire later than the CA's, because the CA's can be renewed without
 // invalidating it. If the CA cannot sign, the error says why.
 func (i Issuer) Leaf(leaf Leaf) policy.Entry {
-	if i.Now.IsZero() {
-		return missingNowEntry("Issuer", TLSCert, TLSKey)
-	}
 	generate := func(ctx context.Context, current, _ policy.Data) (policy.Data, error) {
 		leaf, ca, err := i.choose(leaf, current)
 		if err == nil {
-			err = cmp.Or(i.CA.Confirm(ctx), ca.check(i.Now))
+			err = cmp.Or(i.CA.Confirm(ctx), ca.check(i.now()))
 		}
 		var data policy.Data
 		if err == nil {
-			data, err = leaf.issue(i.Now, ca)
+			data, err = leaf.issue(i.now(), ca)
 		}
 		if err != nil && i.wouldDropIssuerOf(current) {
 			return nil, staging.BlockingError{Err: err}
@@ -102,14 +101,14 @@ func (i Issuer) Leaf(leaf Leaf) policy.Entry {
 		certs := matchingChain(textOf(current, TLSCert), textOf(current, TLSKey))
 		if certs == nil || !signedBy(certs[0], ca.chain[0]) {
 			if certs != nil && i.outlastsItsRoot(certs[0]) {
-				return i.Now.Add(staging.Poll), nil
+				return i.now().Add(staging.Poll), nil
 			}
 			return time.Time{}, nil
 		}
-		if err := ca.check(i.Now); err != nil {
+		if err := ca.check(i.now()); err != nil {
 			return time.Time{}, standalone(err)
 		}
-		at, err := leaf.due(i.Now, ca, certs)
+		at, err := leaf.due(i.now(), ca, certs)
 		return at, standalone(err)
 	}
 	return policy.Entry{
@@ -127,8 +126,8 @@ func (i Issuer) choose(leaf Leaf, stored policy.Data) (Leaf, *authority, error) 
 		return leaf, nil, err
 	}
 	canSign := func(ca *authority, leaf Leaf) bool {
-		_, err := leaf.issue(i.Now, ca)
-		return err == nil && ca.check(i.Now) == nil
+		_, err := leaf.issue(i.now(), ca)
+		return err == nil && ca.check(i.now()) == nil
 	}
 	if len(i.CA.Values(CACert)) < 2 || canSign(ca, leaf) {
 		return leaf, ca, nil
@@ -165,7 +164,7 @@ func (i Issuer) wouldDropIssuerOf(stored policy.Data) bool {
 // sign. Peers that trust that CA itself still accept cert, and may not have the proposed one yet.
 func (i Issuer) outlastsItsRoot(cert *x509.Certificate) bool {
 	ca, err := i.authority("")
-	return err == nil && validAt(cert, i.Now) && signedBy(cert, ca.chain[0]) && ca.check(i.Now) != nil
+	return err == nil && validAt(cert, i.now()) && signedBy(cert, ca.chain[0]) && ca.check(i.now()) != nil
 }
 
 // standalone lets the Secret's earlier entries go on after err, which may be nil.
@@ -180,9 +179,6 @@ func standalone(err error) error {
 // certificates, or those of both CAs during a replacement. The bundle is identical in both
 // stages, and keeps its order for as long as it has the same certificates.
 func (i Issuer) Bundle(key string) policy.Entry {
-	if i.Now.IsZero() {
-		return missingNowEntry("Issuer", key)
-	}
 	// Use a generator, because it runs only before a write and so can afford to confirm the
 	// CA.
 	generate := func(ctx context.Context, _ policy.Data) ([]byte, error) {
@@ -197,11 +193,11 @@ func (i Issuer) Bundle(key string) policy.Entry {
 		if err != nil || !sameBundle(current[key], bundle) {
 			return time.Time{}, standalone(err)
 		}
-		switch err := ca.check(i.Now); {
+		switch err := ca.check(i.now()); {
 		case err == nil:
 			return ca.expiry(), nil
 		case len(i.CA.Values(CACert)) > 1: // Peers need this bundle for the CA to be replaced.
-			return i.Now.Add(staging.Poll), nil
+			return i.now().Add(staging.Poll), nil
 		default:
 			return time.Time{}, standalone(err)
 		}
@@ -210,16 +206,7 @@ func (i Issuer) Bundle(key string) policy.Entry {
 	return entry
 }
 
-// missingNowEntry returns an entry that always fails with an error that asks for this
-// package's Now field.
-func missingNowEntry(owner string, keys ...string) policy.Entry {
-	err := fault.Invalid.Errorf("set the %s's Now", owner)
-	return policy.Entry{
-		Update: policy.Replace,
-		Group:  policy.Group{Keys: keys, Generate: func(context.Context, policy.Data, policy.Data) (policy.Data, error) { return nil, err }},
-		When:   policy.Triggers{Token: func(context.Context, policy.Data) ([]byte, error) { return nil, err }},
-	}
-}
+func (i Issuer) now() time.Time { return orCurrent(i.Now) }
 
 // authority returns the CA under the keys with the suffix.
 func (i Issuer) authority(suffix string) (*authority, error) {
@@ -232,7 +219,7 @@ func (i Issuer) authority(suffix string) (*authority, error) {
 			data[key] = values[0]
 		}
 	}
-	return parseAuthority(i.Now, data)
+	return parseAuthority(i.now(), data)
 }
 
 // bundle also returns the current CA.

@@ -64,14 +64,12 @@ func TestBadDeclarationsAreRefused(t *testing.T) {
 	issuer := pki.Issuer{CA: &newCluster(t).ca, Now: epoch}
 	for cause, entry := range map[string]policy.Entry{
 		"set the CA's CommonName":     pki.CA{Now: epoch}.Entry(),
-		"set the CA's Now":            pki.CA{CommonName: "ca"}.Entry(),
 		"its RenewBefore, 48h0m0s":    pki.CA{CommonName: "ca", Now: epoch, Lifetime: day, RenewBefore: 2 * day}.Entry(),
 		"its Lifetime, -1h0m0s":       issuer.Leaf(pki.Leaf{CommonName: "app", Lifetime: -time.Hour}),
 		"CommonName or its Hosts":     issuer.Leaf(pki.Leaf{}),
 		`"db:5432" is neither`:        issuer.Leaf(pki.Leaf{Hosts: []string{"db:5432"}}),
 		`"bücher.example" is neither`: issuer.Leaf(pki.Leaf{Hosts: []string{"bücher.example"}}),
 		`host "" is neither`:          issuer.Leaf(pki.Leaf{Hosts: []string{""}}),
-		"set the Issuer's Now":        pki.Issuer{CA: issuer.CA}.Leaf(serverLeaf),
 		"the Issuer has no CA":        pki.Issuer{Now: epoch}.Bundle("ca.crt"),
 		"the CA has the keys []":      pki.Issuer{CA: &secret{}, Now: epoch}.Leaf(serverLeaf),
 	} {

@@ -18,12 +18,12 @@ func (c CA) copySupplied(ctx context.Context, current, settled policy.Data) (pol
 	if err != nil {
 		return nil, err
 	}
-	ca, copied, err := copyAuthority(c.Now, data)
+	ca, copied, err := copyAuthority(c.now(), data)
 	if err == nil && sameBundle(current[CACert], copied[CACert]) && bytes.Equal(current[CAKey], copied[CAKey]) {
 		return current, nil
 	}
 	if err == nil {
-		err = ca.admit(c.Now, c.Leaves)
+		err = ca.admit(c.now(), c.Leaves)
 	}
 	if err == nil {
 		err = c.checkSuccessor(ca, current, copied)
@@ -74,7 +74,7 @@ func (c CA) checkSuccessor(next *authority, current, copied policy.Data) error {
 	if root := next.root(); !isSelfSigned(root) || !fitsSerial(root, root) {
 		return fault.Preconditions.Errorf("its chain does not end in a self-signed root, which OpenSSL asks for; add that to %s", CACert)
 	}
-	if was, err := parseAuthority(c.Now, current); err == nil && !c.inPlace(current, copied) && next.confusedWith(c.Now, was) {
+	if was, err := parseAuthority(c.now(), current); err == nil && !c.inPlace(current, copied) && next.confusedWith(c.now(), was) {
 		return fault.Preconditions.Errorf("OpenSSL could not tell it from the current CA; give it another name, or both a subject key identifier")
 	}
 	return nil

@@ -93,7 +93,7 @@ func (s *step) generateNext(ctx context.Context, reason Reason, renew bool) (err
 	var values Data
 	from := s.newOrigin()
 	switch {
-	case s.preview && s.entry.Value == nil:
+	case s.stored.Preview && s.entry.Value == nil:
 		s.skippedValue = true
 	case renew:
 		from = s.originOf(staging.Next)

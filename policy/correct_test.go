@@ -52,7 +52,7 @@ func TestUserWhoRepeatsAMistakeCanCorrectItAgain(t *testing.T) {
 func TestPreviousValueOfUnknownPastIsNeverPublished(t *testing.T) {
 	s := published(t)
 	state := s.State["password.previous"]
-	state.Left = ""
+	same(t, "decoding", nil, state.UnmarshalJSON([]byte(`{"left":""}`)))
 	s.State["password.previous"] = state
 	same(t, "it writes", false, s.apply(t, s.supplying("old")).Changed())
 }

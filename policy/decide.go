@@ -5,7 +5,9 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
+	"github.com/secretkit/secretkit/internal/decide"
 	"github.com/secretkit/secretkit/internal/fault"
 )
 
@@ -33,51 +35,57 @@ var ErrPartialGroup = fault.Preconditions.Errorf("only part of the group is stor
 // Make the write conditional on the store being unchanged since you read it. If that
 // condition fails, discard the decision, read the store and call Decide again.
 func Decide(ctx context.Context, stored Stored, entries []Entry) (Decision, error) {
-	return (&decider{stored: stored}).decide(ctx, entries)
+	return decidePublic(ctx, stored, entries, decide.Request{})
 }
 
-// Preview is like [Decide], for a dry run or for cached data. It calls no generator, and
-// does not call the source of a missing key. If the decision needs such a value, only its
-// Verdicts and Stages are set, and [Decision.Changed] returns true.
-func Preview(ctx context.Context, stored Stored, entries []Entry) (Decision, error) {
-	return (&decider{stored: stored, preview: true}).decide(ctx, entries)
+// decidePublic fills in the request from stored, and puts the next state into the decision.
+func decidePublic(ctx context.Context, stored Stored, entries []Entry, request decide.Request) (_ Decision, err error) {
+	if request.Keys, err = declaredKeys(entries); err != nil {
+		return Decision{}, err
+	}
+	request.Data = stored.Data
+	request.State = mapValues(stored.State, KeyState.whole)
+	request.Salt = stored.Salt
+	decision, state, err := decideAll(ctx, request, entries)
+	decision.State = mapValues(state, keyStateOf)
+	return decision, err
 }
+
+func init() { decide.Register(decide.Decider[Entry, Decision]{Keys: declaredKeys, Decide: decideAll}) }
 
 type decider struct {
-	stored   Stored
-	preview  bool
-	stageEnd *stageEnd // nil unless the call ends a stage
+	stored decide.Request
+	// clock is the time for the entries without When.Now. It is read when one first needs it.
+	clock time.Time
 
 	Decision
+	states decide.State // in place of Decision.State
 	// settled holds the values that sources see. It shares no memory with Data or stored,
 	// so a source that modifies its argument cannot change a stored value.
 	settled             Data
-	ownsData, ownsState bool // whether Data and State have been copied from stored
+	ownsData, ownsState bool // whether Data and states have been copied from stored
 	skippedValue        bool // a preview has skipped a value
 	removed             int  // the number of Removed verdicts
 	rotating            int  // the number of keys that have a stage key
 	failures            failures
 }
 
-func (d *decider) decide(ctx context.Context, entries []Entry) (Decision, error) {
-	keys, err := Keys(entries)
-	if err != nil {
-		return Decision{}, err
+func decideAll(ctx context.Context, request decide.Request, entries []Entry) (Decision, decide.State, error) {
+	d := &decider{stored: request}
+	if request.End != nil && !slices.ContainsFunc(entries, func(e Entry) bool { return d.endsStageOf(&e) }) {
+		return Decision{}, nil, fault.Invalid.Errorf("key %.260q is not that of a Staged entry", request.End.Key)
 	}
-	if d.stageEnd != nil && !slices.ContainsFunc(entries, func(e Entry) bool { return d.stageEnd.isFor(&e) }) {
-		return Decision{}, fault.Invalid.Errorf("key %.260q is not that of a Staged entry", d.stageEnd.key)
-	}
-	d.start(entries, len(keys))
+	d.start(entries)
 	var mayBeAbsent map[string]bool
 	for i := range entries {
 		s, verdicts := newStep(d, &entries[i]), len(d.Verdicts)
 		if d.failures.lacksKey {
 			if !s.onlyRenew(ctx) {
-				return Decision{}, d.failures.errs[len(d.failures.errs)-1]
+				return Decision{}, nil, d.failures.errs[len(d.failures.errs)-1]
 			}
 		} else if err := s.decide(ctx); err != nil {
 			if err := d.goOnAfter(ctx, err, entries, i, verdicts); err != nil {
-				return Decision{}, err
+				return Decision{}, nil, err
 			}
 		}
 		optional := entries[i].appendStageKeys(nil)
@@ -93,22 +101,25 @@ func (d *decider) decide(ctx context.Context, entries []Entry) (Decision, error)
 		}
 	}
 	if !d.failures.lacksKey {
-		d.dropUndeclared(keys)
+		d.dropUndeclared()
 	}
 	if d.skippedValue {
 		d.Decision = Decision{Verdicts: d.Verdicts, Stages: d.Stages}
+		d.states = nil
 	}
 	// The caller of Advance has seen these failures in the decision that showed the stage.
-	if d.stageEnd != nil && !d.failures.outdated {
-		return d.Decision, nil
+	if request.End != nil && !d.failures.outdated {
+		return d.Decision, d.states, nil
 	}
-	return d.Decision, d.failures.err()
+	return d.Decision, d.states, d.failures.err()
 }
 
 // start begins a decision that leaves everything as it is stored.
-func (d *decider) start(entries []Entry, keys int) {
-	*d = decider{stored: d.stored, preview: d.preview, stageEnd: d.stageEnd, failures: d.failures}
-	d.Decision = Decision{Data: d.stored.Data, State: d.stored.State, Verdicts: make([]Verdict, 0, keys)}
+func (d *decider) start(entries []Entry) {
+	keys := len(d.stored.Keys)
+	*d = decider{stored: d.stored, clock: d.clock, failures: d.failures}
+	d.Decision = Decision{Data: d.stored.Data, Verdicts: make([]Verdict, 0, keys)}
+	d.states = d.stored.State
 	d.settled = make(Data, keys)
 	for i := range entries {
 		for _, key := range entries[i].appendStageKeys(nil) {
@@ -119,13 +130,13 @@ func (d *decider) start(entries []Entry, keys int) {
 	}
 }
 
-func (d *decider) dropUndeclared(declared []string) {
-	if len(d.State) == len(d.Verdicts)-d.removed { // Every key in State has a verdict, so none is undeclared.
+func (d *decider) dropUndeclared() {
+	if len(d.states) == len(d.Verdicts)-d.removed { // Every key in states has a verdict, so none is undeclared.
 		return
 	}
-	declared = slices.Sorted(slices.Values(declared))
-	for _, k := range slices.Sorted(maps.Keys(d.State)) { // A key sorts before its stage keys.
-		state := d.State[k]
+	declared := slices.Sorted(slices.Values(d.stored.Keys))
+	for _, k := range slices.Sorted(maps.Keys(d.states)) { // A key sorts before its stage keys.
+		state := d.states[k]
 		_, present := d.Data[k]
 		_, isDeclared := slices.BinarySearch(declared, k)
 		switch {
@@ -160,11 +171,11 @@ func (d *decider) writableData() Data {
 	return d.Data
 }
 
-func (d *decider) writableState() State {
+func (d *decider) writableState() decide.State {
 	if !d.ownsState {
-		d.State = State{}
+		d.states = decide.State{}
 		d.ownsState = true
-		maps.Copy(d.State, d.stored.State)
+		maps.Copy(d.states, d.stored.State)
 	}
-	return d.State
+	return d.states
 }

@@ -18,7 +18,7 @@ import (
 
 func same[T any](t rapid.TB, what string, want, got T) {
 	t.Helper()
-	if d := cmp.Diff(want, got, cmpopts.EquateEmpty()); d != "" {
+	if d := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.EquateComparable(policy.KeyState{})); d != "" {
 		t.Fatalf("%s (-want +got):\n%s", what, d)
 	}
 }
@@ -189,7 +189,6 @@ func TestBadEntriesAreRefusedBeforeAnythingRuns(t *testing.T) {
 		"with a Group cannot have Key":   {Key: "a", Group: group},
 		"its Group has no Generate":      {Group: policy.Group{Keys: []string{"a"}}},
 		"has no key, or an empty one":    {Group: policy.Group{Generate: group.Generate}},
-		"set When.Now beside When.Due":   policy.Rotating("a", never(t), policy.Triggers{Due: dueAsStored}),
 	} {
 		if _, err := policy.Decide(t.Context(), policy.Stored{}, []policy.Entry{policy.Once("first", never(t)), e}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

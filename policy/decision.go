@@ -22,50 +22,6 @@ type Stored struct {
 // invalid verb would make fmt print the values in Data.
 func (s Stored) Format(f fmt.State, verb rune) { s.Data.Format(f, verb) }
 
-// State is what the next decision needs to know about each key. It contains no secret
-// values. Store it in the same write as the data. Its JSON form is stable.
-type State map[string]KeyState
-
-// KeyState is the State of one key.
-type KeyState struct {
-	// Keep is true if the key was last declared under None. Such a key is kept when it is
-	// no longer declared.
-	Keep bool `json:"keep,omitempty"`
-	// Generated is true if the value cannot be computed again.
-	Generated bool `json:"generated,omitempty"`
-	// Found is true if the value existed before its entry was declared, and has not been
-	// written since. It belongs to someone else, and is never removed.
-	Found bool `json:"found,omitempty"`
-	// Token and Inputs are fingerprints of [Triggers.Token] and [Triggers.Inputs].
-	Token  string `json:"token,omitempty"`
-	Inputs string `json:"inputs,omitempty"`
-
-	// Made is when the value was created or first seen. [Triggers.MaxAge] counts from it.
-	Made time.Time `json:"made,omitzero"`
-	// Fingerprint shows whether the value has been edited since Made. Only a value that a
-	// generator made has one, because it would let a reader test guesses at any other.
-	Fingerprint string `json:"fingerprint,omitempty"`
-	// Supplied is true if the user supplied the value.
-	Supplied bool `json:"supplied,omitempty"`
-	// Retired is true if a rotation has gone back to the value, which has yet to be replaced.
-	Retired bool `json:"retired,omitempty"`
-	// StageKey is true for KEY.next and KEY.previous, which are removed together with KEY.
-	StageKey bool `json:"stageKey,omitempty"`
-
-	// The remaining fields belong to a rotation. Store them, and do not interpret them.
-
-	// Waits counts the waits of a Published rotation that has not ended after a correction.
-	Waits uint8 `json:"waits,omitempty"`
-	// WaitingSince is when that wait began or, for KEY, when a rotation was abandoned, in Unix
-	// seconds.
-	WaitingSince int64 `json:"waitingSince,omitempty"`
-	// Left is why the value in KEY.previous stopped being the current one.
-	Left Reason `json:"left,omitempty"`
-	// AbandonedHash tells the abandoned value from most others. It is short, and depends on the
-	// current value too.
-	AbandonedHash string `json:"abandonedHash,omitempty"`
-}
-
 // Decision is what the store should hold next. It may share maps and values with the
 // [Stored] that it was computed from.
 type Decision struct {
@@ -81,8 +37,7 @@ type Decision struct {
 	// is in once Data is stored.
 	Stages map[string]Stage
 	// RecheckAt is when the next value is due for replacement, or zero if none will be.
-	// During a rotation and at its end, it is a few seconds after the entry's When.Now, if
-	// that is set.
+	// During a rotation and at its end, it is a few seconds away.
 	RecheckAt time.Time
 }
 
@@ -112,7 +67,7 @@ const (
 	Removed   Action = "Removed"
 	Kept      Action = "Kept"      // exists under None, its entry failed, or a secretkit.Writer skipped its removal
 	Unchanged Action = "Unchanged" // is up to date under Replace
-	Undecided Action = "Undecided" // may depend on a value that Preview did not generate
+	Undecided Action = "Undecided" // may depend on a value that a dry run did not generate
 )
 
 // Writes reports whether the action is known to change the stored data.

@@ -51,7 +51,7 @@ func (s *step) errIfDue(ctx context.Context, values Data) error {
 	due, err := s.readDue(ctx, values)
 	if due && err == nil {
 		err = fault.Preconditions.Errorf("its new value is due already at %s, and would be replaced without end",
-			s.entry.When.Now.UTC().Format(time.RFC3339))
+			s.now().UTC().Format(time.RFC3339))
 	}
 	return err
 }
@@ -62,7 +62,7 @@ func (s *step) readAge(o origin) (due bool) {
 		return false
 	}
 	at := o.made.Add(when.MaxAge)
-	if !at.After(when.Now) {
+	if !at.After(s.now()) {
 		return true
 	}
 	s.recheckBy(at)
@@ -108,7 +108,7 @@ func (s *step) readDue(ctx context.Context, values Data) (due bool, err error) {
 		return false, nil
 	}
 	at, err := s.entry.When.Due(ctx, s.entryValues(values), s.settled)
-	if err != nil || !at.After(s.entry.When.Now) {
+	if err != nil || !at.After(s.now()) {
 		return true, err
 	}
 	s.recheckBy(at)

@@ -42,7 +42,7 @@ type Group struct {
 	Supplied func(ctx context.Context, current, settled Data) (Data, error)
 	// InPlace, if set, reports whether next can replace current immediately even though the
 	// entry is staged, for example when a user has renewed the CA that they supply.
-	// [Preview] assumes false for values that it did not generate.
+	// A dry run assumes false for values that it did not generate.
 	InPlace func(current, next Data) bool
 	// Check, if set, returns an error if next must not take the place of current in the rotation
 	// of a Staged entry, for example because it has expired. It is called when next is proposed, again
@@ -130,10 +130,10 @@ func From(key string, derive func(value []byte) ([]byte, error)) Source {
 // Literal returns a source whose value is a copy of b.
 func Literal(b []byte) Source { return Text(string(b)) }
 
-// Keys returns the keys that the entries declare, in order. It returns an error for an
+// declaredKeys returns the keys that the entries declare, in order. It returns an error for an
 // empty or duplicate key, an unknown update policy, or an invalid entry. Stage keys are not
 // included, and it is an error for another entry to declare one.
-func Keys(entries []Entry) ([]string, error) {
+func declaredKeys(entries []Entry) ([]string, error) {
 	keys := make([]string, 0, len(entries))
 	for i := range entries {
 		e := &entries[i]
@@ -209,12 +209,8 @@ func (e *Entry) validate() error {
 		return errors.New("a Group with Renew cannot have When.Inputs, which would take each renewal for an edit")
 	case e.Staged && e.Previous != "":
 		return errors.New("a Staged entry cannot have Previous; it keeps the previous value by itself, until the rotation ends")
-	case e.When.Due != nil && e.When.Now.IsZero():
-		return errors.New("set When.Now beside When.Due")
 	case e.When.MaxAge != 0 && e.When.MaxAge < time.Millisecond:
 		return fmt.Errorf("its When.MaxAge is %s; give a positive duration with its unit, such as 30 * 24 * time.Hour", e.When.MaxAge)
-	case e.When.MaxAge > 0 && e.When.Now.IsZero():
-		return errors.New("set When.Now beside When.MaxAge")
 	}
 	_, err := ParseUpdate(string(e.Update))
 	return err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/secretkit/secretkit/internal/decide"
 	"github.com/secretkit/secretkit/internal/fault"
 	"github.com/secretkit/secretkit/internal/redact"
 	"github.com/secretkit/secretkit/internal/staging"
@@ -49,12 +50,12 @@ func (d *decider) goOnAfter(ctx context.Context, cause error, entries []Entry, i
 	outdated := !bySupply && failed.entry.follows()
 	earlierChanged := slices.ContainsFunc(d.Verdicts[:verdicts], func(v Verdict) bool { return v.Action.Writes() })
 	switch {
-	case failed.isNew() && len(d.stored.State) > 0 && !d.stageEnd.isFor(failed.entry):
+	case failed.isNew() && len(d.stored.State) > 0 && !d.endsStageOf(failed.entry):
 		failed.undo(verdicts)
 		outdated = true
 		d.failures.lacksKey = true
 	case outdated && earlierChanged && !errors.As(cause, &staging.StandaloneError{}):
-		d.start(entries, cap(d.Verdicts))
+		d.start(entries)
 		for j := range i {
 			if s := newStep(d, &entries[j]); !s.onlyRenew(ctx) {
 				return err
@@ -91,12 +92,12 @@ func (s *step) undo(verdicts int) {
 			restore(s.Data, s.stored.Data, key)
 		}
 		if s.ownsState {
-			restore(s.State, s.stored.State, key)
+			restore(s.states, s.stored.State, key)
 		}
 	}
 }
 
-func restore[V []byte | KeyState](to, from map[string]V, key string) {
+func restore[V []byte | decide.KeyState](to, from map[string]V, key string) {
 	if value, ok := from[key]; ok {
 		to[key] = value
 	} else {
@@ -110,14 +111,14 @@ func (s *step) isNew() bool { return len(s.absent("")) == s.size() }
 // wait, so it is still renewed. onlyRenew returns false if the decision cannot go on.
 func (s *step) onlyRenew(ctx context.Context) bool {
 	if s.isNew() {
-		return s.failures.lacksKey && !s.stageEnd.isFor(s.entry)
+		return s.failures.lacksKey && !s.endsStageOf(s.entry)
 	}
 	if verdicts := len(s.Verdicts); s.entry.When.Due != nil && !s.entry.Staged {
 		if s.decide(ctx) == nil {
 			return true
 		}
 		s.undo(verdicts)
-		*s = newStep(s.decider, s.entry)
+		s.readState()
 	}
 	return s.hold(ctx, true)
 }
@@ -128,7 +129,7 @@ func (s *step) onlyRenew(ctx context.Context) bool {
 func (s *step) hold(ctx context.Context, renew bool) bool {
 	absent := s.absent("")
 	stage, err := s.readStage(absent)
-	if err != nil || len(absent) > 0 || s.stageEnd.isFor(s.entry) {
+	if err != nil || len(absent) > 0 || s.endsStageOf(s.entry) {
 		return false
 	}
 	verdicts := len(s.Verdicts)

@@ -1,6 +1,10 @@
 package policy
 
-import "time"
+import (
+	"time"
+
+	"github.com/secretkit/secretkit/internal/decide"
+)
 
 // maxSkew is how far the clocks of two replicas may differ.
 const maxSkew = 5 * time.Minute
@@ -30,7 +34,7 @@ func (s *step) originOf(suffix string) (o origin) {
 		key := s.key(i) + suffix
 		state := s.stored.State[key]
 		if state.Fingerprint != "" && state.Fingerprint != s.fingerprintOf(key, s.stored.Data) {
-			state = KeyState{}
+			state = decide.KeyState{}
 		}
 		o.supplied = o.supplied || state.Supplied
 		o.random = o.random && state.Fingerprint != "" && !state.Supplied
@@ -47,8 +51,8 @@ func (s *step) originOf(suffix string) (o origin) {
 }
 
 // describe returns the state of a key whose value has this origin.
-func (s *step) describe(key string, from origin) KeyState {
-	state := KeyState{Made: from.made, Supplied: from.supplied, Retired: from.retired && !from.supplied}
+func (s *step) describe(key string, from origin) decide.KeyState {
+	state := decide.KeyState{Origin: decide.Origin{Made: from.made, Supplied: from.supplied, Retired: from.retired && !from.supplied}}
 	if from.random && !from.supplied && !from.made.IsZero() {
 		state.Fingerprint = s.fingerprintOf(key, s.Data)
 	}
@@ -61,10 +65,18 @@ func (s *step) creationTime() time.Time {
 	if s.entry.When.MaxAge == 0 {
 		return time.Time{}
 	}
-	return s.now()
+	return s.now().UTC().Round(0)
 }
 
-func (s *step) now() time.Time { return s.entry.When.Now.UTC().Round(0) }
+func (s *step) now() time.Time {
+	if now := s.entry.When.Now; !now.IsZero() {
+		return now
+	}
+	if s.clock.IsZero() {
+		s.clock = time.Now()
+	}
+	return s.clock
+}
 
 func (d *decider) fingerprintOf(key string, data Data) string {
 	return fingerprint(d.stored.Salt, "value", key, data[key])

@@ -2,10 +2,12 @@ package policy_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/secretkit/secretkit/policy"
@@ -236,4 +238,26 @@ func TestStateSaysNothingOfAChosenPassword(t *testing.T) {
 		}
 		same(t, name, stateFor("hunter2"), stateFor("letmein"))
 	}
+}
+
+func TestZeroNowIsTheTimeOfEachDecision(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStore()
+		entry := policy.Rotating("password", s.generate, policy.Triggers{MaxAge: day})
+		same(t, "RecheckAt", time.Now().Add(day), s.apply(t, entry).RecheckAt)
+		time.Sleep(day - time.Second)
+		same(t, "replaced early", false, s.apply(t, entry).Changed())
+		time.Sleep(time.Second)
+		same(t, "replaced when due", true, s.apply(t, entry).Changed())
+	})
+}
+
+func TestStateThatAReleaseStoredIsStoredAgainWhole(t *testing.T) {
+	const stored = `{"a":{"keep":true,"generated":true,"found":true,"token":"t","inputs":"i","fingerprint":"f","made":"2030-01-02T03:04:05Z","supplied":true,"stageKey":true}}`
+	var state policy.State
+	same(t, "decoding", nil, json.Unmarshal([]byte(stored), &state))
+	same(t, "exported fields", "true true t", fmt.Sprint(state["a"].Keep, state["a"].Found, " "+state["a"].Token))
+	text, err := json.Marshal(state)
+	same(t, "encoding", nil, err)
+	same(t, "text", stored, string(text))
 }

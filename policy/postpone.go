@@ -19,10 +19,7 @@ type abandonment struct {
 
 // abandonment describes the stored next values.
 func (s *step) abandonment() abandonment {
-	switch {
-	case s.entry.When.Now.IsZero():
-		return abandonment{}
-	case !s.entry.repeatable():
+	if !s.entry.repeatable() {
 		return abandonment{at: s.now().Unix()}
 	}
 	return abandonment{s.now().Unix(), s.markOf(s.storedValues(staging.Next))}
@@ -54,7 +51,7 @@ func (s *step) postpone(reason Reason, values Data) bool {
 	default:
 		return false
 	}
-	*s = newStep(s.decider, s.entry)
+	s.readState()
 	s.keep(Unchanged, nil)
 	return true
 }

@@ -21,7 +21,7 @@ type history struct {
 
 func (s *step) history() history {
 	state := s.stored.State[s.anchor+staging.Previous]
-	return history{state.Left, state.WaitingSince, state.Waits}
+	return history{Reason(state.Left), state.WaitingSince, state.Waits}
 }
 
 // continuePublished follows a correction. Clients may have the current values or the previous
@@ -66,7 +66,6 @@ func (s *step) makeRoom(ctx context.Context, wanted Data) error {
 	h := s.history()
 	turns := h.since == 0 && h.left == ReasonPublished && s.previousIsFit() && !s.clashesWithPrevious(wanted)
 	switch waited := s.now().Sub(time.Unix(h.since, 0)); {
-	case s.entry.When.Now.IsZero():
 	case h.since == 0 || waited < -maxSkew:
 		h.since = s.now().Unix()
 	case waited >= firstWait<<min(h.waits/2, 16):

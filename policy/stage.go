@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/secretkit/secretkit/internal/decide"
 	"github.com/secretkit/secretkit/internal/fault"
 	"github.com/secretkit/secretkit/internal/staging"
 )
@@ -29,7 +30,7 @@ const (
 // Pass the same Stored in which you saw the stage that you acted on, and make the write
 // conditional on that read. Otherwise a retry could end two stages.
 func Advance(ctx context.Context, stored Stored, entries []Entry, key string) (Decision, error) {
-	return (&decider{stored: stored, stageEnd: &stageEnd{key: key}}).decide(ctx, entries)
+	return decidePublic(ctx, stored, entries, decide.Request{End: &decide.StageEnd{Key: key}})
 }
 
 // Abandon is like [Advance], but cancels a rotation in the stage Proposed. It removes the next
@@ -37,19 +38,14 @@ func Advance(ctx context.Context, stored Stored, entries []Entry, key string) (D
 //
 // The change of token or inputs that started the rotation does not fire again. If the
 // current value is still due, or still differs from its source, a new rotation starts: at
-// once for a corrected value, and otherwise a minute after the entry's When.Now.
+// once for a corrected value, and otherwise a minute later.
 func Abandon(ctx context.Context, stored Stored, entries []Entry, key string) (Decision, error) {
-	return (&decider{stored: stored, stageEnd: &stageEnd{key: key, abandon: true}}).decide(ctx, entries)
+	return decidePublic(ctx, stored, entries, decide.Request{End: &decide.StageEnd{Key: key, Abandon: true}})
 }
 
-// A stageEnd is a request to end a stage.
-type stageEnd struct {
-	key     string
-	abandon bool
-}
-
-func (m *stageEnd) isFor(e *Entry) bool {
-	return m != nil && e.Staged && (slices.Contains(e.Group.Keys, m.key) || e.Key == m.key && m.key != "")
+func (d *decider) endsStageOf(e *Entry) bool {
+	end := d.stored.End
+	return end != nil && e.Staged && (slices.Contains(e.Group.Keys, end.Key) || e.Key == end.Key && end.Key != "")
 }
 
 // readStage derives the stage from the stored keys. It returns an error for a combination
@@ -112,12 +108,12 @@ func (s *step) endStage(ctx context.Context, stage Stage) error {
 	switch {
 	case stage == "":
 		return fault.Invalid.Errorf("no rotation of it is under way")
-	case stage == Published && s.stageEnd.abandon:
+	case stage == Published && s.stored.End.Abandon:
 		return fault.Invalid.Errorf("its rotation is %s, so clients may have the new value and it cannot be abandoned; finish it", stage)
 	case stage == Published:
 		s.keep(Unchanged, nil)
 		s.removeStageKeys(staging.Previous, ReasonFinished)
-	case s.stageEnd.abandon:
+	case s.stored.End.Abandon:
 		s.abandoned = s.abandonment()
 		s.keep(Unchanged, nil)
 		s.removeStageKeys(staging.Next, ReasonAbandoned)
@@ -210,7 +206,7 @@ func (s *step) recordPrevious(action Action, reason Reason, from origin, h histo
 	for i := range s.size() {
 		key := s.key(i) + staging.Previous
 		state := s.describe(key, from)
-		state.Left, state.WaitingSince, state.Waits = h.left, h.since, h.waits
+		state.Left, state.WaitingSince, state.Waits = string(h.left), h.since, h.waits
 		s.recordStageKey(Verdict{key, action, reason}, state)
 	}
 	s.setStage(Published)
@@ -218,9 +214,9 @@ func (s *step) recordPrevious(action Action, reason Reason, from origin, h histo
 
 // recordStageKey marks the key Keep, because its value may be in use even if the entry stops
 // being Staged.
-func (s *step) recordStageKey(v Verdict, state KeyState) {
+func (s *step) recordStageKey(v Verdict, state decide.KeyState) {
 	state.Keep, state.Generated, state.StageKey = true, true, true
-	if state != s.State[v.Key] {
+	if state != s.states[v.Key] {
 		s.writableState()[v.Key] = state
 	}
 	s.settled[v.Key] = bytes.Clone(s.Data[v.Key])
@@ -244,16 +240,12 @@ func (s *step) setStage(stage Stage) {
 	s.poll()
 }
 
-func (s *step) poll() {
-	if now := s.entry.When.Now; !now.IsZero() {
-		s.recheckBy(now.Add(staging.Poll))
-	}
-}
+func (s *step) poll() { s.recheckBy(s.now().Add(staging.Poll)) }
 
 // isLeftOver reports whether key is a stage key whose base key has been removed, or
 // replaced without staging.
 func (d *decider) isLeftOver(key string) bool {
-	state, base := d.State[key], staging.Base(key)
+	state, base := d.states[key], staging.Base(key)
 	if !state.StageKey {
 		return false
 	}

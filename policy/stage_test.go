@@ -155,7 +155,6 @@ func TestMisuseOfStagesIsRefused(t *testing.T) {
 	for cause, entries := range map[string][]policy.Entry{
 		"cannot have Previous":              {with(func(e *policy.Entry) { e.Previous = "old" })},
 		`"password.next" is declared twice`: {s.staged("1"), policy.Always("password.next", policy.Text(""))},
-		"set When.Now beside When.MaxAge":   {with(func(e *policy.Entry) { e.When.MaxAge = time.Hour })},
 		"is 30ns; give a positive duration": {with(func(e *policy.Entry) { e.When.MaxAge, e.When.Now = 30, epoch })},
 		"is not that of a Staged entry":     {with(func(e *policy.Entry) { e.Staged = false })},
 		"no rotation of it is under way":    {s.staged("2")},
@@ -234,7 +233,7 @@ func TestNoClientIsEverRefusedAndGoodInputArrives(t *testing.T) {
 			e := s.staged(fmt.Sprint(token))
 			e.When.MaxAge, e.When.Now = time.Hour, now
 			if follows {
-				e = policy.Entry{Key: "password", Value: policy.Text(cmp.Or(users, fmt.Sprint("source-", token))), Staged: true}
+				e = policy.Entry{Key: "password", Value: policy.Text(cmp.Or(users, fmt.Sprint("source-", token))), Staged: true, When: policy.Triggers{Now: now}}
 			} else if users != "" {
 				e.Supplied = policy.Text(users)
 			}

@@ -23,23 +23,29 @@ type step struct {
 }
 
 func newStep(d *decider, e *Entry) step {
-	update, _ := ParseUpdate(string(e.Update)) // Keys has validated it.
+	update, _ := ParseUpdate(string(e.Update)) // declaredKeys has validated it.
 	s := step{decider: d, entry: e, underNone: update == None, anchor: e.Key}
 	if e.grouped() {
 		s.anchor = slices.Min(e.Group.Keys)
 	}
-	if e.When.Token != nil {
-		s.token = d.stored.State[s.anchor].Token
+	s.readState()
+	return s
+}
+
+// readState sets the step's state to the recorded one.
+func (s *step) readState() {
+	state := s.stored.State[s.anchor]
+	s.token, s.inputs, s.abandoned = "", "", abandonment{}
+	if s.entry.When.Token != nil {
+		s.token = state.Token
 	}
-	if e.When.Inputs != nil {
-		s.inputs = d.stored.State[s.anchor].Inputs
+	if s.entry.When.Inputs != nil {
+		s.inputs = state.Inputs
 	}
-	s.origin = s.originOf("")
-	if e.Staged {
-		state := d.stored.State[s.anchor]
+	if s.entry.Staged {
 		s.abandoned = abandonment{state.WaitingSince, state.AbandonedHash}
 	}
-	return s
+	s.origin = s.originOf("")
 }
 
 func (s *step) size() int { return max(1, len(s.entry.Group.Keys)) }
@@ -68,7 +74,7 @@ func (s *step) decide(ctx context.Context) error {
 	switch {
 	case err != nil:
 		return err
-	case s.stageEnd.isFor(e):
+	case s.endsStageOf(e):
 		return s.endStage(ctx, stage)
 	case stage != "":
 		return s.continueRotation(ctx, stage)
@@ -129,7 +135,7 @@ func (s *step) write(ctx context.Context, reason Reason) error {
 	if allStored && e.Staged && !e.repeatable() && s.postpone(reason, nil) {
 		return nil
 	}
-	if s.preview && (!e.repeatable() || !allStored) {
+	if s.stored.Preview && (!e.repeatable() || !allStored) {
 		s.skippedValue = true
 		return s.replace(ctx, reason, nil, from, allStored && e.Staged)
 	}
@@ -222,7 +228,7 @@ func (s *step) keepOrRenew(ctx context.Context) error {
 // renew stores renewed values without staging. It does not reset their age or clear a
 // pending trigger.
 func (s *step) renew(ctx context.Context, reason Reason) error {
-	if s.preview {
+	if s.stored.Preview {
 		s.skippedValue = true
 		s.recordWritten(reason)
 		return nil

@@ -39,7 +39,7 @@ type Triggers struct {
 	// age is unknown, as after adoption, a manual edit of a generated value or a jump of the
 	// clock, it counts from when the value is first seen.
 	MaxAge time.Duration
-	// Now is the current time. It is required if Due or MaxAge is set.
+	// Now is the time to decide for. Zero means the current time.
 	Now time.Time
 }
 

@@ -75,10 +75,10 @@ func TestSaltedHashFollowsItsInputAndNothingElse(t *testing.T) {
 }
 
 func TestFingerprintOfInputsNeedsTheValueToBeChecked(t *testing.T) {
-	fingerprint := func(hash string) string {
+	fingerprint := func(hash string) policy.KeyState {
 		s := newStore("hash", hash)
 		s.apply(t, policy.Rotating("hash", never(t), policy.Triggers{Inputs: policy.Text("hunter2")}))
-		return s.State["hash"].Inputs
+		return s.State["hash"]
 	}
 	same(t, "for the same value", fingerprint("a"), fingerprint("a"))
 	if fingerprint("a") == fingerprint("b") {

@@ -1,6 +1,10 @@
 package policy
 
-import "bytes"
+import (
+	"bytes"
+
+	"github.com/secretkit/secretkit/internal/decide"
+)
 
 // recordWritten records the verdicts and state of the entry's keys after new values were
 // stored.
@@ -22,7 +26,7 @@ func (s *step) recordWritten(reason Reason) {
 	}
 }
 
-func (s *step) recordWrittenKey(key string, reason Reason, state KeyState) {
+func (s *step) recordWrittenKey(key string, reason Reason, state decide.KeyState) {
 	action := Created
 	if _, ok := s.stored.Data[key]; ok {
 		action = Replaced
@@ -64,7 +68,7 @@ func (s *step) keepKey(key string, action Action, same []byte) {
 	}
 }
 
-func (s *step) state(key string) (state KeyState) {
+func (s *step) state(key string) (state decide.KeyState) {
 	if key != s.entry.Previous {
 		state = s.describe(key, s.origin)
 	}

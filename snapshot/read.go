@@ -112,7 +112,7 @@ func (m *readerState) confirmFunc(ref Ref, data []byte, found bool) func(context
 			return fmt.Errorf("secret %s: %w", ref.secret(), err)
 		}
 		if value, has := now.Data[ref.Key]; has != found || !bytes.Equal(value, data) {
-			return fmt.Errorf("secret %s %w", ref.secret(), live.ErrStale)
+			return fmt.Errorf("secret %s %w", ref.secret(), fault.ErrStale)
 		}
 		return nil
 	}

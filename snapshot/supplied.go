@@ -11,9 +11,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/secretkit/secretkit/internal/decide"
 	"github.com/secretkit/secretkit/internal/fault"
 	"github.com/secretkit/secretkit/internal/live"
-	"github.com/secretkit/secretkit/internal/staging"
 	"github.com/secretkit/secretkit/policy"
 )
 
@@ -80,7 +80,7 @@ func (r *Reader) confirmBeforeWrite(ctx context.Context, key client.ObjectKey) {
 		*Reader
 		client.ObjectKey
 	}
-	staging.ConfirmBeforeWrite(ctx, read{r, key}, func(ctx context.Context) error {
+	confirm := func(ctx context.Context) error {
 		var was corev1.Secret
 		if err := r.Get(ctx, key, &was); err != nil {
 			return err
@@ -90,10 +90,11 @@ func (r *Reader) confirmBeforeWrite(ctx context.Context, key client.ObjectKey) {
 			return fmt.Errorf("secret %s: %w", key, err)
 		}
 		if err != nil || !maps.EqualFunc(was.Data, now.Data, bytes.Equal) {
-			return fmt.Errorf("secret %s %w", key, live.ErrStale)
+			return fmt.Errorf("secret %s %w", key, fault.ErrStale)
 		}
 		return nil
-	})
+	}
+	decide.Report(ctx, decide.Read{ID: read{r, key}, Confirm: confirm})
 }
 
 func (r *Reader) keysOf(ctx context.Context, referrer client.Object, name string) ([]string, error) {

@@ -25,6 +25,14 @@ const (
 	Stale            Class = "Stale"
 )
 
+// These errors arise in several packages. The public packages export the first two.
+var (
+	ErrOwnerGone = OwnerGone.Errorf("the owner is gone or is being deleted")
+	ErrStale     = Stale.Errorf("changed since it was read")
+	// ErrLostRace starts a write again from its read. It never reaches a user.
+	ErrLostRace = errors.New("another writer came first")
+)
+
 // Classed is an error that has a class.
 type Classed interface {
 	error

@@ -7,14 +7,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/secretkit/secretkit/internal/fault"
 	"github.com/secretkit/secretkit/internal/redact"
-)
-
-// The public packages export these.
-var (
-	ErrOwnerGone = fault.OwnerGone.Errorf("the owner is gone or is being deleted")
-	ErrStale     = fault.Stale.Errorf("changed since it was read")
 )
 
 // ErrNotServed is a 404 that does not tell whether the object exists.

@@ -8,9 +8,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/secretkit/secretkit/internal/fault"
+	"github.com/secretkit/secretkit/internal/own"
 	"github.com/secretkit/secretkit/internal/quiet"
 	"github.com/secretkit/secretkit/internal/record"
 )
@@ -35,18 +36,13 @@ func (s Secrets) Cached(ctx context.Context, key client.ObjectKey) *corev1.Secre
 
 // CachedOf returns an owner's cached Secrets, which must not be modified. It lists full
 // Secrets rather than metadata, so that it uses the same informer as Cached.
-func (s Secrets) CachedOf(ctx context.Context, owner Owner, namespace string) ([]corev1.Secret, error) {
+func (s Secrets) CachedOf(ctx context.Context, owner *own.Owner, namespace string) ([]corev1.Secret, error) {
 	var list corev1.SecretList
 	opts := &client.ListOptions{Namespace: namespace, LabelSelector: owner.Selector()}
 	err := readCached(ctx, s.Client, s.Live, &list, func(ctx context.Context, from client.Reader) error {
 		return from.List(ctx, &list, opts, client.UnsafeDisableDeepCopy, NoWait{})
 	})
 	return list.Items, err
-}
-
-// Selector selects the objects that have the owner's label.
-func (o *Owner) Selector() labels.Selector {
-	return labels.SelectorFromValidatedSet(labels.Set{record.OwnerLabel: string(o.UID)})
 }
 
 // Get reads a Secret from the API server.
@@ -109,7 +105,7 @@ func (s Secrets) DeleteIfPresent(ctx context.Context, read *corev1.Secret) (dele
 	case err == nil || isAbsent(err, read.Name):
 		return err == nil, nil
 	case apierrors.IsConflict(err):
-		return false, fmt.Errorf("secret %s/%s %w", read.Namespace, read.Name, ErrStale)
+		return false, fmt.Errorf("secret %s/%s %w", read.Namespace, read.Name, fault.ErrStale)
 	}
 	// The request contains no data, so only an admission response can quote a value.
 	if status := apierrors.APIStatus(nil); errors.As(err, &status) {

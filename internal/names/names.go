@@ -20,3 +20,18 @@ func Shorten(readable, whole string, limit int) string {
 	}
 	return start + "-" + hash
 }
+
+// StampKey returns the key of the annotation for the stamp with this name.
+func StampKey(name string) string {
+	const maxName = 63 - len("digest.")
+	clean := strings.Map(func(r rune) rune {
+		if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '.' || r == '_' {
+			return r
+		}
+		return '-'
+	}, name)
+	if name == "" || len(name) > maxName || strings.TrimRight(clean, "-._") != name {
+		name = Shorten(clean, name, maxName)
+	}
+	return "secretkit/digest." + name
+}

@@ -3,28 +3,19 @@ package record
 import (
 	"encoding/json"
 	"maps"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/secretkit/secretkit/internal/decide"
 	"github.com/secretkit/secretkit/internal/fault"
 )
 
 // originsAnnotation holds an Origin for each data key that has one.
 const originsAnnotation = Prefix + "origins"
 
-// An Origin is the part of policy.KeyState that describes the value, and so is the same for
-// every share.
+// An Origin describes a key's value, and so is the same for every share.
 type Origin struct {
-	Fingerprint   string    `json:"fingerprint,omitempty"`
-	Made          time.Time `json:"made,omitzero"`
-	Supplied      bool      `json:"supplied,omitempty"`
-	Retired       bool      `json:"retired,omitempty"`
-	StageKey      bool      `json:"stageKey,omitempty"`
-	Left          string    `json:"left,omitempty"`
-	WaitingSince  int64     `json:"waitingSince,omitempty"`
-	Waits         uint8     `json:"waits,omitempty"`
-	AbandonedHash string    `json:"abandonedHash,omitempty"`
+	decide.Origin
 	// Returns counts how often the key may have gone back to an earlier value. Stamps cover it.
 	Returns int `json:"returns,omitempty"`
 	// Blank is true if the library wrote a blank value, which is therefore not lost.
@@ -49,14 +40,23 @@ func Origins(obj metav1.Object) map[string]Origin {
 	return all
 }
 
-// setOrigins stores the origins of the keys that r lists, and drops the others.
-func setOrigins(annotations map[string]string, r Record, all map[string]Origin) error {
-	delete(annotations, originsAnnotation)
+// Listed returns the origins of the keys that r lists.
+func Listed(all map[string]Origin, r *Record) map[string]Origin {
 	all = maps.Clone(all)
 	maps.DeleteFunc(all, func(key string, _ Origin) bool {
 		lists := func(s Share) bool { _, ok := s.Keys[key]; return ok }
 		return !anyShare(r.Managers, lists) && !anyShare(r.KeysOnly, lists)
 	})
+	return all
+}
+
+// SameText reports whether two sets of annotations have the same record and origins.
+func SameText(a, b map[string]string) bool {
+	return a[Annotation] == b[Annotation] && a[originsAnnotation] == b[originsAnnotation]
+}
+
+func setOrigins(annotations map[string]string, all map[string]Origin) error {
+	delete(annotations, originsAnnotation)
 	if len(all) == 0 {
 		return nil
 	}

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"slices"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 const overwritesAnnotation = Prefix + "overwritten-tokens"
@@ -20,10 +18,10 @@ type Overwrite struct {
 	Is       string `json:"is"`
 }
 
-// Overwritten returns the overwrites on obj that still apply to r. It returns nil if the
+// Overwritten returns the overwrites in annotations that still apply to r. It returns nil if the
 // annotation is damaged.
-func Overwritten(obj metav1.Object, r Record) (notes []Overwrite) {
-	text, ok := obj.GetAnnotations()[overwritesAnnotation]
+func Overwritten(annotations map[string]string, r Record) (notes []Overwrite) {
+	text, ok := annotations[overwritesAnnotation]
 	if !ok || json.Unmarshal([]byte(text), &notes) != nil {
 		return nil
 	}

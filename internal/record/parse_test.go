@@ -9,6 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"pgregory.net/rapid"
+
+	"github.com/secretkit/secretkit/internal/decide"
 )
 
 func drawRecord(t *rapid.T, text *rapid.Generator[string]) string {
@@ -17,7 +19,7 @@ func drawRecord(t *rapid.T, text *rapid.Generator[string]) string {
 	if rapid.Bool().Draw(t, "owned") {
 		r.Owner = Owner{field(), "App", field(), "db", types.UID("uid" + field())}
 	}
-	share := With(nil, field(), Share{Keys: map[string]Key{field(): {Token: field()}}})
+	share := With(nil, field(), Share{Keys: decide.State{field(): {Declared: decide.Declared{Token: field()}}}})
 	if rapid.Bool().Draw(t, "guest") {
 		r.KeysOnly = share
 	} else {

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/secretkit/secretkit/internal/decide"
 	"github.com/secretkit/secretkit/internal/fault"
 )
 
@@ -40,7 +41,7 @@ type Record struct {
 	Owner     Owner  `json:"owner,omitzero"`
 	Salt      []byte `json:"salt,omitempty"`
 	// VersionOf is set on an immutable version, and on the copy that Recreate makes. It
-	// names the original Secret.
+	// names the original Secret, with which it is kept or deleted.
 	VersionOf string           `json:"versionOf,omitempty"`
 	Managers  map[string]Share `json:"managers,omitempty"`
 	// KeysOnly holds the shares of owners that only write keys into this Secret.
@@ -64,57 +65,53 @@ type Owner struct {
 
 // Share is the part of an object's metadata and data that one manager is responsible for.
 type Share struct {
-	Owns        bool           `json:"owns,omitempty"`
-	Retain      bool           `json:"retain,omitempty"`
-	Reclaim     bool           `json:"reclaim,omitempty"`
-	Labels      []string       `json:"labels,omitempty"`
-	Annotations []string       `json:"annotations,omitempty"`
-	Keys        map[string]Key `json:"keys,omitempty"`
+	Owns        bool     `json:"owns,omitempty"`
+	Retain      bool     `json:"retain,omitempty"`
+	Reclaim     bool     `json:"reclaim,omitempty"`
+	Labels      []string `json:"labels,omitempty"`
+	Annotations []string `json:"annotations,omitempty"`
+	// Keys has no origins; see [Origins].
+	Keys decide.State `json:"keys,omitempty"`
 	// Versions names this Secret's immutable versions, newest first.
 	Versions []string `json:"versions,omitempty"`
-	Unknown  Unknown  `json:"-"`
-}
 
-// Key is the part of policy.KeyState that is stored per share. [Origin] holds the rest.
-type Key struct {
-	Keep      bool    `json:"keep,omitempty"`
-	Generated bool    `json:"generated,omitempty"`
-	Found     bool    `json:"found,omitempty"`
-	Token     string  `json:"token,omitempty"`
-	Inputs    string  `json:"inputs,omitempty"`
-	Unknown   Unknown `json:"-"`
+	Unknown     Unknown            `json:"-"`
+	KeysUnknown map[string]Unknown `json:"-"`
 }
 
 // Write stores r in a new annotations map on obj, or removes the record if r is empty. It
 // also drops the origins and overwrites that no longer apply. On error obj is unchanged.
-func Write(obj metav1.Object, r Record) error { return WriteAll(obj, r, Origins(obj), nil) }
+func Write(obj metav1.Object, r Record) error {
+	annotations, err := Encode(obj.GetAnnotations(), r, Origins(obj), nil)
+	if err == nil {
+		obj.SetAnnotations(annotations)
+	}
+	return err
+}
 
-// WriteAll is like [Write], and also replaces the origins and adds the overwrites in notes.
-func WriteAll(obj metav1.Object, r Record, all map[string]Origin, notes []Overwrite) error {
+// Encode returns a copy of have that holds r, the origins of its keys, and those of the earlier
+// and the added overwrites that apply to it.
+func Encode(have map[string]string, r Record, origins map[string]Origin, added []Overwrite) (map[string]string, error) {
 	annotations := map[string]string{}
-	maps.Copy(annotations, obj.GetAnnotations())
+	maps.Copy(annotations, have)
 	delete(annotations, Annotation)
-	setOverwritten(annotations, append(Overwritten(obj, r), notes...))
-	if err := setOrigins(annotations, r, all); err != nil {
-		return err
+	setOverwritten(annotations, append(Overwritten(have, r), added...))
+	if err := setOrigins(annotations, Listed(origins, &r)); err != nil {
+		return nil, err
 	}
 	r.storeApplied()
 	if r.Owned() || len(r.Managers) > 0 || len(r.KeysOnly) > 0 || r.Unknown != "" {
 		r.Version = version
 		text, err := r.encode()
 		if err != nil {
-			return err
+			return nil, err
 		}
 		annotations[Annotation] = string(text)
 	}
-	if err := validation.ValidateAnnotationsSize(annotations); err != nil {
-		return fault.Invalid.Wrap(err)
+	if err := validation.ValidateAnnotationsSize(annotations); err != nil || len(annotations) == 0 {
+		return nil, fault.Invalid.Wrap(err)
 	}
-	if len(annotations) == 0 {
-		annotations = nil
-	}
-	obj.SetAnnotations(annotations)
-	return nil
+	return annotations, nil
 }
 
 // With returns a copy of shares with name set to s, or with name removed if s is empty.
@@ -150,41 +147,24 @@ func (r *Record) loadApplied() {
 	}
 }
 
-// Applied reports whether have contains all of want, and recorded lists exactly the keys of
-// want in sorted order.
-func Applied(have, want map[string]string, recorded []string) bool {
-	if len(recorded) != len(want) {
-		return false
-	}
-	for i, k := range recorded {
-		w, wanted := want[k]
-		h, present := have[k]
-		if !wanted || !present || h != w || i > 0 && recorded[i-1] >= k {
-			return false
-		}
-	}
-	return true
-}
-
 // Owned reports whether the record names an owner.
-func (r Record) Owned() bool { return r.Owner != Owner{} }
+func (r *Record) Owned() bool { return r.Owner != Owner{} }
 
 // Describes reports whether the record names an owner and was written for obj, rather than
 // copied from another object.
-func (r Record) Describes(obj metav1.Object) bool {
-	return r.Owned() && r.Name == obj.GetName() && r.Namespace == obj.GetNamespace()
+func (r *Record) Describes(obj metav1.Object) bool { return r.IsFor(obj.GetNamespace(), obj.GetName()) }
+
+// IsFor is like Describes for the object of this namespace and name.
+func (r *Record) IsFor(namespace, name string) bool {
+	return r.Name == name && r.Namespace == namespace && r.Owned()
 }
 
-// Follows returns the name of the Secret, in the same namespace, that this one is a version
-// or a copy of. The two are kept or deleted together. It returns "" for any other Secret.
-func (r Record) Follows() string { return r.VersionOf }
-
 // Retained reports whether any manager wants the object to outlive its owner.
-func (r Record) Retained() bool { return anyShare(r.Managers, func(s Share) bool { return s.Retain }) }
+func (r *Record) Retained() bool { return anyShare(r.Managers, func(s Share) bool { return s.Retain }) }
 
 // Reclaimable reports whether any manager allows a new owner of the same name to take the
 // object back.
-func (r Record) Reclaimable() bool {
+func (r *Record) Reclaimable() bool {
 	return anyShare(r.Managers, func(s Share) bool { return s.Reclaim })
 }
 

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"reflect"
 	"strings"
+
+	"github.com/secretkit/secretkit/internal/decide"
 )
 
 // Unknown holds the fields that a later release added to one part of a record, as the text of
@@ -33,7 +35,7 @@ func (f fields) text() Unknown {
 }
 
 // unknownIn returns the fields of a JSON object that T lacks. Like the decoder, it ignores case.
-func unknownIn[T Record | Owner | Share | Key](object []byte) Unknown {
+func unknownIn[T Record | Owner | Share | decide.Declared](object []byte) Unknown {
 	var all fields
 	_ = json.Unmarshal(object, &all) // It has been decoded as a T, or is absent.
 	for _, field := range reflect.VisibleFields(reflect.TypeFor[T]()) {
@@ -62,9 +64,11 @@ func readUnknownOfShares(shares map[string]Share, texts fields) {
 	for name, share := range shares {
 		var parts struct{ Keys fields }
 		_ = json.Unmarshal(texts[name], &parts) // It has been decoded as a Share.
-		for key, state := range share.Keys {
-			state.Unknown = unknownIn[Key](parts.Keys[key])
-			share.Keys[key] = state
+		share.KeysUnknown = map[string]Unknown{}
+		for key, text := range parts.Keys {
+			if unknown := unknownIn[decide.Declared](text); unknown != "" {
+				share.KeysUnknown[key] = unknown
+			}
 		}
 		share.Unknown = unknownIn[Share](texts[name])
 		shares[name] = share
@@ -83,16 +87,22 @@ func encodeWith(known any, u Unknown) ([]byte, error) {
 	return append(text[:len(text)-1], ","+u[1:]...), nil
 }
 
-// MarshalJSON encodes k with its unknown fields.
-func (k Key) MarshalJSON() ([]byte, error) {
-	type known Key
-	return encodeWith(known(k), k.Unknown)
-}
-
-// MarshalJSON encodes s with its unknown fields.
-func (s Share) MarshalJSON() ([]byte, error) {
+// MarshalJSON encodes s with its unknown fields, and those of the keys that it still lists.
+func (s Share) MarshalJSON() (_ []byte, err error) {
 	type known Share
-	return encodeWith(known(s), s.Unknown)
+	if len(s.KeysUnknown) == 0 {
+		return encodeWith(known(s), s.Unknown)
+	}
+	keys := fields{}
+	for key, state := range s.Keys {
+		if keys[key], err = encodeWith(state, s.KeysUnknown[key]); err != nil {
+			return nil, err
+		}
+	}
+	return encodeWith(struct {
+		known
+		Keys fields `json:"keys,omitempty"`
+	}{known(s), keys}, s.Unknown)
 }
 
 func (r Record) encode() ([]byte, error) {

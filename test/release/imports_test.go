@@ -14,6 +14,7 @@ func TestPackagesLinkOnlyWhatTheyNeed(t *testing.T) {
 		"./policy ./render ./pki": `k8s\.io`,
 		". ./metadata ./digest ./pki ./policy ./render ./ownership ./snapshot ./outcome": `^testing$|rapid|secrettest|apiextensions-apiserver/pkg/apiserver|cel-go|` + harness,
 		"./metadata ./digest":                    `controller-runtime|secretkit/(policy|render|ownership|snapshot)`,
+		"./internal/plan":                        `secretkit/(internal/live|ownership|snapshot)`,
 		"./secrettest/...":                       ours,
 		"./secrettest/sim ./internal/apisim/...": `secretkit/internal/harness`,
 	} {
