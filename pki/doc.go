@@ -1,7 +1,6 @@
 // Package pki declares a CA, leaf certificates and trust bundles, each as one
 // [policy.Entry]. It does no I/O and imports no Kubernetes code.
 //
-//	now := time.Now()
 //	ca, err := writer.Ensure(ctx, db, secretkit.Secret{
 //		Name: "db-ca",
 //		Data: []policy.Entry{pki.CA{CommonName: "db-ca"}.Entry()},

@@ -5,7 +5,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/secretkit/secretkit/internal/decide"
 	"github.com/secretkit/secretkit/internal/fault"
@@ -55,8 +54,6 @@ func init() { decide.Register(decide.Decider[Entry, Decision]{Keys: declaredKeys
 
 type decider struct {
 	stored decide.Request
-	// clock is the time for the entries without When.Now. It is read when one first needs it.
-	clock time.Time
 
 	Decision
 	states decide.State // in place of Decision.State
@@ -117,7 +114,7 @@ func decideAll(ctx context.Context, request decide.Request, entries []Entry) (De
 // start begins a decision that leaves everything as it is stored.
 func (d *decider) start(entries []Entry) {
 	keys := len(d.stored.Keys)
-	*d = decider{stored: d.stored, clock: d.clock, failures: d.failures}
+	*d = decider{stored: d.stored, failures: d.failures}
 	d.Decision = Decision{Data: d.stored.Data, Verdicts: make([]Verdict, 0, keys)}
 	d.states = d.stored.State
 	d.settled = make(Data, keys)

@@ -18,7 +18,7 @@ import (
 
 func same[T any](t rapid.TB, what string, want, got T) {
 	t.Helper()
-	if d := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.EquateComparable(policy.KeyState{})); d != "" {
+	if d := cmp.Diff(want, got, cmpopts.EquateEmpty()); d != "" {
 		t.Fatalf("%s (-want +got):\n%s", what, d)
 	}
 }

@@ -72,10 +72,7 @@ func (s *step) now() time.Time {
 	if now := s.entry.When.Now; !now.IsZero() {
 		return now
 	}
-	if s.clock.IsZero() {
-		s.clock = time.Now()
-	}
-	return s.clock
+	return time.Now() // Read it each time, since Due may return a later reading to mean now.
 }
 
 func (d *decider) fingerprintOf(key string, data Data) string {

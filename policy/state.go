@@ -25,6 +25,9 @@ type KeyState struct {
 	rest decide.KeyState // without the fields above
 }
 
+// Equal reports whether s == other. Package go-cmp needs it.
+func (s KeyState) Equal(other KeyState) bool { return s == other }
+
 // encodedState is the JSON form of a KeyState.
 type encodedState struct {
 	decide.Declared

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"pgregory.net/rapid"
@@ -158,4 +159,19 @@ func TestGroupGeneratorMustReturnItsKeys(t *testing.T) {
 			t.Errorf("accepted the keys %v", values)
 		}
 	}
+}
+
+func TestDueMayReturnTheCurrentTimeForNow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStore("aging", "a", "lease", "old")
+		due := func(_ context.Context, current, _ policy.Data) (time.Time, error) {
+			time.Sleep(time.Millisecond)
+			if string(current["lease"]) == "old" {
+				return time.Now(), nil
+			}
+			return time.Now().Add(day), nil
+		}
+		s.apply(t, policy.Rotating("aging", never(t), policy.Triggers{MaxAge: day}), policy.Rotating("lease", s.generate, policy.Triggers{Due: due}))
+		same(t, "lease", "made-1", s.text()["lease"])
+	})
 }

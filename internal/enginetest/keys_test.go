@@ -143,3 +143,15 @@ func TestRemoveKeysSparesThoseOfWhoeverWantsThemNow(t *testing.T) {
 	must(t, err)
 	same(t, "the successor's keys", stored, text(w.stored().Data))
 }
+
+func TestResultIsAccurateWhenTheLastKeyTakesTheRecordWithIt(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.plant(pairs{"theirs": "x"})
+	_, err := w.EnsureKeys(ctx, w.owner, secretkit.Keys{Name: w.name, Data: []policy.Entry{policy.Always("ours", policy.Text("y"))}})
+	must(t, err)
+	res, err := w.EnsureKeys(ctx, w.owner, secretkit.Keys{Name: w.name})
+	must(t, err)
+	same(t, "annotations", nil, w.stored().Annotations)
+	must(t, res.Confirm(ctx))
+}

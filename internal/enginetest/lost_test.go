@@ -16,6 +16,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -318,6 +319,21 @@ func TestRoleWithoutPatchStopsNothingAndIsReportedOnce(t *testing.T) {
 	same(t, "reads and events at rest", [2]int64{reads, 0}, [2]int64{w.reads.Load(), int64(len(recorder.Events))})
 	w.edit(func(s *corev1.Secret) { delete(s.Data, "password") })
 	w.isLost(w.secret("on"))
+}
+
+func TestWebhookThatRefusesTheAnnotationStopsNothingWhateverItsCode(t *testing.T) {
+	t.Parallel()
+	newWorld := worlds(t)
+	for _, code := range []int32{400, 403, 409, 422, 500} {
+		w, patches := newWorld(t), 0
+		w.Client = interceptor.NewClient(w.api, interceptor.Funcs{Patch: func(context.Context, client.WithWatch, client.Object, client.Patch, ...client.PatchOption) error {
+			patches++
+			return &apierrors.StatusError{ErrStatus: metav1.Status{Code: code, Message: `admission webhook "example.com" denied the request`}}
+		}})
+		w.ensure(w.secret("on"))
+		w.ensure(w.secret("on"))
+		same(t, fmt.Sprint("patches after a ", code), 1, patches)
+	}
 }
 
 func TestPruneForgetsWhatIsNoLongerWanted(t *testing.T) {

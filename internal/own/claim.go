@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/version"
 
+	"github.com/secretkit/secretkit/internal/decide"
 	"github.com/secretkit/secretkit/internal/fault"
 	"github.com/secretkit/secretkit/internal/record"
 	"github.com/secretkit/secretkit/metadata"
@@ -133,20 +134,19 @@ func mergeFormerManagers(rec *record.Record, opts *Options) (changed bool) {
 		ours.Labels = union(ours.Labels, former.Labels)
 		ours.Annotations = union(ours.Annotations, former.Annotations)
 		ours.Versions = slices.Concat(ours.Versions, slices.DeleteFunc(slices.Clone(former.Versions), func(v string) bool { return slices.Contains(ours.Versions, v) }))
-		ours.Keys = overlay(former.Keys, ours.Keys)
-		ours.KeysUnknown = overlay(former.KeysUnknown, ours.KeysUnknown)
+		keys, unknown := decide.State{}, map[string]record.Unknown{}
+		for _, share := range []record.Share{former, ours} {
+			for key, state := range share.Keys {
+				keys[key], unknown[key] = state, share.KeysUnknown[key]
+			}
+		}
+		maps.DeleteFunc(unknown, func(_ string, u record.Unknown) bool { return u == "" })
+		ours.Keys, ours.KeysUnknown = keys, unknown
 		ours.Unknown = ours.Unknown.Merge(former.Unknown)
 		rec.Managers = record.With(record.With(rec.Managers, name, record.Share{}), opts.Manager, ours)
 		changed = true
 	}
 	return changed
-}
-
-func overlay[V any](under, over map[string]V) map[string]V {
-	both := map[string]V{}
-	maps.Copy(both, under)
-	maps.Copy(both, over)
-	return both
 }
 
 func union(a, b []string) []string {

@@ -114,7 +114,8 @@ func (o *Owned) editData(ctx context.Context, in *Input, d *draft, p Plan) (_ Pl
 		d.immutable = &immutable
 		d.changed = true
 	}
-	return o.report(in, &decision, p), !decision.isUndecided(), o.apply(in, d, &decision)
+	err = o.apply(in, d, &decision)
+	return o.report(in, &decision, p), !decision.isUndecided(), err
 }
 
 // protectUnlisted is for data that is blocked. It records stored keys that are declared but not

@@ -79,7 +79,7 @@ func (d *draft) propagateTriggers(owner record.Owner, id shareID, before, after 
 		keys := maps.Clone(share.Keys)
 		for key, theirs := range share.Keys {
 			was, is := before[key], after[key]
-			// A token rotates nothing while the user supplies the value, so each share uses up its ours.
+			// A token rotates nothing while the user supplies the value, so each share uses up its own.
 			rotated := is.Token != "" && is.Token != was.Token && !is.Supplied
 			if rotated && d.belongsTo(owner, other) && theirs.Token != "" && theirs.Token == was.Token {
 				d.overwrites = append(d.overwrites, record.Overwrite{KeysOnly: other.keysOnly, Share: other.name, Key: key, Was: was.Token, Is: is.Token})

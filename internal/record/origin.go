@@ -50,9 +50,10 @@ func Listed(all map[string]Origin, r *Record) map[string]Origin {
 	return all
 }
 
-// SameText reports whether two sets of annotations have the same record and origins.
+// SameText reports whether two sets of annotations both have a record, and the same one with
+// the same origins.
 func SameText(a, b map[string]string) bool {
-	return a[Annotation] == b[Annotation] && a[originsAnnotation] == b[originsAnnotation]
+	return a[Annotation] != "" && a[Annotation] == b[Annotation] && a[originsAnnotation] == b[originsAnnotation]
 }
 
 func setOrigins(annotations map[string]string, all map[string]Origin) error {

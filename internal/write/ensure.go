@@ -20,32 +20,39 @@ func (t *Target) Ensure(ctx context.Context, want *plan.Owned, recreate bool) (R
 	return t.ensure(ctx, want, recreate, nil)
 }
 
-func (t *Target) ensure(ctx context.Context, want *plan.Owned, recreate bool, end *stageEnd) (Result, error) {
-	var res Result
-	var failure error // It has the Secret's name already.
-	err := live.Retry(func() (err error) {
-		res, failure = t.apply(ctx, want.Plan, task{values: &want.Values, end: end})
-		if recreate && errors.Is(failure, plan.ErrImmutable) {
-			res, err = t.replace(ctx, want, end)
-			failure = nil
+func (t *Target) ensure(ctx context.Context, want *plan.Owned, recreate bool, end *stageEnd) (res Result, err error) {
+	gaveUp := live.Retry(func() error {
+		if res, err = t.ensureOnce(ctx, want, recreate, end); !errors.Is(err, fault.ErrLostRace) {
+			return nil
 		}
-		if cause := cmp.Or(err, failure); (cause == nil || plan.IsHeld(cause)) && t.mayHaveCopy(ctx, &res.Change, recreate) {
-			if cleanErr := t.cleanUpCopy(ctx, want); cleanErr != nil {
-				res, err = Result{}, cleanErr
-			}
-		}
-		if errors.Is(err, fault.ErrLostRace) {
-			t.Host.LostRace()
-		}
+		t.Host.LostRace()
 		return err
 	})
+	if gaveUp != nil {
+		return Result{}, t.Wrap(gaveUp)
+	}
 	if len(res.Change.Stages) > 0 {
 		kept := *want
 		res.Stored.rotating = t.keep(&kept.Values)
 		res.Stored.rotating.owned = &kept
 		res.Stored.rotating.recreate = recreate
 	}
-	return res, cmp.Or(t.Wrap(err), failure)
+	return res, err
+}
+
+// ensureOnce returns ErrLostRace if another writer has come between the steps of a recreation.
+func (t *Target) ensureOnce(ctx context.Context, want *plan.Owned, recreate bool, end *stageEnd) (Result, error) {
+	res, err := t.apply(ctx, want.Plan, task{values: &want.Values, end: end})
+	if recreate && errors.Is(err, plan.ErrImmutable) {
+		res, err = t.replace(ctx, want, end)
+		err = t.Wrap(err)
+	}
+	if (err == nil || plan.IsHeld(err)) && t.mayHaveCopy(ctx, &res.Change, recreate) {
+		if err := t.cleanUpCopy(ctx, want); err != nil {
+			return Result{}, t.Wrap(err)
+		}
+	}
+	return res, err
 }
 
 // mayHaveCopy spares an idle call without Recreate the look into the cache.

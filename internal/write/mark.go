@@ -48,7 +48,7 @@ func (t *Target) markOwner(ctx context.Context, values *plan.Values, a *attempt,
 			return err
 		}
 		version, err := owner.AddMark(ctx, t.Client, key, mark, values.FormerMarkKeys(t.Owner.Owner, t.key))
-		if apierrors.IsConflict(err) {
+		if apierrors.IsConflict(err) && !errors.Is(err, live.ErrMarkRefused) { // A webhook may refuse with any code.
 			owner = t.checkOwner()
 			return fault.ErrLostRace
 		} else if err == nil {

@@ -93,9 +93,9 @@ func (t *Target) validate(do task) error {
 	return t.Wrap(do.values.Declared.ValidateAbsent(nil))
 }
 
-// planLive reads the Secret, runs the planner, and enforces what the plan needs of the owner. No
-// Secret is written without it. The order matters: if the owner changes after the check, a writer
-// that acts on the new owner makes our conditional write fail.
+// planLive reads the Secret, runs the planner, and enforces what the plan needs of the owner.
+// Every plan that is written comes through here. The order matters: if the owner changes after the
+// check, a writer that acts on the new owner makes our conditional write fail.
 func (t *Target) planLive(ctx context.Context, planner plan.Planner, do task, preview bool) (*attempt, error) {
 	in, err := t.read(ctx)
 	if err != nil {
