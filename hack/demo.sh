@@ -2,6 +2,8 @@
 # Builds an example and the demo in a temporary folder, and runs the demo on a real
 # API server, or on the simulated cluster if none can be installed. However it ends,
 # no process or file stays. To keep the binaries for the next run, name a folder in DEMO_BIN.
+#
+#   hack/demo.sh [EXAMPLE [FLAG...]], where each FLAG is for examples/demo
 set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
@@ -87,4 +89,4 @@ build() {
 echo "==> building ${packages[*]}; a first build compiles some 800 packages, and takes a few minutes"
 run build
 # envtest notes its ports in the user's cache folder.
-run env TMPDIR="$work" XDG_CACHE_HOME="$work" "$bin/demo" -bin "$bin" -simulated="$simulated" "$example"
+run env TMPDIR="$work" XDG_CACHE_HOME="$work" "$bin/demo" -bin "$bin" -simulated="$simulated" "${@:2}" "$example"

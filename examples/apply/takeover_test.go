@@ -31,6 +31,10 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
+func TestDeploymentManifestsAreValid(t *testing.T) {
+	shared.Get(t).Create(t, "", "config/deploy.yaml")
+}
+
 // A world is the sample, in a namespace on the real server.
 type world struct {
 	*testing.T

@@ -16,10 +16,8 @@ import (
 	"github.com/secretkit/secretkit/policy"
 )
 
-const (
-	rotations    = 20
-	replacements = 3
-)
+// replacements returns how many CAs the demo replaces: one for every seven passwords.
+func (s *demo) replacements() int { return (s.rotations + 6) / 7 }
 
 func databaseSteps(s *demo) {
 	n, k := s.node(), s.killer()
@@ -37,7 +35,7 @@ func databaseSteps(s *demo) {
 	s.step("Bring a password and a CA of your own, and then go back to generated ones.")
 	d.bringOwn()
 
-	s.step(fmt.Sprintf("Pile up requests for %d new passwords and %d new CAs, and kill the operator at random points.", rotations, replacements))
+	s.step(fmt.Sprintf("Pile up requests for %d new passwords and %d new CAs, and kill the operator at random points.", s.rotations, s.replacements()))
 	ours := d.trial()
 	s.claim(ours.firstFailure == nil, fmt.Sprint("secretkit: no login and no handshake failed", ours.cause()))
 	d.checkRevoked()
@@ -160,7 +158,7 @@ func (d *database) trial() outcome {
 	passwords, cas, kills := len(d.passwords), len(d.cas), d.killer.kills
 	d.killer.arm()
 	var askAt time.Time
-	for len(d.passwords) < passwords+rotations || len(d.cas) < cas+replacements {
+	for len(d.passwords) < passwords+d.rotations || len(d.cas) < cas+d.replacements() {
 		seen := len(d.passwords) + len(d.cas)
 		d.await("another password or CA", func() bool {
 			if d.killer.strike(d.operator) {
@@ -170,7 +168,7 @@ func (d *database) trial() outcome {
 				askAt = time.Now().Add(rand.N(500 * time.Millisecond))
 				d.ask("password")
 				// The CAs are spread over the trial, and their requests pile up too.
-				if len(d.cas)-cas <= (len(d.passwords)-passwords)*replacements/rotations {
+				if len(d.cas)-cas <= (len(d.passwords)-passwords)*d.replacements()/d.rotations {
 					d.ask("ca")
 				}
 			}

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -13,6 +14,9 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/secretkit/secretkit/secrettest/controlplane"
 )
@@ -139,33 +143,62 @@ func (e ending) want(t *testing.T, code int, text string) {
 	t.Log(e.output)
 }
 
+// simulated returns the command line of a demo on the simulated cluster, without the script.
+func simulated(t *testing.T, operators, name string) []string {
+	return []string{filepath.Join(built(t), "demo"), "-bin", operators, "-simulated", "-examples", "..", name}
+}
+
+// Each example's own tests run it on a real API server, under its role.
 func TestEveryDemoPasses(t *testing.T) {
+	t.Parallel()
 	for _, name := range slices.Sorted(maps.Keys(demos)) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			requireAPIServer(t)
 			switch name {
-			case "push":
-				controlplane.Program(t, "vault")
 			case "database":
 				controlplane.Program(t, "kube-controller-manager")
 				if _, err := exec.LookPath("redis-server"); err != nil {
 					controlplane.Program(t, "valkey-server")
 				}
+				fallthrough
+			case "settings":
+				requireAPIServer(t)
+				run(t, "", nil, "env", "DEMO_BIN="+built(t), script, name, "-rotations=3").want(t, 0, "Every step passed, on a real API server.")
+			case "push":
+				controlplane.Program(t, "vault")
+				fallthrough
+			default:
+				run(t, "", nil, simulated(t, built(t), name)...).want(t, 0, "Every step passed, on the simulated cluster.")
 			}
-			run(t, "", nil, "env", "DEMO_BIN="+built(t), script, name).want(t, 0, "Every step passed, on a real API server.")
 		})
 	}
 }
 
+func TestEveryRoleIsBoundToItsOperator(t *testing.T) {
+	for name := range demos {
+		s := &demo{name: name, examples: ".."}
+		account := rbacv1.Subject{Kind: "ServiceAccount", Namespace: name + "-system", Name: name + "-operator"}
+		roles, bound := map[string]bool{}, map[string]bool{}
+		for _, obj := range slices.Concat(s.manifests("deploy.yaml"), s.manifests("role.yaml")) {
+			switch obj.GetKind() {
+			case "Role", "ClusterRole":
+				roles[path.Join(obj.GetKind(), obj.GetNamespace(), obj.GetName())] = true
+			case "RoleBinding", "ClusterRoleBinding":
+				var binding rbacv1.RoleBinding
+				must(t, runtime.DefaultUnstructuredConverter.FromUnstructured(obj.Object, &binding))
+				bound[path.Join(binding.RoleRef.Kind, binding.Namespace, binding.RoleRef.Name)] = slices.Contains(binding.Subjects, account)
+			}
+		}
+		if len(roles) == 0 || !maps.Equal(roles, bound) {
+			t.Errorf("%s has the roles %v, and binds its service account to %v", name, roles, bound)
+		}
+	}
+}
+
 func TestDemoRunsOnTheSimulatedClusterWithoutServers(t *testing.T) {
-	const passed = "Every step passed, on the simulated cluster."
+	t.Parallel()
 	for name, want := range map[string]ending{
-		"settings": {passed, 0},
-		"apply":    {passed, 0},
-		"bundle":   {passed, 0},
-		"pki":      {passed, 0},
-		"shadow":   {passed, 0},
+		"settings": {"Every step passed, on the simulated cluster.", 0},
 		"push":     {"needs a real Vault", 1},
 		"database": {"needs kube-controller-manager", 1},
 	} {
@@ -183,11 +216,11 @@ func TestDemoFailsForAnOperatorWithTheUsualBugs(t *testing.T) {
 		must(t, os.Symlink(filepath.Join(built(t), "plain"), filepath.Join(binDir, name)))
 	}
 
-	run(t, "", nil, filepath.Join(built(t), "demo"), "-bin", binDir, "-simulated", "-examples", "..", "settings").
-		want(t, 1, "this did not happen: secretkit")
+	run(t, "", nil, simulated(t, binDir, "settings")...).want(t, 1, "this did not happen: secretkit")
 }
 
 func TestInterruptLeavesNothingBehind(t *testing.T) {
+	t.Parallel()
 	ctrlC := func(pid int) error { return syscall.Kill(-pid, syscall.SIGINT) }
 	for name, c := range map[string]struct {
 		cue       string
@@ -201,12 +234,15 @@ func TestInterruptLeavesNothingBehind(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			requireAPIServer(t)
-			kept := built(t)
-			if c.cue == "==> building" {
-				kept = ""
+			command := withoutServers(t)
+			switch c.cue {
+			case "==> building":
+				command = []string{"env", "DEMO_BIN=", script}
+			case "==> starting":
+				requireAPIServer(t)
+				command = []string{"env", "DEMO_BIN=" + built(t), script}
 			}
-			end := run(t, c.cue, c.interrupt, "env", "DEMO_BIN="+kept, script)
+			end := run(t, c.cue, c.interrupt, command...)
 			end.want(t, c.code, c.cue)
 			if strings.Contains(end.output, "In all:") {
 				t.Error("the demo ran on to its end")
