@@ -2,7 +2,7 @@ version: "2"
 run:
   allow-serial-runners: true
   timeout: 30m
-  build-tags: [api, outside, soak]
+  build-tags: [api, gallery, outside, soak]
 linters:
   default: standard
   enable:

@@ -3,7 +3,8 @@
 # 20 seeds, or on as many as the argument says. It prints on how many each bug was
 # found, the steps of its longest report, and on how many its twin passed. Progress
 # goes to standard error. It fails if a bug is missed on more than one seed in 20,
-# or if a correct operator fails.
+# or if a correct operator fails. It then runs, once, the other searches that
+# make test shortens or leaves out: of the examples, and of secretcheck on binaries.
 set -eu
 
 seeds=${1:-20}
@@ -14,13 +15,17 @@ case $seeds in
 	;;
 esac
 
-cd "$(dirname "$0")/../secrettest"
+cd "$(dirname "$0")/.."
+parsers=$(hack/parsers.sh)
+eval "$parsers"
 table=$(mktemp)
 trap 'rm -f "$table"' EXIT
 trap 'exit 130' INT TERM
 
 status=0
-go test -v -timeout 2h -run '^Test(Gallery|Habits|OtherForms|OneRunReportsFourBugs|OperatorsOnTheLibrary)' \
+go test ./secrettest -v -timeout 2h -run '^Test(Gallery|Habits|OtherForms|OneRunReportsFourBugs|OperatorsOnTheLibrary)' \
 	-gallery.seeds="$seeds" -gallery.table="$table" >&2 || status=$?
+go test ./cmd/secretcheck -tags gallery -count 1 -timeout 1h -run JavaScript >&2 || status=$?
+go -C examples test ./... -tags gallery -count 1 -timeout 1h -run '^TestSecret' >&2 || status=$?
 cat "$table"
 exit "$status"

@@ -5,7 +5,6 @@ package main
 import (
 	"bytes"
 	"encoding/json"
-	"flag"
 	"fmt"
 	"net"
 	"os"
@@ -67,6 +66,13 @@ func (e ending) summary(t *testing.T) (s summary, ids []string) {
 	return s, ids
 }
 
+func long(t *testing.T) {
+	if testing.Short() {
+		t.Skip("left out by -short")
+	}
+	t.Parallel()
+}
+
 func TestWhatCannotBeCheckedGetsItsCause(t *testing.T) {
 	t.Parallel()
 	script := filepath.Join(t.TempDir(), "manager")
@@ -120,18 +126,35 @@ func TestFindingsAreReportedAndAccepted(t *testing.T) {
 	}
 }
 
-func TestASearchTellsABugThatNeedsAFaultFromItsTwin(t *testing.T) {
+func TestASearchTellsBugsFromTheirTwin(t *testing.T) {
 	t.Parallel()
-	flags := []string{"--json", "--schedules=20"}
-	simulated(t, flags).want(t, exitClean)
-	e := simulated(t, flags, "--forget")
-	if _, ids := e.summary(t); !slices.Equal(ids, []string{"stable:Secret/<owner>-login:data.password"}) {
-		t.Errorf("found %q:\n%s", ids, e.stderr)
+	for name, c := range map[string]struct {
+		flags, operator, want []string
+	}{
+		"no bug":        {[]string{"--schedules=20"}, nil, nil},
+		"a failed read": {[]string{"--schedules=20"}, []string{"--forget"}, []string{"stable:Secret/<owner>-login:data.password"}},
+		"a map's order": {nil, []string{"--shuffle"}, []string{"deterministic:Secret/<owner>-login:data.roles"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			long(t)
+			e := simulated(t, append(c.flags, "--json"), c.operator...)
+			if _, ids := e.summary(t); !slices.Equal(ids, c.want) || e.code != len(c.want) {
+				t.Errorf("exit code %d and findings %q, want %q:\n%s", e.code, ids, c.want, e.stderr)
+			}
+		})
 	}
 }
 
+// The other searches run the operator in simulated time.
+func TestAProcessIsSearchedAndItsFindingReplayed(t *testing.T) {
+	long(t)
+	others := slices.DeleteFunc(ruleNames(), func(name string) bool { return name == "no-leak" })
+	secretcheck(t, process.Launch, "--seed=1", "--schedules=1", "--settle=500ms", "--budget=25m", "--skip="+strings.Join(others, ","), manifests,
+		"--", os.Args[0], "operator", "--leak").want(t, exitFindings, "ID: no-leak:Secret/<owner>-login:data.password:log")
+}
+
 func TestAPanicIsAFinding(t *testing.T) {
-	t.Parallel()
+	long(t)
 	simulated(t, []string{"--schedules=12", "--skip=history-free"}, "--panic").want(t, exitFindings, "panics: an Account with labels", "operator_test.go:", "ID: converges:panic/secretcheck.(*operator).Reconcile")
 }
 
@@ -167,7 +190,7 @@ func TestABudgetSaysWhatWasNotReached(t *testing.T) {
 }
 
 func TestAnOperatorThatKeepsFailingIsNotClean(t *testing.T) {
-	t.Parallel()
+	long(t)
 	for situation, c := range map[string]struct {
 		ignore, operator string
 		code             int
@@ -250,7 +273,7 @@ func javaScript(t *testing.T, bug bool) []string {
 
 // Node takes a second to start, so this runs only the schedule that shows the bug.
 func TestAFaultReachesAnOperatorInJavaScript(t *testing.T) {
-	t.Parallel()
+	long(t)
 	for bug, want := range map[bool]int{false: 1, true: 2} {
 		t.Run(fmt.Sprint("bug=", bug), func(t *testing.T) {
 			t.Parallel()
@@ -273,23 +296,6 @@ func TestAFaultReachesAnOperatorInJavaScript(t *testing.T) {
 			}
 			if failed := trace.Has[trace.InjectedFailure](run); !failed || passwords != want {
 				t.Errorf("a read failed: %t, and it stored %d passwords; want true and %d", failed, passwords, want)
-			}
-		})
-	}
-}
-
-var gallery = flag.Bool("gallery", false, "also run the searches that take minutes")
-
-func TestAnOperatorInJavaScript(t *testing.T) {
-	if !*gallery {
-		t.Skip("make gallery runs it")
-	}
-	for bug, want := range map[bool][]string{false: nil, true: {"stable:Secret/<owner>-login:data.password"}} {
-		t.Run(fmt.Sprint("bug=", bug), func(t *testing.T) {
-			t.Parallel()
-			e := secretcheck(t, process.Launch, javaScript(t, bug)...)
-			if s, ids := e.summary(t); !slices.Equal(ids, want) || s.Error != "" || e.code != len(want) {
-				t.Errorf("exit code %d and findings %q, want %q:\n%s", e.code, ids, want, e.stderr)
 			}
 		})
 	}

@@ -6,10 +6,12 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	mathrand "math/rand/v2"
 	"net"
 	"net/http"
 	"os"
 	"os/exec"
+	"strings"
 	"testing"
 	"time"
 
@@ -90,7 +92,7 @@ type operator struct {
 	client.Client
 	stdout io.Writer
 
-	idle, leak, forgets, orphan, panics, ownKey bool
+	idle, leak, forgets, shuffles, orphan, panics, ownKey bool
 	// It follows an edit only after a pause, which its first run does not show.
 	pause time.Duration
 	// After it has written the Secret, it fails in every reconcile, or only in the one that created it.
@@ -112,6 +114,7 @@ func (o *operator) run(ctx context.Context, config *rest.Config, args []string) 
 	set.BoolVar(&o.idle, "idle", false, "touch no Secret")
 	set.BoolVar(&o.leak, "leak", false, "print the password")
 	set.BoolVar(&o.forgets, "forget", false, "take a failed read for a Secret that has no password")
+	set.BoolVar(&o.shuffles, "shuffle", false, "write a list in an order that varies, once")
 	set.BoolVar(&o.orphan, "orphan", false, "set no owner reference")
 	set.BoolVar(&o.panics, "panic", false, "panic on an edited Account")
 	set.BoolVar(&o.ownKey, "own-key", false, "make a Secret at the start, as for a webhook")
@@ -182,6 +185,11 @@ func (o *operator) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result
 		}
 		if secret.Data["password"] == nil || forgot {
 			secret.Data["password"] = []byte(rand.Text())
+		}
+		if o.shuffles && secret.Data["roles"] == nil {
+			roles := []string{"read", "write", "create", "drop", "grant", "backup"}
+			mathrand.Shuffle(len(roles), func(i, j int) { roles[i], roles[j] = roles[j], roles[i] })
+			secret.Data["roles"] = []byte(strings.Join(roles, "\n"))
 		}
 		if secret.Data["username"] = []byte(user); o.orphan {
 			return nil

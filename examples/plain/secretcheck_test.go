@@ -1,3 +1,5 @@
+//go:build gallery
+
 package main
 
 import (
@@ -10,9 +12,6 @@ import (
 )
 
 func TestSecretcheckTellsThisFromTheSettingsExample(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it takes real time")
-	}
 	bin := t.TempDir()
 	build := exec.CommandContext(t.Context(), "go", "build", "-ldflags=-s -w", "-o", bin, ".", "../settings", "github.com/secretkit/secretkit/cmd/secretcheck")
 	if out, err := build.CombinedOutput(); err != nil {
