@@ -149,34 +149,43 @@ func TestREADMEProgramRunsFromAFreshModule(t *testing.T) {
 	}
 }
 
-// make test runs each example's whole suite. A copy compiles all of it, and runs
-// the one test that applies the sample under exactly the example's role.
-func TestCopiedExamplesRunTheirSamples(t *testing.T) {
+// make test runs each example's whole suite. This example has several packages, whose imports
+// the script has to rewrite.
+func TestCopiedExampleRunsItsSample(t *testing.T) {
 	t.Parallel()
-	for name, smoke := range map[string]string{
-		"minimal":  "TestSampleRollsUnderItsRole",
-		"settings": "TestSampleCreatesEachObjectOnce",
-		"bundle":   "TestSampleBecomesReady",
-		"shadow":   "TestSampleGetsACredentialThatGoesWithIt",
-		"pki":      "TestManifestsAndALongName",
-		"database": "TestSampleRotatesUnderItsRole",
-		"apply":    "TestSampleKeepsASecretForEachUser",
-		"push":     "TestSampleIsPushedAndCleanedUp",
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			if !strings.Contains(read(t, root, "examples", name, "README.md"), "hack/copy-example.sh "+name+" ") {
-				t.Error("its README does not give the command")
+	const smoke = "TestSampleRollsUnderItsRole"
+	dir := filepath.Join(t.TempDir(), "my operator")
+	run(t, root, nil, "hack/copy-example.sh", "minimal", dir, "example.com/minimal")
+	if strings.Contains(read(t, dir, "go.mod"), library+"/examples") {
+		t.Error("the copy still depends on the examples' module")
+	}
+	out := run(t, dir, []string{"CI=true", collectLessOften}, "go", "test", "-vet=off", "-v", "-run", "^"+smoke+"$", "./...")
+	if !strings.Contains(out, "--- PASS: "+smoke+" ") {
+		t.Errorf("%s did not run:\n%s", smoke, out)
+	}
+}
+
+// A copy has only the example's own folder.
+func TestCopiedExamplesNeedNothingBesideThem(t *testing.T) {
+	configs, err := filepath.Glob(filepath.Join(root, "examples/*/config"))
+	must(t, err)
+	if len(configs) == 0 {
+		t.Fatal("there is no example")
+	}
+	for _, config := range configs {
+		dir := filepath.Dir(config)
+		name := filepath.Base(dir)
+		if !strings.Contains(read(t, dir, "README.md"), "hack/copy-example.sh "+name+" ") {
+			t.Errorf("the README of %s does not give the command", name)
+		}
+		for file, text := range filesIn(t, dir, ".go") {
+			text = strings.ReplaceAll(text, library+"/examples/"+name+"/", "")
+			aboveExample := `"` + strings.Repeat("../", strings.Count(file, "/")+1)
+			for _, outside := range []string{`"` + library + "/examples", `"` + library + "/internal", aboveExample} {
+				if strings.Contains(text, outside) {
+					t.Errorf("examples/%s/%s refers to %s, which a copy does not have", name, file, outside)
+				}
 			}
-			dir := filepath.Join(t.TempDir(), "my operator")
-			run(t, root, nil, "hack/copy-example.sh", name, dir, "example.com/"+name)
-			if strings.Contains(read(t, dir, "go.mod"), library+"/examples") {
-				t.Error("the copy still depends on the examples' module")
-			}
-			out := run(t, dir, []string{"CI=true", collectLessOften}, "go", "test", "-vet=off", "-v", "-run", "^"+smoke+"$", "./...")
-			if !strings.Contains(out, "--- PASS: "+smoke+" ") {
-				t.Errorf("%s did not run:\n%s", smoke, out)
-			}
-		})
+		}
 	}
 }
