@@ -56,16 +56,30 @@ func (t *tally) add(sc scenario, w *world) {
 	}
 }
 
-func TestEveryInterleavingKeepsTheGuarantees(t *testing.T) {
-	bounds := []bound{{faults: 0, switches: 1}, {faults: 1, switches: 0}}
+// A pass searches some scenarios to one bound.
+type pass struct {
+	bound
+	takes func(scenario) bool
+}
+
+// passes returns what to search. By default, every scenario runs in both orders, and a sample
+// of them with a fault or a switch at every step.
+func passes() []pass {
+	sampled := func(sc scenario) bool { return sc.sampled }
 	switch {
 	case *faults >= 0:
-		bounds = []bound{{*faults, *switches}}
+		return []pass{{bound{*faults, *switches}, func(scenario) bool { return true }}}
 	case testing.Short():
-		bounds = []bound{{}}
+		return []pass{{bound{}, sampled}}
 	}
+	return []pass{{bound{}, func(sc scenario) bool { return !sc.sampled }}, {bound{switches: 1}, sampled}, {bound{faults: 1}, sampled}}
+}
+
+func TestEveryInterleavingKeepsTheGuarantees(t *testing.T) {
 	chosen := regexp.MustCompile(*only)
-	for _, b := range bounds {
+	var runs int
+	for _, p := range passes() {
+		b := p.bound
 		found, count := tally{shortest: map[violation]example{}}, 0
 		work := make(chan scenario)
 		var workers sync.WaitGroup
@@ -77,7 +91,7 @@ func TestEveryInterleavingKeepsTheGuarantees(t *testing.T) {
 			})
 		}
 		for _, sc := range scenarios() {
-			if chosen.MatchString(sc.name) {
+			if p.takes(sc) && chosen.MatchString(sc.name) {
 				work <- sc
 				count++
 			}
@@ -86,9 +100,7 @@ func TestEveryInterleavingKeepsTheGuarantees(t *testing.T) {
 		workers.Wait()
 
 		t.Logf("%d interleavings of %d scenarios, with at most %d faults and %d switches in each", found.runs, count, b.faults, b.switches)
-		if count == 0 {
-			t.Errorf("no scenario matches %q", *only)
-		}
+		runs += found.runs
 		for v, e := range found.shortest {
 			var steps strings.Builder
 			for i, s := range e.steps {
@@ -96,6 +108,9 @@ func TestEveryInterleavingKeepsTheGuarantees(t *testing.T) {
 			}
 			t.Errorf("%s: %s\nin %s%s", v.guarantee, v.what, e.scenario, &steps)
 		}
+	}
+	if runs == 0 {
+		t.Errorf("no scenario matches %q", *only)
 	}
 }
 

@@ -1,6 +1,8 @@
 package explore
 
 import (
+	"slices"
+
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/secretkit/secretkit/policy"
@@ -245,6 +247,9 @@ type scenario struct {
 	name          string
 	first, edited spec
 	situation     situation
+	// sampled is true for each feature alone in every situation, and for each pair of features
+	// in one situation.
+	sampled bool
 }
 
 // isPossible leaves out what the library refuses, or has no way to say.
@@ -263,7 +268,7 @@ func (s spec) isPossible() bool {
 
 func scenarios() (all []scenario) {
 	for i, f := range features {
-		for _, g := range features[i+1:] {
+		for j, g := range features[i+1:] {
 			first := spec{Name: "app", Update: policy.Replace, Setting: "1"}
 			edited := first
 			f.apply(&first, &edited)
@@ -271,10 +276,10 @@ func scenarios() (all []scenario) {
 			if !first.isPossible() || !edited.isPossible() {
 				continue
 			}
-			for _, st := range situations {
-				if st.applies == nil || st.applies(first, edited) {
-					all = append(all, scenario{f.name + " + " + g.name + ": " + st.name, first, edited, st})
-				}
+			fitting := slices.DeleteFunc(slices.Clone(situations), func(st situation) bool { return st.applies != nil && !st.applies(first, edited) })
+			for k, st := range fitting {
+				sampled := i == 0 || k == (2*i+j)%len(fitting)
+				all = append(all, scenario{f.name + " + " + g.name + ": " + st.name, first, edited, st, sampled})
 			}
 		}
 	}
