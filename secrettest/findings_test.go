@@ -108,6 +108,7 @@ func TestChildProcess(t *testing.T) {
 }
 
 func TestCheckFailsTheTestUnlessTheFindingIsAccepted(t *testing.T) {
+	long(t)
 	const id = "no-orphans:Secret/<owner>-a"
 	for name, tc := range map[string]struct {
 		ignore string

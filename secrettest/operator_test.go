@@ -132,6 +132,7 @@ func TestOptionsReachTheManager(t *testing.T) {
 }
 
 func TestClientsetsMeetFaults(t *testing.T) {
+	long(t)
 	inBothModes(t, func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
 		_, readErr := kubernetes.NewForConfigOrDie(env.Config).CoreV1().Secrets(app.Namespace).Get(ctx, "auth", metav1.GetOptions{})
 		_, err := keep(ctx, env, app, "auth", func(secret *corev1.Secret) {
@@ -149,6 +150,7 @@ func TestClientsetsMeetFaults(t *testing.T) {
 }
 
 func TestDiscoveryMeetsFaults(t *testing.T) {
+	long(t)
 	s := operatorOf(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
 		_, absent := kubernetes.NewForConfigOrDie(env.Config).ServerResourcesForGroupVersion("apps/v1")
 		_, err := keep(ctx, env, app, "settings", func(secret *corev1.Secret) {
@@ -200,6 +202,7 @@ func deploy(ctx context.Context, env secrettest.Env, app *gallery.App, mutate fu
 }
 
 func TestWorkloadsRollOutAndJobsComplete(t *testing.T) {
+	long(t)
 	inBothModes(t, func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
 		if d, err := deploy(ctx, env, app, func(*appsv1.Deployment) {}); err != nil || d.Status.ReadyReplicas == 0 {
 			return err
@@ -315,6 +318,7 @@ func TestSetupMayUseTheTestsContext(t *testing.T) {
 }
 
 func TestWaitingOnTheNetworkGetsAHint(t *testing.T) {
+	long(t)
 	t.Parallel()
 	silent, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {

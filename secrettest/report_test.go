@@ -109,6 +109,7 @@ func TestReportsShowOnlyWhatMatters(t *testing.T) {
 func crash(app *gallery.App) { app.Annotations["seen"] = "true" }
 
 func TestReportsHoldNoValue(t *testing.T) {
+	long(t)
 	const marker = "Marker4711"
 	for _, e := range exhibits {
 		if e.needs&sources == 0 {

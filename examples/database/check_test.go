@@ -164,7 +164,9 @@ func TestWrongOrderIsFound(t *testing.T) {
 				}
 				return rotate(ctx, p, app)
 			})
-			s.Schedules = 20 // These mistakes need no rare schedule.
+			// These mistakes need no rare schedule, and the built-in rules would ask for many more runs.
+			s.Schedules = 8
+			s.Skip = []secrettest.Rule{secrettest.Deterministic, secrettest.HistoryFree, secrettest.CrashSafe, secrettest.Converges, secrettest.Quiet}
 			findings, err := secrettest.Find(t, s)
 			if err != nil {
 				t.Fatal(err)
