@@ -6,6 +6,7 @@
 
 MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod examples/go.mod test/*/go.mod))
 EXAMPLE ?= settings
+SEEDS ?= 20
 FAULTS ?= 1
 SWITCHES ?= 1
 
@@ -29,14 +30,14 @@ quick: ## Run the tests that need no server or outside program
 test: ## Run every module's tests, against the real servers and parsers that can be installed
 	@hack/test.sh all $(MODULES)
 
-race: ## Test with the newest controller-runtime, under the race detector
+race: ## Run the race detector on the packages that have goroutines, with the newest controller-runtime
 	@$(call tools,kube) && hack/race.sh
 
 oldest: ## Test the library with the oldest Go and controller-runtime that it supports
 	@LIBRARY_GO=oldest hack/test.sh all .
 
-outside: ## Install the library and secretcheck, follow the tutorial and copy the examples, as a user would
-	@$(call tools,kube vault) && echo "==> installing and copying" && \
+outside: ## Install the library and secretcheck, follow the tutorial and copy an example, as a user would
+	@$(call tools,kube) && echo "==> installing and copying" && \
 	go -C test/release test -tags outside -vet off -count 1 -parallel 4 -v -timeout 60m -run 'FreshModule|Copied|Tutorial'
 
 lint: ## Run golangci-lint, which includes go vet, on every module and its tests
@@ -55,8 +56,8 @@ soak: ## Run the examples under faults with 1,000 owners; about 20 minutes, on L
 generate: ## Write the examples' deep-copy code, CRDs and roles
 	@hack/generate.sh
 
-gallery: ## Run the gallery of faulty reconcilers on 20 seeds, and print its table
-	@hack/gallery.sh
+gallery: ## Run in full the searches that make test replays or shortens, and print the gallery's table
+	@hack/gallery.sh $(SEEDS)
 
 explore: ## Run two writers in every order and with every fault, to a large bound; about 10 minutes
 	@go test ./internal/explore -run EveryInterleaving -count 1 -v -timeout 3h -explore.faults $(FAULTS) -explore.switches $(SWITCHES)

@@ -51,6 +51,18 @@ go_tool() {
   echo "$folder"
 }
 
+# newest_flags FOLDER prints the flags with which go builds the library against the
+# examples' dependencies, which are the newest. As in a user's build, their
+# requirements win over the library's. Run it in the library's folder.
+newest_flags() {
+  local library
+  library=$(go list -m) &&
+    cp examples/go.mod "$1/newest.mod" &&
+    sort -u go.sum examples/go.sum >"$1/newest.sum" &&
+    go mod edit -module "$library" -droprequire "$library" -dropreplace "$library" "$1/newest.mod" &&
+    echo "-mod=mod -modfile=$1/newest.mod"
+}
+
 # collect_less_often trades memory for time in every Go program started after
 # it: the compiler, the linker, the servers and the tests.
 collect_less_often() {

@@ -5,6 +5,7 @@
 #   hack/test.sh quick MODULE...   with -short, and with servers and parsers hidden
 #
 # With LIBRARY_GO=oldest, the library's module is tested with the oldest Go that it supports.
+# With LIBRARY_DEPS=newest, it is tested with the newest controller-runtime.
 set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
@@ -24,13 +25,19 @@ events=$(mktemp -d)
 trap 'rm -rf "$events"' EXIT
 absent=$events/missing
 
+case ${LIBRARY_DEPS:-} in
+'') library_flags= ;;
+newest) library_flags=$(newest_flags "$events") ;;
+*) fail "LIBRARY_DEPS is \"$LIBRARY_DEPS\"; set it to newest, or leave it out" ;;
+esac
+
 case $1 in
 all)
   found=$(MISSING_FILE=$absent hack/tools.sh gotestsum kube vault valkey)
   parsers=$(MISSING_FILE=$absent hack/parsers.sh)
   eval "$parsers"
   test_path=$found:$PATH
-  flags=(-count 1)
+  flags=(-count 1 -parallel 4)
   # A list of the missing programs says more than one of hundreds of skipped tests.
   hide=none
   [ ! -s "$absent" ] || hide=skipped
@@ -56,11 +63,13 @@ collect_less_often
 
 # Two modules run at a time, since tests spend much of theirs waiting for a
 # server. The library's slowest package starts first, so that it does not end
-# up running alone. make lint runs go vet.
+# up running alone. make lint runs go vet, and make gallery searches the
+# examples with the default effort.
 status=0
 # shellcheck disable=SC2016
-printf '%s\n' "$@" | EVENTS=$events WITH=$library_go TEST_PATH=$test_path xargs -P 2 -I {} sh -c '
-  if [ "$0" = . ]; then set -- "$@" ./secrettest; else WITH=env; fi
+printf '%s\n' "$@" | EVENTS=$events WITH=$library_go FLAGS=$library_flags TEST_PATH=$test_path xargs -P 2 -I {} sh -c '
+  if [ "$0" = . ]; then set -- "$@" $FLAGS ./secrettest; else WITH=env; fi
+  if [ "$0" = examples ]; then export RAPID_CHECKS="${RAPID_CHECKS:-30}"; fi
   PATH=$TEST_PATH && cd "$0" && echo "==> testing $0" &&
   exec "$WITH" gotestsum --format standard-quiet --hide-summary all --jsonfile "$EVENTS/$$.json" -- "$@" ./...
 ' {} -vet off -timeout 30m "${flags[@]}" || status=1

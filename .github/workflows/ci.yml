@@ -15,7 +15,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [lint, verify, test LIBRARY_GO=oldest, race, outside]
+        target: [lint, verify, quick LIBRARY_DEPS=newest, test LIBRARY_GO=oldest, race, outside]
     steps:
       - uses: actions/checkout@v4
         with:

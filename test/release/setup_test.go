@@ -38,7 +38,7 @@ func makeTest(t *testing.T, env ...string) (output string, err error) {
 	cmd := exec.CommandContext(t.Context(), "make", "--no-print-directory", "test", "MODULES="+module)
 	cmd.Dir = root
 	cmd.Env = append(cmd.Environ(), "PATH="+bin, "SECRETKIT_CACHE="+cache,
-		"KUBEBUILDER_ASSETS=", "MAKEFLAGS=", "LIBRARY_GO=")
+		"KUBEBUILDER_ASSETS=", "MAKEFLAGS=", "LIBRARY_GO=", "LIBRARY_DEPS=")
 	cmd.Env = append(cmd.Env, env...)
 	out, err := cmd.CombinedOutput()
 	return string(out), err
