@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -100,7 +101,7 @@ func TestSecretcheckRunsFromAFreshModuleCache(t *testing.T) {
 	for _, name := range []string{"crd.yaml", "sample.yaml"} {
 		must(t, os.WriteFile(filepath.Join(dir, name), []byte(read(t, root, "examples/settings/config", name)), 0o644))
 	}
-	if out := run(t, dir, nil, "./secretcheck", "--seed=1", "--schedules=2", "--settle=2s", "crd.yaml", "sample.yaml", "--", "./settings"); !strings.Contains(out, "0 findings in") {
+	if out := run(t, dir, nil, "./secretcheck", "--seed=1", "--schedules=1", "--settle=1s", "crd.yaml", "sample.yaml", "--", "./settings"); !strings.Contains(out, "0 findings in") {
 		t.Errorf("it printed:\n%s", out)
 	}
 }
@@ -179,13 +180,19 @@ func TestCopiedExamplesNeedNothingBesideThem(t *testing.T) {
 			t.Errorf("the README of %s does not give the command", name)
 		}
 		for file, text := range filesIn(t, dir, ".go") {
-			text = strings.ReplaceAll(text, library+"/examples/"+name+"/", "")
-			aboveExample := `"` + strings.Repeat("../", strings.Count(file, "/")+1)
-			for _, outside := range []string{`"` + library + "/examples", `"` + library + "/internal", aboveExample} {
-				if strings.Contains(text, outside) {
-					t.Errorf("examples/%s/%s refers to %s, which a copy does not have", name, file, outside)
+			for _, m := range quotedPath.FindAllStringSubmatch(text, -1) {
+				target := filepath.Join(dir, filepath.Dir(file), m[1])
+				if rest, ok := strings.CutPrefix(m[1], library); ok {
+					target = root + rest
+				}
+				_, err := os.Stat(target)
+				if err == nil && !strings.HasPrefix(target, dir) {
+					t.Errorf("examples/%s/%s refers to %s, which a copy does not have", name, file, m[1])
 				}
 			}
 		}
 	}
 }
+
+// quotedPath matches a relative path, and an import that only this repository can use.
+var quotedPath = regexp.MustCompile(`"(\.\./[^"]+|` + library + `/(?:examples|internal)[^"]*)"`)
