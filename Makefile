@@ -24,8 +24,8 @@ help: ## List the targets
 demo: ## Run an example on a real or simulated API server; EXAMPLE=settings, apply, bundle, shadow, pki, push or database
 	@hack/demo.sh $(EXAMPLE)
 
-quick: ## Run the tests that need no server or outside program
-	@hack/test.sh quick $(MODULES)
+quick: ## Run the library's tests that need no server or outside program
+	@hack/test.sh quick .
 
 test: ## Run every module's tests, against the real servers and parsers that can be installed
 	@hack/test.sh all $(MODULES)
