@@ -60,7 +60,8 @@ newest_flags() {
     cp examples/go.mod "$1/newest.mod" &&
     sort -u go.sum examples/go.sum >"$1/newest.sum" &&
     go mod edit -module "$library" -droprequire "$library" -dropreplace "$library" "$1/newest.mod" &&
-    echo "-mod=mod -modfile=$1/newest.mod"
+    go list -mod=mod -modfile="$1/newest.mod" -test ./... >/dev/null && # adds what only the library's tests need
+    echo "-modfile=$1/newest.mod"
 }
 
 # collect_less_often trades memory for time in every Go program started after

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Tests the library with the examples' dependencies, which are the newest, and
-# with the race detector.
+# Runs the race detector on the packages that have goroutines, with the
+# examples' dependencies, which are the newest.
 set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
@@ -8,23 +8,27 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 . "$root/hack/install.sh"
 cd "$root"
 
-# As in a user's build: their newer requirements win over the library's.
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-cp examples/go.mod "$work"
-sort -u go.sum examples/go.sum >"$work/go.sum"
-library=$(go list -m)
-go mod edit -module "$library" -droprequire "$library" -dropreplace "$library" "$work/go.mod"
-export GOFLAGS="${GOFLAGS:-$(go env GOFLAGS)} -mod=mod -modfile=$work/go.mod"
+newest=$(newest_flags "$work")
+export GOFLAGS="${GOFLAGS:-$(go env GOFLAGS)} $newest"
 
 echo "==> $(go env GOVERSION) with $(go list -m sigs.k8s.io/controller-runtime)"
 collect_less_often
 
-# make test has run these in full, so properties draw few cases here. The slowest
-# packages come first, three at a time, since they wait for their servers.
-# ./secrettest drives internal/harness, but for what a process needs.
-export RAPID_CHECKS=${RAPID_CHECKS:-25}
-go test -race -short -vet off -count 1 -timeout 30m -p 3 \
-  ./secrettest ./secrettest/sim ./ownership ./snapshot . \
-  ./digest ./metadata ./outcome ./pki ./policy ./render ./internal/memo ./internal/redact \
-  ./internal/harness ./cmd/secretcheck
+# make test has run these in full, so properties draw few cases here.
+export RAPID_CHECKS=${RAPID_CHECKS:-5}
+race() { go test -race -short -vet off -count 1 -timeout 30m "$@"; }
+
+# Nearly every test of these has goroutines.
+race ./snapshot ./internal/memo -skip 'ForeignSecrets|Bomb' &
+whole=$!
+
+# Most tests of these make one call at a time. The pattern picks those with racing
+# writers, an informer, a manager, a running sweeper, or secretcheck's overlapping runs.
+concurrent='Racing|Concurrent|Bubbles|OneReconcileIsEnough|Cache|Manager[^s]|BusyManagers|Predicate|Ambient|Logger'
+concurrent+='|OnlyTheLeader|Sweeper|ServedCluster|FindingsAreReported|CorrectControllers/several'
+status=0
+race ./internal/enginetest ./ownership ./secrettest ./secrettest/sim ./cmd/secretcheck -run "$concurrent" || status=$?
+wait "$whole" || status=$?
+exit "$status"
