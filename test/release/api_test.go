@@ -3,10 +3,13 @@
 package release
 
 import (
+	"errors"
 	"go/ast"
 	"go/parser"
 	"go/token"
 	"go/types"
+	"io/fs"
+	"os"
 	"os/exec"
 	"path"
 	"path/filepath"
@@ -20,14 +23,28 @@ import (
 
 func latestRelease(t *testing.T) string { return strings.TrimSpace(read(t, "released-commit")) }
 
-// checkOut returns a folder that holds a commit's files.
+// checkOut returns a folder that holds a commit's files, which the caller must not change.
+// The path is always the same, since the build cache is keyed by folder.
 func checkOut(t *testing.T, commit string) string {
-	dir, archive := t.TempDir(), filepath.Join(t.TempDir(), "release.tar")
+	cache, err := os.UserCacheDir()
+	must(t, err)
+	dir := filepath.Join(cache, "secretkit", "releases", commit)
+	if _, err := os.Stat(dir); err == nil {
+		return dir
+	}
+	archive := filepath.Join(t.TempDir(), "release.tar")
 	if out, err := exec.CommandContext(t.Context(), "git", "-C", root, "archive", "--output", archive, commit).CombinedOutput(); err != nil {
 		t.Fatalf("cannot read the released commit %s: %v: %s"+
 			"This check needs the git history. In a shallow clone, run: git fetch --unshallow", commit, err, out)
 	}
-	run(t, dir, nil, "tar", "-xf", archive)
+	must(t, os.MkdirAll(filepath.Dir(dir), 0o755))
+	unpacked, err := os.MkdirTemp(filepath.Dir(dir), "unpacking-")
+	must(t, err)
+	defer os.RemoveAll(unpacked)
+	run(t, unpacked, nil, "tar", "-xf", archive)
+	if err := os.Rename(unpacked, dir); !errors.Is(err, fs.ErrExist) { // Another run may have been faster.
+		must(t, err)
+	}
 	return dir
 }
 
