@@ -14,24 +14,11 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"pgregory.net/rapid"
 
 	"github.com/secretkit/secretkit/secrettest/sim"
 )
 
-func TestRandomOperationsMatchTheRealServer(t *testing.T) {
-	plane := still.Get(t)
-	seen, skipped := map[string]int{}, 0
-	rapid.Check(t, func(rt *rapid.T) {
-		ops := genOperations.Draw(rt, "operations")
-		answers := compare(rt, &actor{client: plane.Client, namespace: plane.Namespace(t)}, ops)
-		for _, answer := range answers {
-			seen[answer.Reason]++
-		}
-		skipped += len(ops) - len(answers)
-	})
-	t.Logf("answers compared: %v; skipped: %d", seen, skipped)
-}
+func TestRandomOperationsMatchTheRealServer(t *testing.T) { compareSeeded(t, 50, genOperations) }
 
 func TestEdgeCasesMatchTheRealServer(t *testing.T) {
 	quoted := func(n int) string { return `"` + strings.Repeat("x", n) + `"` }

@@ -3,6 +3,7 @@ package parsers_test
 import (
 	"cmp"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"math"
 	"os"
@@ -19,8 +20,7 @@ import (
 	"github.com/secretkit/secretkit/render"
 )
 
-// drawnFiles is how many drawn files each reader gets, not counting refusals.
-const drawnFiles = 2000
+var drawnFiles = flag.Int("files", 400, "how many drawn files each reader gets, not counting refusals")
 
 type format struct {
 	name    string
@@ -130,8 +130,8 @@ func seed(t *testing.T) int {
 func (f format) draw(t *testing.T) []sample {
 	var accepted []sample
 	first, tries := seed(t), 0
-	for ; len(accepted) < drawnFiles; tries++ {
-		if tries == 20*drawnFiles {
+	for ; len(accepted) < *drawnFiles; tries++ {
+		if tries == 20**drawnFiles {
 			t.Fatalf("only %d of %d drawn files were accepted", len(accepted), tries)
 		}
 		s := f.gen.Example(first + tries)
@@ -139,7 +139,7 @@ func (f format) draw(t *testing.T) []sample {
 			accepted = append(accepted, s)
 		}
 	}
-	t.Logf("refused %s of %d drawn files", share(tries-drawnFiles, tries), tries)
+	t.Logf("refused %s of %d drawn files", share(tries-*drawnFiles, tries), tries)
 	return accepted
 }
 

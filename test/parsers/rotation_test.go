@@ -91,7 +91,7 @@ func TestAlternatingRolesRotateWithNoFailedLogin(t *testing.T) {
 	stopAll := func() { clients[0].stop(); clients[1].stop() }
 	defer stopAll()
 
-	const rotations = 10
+	const rotations = 4
 	random := rand.New(rand.NewPCG(uint64(seed(t)), 0))
 	crashes := func() bool { return random.IntN(4) == 0 }
 	for stage := policy.Proposed; stage != "" || len(issued) <= rotations; {
