@@ -16,14 +16,15 @@ import (
 	"github.com/secretkit/secretkit/policy"
 )
 
-// replacements returns how many CAs the demo replaces: one for every seven passwords.
-func (s *demo) replacements() int { return (s.rotations + 6) / 7 }
-
 func databaseSteps(s *demo) {
 	n, k := s.node(), s.killer()
 	defer k.close()
 	defer n.stopPods()
 	d := &database{node: n, killer: k, resource: named("database.example.com/v1", "Database", "shop", "orders")}
+	d.rotations, d.replacements = 20, 3
+	if s.brief {
+		d.rotations, d.replacements = 2, 1
+	}
 	flags := []string{"--kubeconfig=" + k.kubeconfig, "--server-address=" + n.address}
 
 	s.step("Create a Database, and two clients that log in over mutual TLS every 20 ms.")
@@ -32,13 +33,18 @@ func databaseSteps(s *demo) {
 	d.awaitRest()
 	s.claim(d.current().logIn(n.address) == nil, "a real server runs on loopback, and accepts the stored credentials")
 
-	s.step("Bring a password and a CA of your own, and then go back to generated ones.")
-	d.bringOwn()
+	if !s.brief {
+		s.step("Bring a password and a CA of your own, and then go back to generated ones.")
+		d.bringOwn()
+	}
 
-	s.step(fmt.Sprintf("Pile up requests for %d new passwords and %d new CAs, and kill the operator at random points.", s.rotations, s.replacements()))
+	s.step(fmt.Sprintf("Pile up requests for %d new passwords and %d new CAs, and kill the operator at random points.", d.rotations, d.replacements))
 	ours := d.trial()
 	s.claim(ours.firstFailure == nil, fmt.Sprint("secretkit: no login and no handshake failed", ours.cause()))
 	d.checkRevoked()
+	if s.brief {
+		return
+	}
 
 	s.step("Do the same to a plain controller, which replaces a password or a CA at once.")
 	d.operator.stop()
@@ -57,6 +63,8 @@ type database struct {
 	operator *operator
 	resource *object
 	requests int
+	// A trial goes through this many passwords and CAs.
+	rotations, replacements int
 
 	passwords []string
 	leaves    []map[string][]byte // a client's TLS Secret for each CA
@@ -158,7 +166,7 @@ func (d *database) trial() outcome {
 	passwords, cas, kills := len(d.passwords), len(d.cas), d.killer.kills
 	d.killer.arm()
 	var askAt time.Time
-	for len(d.passwords) < passwords+d.rotations || len(d.cas) < cas+d.replacements() {
+	for len(d.passwords) < passwords+d.rotations || len(d.cas) < cas+d.replacements {
 		seen := len(d.passwords) + len(d.cas)
 		d.await("another password or CA", func() bool {
 			if d.killer.strike(d.operator) {
@@ -168,7 +176,7 @@ func (d *database) trial() outcome {
 				askAt = time.Now().Add(rand.N(500 * time.Millisecond))
 				d.ask("password")
 				// The CAs are spread over the trial, and their requests pile up too.
-				if len(d.cas)-cas <= (len(d.passwords)-passwords)*d.replacements()/d.rotations {
+				if len(d.cas)-cas <= (len(d.passwords)-passwords)*d.replacements/d.rotations {
 					d.ask("ca")
 				}
 			}

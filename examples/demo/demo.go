@@ -21,7 +21,7 @@ type demo struct {
 	ctx                    context.Context
 	name, binDir, examples string
 	simulated              bool
-	rotations              int // of the password, in the database demo
+	brief                  bool
 
 	client          client.WithWatch
 	adminKubeconfig []byte

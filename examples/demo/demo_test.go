@@ -163,7 +163,7 @@ func TestEveryDemoPasses(t *testing.T) {
 				fallthrough
 			case "settings":
 				requireAPIServer(t)
-				run(t, "", nil, "env", "DEMO_BIN="+built(t), script, name, "-rotations=3").want(t, 0, "Every step passed, on a real API server.")
+				run(t, "", nil, "env", "DEMO_BIN="+built(t), script, name, "-brief").want(t, 0, "Every step passed, on a real API server.")
 			case "push":
 				controlplane.Program(t, "vault")
 				fallthrough

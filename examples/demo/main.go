@@ -33,11 +33,11 @@ func main() {
 	binDir := flag.String("bin", "", "Folder that holds the built operators.")
 	examples := flag.String("examples", ".", "Folder that holds the examples.")
 	simulated := flag.Bool("simulated", false, "Use the simulated cluster in place of etcd and kube-apiserver.")
-	rotations := flag.Int("rotations", 20, "How many passwords the database demo goes through.")
+	brief := flag.Bool("brief", false, "Cut the database demo down to a few rotations, with no comparison.")
 	flag.Parse()
 	steps, known := demos[flag.Arg(0)]
-	if !known || flag.NArg() != 1 || *binDir == "" || *rotations < 1 {
-		fmt.Fprintf(os.Stderr, "usage: demo -bin DIR [-simulated] [-examples DIR] [-rotations N] NAME, where NAME is one of %v\n", slices.Sorted(maps.Keys(demos)))
+	if !known || flag.NArg() != 1 || *binDir == "" {
+		fmt.Fprintf(os.Stderr, "usage: demo -bin DIR [-simulated] [-examples DIR] [-brief] NAME, where NAME is one of %v\n", slices.Sorted(maps.Keys(demos)))
 		os.Exit(2)
 	}
 	log.SetLogger(logr.Discard())
@@ -46,7 +46,7 @@ func main() {
 	// No signal may end the demo before it has cleaned up, not even a closed pipe.
 	signal.Ignore(syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
-	err := (&demo{ctx: ctx, name: flag.Arg(0), binDir: *binDir, examples: *examples, simulated: *simulated, rotations: *rotations}).run(steps)
+	err := (&demo{ctx: ctx, name: flag.Arg(0), binDir: *binDir, examples: *examples, simulated: *simulated, brief: *brief}).run(steps)
 	interrupted := ctx.Err() != nil
 	stop()
 
