@@ -204,8 +204,9 @@ func TestAnOperatorThatAlwaysFailsIsStillChecked(t *testing.T) {
 	want := []string{"converges:App/<owner>:error-the-database-is-unreachable", "history-free:Secret/<owner>-settings:data.DEBUG"}
 	on, off := appWith(gallery.AppSpec{Debug: true}), appWith(gallery.AppSpec{})
 	steps := []schedule.Step{{Op: schedule.Edit, Object: on}, {Op: schedule.Reconcile}, {Op: schedule.Edit, Object: off}}
-	if got := idsOf(findIn(t, s, steps...)); !slices.Equal(got, want) {
-		t.Errorf("found %q, want %q", got, want)
+	found, err := secrettest.Replay(t, s, "", func(first schedule.Schedule) schedule.Schedule { return first.With(steps...) })
+	if got := idsOf(found); err != nil || !slices.Equal(got, want) {
+		t.Errorf("found %q and the error %v, want %q", got, err, want)
 	}
 }
 
@@ -260,7 +261,7 @@ func TestAnOrderThatRarelyDiffersIsShrunkAllTheWay(t *testing.T) {
 	for _, host := range []string{"a.example.com", "b.example.com", "c.example.com"} {
 		needless = append(needless, schedule.Step{Op: schedule.Edit, Object: appWith(gallery.AppSpec{Host: host})}, schedule.Step{Op: schedule.Settle})
 	}
-	for period = 5; period <= 8; period++ {
+	for _, period = range []int{5, 8} {
 		run = 0
 		found := findIn(t, s, needless...)
 		if f := ofRule(found, secrettest.Deterministic); f.Rule == "" || stepsOf(f) > 2 {

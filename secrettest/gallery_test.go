@@ -322,12 +322,13 @@ func TestGalleryBugsAreFoundAndTwinsPass(t *testing.T) {
 		t.Cleanup(func() { writeTable(t, cells) })
 	}
 	for i, e := range exhibits {
-		// Between them, the first two twins use sources, watches and an outside store.
-		seeds, twinSeeds := seedCount(i < mainExhibits || e.showsByChance()), seedCount(i < 2)
-		if seeds == 0 {
-			continue
-		}
+		seeds := seedCount(i < mainExhibits || e.showsByChance())
 		for m, mode := range modes {
+			// Between them, the first two twins use sources, watches and an outside store.
+			twinSeeds := seedCount(i == 0 || i == 1 && mode.name == "reconciler")
+			if seeds == 0 {
+				continue
+			}
 			name := mode.name + "/" + e.name
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()

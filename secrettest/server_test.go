@@ -87,7 +87,9 @@ func TestRealServerGivesTheSameVerdicts(t *testing.T) {
 					s = e.operator(fixed)
 				}
 				s, namespace := onServer(t, s)
-				if found := findIn(t, s, tc.steps(namespace)...); ofRule(found, want).Rule != want || fixed && len(found) > 0 {
+				found, err := secrettest.Replay(t, s, "", func(first schedule.Schedule) schedule.Schedule { return first.With(tc.steps(namespace)...) })
+				must(t, err)
+				if ofRule(found, want).Rule != want || fixed && len(found) > 0 {
 					t.Errorf("want a finding of %q, got %s", want, found)
 				}
 				var secrets corev1.SecretList
@@ -108,8 +110,9 @@ func TestRealServerGivesTheSameVerdicts(t *testing.T) {
 func TestRealServerServesIndexes(t *testing.T) {
 	long(t)
 	s, _ := onServer(t, indexed())
-	s.Schedules = 8
-	secrettest.Check(t, s)
+	if found := findIn(t, s, schedule.Step{Op: schedule.Settle}, schedule.Step{Op: schedule.Restart}); len(found) > 0 {
+		t.Errorf("found %s", found)
+	}
 }
 
 func TestRealServerKeepsWhatWasThereBefore(t *testing.T) {

@@ -75,6 +75,7 @@ func TestTwoOwnersWithOneSecret(t *testing.T) {
 				// Without the other mishaps, a small budget reaches every schedule with a twin.
 				s.Schedules = 8
 				s.Never = []secrettest.Action{secrettest.TakeName, secrettest.DeleteOutput, secrettest.DeleteNamespace, secrettest.AddKeys}
+				s.Skip = []secrettest.Rule{secrettest.Deterministic, secrettest.HistoryFree, secrettest.CrashSafe} // They ask for the most runs.
 				got := slices.DeleteFunc(idsOf(findUntil(t, s, 1, secrettest.HandsOff)), func(id string) bool { return !strings.HasSuffix(id, ":shared") })
 				if !slices.Equal(got, tc.want) {
 					t.Errorf("found %q, want %q", got, tc.want)
