@@ -5,7 +5,7 @@
 # goes to standard error. It fails if a bug is missed on more than one seed in 20,
 # or if a correct operator fails. It then runs, once, the other searches that
 # make test shortens or leaves out: of the examples, of secretcheck on binaries,
-# and of the properties that need a real server or parser.
+# of the properties that need a real server or parser, and the database demo.
 set -eu
 
 seeds=${1:-20}
@@ -29,8 +29,9 @@ status=0
 go test ./secrettest -v -timeout 2h -run '^Test(Gallery|Habits|OtherForms|OneRunReportsFourBugs|OperatorsOnTheLibrary)' \
 	-gallery.seeds="$seeds" -gallery.table="$table" >&2 || status=$?
 go test ./cmd/secretcheck -tags gallery -count 1 -timeout 1h -run JavaScript >&2 || status=$?
-go -C examples test ./... -tags gallery -count 1 -timeout 1h -run '^TestSecret' >&2 || status=$?
+go -C examples test ./... -tags gallery -count 1 -timeout 1h -run '^Test(Secret|WrongOrder)' >&2 || status=$?
 RAPID_CHECKS=200 go test ./ownership ./secrettest/sim -count 1 -timeout 1h >&2 || status=$?
 go -C test/parsers test -count 1 -timeout 1h -run RealParsers -files 2000 >&2 || status=$?
+hack/demo.sh database >&2 || status=$?
 cat "$table"
 exit "$status"

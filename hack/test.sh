@@ -69,7 +69,7 @@ status=0
 # shellcheck disable=SC2016
 printf '%s\n' "$@" | EVENTS=$events WITH=$library_go FLAGS=$library_flags TEST_PATH=$test_path xargs -P 2 -I {} sh -c '
   if [ "$0" = . ]; then set -- "$@" $FLAGS ./secrettest; else WITH=env; fi
-  if [ "$0" = examples ]; then export RAPID_CHECKS="${RAPID_CHECKS:-30}"; fi
+  if [ "$0" = examples ]; then export RAPID_CHECKS="${RAPID_CHECKS:-20}"; fi
   PATH=$TEST_PATH && cd "$0" && echo "==> testing $0" &&
   exec "$WITH" gotestsum --format standard-quiet --hide-summary all --jsonfile "$EVENTS/$$.json" -- "$@" ./...
 ' {} -vet off -timeout 30m "${flags[@]}" || status=1

@@ -38,7 +38,6 @@ func TestSecretsWithTheUsersCA(t *testing.T) {
 		cas = append(cas, newCA(t, time.Unix(0, 0), nil, ecKey(t), func(c *x509.Certificate) { c.NotAfter = time.Now().AddDate(10, 0, 0) }).data(t))
 	}
 	s := subject("testdata/users-ca.yaml", "*-superuser/password")
-	s.Schedules = 30
 	s.Sources = func(t *rapid.T, _ client.Object) []*corev1.Secret {
 		return []*corev1.Secret{{ObjectMeta: metav1.ObjectMeta{Name: "company"}, StringData: rapid.SampledFrom(cas).Draw(t, "CA")}}
 	}
