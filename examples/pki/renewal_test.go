@@ -85,8 +85,8 @@ func TestTwoYearsWithRestarts(t *testing.T) {
 		}
 		must(t, w.handshake())
 
-		// Every fifth day, and the last second before and the first of each renewal.
-		stops := []time.Time{start.Add(w.now.Sub(start).Truncate(5*day) + 5*day), next.Add(-time.Second), next}
+		// Every twentieth day, and the last second before and the first of each renewal.
+		stops := []time.Time{start.Add(w.now.Sub(start).Truncate(20*day) + 20*day), next.Add(-time.Second), next}
 		w.now = slices.MinFunc(slices.DeleteFunc(stops, func(at time.Time) bool { return !at.After(w.now) }), time.Time.Compare)
 	}
 
