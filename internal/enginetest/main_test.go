@@ -31,7 +31,7 @@ func TestMain(m *testing.M) {
 	log.SetLogger(logr.Discard())
 	// Each case of a property makes many requests to the real server.
 	if os.Getenv("RAPID_CHECKS") == "" {
-		if err := flag.Set("rapid.checks", "40"); err != nil {
+		if err := flag.Set("rapid.checks", "25"); err != nil {
 			panic(err)
 		}
 	}

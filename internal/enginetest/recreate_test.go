@@ -36,7 +36,7 @@ func (w *world) recreating(kind corev1.SecretType) secretkit.Secret {
 func (w *world) shareWithOthers() *corev1.Secret {
 	w.ensure(w.recreating(""))
 	w.edit(func(s *corev1.Secret) {
-		s.Labels["theirs"], s.Annotations["theirs"], s.Data["theirs"] = "x", "x", make([]byte, corev1.MaxSecretSize-200)
+		s.Labels["theirs"], s.Annotations["theirs"], s.Data["theirs"] = "x", "x", []byte("x")
 		s.OwnerReferences = append(s.OwnerReferences, metav1.OwnerReference{APIVersion: "v1", Kind: "Service", Name: "theirs", UID: "1"})
 	})
 	return w.stored()
@@ -251,4 +251,15 @@ func TestKeysAreNotTakenForRemovedWhileTheirSecretIsCreatedAgain(t *testing.T) {
 	_, err = w.RemoveKeys(ctx, w.owner, keys)
 	must(t, err)
 	same(t, "the key", nil, w.stored().Data["token"])
+}
+
+func TestFullSecretComesBackFromItsCopy(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.shareWithOthers()
+	w.edit(func(s *corev1.Secret) { s.Data["theirs"] = make([]byte, corev1.MaxSecretSize-200) })
+	before := w.stored()
+	w.crashAt(atDelete, true)
+	w.ensure(w.recreating(corev1.SecretTypeBasicAuth))
+	w.isAsBefore(before, corev1.SecretTypeBasicAuth)
 }
