@@ -57,7 +57,7 @@ func (c Change) String() string {
 	if c.Recreated {
 		parts = append(parts, "recreated")
 	}
-	if len(parts) == 0 && c.Operation == controllerutil.OperationResultUpdated {
+	if c.onlyTouchesRecord() {
 		parts = append(parts, "record")
 	}
 	for _, key := range slices.Sorted(maps.Keys(c.Stages)) {
@@ -67,4 +67,13 @@ func (c Change) String() string {
 		return string(c.Operation)
 	}
 	return string(c.Operation) + ": " + strings.Join(parts, "; ")
+}
+
+// onlyTouchesRecord reports whether a write changes nothing but the library's own annotations.
+func (c Change) onlyTouchesRecord() bool {
+	touchesKey := func(v policy.Verdict) bool { return v.Action.Writes() || v.Action == policy.Undecided }
+	if c.Operation != controllerutil.OperationResultUpdated || slices.ContainsFunc(c.Keys, touchesKey) {
+		return false
+	}
+	return len(c.Labels)+len(c.Annotations) == 0 && !c.Ownership && !c.Immutable && !c.Recreated
 }

@@ -2,6 +2,7 @@ package secretkit
 
 import (
 	"context"
+	"strings"
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
@@ -29,7 +30,7 @@ func (h *host) Wrote(ctx context.Context, owner client.Object, planned plan.Chan
 	h.Metrics.count(change)
 	name := client.ObjectKeyFromObject(stored).String()
 	logr.FromContextOrDiscard(ctx).V(1).Info("Wrote a Secret", "secret", name, "change", change.String())
-	if h.Recorder == nil {
+	if h.Recorder == nil || change.onlyTouchesRecord() {
 		return
 	}
 	reason, action := "SecretUpdated", "Update"
@@ -46,9 +47,10 @@ func (h *host) Wrote(ctx context.Context, owner client.Object, planned plan.Chan
 	h.Recorder.Eventf(owner, related, corev1.EventTypeNormal, reason, action, "%.1024s", "Secret "+name+" "+change.String())
 }
 
-func (h *host) Warn(ctx context.Context, owner client.Object, reason string, why error) {
+func (h *host) Warn(ctx context.Context, owner client.Object, secret client.ObjectKey, reason string, why error) {
 	logr.FromContextOrDiscard(ctx).Error(why, "A Secret needs attention", "reason", reason)
 	if h.Recorder != nil {
-		h.Recorder.Eventf(owner, nil, corev1.EventTypeWarning, reason, "Ensure", "%.1024s", why.Error())
+		related := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: secret.Namespace, Name: secret.Name}}
+		h.Recorder.Eventf(owner, related, corev1.EventTypeWarning, reason, "Ensure", "%s", strings.ToValidUTF8(why.Error()[:min(len(why.Error()), 1024)], ""))
 	}
 }

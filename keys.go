@@ -39,6 +39,7 @@ type Keys struct {
 // The keys remain when the owner is deleted, so call [Writer.RemoveKeys] from a finalizer.
 func (w *Writer) EnsureKeys(ctx context.Context, owner client.Object, want Keys) (Result, error) {
 	t, keys, err := w.prepareKeys(owner, &want)
+	defer w.Metrics.watch(&t)
 	if err != nil {
 		return Result{}, err
 	}

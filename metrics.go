@@ -1,20 +1,25 @@
 package secretkit
 
 import (
+	"slices"
+
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/secretkit/secretkit/internal/gauges"
 	"github.com/secretkit/secretkit/internal/plan"
+	"github.com/secretkit/secretkit/internal/write"
 	"github.com/secretkit/secretkit/ownership"
 	"github.com/secretkit/secretkit/policy"
 )
 
-// Metrics holds the Prometheus metrics of Writers and Sweepers. No label contains the name
-// of an object or a key, so the number of series is fixed. docs/guide/observing.md lists the
-// metrics.
+// Metrics holds the Prometheus metrics of Writers and Sweepers, which docs/guide/observing.md
+// lists. Each stored certificate and each rotation in progress has series of its own. A scrape
+// reads their Secrets through the Writer's Client.
 type Metrics struct {
 	writes, rotations, stages, sweeps *prometheus.CounterVec
 	conflicts, kept, swept            prometheus.Counter
 	sweepKept                         *prometheus.GaugeVec
+	secrets                           *gauges.Collector
 }
 
 // NewMetrics creates the metrics and registers them, usually with controller-runtime's
@@ -24,6 +29,7 @@ func NewMetrics(registry prometheus.Registerer) (*Metrics, error) {
 		return prometheus.CounterOpts{Namespace: "secretkit", Name: name, Help: help}
 	}
 	m := &Metrics{
+		secrets:   &gauges.Collector{},
 		writes:    prometheus.NewCounterVec(opts("writes_total", "Secrets written."), []string{"operation"}),
 		conflicts: prometheus.NewCounter(opts("conflicts_total", "Writes that another writer came before.")),
 		kept:      prometheus.NewCounter(opts("keys_kept_total", "Keys that a write left as they were, under the policy None or because their removal was held back.")),
@@ -33,7 +39,7 @@ func NewMetrics(registry prometheus.Registerer) (*Metrics, error) {
 		swept:     prometheus.NewCounter(opts("swept_secrets_total", "Orphans that sweeps deleted, or in a dry run would have.")),
 		sweepKept: prometheus.NewGaugeVec(prometheus.GaugeOpts(opts("sweep_kept_secrets", "Secrets that the last sweep kept.")), []string{"reason"}),
 	}
-	for _, c := range []prometheus.Collector{m.writes, m.conflicts, m.kept, m.rotations, m.stages, m.sweeps, m.swept, m.sweepKept} {
+	for _, c := range []prometheus.Collector{m.writes, m.conflicts, m.kept, m.rotations, m.stages, m.sweeps, m.swept, m.sweepKept, m.secrets} {
 		if err := registry.Register(c); err != nil {
 			return nil, err
 		}
@@ -58,10 +64,22 @@ func (m *Metrics) ObserveSweep(report ownership.Report, err error) {
 	}
 }
 
+// watch has scrapes report on a Secret, whatever has become of the call that declared it.
+func (m *Metrics) watch(t *write.Target) {
+	if m != nil && t.Host != nil {
+		m.secrets.Watch(t.Key(), t.Secrets)
+	}
+}
+
 func (m *Metrics) conflict() {
 	if m != nil {
 		m.conflicts.Inc()
 	}
+}
+
+var triggerReasons = []policy.Reason{
+	policy.ReasonTokenChanged, policy.ReasonInputsChanged, policy.ReasonDue,
+	policy.ReasonCAChanged, policy.ReasonHostsChanged, policy.ReasonSpecChanged, policy.ReasonUnusable,
 }
 
 func (m *Metrics) count(change Change) {
@@ -73,7 +91,7 @@ func (m *Metrics) count(change Change) {
 		switch {
 		case v.Action == policy.Kept:
 			m.kept.Inc()
-		case v.Reason == policy.ReasonTokenChanged || v.Reason == policy.ReasonInputsChanged || v.Reason == policy.ReasonDue:
+		case slices.Contains(triggerReasons, v.Reason):
 			m.rotations.WithLabelValues(string(v.Reason)).Inc()
 		case v.Action == policy.Removed && v.Reason != policy.ReasonUndeclared: // Ending a stage removes one stage key for each key.
 			m.stages.WithLabelValues(string(v.Reason)).Inc()

@@ -52,7 +52,7 @@ func (r Result) Values(key string) [][]byte {
 }
 
 // Advance ends the rotation stage that r shows for the entry that declares key, and returns
-// what is stored afterwards.
+// what is stored afterwards. Most controllers let rotation.Drive call it.
 //
 //   - In the stage Proposed, call it once every server accepts the next value. That value
 //     becomes the current one.
@@ -65,6 +65,8 @@ func (r Result) Values(key string) [][]byte {
 // values or the owner have changed since r was returned, so calling it twice never ends two
 // stages. It also returns an error if r shows no rotation, or if the next value is no longer
 // fit to be published.
+//
+// If a stage has not ended after an hour, Ensure logs an error and records a Warning event.
 func (r Result) Advance(ctx context.Context, key string) (Result, error) {
 	return r.endStage(ctx, decide.StageEnd{Key: key})
 }

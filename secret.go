@@ -89,6 +89,7 @@ type Secret struct {
 // what is stored, so that you can continue to reconcile with it.
 func (w *Writer) Ensure(ctx context.Context, owner client.Object, want Secret) (Result, error) {
 	t, owned, err := w.prepare(owner, &want)
+	defer w.Metrics.watch(&t)
 	if err != nil {
 		return Result{}, err
 	}
@@ -139,6 +140,7 @@ func (w *Writer) prepare(owner client.Object, want *Secret) (write.Target, plan.
 // After an error, the next call finishes the work.
 func (w *Writer) EnsureVersioned(ctx context.Context, owner client.Object, want Secret, keep int) (Result, error) {
 	t, owned, err := w.prepare(owner, &want)
+	defer w.Metrics.watch(&t)
 	if err != nil {
 		return Result{}, err
 	}

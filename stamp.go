@@ -22,6 +22,9 @@ import (
 // With no keys, the stamp covers all declared keys and no stage keys (see [Rotation]). You
 // can name a stage key explicitly. Naming an undeclared key is an error.
 //
+// When it replaces a stamp, it also sets an annotation with the time, the keys and the reason of
+// the change.
+//
 // Stamp calls [Result.Confirm] before it changes the annotation, and makes no request
 // otherwise. To avoid that request on every reconcile, pass the workload's existing
 // template rather than a new one. Then write the workload with its resourceVersion. On
@@ -119,6 +122,8 @@ func (r Result) ReplacingChecksum(annotation, value string) Result {
 	r.extras = &extras
 	return r
 }
+
+func init() { stamp.ContentOf = func(r any) stamp.Content { return r.(Result).content() } }
 
 func (r Result) content() stamp.Content {
 	return stamp.Content{Stored: r.stored, Name: r.Name, Verdicts: r.Change.Keys, Extras: ptr.Deref(r.extras, stamp.Extras{})}

@@ -21,9 +21,10 @@ type Writer struct {
 	// error if it is nil, mgr.GetClient(), a cache.Cache or a [snapshot.Reader].
 	Live client.Reader
 
-	// Recorder, if set, records an event on the owner for each write of a Secret.
+	// Recorder, if set, records an event on the owner for each change of a Secret, and for each
+	// problem that a person has to see to.
 	Recorder events.EventRecorder
-	// Metrics, if set, counts writes, conflicts, rotations and kept keys.
+	// Metrics, if set, counts writes and rotations, and reports when certificates expire.
 	Metrics *Metrics
 }
 

@@ -44,7 +44,7 @@ func classify(err error) (class fault.Class, stale bool) {
 
 // priority ranks the classes of joined errors. The classes that are retried after
 // Options.RetryAfter are not listed, so they rank zero.
-var priority = map[fault.Class]int{fault.Failed: 1, fault.Invalid: -1, fault.Stale: -2, fault.OwnerGone: -3}
+var priority = map[fault.Class]int{fault.Failed: 1, fault.Stalled: -1, fault.Invalid: -2, fault.Stale: -3, fault.OwnerGone: -4}
 
 var joinType = reflect.TypeOf(errors.Join(errors.ErrUnsupported))
 

@@ -9,6 +9,7 @@
 //	NotOwned             the object is unowned, or another owner's       after Options.RetryAfter
 //	Immutable            an immutable Secret or a type has to change     after Options.RetryAfter
 //	UnreadableRecord     secretkit/record is damaged or too new          after Options.RetryAfter
+//	RotationStalled      a rotation has waited for too long              after five minutes
 //	Stale                a cache lagged, or another writer came first    after a second
 //	OwnerGone            the owner is being deleted                      none
 //	Failed               a failed read, an apply conflict, or any other  the controller's backoff
@@ -18,8 +19,8 @@
 // PreconditionsNotMet.
 //
 // Only InvalidInput and Failed are returned to the controller as errors. CredentialLost is
-// logged as an error, because running pods may hold the last copy. The other errors are logged
-// at debug level, because the controller can only wait.
+// logged as an error, because running pods may hold the last copy, and package rotation logs a
+// stall. The other errors are logged at debug level, because the controller can only wait.
 package outcome
 
 import (
@@ -45,6 +46,7 @@ const (
 	ReasonNotOwned            = string(fault.NotOwned)
 	ReasonImmutable           = string(fault.Immutable)
 	ReasonUnreadableRecord    = string(fault.UnreadableRecord)
+	ReasonRotationStalled     = string(fault.Stalled)
 	ReasonStale               = string(fault.Stale)
 	ReasonOwnerGone           = string(fault.OwnerGone)
 	ReasonFailed              = string(fault.Failed)
@@ -100,6 +102,8 @@ func Of(ctx context.Context, err error, opts Options) Outcome {
 		o.Result.RequeueAfter = time.Second
 	case class == fault.Invalid:
 		o.Err = reconcile.TerminalError(err)
+	case class == fault.Stalled:
+		o.Result.RequeueAfter = 5 * time.Minute
 	case class != fault.OwnerGone:
 		o.Result.RequeueAfter = cmp.Or(max(opts.RetryAfter, 0), 10*time.Second)
 	}

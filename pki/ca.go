@@ -36,6 +36,9 @@ type CA struct {
 	// [policy.Triggers].
 	Token  policy.Source
 	MaxAge time.Duration
+	// Window, if set, holds the CA's renewal and replacement until it is open, but never for more
+	// than half of the time that the CA has left.
+	Window policy.Window
 
 	// Supplied, if set, returns the data of a Secret with the user's own CA, which is used
 	// instead of a generated one. See snapshot.Reader.SuppliedKeys. The data must have
@@ -64,7 +67,9 @@ func (c CA) Entry() policy.Entry {
 	entry := policy.Entry{
 		Update: policy.Replace, Staged: true,
 		Group: policy.Group{Keys: []string{CACert, CAKey}, Generate: c.generate, Renew: c.renew, InPlace: c.inPlace, Check: c.checkNext},
-		When:  policy.Triggers{Token: c.Token, MaxAge: c.MaxAge, Due: c.due, Now: c.Now},
+		When: policy.Triggers{
+			Token: c.Token, MaxAge: c.MaxAge, Due: c.due, DueReason: c.dueReason, Window: c.Window, Expires: c.expires, Now: c.Now,
+		},
 	}
 	if c.Supplied != nil {
 		entry.Group.Supplied = c.copySupplied
@@ -98,6 +103,21 @@ func (c CA) due(_ context.Context, current, _ policy.Data) (time.Time, error) {
 	// An intermediate is never due, because only its issuer can renew it. The Issuer reports
 	// its expiry.
 	return c.validity().notAfter(), err
+}
+
+func (c CA) dueReason(current policy.Data) policy.Reason {
+	if at, _ := c.due(context.Background(), current, nil); at.IsZero() {
+		return policy.ReasonUnusable
+	}
+	return policy.ReasonDue
+}
+
+func (c CA) expires(current policy.Data) time.Time {
+	ca, err := parseAuthority(c.now(), current)
+	if err != nil {
+		return time.Time{}
+	}
+	return ca.expiry()
 }
 
 func (c CA) generate(_ context.Context, current, _ policy.Data) (policy.Data, error) {

@@ -89,7 +89,7 @@ func TestRenewalKeepsTheKeyAndMaxAgeReplacesIt(t *testing.T) {
 	c.spec.MaxAge = 600 * day
 	must(t, c.reconcile())
 	key, renewals := c.ca.Data[pki.CAKey], 0
-	for range 29 {
+	for range 26 { // The jitter may take up to 60 days off.
 		before, server := c.ca.Data[pki.CACert], c.server.Data
 		c.spec.Now = c.spec.Now.Add(20 * day)
 		must(t, c.reconcile())
@@ -101,7 +101,7 @@ func TestRenewalKeepsTheKeyAndMaxAgeReplacesIt(t *testing.T) {
 			renewals++
 		}
 	}
-	c.spec.Now = c.spec.Now.Add(20 * day)
+	c.spec.Now = c.spec.Now.Add(80 * day)
 	if must(t, c.reconcile()); renewals != 2 || c.ca.stage != policy.Proposed {
 		t.Fatalf("%d renewals, and then the stage %q", renewals, c.ca.stage)
 	}

@@ -59,6 +59,9 @@ func (fixed) Confirm(context.Context) error { return nil }
 // cache therefore never signs a certificate or ends up in a bundle.
 type Issuer struct {
 	CA Store
+	// Window, if set, holds the renewal of a leaf until it is open, but never for more than half of
+	// the time that the leaf has left. A change of the CA or of the [Leaf] is followed at once.
+	Window policy.Window
 	// Now is the time to decide and to sign at. Zero means the current time.
 	Now time.Time
 }
@@ -93,29 +96,50 @@ func (i Issuer) Leaf(leaf Leaf) policy.Entry {
 		}
 		return data, standalone(err)
 	}
-	due := func(_ context.Context, current, _ policy.Data) (time.Time, error) {
-		leaf, ca, err := i.choose(leaf, current)
-		if err != nil {
-			return time.Time{}, standalone(err)
-		}
-		certs := matchingChain(textOf(current, TLSCert), textOf(current, TLSKey))
-		if certs == nil || !signedBy(certs[0], ca.chain[0]) {
-			if certs != nil && i.outlastsItsRoot(certs[0]) {
-				return i.now().Add(staging.Poll), nil
-			}
-			return time.Time{}, nil
-		}
-		if err := ca.check(i.now()); err != nil {
-			return time.Time{}, standalone(err)
-		}
-		at, err := leaf.due(i.now(), ca, certs)
-		return at, standalone(err)
-	}
 	return policy.Entry{
 		Update: policy.Replace,
 		Group:  policy.Group{Keys: []string{TLSCert, TLSKey}, Generate: generate},
-		When:   policy.Triggers{Inputs: policy.Text(leaf.CommonName), Due: due, Now: i.Now},
+		When: policy.Triggers{
+			Inputs: policy.Text(leaf.CommonName), Window: i.Window, Expires: leafExpires, Now: i.Now,
+			Due: func(_ context.Context, current, _ policy.Data) (time.Time, error) {
+				at, _, err := i.due(leaf, current)
+				return at, standalone(err)
+			},
+			DueReason: func(current policy.Data) policy.Reason {
+				_, reason, _ := i.due(leaf, current)
+				return reason
+			},
+		},
 	}
+}
+
+// due returns when the stored leaf has to be reissued, and why.
+func (i Issuer) due(leaf Leaf, stored policy.Data) (time.Time, policy.Reason, error) {
+	leaf, ca, err := i.choose(leaf, stored)
+	if err != nil {
+		return time.Time{}, "", err
+	}
+	certs := matchingChain(textOf(stored, TLSCert), textOf(stored, TLSKey))
+	switch {
+	case certs == nil:
+		return time.Time{}, policy.ReasonUnusable, nil
+	case signedBy(certs[0], ca.chain[0]):
+	case i.outlastsItsRoot(certs[0]):
+		return i.now().Add(staging.Poll), policy.ReasonCAChanged, nil
+	default:
+		return time.Time{}, policy.ReasonCAChanged, nil
+	}
+	if err := ca.check(i.now()); err != nil {
+		return time.Time{}, "", err
+	}
+	return leaf.due(i.now(), ca, certs)
+}
+
+func leafExpires(stored policy.Data) time.Time {
+	if certs := matchingChain(textOf(stored, TLSCert), textOf(stored, TLSKey)); certs != nil {
+		return certs[0].NotAfter
+	}
+	return time.Time{}
 }
 
 // choose returns the certificate to have now, and the CA that signs it. A replacement goes on
@@ -202,6 +226,12 @@ func (i Issuer) Bundle(key string) policy.Entry {
 			return time.Time{}, standalone(err)
 		}
 	}})
+	entry.When.DueReason = func(current policy.Data) policy.Reason {
+		if _, err := textOf(current, key).certificates(); err != nil {
+			return policy.ReasonUnusable
+		}
+		return policy.ReasonCAChanged
+	}
 	entry.Derived = true
 	return entry
 }

@@ -46,23 +46,37 @@ func (l Leaf) usages() []x509.ExtKeyUsage {
 	return []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}
 }
 
-// due returns when a leaf that the CA signed has to be reissued. The zero time means
+// due returns when a leaf that the CA signed has to be reissued, and why. The zero time means
 // immediately.
-func (l Leaf) due(now time.Time, ca *authority, certs []*x509.Certificate) (time.Time, error) {
+func (l Leaf) due(now time.Time, ca *authority, certs []*x509.Certificate) (time.Time, policy.Reason, error) {
 	cert := certs[0]
-	if !slices.Equal(canonical(hostsOf(cert)), canonical(l.Hosts)) ||
-		!slices.EqualFunc(slices.DeleteFunc(certs[1:], isRoot), ca.intermediates(), (*x509.Certificate).Equal) {
-		return time.Time{}, nil
-	}
-	renamed := cert.Subject.CommonName != l.CommonName && !isAdopted(cert)
-	if renamed || l.outlivedBy(now, cert) || l.hasFewerUsagesThan(cert) {
-		return time.Time{}, nil
-	}
+	switch {
+	case !slices.Equal(canonical(hostsOf(cert)), canonical(l.Hosts)):
+		return time.Time{}, policy.ReasonHostsChanged, nil
+	case !slices.EqualFunc(slices.DeleteFunc(certs[1:], isRoot), ca.intermediates(), (*x509.Certificate).Equal):
+		return time.Time{}, policy.ReasonCAChanged, nil
+	case cert.Subject.CommonName != l.CommonName && !isAdopted(cert), l.outlivedBy(now, cert), l.hasFewerUsagesThan(cert):
+		return time.Time{}, policy.ReasonSpecChanged, nil
 	// If our clock is behind its NotBefore, validity.due decides.
-	if !now.Before(cert.NotBefore) && ca.verify(now, cert, l.usages()) != nil {
-		return time.Time{}, nil
+	case !now.Before(cert.NotBefore) && ca.verify(now, cert, l.usages()) != nil:
+		return time.Time{}, l.whyRefused(now, cert), nil
 	}
-	return l.validity(now).due(cert)
+	at, err := l.validity(now).due(cert)
+	if at.IsZero() {
+		return at, policy.ReasonUnusable, err
+	}
+	return at, policy.ReasonDue, err
+}
+
+// whyRefused is for a certificate that its CA signed, and that does not verify.
+func (l Leaf) whyRefused(now time.Time, cert *x509.Certificate) policy.Reason {
+	switch {
+	case now.After(cert.NotAfter):
+		return policy.ReasonDue
+	case slices.ContainsFunc(l.usages(), func(u x509.ExtKeyUsage) bool { return !slices.Contains(cert.ExtKeyUsage, u) }):
+		return policy.ReasonSpecChanged
+	}
+	return policy.ReasonUnusable
 }
 
 // outlivedBy reports whether cert would outlive a certificate that is issued now. A default

@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/secretkit/secretkit/internal/decide"
 	"github.com/secretkit/secretkit/internal/fault"
@@ -45,8 +46,8 @@ func decidePublic(ctx context.Context, stored Stored, entries []Entry, request d
 	request.Data = stored.Data
 	request.State = mapValues(stored.State, KeyState.whole)
 	request.Salt = stored.Salt
-	decision, state, err := decideAll(ctx, request, entries)
-	decision.State = mapValues(state, keyStateOf)
+	decision, outcome, err := decideAll(ctx, request, entries)
+	decision.State = mapValues(outcome.State, keyStateOf)
 	return decision, err
 }
 
@@ -65,12 +66,14 @@ type decider struct {
 	removed             int  // the number of Removed verdicts
 	rotating            int  // the number of keys that have a stage key
 	failures            failures
+	dueAt               time.Time
+	postponed           map[string]decide.Postponement
 }
 
-func decideAll(ctx context.Context, request decide.Request, entries []Entry) (Decision, decide.State, error) {
+func decideAll(ctx context.Context, request decide.Request, entries []Entry) (Decision, decide.Outcome, error) {
 	d := &decider{stored: request}
 	if request.End != nil && !slices.ContainsFunc(entries, func(e Entry) bool { return d.endsStageOf(&e) }) {
-		return Decision{}, nil, fault.Invalid.Errorf("key %.260q is not that of a Staged entry", request.End.Key)
+		return Decision{}, decide.Outcome{}, fault.Invalid.Errorf("key %.260q is not that of a Staged entry", request.End.Key)
 	}
 	d.start(entries)
 	var mayBeAbsent map[string]bool
@@ -78,11 +81,11 @@ func decideAll(ctx context.Context, request decide.Request, entries []Entry) (De
 		s, verdicts := newStep(d, &entries[i]), len(d.Verdicts)
 		if d.failures.lacksKey {
 			if !s.onlyRenew(ctx) {
-				return Decision{}, nil, d.failures.errs[len(d.failures.errs)-1]
+				return Decision{}, decide.Outcome{}, d.failures.errs[len(d.failures.errs)-1]
 			}
 		} else if err := s.decide(ctx); err != nil {
 			if err := d.goOnAfter(ctx, err, entries, i, verdicts); err != nil {
-				return Decision{}, nil, err
+				return Decision{}, decide.Outcome{}, err
 			}
 		}
 		optional := entries[i].appendStageKeys(nil)
@@ -104,11 +107,12 @@ func decideAll(ctx context.Context, request decide.Request, entries []Entry) (De
 		d.Decision = Decision{Verdicts: d.Verdicts, Stages: d.Stages}
 		d.states = nil
 	}
+	outcome := decide.Outcome{State: d.states, DueAt: d.dueAt, Postponed: d.postponed}
 	// The caller of Advance has seen these failures in the decision that showed the stage.
 	if request.End != nil && !d.failures.outdated {
-		return d.Decision, d.states, nil
+		return d.Decision, outcome, nil
 	}
-	return d.Decision, d.states, d.failures.err()
+	return d.Decision, outcome, d.failures.err()
 }
 
 // start begins a decision that leaves everything as it is stored.

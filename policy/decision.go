@@ -82,11 +82,19 @@ const (
 	ReasonSourceChanged Reason = "SourceChanged"
 	ReasonTokenChanged  Reason = "TokenChanged"
 	ReasonInputsChanged Reason = "InputsChanged"
-	ReasonDue           Reason = "Due"
+	ReasonDue           Reason = "Due" // the value has reached its MaxAge or its renewal time
 	ReasonPartialGroup  Reason = "PartialGroup"
 	ReasonUndeclared    Reason = "Undeclared"
 	ReasonPublished     Reason = "Published" // the next value becomes the current one
 	ReasonAbandoned     Reason = "Abandoned" // the next value is removed
 	ReasonReverted      Reason = "Reverted"  // the previous value becomes the current one again
 	ReasonFinished      Reason = "Finished"  // the previous value is removed
+)
+
+// These reasons are for the certificates of package pki.
+const (
+	ReasonCAChanged    Reason = "CAChanged"    // a leaf or a bundle follows its CA
+	ReasonHostsChanged Reason = "HostsChanged" // a leaf is declared with other hosts
+	ReasonSpecChanged  Reason = "SpecChanged"  // a leaf is declared with another subject, usage or lifetime
+	ReasonUnusable     Reason = "Unusable"     // a certificate is damaged, lacks its key or is not valid yet
 )

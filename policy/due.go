@@ -1,10 +1,12 @@
 package policy
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"github.com/secretkit/secretkit/internal/fault"
+	"github.com/secretkit/secretkit/internal/staging"
 )
 
 // recordTriggers records the token and inputs if none are recorded yet. It keeps existing
@@ -62,6 +64,9 @@ func (s *step) readAge(o origin) (due bool) {
 		return false
 	}
 	at := o.made.Add(when.MaxAge)
+	if !when.NoJitter {
+		at = at.Add(-when.MaxAge / 1_000_000 * time.Duration(o.jitter))
+	}
 	if !at.After(s.now()) {
 		return true
 	}
@@ -115,8 +120,18 @@ func (s *step) readDue(ctx context.Context, values Data) (due bool, err error) {
 	return false, nil
 }
 
-func (d *decider) recheckBy(at time.Time) {
-	if d.RecheckAt.IsZero() || at.Before(d.RecheckAt) {
-		d.RecheckAt = at
+func (s *step) dueReason(values Data) Reason {
+	if s.entry.When.DueReason == nil {
+		return ReasonDue
 	}
+	return cmp.Or(s.entry.When.DueReason(s.entryValues(values)), ReasonDue)
 }
+
+// recheckBy is for a time at which a decision changes.
+func (d *decider) recheckBy(at time.Time) {
+	d.RecheckAt = staging.Earliest(d.RecheckAt, at)
+	d.dueAt = staging.Earliest(d.dueAt, at)
+}
+
+// poll is for a wait whose end nobody knows.
+func (s *step) poll() { s.RecheckAt = staging.Earliest(s.RecheckAt, s.now().Add(staging.Poll)) }

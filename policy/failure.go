@@ -84,6 +84,7 @@ func (s *step) undo(verdicts int) {
 		}
 	}
 	s.Verdicts = s.Verdicts[:verdicts]
+	delete(s.postponed, s.anchor)
 	keys := s.entry.appendStageKeys(append([]string{s.entry.Key, s.entry.Previous}, s.entry.Group.Keys...))
 	for _, key := range keys {
 		delete(s.settled, key)

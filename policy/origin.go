@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"strconv"
 	"time"
 
 	"github.com/secretkit/secretkit/internal/decide"
@@ -13,6 +14,7 @@ const maxSkew = 5 * time.Minute
 // known.
 type origin struct {
 	made     time.Time
+	jitter   uint32
 	supplied bool
 	// random is true if the entry's generator made them, so that nobody can guess them.
 	random bool
@@ -22,7 +24,23 @@ type origin struct {
 
 // newOrigin returns the origin of values that the entry computes now.
 func (s *step) newOrigin() origin {
-	return origin{made: s.creationTime(), supplied: s.entry.supplied(), random: !s.entry.repeatable()}
+	return origin{made: s.creationTime(), jitter: s.newJitter(), supplied: s.entry.supplied(), random: !s.entry.repeatable()}
+}
+
+// maxJitter is a tenth, in millionths.
+const maxJitter = 100_000
+
+// newJitter returns the jitter to record for a value whose age starts now.
+func (s *step) newJitter() uint32 {
+	if s.entry.When.MaxAge == 0 || s.entry.When.NoJitter {
+		return 0
+	}
+	seed := s.stored.Salt
+	if s.stored.Name != "" {
+		seed = []byte(s.stored.Namespace + "/" + s.stored.Name)
+	}
+	n, _ := strconv.ParseUint(fingerprint(seed, "jitter", s.anchor)[:8], 16, 32)
+	return uint32(n % maxJitter)
 }
 
 // originOf returns the recorded origin of the entry's keys with the suffix. A value that has
@@ -39,6 +57,7 @@ func (s *step) originOf(suffix string) (o origin) {
 		o.supplied = o.supplied || state.Supplied
 		o.random = o.random && state.Fingerprint != "" && !state.Supplied
 		o.retired = o.retired || state.Retired
+		o.jitter = max(o.jitter, min(state.Jitter, maxJitter))
 		dated = dated && !state.Made.IsZero()
 		if i == 0 || state.Made.Before(o.made) {
 			o.made = state.Made
@@ -46,13 +65,14 @@ func (s *step) originOf(suffix string) (o origin) {
 	}
 	if now := s.creationTime(); !dated || !now.IsZero() && o.made.Sub(now) > maxSkew {
 		o.made = now
+		o.jitter = s.newJitter()
 	}
 	return o
 }
 
 // describe returns the state of a key whose value has this origin.
 func (s *step) describe(key string, from origin) decide.KeyState {
-	state := decide.KeyState{Origin: decide.Origin{Made: from.made, Supplied: from.supplied, Retired: from.retired && !from.supplied}}
+	state := decide.KeyState{Origin: decide.Origin{Made: from.made, Jitter: from.jitter, Supplied: from.supplied, Retired: from.retired && !from.supplied}}
 	if from.random && !from.supplied && !from.made.IsZero() {
 		state.Fingerprint = s.fingerprintOf(key, s.Data)
 	}

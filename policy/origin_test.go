@@ -40,7 +40,7 @@ func TestMaxAge(t *testing.T) {
 			}
 			for _, v := range c.visits {
 				now := epoch.Add(time.Duration(v.day) * day).In(time.FixedZone("", 3600))
-				e := policy.Rotating("password", s.generate, policy.Triggers{MaxAge: 30 * day, Now: now})
+				e := policy.Rotating("password", s.generate, policy.Triggers{MaxAge: 30 * day, NoJitter: true, Now: now})
 				switch v.event {
 				case "None":
 					e.Update = policy.None
@@ -65,7 +65,7 @@ func TestAgeCountsFromTheProposal(t *testing.T) {
 	s := newStore()
 	at := func(days time.Duration) policy.Entry {
 		e := s.staged("")
-		e.When.MaxAge, e.When.Now = 30*day, epoch.Add(days*day)
+		e.When.MaxAge, e.When.NoJitter, e.When.Now = 30*day, true, epoch.Add(days*day)
 		return e
 	}
 	s.apply(t, at(0))
@@ -192,7 +192,7 @@ func TestNextValueFollowsTheUser(t *testing.T) {
 func TestClocksThatDifferALittleAgreeOnTheAge(t *testing.T) {
 	s := newStore()
 	at := func(now time.Time) policy.Entry {
-		return policy.Rotating("password", s.generate, policy.Triggers{MaxAge: day, Now: now})
+		return policy.Rotating("password", s.generate, policy.Triggers{MaxAge: day, NoJitter: true, Now: now})
 	}
 	s.apply(t, at(epoch))
 	same(t, "RecheckAt", epoch.Add(day), s.apply(t, at(epoch.Add(-time.Minute))).RecheckAt)
@@ -243,7 +243,7 @@ func TestStateSaysNothingOfAChosenPassword(t *testing.T) {
 func TestZeroNowIsTheTimeOfEachDecision(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newStore()
-		entry := policy.Rotating("password", s.generate, policy.Triggers{MaxAge: day})
+		entry := policy.Rotating("password", s.generate, policy.Triggers{MaxAge: day, NoJitter: true})
 		same(t, "RecheckAt", time.Now().Add(day), s.apply(t, entry).RecheckAt)
 		time.Sleep(day - time.Second)
 		same(t, "replaced early", false, s.apply(t, entry).Changed())

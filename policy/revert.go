@@ -68,6 +68,7 @@ func (s *step) makeRoom(ctx context.Context, wanted Data) error {
 	switch waited := s.now().Sub(time.Unix(h.since, 0)); {
 	case h.since == 0 || waited < -maxSkew:
 		h.since = s.now().Unix()
+	case s.stored.Orders[s.anchor].OnSchedule: // The clients have the current values.
 	case waited >= firstWait<<min(h.waits/2, 16):
 		h.since = s.now().Unix()
 		h.waits++

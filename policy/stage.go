@@ -114,9 +114,7 @@ func (s *step) endStage(ctx context.Context, stage Stage) error {
 		s.keep(Unchanged, nil)
 		s.removeStageKeys(staging.Previous, ReasonFinished)
 	case s.stored.End.Abandon:
-		s.abandoned = s.abandonment()
-		s.keep(Unchanged, nil)
-		s.removeStageKeys(staging.Next, ReasonAbandoned)
+		return s.abandon(ctx, false)
 	default:
 		return s.publish(ctx)
 	}
@@ -239,8 +237,6 @@ func (s *step) setStage(stage Stage) {
 	}
 	s.poll()
 }
-
-func (s *step) poll() { s.recheckBy(s.now().Add(staging.Poll)) }
 
 // isLeftOver reports whether key is a stage key whose base key has been removed, or
 // replaced without staging.

@@ -43,7 +43,7 @@ func (s *step) readState() {
 		s.inputs = state.Inputs
 	}
 	if s.entry.Staged {
-		s.abandoned = abandonment{state.WaitingSince, state.AbandonedHash}
+		s.abandoned = abandonment{state.WaitingSince, state.AbandonedHash, state.ByPerson}
 	}
 	s.origin = s.originOf("")
 }
@@ -76,6 +76,8 @@ func (s *step) decide(ctx context.Context) error {
 		return err
 	case s.endsStageOf(e):
 		return s.endStage(ctx, stage)
+	case stage == Proposed && s.stored.Orders[s.anchor].Abandon:
+		return s.abandon(ctx, true)
 	case stage != "":
 		return s.continueRotation(ctx, stage)
 	case len(absent) == s.size():
@@ -112,16 +114,21 @@ func (s *step) replaceIfTriggered(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if reason == ReasonInputsChanged { // An edit of the value counts as that too, and Due may know more.
+		if due := s.dueReason(s.stored.Data); due != ReasonDue {
+			reason = due
+		}
+	}
 	if reason != "" {
 		return s.write(ctx, reason)
 	}
-	switch due, err := s.readDue(ctx, s.stored.Data); {
-	case err != nil:
+	if s.renews() {
+		return s.keepOrRenew(ctx)
+	}
+	if due, err := s.readDue(ctx, s.stored.Data); err != nil {
 		return err
-	case due && s.renews():
-		return s.renew(ctx, ReasonDue)
-	case due:
-		return s.write(ctx, ReasonDue)
+	} else if due {
+		return s.write(ctx, s.dueReason(s.stored.Data))
 	}
 	s.keep(Unchanged, nil)
 	return nil
@@ -132,8 +139,10 @@ func (s *step) write(ctx context.Context, reason Reason) error {
 	e := s.entry
 	allStored := reason != ReasonAbsent && reason != ReasonPartialGroup
 	from := s.newOrigin()
-	if allStored && e.Staged && !e.repeatable() && s.postpone(reason, nil) {
-		return nil
+	if allStored && !e.repeatable() {
+		if postponed, err := s.postpone(ctx, reason, nil, e.Staged); postponed || err != nil {
+			return err
+		}
 	}
 	if s.stored.Preview && (!e.repeatable() || !allStored) {
 		s.skippedValue = true
@@ -165,11 +174,15 @@ func (s *step) write(ctx context.Context, reason Reason) error {
 	if err == nil {
 		err = s.recordHandledTriggers(ctx, values, from)
 	}
+	postponed := false
+	if err == nil && allStored && e.repeatable() {
+		postponed, err = s.postpone(ctx, reason, values, staged)
+	}
 	if err != nil {
 		s.storeAll(values) // so that they are redacted from the error
 		return err
 	}
-	if staged && e.repeatable() && s.postpone(reason, values) {
+	if postponed {
 		return nil
 	}
 	return s.replace(ctx, reason, values, from, staged)
@@ -201,7 +214,7 @@ func (s *step) keepEqual(ctx context.Context, reason Reason, from origin, same [
 	s.origin.supplied, s.origin.retired = from.supplied, false
 	s.abandoned = abandonment{}
 	if reason != ReasonSourceChanged { // A trigger fired, so reset the age.
-		s.origin.made = from.made
+		s.origin.made, s.origin.jitter = from.made, from.jitter
 	}
 	err := s.recordHandledTriggers(ctx, s.stored.Data, s.origin)
 	s.keep(Unchanged, same)
@@ -218,7 +231,12 @@ func (s *step) keepOrRenew(ctx context.Context) error {
 		if due, err := s.readDue(ctx, s.stored.Data); err != nil {
 			return err
 		} else if due {
-			return s.renew(ctx, ReasonDue)
+			reason := s.dueReason(s.stored.Data)
+			if postponed, err := s.postponeRenewal(ctx, reason); err != nil {
+				return err
+			} else if !postponed {
+				return s.renew(ctx, reason)
+			}
 		}
 	}
 	s.keep(Unchanged, nil)

@@ -35,12 +35,35 @@ type Triggers struct {
 	// replaced. The zero time means immediately, for example for a certificate that does
 	// not parse. The decision fails if a new value is already due.
 	Due func(ctx context.Context, current, settled Data) (time.Time, error)
-	// MaxAge replaces the value this long after it was created. Zero means never. If the
+	// DueReason, if set, says why Due has fired, or what is wrong with a value whose Inputs have
+	// changed. It returns [ReasonDue] if it knows nothing more precise.
+	DueReason func(current Data) Reason
+	// MaxAge replaces the value at most this long after it was created. Zero means never. If the
 	// age is unknown, as after adoption, a manual edit of a generated value or a jump of the
 	// clock, it counts from when the value is first seen.
+	//
+	// Each value is replaced up to a tenth of MaxAge early, by an amount that is fixed for that
+	// value, so that resources that were created together do not roll together.
 	MaxAge time.Duration
+	// NoJitter replaces the value exactly at its MaxAge.
+	NoJitter bool
+
+	// Window, if set, holds the replacement of a stored value until it is open. It does not hold
+	// a value that has stopped working: one whose Due is zero, or an unstaged one whose Inputs have
+	// changed. It holds any other Due only if Expires is set.
+	Window Window
+	// Expires, if set, returns when the values stop working. They never wait for the Window for
+	// more than half of the time that they have left.
+	Expires func(current Data) time.Time
+
 	// Now is the time to decide for. Zero means the current time.
 	Now time.Time
+}
+
+// A Window is the times at which pods may roll. Package rotation makes one from a cron expression.
+type Window interface {
+	// Opens returns now if the window is open, and otherwise the time at which it next opens.
+	Opens(now time.Time) time.Time
 }
 
 func (t *Triggers) any() bool {

@@ -76,7 +76,7 @@ func (s *step) state(key string) (state decide.KeyState) {
 	state.Generated = s.entry.Value == nil && !s.entry.Derived
 	if key == s.anchor {
 		state.Token = s.token
-		state.AbandonedHash, state.WaitingSince = s.abandoned.mark, s.abandoned.at
+		state.AbandonedHash, state.WaitingSince, state.ByPerson = s.abandoned.mark, s.abandoned.at, s.abandoned.byPerson
 		if !s.origin.supplied { // This fingerprint covers the value.
 			state.Inputs = s.inputs
 		}

@@ -86,8 +86,8 @@ func checkRest(ctx context.Context, reader client.Reader) error {
 	return client.IgnoreNotFound(err)
 }
 
-// subject is the operator, with its last step replaced if password is not nil.
-func subject(password step) secrettest.Subject {
+// subject is the operator. wrap, if set, gives it a faulty client for the server.
+func subject(wrap func(*fakeServer) Server) secrettest.Subject {
 	server := &fakeServer{}
 	return secrettest.Subject{
 		Scheme:    newScheme(),
@@ -95,11 +95,10 @@ func subject(password step) secrettest.Subject {
 		Options:   func(options *manager.Options) { *options = managerOptions() },
 		Setup: func(mgr manager.Manager) error {
 			server.env = secrettest.EnvOf(mgr)
-			r := newReconciler(mgr, server)
-			if password != nil {
-				r.steps[len(r.steps)-1] = password
+			if wrap != nil {
+				return newReconciler(mgr, wrap(server)).SetupWithManager(context.Background(), mgr)
 			}
-			return r.SetupWithManager(context.Background(), mgr)
+			return newReconciler(mgr, server).SetupWithManager(context.Background(), mgr)
 		},
 		Reset:      func() { *server = fakeServer{stamped: map[string][]byte{}} },
 		Stable:     []string{operatorPassword},

@@ -12,6 +12,7 @@ import (
 	"github.com/secretkit/secretkit"
 	"github.com/secretkit/secretkit/outcome"
 	"github.com/secretkit/secretkit/policy"
+	"github.com/secretkit/secretkit/rotation"
 	"github.com/secretkit/secretkit/snapshot"
 )
 
@@ -20,12 +21,7 @@ type Reconciler struct {
 	// Secrets writes the Secrets. The Reconciler also uses its clients.
 	Secrets *secretkit.Writer
 	Server  Server
-
-	steps []step
 }
-
-// A step is one part of a reconcile. If a step fails, the other steps still run.
-type step func(context.Context, *pass) error
 
 // Reconcile advances each rotation by at most one stage, and requeues if there is more to do.
 func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
@@ -34,12 +30,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
 	p := &pass{Reconciler: r, db: db, now: time.Now(), sources: snapshot.New(r.Secrets.Live)}
-	var errs []error
-	for _, step := range r.steps {
-		errs = append(errs, step(ctx, p))
-	}
-	out := outcome.Of(ctx, errors.Join(errs...), outcome.Options{}).RequeueBy(p.now, p.recheckAt...)
-	if out.Record(&db.Status.Conditions, db.Generation) {
+	err := errors.Join(p.ensureServer(ctx), p.ensureTLS(ctx), p.ensurePassword(ctx)) // If one fails, the others still run.
+	out := outcome.Of(ctx, err, outcome.Options{}).RequeueBy(p.now, p.recheckAt...)
+	if out.Record(&db.Status.Conditions, db.Generation) || p.statusChanged {
 		if err := r.Secrets.Client.Status().Update(ctx, db); client.IgnoreNotFound(err) != nil {
 			out = outcome.Of(ctx, fmt.Errorf("writing the status: %w", err), outcome.Options{})
 		}
@@ -54,17 +47,16 @@ type pass struct {
 	now     time.Time
 	sources *snapshot.Reader // for the user's Secrets
 
-	serverIsReady bool
-	recheckAt     []time.Time
+	serverIsReady, statusChanged bool
+	recheckAt                    []time.Time
 }
 
 func (p *pass) ensure(ctx context.Context, role string, entries ...policy.Entry) (secretkit.Result, error) {
-	res, err := p.Secrets.Ensure(ctx, p.db, secretkit.Secret{Name: p.db.secretName(role), Data: entries})
-	p.recheckAt = append(p.recheckAt, res.RecheckAt)
-	return res, err
+	return p.Secrets.Ensure(ctx, p.db, secretkit.Secret{Name: p.db.secretName(role), Data: entries})
 }
 
-// request returns the rotation token in the given annotation of the Database.
-func (p *pass) request(annotation string) policy.Source {
-	return policy.Text(p.db.Annotations[annotation])
+// record puts a rotation's progress into the Database's status.
+func (p *pass) record(status rotation.Status, into *rotation.Status) {
+	p.statusChanged = status.Record(into) || p.statusChanged
+	p.recheckAt = append(p.recheckAt, status.RecheckAt)
 }

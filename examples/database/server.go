@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,40 +37,35 @@ type Login struct {
 	Data policy.Data
 }
 
-// acceptPasswords sets the accepted passwords in the server's startup files and in the running
-// server. It sets the whole list each time, because adding and removing single passwords would
-// leave the wrong list after an older backup is restored.
-func (p *pass) acceptPasswords(ctx context.Context, passwords [][]byte, confirm func(context.Context) error) error {
-	_, err := p.Secrets.Ensure(ctx, p.db, secretkit.Secret{Name: p.db.secretName("server"), Confirm: confirm, Data: []policy.Entry{
-		policy.Once(operatorPassword, policy.Password(32)),
-		policy.Always(aclFile, policy.From(operatorPassword, func(own []byte) ([]byte, error) { return renderACL(own, passwords) })),
-		policy.Always(confFile, renderConf),
-	}})
-	if err != nil {
-		return err
+// acceptPasswords returns a function that sets the whole list of passwords, in the server's
+// startup files and in the running server.
+func (p *pass) acceptPasswords(app secretkit.Result) func(context.Context, []policy.Data) error {
+	return func(ctx context.Context, _ []policy.Data) error {
+		passwords := app.Values("password")
+		_, err := p.Secrets.Ensure(ctx, p.db, secretkit.Secret{Name: p.db.secretName("server"), Confirm: app.Confirm, Data: []policy.Entry{
+			policy.Once(operatorPassword, policy.Password(32)),
+			policy.Always(aclFile, policy.From(operatorPassword, func(own []byte) ([]byte, error) { return renderACL(own, passwords) })),
+			policy.Always(confFile, renderConf),
+		}})
+		login, loginErr := p.login(ctx)
+		if err != nil || loginErr != nil {
+			return cmp.Or(err, loginErr)
+		}
+		return p.Server.SetPasswords(ctx, login, passwords)
 	}
-	login, err := p.login(ctx)
-	if err != nil {
-		return err
-	}
-	// Check against the API server first. Passwords from a stale cache would revoke the
-	// password that is in use.
-	if err := confirm(ctx); err != nil {
-		return err
-	}
-	return p.Server.SetPasswords(ctx, login, passwords)
 }
 
-func (p *pass) loadCertificate(ctx context.Context, cert []byte) (bool, error) {
+// loadCertificate returns "" once the server presents cert, and otherwise says what is missing.
+func (p *pass) loadCertificate(ctx context.Context, cert []byte) (lag string, err error) {
 	login, err := p.login(ctx)
 	if err != nil {
-		return false, err
+		return "the server cannot be reached", err
 	}
-	loaded, err := p.Server.LoadCertificate(ctx, login, cert)
-	if !loaded { // Poll, because no event says when the kubelet has updated a mounted Secret.
-		p.recheckAt = append(p.recheckAt, p.now.Add(2*time.Second))
+	if loaded, err := p.Server.LoadCertificate(ctx, login, cert); !loaded {
+		p.recheckAt = append(p.recheckAt, p.now.Add(2*time.Second)) // No event says when the kubelet has updated the files.
+		return "the server has not loaded its certificate", err
 	}
-	return loaded, err
+	return "", nil
 }
 
 // login reads the operator's credentials from the stored Secrets. It does not use the results

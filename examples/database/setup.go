@@ -46,7 +46,7 @@ func managerOptions() ctrl.Options {
 func newReconciler(mgr ctrl.Manager, server Server) *Reconciler {
 	secrets := secretkit.NewWriter(mgr)
 	secrets.Recorder = mgr.GetEventRecorder("database-operator")
-	return &Reconciler{Secrets: secrets, Server: server, steps: []step{ensureServer, ensureTLS, ensurePassword}}
+	return &Reconciler{Secrets: secrets, Server: server}
 }
 
 // SetupWithManager adds the controller to mgr. A Database is enqueued when it, an object that

@@ -11,6 +11,7 @@ import (
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/secretkit/secretkit/metadata"
+	"github.com/secretkit/secretkit/rotation"
 )
 
 const (
@@ -93,6 +94,8 @@ type DatabaseStatus struct {
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	Password   rotation.Status    `json:"password,omitempty"`
+	CA         rotation.Status    `json:"ca,omitempty"`
 }
 
 // DatabaseList is a list of Databases.

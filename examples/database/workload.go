@@ -20,7 +20,7 @@ const (
 
 // ensureServer runs Valkey. Its pod has no rollout annotation, because every login would fail
 // during a restart. The operator reconfigures the running server instead.
-func ensureServer(ctx context.Context, p *pass) error {
+func (p *pass) ensureServer(ctx context.Context) error {
 	meta := metav1.ObjectMeta{Namespace: p.db.Namespace, Name: p.db.Name}
 	pods := map[string]string{serverLabel: p.db.Name}
 	service := &corev1.Service{ObjectMeta: meta}

@@ -3,59 +3,51 @@
 package main
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
-	"github.com/secretkit/secretkit"
-	"github.com/secretkit/secretkit/policy"
+	"github.com/secretkit/secretkit/outcome"
 	"github.com/secretkit/secretkit/secrettest"
 )
 
+// A carelessServer passes on only the passwords that choose returns.
+type carelessServer struct {
+	*fakeServer
+	choose func(accepted, wanted [][]byte) ([][]byte, error)
+}
+
+func (c carelessServer) SetPasswords(ctx context.Context, login Login, passwords [][]byte) error {
+	chosen, err := c.choose(c.accepted, passwords)
+	if err != nil {
+		return err
+	}
+	return c.fakeServer.SetPasswords(ctx, login, chosen)
+}
+
 // This runs the harness three more times, so it needs "go test -tags gallery".
 func TestWrongOrderIsFound(t *testing.T) {
-	type mistake func(context.Context, *pass, secretkit.Result) error
-	advance := func(ctx context.Context, app secretkit.Result) (secretkit.Result, error) {
-		if app.Rotation("password").Stage == "" {
-			return app, nil
-		}
-		return app.Advance(ctx, "password")
-	}
-	for cause, rotate := range map[string]mistake{
-		"the password is published, and the server does not accept it": func(ctx context.Context, p *pass, app secretkit.Result) (err error) {
-			if app.Rotation("password").Stage == policy.Proposed {
-				_, err = advance(ctx, app)
-				return err
+	for cause, choose := range map[string]func(accepted, wanted [][]byte) ([][]byte, error){
+		"the password is published, and the server does not accept it": func(_, wanted [][]byte) ([][]byte, error) { return wanted[:1], nil },
+		"a rotation is stuck": func(_, wanted [][]byte) ([][]byte, error) {
+			if len(wanted) > 1 {
+				return nil, outcome.PreconditionsNotMet(errors.New("it takes one password"))
 			}
-			return ensurePassword(ctx, p)
+			return wanted, nil
 		},
-		"a rotation is stuck": func(ctx context.Context, p *pass, app secretkit.Result) error {
-			return p.acceptPasswords(ctx, app.Values("password"), app.Confirm)
-		},
-		"has a password that is revoked": func(ctx context.Context, p *pass, app secretkit.Result) error {
-			if err := p.acceptPasswords(ctx, app.Values("password"), app.Confirm); err != nil {
-				return err
+		"has a password that is revoked": func(accepted, wanted [][]byte) ([][]byte, error) {
+			if len(accepted) > 0 && !bytes.Equal(accepted[0], wanted[0]) { // It has just been published.
+				return wanted[:1], nil
 			}
-			_, err := p.rollClients(ctx, app, false)
-			if err == nil {
-				_, err = advance(ctx, app)
-			}
-			return err
+			return wanted, nil
 		},
 	} {
 		t.Run(cause, func(t *testing.T) {
-			s := subject(func(ctx context.Context, p *pass) error {
-				password := policy.Rotating("password", policy.Password(32), policy.Triggers{Token: p.request(rotatePassword), MaxAge: 30 * 24 * time.Hour, Now: p.now})
-				password.Staged = true
-				app, err := p.ensure(ctx, "app", policy.Always("username", policy.Text(appUser)), password)
-				if err != nil {
-					return err
-				}
-				return rotate(ctx, p, app)
-			})
+			s := subject(func(server *fakeServer) Server { return carelessServer{server, choose} })
 			// These mistakes need no rare schedule, and the built-in rules would ask for many more runs.
 			s.Schedules = 8
 			s.Skip = []secrettest.Rule{secrettest.Deterministic, secrettest.HistoryFree, secrettest.CrashSafe, secrettest.Converges, secrettest.Quiet}

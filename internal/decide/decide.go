@@ -2,13 +2,19 @@
 // public API: previews, and the whole state of a key. It imports no Kubernetes code.
 package decide
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // A Request is a policy.Stored, and what to do with it.
 type Request struct {
 	Data  map[string][]byte
 	State State
 	Salt  []byte
+	// Namespace and Name, if set, take the place of the salt as the seed of the jitter, which is
+	// then the same on every run of a test.
+	Namespace, Name string
 	// Keys is what Decider.Keys has returned for the entries.
 	Keys []string
 
@@ -17,6 +23,33 @@ type Request struct {
 	Preview bool
 	// End, if set, also ends a stage.
 	End *StageEnd
+	// Orders is keyed by the first key of an entry, in bytewise order.
+	Orders map[string]Order
+}
+
+// An Order is what others have settled about the rotation of one entry.
+type Order struct {
+	// Force and Abandon come from a person.
+	Force, Abandon bool
+	// OnSchedule is true if the stage only waits for a known time, so that it is not stuck.
+	OnSchedule bool
+}
+
+// An Outcome is the part of a decision that is no public API.
+type Outcome struct {
+	State State
+	// DueAt is like the decision's RecheckAt, without the polls of rotations.
+	DueAt time.Time
+	// Postponed has the same keys as Request.Orders.
+	Postponed map[string]Postponement
+}
+
+// A Postponement is a replacement that is asked for or due, and waits for a known time.
+type Postponement struct {
+	Reason string
+	Until  time.Time
+	// Paused is true if it waits because a rotation was abandoned, and not for a window.
+	Paused bool
 }
 
 // A StageEnd asks to end the stage of the entry that declares Key.
@@ -30,8 +63,8 @@ type StageEnd struct {
 type Decider[Entry, Decision any] struct {
 	// Keys validates the entries, and returns the keys that they declare, without stage keys.
 	Keys func([]Entry) ([]string, error)
-	// Decide returns the next state beside the decision, whose own State is empty.
-	Decide func(context.Context, Request, []Entry) (Decision, State, error)
+	// Decide leaves the decision's own State empty.
+	Decide func(context.Context, Request, []Entry) (Decision, Outcome, error)
 }
 
 var registered any

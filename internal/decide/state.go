@@ -34,6 +34,8 @@ type Origin struct {
 	Fingerprint string `json:"fingerprint,omitempty"`
 	// Made is when the value was created or first seen. MaxAge counts from it.
 	Made time.Time `json:"made,omitzero"`
+	// Jitter is how much earlier than its MaxAge the value is replaced, in millionths.
+	Jitter uint32 `json:"jitter,omitempty"`
 	// Supplied is true if the user supplied the value.
 	Supplied bool `json:"supplied,omitempty"`
 	// Retired is true if a rotation has gone back to the value, which has yet to be replaced.
@@ -50,4 +52,6 @@ type Origin struct {
 	// AbandonedHash tells the abandoned value from most others. It is short, and depends on the
 	// current value too.
 	AbandonedHash string `json:"abandonedHash,omitempty"`
+	// ByPerson is true if a person abandoned that rotation.
+	ByPerson bool `json:"byPerson,omitempty"`
 }

@@ -193,7 +193,7 @@ func TestLostReplyToACreateKeepsThePassword(t *testing.T) {
 		must(t, err)
 		data, stamp := w.truth("on")
 		same(t, "data", data, text(res.Data))
-		same(t, "stamp", stamp, template.Annotations)
+		same(t, "stamp", stamp, withoutEvidence(template.Annotations))
 		same(t, "versions that ever existed", []pairs{data}, h.upTo(t, w.stored()))
 		same(t, "passwords made", 1, w.made.Load())
 	})
@@ -212,7 +212,7 @@ func TestFlagOffAndOnAgainNeverStampsWhatIsNotStored(t *testing.T) {
 			_, err := res.Stamp(ctx, &template, "app")
 			stored, _, _ := strings.Cut(string(w.stored().Data["settings"]), " ")
 			_, stamp := w.truth(stored)
-			same(t, "stamp", stamp, template.Annotations)
+			same(t, "stamp", stamp, withoutEvidence(template.Annotations))
 			return err
 		}
 		must(t, reconcile("on"))

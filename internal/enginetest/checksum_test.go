@@ -175,7 +175,7 @@ func TestChecksumLeavesNothingThatDependsOnAValue(t *testing.T) {
 		template.Annotations = pairs{"checksum": "of " + password}
 		_, err := w.finish(w.supplied()).ReplacingChecksum("checksum", "of "+password).Stamp(ctx, template, "db")
 		must(t, err)
-		seen = append(seen, w.stored().Annotations)
+		seen = append(seen, withoutEvidence(w.stored().Annotations))
 		w.edit(func(s *corev1.Secret) {
 			maps.DeleteFunc(s.Annotations, func(key, _ string) bool { return strings.HasPrefix(key, "secretkit/checksum.") })
 		})

@@ -21,7 +21,7 @@ func TestOriginsAndIncludedContentAreStoredAsDocumented(t *testing.T) {
 	w.plant(nil, func(s *corev1.Secret) {
 		s.Annotations = pairs{"secretkit/record": `{"v":1,"salt":"AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA="}`}
 	})
-	entry := policy.Rotating("password", policy.Generator(policy.Text("old")), policy.Triggers{MaxAge: time.Hour, Now: time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)})
+	entry := policy.Rotating("password", policy.Generator(policy.Text("old")), policy.Triggers{MaxAge: time.Hour, NoJitter: true, Now: time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)})
 	entry.Staged = true
 	want := secretkit.Secret{Name: w.name, Data: []policy.Entry{entry}}
 	want.Ownership.Adopt = true

@@ -210,7 +210,7 @@ func TestAnnotationsHoldNoFingerprintOfASuppliedPassword(t *testing.T) {
 	before := w.stored().Annotations
 	w.supply("letmein")
 	w.finish(w.supplied())
-	same(t, "annotations", before, w.stored().Annotations)
+	same(t, "annotations", withoutEvidence(before), withoutEvidence(w.stored().Annotations))
 }
 
 func TestImmutableSecretInPlaceOfTheMainOneGetsAdviceThatHelps(t *testing.T) {

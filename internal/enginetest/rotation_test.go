@@ -362,7 +362,7 @@ func TestAgeSurvivesARestoreAndNotAnEdit(t *testing.T) {
 	start := time.Now()
 	at := func(hours time.Duration) secretkit.Result {
 		return w.ensure(secretkit.Secret{Name: w.name, Data: []policy.Entry{
-			policy.Rotating("password", w.password, policy.Triggers{MaxAge: 10 * time.Hour, Now: start.Add(hours * time.Hour)}),
+			policy.Rotating("password", w.password, policy.Triggers{MaxAge: 10 * time.Hour, NoJitter: true, Now: start.Add(hours * time.Hour)}),
 		}})
 	}
 	at(0)

@@ -67,7 +67,7 @@ func TestChecksumGivesWayAtTheFirstChange(t *testing.T) {
 		_, err := res.StampConfig(ctx, d, "db")
 		must(t, errors.Join(typedErr, err, w.force(d)))
 		same(t, "the two templates", typed, w.deployment().Spec.Template)
-		if len(typed.Annotations) != 1 || typed.Annotations[step.annotation] == "" {
+		if len(withoutEvidence(typed.Annotations)) != 1 || typed.Annotations[step.annotation] == "" {
 			t.Fatalf("with the flag %s the annotations are %v", step.flag, typed.Annotations)
 		}
 		done, err := res.RolledOut(ctx, w.deployment(), "db")

@@ -112,6 +112,7 @@ func TestUpgradedSecretMatchesCreatedOne(t *testing.T) {
 			must(t, w.api.Delete(ctx, s))
 			w.editOwner(func(c *corev1.ConfigMap) { delete(c.Annotations, "secretkit/issued."+w.name) })
 			s.Annotations["secretkit/record"] = salt.ReplaceAllString(s.Annotations["secretkit/record"], "")
+			delete(s.Annotations, "secretkit/changes")
 			s.Data["settings"] = []byte(strings.TrimSuffix(string(s.Data["settings"]), string(s.Data["password"])))
 			s.Data["password"] = nil
 			return &corev1.Secret{Data: s.Data, ObjectMeta: metav1.ObjectMeta{Labels: s.Labels, Annotations: s.Annotations, OwnerReferences: s.OwnerReferences}}

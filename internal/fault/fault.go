@@ -21,6 +21,7 @@ const (
 	Immutable        Class = "Immutable"
 	CredentialLost   Class = "CredentialLost"
 	UnreadableRecord Class = "UnreadableRecord"
+	Stalled          Class = "RotationStalled"
 	OwnerGone        Class = "OwnerGone"
 	Stale            Class = "Stale"
 )

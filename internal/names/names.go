@@ -22,7 +22,12 @@ func Shorten(readable, whole string, limit int) string {
 }
 
 // StampKey returns the key of the annotation for the stamp with this name.
-func StampKey(name string) string {
+func StampKey(name string) string { return "secretkit/digest." + stampName(name) }
+
+// ChangeKey returns the key of the annotation that says why that stamp last changed.
+func ChangeKey(name string) string { return "secretkit/change." + stampName(name) }
+
+func stampName(name string) string {
 	const maxName = 63 - len("digest.")
 	clean := strings.Map(func(r rune) rune {
 		if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '.' || r == '_' {
@@ -33,5 +38,5 @@ func StampKey(name string) string {
 	if name == "" || len(name) > maxName || strings.TrimRight(clean, "-._") != name {
 		name = Shorten(clean, name, maxName)
 	}
-	return "secretkit/digest." + name
+	return name
 }

@@ -47,6 +47,16 @@ func (v *Values) validate() (err error) {
 	return nil
 }
 
+// TriggersOf returns the triggers of the entry that declares key.
+func (v *Values) TriggersOf(key string) policy.Triggers {
+	for i := range v.Entries {
+		if slices.Contains(keysOf(&v.Entries[i]), key) {
+			return v.Entries[i].When
+		}
+	}
+	return policy.Triggers{}
+}
+
 func keysOf(e *policy.Entry) []string {
 	if len(e.Group.Keys) > 0 {
 		return e.Group.Keys

@@ -51,7 +51,7 @@ func (d *draft) finish(in *Input, p Plan) (Plan, error) {
 		p.Change = p.Change.unwritten()
 		return p, nil
 	}
-	annotations, err := record.Encode(d.Annotations, d.Record, d.origins, d.overwrites)
+	annotations, err := d.encode()
 	if err != nil {
 		return p.failed(err)
 	}

@@ -71,7 +71,7 @@ func (k *Keys) PlanRemoval(ctx context.Context, in Input) (p Plan, err error) {
 		s.Keep = false
 		c.before[key] = s
 	}
-	if c.Decision, c.after, err = decider.Decide(ctx, decide.Request{Data: d.data, State: c.before}, nil); err != nil {
+	if c.Decision, c.Outcome, err = decider.Decide(ctx, decide.Request{Data: d.data, State: c.before}, nil); err != nil {
 		return p, err
 	}
 	// Keep the keys that cannot be removed. An error would block the owner's finalizer forever.

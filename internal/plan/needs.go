@@ -89,5 +89,6 @@ func withoutAdditions(shares, before map[string]record.Share, isNewKey func(stri
 func withoutRecord(s corev1.Secret) corev1.Secret {
 	s.Annotations = maps.Clone(s.Annotations)
 	delete(s.Annotations, record.Annotation)
+	delete(s.Annotations, record.ChangesAnnotation)
 	return s
 }

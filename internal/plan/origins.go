@@ -30,7 +30,7 @@ func (v *Values) addOrigins(state decide.State, stored *Secret) {
 func (v *Values) setOrigins(d *draft, c *decision) {
 	stored, returning := d.origins, c.returningKeys()
 	copied := false
-	for key, s := range c.after {
+	for key, s := range c.Outcome.State {
 		was := stored[key]
 		// checkLost has let no other blank of such an entry pass.
 		is := record.Origin{Origin: s.Origin, Returns: was.Returns, Blank: isBlank(c.Data[key]) && (was.Blank || v.refusesBlank(key))}

@@ -76,11 +76,20 @@ type Plan struct {
 	Change    Change
 	Clashes   []metadata.Clash
 	RecheckAt time.Time
+	Schedule  Schedule
+	// Stalls are to be reported, and fail nothing.
+	Stalls []error
 	// Held is the error of the entries that failed, and keep their stored values. The others
 	// are still written.
 	Held error
 	// Blocked is the reason why the data cannot be updated. The metadata still is.
 	Blocked error
+}
+
+// A Schedule holds the known times of a decision; see [decide.Outcome].
+type Schedule struct {
+	DueAt     time.Time
+	Postponed map[string]decide.Postponement
 }
 
 // A Secret is a version of a Secret, with what the library records on it parsed. It may belong to

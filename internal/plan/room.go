@@ -7,12 +7,13 @@ import (
 	"k8s.io/apimachinery/pkg/api/validation"
 
 	"github.com/secretkit/secretkit/internal/fault"
+	"github.com/secretkit/secretkit/internal/record"
 	"github.com/secretkit/secretkit/internal/staging"
 )
 
-// stageKeyBytes is more than the record and the origins hold for a stage key, apart from its
-// name.
-const stageKeyBytes = 256
+// stageKeyBytes is more than the annotations hold for a stage key and its rotation, apart from the
+// key's name.
+const stageKeyBytes = 640
 
 // checkRoomToRotate returns an error if next adds a staged key to a Secret that is then too large
 // for a rotation. That is better said now than when the first rotation is due.
@@ -33,9 +34,11 @@ func checkRoomToRotate(staged [][]string, stored, next *Secret) error {
 		return nil
 	}
 	atOnce := min(keys, max(largestEntry, staging.MaxRotating))
-	annotations, data := atOnce*(2*longestName+stageKeyBytes), 0
+	annotations, data := atOnce*(6*longestName+stageKeyBytes), 0
 	for key, value := range next.Annotations {
-		annotations += len(key) + len(value)
+		if key != record.ChangesAnnotation { // It gives way.
+			annotations += len(key) + len(value)
+		}
 	}
 	for _, value := range next.Data {
 		data += len(value)

@@ -16,10 +16,13 @@ import (
 // A decision is what should happen to the keys of one share.
 type decision struct {
 	policy.Decision
-	before, after decide.State
-	reads         []decide.Read
-	held          error
-	needs         own.Need // is also set with an error
+	decide.Outcome
+	before decide.State
+	orders map[string]decide.Order
+	stalls []error
+	reads  []decide.Read
+	held   error
+	needs  own.Need // is also set with an error
 }
 
 // isUndecided reports whether a preview has skipped values that have yet to be generated.
@@ -45,6 +48,7 @@ func (v *Values) decide(ctx context.Context, in *Input, d *draft, preview bool) 
 	}
 	id := v.writer.share
 	request := decide.Request{Data: lost.data, State: d.share(id).Keys, Salt: d.Record.Salt, Keys: v.Declared.Keys}
+	request.Namespace, request.Name = in.Stored.Namespace, in.Stored.Name
 	shared := !d.isOnlyShare(id)
 	if shared || len(in.Stored.Origins) > 0 {
 		request.State = stateOf(d.share(id))
@@ -55,9 +59,14 @@ func (v *Values) decide(ctx context.Context, in *Input, d *draft, preview bool) 
 		v.restoreOverwrittenTokens(ctx, request, &in.Stored)
 	}
 	c.before = request.State
+	c.orders = ordersOf(&in.Stored)
+	if err := v.refuseAbandoned(in, c.orders); err != nil {
+		return c, err
+	}
+	request.Orders = c.orders
 	request.End = in.End
 	request.Preview = in.End == nil && (preview || in.Preview)
-	run := func(ctx context.Context) { c.Decision, c.after, err = decider.Decide(ctx, request, v.Entries) }
+	run := func(ctx context.Context) { c.Decision, c.Outcome, err = decider.Decide(ctx, request, v.Entries) }
 	if request.Preview {
 		run(ctx)
 	} else {
@@ -108,7 +117,9 @@ func (v *Values) report(in *Input, c *decision, p Plan) Plan {
 	p.Change.Keys = c.Verdicts
 	p.Change.Stages = c.Stages
 	p.RecheckAt = c.RecheckAt
+	p.Schedule = Schedule{c.DueAt, c.Postponed}
 	p.Held = c.held
+	p.Stalls = c.stalls
 	if !writesData(in, c) {
 		return p
 	}
@@ -137,11 +148,19 @@ func (v *Values) apply(in *Input, d *draft, c *decision) error {
 	}
 	id := v.writer.share
 	if !d.isOnlyShare(id) {
-		d.propagateTriggers(in.Owner.Owner, id, c.before, c.after)
+		d.propagateTriggers(in.Owner.Owner, id, c.before, c.Outcome.State)
 		d.unlistRemoved(id, c.Verdicts)
 	}
-	d.setState(id, c.after)
+	d.setState(id, c.Outcome.State)
 	v.setOrigins(d, c)
+	before, after := v.trackRotations(d, c)
+	c.stalls = v.unwatched(after)
+	if c.Changed() {
+		v.recordChanges(&in.Stored, d, c, before, after)
+	}
+	if d.changed && id.keysOnly && d.share(id).Empty() {
+		d.forgetRemoved()
+	}
 	d.usePermission(v.Declared.Keys)
 	if !d.changed {
 		return nil

@@ -43,11 +43,14 @@ func Origins(obj metav1.Object) map[string]Origin {
 // Listed returns the origins of the keys that r lists.
 func Listed(all map[string]Origin, r *Record) map[string]Origin {
 	all = maps.Clone(all)
-	maps.DeleteFunc(all, func(key string, _ Origin) bool {
-		lists := func(s Share) bool { _, ok := s.Keys[key]; return ok }
-		return !anyShare(r.Managers, lists) && !anyShare(r.KeysOnly, lists)
-	})
+	maps.DeleteFunc(all, func(key string, _ Origin) bool { return !r.Lists(key) })
 	return all
+}
+
+// Lists reports whether any share has the data key.
+func (r *Record) Lists(key string) bool {
+	lists := func(s Share) bool { _, ok := s.Keys[key]; return ok }
+	return anyShare(r.Managers, lists) || anyShare(r.KeysOnly, lists)
 }
 
 // SameText reports whether two sets of annotations both have a record, and the same one with

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -48,6 +49,20 @@ func eachUnfinishedPod(ctx context.Context, reader client.Reader, namespace stri
 		}
 		return nil
 	}, append(slices.Clone(opts), client.InNamespace(namespace))...)
+}
+
+// OlderPod returns the name of an unfinished pod that refers to the Secret and was created by the
+// given time, or "". It passes over pods whose annotations show that they have the current values.
+func OlderPod(ctx context.Context, reader client.Reader, secret client.ObjectKey, by time.Time, isCurrent func(map[string]string) bool, opts ...client.ListOption) (name string, err error) {
+	err = eachUnfinishedPod(ctx, reader, secret.Namespace, func(pod *corev1.Pod) {
+		if pod.CreationTimestamp.After(by) || !slices.Contains(secretsOf(&pod.Spec), secret.Name) || isCurrent(pod.Annotations) {
+			return
+		}
+		if name == "" || pod.Name < name {
+			name = pod.Name
+		}
+	}, opts...)
+	return name, err
 }
 
 // secretsOf returns the names of the Secrets that a pod refers to.

@@ -37,43 +37,65 @@ type Workload struct {
 // TemplateAnnotations returns the annotations of the pod template.
 func (w *Workload) TemplateAnnotations() map[string]string { return w.template.Annotations }
 
-// WaitsFor returns what keeps the pods from all having a stamp of the Secret, or "". isStamped gets
-// the annotations of a pod or a template.
-func (w *Workload) WaitsFor(ctx context.Context, reader client.Reader, secret string, isStamped func(map[string]string) bool) (string, error) {
-	switch {
-	case !isStamped(w.template.Annotations):
-		return "its pod template lacks the stamp for this name and these keys", nil
-	case !w.onlyCurrent:
-		return "its status is not complete", nil
+func (w *Workload) String() string { return w.kind + " " + w.key.String() }
+
+// A Lag is what keeps a workload from having rolled out. The zero Lag means that it has.
+type Lag struct {
+	// Text is for a person. It stays the same for as long as the same pods are behind.
+	Text string
+	// Old is true if a pod has the old values, and false if pods are only starting or unready.
+	Old bool
+}
+
+// Lag compares the pods with a stamp of the Secret. isStamped gets the annotations of a pod or a
+// template.
+func (w *Workload) Lag(ctx context.Context, reader client.Reader, secret string, isStamped func(map[string]string) bool) (Lag, error) {
+	if !isStamped(w.template.Annotations) {
+		return Lag{fmt.Sprintf("the pod template of %s lacks the current stamp of Secret %s", w, secret), true}, nil
 	}
 	selector, err := metav1.LabelSelectorAsSelector(w.selector)
 	if err != nil {
-		return "", err
+		return Lag{}, err
 	}
-	var old string
+	var old, unready []string
 	var pending int32
 	err = eachUnfinishedPod(ctx, reader, w.key.Namespace, func(pod *corev1.Pod) {
 		switch {
 		case !w.mayOwn(pod, secret):
 		case !isStamped(pod.Annotations):
-			old = pod.Name
-		case pod.Status.Phase == corev1.PodPending && pod.DeletionTimestamp == nil:
+			old = append(old, pod.Name)
+		case pod.DeletionTimestamp != nil:
+		case pod.Status.Phase == corev1.PodPending:
 			pending++
+		case !slices.ContainsFunc(pod.Status.Conditions, isReady):
+			unready = append(unready, pod.Name)
 		}
 	}, client.MatchingLabelsSelector{Selector: selector})
 	needed := w.want
 	if pending > 0 { // A StatefulSet creates no further pod while one is Pending.
 		needed = min(w.want, w.updated)
 	}
+	var lag Lag
 	switch {
 	case err != nil:
-		return "", err
-	case old != "":
-		return "pod " + old + " lacks the stamp and has not finished", nil
+		return Lag{}, err
+	case len(old) > 0:
+		lag = Lag{fmt.Sprintf("pod %s/%s of %s %s has old values of Secret %s", w.key.Namespace, slices.Min(old), w.kind, w.key.Name, secret), true}
+	case !w.onlyCurrent:
+		lag.Text = fmt.Sprintf("%s has not finished its rollout", w)
 	case min(w.updated, w.ready+pending) < needed:
-		return "not every replica is ready", nil
+		lag.Text = fmt.Sprintf("%s lacks ready replicas", w)
+	default:
+		return Lag{}, nil
 	}
-	return "", nil
+	if len(unready) > 0 {
+		lag.Text += fmt.Sprintf(", and pod %s/%s is not ready with the new values", w.key.Namespace, slices.Min(unready))
+	}
+	return lag, nil
+}
+
+func isReady(c corev1.PodCondition) bool {
+	return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 }
 
 // mayOwn reports whether a pod that matches the selector may be the workload's. It goes by
@@ -95,12 +117,20 @@ func (w *Workload) mayOwn(pod *corev1.Pod, secret string) bool {
 	return name == w.key.Name || truncated
 }
 
+// ValidateWorkload returns an error unless ReadWorkload can read an object of this kind and name.
+func ValidateWorkload(workload client.Object) error {
+	if _, blank := blankWorkload(workload); blank == nil || workload.GetName() == "" {
+		return fault.Invalid.Errorf("the workload is a %T; pass a Deployment, a StatefulSet or a DaemonSet, with its name", workload)
+	}
+	return nil
+}
+
 // ReadWorkload reads the workload of this kind and name. namespace is the default for its own.
 func ReadWorkload(ctx context.Context, reader client.Reader, workload client.Object, namespace string) (*Workload, error) {
-	kind, now := blankWorkload(workload)
-	if now == nil || workload.GetName() == "" {
-		return nil, fault.Invalid.Errorf("the workload is a %T; pass a Deployment, a StatefulSet or a DaemonSet, with its name", workload)
+	if err := ValidateWorkload(workload); err != nil {
+		return nil, err
 	}
+	kind, now := blankWorkload(workload)
 	key := client.ObjectKey{Namespace: cmp.Or(workload.GetNamespace(), namespace), Name: workload.GetName()}
 	if err := live.About(key.Name, reader.Get(ctx, key, now)); apierrors.IsNotFound(err) {
 		return nil, fault.Preconditions.Errorf("%s %s: %w", kind, key, err)

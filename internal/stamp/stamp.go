@@ -6,16 +6,13 @@ import (
 	"context"
 	"strconv"
 
-	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/secretkit/secretkit/digest"
 	"github.com/secretkit/secretkit/internal/fault"
 	"github.com/secretkit/secretkit/internal/names"
 	"github.com/secretkit/secretkit/internal/plan"
-	"github.com/secretkit/secretkit/internal/rollout"
 	"github.com/secretkit/secretkit/internal/write"
 	"github.com/secretkit/secretkit/policy"
 	"github.com/secretkit/secretkit/snapshot"
@@ -82,6 +79,7 @@ type Stamp struct {
 	of       Content
 	name     string
 	keys     []string
+	allKeys  bool // the caller named none
 	digest   digest.Digest
 	checksum Checksum // if set, accepted in place of the digest; see ForTemplate
 	note     checksumNote
@@ -99,7 +97,7 @@ func (c Content) Stamp(name string, named []string) (Stamp, error) {
 	} else if key, ok := plan.Undeclared(named, declared.All()); ok {
 		return Stamp{}, c.Stored.Wrap(fault.Invalid.Errorf("key %.260q is not among the declared keys %q", key, declared.Keys))
 	}
-	s := Stamp{of: c, name: name, keys: keys, digest: c.digestOf(keys), checksum: c.Checksum}
+	s := Stamp{of: c, name: name, keys: keys, allKeys: len(named) == 0, digest: c.digestOf(keys), checksum: c.Checksum}
 	if s.checksum.Value == "" {
 		return s, nil
 	}
@@ -122,37 +120,31 @@ func (s Stamp) SetOn(ctx context.Context, t *corev1.PodTemplateSpec) (changed bo
 	if err := s.of.Confirm(ctx); err != nil {
 		return false, err
 	}
+	t.Annotations = s.AddTo(t.Annotations, t.Annotations)
 	delete(t.Annotations, s.checksum.Key)
-	return digest.Stamp(t, s.name, s.digest), nil
-}
-
-// RolledOut implements secretkit.Result.RolledOut.
-func (s Stamp) RolledOut(ctx context.Context, workload client.Object) (bool, error) {
-	stored := s.of.Stored
-	w, err := rollout.ReadWorkload(ctx, stored.Clients().Live, workload, stored.Secret().Namespace)
-	if err != nil {
-		return false, stored.Wrap(err)
-	}
-	if s, err = s.ForTemplate(ctx, w.TemplateAnnotations(), true); err != nil {
-		return false, err
-	}
-	cause, err := w.WaitsFor(ctx, stored.Clients().Live, s.of.Name, s.IsOn)
-	if cause != "" {
-		logr.FromContextOrDiscard(ctx).V(1).Info("Not rolled out", "workload", workload.GetName(), "stamp", s.name, "cause", cause)
-	}
-	return cause == "" && err == nil, stored.Wrap(err)
+	return true, nil
 }
 
 // IsOn reports whether the annotations of a pod or a template have the stamp.
 func (s Stamp) IsOn(annotations map[string]string) bool {
-	return s.hasChecksum(annotations) || annotations[names.StampKey(s.name)] == s.digest.String()
+	return s.hasChecksum(annotations) || s.HasDigest(annotations)
 }
 
-// AddTo returns a copy of wanted with the stamp. If the stored template has the caller's
-// old checksum, it adds that checksum instead.
+// HasDigest is like IsOn, and does not accept the caller's checksum.
+func (s Stamp) HasDigest(annotations map[string]string) bool {
+	return annotations[names.StampKey(s.name)] == s.digest.String()
+}
+
+// AddTo returns a copy of wanted with the stamp and the reason for it. If the stored template has
+// the caller's old checksum, it adds that checksum instead.
 func (s Stamp) AddTo(wanted, stored map[string]string) map[string]string {
 	if s.hasChecksum(stored) {
 		return labels.Merge(wanted, labels.Set{s.checksum.Key: s.checksum.Value})
 	}
-	return labels.Merge(wanted, labels.Set{names.StampKey(s.name): s.digest.String()})
+	key, evidence := names.ChangeKey(s.name), s.evidenceFor(stored)
+	annotations := labels.Merge(wanted, labels.Set{names.StampKey(s.name): s.digest.String(), key: evidence})
+	if evidence == "" {
+		delete(annotations, key)
+	}
+	return annotations
 }

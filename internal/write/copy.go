@@ -69,7 +69,7 @@ func (t *Target) cleanUpCopy(ctx context.Context, want *plan.Owned) error {
 	}
 	original, _ := plan.Parse(secret) // With a damaged record it has no salt.
 	if !sameSalt(backup, &original) {
-		t.Host.Warn(ctx, t.Owner.Object, "CopyLeft", t.Wrap(errOtherValues(backup)))
+		t.warn(ctx, "CopyLeft", t.Wrap(errOtherValues(backup)))
 		return nil
 	}
 	if err := t.checkOwner().Require(ctx, own.SameSpec); err != nil {

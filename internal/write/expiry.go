@@ -52,7 +52,7 @@ func (p *versionPruner) run(ctx context.Context, keep int) error {
 			stays, unknown = lists.isInUse(ctx, p.Target, name)
 			stays = stays || unknown != nil
 			if unknown != nil && ctx.Err() == nil && lists.isNews(head, name) {
-				p.Host.Warn(ctx, p.Owner.Object, "VersionLeft", p.Wrap(fmt.Errorf(
+				p.warn(ctx, "VersionLeft", p.Wrap(fmt.Errorf(
 					"version %s and older ones stay, as they may be in use; let the role list pods and workloads, or set InUse: %w", name, unknown)))
 			}
 		}
@@ -67,7 +67,7 @@ func (p *versionPruner) run(ctx context.Context, keep int) error {
 			continue
 		case err == nil, errors.Is(err, errAbsent):
 		case errors.Is(err, plan.ErrNotAVersion), class == fault.NotOwned, class == fault.UnreadableRecord:
-			p.Host.Warn(ctx, p.Owner.Object, "VersionLeft", err)
+			p.warn(ctx, "VersionLeft", err)
 		default:
 			return err
 		}

@@ -58,7 +58,7 @@ func (t *Target) markOwner(ctx context.Context, values *plan.Values, a *attempt,
 	})
 	if errors.Is(err, live.ErrMarkRefused) {
 		marking.refused.Store(true)
-		t.Host.Warn(ctx, t.Owner.Object, "SecretUnprotected", fmt.Errorf("secret %s would get new values if it were deleted: %w", t.key, err))
+		t.warn(ctx, "SecretUnprotected", fmt.Errorf("secret %s would get new values if it were deleted: %w", t.key, err))
 		return nil
 	}
 	return err

@@ -25,7 +25,8 @@ type memoryID struct {
 
 type ownerMemory struct {
 	survey  survey
-	marking marking // only for the empty namespace
+	marking marking  // only for the empty namespace
+	stalls  sync.Map // the texts that have been reported, likewise
 }
 
 // memories maps a weak pointer to its *Memory.

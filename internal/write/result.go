@@ -42,6 +42,7 @@ type Stored struct {
 	managers map[string]record.Share
 	origins  map[string]record.Origin
 	declared plan.DeclaredKeys
+	schedule plan.Schedule
 	live     bool // it was not read from the cache
 
 	version  *Stored      // the current one, after EnsureVersioned
@@ -70,7 +71,7 @@ func (t *Target) resultOf(p *plan.Plan, declared *plan.DeclaredKeys, stored *pla
 		Name: stored.Name, Data: data, Change: p.Change, Clashes: p.Clashes, RecheckAt: p.RecheckAt,
 		Stored: &Stored{
 			host: t.Host, owner: t.Owner.Object, secret: stored.Secret, declared: *declared,
-			salt: stored.Record.Salt, managers: stored.Record.Managers, origins: stored.Origins,
+			salt: stored.Record.Salt, managers: stored.Record.Managers, origins: stored.Origins, schedule: p.Schedule,
 		},
 	}, nil
 }

@@ -24,6 +24,13 @@ type declaration struct {
 	keys     *plan.Keys
 }
 
+func (d *declaration) values() *plan.Values {
+	if d.keys != nil {
+		return &d.keys.Values
+	}
+	return &d.owned.Values
+}
+
 // keep returns a declaration for the owner, and gives values their own list of entries. The caller
 // may change the originals.
 func (t *Target) keep(values *plan.Values) *declaration {
@@ -74,7 +81,7 @@ func (s *Stored) EndStage(ctx context.Context, end decide.StageEnd) (Result, err
 	if stage, _ := s.Rotation(end.Key); stage == "" || d == nil {
 		return Result{}, s.Wrap(fault.Invalid.Errorf("key %q: no rotation of it is under way; check Result.Rotation first", end.Key))
 	}
-	t := Target{s.host.Secrets(), s.host, d.owner, s.key()}
+	t := s.target(d.owner)
 	if d.keys != nil {
 		return t.ensureKeys(ctx, d.keys, &stageEnd{end, s})
 	}

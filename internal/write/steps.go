@@ -209,6 +209,9 @@ func (t *Target) finish(ctx context.Context, do task, a *attempt, written *corev
 	if err := cmp.Or(t.markOwner(ctx, do.values, a, &stored), a.Blocked); err != nil {
 		return Result{}, err
 	}
+	for _, stall := range a.Stalls {
+		t.warnOfStall(ctx, t.Wrap(stall))
+	}
 	if plan.LeavesOutdated(a.Held) {
 		return Result{}, a.Held
 	}

@@ -27,7 +27,7 @@ type Host interface {
 	Wrote(ctx context.Context, owner client.Object, change plan.Change, stored *corev1.Secret)
 	LostRace()
 	// Warn reports a problem that does not fail the call, and that a person has to see to.
-	Warn(ctx context.Context, owner client.Object, reason string, why error)
+	Warn(ctx context.Context, owner client.Object, secret client.ObjectKey, reason string, why error)
 }
 
 // A Target is the Secret that a call operates on.
@@ -56,6 +56,13 @@ func (t *Target) sibling(name string) *Target {
 	other := *t
 	other.key.Name = name
 	return &other
+}
+
+// Key returns the Secret's namespace and name.
+func (t *Target) Key() client.ObjectKey { return t.key }
+
+func (t *Target) warn(ctx context.Context, reason string, why error) {
+	t.Host.Warn(ctx, t.Owner.Object, t.key, reason, why)
 }
 
 // Wrap adds the Secret's name to err. It returns nil if err is nil.

@@ -80,6 +80,40 @@ spec:
           status:
             description: DatabaseStatus is the observed state of a Database.
             properties:
+              ca:
+                description: |-
+                  Status says how far a rotation has come. It holds no value, and can be a field of your
+                  resource's status.
+                properties:
+                  abandonedAt:
+                    description: AbandonedAt is when the last rotation was abandoned.
+                      It is cleared when another starts.
+                    format: date-time
+                    type: string
+                  key:
+                    description: Key is the data key that rotates.
+                    type: string
+                  name:
+                    description: |-
+                      Name names the rotation that is in progress or waits for its window. Annotate the Secret
+                      with secretkit/force=NAME or secretkit/abandon=NAME to act on it.
+                    type: string
+                  reason:
+                    description: Reason is why the value is being replaced.
+                    type: string
+                  since:
+                    description: Since is when the stage began, or the wait for the
+                      window.
+                    format: date-time
+                    type: string
+                  stage:
+                    description: Stage is Proposed or Published, or empty if no rotation
+                      is in progress.
+                    type: string
+                  waitingFor:
+                    description: WaitingFor tells a person what holds the rotation.
+                    type: string
+                type: object
               conditions:
                 items:
                   description: Condition contains details for one aspect of the current
@@ -139,6 +173,40 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              password:
+                description: |-
+                  Status says how far a rotation has come. It holds no value, and can be a field of your
+                  resource's status.
+                properties:
+                  abandonedAt:
+                    description: AbandonedAt is when the last rotation was abandoned.
+                      It is cleared when another starts.
+                    format: date-time
+                    type: string
+                  key:
+                    description: Key is the data key that rotates.
+                    type: string
+                  name:
+                    description: |-
+                      Name names the rotation that is in progress or waits for its window. Annotate the Secret
+                      with secretkit/force=NAME or secretkit/abandon=NAME to act on it.
+                    type: string
+                  reason:
+                    description: Reason is why the value is being replaced.
+                    type: string
+                  since:
+                    description: Since is when the stage began, or the wait for the
+                      window.
+                    format: date-time
+                    type: string
+                  stage:
+                    description: Stage is Proposed or Published, or empty if no rotation
+                      is in progress.
+                    type: string
+                  waitingFor:
+                    description: WaitingFor tells a person what holds the rotation.
+                    type: string
+                type: object
             type: object
         type: object
         x-kubernetes-validations:

@@ -74,7 +74,7 @@ func (c *Case) runs(s schedule.Schedule, last trace.Phase) state.Runs {
 		}
 		states := make([]state.State, n)
 		for i, t := range traces {
-			states[i] = t.Final
+			states[i] = t.Final.WithoutLogs()
 			if !c.isComparable(t) {
 				return nil, nil
 			}

@@ -1,0 +1,120 @@
+package rotation
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/secretkit/secretkit/internal/fault"
+	"github.com/secretkit/secretkit/internal/record"
+	"github.com/secretkit/secretkit/internal/stamp"
+	"github.com/secretkit/secretkit/internal/write"
+	"github.com/secretkit/secretkit/policy"
+)
+
+// A stage is what gates see of a rotation during one call to Drive.
+type stage struct {
+	write.Progress
+	content stamp.Content
+	values  values
+	gates   []Gate
+	now     time.Time
+
+	// wait starts as the stored one, and becomes the one to store.
+	wait record.Wait
+	// timers counts the After gates that have been asked, and passed the gates with a known time
+	// that are open.
+	timers, passed int
+}
+
+// maxSkew is how far the clock that stored a time may have been ahead.
+const maxSkew = 5 * time.Minute
+
+func (s *stage) isOf(c stamp.Content) bool { return isSameSecret(s.content, c) }
+
+// askGates returns the answer of the first gate that is not open.
+func (s *stage) askGates(ctx context.Context) (hold, error) {
+	for _, gate := range s.gates {
+		if h, err := gate.ask(ctx, s); err != nil {
+			return hold{why: "a gate cannot be checked"}, err
+		} else if h.why != "" {
+			return h, nil
+		}
+	}
+	return hold{}, nil
+}
+
+// checkGates returns an error if the stage would end without waiting for anyone.
+func (s *stage) checkGates(accepted bool) error {
+	waits := func(g Gate) bool {
+		_, isEntrys := g.(windowGate)
+		r, ok := g.(*rolledOut)
+		return !isEntrys && isNoWindow(g) && (!ok || !r.provesNothing(s))
+	}
+	if accepted && s.Stage == string(policy.Proposed) || slices.ContainsFunc(s.gates, waits) {
+		return nil
+	}
+	return fault.Invalid.Errorf("the stage %s has changed the keys %q, which no stamp of its RolledOut gates covers; name one of them in both Stamp and RolledOut", s.Stage, s.Changed)
+}
+
+// nextTimer returns when the next After gate was first reached.
+func (s *stage) nextTimer() time.Time {
+	if s.timers < len(s.wait.Timers) && s.wait.Timers[s.timers].Sub(s.now) > maxSkew {
+		s.wait.Timers = s.wait.Timers[:s.timers]
+	}
+	if s.timers == len(s.wait.Timers) {
+		s.wait.Timers = append(slices.Clip(s.wait.Timers), s.now)
+	}
+	s.timers++
+	return s.wait.Timers[s.timers-1]
+}
+
+// holdUntil is the answer of a gate that opens at a known time.
+func (s *stage) holdUntil(until time.Time, why string) hold {
+	if until.After(s.now) {
+		return hold{why: why, until: until.UTC()}
+	}
+	s.passed++
+	return hold{}
+}
+
+// A wait with no known end is rechecked after half of the time that it has lasted, within these
+// limits. Most such waits end with an event anyway.
+const (
+	shortestPoll = 2 * time.Second
+	longestPoll  = 5 * time.Minute
+)
+
+// note updates the wait for a hold. It returns when to look again, and whether the stage has stalled.
+func (s *stage) note(h hold, stallAfter time.Duration) (recheckAt time.Time, stalled bool) {
+	w := &s.wait
+	if h.inUse {
+		w.Timers = w.Timers[:s.timers]
+	}
+	if !h.until.IsZero() {
+		// A window that closes again must not hide that a later gate has been stuck all along.
+		if w.Passed <= s.passed {
+			w.Held, w.Passed = time.Time{}, 0
+		}
+		w.Deadline = h.until.Add(stallAfter)
+		return h.until, false
+	}
+	if w.Held.IsZero() || w.Passed != s.passed || w.Held.Sub(s.now) > maxSkew {
+		w.Held, w.Passed = s.now, s.passed
+	}
+	w.Deadline = w.Held.Add(stallAfter)
+	recheckAt = s.now.Add(min(max(s.now.Sub(w.Held)/2, shortestPoll), longestPoll))
+	if s.now.Before(w.Deadline) {
+		return slices.MinFunc([]time.Time{recheckAt, w.Deadline}, time.Time.Compare), false
+	}
+	return recheckAt, true
+}
+
+// begin prepares the wait of a stage that has none yet.
+func (s *stage) begin() {
+	s.wait = s.Wait
+	if s.wait.Stored.IsZero() {
+		s.wait.Stored = cmp.Or(s.content.Stored.WrittenBy(), time.Now().UTC())
+	}
+}
