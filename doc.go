@@ -19,7 +19,7 @@
 // annotation on a pod template, so that the pods roll when, and only when, the Secret's
 // content changes.
 //
-// [Result.Advance] rotates a credential that is in use, one stage at a time.
+// Package rotation replaces a credential that is in use, with no failed login.
 // [Writer.EnsureObject] gives the same guarantees for other kinds, and [Writer.OwnConfig]
 // for server-side apply.
 //

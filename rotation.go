@@ -52,7 +52,7 @@ func (r Result) Values(key string) [][]byte {
 }
 
 // Advance ends the rotation stage that r shows for the entry that declares key, and returns
-// what is stored afterwards. Most controllers let rotation.Drive call it.
+// what is stored afterwards. Most controllers call rotation.Drive instead.
 //
 //   - In the stage Proposed, call it once every server accepts the next value. That value
 //     becomes the current one.

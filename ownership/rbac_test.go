@@ -31,6 +31,7 @@ import (
 	"github.com/secretkit/secretkit"
 	"github.com/secretkit/secretkit/ownership"
 	"github.com/secretkit/secretkit/policy"
+	"github.com/secretkit/secretkit/rotation"
 	"github.com/secretkit/secretkit/snapshot"
 )
 
@@ -209,6 +210,21 @@ var features = map[string]func(r *trial) error{
 			return res, err
 		})
 		_, err := res.Abandon(r.ctx, "host")
+		return err
+	},
+	"`rotation.Drive`, with `RolledOut` and `NoOlderPods`": func(r *trial) error {
+		clients := r.deployment()
+		res := r.resultForUser(func(w *secretkit.Writer) (res secretkit.Result, err error) {
+			for _, value := range []string{"old", "new"} {
+				entry := policy.Entry{Key: "host", Update: policy.Replace, Value: policy.Text(value), Staged: true}
+				res, err = w.Ensure(r.ctx, r.app, secretkit.Secret{Name: "app", Data: []policy.Entry{entry}})
+			}
+			r.must(err)
+			_, err = res.Stamp(r.ctx, &clients.Spec.Template, "app", "host.next")
+			return res, errors.Join(err, r.c.Create(r.ctx, clients))
+		})
+		gates := []rotation.Gate{rotation.RolledOut(res, clients, "app", "host.next"), rotation.NoOlderPods(res)}
+		_, err := rotation.Drive(r.ctx, res, "host", rotation.Plan{Publish: gates, Revoke: gates})
 		return err
 	},
 	"`Result.RolledOut`": func(r *trial) error {

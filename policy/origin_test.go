@@ -10,6 +10,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"pgregory.net/rapid"
+
 	"github.com/secretkit/secretkit/policy"
 )
 
@@ -260,4 +262,34 @@ func TestStateThatAReleaseStoredIsStoredAgainWhole(t *testing.T) {
 	text, err := json.Marshal(state)
 	same(t, "encoding", nil, err)
 	same(t, "text", stored, string(text))
+}
+
+func TestJitterIsFixedAndOnlyBringsForward(t *testing.T) {
+	days := map[int]bool{}
+	rapid.Check(t, func(t *rapid.T) {
+		s := newStore()
+		s.Salt = rapid.SliceOfN(rapid.Byte(), 32, 32).Draw(t, "salt")
+		at := func(now time.Time) policy.Decision {
+			return s.apply(t, policy.Rotating("password", s.generate, policy.Triggers{MaxAge: 30 * day, Now: now}))
+		}
+		due := at(epoch).RecheckAt
+		if age := due.Sub(epoch); age < 27*day || age > 30*day {
+			t.Fatalf("it is due after %s", age)
+		}
+		days[due.YearDay()] = true
+		same(t, "just before", due, at(due.Add(-time.Second)).RecheckAt)
+		same(t, "replaced when it is due", true, at(due).Changed())
+	})
+	if len(days) < 2 {
+		t.Error("all values are due on one day")
+	}
+}
+
+func TestValueThatWasStoredWithoutJitterKeepsItsTime(t *testing.T) {
+	s := newStore("password", "found")
+	same(t, "decoding", nil, json.Unmarshal([]byte(`{"password":{"generated":true,"made":"2030-01-01T00:00:00Z"}}`), &s.State))
+	state := s.State
+	d := s.apply(t, policy.Rotating("password", s.generate, policy.Triggers{MaxAge: 30 * day, Now: epoch.Add(29 * day)}))
+	same(t, "RecheckAt", epoch.Add(30*day), d.RecheckAt)
+	same(t, "the state", state, s.State)
 }

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/secretkit/secretkit"
+	"github.com/secretkit/secretkit/internal/decide"
 	"github.com/secretkit/secretkit/internal/fault"
 	planner "github.com/secretkit/secretkit/internal/plan"
 	"github.com/secretkit/secretkit/internal/record"
@@ -71,11 +72,11 @@ func Drive(ctx context.Context, res secretkit.Result, key string, plan Plan) (St
 	if err = s.wrap(key, err); h.why != "" {
 		return s.keepWaiting(ctx, key, h, err, cmp.Or(plan.StallAfter, staging.StallAfter))
 	}
-	next, err := res.Advance(ctx, key)
+	next, err := stored.EndStage(ctx, decide.StageEnd{Key: key, Driven: true})
 	if err != nil {
 		return s.keepWaiting(ctx, key, hold{why: "the stage cannot be ended"}, err, cmp.Or(plan.StallAfter, staging.StallAfter))
 	}
-	progress, err := stamp.ContentOf(next).Stored.Progress(key)
+	progress, err := next.Stored.Progress(key)
 	status := statusOf(key, &progress)
 	status.RecheckAt = s.now.Add(time.Second)
 	return status, err

@@ -19,7 +19,8 @@ import (
 // A Window never lets a certificate expire. It holds a step for at most half of the time that the
 // certificate has left, and otherwise not at all.
 type Window struct {
-	schedule cron.Schedule
+	schedule cron.Schedule // of readings of the wall clock
+	zone     *time.Location
 	length   time.Duration
 }
 
@@ -33,7 +34,7 @@ var (
 // empty schedule, it returns the zero Window.
 //
 // length is elapsed time, whatever the clocks do. If they skip the time of opening, the window
-// opens when they have been set forward. If they repeat it, the window opens both times.
+// opens as they are set forward. If they repeat it, the window opens once.
 func NewWindow(schedule string, length time.Duration, zone string) (Window, error) {
 	schedule, zone = strings.TrimSpace(schedule), strings.TrimSpace(zone)
 	if schedule == "" {
@@ -49,14 +50,14 @@ func NewWindow(schedule string, length time.Duration, zone string) (Window, erro
 	if strings.Contains(schedule, "=") || strings.HasPrefix(schedule, "@every") {
 		return Window{}, fault.Invalid.Errorf("the window's schedule %.100q has to be five fields with no time zone, such as \"0 2 * * SUN\"", schedule)
 	}
-	parsed, err := parser.Parse("CRON_TZ=" + location.String() + " " + schedule)
+	parsed, err := parser.Parse("CRON_TZ=UTC " + schedule)
 	if err != nil {
 		return Window{}, fault.Invalid.Errorf("the window's schedule %.100q: %.200s", schedule, err.Error())
 	}
 	if parsed.Next(time.Now()).IsZero() {
 		return Window{}, fault.Invalid.Errorf("the window's schedule %.100q never comes", schedule)
 	}
-	return Window{parsed, length}, nil
+	return Window{parsed, location, length}, nil
 }
 
 var parser = cron.NewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.DowOrDom)
@@ -66,10 +67,39 @@ func (w Window) Opens(now time.Time) time.Time {
 	if w.schedule == nil {
 		return now
 	}
-	if opens := w.schedule.Next(now.Add(-w.length)); opens.After(now) {
-		return opens
+	// The schedule runs in UTC, where no time is skipped or repeated, since in other zones it misses
+	// some openings around a change of the clocks.
+	const longestChange = 3 * time.Hour
+	for reading := wallClock(now.Add(-w.length), w.zone).Add(-longestChange); ; {
+		if reading = w.schedule.Next(reading); reading.IsZero() {
+			return now
+		}
+		switch opens := instantOf(reading, w.zone); {
+		case opens.After(now):
+			return opens.In(now.Location())
+		case opens.Add(w.length).After(now):
+			return now
+		}
 	}
-	return now
+}
+
+// wallClock returns what the clocks of a zone read at t, as a time in UTC.
+func wallClock(t time.Time, zone *time.Location) time.Time {
+	_, offset := t.In(zone).Zone()
+	return t.UTC().Add(time.Duration(offset) * time.Second)
+}
+
+// instantOf returns when the clocks of a zone show a reading, or jump over it.
+func instantOf(reading time.Time, zone *time.Location) time.Time {
+	t := time.Date(reading.Year(), reading.Month(), reading.Day(), reading.Hour(), reading.Minute(), 0, 0, zone)
+	start, end := t.ZoneBounds()
+	switch wallClock(t, zone).Compare(reading) {
+	case -1:
+		return end
+	case 1:
+		return start
+	}
+	return t
 }
 
 func (Window) validate() error { return nil }

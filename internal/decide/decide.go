@@ -56,6 +56,8 @@ type Postponement struct {
 type StageEnd struct {
 	Key     string
 	Abandon bool
+	// Driven is true if package rotation asks, which will then watch over the next stage too.
+	Driven bool
 }
 
 // A Decider holds the functions of package policy. Its parameters are policy.Entry and

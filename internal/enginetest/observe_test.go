@@ -2,18 +2,25 @@ package enginetest
 
 import (
 	"fmt"
+	"maps"
+	"math"
+	"os"
+	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/secretkit/secretkit"
 	"github.com/secretkit/secretkit/ownership"
+	"github.com/secretkit/secretkit/pki"
 	"github.com/secretkit/secretkit/policy"
 )
 
@@ -92,4 +99,69 @@ func gather(t *testing.T, registry *prometheus.Registry) map[string]float64 {
 		}
 	}
 	return got
+}
+
+func TestGaugesOutlastFailuresAndEndWithTheSecret(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	now := time.Now().Add(-2 * time.Hour).Truncate(time.Second)
+	ca := func(token string) secretkit.Secret {
+		return secretkit.Secret{Name: w.name, Data: []policy.Entry{pki.CA{CommonName: "ca", Lifetime: 100 * time.Hour, Token: policy.Text(token), Now: now}.Entry()}}
+	}
+	w.ensure(ca("1"))
+	w.ensure(ca("2"))
+	w.edit(func(s *corev1.Secret) { s.Data["theirs.crt"] = s.Data[pki.CACert] })
+
+	// The operator restarts with a mistake, and a cache that leaves the Secret out.
+	registry := prometheus.NewPedanticRegistry()
+	var err error
+	w.Metrics, err = secretkit.NewMetrics(registry)
+	must(t, err)
+	w.cache = getter(func(client.ObjectKey, client.Object) error { return errNetwork })
+	if _, err := w.Ensure(ctx, w.owner, secretkit.Secret{Name: w.name, Data: []policy.Entry{{}}}); err == nil {
+		t.Fatal("the mistake passes")
+	}
+	gauges := func() map[string]float64 {
+		all := gather(t, registry)
+		maps.DeleteFunc(all, func(name string, _ float64) bool { return strings.HasSuffix(name, "_total") })
+		for name := range all {
+			if strings.HasPrefix(name, "rotation_stage_duration") {
+				all[name] = math.Round(all[name] / 3600)
+			}
+		}
+		return all
+	}
+	labels := " ca.crt " + w.name + " " + w.owner.Namespace
+	want := map[string]float64{
+		"certificate_expiration_timestamp_seconds" + labels:                float64(now.Add(100 * time.Hour).Unix()),
+		"rotation_stage_duration_seconds" + labels + " Proposed":           2,
+		"rotation_stage_deadline_timestamp_seconds" + labels + " Proposed": float64(now.Add(time.Hour).Unix()),
+	}
+	same(t, "gauges", want, gauges())
+
+	page, err := os.ReadFile("../../docs/guide/observing.md")
+	must(t, err)
+	for _, m := range regexp.MustCompile(`expr: .*secretkit_(\w+)`).FindAllStringSubmatch(string(page), -1) {
+		if !strings.Contains(fmt.Sprint(want), m[1]+" ") {
+			t.Errorf("an alert rule uses %s", m[1])
+		}
+	}
+
+	must(t, w.api.Delete(ctx, w.stored()))
+	same(t, "gauges once it is gone", nil, gauges())
+}
+
+func TestFleetOfSecretsIsSpreadAlikeOnEveryRun(t *testing.T) {
+	t.Parallel()
+	w, now := newWorld(t), time.Now()
+	due := func(i int) time.Time {
+		entry := policy.Rotating("key", w.password, policy.Triggers{MaxAge: 30 * 24 * time.Hour, Now: now})
+		return w.ensure(secretkit.Secret{Name: fmt.Sprint(w.name, i), Data: []policy.Entry{entry}}).RecheckAt
+	}
+	first := due(0)
+	if first.Equal(due(1)) && first.Equal(due(2)) {
+		t.Error("three Secrets are due together")
+	}
+	must(t, w.api.Delete(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: w.owner.Namespace, Name: w.name + "0"}}))
+	same(t, "when a Secret of the same name is due", first, due(0))
 }

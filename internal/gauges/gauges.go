@@ -167,7 +167,7 @@ func (f *facts) report(secret client.ObjectKey, metrics chan<- prometheus.Metric
 	for key, r := range f.rotations {
 		gauge(stageDesc, max(time.Since(r.Since).Seconds(), 0), key, r.Stage)
 		switch {
-		case r.IsDriven():
+		case !r.Wait.Deadline.IsZero():
 			gauge(deadlineDesc, float64(r.Wait.Deadline.Unix()), key, r.Stage)
 		case r.Stage != record.Pending:
 			gauge(deadlineDesc, float64(r.Since.Add(staging.StallAfter).Unix()), key, r.Stage)

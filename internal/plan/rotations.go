@@ -31,7 +31,7 @@ func OrderOf(annotations map[string]string, r *record.Rotation) decide.Order {
 	return decide.Order{
 		Force:      r.IsNamedIn(annotations[record.ForceAnnotation]),
 		Abandon:    r.IsNamedIn(annotations[record.AbandonAnnotation]),
-		OnSchedule: r.IsDriven() && r.Wait.Held.IsZero(),
+		OnSchedule: !r.Wait.Deadline.IsZero() && r.Wait.Held.IsZero(),
 	}
 }
 
@@ -58,7 +58,7 @@ const maxChanged = 16
 
 // trackRotations brings the draft's list of rotations up to date with the decision, and returns
 // the list before and after.
-func (v *Values) trackRotations(d *draft, c *decision) (before, after record.Rotations) {
+func (v *Values) trackRotations(end *decide.StageEnd, d *draft, c *decision) (before, after record.Rotations) {
 	before = record.RotationsOf(d.Annotations)
 	if len(before)+len(c.Stages)+len(c.Postponed) == 0 {
 		return nil, nil
@@ -82,6 +82,7 @@ func (v *Values) trackRotations(d *draft, c *decision) (before, after record.Rot
 		was, wait := before[anchor], c.Postponed[anchor]
 		switch stage := c.Stages[anchor]; {
 		case stage != "":
+			was.Driven = was.Driven || end != nil && end.Driven && slices.Contains(keysOf(e), end.Key)
 			after[anchor] = inStage(was, e, stage, written)
 		case wait.Until.IsZero() || wait.Paused || pending == staging.MaxRotating:
 			if written[anchor].Key != "" {
@@ -137,7 +138,7 @@ func inStage(r record.Rotation, e *policy.Entry, stage policy.Stage, written map
 		r.Changed = slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Clone(r.Changed), maps.Keys(written)))))
 	}
 	if begins || changes {
-		r = record.Rotation{Name: r.Name, Reason: r.Reason, Stage: string(stage), Since: nowOf(e), Changed: r.Changed}
+		r = record.Rotation{Name: r.Name, Reason: r.Reason, Stage: string(stage), Since: nowOf(e), Changed: r.Changed, Driven: r.Driven}
 	}
 	if len(r.Changed) > maxChanged {
 		r.Changed = nil
@@ -162,7 +163,7 @@ func (v *Values) unwatched(rotations record.Rotations) (stalls []error) {
 	for i := 0; i < len(v.Entries) && len(rotations) > 0; i++ {
 		e := &v.Entries[i]
 		r := rotations[slices.Min(keysOf(e))]
-		if e.Staged && r.Name != "" && r.Stage != record.Pending && !r.IsDriven() && nowOf(e).Sub(r.Since) > staging.StallAfter {
+		if e.Staged && r.Name != "" && r.Stage != record.Pending && !r.Driven && nowOf(e).Sub(r.Since) > staging.StallAfter {
 			stalls = append(stalls, fault.Stalled.Errorf("rotation %s has been %s since %s, and both values are still valid; the controller has not ended the stage",
 				r.Name, r.Stage, r.Since.Format(time.RFC3339)))
 		}

@@ -153,7 +153,7 @@ func (v *Values) apply(in *Input, d *draft, c *decision) error {
 	}
 	d.setState(id, c.Outcome.State)
 	v.setOrigins(d, c)
-	before, after := v.trackRotations(d, c)
+	before, after := v.trackRotations(in.End, d, c)
 	c.stalls = v.unwatched(after)
 	if c.Changed() {
 		v.recordChanges(&in.Stored, d, c, before, after)

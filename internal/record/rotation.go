@@ -32,7 +32,9 @@ type Rotation struct {
 	Changed []string `json:"changed,omitempty"`
 	// Share is who holds a Pending one, if that is not the default manager.
 	Share string `json:"share,omitempty"`
-	Wait  Wait   `json:"wait,omitzero"`
+	// Driven is true if package rotation watches over it, and reports a stall itself.
+	Driven bool `json:"driven,omitempty"`
+	Wait   Wait `json:"wait,omitzero"`
 }
 
 // A Wait is what package rotation remembers about the gates of one stage.
@@ -54,9 +56,6 @@ func (w Wait) Equal(other Wait) bool {
 	return w.Stored.Equal(other.Stored) && w.Held.Equal(other.Held) && w.Passed == other.Passed &&
 		w.Deadline.Equal(other.Deadline) && slices.EqualFunc(w.Timers, other.Timers, time.Time.Equal)
 }
-
-// IsDriven reports whether package rotation watches over the stage.
-func (r *Rotation) IsDriven() bool { return !r.Wait.Deadline.IsZero() }
 
 // IsNamedIn reports whether a person's annotation lists the rotation, or its present stage.
 func (r *Rotation) IsNamedIn(annotation string) bool {

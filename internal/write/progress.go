@@ -80,6 +80,7 @@ func (s *Stored) SetWait(ctx context.Context, p *Progress, wait record.Wait) err
 			return "", fault.ErrStale
 		}
 		r.Wait = wait
+		r.Driven = true
 		all[anchor] = r
 		return all.String(), nil
 	})

@@ -31,6 +31,7 @@ import (
 	"github.com/secretkit/secretkit/pki"
 	"github.com/secretkit/secretkit/policy"
 	"github.com/secretkit/secretkit/render"
+	"github.com/secretkit/secretkit/rotation"
 	"github.com/secretkit/secretkit/secrettest"
 	"github.com/secretkit/secretkit/secrettest/sim"
 	"github.com/secretkit/secretkit/snapshot"
@@ -52,6 +53,7 @@ type App struct {
 		Applied    Spec
 		Conditions []metav1.Condition
 		Baselines  digest.Baselines
+		Rotation   rotation.Status
 	}
 }
 
@@ -68,6 +70,10 @@ func (*Reconciler) SetupWithManager(manager.Manager) error { return nil }
 func (*Reconciler) apply(context.Context, *App) error { return nil }
 
 func (*Reconciler) syncPassword(context.Context, *App, secretkit.Result) error { return nil }
+
+func (*Reconciler) ensureClients(context.Context, *App, secretkit.Result) (*appsv1.Deployment, error) {
+	return nil, nil
+}
 
 var (
 	ctx     context.Context
@@ -91,8 +97,9 @@ var (
 	configMap                     *corev1.ConfigMap
 	res, ca, serverTLS, clientTLS secretkit.Result
 	servers                       *appsv1.StatefulSet
-	clients                       *appsv1.Deployment
+	clients, signers, verifiers   *appsv1.Deployment
 	setServerPasswords            func(context.Context, [][]byte) error
+	acceptPasswords               func(context.Context, []policy.Data) error
 
 	password              string
 	databaseIsInitialized bool
