@@ -37,6 +37,17 @@ func (s *step) abandon(ctx context.Context, byPerson bool) (err error) {
 	return err
 }
 
+// abandonPending is for a rotation that a person has abandoned while it waited for its window.
+func (s *step) abandonPending(ctx context.Context, wait decide.Postponement, values Data) error {
+	s.abandoned = abandonment{s.now().Unix(), s.markOf(values), true}
+	wait.Until, wait.Paused = s.now().Add(staging.Poll), true // The next call knows whether anything is still due.
+	s.notePostponed(wait)
+	if _, err := s.readInputs(ctx, s.stored.Data); err != nil {
+		return err
+	}
+	return s.keepOrRenew(ctx)
+}
+
 // markOf returns 16 bits that depend on values and on the current values.
 func (s *step) markOf(values Data) string {
 	if values == nil {
@@ -53,6 +64,9 @@ func (s *step) markOf(values Data) string {
 // trigger then stays pending. values is nil if they are yet to be generated.
 func (s *step) postpone(ctx context.Context, reason Reason, values Data, staged bool) (bool, error) {
 	wait := decide.Postponement{Reason: string(reason)}
+	if staged && s.stored.Orders[s.anchor].Abandon {
+		return true, s.abandonPending(ctx, wait, values)
+	}
 	if staged {
 		wait.Until = s.pausedUntil(reason, values)
 		wait.Paused = !wait.Until.IsZero()

@@ -225,7 +225,7 @@ func (s *step) removeStageKeys(suffix string, reason Reason) {
 	for i := range s.size() {
 		s.remove(s.key(i)+suffix, reason)
 	}
-	s.poll() // The value has yet to be revoked.
+	s.recheckBy(s.now().Add(staging.Poll)) // The value has yet to be revoked, and the next deadline found.
 }
 
 func (s *step) setStage(stage Stage) {

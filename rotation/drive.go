@@ -170,7 +170,7 @@ func statusOf(key string, p *write.Progress) Status {
 	case p.Stage != "" && p.Stage != record.Pending:
 		status.Stage = policy.Stage(p.Stage)
 	case wait.Paused:
-		status.WaitingFor = "the last rotation was abandoned, and the next starts at " + wait.Until.UTC().Format(time.RFC3339)
+		status.WaitingFor = "the last rotation was abandoned, and no other starts by itself before " + wait.Until.UTC().Format(time.RFC3339)
 	case !wait.Until.IsZero():
 		status.WaitingFor = windowOpensAt(wait.Until)
 	}

@@ -17,7 +17,6 @@ import (
 	"k8s.io/client-go/tools/events"
 	"pgregory.net/rapid"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -25,6 +24,7 @@ import (
 	"github.com/secretkit/secretkit/policy"
 	"github.com/secretkit/secretkit/rotation"
 	"github.com/secretkit/secretkit/secrettest/controlplane"
+	"github.com/secretkit/secretkit/secrettest/sim"
 )
 
 var shared controlplane.Shared
@@ -84,7 +84,11 @@ type world struct {
 }
 
 // newWorld is for what does not depend on the API server.
-func newWorld(t rapid.TB) *world { return worldIn(t, fake.NewClientBuilder().Build(), "shop") }
+func newWorld(t rapid.TB) *world {
+	cluster, err := sim.New(sim.Options{})
+	must(t, err)
+	return worldIn(t, cluster.Client(), "shop")
+}
 
 func newRealWorld(t *testing.T) *world {
 	t.Parallel()

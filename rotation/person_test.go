@@ -74,9 +74,11 @@ func TestAbandonedRotationSaysSoAndPauses(t *testing.T) {
 		status := w.held()
 		same(t, "what the server accepts", []string{"value-1"}, w.accepted)
 		same(t, "AbandonedAt", abandonedAt, status.AbandonedAt.Time)
-		if later > 0 {
+		if later == 0 {
+			same(t, "RecheckAt", w.now.Add(5*time.Second), status.RecheckAt)
+		} else {
 			same(t, "RecheckAt", abandonedAt.Add(day), status.RecheckAt)
-			same(t, "WaitingFor", "the last rotation was abandoned, and the next starts at 2030-02-07T12:00:00Z", status.WaitingFor)
+			same(t, "WaitingFor", "the last rotation was abandoned, and no other starts by itself before 2030-02-07T12:00:00Z", status.WaitingFor)
 		}
 	}
 	w.token++
@@ -84,6 +86,21 @@ func TestAbandonedRotationSaysSoAndPauses(t *testing.T) {
 	if status := w.held(); status.Stage != policy.Proposed || status.AbandonedAt != nil {
 		t.Errorf("a new request gives %v", status)
 	}
+}
+
+func TestRotationCanBeAbandonedBeforeItsWindow(t *testing.T) {
+	w := newWorld(t)
+	w.triggers.Window = window(t, "0 2 * * SUN", time.Hour, "")
+	w.request()
+	pending := w.held()
+	w.annotate("abandon", pending.Name)
+	w.held()
+	w.now = pending.RecheckAt
+	if status := w.held(); status.Name != "" || status.WaitingFor != "" || status.AbandonedAt == nil || w.made != 1 {
+		t.Errorf("in the window, the status is %v", status)
+	}
+	w.token++
+	same(t, "the stage after a new request", policy.Proposed, w.held().Stage)
 }
 
 func TestPublishedRotationThatIsAbandonedKeepsBothValues(t *testing.T) {
