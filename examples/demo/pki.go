@@ -47,7 +47,21 @@ func pkiSteps(s *demo) {
 	s.step("Ask for a new password, by changing an annotation.")
 	old := value(secret("app"), "password")
 	s.patch(cluster, `{"metadata":{"annotations":{"pki.example.com/rotate-app-password":"2"}}}`)
-	s.await("a new password", func() bool { return value(secret("app"), "password") != old })
-	changes = ready().where(private)
-	s.claim(len(changes) == 1 && value(changes[0].object, "previous-password") == old, "it was replaced once, and the old one is kept beside it")
+	status := func(name string) string { return field(s.get(cluster), "status", "appPassword", name) }
+	s.await("the rotation to wait", func() bool { return status("waitingFor") != "" })
+	ready()
+	next := value(secret("app"), "password.next")
+	s.claim(next != "" && next != old && value(secret("app"), "password") == old, "the database can read it in password.next, and clients still get the old one")
+	s.claim(status("stage") == "Proposed", "the status says that the rotation is Proposed, and that "+status("waitingFor"))
+
+	force := status("name")
+	s.step("Skip the waits, by annotating the Secret with secretkit/force=" + force + ".")
+	s.patch(secret("app"), `{"metadata":{"annotations":{"secretkit/force":"`+force+`"}}}`)
+	s.await("the rotation to end", func() bool { return status("stage") == "" })
+	published := ready().where(func(w write) bool {
+		return value(w.object, "password") == next && value(w.object, "password.previous") == old
+	})
+	s.claim(len(published) > 0, "clients got the new password, with the old one beside it in password.previous")
+	app := secret("app")
+	s.claim(value(app, "password") == next && value(app, "password.previous")+value(app, "password.next") == "", "then the old one was dropped")
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/secretkit/secretkit/metadata"
 	"github.com/secretkit/secretkit/outcome"
 	"github.com/secretkit/secretkit/ownership"
+	"github.com/secretkit/secretkit/rotation"
 	"github.com/secretkit/secretkit/snapshot"
 )
 
@@ -28,7 +29,7 @@ import (
 type Reconciler struct {
 	// Secrets writes the Secrets. The Reconciler also uses its clients and its recorder.
 	Secrets *secretkit.Writer
-	// Now is the clock for issuing and renewing certificates.
+	// Now is the clock for certificates and for the stages of a rotation.
 	Now func() time.Time
 	// Adopt takes over existing unowned Secrets that have the names of a Cluster's Secrets.
 	Adopt bool
@@ -55,7 +56,7 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) err
 		Watches(&corev1.Secret{}, owner).WatchesRawSource(usersCAs).Complete(r)
 }
 
-// Reconcile brings the Secrets up to date, and requeues for the next renewal.
+// Reconcile brings the Secrets up to date, and requeues for the next renewal or stage.
 func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	cluster := &Cluster{}
 	if err := r.Secrets.Client.Get(ctx, req.NamespacedName, cluster); err != nil || cluster.DeletionTimestamp != nil {
@@ -67,7 +68,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if err != nil {
 		p.clashes = cluster.Status.Clashes // A failed reconcile may not have seen every clash.
 	}
-	if err := r.report(ctx, cluster, out, p.clashes); err != nil {
+	if err := r.report(ctx, cluster, out, p.clashes, p.appPassword); err != nil {
 		out = outcome.Of(ctx, client.IgnoreNotFound(err), outcome.Options{})
 	}
 	return out.Result, out.Err
@@ -76,9 +77,10 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 // report writes the status if it changed, and emits a warning event for clashes that the
 // status did not list yet. The write checks the resourceVersion, so neither a restart nor a
 // stale cache repeats a warning.
-func (r *Reconciler) report(ctx context.Context, cluster *Cluster, out outcome.Outcome, clashes []string) error {
+func (r *Reconciler) report(ctx context.Context, cluster *Cluster, out outcome.Outcome, clashes []string, appPassword rotation.Status) error {
 	known := cluster.Status.Clashes
-	if !out.Record(&cluster.Status.Conditions, cluster.Generation) && slices.Equal(known, clashes) {
+	progressed := appPassword.Record(&cluster.Status.AppPassword)
+	if !out.Record(&cluster.Status.Conditions, cluster.Generation) && !progressed && slices.Equal(known, clashes) {
 		return nil
 	}
 	fresh := slices.DeleteFunc(slices.Clone(clashes), func(c string) bool { return slices.Contains(known, c) })
@@ -99,8 +101,9 @@ type pass struct {
 	cluster *Cluster
 	now     time.Time
 
-	recheckAt []time.Time
-	clashes   []string // sorted
+	recheckAt   []time.Time
+	clashes     []string // sorted
+	appPassword rotation.Status
 }
 
 func (p *pass) run(ctx context.Context) error {
@@ -116,16 +119,21 @@ func (p *pass) run(ctx context.Context) error {
 	return errors.Join(p.ensureCertificates(ctx, names), p.ensurePasswords(ctx))
 }
 
-// ensure writes one of the Cluster's Secrets, and collects its clashes and its next recheck
-// time. Every Secret is written through it.
+// ensure writes one of the Cluster's Secrets, and collects its next recheck time.
 func (p *pass) ensure(ctx context.Context, want secretkit.Secret) (secretkit.Result, error) {
+	res, err := p.write(ctx, want)
+	p.recheckAt = append(p.recheckAt, res.RecheckAt)
+	return res, err
+}
+
+// write writes a Secret, and collects its clashes. Every Secret is written through it.
+func (p *pass) write(ctx context.Context, want secretkit.Secret) (secretkit.Result, error) {
 	res, err := p.Secrets.Ensure(ctx, p.cluster, want)
 	for _, clash := range res.Clashes {
 		if i, found := slices.BinarySearch(p.clashes, clash.String()); !found {
 			p.clashes = slices.Insert(p.clashes, i, clash.String())
 		}
 	}
-	p.recheckAt = append(p.recheckAt, res.RecheckAt)
 	return res, err
 }
 

@@ -30,7 +30,7 @@ func labelledSpec() ClusterSpec {
 }
 
 // metadataOf leaves out what differs between any two clusters: the owner's UID,
-// once checked, and the content of the library's record.
+// once checked, and the library's record and list of changes.
 func (w *world) metadataOf(name string) metadata.Set {
 	w.t.Helper()
 	s, c := w.secret(name), w.cluster()
@@ -39,6 +39,7 @@ func (w *world) metadataOf(name string) metadata.Set {
 	}
 	delete(s.Labels, ownership.Label)
 	delete(s.Annotations, "secretkit/record")
+	delete(s.Annotations, "secretkit/changes")
 	return metadata.Set{Labels: s.Labels, Annotations: s.Annotations}
 }
 

@@ -10,8 +10,10 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/secretkit/secretkit/outcome"
+	"github.com/secretkit/secretkit/policy"
 )
 
 func (w *world) certificate(name string) *x509.Certificate {
@@ -117,8 +119,8 @@ func TestOutagePastExpiryKeepsTheCAsKey(t *testing.T) {
 	}
 }
 
-func TestDeletedCAOrSuperuserIsRefusedUntilItIsRestored(t *testing.T) {
-	for _, name := range []string{"db-ca", "db-superuser"} {
+func TestDeletedCAOrPasswordIsRefusedUntilItIsRestored(t *testing.T) {
+	for _, name := range []string{"db-ca", "db-app", "db-superuser"} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
 			w.create(ClusterSpec{})
@@ -251,23 +253,49 @@ func TestAppPasswordRotatesOnceForEachRequest(t *testing.T) {
 	w.create(ClusterSpec{})
 	w.reconcile()
 	others := w.data("db-ca", "db-server", "db-replication", "db-superuser")
-	if _, ok := w.secret("db-app").Data["previous-password"]; ok {
-		t.Fatal("there is a previous password before any rotation")
+	// expect checks the Secret and the status, also after reconciles with a stale cache.
+	expect := func(stage policy.Stage, passwords map[string]string, stale ...client.Object) {
+		t.Helper()
+		for _, obj := range stale {
+			w.reconcile(obj)
+		}
+		w.reconcile()
+		passwords["db-app/username"] = roleApp
+		if d := cmp.Diff(passwords, w.data("db-app")); d != "" {
+			t.Fatalf("in the stage %q (-want +got):\n%s", stage, d)
+		}
+		if got := w.cluster().Status.AppPassword; got.Stage != stage || (got.WaitingFor == "") != (stage == "") {
+			t.Fatalf("the status is %+v, want the stage %q", got, stage)
+		}
+		w.expect(outcome.ReasonReconciled, "")
+	}
+	// wait checks that the stage lasts for exactly delay, and that the operator comes back then.
+	wait := func(delay time.Duration) {
+		t.Helper()
+		w.takeWrites()
+		w.now = w.now.Add(delay - time.Second)
+		if res, writes := w.reconcile(), w.takeWrites(); res.RequeueAfter != time.Second || len(writes) > 0 {
+			t.Fatalf("a second before the stage ends, it wrote %q and comes back in %s", writes, res.RequeueAfter)
+		}
+		w.now = w.now.Add(time.Second)
+		w.reconcile()
 	}
 
 	for _, token := range []string{"1", "2027-01-01", "1"} {
 		oldCluster, old := w.cluster(), w.secret("db-app")
 		w.edit(func(c *Cluster) { c.Annotations[rotateAnnotation] = token })
 		w.reconcile()
-		w.reconcile(old)
-		w.reconcile(oldCluster)
-		w.reconcile()
-		got := w.secret("db-app").Data
-		if len(got["password"]) != 32 || bytes.Equal(got["password"], old.Data["password"]) {
+		was, next := string(old.Data["password"]), w.data("db-app")["db-app/password.next"]
+		if len(next) != 32 || next == was {
 			t.Fatalf("request %q gave no new password", token)
 		}
-		if !bytes.Equal(got["previous-password"], old.Data["password"]) {
-			t.Fatalf("after request %q, previous-password is not the password from before it", token)
+		expect(policy.Proposed, map[string]string{"db-app/password": was, "db-app/password.next": next}, old, oldCluster)
+		wait(serverDelay)
+		expect(policy.Published, map[string]string{"db-app/password": next, "db-app/password.previous": was}, old, oldCluster)
+		wait(clientDelay)
+		expect("", map[string]string{"db-app/password": next}, old, oldCluster)
+		if origins, left := w.secret("db-app").Annotations["secretkit/origins"]; left {
+			t.Fatalf("the rotation left the origins %s", origins)
 		}
 	}
 

@@ -11,6 +11,7 @@ import (
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/secretkit/secretkit/metadata"
+	"github.com/secretkit/secretkit/rotation"
 )
 
 const (
@@ -92,6 +93,9 @@ type Certificates struct {
 type ClusterStatus struct {
 	// Clashes lists the labels and annotations that are overridden.
 	Clashes []string `json:"clashes,omitempty"`
+
+	// AppPassword says how far a rotation of the app password has come.
+	AppPassword rotation.Status `json:"appPassword,omitempty"`
 
 	// +listType=map
 	// +listMapKey=type

@@ -103,6 +103,39 @@ spec:
           status:
             description: ClusterStatus is the observed state of a Cluster.
             properties:
+              appPassword:
+                description: AppPassword says how far a rotation of the app password
+                  has come.
+                properties:
+                  abandonedAt:
+                    description: AbandonedAt is when the last rotation was abandoned.
+                      It is cleared when another starts.
+                    format: date-time
+                    type: string
+                  key:
+                    description: Key is the data key that rotates.
+                    type: string
+                  name:
+                    description: |-
+                      Name names the rotation that is in progress or waits for its window. Annotate the Secret
+                      with secretkit/force=NAME or secretkit/abandon=NAME to act on it.
+                    type: string
+                  reason:
+                    description: Reason is why the value is being replaced.
+                    type: string
+                  since:
+                    description: Since is when the stage began, or the wait for the
+                      window.
+                    format: date-time
+                    type: string
+                  stage:
+                    description: Stage is Proposed or Published, or empty if no rotation
+                      is in progress.
+                    type: string
+                  waitingFor:
+                    description: WaitingFor tells a person what holds the rotation.
+                    type: string
+                type: object
               clashes:
                 description: Clashes lists the labels and annotations that are overridden.
                 items:
