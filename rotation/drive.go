@@ -60,7 +60,11 @@ func Drive(ctx context.Context, res secretkit.Result, key string, plan Plan) (St
 		}
 	}
 	if inProgress == "" {
-		return statusOf(key, &s.Progress), s.wrap(key, s.accept(ctx, &plan))
+		status, err := statusOf(key, &s.Progress), s.accept(ctx, &plan)
+		if err != nil {
+			status.WaitingFor = notAccepted
+		}
+		return status, s.wrap(key, err)
 	}
 	if s.Stage != string(inProgress) { // Someone has removed the annotation since Ensure wrote it.
 		return Status{RecheckAt: s.now}, stored.Wrap(secretkit.ErrStale)
@@ -92,6 +96,8 @@ func (s *stage) refresh(ctx context.Context, key string) error {
 	return err
 }
 
+const notAccepted = "the servers have not been updated, and may still accept an old value"
+
 func (s *stage) accept(ctx context.Context, plan *Plan) error {
 	if plan.Accept == nil {
 		return nil
@@ -105,7 +111,7 @@ func (s *stage) accept(ctx context.Context, plan *Plan) error {
 // holdOf returns what keeps the stage from ending. With an error, that is never nothing.
 func (s *stage) holdOf(ctx context.Context, plan *Plan) (hold, error) {
 	if err := s.accept(ctx, plan); err != nil {
-		return hold{why: "the servers have not accepted the values"}, err
+		return hold{why: notAccepted}, err
 	}
 	switch {
 	case s.Abandon && s.Stage == string(policy.Published):
@@ -144,6 +150,9 @@ func (s *stage) keepWaiting(ctx context.Context, key string, h hold, cause error
 
 func (s *stage) stallError(h hold, canForce bool) error {
 	err := fmt.Errorf("rotation %s %w in the stage %s, waiting since %s: %s", s.Name, ErrStalled, s.Stage, s.wait.Held.Format(time.RFC3339), h.why)
+	if !h.until.IsZero() {
+		err = fmt.Errorf("rotation %s %w in the stage %s: an earlier gate keeps closing, and has restarted a timer %d times", s.Name, ErrStalled, s.Stage, s.wait.Restarts)
+	}
 	if secret := s.content.Stored.Secret(); canForce {
 		err = fmt.Errorf("%w; to end the stage regardless, run: kubectl annotate --overwrite -n %s secret %s %s=%s/%s",
 			err, secret.Namespace, secret.Name, record.ForceAnnotation, s.Name, s.Stage)

@@ -239,6 +239,28 @@ func TestWaitBacksOffAndThenStalls(t *testing.T) {
 	same(t, "the stage once the gate opens", "", w.reconcile(open).Stage)
 }
 
+func TestTimerThatKeepsRestartingIsAStall(t *testing.T) {
+	w := newWorld(t)
+	w.publish()
+	for restarts := range 4 {
+		_, err := w.try(open, rotation.After(day))
+		same(t, "stalled", restarts == 3, errors.Is(err, rotation.ErrStalled))
+		w.now = w.now.Add(12 * time.Hour)
+		_, _ = w.try(closed, rotation.After(day))
+	}
+}
+
+func TestErrorsInBetweenHideNoStall(t *testing.T) {
+	w := newWorld(t)
+	w.publish()
+	var err error
+	for _, w.refusal = range []error{nil, nil, errors.New("connection reset"), nil} {
+		_, err = w.try(rotation.After(time.Minute), closed)
+		w.now = w.now.Add(40 * time.Minute)
+	}
+	same(t, "stalled", true, errors.Is(err, rotation.ErrStalled))
+}
+
 func TestOtherEntriesAreStillRecheckedInTime(t *testing.T) {
 	w := newWorld(t)
 	w.others = []policy.Entry{policy.Rotating("key", policy.Hex(8), policy.Triggers{MaxAge: time.Hour, NoJitter: true, Now: monday})}

@@ -48,7 +48,7 @@ func ExampleDrive() {
 	// Output:
 	// the server accepts 1; stage ""; waiting for ""
 	// the server accepts 2; stage "Published"; waiting for ""
-	// the server accepts 2; stage "Published"; waiting for "1h0m0s have to pass, until 2030-01-07T13:00:01Z"
+	// the server accepts 2; stage "Published"; waiting for "a timer runs until 2030-01-07T13:00:01Z"
 	// the server accepts 2; stage ""; waiting for ""
 	// the server accepts 1; stage ""; waiting for ""
 }

@@ -2,7 +2,6 @@ package rotation
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/secretkit/secretkit/internal/fault"
@@ -46,7 +45,8 @@ func (f GateFunc) ask(ctx context.Context, s *stage) (hold, error) {
 // Secret. Use it to outlast the tokens that an old key has signed, or a cache of public keys.
 //
 // The time starts again if an earlier gate finds a pod with the old values, or if an earlier
-// [GateFunc] closes. A pod that is merely not ready does not restart it.
+// [GateFunc] closes. A pod that is merely not ready does not restart it. The third restart is
+// reported as a stall.
 func After(d time.Duration) Gate { return after(d) }
 
 type after time.Duration
@@ -60,5 +60,5 @@ func (a after) validate() error {
 
 func (a after) ask(_ context.Context, s *stage) (hold, error) {
 	until := s.nextTimer().Add(time.Duration(a))
-	return s.holdUntil(until, fmt.Sprintf("%s have to pass, until %s", time.Duration(a), until.Format(time.RFC3339))), nil
+	return s.holdUntil(until, "a timer runs until "+until.Format(time.RFC3339)), nil
 }

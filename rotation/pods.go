@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -19,7 +20,8 @@ var errEmptyResult = fault.Invalid.Errorf("the Result is empty; check the error 
 // Result that stamped the workload, with the same name and keys. It may be for another Secret than
 // the one that rotates, as a leaf's is for a CA.
 //
-// It is an error if the workload does not exist or was never given that stamp.
+// It is an error if the workload does not exist or was never given that stamp, or if the rotation
+// changes none of the stamped keys.
 func RolledOut(res secretkit.Result, workload client.Object, name string, keys ...string) Gate {
 	g := &rolledOut{content: stamp.ContentOf(res), workload: workload, name: name, err: errEmptyResult}
 	if g.content.Stored != nil {
@@ -58,9 +60,16 @@ func (g *rolledOut) ask(ctx context.Context, s *stage) (hold, error) {
 	return hold{why: lag.Text, inUse: lag.Old}, err
 }
 
-// provesNothing reports whether the stamp is of the rotating Secret, and the stage has not changed it.
-func (g *rolledOut) provesNothing(s *stage) bool {
-	return g.err == nil && s.isOf(g.content) && !g.stamp.MayCover(s.Changed)
+// isUnchangedSince reports whether the pods have had the same stamp since a write of the rotating
+// Secret, so that the gate says nothing about that write.
+func (g *rolledOut) isUnchangedSince(s *stage, written time.Time) bool {
+	if g.err != nil || written.IsZero() {
+		return false
+	}
+	if !s.isOf(g.content) { // Another replica may have written it, on its own clock.
+		written = written.Add(-time.Second)
+	}
+	return g.stamp.IsUnchangedSince(written)
 }
 
 // NoOlderPods returns a gate that is open once every pod that refers to the Secret of res has
@@ -98,7 +107,7 @@ func (g *noOlderPods) ask(ctx context.Context, s *stage) (hold, error) {
 	isCurrent := func(annotations map[string]string) bool {
 		return slices.ContainsFunc(s.gates, func(other Gate) bool {
 			r, ok := other.(*rolledOut)
-			return ok && r.err == nil && isSameSecret(r.content, g.content) && !r.provesNothing(s) && r.stamp.HasDigest(annotations)
+			return ok && r.err == nil && isSameSecret(r.content, g.content) && !r.isUnchangedSince(s, s.Written) && r.stamp.HasDigest(annotations)
 		})
 	}
 	secret := client.ObjectKey{Namespace: stored.Secret().Namespace, Name: g.content.Name}

@@ -3,6 +3,7 @@ package rotation_test
 import (
 	"errors"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -103,7 +104,7 @@ func TestStampThatCannotOpenItsGateIsAnError(t *testing.T) {
 		`has no stamp "bd"`:   func() rotation.Gate { return rotation.RolledOut(res, w.stampWeb(res), "bd") },
 		"is for other keys":   func() rotation.Gate { return rotation.RolledOut(res, w.stampWeb(res, "password"), "db") },
 		"pass the same keys":  func() rotation.Gate { return rotation.RolledOut(res, w.stampWeb(res), "db", "password") },
-		"no stamp of its":     func() rotation.Gate { return rotation.RolledOut(res, w.stampWeb(res, "host"), "db", "host") },
+		"changed no key of":   func() rotation.Gate { return rotation.RolledOut(res, w.stampWeb(res, "host"), "db", "host") },
 		"the Result is empty": func() rotation.Gate { return rotation.RolledOut(secretkit.Result{}, w.stampWeb(res), "db") },
 		`"absent" not found`: func() rotation.Gate {
 			return rotation.RolledOut(res, &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: "absent"}}, "db")
@@ -113,6 +114,38 @@ func TestStampThatCannotOpenItsGateIsAnError(t *testing.T) {
 		says(t, err, text)
 		same(t, "the stage", policy.Published, status.Stage)
 	}
+}
+
+func TestOneGoodGateExcusesNoOther(t *testing.T) {
+	w := newWorld(t)
+	w.others = []policy.Entry{policy.Always("host", policy.Text("db"))}
+	w.ensure()
+	time.Sleep(2 * time.Millisecond) // Changes are timed to the millisecond.
+	w.publish()
+	res := w.ensure()
+	_, err := w.try(open, rotation.RolledOut(res, w.stampWeb(res, "host"), "db", "host"))
+	says(t, err, `no key of the stamp "db" of web`)
+}
+
+func TestLeafsStampHasToCoverWhatTheStageChanges(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t)
+		reconcile := func(token string, keys ...string) error {
+			time.Sleep(time.Minute)
+			ca := w.ensureSecret("ca", pki.CA{CommonName: "ca", Token: policy.Text(token)}.Entry())
+			issuer := pki.Issuer{CA: ca}
+			tls := w.ensureSecret("tls", issuer.Leaf(pki.Leaf{CommonName: "web"}), issuer.Bundle(pki.CACert))
+			loaded := []rotation.Gate{rotation.RolledOut(tls, w.stampWeb(tls, keys...), "db", keys...)}
+			_, err := rotation.Drive(ctx, ca, pki.CACert, rotation.Plan{Publish: loaded, Revoke: loaded})
+			return err
+		}
+		must(t, reconcile("1"))
+		says(t, reconcile("2", pki.TLSCert), "the stage Proposed has changed no key")
+		must(t, reconcile("2"))
+		says(t, reconcile("2", pki.CACert), "the stage Published has changed no key")
+		must(t, reconcile("2"))
+		same(t, "keys at the end", 2, len(w.secret("ca").Data))
+	})
 }
 
 // A stamp of all keys leaves out the next value, so it says nothing about a server that reads that.
@@ -126,7 +159,7 @@ func TestServersStampHasToCoverTheNextValue(t *testing.T) {
 		})
 	}
 	_, err := publish()
-	says(t, err, `has changed the keys ["password.next"]`)
+	says(t, err, "the stage Proposed has changed no key")
 	status, err := publish("password", "password.next", "password.previous")
 	must(t, err)
 	same(t, "the stage", policy.Published, status.Stage)

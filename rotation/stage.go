@@ -45,17 +45,28 @@ func (s *stage) askGates(ctx context.Context) (hold, error) {
 	return hold{}, nil
 }
 
-// checkGates returns an error if the stage would end without waiting for anyone.
+// checkGates returns an error if the stage would end without waiting for anyone, or if the
+// revocation waits for pods that no stage has rolled. One list of gates may serve both stages, so a
+// single gate need not say something about each.
 func (s *stage) checkGates(accepted bool) error {
-	waits := func(g Gate) bool {
-		_, isEntrys := g.(windowGate)
-		r, ok := g.(*rolledOut)
-		return !isEntrys && isNoWindow(g) && (!ok || !r.provesNothing(s))
+	const advice = "name the keys that its pods use in both Stamp and RolledOut"
+	waits := accepted && s.Stage == string(policy.Proposed)
+	for _, gate := range s.gates {
+		switch g := gate.(type) {
+		case Window, *Window, windowGate:
+		case *rolledOut:
+			if s.Stage == string(policy.Published) && g.isUnchangedSince(s, s.Began) {
+				return fault.Invalid.Errorf("the rotation has changed no key of the stamp %q of %s; %s", g.name, g.workload.GetName(), advice)
+			}
+			waits = waits || !g.isUnchangedSince(s, s.Written)
+		default:
+			waits = true
+		}
 	}
-	if accepted && s.Stage == string(policy.Proposed) || slices.ContainsFunc(s.gates, waits) {
-		return nil
+	if !waits {
+		return fault.Invalid.Errorf("the stage %s has changed no key that a RolledOut gate covers; for each workload, %s", s.Stage, advice)
 	}
-	return fault.Invalid.Errorf("the stage %s has changed the keys %q, which no stamp of its RolledOut gates covers; name one of them in both Stamp and RolledOut", s.Stage, s.Changed)
+	return nil
 }
 
 // nextTimer returns when the next After gate was first reached.
@@ -86,11 +97,19 @@ const (
 	longestPoll  = 5 * time.Minute
 )
 
+// maxRestarts is how often a timer may start again before its end no longer counts as known.
+const maxRestarts = 3
+
 // note updates the wait for a hold. It returns when to look again, and whether the stage has stalled.
 func (s *stage) note(h hold, stallAfter time.Duration) (recheckAt time.Time, stalled bool) {
 	w := &s.wait
-	if h.inUse {
+	if h.inUse && len(w.Timers) > s.timers {
 		w.Timers = w.Timers[:s.timers]
+		w.Restarts++
+	}
+	if !h.until.IsZero() && w.Restarts >= maxRestarts {
+		w.Deadline = s.Since
+		return h.until, true
 	}
 	if !h.until.IsZero() {
 		// A window that closes again must not hide that a later gate has been stuck all along.
@@ -100,7 +119,7 @@ func (s *stage) note(h hold, stallAfter time.Duration) (recheckAt time.Time, sta
 		w.Deadline = h.until.Add(stallAfter)
 		return h.until, false
 	}
-	if w.Held.IsZero() || w.Passed != s.passed || w.Held.Sub(s.now) > maxSkew {
+	if w.Held.IsZero() || w.Passed < s.passed || w.Held.Sub(s.now) > maxSkew {
 		w.Held, w.Passed = s.now, s.passed
 	}
 	w.Deadline = w.Held.Add(stallAfter)

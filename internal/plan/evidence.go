@@ -12,12 +12,9 @@ import (
 	"github.com/secretkit/secretkit/policy"
 )
 
-// maxEvidenceKeys limits the size of the annotation.
-const maxEvidenceKeys = 100
-
 // recordChanges notes when and why the decision changes keys. before and after are the rotations.
 func (v *Values) recordChanges(stored *Secret, d *draft, c *decision, before, after record.Rotations) {
-	evidence := record.ParseChanges(d.Annotations[record.ChangesAnnotation])
+	evidence := record.ChangesOf(d.Annotations)
 	// Stamps tell changes apart by their times, so those have to increase.
 	now := time.Now().UTC().Truncate(time.Millisecond)
 	if len(evidence) > 0 && now.Sub(evidence[0].Time).Abs() < time.Minute && !now.After(evidence[0].Time) {
@@ -104,7 +101,7 @@ func explain(v policy.Verdict, stages map[string]policy.Stage, order decide.Orde
 
 // limited keeps the keys that changed last.
 func limited(all record.Changes) (kept record.Changes) {
-	room := maxEvidenceKeys
+	room := record.MaxChangedKeys
 	for _, change := range all {
 		change.Keys = change.Keys[:min(len(change.Keys), room)]
 		if room -= len(change.Keys); len(change.Keys) > 0 {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/rand"
 	"encoding/hex"
-	"maps"
 	"slices"
 	"time"
 
@@ -52,9 +51,6 @@ func (v *Values) refuseAbandoned(in *Input, orders map[string]decide.Order) erro
 // ErrTooLateToAbandon holds a Published rotation, since ending it could not be undone.
 var ErrTooLateToAbandon = fault.Preconditions.Errorf(
 	"its rotation is Published, so clients may have the new value and it cannot be abandoned; both values stay valid until the annotation %s is removed", record.AbandonAnnotation)
-
-// maxChanged limits the keys that are listed for a stage.
-const maxChanged = 16
 
 // trackRotations brings the draft's list of rotations up to date with the decision, and returns
 // the list before and after.
@@ -119,29 +115,20 @@ func inStage(r record.Rotation, e *policy.Entry, stage policy.Stage, written map
 	keys := keysOf(e)
 	anchor := slices.Min(keys)
 	next, previous := written[anchor+staging.Next], written[anchor+staging.Previous]
+	began := time.Now().UTC().Truncate(time.Millisecond)
 	switch {
 	case next.Action == policy.Created && r.Stage == record.Pending:
-		r.Reason = string(next.Reason)
+		r.Reason, r.Began = string(next.Reason), began
 	case next.Action == policy.Created, next.Action == policy.Replaced && next.Reason == policy.ReasonSourceChanged:
-		r = record.Rotation{Name: newName(anchor), Reason: string(next.Reason)}
+		r = record.Rotation{Name: newName(anchor), Reason: string(next.Reason), Began: began}
 	case previous.Reason == policy.ReasonReverted:
 		r = record.Rotation{Name: newName(anchor), Reason: string(policy.ReasonSourceChanged)}
 	case r.Name == "" || r.Stage == record.Pending:
 		r = record.Rotation{Name: newName(anchor)}
 	}
 	changes := slices.ContainsFunc(keys, func(key string) bool { return written[key].Key != "" || written[key+staging.Next].Key != "" })
-	begins := r.Stage != string(stage)
-	if begins {
-		r.Changed = nil
-	}
-	if begins && changes || len(r.Changed) > 0 {
-		r.Changed = slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Clone(r.Changed), maps.Keys(written)))))
-	}
-	if begins || changes {
-		r = record.Rotation{Name: r.Name, Reason: r.Reason, Stage: string(stage), Since: nowOf(e), Changed: r.Changed, Driven: r.Driven}
-	}
-	if len(r.Changed) > maxChanged {
-		r.Changed = nil
+	if changes || r.Stage != string(stage) {
+		r = record.Rotation{Name: r.Name, Reason: r.Reason, Stage: string(stage), Since: nowOf(e), Began: r.Began, Driven: r.Driven}
 	}
 	return r
 }

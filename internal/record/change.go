@@ -2,11 +2,15 @@ package record
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 )
 
 // ChangesAnnotation says when and why each data key of a Secret last changed.
 const ChangesAnnotation = Prefix + "changes"
+
+// MaxChangedKeys limits the size of that annotation.
+const MaxChangedKeys = 100
 
 // Changes is the content of that annotation. The newest comes first, and each key is in one item.
 type Changes []Change
@@ -24,6 +28,29 @@ type Change struct {
 
 // ParseChanges returns no changes for a damaged annotation.
 func ParseChanges(text string) Changes { return parseOrZero[Changes](text) }
+
+// TimeOf returns when a key last changed, or zero if that is not known.
+func (c Changes) TimeOf(key string) time.Time {
+	if i := slices.IndexFunc(c, func(change Change) bool { return slices.Contains(change.Keys, key) }); i >= 0 {
+		return c[i].Time
+	}
+	return time.Time{}
+}
+
+// KeysSince returns the keys that have changed at t or later, and whether those are known.
+func (c Changes) KeysSince(t time.Time) (keys []string, known bool) {
+	for _, change := range c {
+		if !change.Time.Before(t) {
+			keys = append(keys, change.Keys...)
+		}
+	}
+	return keys, len(c) > 0 && !t.IsZero() && len(keys) < MaxChangedKeys
+}
+
+// ChangesOf returns the changes of the Secret with these annotations.
+func ChangesOf(annotations map[string]string) Changes {
+	return ParseChanges(annotations[ChangesAnnotation])
+}
 
 func (c Changes) String() string { return encodeValid(c) }
 

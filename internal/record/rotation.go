@@ -28,8 +28,9 @@ type Rotation struct {
 	Reason string `json:"reason,omitempty"`
 	// Since is when the values last changed or, if it is Pending, when it was first held.
 	Since time.Time `json:"since"`
-	// Changed lists the keys that were written in this stage. It is empty if that is not known.
-	Changed []string `json:"changed,omitempty"`
+	// Began is when the next values were proposed, on the clock of [Changes]. It is zero if that is
+	// not known.
+	Began time.Time `json:"began,omitzero"`
 	// Share is who holds a Pending one, if that is not the default manager.
 	Share string `json:"share,omitempty"`
 	// Driven is true if package rotation watches over it, and reports a stall itself.
@@ -43,6 +44,8 @@ type Wait struct {
 	Stored time.Time `json:"stored,omitzero"`
 	// Timers has the time at which each After gate was reached.
 	Timers []time.Time `json:"timers,omitempty"`
+	// Restarts counts how often a timer has had to start again.
+	Restarts int `json:"restarts,omitempty"`
 	// Held is when a wait with no known end began, and Passed is how many gates with a known end
 	// came before it.
 	Held   time.Time `json:"held,omitzero"`
@@ -53,7 +56,7 @@ type Wait struct {
 
 // Equal reports whether the two have the same times.
 func (w Wait) Equal(other Wait) bool {
-	return w.Stored.Equal(other.Stored) && w.Held.Equal(other.Held) && w.Passed == other.Passed &&
+	return w.Stored.Equal(other.Stored) && w.Held.Equal(other.Held) && w.Passed == other.Passed && w.Restarts == other.Restarts &&
 		w.Deadline.Equal(other.Deadline) && slices.EqualFunc(w.Timers, other.Timers, time.Time.Equal)
 }
 

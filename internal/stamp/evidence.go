@@ -9,8 +9,11 @@ import (
 	"github.com/secretkit/secretkit/policy"
 )
 
-// reasonElsewhere is for a stamp that changes although no Writer has changed one of its keys.
-const reasonElsewhere = "ChangedElsewhere"
+const (
+	// reasonElsewhere is for a stamp that changes although no Writer has changed one of its keys.
+	reasonElsewhere = "ChangedElsewhere"
+	reasonUnknown   = "Unknown"
+)
 
 // evidenceFor returns the annotation that says why a template with these annotations gets the
 // stamp, or "" for none.
@@ -25,15 +28,15 @@ func (s Stamp) evidenceFor(stored map[string]string) string {
 		return ""
 	}
 	last := s.lastChange()
-	if len(last) == 0 || !s.isNews(last[0], record.ParseChanges(shown)) {
-		last = record.Changes{{Time: time.Now().UTC().Truncate(time.Millisecond), Reason: reasonElsewhere}}
+	if reason := s.otherReason(last, record.ParseChanges(shown)); reason != "" {
+		last = record.Changes{{Time: time.Now().UTC().Truncate(time.Millisecond), Reason: reason}}
 	}
 	return last.String()
 }
 
 // lastChange returns what the latest write of a stamped key did to the stamped keys.
 func (s Stamp) lastChange() (last record.Changes) {
-	for _, change := range record.ParseChanges(s.of.Stored.Secret().Annotations[record.ChangesAnnotation]) {
+	for _, change := range record.ChangesOf(s.of.Stored.Secret().Annotations) {
 		if len(last) > 0 && !change.Time.Equal(last[0].Time) {
 			break
 		}
@@ -47,15 +50,24 @@ func (s Stamp) lastChange() (last record.Changes) {
 	return last
 }
 
-// isNews reports whether a change came after the template's stamp. A template that shows no change
-// does not say when it was stamped. A stamp follows a write within moments, so it goes by that.
-func (s Stamp) isNews(change record.Change, shown record.Changes) bool {
-	isThisCall := func(v policy.Verdict) bool { return v.Action.Writes() && slices.Contains(change.Keys, v.Key) }
-	switch {
-	case slices.ContainsFunc(s.of.Verdicts, isThisCall):
-		return true
-	case len(shown) > 0:
-		return change.Time.After(shown[0].Time)
+// otherReason returns "" if the last change is why the stamp changes.
+func (s Stamp) otherReason(last, shown record.Changes) string {
+	if len(last) == 0 {
+		return reasonElsewhere
 	}
-	return change.Reason != string(policy.ReasonAbsent) && time.Since(change.Time) < time.Hour
+	change, all := last[0], record.ChangesOf(s.of.Stored.Secret().Annotations)
+	isThisCall := func(v policy.Verdict) bool { return v.Action.Writes() && slices.Contains(change.Keys, v.Key) }
+	isCreation := change.Reason == string(policy.ReasonAbsent) && change.Time.Equal(all[len(all)-1].Time)
+	stage, _ := s.of.Stored.Rotation(change.Keys[0])
+	switch {
+	case slices.ContainsFunc(s.of.Verdicts, isThisCall), len(shown) > 0 && change.Time.After(shown[0].Time):
+		return ""
+	case len(shown) > 0, isCreation:
+		return reasonElsewhere
+	// The template does not say when it was stamped. A stamp follows a write within moments, and a
+	// stage waits for it.
+	case stage == policy.Published, time.Since(change.Time) < 5*time.Minute:
+		return ""
+	}
+	return reasonUnknown
 }

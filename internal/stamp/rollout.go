@@ -3,12 +3,14 @@ package stamp
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/go-logr/logr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/secretkit/secretkit/internal/fault"
 	"github.com/secretkit/secretkit/internal/names"
+	"github.com/secretkit/secretkit/internal/record"
 	"github.com/secretkit/secretkit/internal/rollout"
 )
 
@@ -62,12 +64,14 @@ func (s Stamp) lag(ctx context.Context, workload client.Object) (rollout.Lag, *r
 	return lag, w, stored.Wrap(err)
 }
 
-// MayCover reports whether the stamp may have changed with one of these keys of its Secret.
-func (s Stamp) MayCover(changed []string) bool {
-	if len(changed) == 0 || len(s.of.Values)+len(s.of.Digests) > 0 {
-		return true
+// IsUnchangedSince reports whether it is known that no stamped key has been written at t or later.
+// Included content may follow a key, so nothing is known of a stamp that has any.
+func (s Stamp) IsUnchangedSince(t time.Time) bool {
+	changed, known := record.ChangesOf(s.of.Stored.Secret().Annotations).KeysSince(t)
+	if !known || len(s.of.Values)+len(s.of.Digests) > 0 {
+		return false
 	}
-	return slices.ContainsFunc(changed, func(key string) bool { return slices.Contains(s.keys, key) })
+	return !slices.ContainsFunc(changed, func(key string) bool { return slices.Contains(s.keys, key) })
 }
 
 // ContentOf returns the Content of a secretkit.Result, which this package cannot import. The root

@@ -10,6 +10,7 @@ import (
 	"github.com/secretkit/secretkit/internal/own"
 	"github.com/secretkit/secretkit/internal/plan"
 	"github.com/secretkit/secretkit/internal/record"
+	"github.com/secretkit/secretkit/internal/staging"
 	"github.com/secretkit/secretkit/policy"
 )
 
@@ -20,6 +21,8 @@ type Progress struct {
 	record.Rotation
 	decide.Order
 	Postponed decide.Postponement
+	// Written is when the stage was written, on the clock of Began. It is zero if that is not known.
+	Written time.Time
 	// AbandonedAt is set if the last rotation was abandoned.
 	AbandonedAt time.Time
 	// DueAt is the Result's RecheckAt, without the polls of rotations.
@@ -41,6 +44,10 @@ func (s *Stored) Progress(key string) (Progress, error) {
 		p.AbandonedAt = time.Unix(at, 0)
 	}
 	if s.rotating != nil {
+		p.Written = record.ChangesOf(s.secret.Annotations).TimeOf(anchor + staging.Next)
+		if p.Stage == string(policy.Published) {
+			p.Written = record.ChangesOf(s.secret.Annotations).TimeOf(anchor + staging.Previous)
+		}
 		p.When = s.rotating.values().TriggersOf(key)
 	}
 	return p, nil
