@@ -3,10 +3,12 @@ package secrettest_test
 import (
 	"context"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"pgregory.net/rapid"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -17,8 +19,10 @@ import (
 	"github.com/secretkit/secretkit/outcome"
 	"github.com/secretkit/secretkit/ownership"
 	"github.com/secretkit/secretkit/policy"
+	"github.com/secretkit/secretkit/rotation"
 	"github.com/secretkit/secretkit/secrettest"
 	"github.com/secretkit/secretkit/secrettest/internal/gallery"
+	"github.com/secretkit/secretkit/snapshot"
 )
 
 // An ending turns the error of a reconcile into its result.
@@ -114,4 +118,45 @@ func TestOperatorsOnTheLibraryRaiseNoAlarm(t *testing.T) {
 			})
 		}
 	}
+}
+
+// waiting is an operator that follows the user's password only after two known waits.
+type waiting struct {
+	*secretkit.Writer
+	window rotation.Window
+}
+
+func (r waiting) Reconcile(ctx context.Context, app *gallery.App) (reconcile.Result, error) {
+	password := policy.Rotating("password", policy.Password(32), policy.Triggers{Window: r.window})
+	password.Staged = true
+	password.Supplied = snapshot.New(r.Live).Supplied(app, "mine", "password")
+	res, err := r.Ensure(ctx, app, secretkit.Secret{Name: app.Name, Data: []policy.Entry{password}})
+	var status rotation.Status
+	if err == nil {
+		status, err = rotation.Drive(ctx, res, "password", rotation.Plan{
+			Accept: func(context.Context, []policy.Data) error { return nil },
+			Revoke: []rotation.Gate{rotation.After(24 * time.Hour)},
+		})
+	}
+	end := outcome.Of(ctx, err, outcome.Options{}).RequeueBy(time.Now(), status.RecheckAt)
+	return end.Result, end.Err
+}
+
+func TestRotationThatWaitsForAKnownTimeRaisesNoAlarm(t *testing.T) {
+	long(t)
+	t.Parallel()
+	window, err := rotation.NewWindow("0 2 * * WED", time.Hour, "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	secrettest.Check(t, subject{
+		Scheme: gallery.Scheme, Owner: drawApp, Schedules: 20,
+		Sources: func(t *rapid.T, _ client.Object) []*corev1.Secret {
+			password := rapid.StringMatching(`[a-z0-9]{16}`).Draw(t, "password")
+			return []*corev1.Secret{{ObjectMeta: metav1.ObjectMeta{Name: "mine"}, StringData: map[string]string{"password": password}}}
+		},
+		New: func(env secrettest.Env) reconcile.Reconciler {
+			return reconcile.AsReconciler(env.Client, waiting{&secretkit.Writer{Client: env.Client, Live: env.Live}, window})
+		},
+	})
 }

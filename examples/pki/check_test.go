@@ -27,10 +27,7 @@ func subject(sample string, stable ...string) secrettest.Subject {
 
 func TestSecrets(t *testing.T) {
 	t.Parallel()
-	s := subject("config/sample.yaml", "*-superuser/password", "*-ca/ca.key")
-	// Check compares while a rotation still waits for clientDelay. The annotation goes when it ends.
-	s.Ignore = []string{"history-free:Secret/<owner>-app:annotations.secretkit/origins"}
-	secrettest.Check(t, s)
+	secrettest.Check(t, subject("config/sample.yaml", "*-superuser/password", "*-ca/ca.key"))
 }
 
 // The source is drawn, so that no private key is kept in a manifest.

@@ -113,7 +113,9 @@ func (r *run) settle(s settling) (trace.SettleResult, []schedule.Reconciled) {
 	if !ended || s.stalled || s.keepMissing || r.stopped() {
 		return result, s.made
 	}
-	if p := r.pending(); p.err != nil {
+	p := r.pending()
+	result.RequeueAfter = p.after
+	if p.err != nil {
 		result.Err = p.err.Error()
 	}
 	if live := r.liveOwners(); live > 0 && live < len(r.trace.Owners) && result.Verdict != trace.Changing {

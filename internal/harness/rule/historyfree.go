@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/secretkit/secretkit/internal/glob"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
@@ -114,20 +115,46 @@ func (c *Case) againstFresh() ([]state.Difference, error) {
 		c.Tally.exempt(HistoryFree, "a key in Subject.Stable that is written once")
 		return nil, err
 	}
-	if len(diff) == 0 || !c.followsSources() && !slices.ContainsFunc(diff, isLeftover) {
-		return diff, err
+	// recheck keeps the differences that two longer schedules end with too.
+	recheck := func(freshPlan, editedPlan schedule.Schedule) {
+		var still []state.Difference
+		if !masked {
+			still, err = m.differ(c.runs(freshPlan, trace.Ending), c.runs(editedPlan, trace.Ending))
+		} else if edited, err = c.first(editedPlan, trace.Ending); err == nil {
+			still = c.staleCopies(edited, fresh)
+		}
+		diff = slices.DeleteFunc(diff, func(d state.Difference) bool { return !samePath(still, d) })
+	}
+	if len(diff) > 0 && err == nil && isWaiting(edited, fresh) {
+		var waited schedule.Schedule
+		if waited, err = c.withRequeues(fresh); err == nil {
+			recheck(plan, waited)
+		}
 	}
 	// Compare again after a grace period. Notices covers slow reactions to a source, and an
 	// operator may delete a leftover after a delay.
-	var still []state.Difference
-	if masked {
-		if edited, err = c.first(c.Plan.WithGracePeriod(), trace.Ending); err == nil {
-			still = c.staleCopies(edited, fresh)
-		}
-	} else {
-		still, err = m.differ(c.runs(plan.WithGracePeriod(), trace.Ending), c.runs(c.Plan.WithGracePeriod(), trace.Ending))
+	if len(diff) > 0 && err == nil && (c.followsSources() || slices.ContainsFunc(diff, isLeftover)) {
+		recheck(plan.WithGracePeriod(), c.Plan.WithGracePeriod())
 	}
-	return slices.DeleteFunc(diff, func(d state.Difference) bool { return !samePath(still, d) }), err
+	return diff, err
+}
+
+// isWaiting reports whether the edited run has asked to be called much sooner than the fresh one,
+// as an operator does that waits for a timer or a maintenance window.
+func isWaiting(edited, fresh *trace.Trace) bool {
+	wait, usual := edited.Ending.RequeueAfter, fresh.Ending.RequeueAfter
+	return wait > 0 && (usual == 0 || wait < usual/2)
+}
+
+// withRequeues returns the schedule with those waits added.
+func (c *Case) withRequeues(fresh *trace.Trace) (plan schedule.Schedule, err error) {
+	const maxWaits = 5
+	plan = c.Plan
+	for i, edited := 0, c.Trace; err == nil && i < maxWaits && isWaiting(edited, fresh); i++ {
+		plan = plan.Then(schedule.Step{Op: schedule.Settle}, schedule.Step{Op: schedule.Wait, Wait: edited.Ending.RequeueAfter + time.Second})
+		edited, err = c.first(plan, trace.Ending)
+	}
+	return plan, err
 }
 
 func (c *Case) followsSources() bool {

@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -191,14 +192,15 @@ type TornRead struct {
 
 // A SettleResult is the result of an attempt to let the operator settle.
 type SettleResult struct {
-	Verdict    Verdict
-	Owner      state.ID
-	Err        string   // the error of the last reconcile, terminal or not
-	Refused    *Failed  // the write that the API server rejected in that reconcile
-	Held       state.ID // a deleted object that still exists
-	Finalizers []string // the finalizers of Held
-	Reconciles int
-	Diff       []state.Difference // what kept changing
+	Verdict      Verdict
+	Owner        state.ID
+	Err          string   // the error of the last reconcile, terminal or not
+	Refused      *Failed  // the write that the API server rejected in that reconcile
+	Held         state.ID // a deleted object that still exists
+	Finalizers   []string // the finalizers of Held
+	Reconciles   int
+	RequeueAfter time.Duration      // the shortest that is pending, if it is known
+	Diff         []state.Difference // what kept changing
 	// Excused is the reason why the operator was not expected to settle, if there is one.
 	Excused string
 }
