@@ -60,7 +60,7 @@ func NewWindow(schedule string, length time.Duration, zone string) (Window, erro
 	return Window{parsed, location, length}, nil
 }
 
-var parser = cron.NewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.DowOrDom)
+var parser = cron.MustNewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.DowOrDom)
 
 // Opens returns now if the window is open, and otherwise the time at which it next opens.
 func (w Window) Opens(now time.Time) time.Time {

@@ -6,10 +6,11 @@ import (
 	"time"
 )
 
+// These names are part of the stored format.
 const (
 	// RotationsAnnotation names the rotations of a Secret, and says how far each has come.
 	RotationsAnnotation = Prefix + "rotations"
-	// A person sets these to the name of a rotation.
+	// ForceAnnotation and AbandonAnnotation are set by a person, to the name of a rotation.
 	ForceAnnotation   = Prefix + "force"
 	AbandonAnnotation = Prefix + "abandon"
 
