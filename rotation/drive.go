@@ -76,7 +76,7 @@ func Drive(ctx context.Context, res secretkit.Result, key string, plan Plan) (St
 	if err = s.wrap(key, err); h.why != "" {
 		return s.keepWaiting(ctx, key, h, err, cmp.Or(plan.StallAfter, staging.StallAfter))
 	}
-	next, err := stored.EndStage(ctx, decide.StageEnd{Key: key, Driven: true})
+	next, err := s.content.Stored.EndStage(ctx, decide.StageEnd{Key: key, Driven: true})
 	if err != nil {
 		return s.keepWaiting(ctx, key, hold{why: "the stage cannot be ended"}, err, cmp.Or(plan.StallAfter, staging.StallAfter))
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"slices"
+	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/secretkit/secretkit/internal/fault"
 	"github.com/secretkit/secretkit/internal/own"
 	"github.com/secretkit/secretkit/internal/plan"
+	"github.com/secretkit/secretkit/internal/record"
 	"github.com/secretkit/secretkit/internal/staging"
 	"github.com/secretkit/secretkit/policy"
 )
@@ -44,6 +46,20 @@ func (t *Target) keep(values *plan.Values) *declaration {
 type stageEnd struct {
 	decide.StageEnd
 	from *Stored
+}
+
+// stillApplies reports whether now has the values that showed the stage. For package rotation it
+// also has to have the same timers, which another writer may have restarted since.
+func (e *stageEnd) stillApplies(now *plan.Secret) bool {
+	if !e.from.matches(now) {
+		return false
+	}
+	if !e.Driven {
+		return true
+	}
+	anchor := slices.Min(e.from.declared.OfStagedEntry(e.Key))
+	was, is := record.RotationsOf(e.from.secret.Annotations)[anchor], record.RotationsOf(now.Annotations)[anchor]
+	return was.Name == is.Name && slices.EqualFunc(was.Wait.Timers, is.Wait.Timers, time.Time.Equal)
 }
 
 // Rotation returns the stage of the entry that declares key, and copies of its next or previous

@@ -104,7 +104,7 @@ func (t *Target) planLive(ctx context.Context, planner plan.Planner, do task, pr
 	in.Preview = preview
 	if do.end != nil {
 		// A lost race is retried only while the values are those that showed the stage.
-		if in.NotFound != nil || !do.end.from.matches(&in.Stored) {
+		if in.NotFound != nil || !do.end.stillApplies(&in.Stored) {
 			return nil, fmt.Errorf("it has %w", fault.ErrStale)
 		}
 		end := do.end.StageEnd
