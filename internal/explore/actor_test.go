@@ -76,6 +76,7 @@ type memory struct {
 	replaced     bool           // it has changed data
 	shown        *corev1.Secret // the version whose stage it is ending
 	abandons     bool
+	drive        *drive // nil unless the call is to Drive
 }
 
 // A sighting is a live read of a Secret, and the true owner at that moment.

@@ -2,6 +2,7 @@ package explore
 
 import (
 	"crypto/rand"
+	"encoding/binary"
 	"flag"
 	"fmt"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"runtime/debug"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 )
 
@@ -20,10 +22,18 @@ var (
 )
 
 // sameBytes makes salts, and so the names of versions, the same each time that a run is replayed.
+// Only the names of rotations differ, since an annotation has to tell them apart.
 type sameBytes struct{}
+
+const rotationNameSize = 4
+
+var rotationsNamed atomic.Uint32
 
 func (sameBytes) Read(p []byte) (int, error) {
 	clear(p)
+	if len(p) == rotationNameSize {
+		binary.BigEndian.PutUint32(p, rotationsNamed.Add(1))
+	}
 	return len(p), nil
 }
 
@@ -62,8 +72,8 @@ type pass struct {
 	takes func(scenario) bool
 }
 
-// passes returns what to search. By default, every scenario runs in both orders, and a sample
-// of them with a fault or a switch at every step.
+// passes returns what to search. By default, a sample of the scenarios runs with a fault or a
+// switch at every step, and the others run in both orders unless they are slow.
 func passes() []pass {
 	sampled := func(sc scenario) bool { return sc.sampled }
 	switch {
@@ -72,7 +82,7 @@ func passes() []pass {
 	case testing.Short():
 		return []pass{{bound{}, sampled}}
 	}
-	return []pass{{bound{}, func(sc scenario) bool { return !sc.sampled }}, {bound{switches: 1}, sampled}, {bound{faults: 1}, sampled}}
+	return []pass{{bound{}, func(sc scenario) bool { return !sc.sampled && !sc.slow }}, {bound{switches: 1}, sampled}, {bound{faults: 1}, sampled}}
 }
 
 func TestEveryInterleavingKeepsTheGuarantees(t *testing.T) {

@@ -23,22 +23,31 @@ import (
 type guarantee string
 
 const (
-	liveReads    guarantee = "Every write follows a live read"
-	currentOwner guarantee = "A stale owner can only add keys and set labels"
-	policyGate   guarantee = "Only the update policy allows a value to change"
-	neverAgain   guarantee = "A lost credential is not generated again"
-	inStages     guarantee = "A staged rotation advances one stage at a time"
-	recovers     guarantee = "A rotation ends on the user's corrected input"
-	storedOnly   guarantee = "A Result contains only stored values"
-	onlyOurs     guarantee = "Keys that others wrote are left alone"
-	noAbsence    guarantee = "A failed read is never treated as NotFound"
-	explicitTake guarantee = "Existing objects are adopted only on request"
-	guarded      guarantee = "Every delete has preconditions"
-	noLeak       guarantee = "Secret values are never printed"
-	noHidden     guarantee = "Writes do not depend on process state"
+	liveReads      guarantee = "Every write follows a live read"
+	currentOwner   guarantee = "A stale owner can only add keys and set labels"
+	policyGate     guarantee = "Only the update policy allows a value to change"
+	neverAgain     guarantee = "A lost credential is not generated again"
+	inStages       guarantee = "A staged rotation advances one stage at a time"
+	recovers       guarantee = "A rotation ends on the user's corrected input"
+	serversFirst   guarantee = "Servers accept a value before clients get it"
+	gatesHold      guarantee = "A stage waits for its gates unless it is forced"
+	staysAbandoned guarantee = "An abandoned rotation goes no further"
+	namedOnly      guarantee = "An annotation acts only on the rotation that it names"
+	onlyTheWait    guarantee = "Storing a wait changes nothing else"
+	storedOnly     guarantee = "A Result contains only stored values"
+	onlyOurs       guarantee = "Keys that others wrote are left alone"
+	noAbsence      guarantee = "A failed read is never treated as NotFound"
+	explicitTake   guarantee = "Existing objects are adopted only on request"
+	guarded        guarantee = "Every delete has preconditions"
+	noLeak         guarantee = "Secret values are never printed"
+	noHidden       guarantee = "Writes do not depend on process state"
 )
 
-var guarantees = []guarantee{liveReads, currentOwner, policyGate, neverAgain, inStages, recovers, storedOnly, onlyOurs, noAbsence, explicitTake, guarded, noLeak, noHidden}
+var guarantees = []guarantee{
+	liveReads, currentOwner, policyGate, neverAgain, inStages, recovers,
+	serversFirst, gatesHold, staysAbandoned, namedOnly, onlyTheWait,
+	storedOnly, onlyOurs, noAbsence, explicitTake, guarded, noLeak, noHidden,
+}
 
 type violation struct {
 	guarantee
@@ -90,6 +99,9 @@ func (a *actor) checkWrite(key client.ObjectKey, before, after *corev1.Secret) {
 	seen, read := a.read[key]
 	w.expect(read && (before == nil) == (seen.secret == nil) && (before == nil || before.ResourceVersion == seen.secret.ResourceVersion),
 		liveReads, "a write changes a Secret that is not the one that was read live")
+	if a.checkWait(before, after) {
+		return
+	}
 	w.expect(!a.readFailed || a.task == sweeping, noAbsence, "a write follows a failed read")
 	// What counts is the owner at the live read. An edit after it may rightly come after the write.
 	alive := seen.ownerLives()
@@ -138,6 +150,8 @@ func (a *actor) checkWrite(key client.ObjectKey, before, after *corev1.Secret) {
 		a.checkData(before.Data, after.Data, was)
 		if specOf(a.owner).Staged {
 			a.checkStages(before, after, current)
+			a.checkGates(before, after)
+			a.checkOrders(before, after)
 		}
 	}
 	a.checkVersions(before, after)
@@ -216,15 +230,20 @@ func (w *world) checkRest(sc scenario) {
 	s := specOf(w.owner)
 	var refused bool
 	var revision int64
-	for range 10 { // A rotation may be under way, with another waiting.
+	for round := range 16 { // A rotation may be under way, with another waiting.
 		w.later += time.Minute // An abandoned rotation may start again.
 		revision = w.cluster.Revision()
+		if s.Staged {
+			w.relent(s.key(), round)
+		}
+		var tooLate bool
 		for _, manager := range s.managers() {
 			err := w.actor("afterwards", manager).reconcile()
 			refused = errors.Is(err, secretkit.ErrImmutable) || errors.Is(err, ownership.ErrOwnedByOther) || errors.Is(err, secretkit.ErrCredentialLost)
-			w.expect(err == nil || refused, noHidden, "it keeps failing")
+			tooLate = err != nil && isTooLate(w.secret(s.key()))
+			w.expect(err == nil || refused || tooLate, noHidden, "it keeps failing")
 		}
-		if revision == w.cluster.Revision() {
+		if revision == w.cluster.Revision() && !tooLate {
 			break
 		}
 	}
@@ -246,6 +265,9 @@ func (w *world) checkRest(sc scenario) {
 		return
 	}
 	w.expect(len(passwords(secret.Data)) == 1, inStages, "a rotation never ends")
+	if w.abandoned != nil && w.abandoned.byPerson { // Whatever is due waits for a day.
+		return
+	}
 	w.expect(password != badValue, recovers, "the password that the user has withdrawn stays")
 	w.expect(!recorded || s.Update == policy.None || s.Supplied == (password == usersValue), policyGate, "the user's value is passed over, or stays")
 	w.expect(!recorded || s.Update == policy.None || s.Supplied || s.Day < 2 || path.Base(occasion([]byte(password))) == "2", policyGate, "a value outlives MaxAge")

@@ -51,14 +51,15 @@ func (a *actor) generate(trigger string) policy.Generator {
 }
 
 func (a *actor) entries(s spec) []policy.Entry {
-	if a.manager != "" && s.SecondToken != "" {
-		s.Token = s.SecondToken
-	}
+	s.Token = s.tokenOf(a.manager)
 	password := policy.Entry{Key: "password", Update: s.Update, Generate: a.generate(s.Token), Staged: s.Staged}
 	if s.Token != "" {
 		password.When.Token = policy.Text(s.Token)
 	}
-	password.When.Now = time.Date(2030, 1, s.Day, 0, 0, 0, 0, time.UTC).Add(a.world.later)
+	password.When.Now = a.now()
+	if s.Staged {
+		password.When.Window = &a.world.gates
+	}
 	if s.Day > 0 {
 		password.When.MaxAge = 24 * time.Hour
 	}
@@ -137,7 +138,7 @@ func (a *actor) reconcile() error {
 		return err
 	})
 	if err == nil {
-		err = a.endStage(key, res)
+		err = a.rotate(key, res)
 	}
 	if err != nil || !s.Prune {
 		return err

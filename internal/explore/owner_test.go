@@ -61,6 +61,7 @@ type spec struct {
 	Prune       bool
 	Staged      bool
 	Begins      policy.Stage // where a rotation stands before the situation
+	ByHand      bool         // the operator calls Advance and Abandon, and not Drive
 	Abandon     bool         // that rotation is not to go ahead
 	Supplied    bool         // the password is the user's
 	Bad         bool         // and no client can start with it
@@ -94,6 +95,13 @@ func (s spec) key() client.ObjectKey {
 		return client.ObjectKey{Namespace: away, Name: s.Name}
 	}
 	return client.ObjectKey{Namespace: home, Name: s.Name}
+}
+
+func (s spec) tokenOf(manager string) string {
+	if manager != "" && s.SecondToken != "" {
+		return s.SecondToken
+	}
+	return s.Token
 }
 
 func (s spec) managers() []string {

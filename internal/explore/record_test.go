@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -38,11 +39,35 @@ func (r record) hasToken(token string) bool {
 	return slices.ContainsFunc(r.shares(), func(s share) bool { return s.Keys["password"].Token == token })
 }
 
+// records has each text that has been parsed, since most runs store the same few.
+var records sync.Map
+
+// recordOf returns a record that must not be modified.
 func recordOf(secret *corev1.Secret) (r record) {
-	if secret != nil {
-		_ = json.Unmarshal([]byte(secret.Annotations["secretkit/record"]), &r) // It may have none.
+	if secret == nil {
+		return r
 	}
+	text := secret.Annotations["secretkit/record"]
+	if known, ok := records.Load(text); ok {
+		return known.(record)
+	}
+	_ = json.Unmarshal([]byte(text), &r) // It may have none.
+	records.Store(text, r)
 	return r
+}
+
+const rotationsAnnotation = "secretkit/rotations"
+
+// A storedRotation leaves out the wait.
+type storedRotation struct{ Name, Stage, Reason, Since string }
+
+// rotationOf returns that of the password.
+func rotationOf(secret *corev1.Secret) storedRotation {
+	var all struct{ Password storedRotation }
+	if secret != nil && secret.Annotations[rotationsAnnotation] != "" {
+		must(json.Unmarshal([]byte(secret.Annotations[rotationsAnnotation]), &all))
+	}
+	return all.Password
 }
 
 // onlyAdds reports whether all that a write does is add keys and set labels.

@@ -63,9 +63,9 @@ var features = []feature{
 		first.Token, edited.Token = "1", "2"
 	}},
 	{"a Proposed rotation", underWay(policy.Proposed)},
-	{"a rotation to abandon", func(first, edited *spec) {
+	{"Advance and Abandon by hand", func(first, edited *spec) {
 		underWay(policy.Proposed)(first, edited)
-		edited.Abandon = true
+		first.ByHand, edited.ByHand, edited.Abandon = true, true, true
 	}},
 	{"a Published rotation", underWay(policy.Published)},
 	{"a Published mistake, then the old password", mistake(policy.Published, func(first, edited *spec) {
@@ -230,6 +230,18 @@ var situations = []situation{
 	{"A runs a finalizer that was removed by hand, and B restores the owner", leavesOrphans, restoring((*actor).finalize)},
 }
 
+// rotationSituations are about gates, and a person's orders.
+var rotationSituations = []situation{
+	{"the gate is closed", isDriven, gateIsClosed},
+	{"After has passed, and B finds the gate closed for a moment", isDriven, gateClosesForAMoment},
+	{"the gate is closed, and a person forces the stage", isDriven, personForcesAStage},
+	{"the window is closed, and a person forces the rotation", isDriven, personForcesTheWindow},
+	{"a person abandons the rotation", isStaged, personAbandons},
+	{"a person abandons the rotation, and B sees it", isProposed, personAbandonsWithNoEdit},
+	{"a person abandons a rotation that waited for its window", isYetToStart, personAbandonsBeforeTheWindow},
+	{"the annotations of an earlier rotation are left", canFinish, ordersAreLeftOver},
+}
+
 func leavesOrphans(first, _ spec) bool { return first.Elsewhere && !first.Guest }
 
 func restoring(cleanUp func(*actor) error) func(w *world, first, edited spec) [2]func() error {
@@ -250,6 +262,8 @@ type scenario struct {
 	// sampled is true for each feature alone in every situation, and for each pair of features
 	// in one situation.
 	sampled bool
+	// slow is true in rotationSituations.
+	slow bool
 }
 
 // isPossible leaves out what the library refuses, or has no way to say.
@@ -267,19 +281,23 @@ func (s spec) isPossible() bool {
 }
 
 func scenarios() (all []scenario) {
+	known := map[[2]spec]bool{} // One feature can include or override another.
 	for i, f := range features {
 		for j, g := range features[i+1:] {
 			first := spec{Name: "app", Update: policy.Replace, Setting: "1"}
 			edited := first
 			f.apply(&first, &edited)
 			g.apply(&first, &edited)
-			if !first.isPossible() || !edited.isPossible() {
+			if !first.isPossible() || !edited.isPossible() || known[[2]spec{first, edited}] {
 				continue
 			}
-			fitting := slices.DeleteFunc(slices.Clone(situations), func(st situation) bool { return st.applies != nil && !st.applies(first, edited) })
+			known[[2]spec{first, edited}] = true
+			misfits := func(st situation) bool { return st.applies != nil && !st.applies(first, edited) }
+			general := slices.DeleteFunc(slices.Clone(situations), misfits)
+			fitting := slices.Concat(general, slices.DeleteFunc(slices.Clone(rotationSituations), misfits))
 			for k, st := range fitting {
 				sampled := i == 0 || k == (2*i+j)%len(fitting)
-				all = append(all, scenario{f.name + " + " + g.name + ": " + st.name, first, edited, st, sampled})
+				all = append(all, scenario{f.name + " + " + g.name + ": " + st.name, first, edited, st, sampled, k >= len(general)})
 			}
 		}
 	}

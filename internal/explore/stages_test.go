@@ -57,24 +57,31 @@ func (w *world) settleInStage(s spec) {
 	reconcile(s.managers(), false)
 }
 
-// endStage ends the stage that res shows, if any. The servers and the pods are taken to be quick,
-// but pods never roll out with the bad password.
-func (a *actor) endStage(key client.ObjectKey, res secretkit.Result) (err error) {
-	rot := res.Rotation("password")
-	if rot.Stage == "" || a.holdsStages || string(res.Data["password"]) == badValue {
+// rotate moves on the rotation that res shows, if any. Pods never roll out with the bad password.
+func (a *actor) rotate(key client.ObjectKey, res secretkit.Result) (err error) {
+	s, rot := specOf(a.owner), res.Rotation("password")
+	switch {
+	case !s.Staged || a.holdsStages:
 		return nil
+	case s.ByHand && (rot.Stage == "" || string(res.Data["password"]) == badValue):
+		return nil
+	case rot.Stage == "":
+		return a.callDrive(key, res, nil)
 	}
 	slices.Reverse(a.seen) // the latest first
 	i := slices.IndexFunc(a.seen, func(s *corev1.Secret) bool {
-		return s != nil && s.Name == key.Name && slices.EqualFunc(passwords(s.Data), res.Values("password"), bytes.Equal)
+		return s != nil && s.Name == key.Name && sameValues(passwords(s.Data), res.Values("password"))
 	})
 	if a.world.expect(i >= 0, liveReads, "a rotation is shown from a cache"); i < 0 {
 		return nil
 	}
 	seen := a.seen[i]
+	if !s.ByHand {
+		return a.callDrive(key, res, seen)
+	}
 	return a.call(ensuring, func() error {
 		a.shown = seen
-		if specOf(a.owner).Abandon && rot.Stage == policy.Proposed && bytes.Equal(rot.Next["password"], a.world.unwanted) {
+		if s.Abandon && rot.Stage == policy.Proposed && bytes.Equal(rot.Next["password"], a.world.unwanted) {
 			a.abandons = true
 			res, err = res.Abandon(ctx, "password")
 		} else {
@@ -97,6 +104,16 @@ func passwords(data map[string][]byte) (all [][]byte) {
 	return all
 }
 
+func stageOf(secret *corev1.Secret) policy.Stage {
+	switch {
+	case secret.Data["password.next"] != nil:
+		return policy.Proposed
+	case secret.Data["password.previous"] != nil:
+		return policy.Published
+	}
+	return ""
+}
+
 // checkStages allows each write one step of a rotation, and only the one that its actor was shown.
 func (a *actor) checkStages(before, after *corev1.Secret, current bool) {
 	type state struct{ current, next, previous string }
@@ -113,6 +130,8 @@ func (a *actor) checkStages(before, after *corev1.Secret, current bool) {
 		if !a.abandons && was.next != "" {
 			want = state{current: was.next, previous: was.current}
 		}
+	case was.next != "" && isOrdered(before, abandon):
+		want.next = ""
 	case was == state{}:
 		want.current = is.current
 	case was == state{current: was.current}, was.next != "" && (isUsers(was.next) || isUsers(is.next) || isUsers(was.current) && is.next == ""):

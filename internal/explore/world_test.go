@@ -40,6 +40,10 @@ type world struct {
 	lost   map[client.ObjectKey]bool
 	later  time.Duration // added to the operator's clock
 
+	gates
+	abandoned *abandonment    // nil once another rotation has started
+	rotations map[string]bool // the names of all so far
+
 	turns      [2]turn
 	steps      []step
 	violations []violation
@@ -49,7 +53,7 @@ func newWorld(s spec) *world {
 	cluster, err := sim.New(sim.Options{Scheme: scheme})
 	must(err)
 	w := &world{cluster: cluster, api: cluster.Client(), history: map[client.ObjectKey][]*corev1.Secret{}, handedOut: map[string]bool{}}
-	w.lost = map[client.ObjectKey]bool{}
+	w.lost, w.rotations, w.openSince = map[client.ObjectKey]bool{}, map[string]bool{}, map[string]time.Time{}
 	if s.Guest {
 		must(w.api.Create(ctx, &corev1.Secret{
 			ObjectMeta: metav1.ObjectMeta{Namespace: s.key().Namespace, Name: s.Name, Labels: map[string]string{theirs: ""}},
