@@ -138,7 +138,10 @@ func (s *stage) keepWaiting(ctx context.Context, key string, h hold, cause error
 
 	errs := []error{cause}
 	if !s.wait.Equal(s.Wait) {
-		errs = append(errs, s.content.Stored.SetWait(ctx, &s.Progress, s.wait))
+		// A caller that ignores ErrStale must not miss the cause.
+		if err := s.content.Stored.SetWait(ctx, &s.Progress, s.wait); cause == nil || !errors.Is(err, secretkit.ErrStale) {
+			errs = append(errs, err)
+		}
 	}
 	if stalled {
 		stall := s.stallError(h, cause == nil)
