@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -32,13 +31,21 @@ func databaseSteps(s *demo) {
 	s.createSample("shop")
 	d.awaitRest()
 	s.claim(d.current().logIn(n.address) == nil, "a real server runs on loopback, and accepts the stored credentials")
+	d.counted = outcome{passwords: 1, cas: 1} // The first ones replace nothing.
 
 	if !s.brief {
 		s.step("Bring a password and a CA of your own, and then go back to generated ones.")
 		d.bringOwn()
 	}
 
-	s.step(fmt.Sprintf("Pile up requests for %d new passwords and %d new CAs, and kill the operator at random points.", d.rotations, d.replacements))
+	k.arm()
+	s.step("Supply a password that the clients reject, and take it back. From here on, kill the operator at random points.")
+	d.supplyRejected()
+
+	s.step("Ask for a new password while one client's pod does not terminate.")
+	d.holdClient()
+
+	s.step(fmt.Sprintf("Pile up requests for %d new passwords and %d new CAs, and go on killing the operator.", d.rotations, d.replacements))
 	ours := d.trial()
 	s.claim(ours.firstFailure == nil, fmt.Sprint("secretkit: no login and no handshake failed", ours.cause()))
 	d.checkRevoked()
@@ -65,6 +72,8 @@ type database struct {
 	requests int
 	// A trial goes through this many passwords and CAs.
 	rotations, replacements int
+	// counted has the passwords, CAs and kills that the next outcome leaves out.
+	counted outcome
 
 	passwords []string
 	leaves    []map[string][]byte // a client's TLS Secret for each CA
@@ -86,28 +95,62 @@ func (d *database) look() {
 	}
 }
 
-// awaitRest waits until no rotation is under way or asked for, and every pod is up to date.
-func (d *database) awaitRest() {
-	var last string
-	var since time.Time
-	d.await("the rotations to end", func() bool {
+// await also kills the operator and notes new credentials while it waits.
+func (d *database) await(what string, done func() bool) {
+	d.node.await(what, func() bool {
 		d.killer.strike(d.operator)
-		d.look()
-		var shop appsv1.Deployment
-		d.must(d.client.Get(d.ctx, client.ObjectKey{Namespace: "shop", Name: "shop"}, &shop))
-		sums, now := d.operator.scrape(), d.current()
-		busy := len(d.secret("orders-app")) != 2 || len(d.secret("orders-ca")) != 2 || len(d.pods) != 3 || len(d.listPods()) != 3 ||
-			shop.Status.ObservedGeneration != shop.Generation || shop.Status.UpdatedReplicas != 2 || shop.Status.AvailableReplicas != 2 ||
-			sums["controller_runtime_reconcile_total"] == 0 || sums["workqueue_depth"]+sums["controller_runtime_active_workers"] > 0
-		// The operator polls every two seconds while the server has yet to load its files.
-		if state := fmt.Sprint(sums["controller_runtime_reconcile_total"], shop.ResourceVersion); busy || state != last {
-			last, since = state, time.Now()
-		}
-		return time.Since(since) > 3*time.Second && now.logIn(d.address) == nil
+		isDone := done()
+		d.look() // afterwards, so that it sees whatever ends the wait
+		return isDone
 	})
 }
 
-// bringOwn leaves its logins to be counted with the trial's.
+// awaitIdle waits until a running operator has not reconciled for this long, with ready true throughout.
+// A slow machine can only delay it.
+func (d *database) awaitIdle(what string, length time.Duration, ready func() bool) {
+	var last float64
+	since := time.Now()
+	d.await(what, func() bool {
+		sums := d.operator.scrape()
+		done := sums["controller_runtime_reconcile_total"]
+		busy := done == 0 || done != last || sums["workqueue_depth"]+sums["controller_runtime_active_workers"] > 0
+		if busy || !ready() {
+			last, since = done, time.Now()
+		}
+		return time.Since(since) > length
+	})
+}
+
+// awaitRest waits until no rotation is under way or asked for, and every pod is up to date.
+//
+// An idle operator does not show that a rotation has ended, since Drive polls less and less often.
+// The Secrets do. After the last stage, the operator polls every two seconds while the server has
+// yet to load its files.
+func (d *database) awaitRest() {
+	d.awaitIdle("the rotations to end", 3*time.Second, func() bool {
+		isStaged := d.isStaged("orders-app") || d.isStaged("orders-ca")
+		return !isStaged && d.hasRolledOut(0) && d.current().logIn(d.address) == nil
+	})
+}
+
+// isStaged is for the password's Secret and the CA's, which have two keys between rotations.
+func (d *database) isStaged(secret string) bool { return len(d.secret(secret)) != 2 }
+
+func (d *database) clients() *appsv1.Deployment {
+	shop := &appsv1.Deployment{}
+	d.must(d.client.Get(d.ctx, client.ObjectKey{Namespace: "shop", Name: "shop"}, shop))
+	return shop
+}
+
+// hasRolledOut reports whether the server, two up-to-date clients and this many other pods run.
+func (d *database) hasRolledOut(others int) bool {
+	if len(d.pods) != 3+others || len(d.listPods()) != 3+others {
+		return false
+	}
+	shop := d.clients()
+	return shop.Status.ObservedGeneration == shop.Generation && shop.Status.UpdatedReplicas == 2 && shop.Status.AvailableReplicas == 2
+}
+
 func (d *database) bringOwn() {
 	const password = `my own "pass word" #1 >$\`
 	company, err := policy.Decide(d.ctx, policy.Stored{}, []policy.Entry{pki.CA{CommonName: "company", Now: time.Now()}.Entry()})
@@ -127,7 +170,6 @@ func (d *database) bringOwn() {
 		d.patch(d.resource, `{"spec":`+patch[own]+`}`)
 		d.await("the switch", func() bool {
 			hasPassword, hasCA := isOwn()
-			d.look() // afterwards, so that it sees whatever ends the wait
 			return hasPassword == own && hasCA == own
 		})
 	}
@@ -142,69 +184,5 @@ func (d *database) bringOwn() {
 	d.awaitRest()
 	switchTo(false)
 	d.claim(slices.Contains(d.passwords, password) && len(d.cas) == cas+1, "left until every client had them, both were replaced by new ones")
-}
-
-// An outcome is what happened in a trial.
-type outcome struct {
-	counts
-	passwords, cas, kills int
-}
-
-func (s outcome) String() string {
-	return fmt.Sprintf("%9d %4d %6d %7d %15d %19d", s.passwords, s.cas, s.kills, s.logins, s.refused, s.unconnected)
-}
-
-func (s outcome) cause() string {
-	if s.firstFailure == nil {
-		return ""
-	}
-	return fmt.Sprintf(" (%d were refused, %d did not connect; first: %v)", s.refused, s.unconnected, s.firstFailure)
-}
-
-// trial asks for rotations faster than they can end.
-func (d *database) trial() outcome {
-	passwords, cas, kills := len(d.passwords), len(d.cas), d.killer.kills
-	d.killer.arm()
-	var askAt time.Time
-	for len(d.passwords) < passwords+d.rotations || len(d.cas) < cas+d.replacements {
-		seen := len(d.passwords) + len(d.cas)
-		d.await("another password or CA", func() bool {
-			if d.killer.strike(d.operator) {
-				d.killer.arm()
-			}
-			if time.Now().After(askAt) {
-				askAt = time.Now().Add(rand.N(500 * time.Millisecond))
-				d.ask("password")
-				// The CAs are spread over the trial, and their requests pile up too.
-				if len(d.cas)-cas <= (len(d.passwords)-passwords)*d.replacements/d.rotations {
-					d.ask("ca")
-				}
-			}
-			d.look()
-			return len(d.passwords)+len(d.cas) > seen
-		})
-	}
-	d.killer.disarm()
 	d.awaitRest()
-	return outcome{d.logins.take(), len(d.passwords) - passwords, len(d.cas) - cas, d.killer.kills - kills}
-}
-
-func (d *database) ask(what string) {
-	d.requests++
-	d.patch(d.resource, fmt.Sprintf(`{"metadata":{"annotations":{"database.example.com/rotate-%s":"request %d"}}}`, what, d.requests))
-}
-
-func (d *database) checkRevoked() {
-	now := d.current()
-	accepted := slices.DeleteFunc(slices.Clone(d.passwords), func(password string) bool {
-		return isWrongPassword(credentials{password, now.files}.logIn(d.address))
-	})
-	d.claim(slices.Equal(accepted, []string{now.password}), fmt.Sprintf("the server refuses all %d earlier passwords", len(d.passwords)-1))
-
-	old := d.leaves[:len(d.leaves)-1]
-	trusted := slices.ContainsFunc(old, func(files map[string][]byte) bool {
-		with := map[string][]byte{pki.TLSCert: files[pki.TLSCert], pki.TLSKey: files[pki.TLSKey], pki.CACert: now.files[pki.CACert]}
-		return credentials{now.password, with}.logIn(d.address) == nil || signs(now.files[pki.CACert], files[pki.TLSCert])
-	})
-	d.claim(!trusted && now.logIn(d.address) == nil, fmt.Sprintf("neither the server nor the clients trust any of the %d earlier CAs", len(old)))
 }

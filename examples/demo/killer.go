@@ -25,6 +25,7 @@ type killer struct {
 	kubeconfig string
 	left       atomic.Int32 // the requests before it strikes; it never does from zero
 	holding    atomic.Bool
+	armed      bool
 	kills      int
 }
 
@@ -56,19 +57,28 @@ func (s *demo) killer() *killer {
 	return k
 }
 
-func (k *killer) arm() { k.left.Store(1 + rand.Int32N(150)) }
+// arm makes the killer hold the operator again and again, until disarm.
+func (k *killer) arm() {
+	k.armed = true
+	k.left.Store(1 + rand.Int32N(150))
+}
 
-func (k *killer) disarm() { k.left.Store(0) }
+func (k *killer) disarm() {
+	k.armed = false
+	k.left.Store(0)
+}
 
-// strike kills and restarts the operator if it is being held. It reports whether it did.
-func (k *killer) strike(o *operator) bool {
+// strike kills and restarts the operator if it is being held.
+func (k *killer) strike(o *operator) {
 	if !k.holding.Swap(false) {
-		return false
+		return
 	}
 	k.kills++
 	o.kill()
 	o.start()
-	return true
+	if k.armed {
+		k.arm()
+	}
 }
 
 // close does not wait for the operator's watches, as the test server's own Close would.

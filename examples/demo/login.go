@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
+	"fmt"
 	"strings"
 	"sync"
 
@@ -52,6 +53,13 @@ type counts struct {
 	firstFailure                 error
 }
 
+func (c counts) cause() string {
+	if c.firstFailure == nil {
+		return ""
+	}
+	return fmt.Sprintf(" (%d were refused, %d did not connect; first: %v)", c.refused, c.unconnected, c.firstFailure)
+}
+
 func (t *tally) count(err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -64,6 +72,12 @@ func (t *tally) count(err error) {
 	if t.firstFailure == nil {
 		t.firstFailure = err
 	}
+}
+
+func (t *tally) peek() counts {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.counts
 }
 
 // take returns the counts, and starts again.

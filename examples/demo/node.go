@@ -25,6 +25,13 @@ type node struct {
 	address string // of the server
 	logins  *tally
 	pods    map[types.UID]*runningPod
+
+	// rejected is a password with which a client crashes at its start, before any login.
+	rejected string
+	// crashed names the last pod that did so.
+	crashed string
+	// stuck names a pod that works on when it is told to terminate.
+	stuck string
 }
 
 type runningPod struct {
@@ -61,6 +68,7 @@ func (n *node) sync() {
 	for _, pod := range n.listPods() {
 		running := n.pods[pod.UID]
 		switch {
+		case pod.Name == n.stuck:
 		case pod.DeletionTimestamp != nil && running != nil && running.goAt.IsZero():
 			running.goAt = soon() // A terminating pod works on for a while.
 		case pod.DeletionTimestamp != nil && (running == nil || time.Now().After(running.goAt)):
@@ -78,12 +86,29 @@ func (n *node) sync() {
 			running.remount()
 			running.remountAt = soon()
 		}
-		if n.pods[pod.UID] != nil && pod.Status.Phase != corev1.PodRunning && n.isListening() {
-			pod.Status.Phase = corev1.PodRunning
-			pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now()}}
-			_ = n.client.Status().Update(n.ctx, &pod) // After a conflict, the next list has it again.
+		if n.pods[pod.UID] != nil && readiness(&pod) != corev1.ConditionTrue && n.isListening() {
+			n.setReadiness(&pod, corev1.ConditionTrue)
 		}
 	}
+}
+
+// readiness is empty for a pod that has not started.
+func readiness(pod *corev1.Pod) corev1.ConditionStatus {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == corev1.PodReady {
+			return c.Status
+		}
+	}
+	return ""
+}
+
+func (n *node) setReadiness(pod *corev1.Pod, ready corev1.ConditionStatus) {
+	if readiness(pod) == ready {
+		return
+	}
+	pod.Status.Phase = corev1.PodRunning
+	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: ready, LastTransitionTime: metav1.Now()}}
+	_ = n.client.Status().Update(n.ctx, pod) // After a conflict, the next list has it again.
 }
 
 func (n *node) isListening() bool {
@@ -113,6 +138,11 @@ func (n *node) startPod(pod *corev1.Pod) {
 	ref := container.Env[0].ValueFrom.SecretKeyRef
 	with := credentials{password: string(n.secret(ref.Name)[ref.Key]), files: n.secret(pod.Spec.Volumes[0].Secret.SecretName)}
 	if with.password == "" || !n.isListening() {
+		return
+	}
+	if with.password == n.rejected { // The next sync restarts it, and it reads the Secret again.
+		n.crashed = pod.Name
+		n.setReadiness(pod, corev1.ConditionFalse)
 		return
 	}
 	ctx, cancel := context.WithCancel(n.ctx)
