@@ -179,6 +179,19 @@ func TestServerThatRefusesHoldsTheRotationAndLeaksNothing(t *testing.T) {
 	}
 }
 
+func TestLostRaceHidesNoFailure(t *testing.T) {
+	w := newWorld(t)
+	w.publish()
+	failure := errors.New("connection reset")
+	_, err := w.try(rotation.GateFunc(func(context.Context) (string, error) {
+		w.annotate("rotations", "")
+		return "", failure
+	}))
+	if !errors.Is(err, failure) || errors.Is(err, secretkit.ErrStale) {
+		t.Errorf("the error is %v", err)
+	}
+}
+
 func TestAfterCountsFromWhenTheEarlierGatesOpened(t *testing.T) {
 	w := newWorld(t)
 	w.publish()

@@ -78,7 +78,7 @@ func TestRolledOutNamesThePodsAndOnlyAnOldOneRestartsATimer(t *testing.T) {
 	}
 	crashing := w.startPod("web-new", web.Spec.Template, corev1.ConditionFalse)
 	in := w.owner.Namespace
-	same(t, "WaitingFor", "pod "+in+"/web-old of Deployment web has old values of Secret app, and pod "+in+"/web-new is not ready with the new values", wait().WaitingFor)
+	same(t, "WaitingFor", "pod "+in+"/web-new is not ready with the new values, and pod "+in+"/web-old of Deployment web has old values of Secret app", wait().WaitingFor)
 	w.finish(old)
 	w.finish(crashing)
 	until := wait().RecheckAt

@@ -88,8 +88,8 @@ func (w *Workload) Lag(ctx context.Context, reader client.Reader, secret string,
 	default:
 		return Lag{}, nil
 	}
-	if len(unready) > 0 {
-		lag.Text += fmt.Sprintf(", and pod %s/%s is not ready with the new values", w.key.Namespace, slices.Min(unready))
+	if len(unready) > 0 { // It is likely why the old pods stay, so it comes first.
+		lag.Text = fmt.Sprintf("pod %s/%s is not ready with the new values, and %s", w.key.Namespace, slices.Min(unready), lag.Text)
 	}
 	return lag, nil
 }
