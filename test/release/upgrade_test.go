@@ -178,12 +178,18 @@ func (u upgrade) takeOver(in *install) {
 }
 
 // withoutCorrections leaves out the bookkeeping that an upgrade may correct: the origins, a
-// bundle's mark as generated, and the note on the two Secrets that use ReplacingChecksum.
+// bundle's mark as generated, the name of a rotation in progress, and the note on the two Secrets
+// that use ReplacingChecksum.
 func withoutCorrections(in *install, secrets map[string]secret) map[string]secret {
 	secrets = maps.Clone(secrets)
 	for name, s := range secrets {
 		s.Annotations = maps.Clone(s.Annotations)
 		delete(s.Annotations, "secretkit/origins")
+		for key := range s.Data {
+			if strings.HasSuffix(key, ".next") || strings.HasSuffix(key, ".previous") {
+				delete(s.Annotations, "secretkit/rotations")
+			}
+		}
 		if name == "member" || name == "token" {
 			maps.DeleteFunc(s.Annotations, func(key, _ string) bool { return strings.HasPrefix(key, "secretkit/checksum.") })
 		}
