@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -219,6 +220,15 @@ func TestTimerFromAClockThatWasAheadStartsAgain(t *testing.T) {
 	w.reconcile(rotation.After(time.Hour))
 	w.now = monday
 	same(t, "RecheckAt", monday.Add(time.Hour), w.reconcile(rotation.After(time.Hour)).RecheckAt)
+}
+
+func TestProposalFromAClockThatWasAheadRefusesNoGate(t *testing.T) {
+	w := newWorld(t)
+	w.publish()
+	began := regexp.MustCompile(`"began":"[^"]+"`)
+	w.annotate("rotations", began.ReplaceAllString(w.secret().Annotations["secretkit/rotations"], `"began":"2999-01-01T00:00:00Z"`))
+	res := w.ensure()
+	same(t, "the stage", "", w.reconcile(rotation.RolledOut(res, w.stampWeb(res), "db")).Stage)
 }
 
 func TestWaitBacksOffAndThenStalls(t *testing.T) {

@@ -51,11 +51,15 @@ func (s *stage) askGates(ctx context.Context) (hold, error) {
 func (s *stage) checkGates(accepted bool) error {
 	const advice = "name the keys that its pods use in both Stamp and RolledOut"
 	waits := accepted && s.Stage == string(policy.Proposed)
+	began := s.Began
+	if began.After(s.Written) { // One of the two comes from a wrong clock.
+		began = time.Time{}
+	}
 	for _, gate := range s.gates {
 		switch g := gate.(type) {
 		case Window, *Window, windowGate:
 		case *rolledOut:
-			if s.Stage == string(policy.Published) && g.isUnchangedSince(s, s.Began) {
+			if s.Stage == string(policy.Published) && g.isUnchangedSince(s, began) {
 				return fault.Invalid.Errorf("the rotation has changed no key of the stamp %q of %s; %s", g.name, g.workload.GetName(), advice)
 			}
 			waits = waits || !g.isUnchangedSince(s, s.Written)
