@@ -91,7 +91,7 @@ func (o operator) reconcile(ctx context.Context) (rotation.Status, error) {
 		Group: policy.Group{Keys: []string{"username", "password"}, Generate: alternatingRoles},
 	}, policy.Always("uri", func(_ context.Context, d policy.Data) ([]byte, error) {
 		return render.URI(render.Connection{
-			Scheme: "postgresql", Host: "127.0.0.1", Port: o.server.port, Database: "postgres", User: string(d["username"]), Password: string(d["password"]),
+			Scheme: "postgresql", Host: "127.0.0.1", Port: o.server.Port, Database: "postgres", User: string(d["username"]), Password: string(d["password"]),
 		})
 	})}})
 	if err != nil {
