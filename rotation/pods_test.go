@@ -206,3 +206,17 @@ func TestNoOlderPodsCountsFromWhenALeafFollowed(t *testing.T) {
 	}).Stage)
 	same(t, "the stage once it has finished", policy.Published, reconcile("2", func() { w.finish(between) }).Stage)
 }
+
+func TestGateDoesNotOpenOnAStaleResultOfAnotherSecret(t *testing.T) {
+	w := newWorld(t)
+	w.publish()
+	copied := func(text string) secretkit.Result {
+		return w.ensureSecret("copy", policy.Always("password", w.ensure().Source("password")), policy.Always("host", policy.Text(text)))
+	}
+	stale := copied("old")
+	gate := rotation.RolledOut(stale, w.stampWeb(stale), "db")
+	copied("new")
+	if _, err := w.try(gate); !errors.Is(err, secretkit.ErrStale) || w.secret().Data["password.previous"] == nil {
+		t.Errorf("the error is %v, and the Secret has %d keys", err, len(w.secret().Data))
+	}
+}
