@@ -10,7 +10,8 @@
 // map order, so upgrading Go or this library restarts no pod.
 //
 // [Override] merges a user's settings over the operator's. A [Table] maps the fields of a
-// resource to settings, and reports which of them changed.
+// resource to settings, and reports which of them changed. [AppendTemplates] lets a user choose
+// further keys of a Secret, and their formats.
 //
 // Every function is safe for concurrent use and does not modify its arguments. docs/reference/formats.md
 // in the repository lists what each format rejects.

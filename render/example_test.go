@@ -1,9 +1,11 @@
 package render_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 
+	"github.com/secretkit/secretkit/policy"
 	"github.com/secretkit/secretkit/render"
 )
 
@@ -116,4 +118,24 @@ func ExampleURI() {
 		Params: []render.Setting{{Key: "sslmode", Value: "verify-full"}},
 	}))
 	// Output: postgresql://app:p%40ss%3Aw%2Frd%2C%3D@[2001:db8::1]:5432/shop?sslmode=verify-full
+}
+
+func ExampleAppendTemplates() {
+	fromSpec := map[string]string{"url": "jdbc:postgresql://db/app?password={{ .password | urlquery }}"}
+
+	entries := render.AppendTemplates([]policy.Entry{
+		policy.Always("password", policy.Text("p@ss word")),
+		policy.Once("admin-password", policy.Password(32)), // not offered
+	}, fromSpec, "password")
+
+	// A controller passes the entries to Writer.Ensure instead.
+	decision, err := policy.Decide(context.Background(), policy.Stored{}, entries)
+	show(decision.Data["url"], err)
+	// Output: jdbc:postgresql://db/app?password=p%40ss%20word
+}
+
+func ExampleParseTemplate() {
+	_, err := render.ParseTemplate("user={{ .username }}\npassword={{ .pasword }}", "username", "password")
+	fmt.Println(err)
+	// Output: render.ParseTemplate: line 2, column 13: this key is not offered; the keys are .username, .password
 }

@@ -8,18 +8,11 @@ import "unicode/utf8"
 func Properties(s []Setting) ([]byte, error) { return flatFile("Properties", s, propertiesLine) }
 
 func propertiesLine(o *output, key, text string) error {
-	switch {
-	case !utf8.ValidString(key):
+	if escapeProperties(o, key) != nil {
 		return errKeyUTF8
-	case !utf8.ValidString(text):
-		return errNotUTF8
 	}
-	for _, r := range key {
-		switch r {
-		case '\\', ' ', '=', ':', '#', '!':
-			o.write(`\`)
-		}
-		o.ascii(r, surrogatePairs)
+	if !utf8.ValidString(text) {
+		return errNotUTF8
 	}
 	o.write("=")
 	for i, r := range text {

@@ -46,3 +46,9 @@ func (r Registry) LogValue() slog.Value { return slog.StringValue(r.String()) }
 
 // MarshalText returns the text of String, for encoders such as JSON and YAML.
 func (r Registry) MarshalText() ([]byte, error) { return []byte(r.String()), nil }
+
+// String hides the template's text, in which a user may have typed a password.
+func (Template) String() string { return "Template(hidden)" }
+
+// Format writes the text of String for every verb.
+func (t Template) Format(f fmt.State, _ rune) { fmt.Fprint(f, t.String()) }

@@ -51,7 +51,12 @@ func TestNoValueShowsWhenPrintedLoggedOrMarshalled(t *testing.T) {
 	setting := render.Setting{Key: "DB_PASSWORD", Value: marker}
 	connection := render.Connection{User: marker, Password: marker, Host: marker, Database: marker, Path: marker, Params: settings{setting}}
 	registry := render.Registry{Server: marker, Username: marker, Password: marker}
+	template, err := render.ParseTemplate(marker + `{{ "` + marker + `" }}`)
+	if err != nil {
+		t.Fatal(err)
+	}
 	for name, value := range map[string]any{
+		"a template":             template,
 		"a setting":              setting,
 		"a pointer":              &setting,
 		"a slice":                settings{setting, {Key: "K", Value: []byte(marker), Omit: true}, render.Comment(marker)},

@@ -23,9 +23,9 @@ func shellLine(o *output, key, text string) error {
 		return errNotName
 	case shellReserved[key], strings.HasPrefix(key, "BASH_"):
 		return errors.New("the key is a variable that the shell sets or evaluates itself")
-	case strings.Contains(text, "\x00"):
-		return errNUL
 	}
-	o.write("export ", key, "='", strings.ReplaceAll(text, "'", `'\''`), "'\n")
-	return nil
+	o.write("export ", key, "=")
+	err := escapeShell(o, text)
+	o.write("\n")
+	return err
 }
