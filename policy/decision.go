@@ -95,6 +95,6 @@ const (
 const (
 	ReasonCAChanged    Reason = "CAChanged"    // a leaf or a bundle follows its CA
 	ReasonHostsChanged Reason = "HostsChanged" // a leaf is declared with other hosts
-	ReasonSpecChanged  Reason = "SpecChanged"  // a leaf is declared with another subject, usage or lifetime
+	ReasonSpecChanged  Reason = "SpecChanged"  // it is declared with another subject, kind of key, usage or lifetime
 	ReasonUnusable     Reason = "Unusable"     // a certificate is damaged, lacks its key or is not valid yet
 )

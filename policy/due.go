@@ -10,12 +10,13 @@ import (
 )
 
 // recordTriggers records the token and inputs if none are recorded yet. It keeps existing
-// fingerprints, so that a pending change still fires later.
+// fingerprints, so that a pending change still fires later, and records no inputs for values that
+// have yet to be verified.
 func (s *step) recordTriggers(ctx context.Context, values Data) (err error) {
 	if s.token == "" {
 		_, err = s.readToken(ctx)
 	}
-	if err == nil && s.inputs == "" {
+	if err == nil && s.inputs == "" && s.entry.When.Verify == nil {
 		_, err = s.readInputs(ctx, values)
 	}
 	return err
@@ -27,7 +28,7 @@ func (s *step) firedTrigger(ctx context.Context) (Reason, error) {
 	if changed, err := s.readToken(ctx); changed || err != nil {
 		return ReasonTokenChanged, err
 	}
-	if changed, err := s.readInputs(ctx, s.stored.Data); changed || err != nil {
+	if stale, err := s.isStale(ctx); stale || err != nil {
 		return ReasonInputsChanged, err
 	}
 	if s.readAge(s.origin) {
@@ -83,6 +84,27 @@ func (s *step) readToken(ctx context.Context) (changed bool, err error) {
 		return false, err
 	}
 	return updateFingerprint(&s.token, fingerprint(s.stored.Salt, "token", s.anchor, token)), nil
+}
+
+// isStale reads the inputs, and reports whether the stored values are not right for them.
+func (s *step) isStale(ctx context.Context) (bool, error) {
+	recorded := s.inputs
+	changed, err := s.readInputs(ctx, s.stored.Data)
+	if err != nil || s.entry.When.Verify == nil || s.inputs == recorded {
+		return changed, err
+	}
+	right, err := s.entry.When.Verify(ctx, s.entryValues(s.stored.Data), s.settled)
+	return !right, err
+}
+
+// carryInputs records the inputs for renewed values, unless a change of them is pending.
+func (s *step) carryInputs(ctx context.Context, renewed Data) error {
+	before := *s
+	if changed, err := before.readInputs(ctx, s.stored.Data); changed || err != nil || s.inputs == "" {
+		return err
+	}
+	_, err := s.readInputs(ctx, renewed)
+	return err
 }
 
 func (s *step) readInputs(ctx context.Context, values Data) (changed bool, err error) {

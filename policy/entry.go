@@ -205,8 +205,10 @@ func (e *Entry) validate() error {
 		return errors.New("its Group has no Generate")
 	case !e.grouped() && (e.Value == nil) == (e.Generate == nil):
 		return errors.New("set exactly one of Value and Generate")
-	case e.Group.Renew != nil && e.When.Inputs != nil:
-		return errors.New("a Group with Renew cannot have When.Inputs, which would take each renewal for an edit")
+	case e.When.Verify != nil && e.When.Inputs == nil:
+		return errors.New("it has When.Verify and no When.Inputs, which say when to verify again")
+	case e.Group.Renew != nil && e.When.Inputs != nil && e.When.Verify == nil:
+		return errors.New("a Group with Renew cannot have When.Inputs without When.Verify, which tells a renewal from an edit")
 	case e.Staged && e.Previous != "":
 		return errors.New("a Staged entry cannot have Previous; it keeps the previous value by itself, until the rotation ends")
 	case e.When.MaxAge != 0 && e.When.MaxAge < time.Millisecond:

@@ -158,7 +158,7 @@ func (s *step) isUrgent(ctx context.Context) (bool, error) {
 	if !s.entry.Staged {
 		recorded := *s
 		recorded.readState()
-		if changed, err := recorded.readInputs(ctx, s.stored.Data); changed || err != nil {
+		if stale, err := recorded.isStale(ctx); stale || err != nil {
 			return true, err
 		}
 	}

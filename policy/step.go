@@ -2,6 +2,7 @@ package policy
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -253,7 +254,7 @@ func (s *step) renew(ctx context.Context, reason Reason) error {
 	}
 	values, err := s.generateGroup(ctx, s.entry.Group.Renew, s.stored.Data)
 	if err == nil {
-		err = s.recordTriggers(ctx, values)
+		err = cmp.Or(s.recordTriggers(ctx, values), s.carryInputs(ctx, values))
 	}
 	if err == nil {
 		err = s.errIfDue(ctx, values)

@@ -16,7 +16,7 @@ import (
 // [Replace] again.
 //
 // If a value has no recorded token or inputs yet, for example after adoption, they are
-// recorded and the value is kept.
+// recorded and the value is kept, unless Verify rejects it.
 type Triggers struct {
 	// Token returns a string with which a user requests a new value, such as an annotation
 	// or a counter on the owner. Each change of the token replaces the value once. An empty
@@ -30,6 +30,11 @@ type Triggers struct {
 	// covers the value, so if the value is random, the fingerprint does not help anyone
 	// guess the inputs.
 	Inputs Source
+	// Verify, if set, reports whether the stored values are right for the Inputs. It is asked
+	// only about values that are not known to be: adopted or edited ones, and those whose inputs
+	// have changed. Values that it accepts are kept, and any others are replaced. It may be slow,
+	// since its answer is recorded.
+	Verify func(ctx context.Context, current, settled Data) (bool, error)
 
 	// Due returns the time at which the entry's stored values, given in current, have to be
 	// replaced. The zero time means immediately, for example for a certificate that does
