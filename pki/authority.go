@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/secretkit/secretkit/internal/fault"
+	"github.com/secretkit/secretkit/pki/internal/pemtext"
 	"github.com/secretkit/secretkit/policy"
 )
 
@@ -31,19 +32,29 @@ type authority struct {
 	certs []*x509.Certificate
 }
 
-// parseAuthority returns the CA in a Secret's data. The certificates may come in any order.
-func parseAuthority(now time.Time, data policy.Data) (*authority, error) {
+// parseAuthority returns the CA under the keys. The certificates may come in any order.
+func (k dataKeys) parseAuthority(now time.Time, data policy.Data) (*authority, error) {
+	if _, ok := data[k.key]; !ok {
+		return nil, fault.Preconditions.Errorf("the CA has the keys %.500s, and needs %s and %s", data, k.cert, k.key)
+	}
+	return newAuthority(now, pemtext.Of(data, k.key), pemtext.Of(data, k.cert))
+}
+
+// parseUsersAuthority returns the CA in the data of a user's Secret.
+func parseUsersAuthority(now time.Time, data policy.Data) (*authority, error) {
 	has := func(key string) bool { _, ok := data[key]; return ok }
-	key, certs := textOf(data, CAKey), []pemText{textOf(data, CACert)}
 	switch {
 	case has(CAKey):
+		return newAuthority(now, pemtext.Of(data, CAKey), pemtext.Of(data, CACert))
 	case !has(TLSKey):
 		return nil, fault.Preconditions.Errorf("the CA has the keys %.500s, and needs %s and %s, or %s and %s", data, CACert, CAKey, TLSCert, TLSKey)
 	case len(data[CACert]) > 0:
-		key, certs = textOf(data, TLSKey), append([]pemText{textOf(data, TLSCert)}, certs...)
-	default:
-		key, certs = textOf(data, TLSKey), []pemText{textOf(data, TLSCert)}
+		return newAuthority(now, pemtext.Of(data, TLSKey), pemtext.Of(data, TLSCert), pemtext.Of(data, CACert))
 	}
+	return newAuthority(now, pemtext.Of(data, TLSKey), pemtext.Of(data, TLSCert))
+}
+
+func newAuthority(now time.Time, key pemtext.Text, certs ...pemtext.Text) (*authority, error) {
 	ca := &authority{}
 	if err := ca.parse(now, key, certs); err != nil {
 		return nil, fault.Preconditions.Wrap(err)
@@ -51,13 +62,13 @@ func parseAuthority(now time.Time, data policy.Data) (*authority, error) {
 	return ca, nil
 }
 
-func (a *authority) parse(now time.Time, key pemText, texts []pemText) (err error) {
-	if a.key, err = key.privateKey(); err != nil {
+func (a *authority) parse(now time.Time, key pemtext.Text, texts []pemtext.Text) (err error) {
+	if a.key, err = key.PrivateKey(); err != nil {
 		return err
 	}
 	var all []*x509.Certificate
 	for _, text := range texts {
-		certs, err := text.certificates()
+		certs, err := text.Certificates()
 		if err != nil {
 			return err
 		}
@@ -78,9 +89,9 @@ func (a *authority) parse(now time.Time, key pemText, texts []pemText) (err erro
 		}
 		return y.NotAfter.Compare(x.NotAfter)
 	})
-	next := slices.IndexFunc(all, func(c *x509.Certificate) bool { return matchesKey(c, a.key) })
+	next := slices.IndexFunc(all, func(c *x509.Certificate) bool { return pemtext.SameKey(a.key.Public(), c.PublicKey) })
 	if next < 0 {
-		return fmt.Errorf("%s does not match any certificate in %s", key.key, texts[0].key)
+		return fmt.Errorf("%s does not match any certificate in %s", key.Key, texts[0].Key)
 	}
 	for next >= 0 {
 		cert := all[next]
@@ -165,7 +176,7 @@ func (a *authority) verifyWithGo(now time.Time, cert *x509.Certificate, usages [
 	if invalid := (x509.CertificateInvalidError{}); errors.As(err, &invalid) {
 		switch invalid.Reason {
 		case x509.CANotAuthorizedForThisName:
-			return fmt.Errorf("its name constraints do not permit all of %q", hostsOf(cert))
+			return fmt.Errorf("its name constraints do not permit all of %q", slices.Concat(hostsOf(cert), urisOf(cert)))
 		case x509.IncompatibleUsage:
 			return errUsage
 		case x509.TooManyIntermediates:
@@ -180,11 +191,6 @@ func (a *authority) verifyWithGo(now time.Time, cert *x509.Certificate, usages [
 
 func validAt(cert *x509.Certificate, now time.Time) bool {
 	return !now.Before(cert.NotBefore) && now.Before(cert.NotAfter)
-}
-
-func matchesKey(cert *x509.Certificate, key crypto.Signer) bool {
-	public, ok := key.Public().(interface{ Equal(crypto.PublicKey) bool })
-	return ok && public.Equal(cert.PublicKey)
 }
 
 func isRoot(cert *x509.Certificate) bool { return namesIssuer(cert, cert) }

@@ -6,26 +6,25 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/hex"
+	"fmt"
 	"time"
 
 	"github.com/secretkit/secretkit/internal/fault"
 	"github.com/secretkit/secretkit/policy"
 )
 
-// The data keys of a CA and of a leaf certificate, as Kubernetes and cert-manager name
-// them.
-const (
-	CACert  = "ca.crt"
-	CAKey   = "ca.key"
-	TLSCert = "tls.crt"
-	TLSKey  = "tls.key"
-)
-
-// CA declares a self-signed CA, stored under the keys ca.crt and ca.key.
+// CA declares a self-signed CA.
 type CA struct {
-	// CommonName is the name of a newly generated CA. Changing it does not replace an
-	// existing CA.
-	CommonName string
+	// Name makes the data keys Name+".crt" and Name+".key". Empty means "ca". Give the same name
+	// in [Issuer.CAName].
+	Name string
+	// CommonName, Organizations and OrganizationalUnits are the subject of a newly generated CA.
+	// Changing them does not replace an existing CA.
+	CommonName                         string
+	Organizations, OrganizationalUnits []string
+	// Algorithm is that of the CA's key. If the stored key has another, the CA is replaced in
+	// stages. It does not apply to a supplied CA.
+	Algorithm Algorithm
 	// Lifetime is how long the certificate is valid, and defaults to ten years. RenewBefore
 	// is how long before expiry it is renewed, and defaults to a third of its lifetime.
 	Lifetime, RenewBefore time.Duration
@@ -52,7 +51,8 @@ type CA struct {
 	Leaves []Leaf
 }
 
-// Entry returns a staged entry for the CA. Use the key ca.crt to refer to its rotation.
+// Entry returns a staged entry for the CA. Use its certificate's key, such as ca.crt, to
+// refer to its rotation.
 //
 // A renewal keeps the key and is not staged, whether the library or the user renews the
 // certificate. Replacing an expired CA is not staged either.
@@ -66,7 +66,7 @@ type CA struct {
 func (c CA) Entry() policy.Entry {
 	entry := policy.Entry{
 		Update: policy.Replace, Staged: true,
-		Group: policy.Group{Keys: []string{CACert, CAKey}, Generate: c.generate, Renew: c.renew, InPlace: c.inPlace, Check: c.checkNext},
+		Group: policy.Group{Keys: []string{c.keys().cert, c.keys().key}, Generate: c.generate, Renew: c.renew, InPlace: c.inPlace, Check: c.checkNext},
 		When: policy.Triggers{
 			Token: c.Token, MaxAge: c.MaxAge, Due: c.due, DueReason: c.dueReason, Window: c.Window, Expires: c.expires, Now: c.Now,
 		},
@@ -74,7 +74,25 @@ func (c CA) Entry() policy.Entry {
 	if c.Supplied != nil {
 		entry.Group.Supplied = c.copySupplied
 	}
+	if c.Algorithm != "" {
+		entry.When.Inputs = policy.Text(string(c.Algorithm))
+		entry.When.Verify = func(_ context.Context, current, _ policy.Data) (bool, error) {
+			return !c.hasOtherAlgorithm(current), nil
+		}
+	}
 	return entry
+}
+
+func (c CA) keys() dataKeys { return keysOfCA(c.Name) }
+
+func (c CA) parse(data policy.Data) (*authority, error) {
+	return c.keys().parseAuthority(c.now(), data)
+}
+
+// hasOtherAlgorithm is false for a damaged CA, which must be reported and not replaced.
+func (c CA) hasOtherAlgorithm(current policy.Data) bool {
+	ca, err := c.parse(current)
+	return err == nil && !c.Algorithm.accepts(ca.key.Public())
 }
 
 func (c CA) now() time.Time { return orCurrent(c.Now) }
@@ -92,28 +110,36 @@ func (c CA) validity() validity {
 }
 
 func (c CA) due(_ context.Context, current, _ policy.Data) (time.Time, error) {
-	ca, err := parseAuthority(c.now(), current)
-	if err != nil {
-		return time.Time{}, nil // renew repairs it, or reports the cause.
-	}
-	at, err := c.validity().due(ca.chain[0])
-	if at.After(c.now()) || isSelfSigned(ca.chain[0]) {
-		return at, err
-	}
-	// An intermediate is never due, because only its issuer can renew it. The Issuer reports
-	// its expiry.
-	return c.validity().notAfter(), err
+	c.Now = c.now()
+	question := fmt.Sprint("CA ", int64(c.Lifetime), int64(c.RenewBefore))
+	v, err := remembered(c.Now, question, [][]byte{current[c.keys().cert], current[c.keys().key]}, func() (verdict, error) {
+		ca, err := c.parse(current)
+		if err != nil {
+			return verdict{}, nil // renew repairs it, or reports the cause.
+		}
+		at, err := c.validity().due(ca.chain[0])
+		if at.After(c.Now) || isSelfSigned(ca.chain[0]) {
+			return verdict{at: at}, err
+		}
+		// An intermediate is never due, because only its issuer can renew it. The Issuer reports
+		// its expiry.
+		return verdict{after: c.validity().notAfter().Sub(c.Now)}, err
+	})
+	return v.due(c.Now), err
 }
 
 func (c CA) dueReason(current policy.Data) policy.Reason {
-	if at, _ := c.due(context.Background(), current, nil); at.IsZero() {
+	switch at, _ := c.due(context.Background(), current, nil); {
+	case at.IsZero():
 		return policy.ReasonUnusable
+	case c.hasOtherAlgorithm(current):
+		return policy.ReasonSpecChanged
 	}
 	return policy.ReasonDue
 }
 
 func (c CA) expires(current policy.Data) time.Time {
-	ca, err := parseAuthority(c.now(), current)
+	ca, err := c.parse(current)
 	if err != nil {
 		return time.Time{}
 	}
@@ -121,28 +147,32 @@ func (c CA) expires(current policy.Data) time.Time {
 }
 
 func (c CA) generate(_ context.Context, current, _ policy.Data) (policy.Data, error) {
-	key, keyPEM, err := newKey()
+	subject, err := newSubject(c.CommonName, c.Organizations, c.OrganizationalUnits)
 	if err != nil {
 		return nil, err
 	}
-	subject := pkix.Name{CommonName: c.CommonName}
+	key, err := c.Algorithm.newKey()
+	if err != nil {
+		return nil, err
+	}
 	cert, err := c.newRoot(subject, key)
 	if err != nil {
 		return nil, err
 	}
 	// The current CA may have the same name, and no key identifier.
 	certs := []*x509.Certificate{cert}
-	if was, err := parseAuthority(c.now(), current); err == nil && was.confusedWith(c.now(), &authority{chain: certs, certs: certs}) {
+	if was, err := c.parse(current); err == nil && was.confusedWith(c.now(), &authority{chain: certs, certs: certs}) {
 		subject.SerialNumber = hex.EncodeToString(cert.SubjectKeyId)
 		if cert, err = c.newRoot(subject, key); err != nil {
 			return nil, err
 		}
 	}
-	return policy.Data{CACert: encodeCertificates(cert), CAKey: keyPEM}, nil
+	keyPEM, err := PKCS8.encode(key)
+	return policy.Data{c.keys().cert: encodeCertificates(cert), c.keys().key: keyPEM}, err
 }
 
 func (c CA) newRoot(subject pkix.Name, key crypto.Signer) (*x509.Certificate, error) {
-	if c.CommonName == "" {
+	if len(subject.ToRDNSequence()) == 0 {
 		return nil, fault.Invalid.Errorf("set the CA's CommonName")
 	}
 	template := &x509.Certificate{
@@ -152,10 +182,9 @@ func (c CA) newRoot(subject pkix.Name, key crypto.Signer) (*x509.Certificate, er
 	return c.validity().sign(template, key.Public(), template, key)
 }
 
-// renew issues a new certificate for the stored key. It keeps the other certificates in
-// ca.crt.
+// renew issues a new certificate for the stored key. It keeps the other stored certificates.
 func (c CA) renew(_ context.Context, current, _ policy.Data) (policy.Data, error) {
-	ca, err := parseAuthority(c.now(), current)
+	ca, err := c.parse(current)
 	if err != nil {
 		return nil, fault.Preconditions.Errorf("the stored CA has to be restored: %w", err)
 	}
@@ -170,7 +199,7 @@ func (c CA) renew(_ context.Context, current, _ policy.Data) (policy.Data, error
 			ca.certs[i] = cert
 		}
 	}
-	return policy.Data{CACert: encodeCertificates(ca.certs...), CAKey: current[CAKey]}, nil
+	return policy.Data{c.keys().cert: encodeCertificates(ca.certs...), c.keys().key: current[c.keys().key]}, nil
 }
 
 // renewalOf returns a template with all that the root says, so that it permits the same
@@ -186,8 +215,8 @@ func renewalOf(root *x509.Certificate) *x509.Certificate {
 // inPlace reports whether next can replace current without staging. That is the case if
 // each CA's bundle accepts what the other signs, or if the current CA has expired.
 func (c CA) inPlace(current, next policy.Data) bool {
-	was, err := parseAuthority(c.now(), current)
-	is, nextErr := parseAuthority(c.now(), next)
+	was, err := c.parse(current)
+	is, nextErr := c.parse(next)
 	if err != nil || nextErr != nil {
 		return false
 	}
@@ -200,17 +229,17 @@ const shortestLife = 6 * time.Hour
 
 // checkNext returns an error if peers would be worse off with next than with current.
 func (c CA) checkNext(current, next policy.Data) error {
-	is, err := parseAuthority(c.now(), next)
+	is, err := c.parse(next)
 	if err == nil {
 		err = is.check(c.now())
 	}
 	for i := 0; err == nil && i < len(c.Leaves); i++ {
-		_, err = c.Leaves[i].issue(c.now(), is)
+		err = c.Leaves[i].try(c.now(), is)
 	}
 	if err != nil || c.Supplied == nil || is.expiry().Sub(c.now()) >= shortestLife {
 		return err
 	}
-	if was, err := parseAuthority(c.now(), current); err != nil || !was.expiry().After(is.expiry()) {
+	if was, err := c.parse(current); err != nil || !was.expiry().After(is.expiry()) {
 		return nil
 	}
 	return fault.Preconditions.Errorf("the new CA expires at %s, before the current one and in less than %s; renew it first", is.expiry().Format(time.RFC3339), shortestLife)

@@ -1,4 +1,4 @@
-// Package pki declares a CA, leaf certificates and trust bundles, each as one
+// Package pki declares a CA, leaf certificates, trust bundles and signing keys, each as a
 // [policy.Entry]. It does no I/O and imports no Kubernetes code.
 //
 //	ca, err := writer.Ensure(ctx, db, secretkit.Secret{
@@ -28,5 +28,7 @@
 //   - In the stage Published, the new CA signs, so every leaf is reissued. End this stage
 //     once every peer has loaded its new leaf. The old CA is then removed from the bundles.
 //
-// New keys are ECDSA P-256. Errors never quote a key or a certificate.
+// New keys are ECDSA P-256 in PKCS#8, unless you set an [Algorithm] or an [Encoding]. A process
+// checks the signatures of stored certificates once, and not in every reconcile. Errors never
+// quote a key or a certificate.
 package pki

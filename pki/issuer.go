@@ -1,11 +1,12 @@
 package pki
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/x509"
+	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/secretkit/secretkit/internal/fault"
@@ -13,52 +14,17 @@ import (
 	"github.com/secretkit/secretkit/policy"
 )
 
-// Store provides a stored CA. The secretkit.Result for the CA's Secret implements it.
-type Store interface {
-	// Values returns the current value of key, followed by the next or previous value
-	// during a rotation. It returns no values for a missing key. For ca.crt.next and
-	// ca.key.next, it returns those of a proposed CA.
-	Values(key string) [][]byte
-	// Confirm returns an error if the stored values have changed.
-	Confirm(context.Context) error
-}
-
-// Fixed returns a Store for a CA that someone else manages. Pass data that you have just
-// read. Fixed accepts the same forms as [CA.Supplied], and also an intermediate CA without
-// its root. It returns an error unless the CA can sign the leaves at the time now, where
-// zero means the current time.
-//
-// WARNING: a change of this CA is not staged, so connections fail until every peer has
-// reloaded. Use CA.Supplied to avoid that.
-func Fixed(data policy.Data, now time.Time, leaves ...Leaf) (Store, error) {
-	now = orCurrent(now)
-	ca, copied, err := copyAuthority(now, data)
-	if err == nil {
-		err = ca.admit(now, leaves)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return fixed(func() policy.Data { return copied }), nil
-}
-
-// fixed is a func so that printers that use reflection cannot reach the private key.
-type fixed func() policy.Data
-
-func (f fixed) Values(key string) [][]byte {
-	if value, ok := f()[key]; ok {
-		return [][]byte{bytes.Clone(value)}
-	}
-	return nil
-}
-
-func (fixed) Confirm(context.Context) error { return nil }
-
 // Issuer builds entries for leaf certificates and trust bundles from a stored CA. The
 // entries call [Store.Confirm] before each write, and at no other time. A CA from a stale
 // cache therefore never signs a certificate or ends up in a bundle.
 type Issuer struct {
 	CA Store
+	// CAName is the CA's [CA.Name], if it has one.
+	CAName string
+	// Trust lists further CAs for the bundles, such as the user's or another cluster's. Each source
+	// returns PEM, of which only the certificates are used. A nil source or an empty value adds
+	// nothing.
+	Trust []policy.Source
 	// Window, if set, holds the renewal of a leaf until it is open, but never for more than half of
 	// the time that the leaf has left. A change of the CA or of the [Leaf] is followed at once.
 	Window policy.Window
@@ -66,7 +32,7 @@ type Issuer struct {
 	Now time.Time
 }
 
-// Leaf returns an entry for the keys tls.crt and tls.key. The current CA signs the
+// Leaf returns an entry for a certificate and its private key. The current CA signs the
 // certificate. If it forbids a new host, the stored certificate keeps its names while a CA that
 // permits the host is proposed, and until a published replacement has ended. A proposed CA signs
 // only if there is no certificate that could stay.
@@ -75,13 +41,14 @@ type Issuer struct {
 //
 //   - it is due for renewal, or was issued by a clock that was over 15 minutes ahead
 //   - it has more than its Lifetime left
-//   - its CommonName or Hosts change
+//   - its subject, Hosts, URIs, Algorithm or Encoding change
 //   - it lacks one of its Usages, or has another
 //   - it was not signed by the current CA
 //
 // The certificate may expire later than the CA's, because the CA's can be renewed without
 // invalidating it. If the CA cannot sign, the error says why.
 func (i Issuer) Leaf(leaf Leaf) policy.Entry {
+	keys := leaf.keys()
 	generate := func(ctx context.Context, current, _ policy.Data) (policy.Data, error) {
 		leaf, ca, err := i.choose(leaf, current)
 		if err == nil {
@@ -91,55 +58,71 @@ func (i Issuer) Leaf(leaf Leaf) policy.Entry {
 		if err == nil {
 			data, err = leaf.issue(i.now(), ca)
 		}
-		if err != nil && i.wouldDropIssuerOf(current) {
+		if err != nil && i.wouldDropIssuerOf(keys.chain(current)) {
 			return nil, staging.BlockingError{Err: err}
 		}
 		return data, standalone(err)
 	}
+	judge := func(current policy.Data) (time.Time, policy.Reason, error) {
+		return i.judge(fmt.Sprintf("%#v", leaf), [][]byte{current[keys.cert], current[keys.key]}, func(i Issuer) (verdict, error) {
+			return i.judgeLeaf(leaf, current)
+		})
+	}
 	return policy.Entry{
 		Update: policy.Replace,
-		Group:  policy.Group{Keys: []string{TLSCert, TLSKey}, Generate: generate},
+		Group:  policy.Group{Keys: []string{keys.cert, keys.key}, Generate: generate},
 		When: policy.Triggers{
-			Inputs: policy.Text(leaf.CommonName), Window: i.Window, Expires: leafExpires, Now: i.Now,
+			Inputs: policy.Text(leaf.CommonName), Window: i.Window, Now: i.Now,
 			Due: func(_ context.Context, current, _ policy.Data) (time.Time, error) {
-				at, _, err := i.due(leaf, current)
+				at, _, err := judge(current)
 				return at, standalone(err)
 			},
 			DueReason: func(current policy.Data) policy.Reason {
-				_, reason, _ := i.due(leaf, current)
+				_, reason, _ := judge(current)
 				return reason
+			},
+			Expires: func(current policy.Data) time.Time {
+				if certs := keys.chain(current); certs != nil {
+					return certs[0].NotAfter
+				}
+				return time.Time{}
 			},
 		},
 	}
 }
 
-// due returns when the stored leaf has to be reissued, and why.
-func (i Issuer) due(leaf Leaf, stored policy.Data) (time.Time, policy.Reason, error) {
-	leaf, ca, err := i.choose(leaf, stored)
-	if err != nil {
-		return time.Time{}, "", err
+// judge returns the verdict on texts, which also depends on all that is stored of the CA.
+func (i Issuer) judge(question string, texts [][]byte, judge func(Issuer) (verdict, error)) (time.Time, policy.Reason, error) {
+	if i.CA == nil {
+		return time.Time{}, "", errNoCA
 	}
-	certs := matchingChain(textOf(stored, TLSCert), textOf(stored, TLSKey))
-	switch {
-	case certs == nil:
-		return time.Time{}, policy.ReasonUnusable, nil
-	case signedBy(certs[0], ca.chain[0]):
-	case i.outlastsItsRoot(certs[0]):
-		return i.now().Add(staging.Poll), policy.ReasonCAChanged, nil
-	default:
-		return time.Time{}, policy.ReasonCAChanged, nil
-	}
-	if err := ca.check(i.now()); err != nil {
-		return time.Time{}, "", err
-	}
-	return leaf.due(i.now(), ca, certs)
+	i.Now = i.now()
+	keys := keysOfCA(i.CAName)
+	certs, next := i.CA.Values(keys.cert), i.CA.Values(keys.cert+staging.Next)
+	question += "/" + strconv.Itoa(len(texts)) + "/" + strconv.Itoa(len(certs)) + "/" + strconv.Itoa(len(next))
+	v, err := remembered(i.Now, question, slices.Concat(texts, certs, i.CA.Values(keys.key)), func() (verdict, error) { return judge(i) })
+	return v.due(i.Now), v.reason, err
 }
 
-func leafExpires(stored policy.Data) time.Time {
-	if certs := matchingChain(textOf(stored, TLSCert), textOf(stored, TLSKey)); certs != nil {
-		return certs[0].NotAfter
+func (i Issuer) judgeLeaf(leaf Leaf, stored policy.Data) (verdict, error) {
+	leaf, ca, err := i.choose(leaf, stored)
+	if err != nil {
+		return verdict{}, err
 	}
-	return time.Time{}
+	certs := leaf.keys().chain(stored)
+	switch {
+	case certs == nil:
+		return verdict{reason: policy.ReasonUnusable}, nil
+	case signedBy(certs[0], ca.chain[0]):
+	case i.outlastsItsRoot(certs[0]):
+		return verdict{after: staging.Poll, reason: policy.ReasonCAChanged}, nil
+	default:
+		return verdict{reason: policy.ReasonCAChanged}, nil
+	}
+	if err := ca.check(i.now()); err != nil {
+		return verdict{}, err
+	}
+	return leaf.due(i.now(), ca, certs, stored[leaf.keys().key])
 }
 
 // choose returns the certificate to have now, and the CA that signs it. A replacement goes on
@@ -149,39 +132,27 @@ func (i Issuer) choose(leaf Leaf, stored policy.Data) (Leaf, *authority, error) 
 	if err != nil {
 		return leaf, nil, err
 	}
-	canSign := func(ca *authority, leaf Leaf) bool {
-		_, err := leaf.issue(i.now(), ca)
-		return err == nil && ca.check(i.now()) == nil
-	}
-	if len(i.CA.Values(CACert)) < 2 || canSign(ca, leaf) {
+	canSign := func(ca *authority, leaf Leaf) bool { return leaf.try(i.now(), ca) == nil && ca.check(i.now()) == nil }
+	if len(i.certificates("")) < 2 || canSign(ca, leaf) {
 		return leaf, ca, nil
 	}
 	signer := ca
 	// A proposed CA that is no better should be corrected before it is published.
-	if len(i.CA.Values(CACert+staging.Next)) > 0 {
+	if len(i.certificates(staging.Next)) > 0 {
 		if signer, err = i.authority(staging.Next); err != nil || !canSign(signer, leaf) {
 			return leaf, ca, nil
 		}
 	}
-	if certs := matchingChain(textOf(stored, TLSCert), textOf(stored, TLSKey)); certs != nil {
-		old := leaf
-		old.CommonName, old.Hosts, old.Usages = certs[0].Subject.CommonName, hostsOf(certs[0]), certs[0].ExtKeyUsage
-		if canSign(ca, old) {
-			return old, ca, nil
-		}
+	if certs := leaf.keys().chain(stored); certs != nil && canSign(ca, leaf.namedLike(certs[0])) {
+		return leaf.namedLike(certs[0]), ca, nil
 	}
 	return leaf, signer, nil
 }
 
-// wouldDropIssuerOf reports whether a bundle beside the stored leaf would no longer verify it.
-func (i Issuer) wouldDropIssuerOf(stored policy.Data) bool {
-	certs := matchingChain(textOf(stored, TLSCert), textOf(stored, TLSKey))
-	bundle, _, err := i.bundle()
-	if certs == nil || err != nil {
-		return false
-	}
-	trusted, _ := pemText{CACert, string(bundle)}.certificates() // bundle has just encoded them.
-	return !slices.ContainsFunc(trusted, func(ca *x509.Certificate) bool { return signedBy(certs[0], ca) })
+// wouldDropIssuerOf reports whether a bundle beside a stored leaf would no longer verify it.
+func (i Issuer) wouldDropIssuerOf(chain []*x509.Certificate) bool {
+	trusted, _, err := i.ownCAs()
+	return chain != nil && err == nil && !slices.ContainsFunc(trusted, func(ca *x509.Certificate) bool { return signedBy(chain[0], ca) })
 }
 
 // outlastsItsRoot reports whether cert is valid and from the current CA, which can no longer
@@ -199,76 +170,29 @@ func standalone(err error) error {
 	return staging.StandaloneError{Err: err}
 }
 
-// Bundle returns an entry for the certificates that peers should trust. These are the CA's
-// certificates, or those of both CAs during a replacement. The bundle is identical in both
-// stages, and keeps its order for as long as it has the same certificates.
-func (i Issuer) Bundle(key string) policy.Entry {
-	// Use a generator, because it runs only before a write and so can afford to confirm the
-	// CA.
-	generate := func(ctx context.Context, _ policy.Data) ([]byte, error) {
-		bundle, _, err := i.bundle()
-		if err == nil {
-			err = i.CA.Confirm(ctx)
-		}
-		return bundle, standalone(err)
-	}
-	entry := policy.Rotating(key, generate, policy.Triggers{Now: i.Now, Due: func(_ context.Context, current, _ policy.Data) (time.Time, error) {
-		bundle, ca, err := i.bundle()
-		if err != nil || !sameBundle(current[key], bundle) {
-			return time.Time{}, standalone(err)
-		}
-		switch err := ca.check(i.now()); {
-		case err == nil:
-			return ca.expiry(), nil
-		case len(i.CA.Values(CACert)) > 1: // Peers need this bundle for the CA to be replaced.
-			return i.now().Add(staging.Poll), nil
-		default:
-			return time.Time{}, standalone(err)
-		}
-	}})
-	entry.When.DueReason = func(current policy.Data) policy.Reason {
-		if _, err := textOf(current, key).certificates(); err != nil {
-			return policy.ReasonUnusable
-		}
-		return policy.ReasonCAChanged
-	}
-	entry.Derived = true
-	return entry
-}
-
 func (i Issuer) now() time.Time { return orCurrent(i.Now) }
+
+var errNoCA = fault.Invalid.Errorf("the Issuer has no CA")
+
+// certificates returns the values of the CA's certificate key with the suffix.
+func (i Issuer) certificates(suffix string) [][]byte {
+	return i.CA.Values(keysOfCA(i.CAName).cert + suffix)
+}
 
 // authority returns the CA under the keys with the suffix.
 func (i Issuer) authority(suffix string) (*authority, error) {
 	if i.CA == nil {
-		return nil, fault.Invalid.Errorf("the Issuer has no CA")
+		return nil, errNoCA
 	}
-	data := policy.Data{}
-	for _, key := range []string{CACert, CAKey} {
+	keys, data := keysOfCA(i.CAName), policy.Data{}
+	for _, key := range []string{keys.cert, keys.key} {
 		if values := i.CA.Values(key + suffix); len(values) > 0 {
 			data[key] = values[0]
 		}
 	}
-	return parseAuthority(i.now(), data)
-}
-
-// bundle also returns the current CA.
-func (i Issuer) bundle() ([]byte, *authority, error) {
-	ca, err := i.authority("")
-	if err != nil {
-		return nil, nil, err
+	ca, err := keys.parseAuthority(i.now(), data)
+	if len(data) == 0 {
+		return nil, fmt.Errorf("%w; if the CA has a Name, set the Issuer's CAName to it", err)
 	}
-	texts := i.CA.Values(CACert)
-	if len(texts) < 2 {
-		return encodeCertificates(ca.certs...), ca, nil
-	}
-	var all []*x509.Certificate
-	for _, text := range slices.SortedFunc(slices.Values(texts), bytes.Compare) {
-		certs, err := pemText{CACert, string(text)}.certificates()
-		if err != nil {
-			return nil, nil, fault.Preconditions.Wrap(err)
-		}
-		all = append(all, certs...)
-	}
-	return encodeCertificates(all...), ca, nil
+	return ca, err
 }

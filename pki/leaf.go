@@ -1,27 +1,36 @@
 package pki
 
 import (
+	"cmp"
+	"crypto/rsa"
 	"crypto/x509"
-	"crypto/x509/pkix"
-	"net"
-	"net/netip"
-	"regexp"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/secretkit/secretkit/internal/fault"
 	"github.com/secretkit/secretkit/policy"
 )
 
 // Leaf describes the certificate of a server or a client.
 type Leaf struct {
+	// Name makes the data keys Name+".crt" and Name+".key", so that one Secret can hold a leaf for
+	// each pod. Empty means "tls".
+	Name string
 	// CommonName is the subject's common name, by which many servers identify a client. An
 	// adopted certificate keeps its common name until it is reissued.
 	CommonName string
+	// Organizations and OrganizationalUnits complete the subject. Kubernetes takes a client's
+	// organizations for its groups. Order and empty items are ignored. If a list is empty, an
+	// adopted certificate keeps its own until it is reissued.
+	Organizations, OrganizationalUnits []string
 	// Hosts lists IP addresses and DNS names. A wildcard needs two labels after the star, as
 	// in "*.db.shop". Order, letter case, surrounding space and a trailing dot are ignored.
 	Hosts []string
+	// URIs lists further names, such as "spiffe://example.com/db". Order and surrounding space are
+	// ignored. If it is empty, an adopted certificate keeps its own until it is reissued.
+	URIs []string
+	// Algorithm and Encoding describe the private key.
+	Algorithm Algorithm
+	Encoding  Encoding
 	// Usages defaults to server authentication if there are Hosts, and to client
 	// authentication otherwise. If it is empty, an adopted certificate keeps any further
 	// usages until it is reissued.
@@ -31,6 +40,8 @@ type Leaf struct {
 	// If Lifetime is zero, an adopted certificate keeps a longer life.
 	Lifetime, RenewBefore time.Duration
 }
+
+func (l Leaf) keys() dataKeys { return keysNamed(cmp.Or(l.Name, "tls")) }
 
 func (l Leaf) validity(now time.Time) validity {
 	return validity{now: now, lifetime: l.Lifetime, renewBefore: l.RenewBefore, defaultLifetime: 90 * 24 * time.Hour}
@@ -46,26 +57,25 @@ func (l Leaf) usages() []x509.ExtKeyUsage {
 	return []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}
 }
 
-// due returns when a leaf that the CA signed has to be reissued, and why. The zero time means
-// immediately.
-func (l Leaf) due(now time.Time, ca *authority, certs []*x509.Certificate) (time.Time, policy.Reason, error) {
+// due returns when a leaf that the CA signed has to be reissued, and why.
+func (l Leaf) due(now time.Time, ca *authority, certs []*x509.Certificate, keyPEM []byte) (verdict, error) {
 	cert := certs[0]
 	switch {
 	case !slices.Equal(canonical(hostsOf(cert)), canonical(l.Hosts)):
-		return time.Time{}, policy.ReasonHostsChanged, nil
+		return verdict{reason: policy.ReasonHostsChanged}, nil
 	case !slices.EqualFunc(slices.DeleteFunc(certs[1:], isRoot), ca.intermediates(), (*x509.Certificate).Equal):
-		return time.Time{}, policy.ReasonCAChanged, nil
-	case cert.Subject.CommonName != l.CommonName && !isAdopted(cert), l.outlivedBy(now, cert), l.hasFewerUsagesThan(cert):
-		return time.Time{}, policy.ReasonSpecChanged, nil
+		return verdict{reason: policy.ReasonCAChanged}, nil
+	case !l.isNamedLike(cert, ca), !l.Algorithm.accepts(cert.PublicKey), !l.Encoding.accepts(keyPEM), l.outlivedBy(now, cert), l.hasFewerUsagesThan(cert):
+		return verdict{reason: policy.ReasonSpecChanged}, nil
 	// If our clock is behind its NotBefore, validity.due decides.
 	case !now.Before(cert.NotBefore) && ca.verify(now, cert, l.usages()) != nil:
-		return time.Time{}, l.whyRefused(now, cert), nil
+		return verdict{reason: l.whyRefused(now, cert)}, nil
 	}
 	at, err := l.validity(now).due(cert)
 	if at.IsZero() {
-		return at, policy.ReasonUnusable, err
+		return verdict{reason: policy.ReasonUnusable}, err
 	}
-	return at, policy.ReasonDue, err
+	return verdict{at: at, reason: policy.ReasonDue}, err
 }
 
 // whyRefused is for a certificate that its CA signed, and that does not verify.
@@ -97,43 +107,35 @@ func (l Leaf) hasFewerUsagesThan(cert *x509.Certificate) bool {
 	return slices.ContainsFunc(cert.ExtKeyUsage, func(u x509.ExtKeyUsage) bool { return !slices.Contains(l.usages(), u) })
 }
 
-var dnsName = regexp.MustCompile(`^(\*\.)?([a-z0-9_][-a-z0-9_]{0,62}\.)*[a-z0-9_][-a-z0-9_]{0,62}$`)
+// try returns the error that issue would for the leaf's names and usages. It uses a kind of key
+// that is quick to make.
+func (l Leaf) try(now time.Time, ca *authority) error {
+	l.Algorithm, l.Encoding = P256, PKCS8
+	_, err := l.issue(now, ca)
+	return err
+}
 
 func (l Leaf) issue(now time.Time, ca *authority) (policy.Data, error) {
-	if l.CommonName == "" && len(l.Hosts) == 0 {
-		return nil, fault.Invalid.Errorf("set the leaf's CommonName or its Hosts")
-	}
-	template := &x509.Certificate{Subject: pkix.Name{CommonName: l.CommonName}}
-	for _, host := range canonical(l.Hosts) {
-		switch ip := net.ParseIP(host); {
-		case ip != nil:
-			template.IPAddresses = append(template.IPAddresses, ip)
-		case len(host) > 253 || !dnsName.MatchString(host):
-			return nil, fault.Invalid.Errorf("host %.260q is neither an IP address nor a DNS name in ASCII, such as db.example.com or *.example.com", host)
-		case host[0] == '*' && !wildcard.MatchString(host):
-			return nil, fault.Invalid.Errorf("host %q: OpenSSL matches a wildcard only before two or more labels, with no underscore and no hyphen at a label's end; "+
-				"use a name such as *.db.shop, or list each host", host)
-		default:
-			template.DNSNames = append(template.DNSNames, host)
-		}
-	}
-	// OpenSSL treats a certificate that has the same subject as its issuer as self-signed.
-	if fold(l.CommonName) == fold(ca.chain[0].Subject.CommonName) {
-		template.Subject.OrganizationalUnit = []string{"leaf"}
+	template, err := l.names(ca)
+	if err != nil {
+		return nil, err
 	}
 	return l.sign(now, ca, template)
 }
 
 // sign returns a new key and its certificate, for the names in template.
 func (l Leaf) sign(now time.Time, ca *authority, template *x509.Certificate) (policy.Data, error) {
-	template.SerialNumber = newLeafSerial()
-	template.BasicConstraintsValid = true
-	template.KeyUsage = x509.KeyUsageDigitalSignature
-	template.ExtKeyUsage = l.usages()
-	key, keyPEM, err := newKey()
+	key, err := l.Algorithm.newKey()
 	if err != nil {
 		return nil, err
 	}
+	template.SerialNumber = newLeafSerial()
+	template.BasicConstraintsValid = true
+	template.KeyUsage = x509.KeyUsageDigitalSignature
+	if _, isRSA := key.(*rsa.PrivateKey); isRSA { // for the RSA key exchange of TLS 1.2
+		template.KeyUsage |= x509.KeyUsageKeyEncipherment
+	}
+	template.ExtKeyUsage = l.usages()
 	cert, err := l.validity(now).sign(template, key.Public(), ca.chain[0], ca.key)
 	if err != nil {
 		return nil, err
@@ -141,27 +143,6 @@ func (l Leaf) sign(now time.Time, ca *authority, template *x509.Certificate) (po
 	if err := ca.verify(now, cert, l.usages()); err != nil {
 		return nil, err
 	}
-	return policy.Data{TLSCert: encodeCertificates(slices.Insert(ca.intermediates(), 0, cert)...), TLSKey: keyPEM}, nil
-}
-
-func hostsOf(cert *x509.Certificate) []string {
-	hosts := slices.Clone(cert.DNSNames)
-	for _, ip := range cert.IPAddresses {
-		hosts = append(hosts, ip.String())
-	}
-	return hosts
-}
-
-// canonical removes the differences that a TLS client ignores, so that they do not cause a
-// reissue.
-func canonical(hosts []string) []string {
-	out := make([]string, len(hosts))
-	for i, host := range hosts {
-		out[i] = strings.TrimSuffix(strings.ToLower(strings.TrimSpace(host)), ".")
-		if ip, err := netip.ParseAddr(out[i]); err == nil {
-			out[i] = ip.Unmap().String()
-		}
-	}
-	slices.Sort(out)
-	return slices.Compact(out)
+	keyPEM, err := l.Encoding.encode(key)
+	return policy.Data{l.keys().cert: encodeCertificates(slices.Insert(ca.intermediates(), 0, cert)...), l.keys().key: keyPEM}, err
 }

@@ -21,7 +21,10 @@ func parseName(der []byte) name {
 	if _, err := asn1.Unmarshal(der, &sequence); err != nil {
 		return name{string(der)}
 	}
-	var n name
+	return nameOf(sequence)
+}
+
+func nameOf(sequence pkix.RDNSequence) (n name) {
 	for _, set := range sequence {
 		var attributes []string
 		for _, a := range set {

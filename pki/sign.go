@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"crypto"
-	"crypto/ecdsa"
-	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/x509"
 	"fmt"
@@ -75,13 +73,4 @@ func newLeafSerial() *big.Int {
 
 func isAdopted(leaf *x509.Certificate) bool {
 	return !bytes.HasPrefix(leaf.SerialNumber.Bytes(), []byte(serialPrefix))
-}
-
-func newKey() (crypto.Signer, []byte, error) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return nil, nil, err
-	}
-	text, err := encodeKey(key)
-	return key, text, err
 }

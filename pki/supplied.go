@@ -18,10 +18,10 @@ func (c CA) copySupplied(ctx context.Context, current, settled policy.Data) (pol
 	if err != nil {
 		return nil, err
 	}
-	ca, copied, err := copyAuthority(c.now(), data)
-	if err == nil && sameBundle(current[CACert], copied[CACert]) && bytes.Equal(current[CAKey], copied[CAKey]) {
+	if c.isCopyOf(data, current) {
 		return current, nil
 	}
+	ca, copied, err := c.keys().copyAuthority(c.now(), data)
 	if err == nil {
 		err = ca.admit(c.now(), c.Leaves)
 	}
@@ -34,17 +34,34 @@ func (c CA) copySupplied(ctx context.Context, current, settled policy.Data) (pol
 	return copied, nil
 }
 
+// isCopyOf reports whether current has the key and certificates of the user's CA, which can sign.
+func (c CA) isCopyOf(data, current policy.Data) bool {
+	now, keys := c.now(), c.keys()
+	v, _ := remembered(now, "copy of "+data.String(), append(textsOfUsersCA(data), current[keys.cert], current[keys.key]), func() (verdict, error) {
+		ca, copied, err := keys.copyAuthority(now, data)
+		if err != nil || !sameBundle(current[keys.cert], copied[keys.cert]) || !bytes.Equal(current[keys.key], copied[keys.key]) {
+			return verdict{}, err
+		}
+		return verdict{at: ca.expiry()}, nil
+	})
+	return !v.at.IsZero()
+}
+
+func textsOfUsersCA(data policy.Data) [][]byte {
+	return [][]byte{data[CACert], data[CAKey], data[TLSCert], data[TLSKey]}
+}
+
 // copyAuthority returns the CA in a user's data, and the data to store for it.
-func copyAuthority(now time.Time, data policy.Data) (*authority, policy.Data, error) {
-	ca, err := parseAuthority(now, data)
+func (k dataKeys) copyAuthority(now time.Time, data policy.Data) (*authority, policy.Data, error) {
+	ca, err := parseUsersAuthority(now, data)
 	if err == nil {
 		err = ca.check(now)
 	}
 	if err != nil {
 		return nil, nil, err
 	}
-	key, err := encodeKey(ca.key)
-	return ca, policy.Data{CACert: encodeCertificates(ca.certs...), CAKey: key}, err
+	key, err := PKCS8.encode(ca.key)
+	return ca, policy.Data{k.cert: encodeCertificates(ca.certs...), k.key: key}, err
 }
 
 // admit returns an error if a peer would refuse one of the leaves from this CA.
@@ -58,7 +75,7 @@ func (a *authority) admit(now time.Time, leaves []Leaf) error {
 		}
 	}
 	for _, leaf := range leaves {
-		if _, err := leaf.issue(now, a); err != nil {
+		if err := leaf.try(now, a); err != nil {
 			return err
 		}
 	}
@@ -74,7 +91,7 @@ func (c CA) checkSuccessor(next *authority, current, copied policy.Data) error {
 	if root := next.root(); !isSelfSigned(root) || !fitsSerial(root, root) {
 		return fault.Preconditions.Errorf("its chain does not end in a self-signed root, which OpenSSL asks for; add that to %s", CACert)
 	}
-	if was, err := parseAuthority(c.now(), current); err == nil && !c.inPlace(current, copied) && next.confusedWith(c.now(), was) {
+	if was, err := c.parse(current); err == nil && !c.inPlace(current, copied) && next.confusedWith(c.now(), was) {
 		return fault.Preconditions.Errorf("OpenSSL could not tell it from the current CA; give it another name, or both a subject key identifier")
 	}
 	return nil
