@@ -23,6 +23,14 @@ func madeOf(s, extra string) bool {
 
 func isIdentifier(s string) bool { return madeOf(s, "_") && !isDigit(s[0]) }
 
+func isVisibleASCII(s string) bool {
+	return !strings.ContainsFunc(s, func(r rune) bool { return r <= ' ' || r > '~' })
+}
+
+func isDNSLabel(s string) bool {
+	return madeOf(s, "-") && len(s) <= 63 && s == lowerASCII(strings.Trim(s, "-"))
+}
+
 func lowerASCII(s string) string {
 	lower := []byte(s)
 	for i, c := range lower {

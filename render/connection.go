@@ -1,15 +1,16 @@
 package render
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 )
 
-// Connection describes how to reach a server and log in. Pass it to [URI], [Libpq] or
-// [PGPass]. Give every field as plain text, because those functions do the escaping. When a
+// Connection describes how to reach a server and log in. Pass it to [URI], [JDBC], [Libpq]
+// or [PGPass]. Give every field as plain text, because those functions do the escaping. When a
 // Connection is printed, logged or marshalled, it shows none of its fields.
 type Connection struct {
-	// Scheme is the URI scheme, such as postgresql or mongodb+srv. Only URI uses it.
+	// Scheme is the URI scheme, such as postgresql or mongodb+srv. Only URI and JDBC use it.
 	Scheme string
 
 	User, Password string
@@ -52,6 +53,13 @@ func (c Connection) check() ([]endpoint, error) {
 		}
 	}
 	return c.endpoints()
+}
+
+func (c Connection) checkWithoutPath() ([]endpoint, error) {
+	if c.Path != "" {
+		return nil, errors.New("a Path is for URI alone; set Database")
+	}
+	return c.check()
 }
 
 // params returns Params without omitted settings and comments.

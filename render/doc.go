@@ -1,5 +1,5 @@
 // Package render turns an ordered list of settings into the bytes of a
-// settings file or a connection string.
+// settings file, a connection string or a kubeconfig.
 //
 // The same settings always produce the same bytes, in slice order, and the application that
 // parses them gets exactly the values that you passed. If a format cannot represent a value,

@@ -139,3 +139,36 @@ func ExampleParseTemplate() {
 	fmt.Println(err)
 	// Output: render.ParseTemplate: line 2, column 13: this key is not offered; the keys are .username, .password
 }
+
+func ExampleJDBC() {
+	for _, scheme := range []string{"postgresql", "mariadb", "sqlserver"} {
+		show(render.JDBC(render.Connection{Scheme: scheme, Host: "db", Database: "shop", User: "app", Password: "p@ss;"}))
+		fmt.Println()
+	}
+	// Output:
+	// jdbc:postgresql://db/shop?user=app&password=p%40ss%3B
+	// jdbc:mariadb://db/shop?user=app&password=p@ss;
+	// jdbc:sqlserver://db;databaseName=shop;user=app;password={p@ss;}
+}
+
+func ExampleKubeconfig() {
+	show(render.Kubeconfig(render.KubeLogin{Server: "https://api.example.com", SystemRoots: true, Token: "abc", Namespace: "shop"}))
+	// Output:
+	// apiVersion: "v1"
+	// kind: "Config"
+	// clusters:
+	//   - name: "default"
+	//     cluster:
+	//       server: "https://api.example.com"
+	// users:
+	//   - name: "default"
+	//     user:
+	//       token: "abc"
+	// contexts:
+	//   - name: "default"
+	//     context:
+	//       cluster: "default"
+	//       user: "default"
+	//       namespace: "shop"
+	// current-context: "default"
+}

@@ -2,7 +2,6 @@ package render
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,7 +18,7 @@ var (
 func Libpq(c Connection) ([]byte, error) { return renderBytes("Libpq", c.writeLibpq) }
 
 func (c Connection) writeLibpq(o *output) error {
-	endpoints, err := c.checkPostgres()
+	endpoints, err := c.checkWithoutPath()
 	if err != nil {
 		return err
 	}
@@ -55,13 +54,6 @@ func (c Connection) writeLibpq(o *output) error {
 	})
 }
 
-func (c Connection) checkPostgres() ([]endpoint, error) {
-	if c.Path != "" {
-		return nil, errors.New("a Path is for URI alone; set Database")
-	}
-	return c.check()
-}
-
 // PGPass renders a .pgpass file with one line for each host of each connection. libpq uses the
 // first line that matches.
 //
@@ -85,7 +77,7 @@ func (c Connection) writePGPass(o *output) error {
 	if anyHost {
 		c.Host = "any"
 	}
-	endpoints, err := c.checkPostgres()
+	endpoints, err := c.checkWithoutPath()
 	for i := 0; err == nil && i < len(endpoints); i++ {
 		if anyHost {
 			endpoints[i].host = ""

@@ -52,3 +52,15 @@ func (Template) String() string { return "Template(hidden)" }
 
 // Format writes the text of String for every verb.
 func (t Template) Format(f fmt.State, _ rune) { fmt.Fprint(f, t.String()) }
+
+// String hides every field, since any of them may have come from a Secret.
+func (KubeLogin) String() string { return "KubeLogin(hidden)" }
+
+// Format writes the text of String for every verb.
+func (l KubeLogin) Format(f fmt.State, _ rune) { fmt.Fprint(f, l.String()) }
+
+// LogValue returns the text of String, for slog.
+func (l KubeLogin) LogValue() slog.Value { return slog.StringValue(l.String()) }
+
+// MarshalText returns the text of String, for encoders such as JSON and YAML.
+func (l KubeLogin) MarshalText() ([]byte, error) { return []byte(l.String()), nil }

@@ -56,6 +56,7 @@ func TestNoValueShowsWhenPrintedLoggedOrMarshalled(t *testing.T) {
 		t.Fatal(err)
 	}
 	for name, value := range map[string]any{
+		"a kube login":           render.KubeLogin{Server: marker, Key: []byte(marker), Token: marker},
 		"a template":             template,
 		"a setting":              setting,
 		"a pointer":              &setting,

@@ -38,6 +38,22 @@ func (c Connection) writeURI(o *output) error {
 	if c.User != "" || c.Password != "" {
 		o.write("@")
 	}
+	o.endpoints(endpoints)
+	params, err := c.params()
+	if err != nil {
+		return err
+	}
+	// MongoDB's drivers require a slash before the query. In AMQP, that slash would select the
+	// virtual host "".
+	if c.Database != "" || c.Path != "" || len(params) > 0 && !isAMQP(scheme) {
+		o.write("/")
+	}
+	o.percent(c.Database, "")
+	o.percent(strings.TrimPrefix(c.Path, "/"), "/")
+	return writeQuery(o, scheme, params)
+}
+
+func (o *output) endpoints(endpoints []endpoint) {
 	for i, e := range endpoints {
 		if i > 0 {
 			o.write(",")
@@ -53,18 +69,6 @@ func (c Connection) writeURI(o *output) error {
 			o.write(":", e.port)
 		}
 	}
-	params, err := c.params()
-	if err != nil {
-		return err
-	}
-	// MongoDB's drivers require a slash before the query. In AMQP, that slash would select the
-	// virtual host "".
-	if c.Database != "" || c.Path != "" || len(params) > 0 && !isAMQP(scheme) {
-		o.write("/")
-	}
-	o.percent(c.Database, "")
-	o.percent(strings.TrimPrefix(c.Path, "/"), "/")
-	return writeQuery(o, scheme, params)
 }
 
 func writeQuery(o *output, scheme string, params []node) error {
