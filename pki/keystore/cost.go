@@ -2,9 +2,9 @@ package keystore
 
 import "encoding/asn1"
 
-// maxIterations takes a few seconds. A store that asks for more is replaced unopened, since the
+// maxIterations takes about a second. A store that asks for more is replaced unopened, since the
 // decoder has no limit and could hold a reconcile for hours.
-const maxIterations = 10_000_000
+const maxIterations = 2_000_000
 
 // iterationsIn adds up the iteration counts that DER shows in the clear. In every scheme of
 // PKCS#12, such a count is the INTEGER that follows a salt.
