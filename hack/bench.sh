@@ -17,6 +17,7 @@ bench() {
 for _ in 1 2 3 4 5; do
   bench test/bench 'Idle|Write|Digest|Python' -benchtime 400ms
 done
+bench test/bench Credentials -benchtime 400ms
 bench test/bench Resync -benchtime 1s
 bench test/bench Sweep -benchtime 3s
 bench snapshot Mapping -count 5 -benchtime 400ms

@@ -20,6 +20,7 @@ func main() {
 	}
 	t := &table{figures: f}
 	t.ensure()
+	t.credentials()
 	t.content()
 	t.scale()
 	if len(f.missing) > 0 {
@@ -60,6 +61,14 @@ func (t *table) ensure() {
 	t.compare("`EnsureObject` with nothing to do, a Deployment", "IdleDeployment/EnsureObject", "IdleDeployment/CreateOrUpdate")
 	for _, op := range []string{"create", "change"} {
 		t.row("`Ensure` that "+op+"s a Secret", "", "writes: %g, reads: %g", t.median("Write/"+op, "writes/op"), t.median("Write/"+op, "reads/op"))
+	}
+}
+
+func (t *table) credentials() {
+	for _, kind := range []variant{{"P256", "P-256 leaves"}, {"RSA2048", "RSA-2048 leaves"}, {"Bcrypt", "bcrypt hashes"}} {
+		ours, theirs := "Credentials/"+kind.name+"/Ensure", "Credentials/"+kind.name+"/Verify"
+		t.row("`Ensure` with nothing to do, 100 "+kind.text, "parsing and verifying each", "%.0f times as fast (%.2f ms), %g requests",
+			t.times(theirs, ours), t.median(ours, "ns/op")/1e6, t.requests(ours))
 	}
 }
 
