@@ -38,7 +38,7 @@ func (i Issuer) Bundle(key string) policy.Entry {
 	due := func(ctx context.Context, current, settled policy.Data) (at time.Time, _ error) {
 		further, err := i.readTrust(ctx, settled)
 		if err == nil {
-			at, _, err = i.judge("bundle", append([][]byte{current[key]}, further...), func(i Issuer) (verdict, error) {
+			at, _, err = i.judge(ask("bundle"), append([][]byte{current[key]}, further...), func(i Issuer) (verdict, error) {
 				return i.judgeBundle(current[key], further)
 			})
 		}

@@ -6,7 +6,6 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/hex"
-	"fmt"
 	"time"
 
 	"github.com/secretkit/secretkit/internal/fault"
@@ -111,7 +110,7 @@ func (c CA) validity() validity {
 
 func (c CA) due(_ context.Context, current, _ policy.Data) (time.Time, error) {
 	c.Now = c.now()
-	question := fmt.Sprint("CA ", int64(c.Lifetime), int64(c.RenewBefore))
+	question := ask("CA").numbers(int64(c.Lifetime), int64(c.RenewBefore))
 	v, err := remembered(c.Now, question, [][]byte{current[c.keys().cert], current[c.keys().key]}, func() (verdict, error) {
 		ca, err := c.parse(current)
 		if err != nil {

@@ -6,7 +6,6 @@ import (
 	"crypto/x509"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/secretkit/secretkit/internal/fault"
@@ -64,7 +63,7 @@ func (i Issuer) Leaf(leaf Leaf) policy.Entry {
 		return data, standalone(err)
 	}
 	judge := func(current policy.Data) (time.Time, policy.Reason, error) {
-		return i.judge(fmt.Sprintf("%#v", leaf), [][]byte{current[keys.cert], current[keys.key]}, func(i Issuer) (verdict, error) {
+		return i.judge(ask("leaf").leaf(leaf), [][]byte{current[keys.cert], current[keys.key]}, func(i Issuer) (verdict, error) {
 			return i.judgeLeaf(leaf, current)
 		})
 	}
@@ -92,14 +91,14 @@ func (i Issuer) Leaf(leaf Leaf) policy.Entry {
 }
 
 // judge returns the verdict on texts, which also depends on all that is stored of the CA.
-func (i Issuer) judge(question string, texts [][]byte, judge func(Issuer) (verdict, error)) (time.Time, policy.Reason, error) {
+func (i Issuer) judge(question question, texts [][]byte, judge func(Issuer) (verdict, error)) (time.Time, policy.Reason, error) {
 	if i.CA == nil {
 		return time.Time{}, "", errNoCA
 	}
 	i.Now = i.now()
 	keys := keysOfCA(i.CAName)
 	certs, next := i.CA.Values(keys.cert), i.CA.Values(keys.cert+staging.Next)
-	question += "/" + strconv.Itoa(len(texts)) + "/" + strconv.Itoa(len(certs)) + "/" + strconv.Itoa(len(next))
+	question = question.numbers(int64(len(texts)), int64(len(certs)), int64(len(next)))
 	v, err := remembered(i.Now, question, slices.Concat(texts, certs, i.CA.Values(keys.key)), func() (verdict, error) { return judge(i) })
 	return v.due(i.Now), v.reason, err
 }

@@ -3,7 +3,6 @@ package pki
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/secretkit/secretkit/policy"
@@ -30,7 +29,11 @@ func Fixed(data policy.Data, now time.Time, leaves ...Leaf) (Store, error) {
 	now = orCurrent(now)
 	ca, copied, err := keysOfCA("").copyAuthority(now, data)
 	if err == nil {
-		_, err = remembered(now, fmt.Sprintf("admit %#v", leaves), [][]byte{copied[CACert], copied[CAKey]}, func() (verdict, error) {
+		question := ask("admit").numbers(int64(len(leaves)))
+		for _, leaf := range leaves {
+			question = question.leaf(leaf)
+		}
+		_, err = remembered(now, question, [][]byte{copied[CACert], copied[CAKey]}, func() (verdict, error) {
 			return verdict{at: ca.expiry()}, ca.admit(now, leaves)
 		})
 	}

@@ -37,7 +37,7 @@ func (c CA) copySupplied(ctx context.Context, current, settled policy.Data) (pol
 // isCopyOf reports whether current has the key and certificates of the user's CA, which can sign.
 func (c CA) isCopyOf(data, current policy.Data) bool {
 	now, keys := c.now(), c.keys()
-	v, _ := remembered(now, "copy of "+data.String(), append(textsOfUsersCA(data), current[keys.cert], current[keys.key]), func() (verdict, error) {
+	v, _ := remembered(now, ask("copy").texts(data.String()), append(textsOfUsersCA(data), current[keys.cert], current[keys.key]), func() (verdict, error) {
 		ca, copied, err := keys.copyAuthority(now, data)
 		if err != nil || !sameBundle(current[keys.cert], copied[keys.cert]) || !bytes.Equal(current[keys.key], copied[keys.key]) {
 			return verdict{}, err

@@ -35,20 +35,48 @@ type lasting struct {
 	from, until time.Time
 }
 
+// A question encodes what a verdict depends on, besides the stored texts.
+type question []byte
+
+func ask(about string) question { return make(question, 0, 384).texts(about) }
+
+func (q question) numbers(numbers ...int64) question {
+	for _, n := range numbers {
+		q = binary.AppendVarint(q, n)
+	}
+	return q
+}
+
+func (q question) texts(texts ...string) question {
+	q = q.numbers(int64(len(texts)))
+	for _, text := range texts {
+		q = append(q.numbers(int64(len(text))), text...)
+	}
+	return q
+}
+
+func (q question) leaf(l Leaf) question {
+	q = q.texts(l.Name, l.CommonName, string(l.Algorithm), string(l.Encoding))
+	q = q.texts(l.Organizations...).texts(l.OrganizationalUnits...).texts(l.Hosts...).texts(l.URIs...)
+	q = q.numbers(int64(l.Lifetime), int64(l.RenewBefore), int64(len(l.Usages)))
+	for _, usage := range l.Usages {
+		q = q.numbers(int64(usage))
+	}
+	return q
+}
+
 // slotFor has room for about 29,000 verdicts.
 var slotFor = memo.Func(8<<20, func(string) *atomic.Pointer[lasting] { return new(atomic.Pointer[lasting]) })
 
 // remembered returns what judge does. judge may depend only on the question, on the texts, and on
 // which of their certificates' dates, and of its own result, have passed.
-func remembered(now time.Time, question string, texts [][]byte, judge func() (verdict, error)) (verdict, error) {
-	hash := sha256.New()
-	var size [8]byte
-	for _, part := range append([][]byte{[]byte(question)}, texts...) {
-		binary.BigEndian.PutUint64(size[:], uint64(len(part)))
-		hash.Write(size[:])
-		hash.Write(part)
+func remembered(now time.Time, question question, texts [][]byte, judge func() (verdict, error)) (verdict, error) {
+	for _, text := range texts {
+		digest := sha256.Sum256(text)
+		question = append(question, digest[:]...)
 	}
-	slot := slotFor(string(hash.Sum(nil)))
+	digest := sha256.Sum256(question)
+	slot := slotFor(string(digest[:]))
 
 	now = now.Round(0) // Certificates go by the wall clock.
 	if known := slot.Load(); known != nil && !now.Before(known.from) && now.Before(known.until) {

@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/secretkit/secretkit/internal/fault"
@@ -115,10 +116,16 @@ func (s *step) readInputs(ctx context.Context, values Data) (changed bool, err e
 	if err != nil {
 		return false, err
 	}
-	parts := [][]byte{inputs}
-	own := s.entryValues(values)
-	for _, k := range own.keys() {
-		parts = append(parts, own[k])
+	keys := make([]string, 0, 4)
+	for i := range s.size() {
+		keys = append(keys, s.key(i))
+	}
+	slices.Sort(keys)
+	parts := append(make([][]byte, 0, 4), inputs)
+	for _, key := range keys {
+		if value, ok := values[key]; ok {
+			parts = append(parts, value)
+		}
 	}
 	return updateFingerprint(&s.inputs, fingerprint(s.stored.Salt, "inputs", s.anchor, parts...)), nil
 }

@@ -108,11 +108,12 @@ func appendPart(b, part []byte) []byte {
 
 // fingerprint returns a keyed hash of the parts. Its output is part of the stored format.
 func fingerprint(salt []byte, purpose, key string, parts ...[]byte) string {
-	message := appendPart(appendPart(nil, []byte(purpose)), []byte(key))
-	for _, p := range parts {
-		message = appendPart(message, p)
-	}
 	h := hmac.New(sha256.New, salt)
-	h.Write(message)
-	return hex.EncodeToString(h.Sum(nil)[:16])
+	buffer := appendPart(appendPart(make([]byte, 0, 64), []byte(purpose)), []byte(key))
+	h.Write(buffer)
+	for _, p := range parts { // as appendPart would, without a copy
+		h.Write(binary.BigEndian.AppendUint64(buffer[:0], uint64(len(p))))
+		h.Write(p)
+	}
+	return hex.EncodeToString(h.Sum(buffer[:0])[:16])
 }
