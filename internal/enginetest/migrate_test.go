@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"testing"
-	"time"
 
 	"golang.org/x/crypto/bcrypt"
 	corev1 "k8s.io/api/core/v1"
@@ -17,6 +16,7 @@ import (
 	"github.com/secretkit/secretkit"
 	"github.com/secretkit/secretkit/metadata"
 	"github.com/secretkit/secretkit/ownership"
+	"github.com/secretkit/secretkit/passwd"
 	"github.com/secretkit/secretkit/policy"
 )
 
@@ -56,29 +56,13 @@ func after(ctx context.Context, w *secretkit.Writer, db *corev1.ConfigMap, templ
 	return err
 }
 
-func hashEntry() policy.Entry {
-	return policy.Rotating("hash", hashPassword, policy.Triggers{
-		Due: func(_ context.Context, current, settled policy.Data) (time.Time, error) {
-			password, err := settled.Get("password")
-			if err != nil || bcrypt.CompareHashAndPassword(current["hash"], password) != nil {
-				return time.Time{}, err // due at once
-			}
-			return time.Now().AddDate(100, 0, 0), nil
-		},
-	})
-}
-
-func hashPassword(_ context.Context, d policy.Data) ([]byte, error) {
-	return bcrypt.GenerateFromPassword(d["password"], bcrypt.MinCost)
-}
-
 func TestHashThatWasStaleBeforeTheMoveIsMadeAgain(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	old, err := hashPassword(ctx, policy.Data{"password": []byte("earlier")})
+	old, err := bcrypt.GenerateFromPassword([]byte("earlier"), bcrypt.MinCost)
 	must(t, err)
 	w.plant(pairs{"password": "current", "hash": string(old)})
-	want := secretkit.Secret{Name: w.name, Ownership: ownership.Options{Adopt: true}, Data: []policy.Entry{policy.Once("password", w.password), hashEntry()}}
+	want := secretkit.Secret{Name: w.name, Ownership: ownership.Options{Adopt: true}, Data: []policy.Entry{policy.Once("password", w.password), passwd.Bcrypt("hash", "password")}}
 	must(t, bcrypt.CompareHashAndPassword(w.ensure(want).Data["hash"], []byte("current")))
 	same(t, "writes once it is right", 0, w.writesOf(func() { w.ensure(want) }))
 }

@@ -13,5 +13,5 @@
 // adopted or edited is opened once, and kept if its content is right.
 //
 // New stores use AES-256 and SHA-256, which Java reads since 8u301 and 11.0.12. A password must be
-// printable ASCII, because Java opens no store with any other. Errors never quote a value.
+// printable ASCII, because Java 17 opens no store with any other. Errors never quote a value.
 package keystore

@@ -3,7 +3,9 @@ package docs
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
+	"fmt"
 	"os"
 	"testing"
 	"time"
@@ -28,7 +30,9 @@ import (
 	"github.com/secretkit/secretkit/metadata"
 	"github.com/secretkit/secretkit/outcome"
 	"github.com/secretkit/secretkit/ownership"
+	"github.com/secretkit/secretkit/passwd"
 	"github.com/secretkit/secretkit/pki"
+	"github.com/secretkit/secretkit/pki/keystore"
 	"github.com/secretkit/secretkit/policy"
 	"github.com/secretkit/secretkit/render"
 	"github.com/secretkit/secretkit/rotation"
@@ -42,6 +46,7 @@ type Spec struct {
 	Workers        *int32
 	Hosts, Users   []string
 	SecretName     string
+	TrustedCAs     string
 	Password       corev1.SecretKeySelector
 	CustomSettings *runtime.RawExtension
 }
@@ -91,6 +96,7 @@ var (
 	values  []snapshot.Value
 	base    []render.Setting
 	volume  corev1.Volume
+	issuer  pki.Issuer
 	store   map[string][]byte
 
 	deploymentSpec                *appsv1ac.DeploymentSpecApplyConfiguration
