@@ -7,12 +7,12 @@ import (
 )
 
 func TestPackagesLinkOnlyWhatTheyNeed(t *testing.T) {
-	const ours = `secretkit(/(metadata|digest|pki.*|passwd|policy|render|ownership|snapshot|outcome|rotation|internal/.*))?$`
+	const ours = `secretkit(/(metadata|digest|pki.*|passwd|policy|render|ownership|snapshot|outcome|rotation|webhookcert|internal/.*))?$`
 	const harness = `secretkit/internal/(harness|apisim)`
 	forTests := regexp.MustCompile(harness + `|secretkit/internal/(documents|glob)$`)
 	for packages, forbidden := range map[string]string{
 		"./policy ./render ./pki/... ./passwd": `k8s\.io`,
-		". ./metadata ./digest ./pki/... ./passwd ./policy ./render ./ownership ./snapshot ./outcome ./rotation": `^testing$|rapid|secrettest|apiextensions-apiserver/pkg/apiserver|cel-go|` + harness,
+		". ./metadata ./digest ./pki/... ./passwd ./policy ./render ./ownership ./snapshot ./outcome ./rotation ./webhookcert": `^testing$|rapid|secrettest|apiextensions-apiserver/pkg/apiserver|cel-go|` + harness,
 		". ./policy ./pki":                       `cron|pkcs12|bcrypt`,
 		"./metadata ./digest":                    `controller-runtime|secretkit/(policy|render|ownership|snapshot)`,
 		"./internal/plan":                        `secretkit/(internal/live|ownership|snapshot)`,

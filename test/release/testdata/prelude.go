@@ -39,6 +39,7 @@ import (
 	"github.com/secretkit/secretkit/secrettest"
 	"github.com/secretkit/secretkit/secrettest/sim"
 	"github.com/secretkit/secretkit/snapshot"
+	"github.com/secretkit/secretkit/webhookcert"
 )
 
 type Spec struct {
