@@ -93,6 +93,39 @@ node_modules() {
   echo "$prefix/node_modules"
 }
 
+# debian_files FOLDER PACKAGE... unpacks Debian packages. It keeps its own list of
+# packages, so it needs no root and changes nothing outside FOLDER.
+debian_files() (
+  local folder=$1 package
+  local apt=(apt-get -qq -o "Dir::State::Lists=$folder/apt/lists" -o "Dir::Cache=$folder/apt" -o "APT::Sandbox::User=$(id -un)")
+  shift
+  have apt-get dpkg-deb || return 1
+  echo "==> unpacking $* into $folder" >&2
+  rm -rf "$folder"
+  mkdir -p "$folder/apt/lists/partial" && cd "$folder/apt" || return 1
+  # The system's configuration can have hooks that clean its own cache.
+  echo '#clear APT::Update::Pre-Invoke; #clear APT::Update::Post-Invoke; #clear APT::Update::Post-Invoke-Success;' >no-hooks
+  "${apt[@]}" -c no-hooks update >&2 && "${apt[@]}" download "$@" >&2 || return 1
+  for package in *.deb; do
+    dpkg-deb --extract "$package" "$folder" || return 1
+  done
+  rm -rf "$folder/apt"
+  touch "$folder/.complete"
+)
+
+# jdbc_drivers prints files for CLASSPATH, or nothing if it has the drivers. conda-forge has neither.
+jdbc_drivers() {
+  local folder=$cache/jdbc-drivers
+  if javap org.postgresql.Driver org.mariadb.jdbc.Driver >/dev/null 2>&1; then
+    return
+  fi
+  if [ -e "$folder/.complete" ] || debian_files "$folder" libpostgresql-jdbc-java libmariadb-java; then
+    echo "$folder/usr/share/java/postgresql.jar:$folder/usr/share/java/mariadb-java-client.jar"
+  else
+    missing "the JDBC drivers of PostgreSQL and MariaDB, from apt-get or on CLASSPATH"
+  fi
+}
+
 # prepend VARIABLE FOLDERS prints a line that any POSIX shell can evaluate.
 prepend() {
   local quote="'\\''"
@@ -106,7 +139,9 @@ for find in python_folder node_folder java_folder postgres_folder keys_folder; d
 done
 modules=$(PATH=$folders$PATH node_modules)
 packages=$(PATH=$folders$PATH python_modules)
+drivers=$(PATH=$folders$PATH jdbc_drivers)
 
 prepend PATH "${folders%:}"
 prepend NODE_PATH "$modules"
 prepend PYTHONPATH "$packages"
+prepend CLASSPATH "$drivers"

@@ -4,6 +4,7 @@ import json
 import sys
 import tomllib
 import warnings
+from xml.etree import ElementTree
 
 import dotenv
 import yaml
@@ -46,6 +47,7 @@ READERS = {
     "dotenv": lambda file: dotenv.dotenv_values(file.name),
     "json": json.load,
     "tomllib": tomllib.load,
+    "xml": lambda file: {child.tag: child.get("v", child.text) for child in ElementTree.parse(file).getroot()},
     "yaml": yaml.safe_load,
 }
 

@@ -50,6 +50,7 @@ type Spec struct {
 	TrustedCAs     string
 	Password       corev1.SecretKeySelector
 	CustomSettings *runtime.RawExtension
+	Templates      map[string]string
 }
 
 type App struct {
