@@ -1,12 +1,14 @@
-package render_test
+package kubetest_test
 
 import (
 	"context"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -17,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/secretkit/secretkit"
+	"github.com/secretkit/secretkit/internal/fault"
 	"github.com/secretkit/secretkit/pki"
 	"github.com/secretkit/secretkit/policy"
 	"github.com/secretkit/secretkit/render"
@@ -132,6 +135,7 @@ func TestKubeconfigLogsInWithAToken(t *testing.T) {
 func TestEnsureGoesOnAfterATenantsMistake(t *testing.T) {
 	plane := shared.Get(t)
 	writer, owner := newOwner(t, plane)
+	type templates = map[string]string
 	const url = "pw={{ .password }}"
 	for _, step := range []struct {
 		password   string
@@ -144,18 +148,22 @@ func TestEnsureGoesOnAfterATenantsMistake(t *testing.T) {
 		{"fourth-pw", templates{"b": url, "password": ""}, templates{"a": "pw=first-pw", "b": "pw=fourth-pw"}, "the operator writes that key"},
 		{"fifth-pw", templates{"b": url}, templates{"b": "pw=fifth-pw"}, ""},
 	} {
-		own := []policy.Entry{
-			policy.Always("password", policy.Text(step.password)), policy.Always("admin", policy.Text(marker)), policy.Always("ca.key", policy.Text(marker)),
-		}
+		own := []policy.Entry{policy.Always("password", policy.Text(step.password))}
 		_, err := writer.Ensure(t.Context(), owner, secretkit.Secret{Name: "app", Data: render.AppendTemplates(own, step.spec, "password")})
 		if step.says == "" {
 			must(t, err)
-		} else {
-			wantRefusal(t, err, step.says)
+		} else if class, _ := fault.ClassOf(err); class != fault.Invalid || !strings.Contains(err.Error(), step.says) {
+			t.Errorf("got %v, want InvalidInput with %q", err, step.says)
 		}
 		var secret corev1.Secret
 		must(t, plane.Client.Get(t.Context(), client.ObjectKey{Namespace: owner.GetNamespace(), Name: "app"}, &secret))
 		step.want["password"] = step.password
-		wantStored(t, &policy.Stored{Data: secret.Data}, step.want)
+		got := templates{}
+		for key, value := range secret.Data {
+			got[key] = string(value)
+		}
+		if d := cmp.Diff(step.want, got); d != "" {
+			t.Errorf("with %s (-want +stored):\n%s", step.password, d)
+		}
 	}
 }
