@@ -168,3 +168,11 @@ func TestHashChangesExactlyWhenItNoLongerFits(t *testing.T) {
 		}
 	})
 }
+
+func TestEntryThatIsKeptNoticesAnotherPassword(t *testing.T) {
+	entry := passwd.SCRAM("hash", "password")
+	kept := func(_, _ string) policy.Entry { return entry }
+	if !isKept(t, kept, "pencil", pencil) || isKept(t, kept, "crayon", pencil) {
+		t.Fatal("it gives one answer for two passwords")
+	}
+}

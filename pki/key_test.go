@@ -36,6 +36,9 @@ func TestOpenSSLAcceptsEveryAlgorithmStrictly(t *testing.T) {
 					t.Fatalf("reissued = %t", changed)
 				}
 			}
+			if cert := certOf(t, c.server.Data, "tls"); (cert.KeyUsage&x509.KeyUsageKeyEncipherment != 0) != (cert.PublicKeyAlgorithm == x509.RSA) {
+				t.Errorf("the key usage is %b", cert.KeyUsage)
+			}
 			_, err := c.issue(&c.client, pki.Leaf{URIs: []string{"spiffe://example.com/app"}})
 			must(t, err)
 			opensslVerifies(t, &c.server, "sslserver")
@@ -120,5 +123,21 @@ func TestCAUnderAnotherNameIsAdoptedAndReplaced(t *testing.T) {
 	must(t, certOf(t, server.Data, "tls").CheckSignatureFrom(root.cert))
 	if n := bytes.Count(server.Data[pki.CACert], []byte("BEGIN")); n != 2 || len(ca.Data["tls.key.next"]) == 0 {
 		t.Fatalf("the bundle has %d certificates, and the CA the keys %v", n, ca.Data)
+	}
+}
+
+func TestRenewalDoesNotSwallowAnAlgorithmThatWaits(t *testing.T) {
+	c := newCluster(t)
+	c.spec.Algorithm = pki.P256
+	must(t, c.reconcile())
+	c.spec.Token = policy.Text("replace")
+	must(t, c.reconcile())
+	c.advance(t)
+
+	c.spec.Algorithm = pki.P384
+	c.spec.Now = epoch.Add(300 * day)
+	c.finish(t)
+	if got := certOf(t, c.ca.Data, "ca").SignatureAlgorithm; got != x509.ECDSAWithSHA384 {
+		t.Fatalf("the CA signs with %s", got)
 	}
 }

@@ -59,3 +59,33 @@ func TestWhatTheProcessHasSeenChangesNoAnswer(t *testing.T) {
 		}
 	})
 }
+
+func TestLeafFollowsACAOfWhichOnlyTheKeyChanges(t *testing.T) {
+	a, b := newUsersCA(t, nil, nil, nil), newUsersCA(t, nil, nil, nil)
+	c := adopt(t, policy.Data{pki.CACert: slices.Concat(a.certPEM(), b.certPEM()), pki.CAKey: a.keyPEM(t)})
+	c.ca.Data[pki.CAKey] = b.keyPEM(t)
+	must(t, c.reconcile())
+	must(t, certOf(t, c.server.Data, "tls").CheckSignatureFrom(b.cert))
+}
+
+func TestForbiddenURIWaitsOnlyWhileAReplacementCanHelp(t *testing.T) {
+	strict := func() policy.Data {
+		return newUsersCA(t, nil, nil, func(c *x509.Certificate) { c.PermittedURIDomains = []string{"example.com"} }).data(t)
+	}
+	c := adopt(t, strict())
+	current, other := c.ca.Data, strict()
+	_, err := c.issue(&c.server, pki.Leaf{URIs: []string{"spiffe://example.com/db"}})
+	must(t, err)
+	during := func(suffix string) (changed bool, _ error) {
+		c.ca.Data = maps.Clone(current)
+		c.ca.Data[pki.CACert+suffix], c.ca.Data[pki.CAKey+suffix] = other[pki.CACert], other[pki.CAKey]
+		before := c.server.Data[pki.TLSCert]
+		_, err := c.issue(&c.server, pki.Leaf{URIs: []string{"spiffe://example.org/db"}})
+		return !slices.Equal(before, c.server.Data[pki.TLSCert]), err
+	}
+	if changed, err := during(".previous"); changed || err != nil {
+		t.Fatalf("reissued = %t, with the error %v", changed, err)
+	}
+	_, err = during(".next")
+	refused(t, err, `do not permit all of ["spiffe://example.org/db"]`)
+}

@@ -2,6 +2,7 @@ package release
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -35,5 +36,17 @@ func TestRootModuleBringsNoPeerOrParser(t *testing.T) {
 	unwanted := regexp.MustCompile(`(?m)^replace|hashicorp|fluxcd|kustomize|godotenv|ini\.v1|docker|toml`)
 	if found := unwanted.FindAllString(files(t, "go.mod")["go.mod"], -1); found != nil {
 		t.Errorf("go.mod has %q", found)
+	}
+}
+
+func TestRootPackageLinksOnlyTheModulesOfControllerRuntime(t *testing.T) {
+	modules := func(pkg string) []string {
+		return strings.Fields(run(t, root, nil, "go", "list", "-deps", "-f", "{{with .Module}}{{if not .Main}}{{.Path}}{{end}}{{end}}", pkg))
+	}
+	theirs := modules("sigs.k8s.io/controller-runtime")
+	for _, module := range modules(".") {
+		if !slices.Contains(theirs, module) {
+			t.Errorf("the root package links %s", module)
+		}
 	}
 }
