@@ -64,6 +64,11 @@ type Entry struct {
 	// lost, and pruning may delete it.
 	Derived bool
 
+	// NoTakeover is for an entry with a Value whose Key an end user has chosen. The entry fails
+	// instead of replacing a value that someone else stored, or that was kept under None. It takes
+	// over someone else's key only if the values are equal.
+	NoTakeover bool
+
 	// When restricts Replace. If any trigger is set, the stored value is kept until one
 	// fires.
 	When Triggers
@@ -205,6 +210,8 @@ func (e *Entry) validate() error {
 		return errors.New("its Group has no Generate")
 	case !e.grouped() && (e.Value == nil) == (e.Generate == nil):
 		return errors.New("set exactly one of Value and Generate")
+	case e.NoTakeover && (!e.tracksSource() || e.Staged || e.supplied()):
+		return errors.New("NoTakeover is for an entry that has a Value, and no triggers, stages or Supplied")
 	case e.When.Verify != nil && e.When.Inputs == nil:
 		return errors.New("it has When.Verify and no When.Inputs, which say when to verify again")
 	case e.Group.Renew != nil && e.When.Inputs != nil && e.When.Verify == nil:

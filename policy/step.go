@@ -159,6 +159,9 @@ func (s *step) write(ctx context.Context, reason Reason) error {
 		if value, err = e.Value(ctx, s.settled); err != nil {
 			return err
 		}
+		if allStored && e.NoTakeover && s.isOthers(e.Key) {
+			return s.takeOverIfEqual(value)
+		}
 		if allStored && bytes.Equal(value, s.stored.Data[e.Key]) {
 			return s.keepEqual(ctx, reason, from, value)
 		}

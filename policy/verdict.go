@@ -60,6 +60,9 @@ func (s *step) keepKey(key string, action Action, same []byte) {
 	s.settled[key] = same
 	s.Verdicts = append(s.Verdicts, Verdict{Key: key, Action: action})
 	old, known := s.stored.State[key]
+	if known && s.entry.NoTakeover && s.isOthers(key) {
+		return
+	}
 	state := s.state(key)
 	state.Found = old.Found || !known
 	state.Generated = state.Generated || old.Generated && s.underNone

@@ -32,8 +32,8 @@ const (
 // It is also a mistake to use a key that entries declare or that a Secret cannot have, to have
 // more than 64 templates, or to render more than 256 KiB from all of them together.
 //
-// A template replaces a stored key that entries do not declare. If you declare a key only at
-// times, delete it from templates.
+// Nor does a template replace a value that it did not write, such as another writer's, or a
+// password that you no longer declare. See [policy.Entry.NoTakeover].
 func AppendTemplates(entries []policy.Entry, templates map[string]string, offered ...string) []policy.Entry {
 	own := declaredKeys(entries)
 	all := slices.Clone(entries)
@@ -53,7 +53,7 @@ func AppendTemplates(entries []policy.Entry, templates map[string]string, offere
 		} else if t, err := parseTemplate(templates[key], offered); err != nil {
 			broken = append(broken, failingEntry(key, err))
 		} else {
-			all = append(all, policy.Always(key, t.source(earlier)))
+			all = append(all, usersEntry(key, t.source(earlier)))
 			earlier = append(earlier, key)
 		}
 	}
@@ -110,8 +110,12 @@ func (t Template) source(earlier []string) policy.Source {
 	}
 }
 
+func usersEntry(key string, value policy.Source) policy.Entry {
+	return policy.Entry{Key: key, Update: policy.Replace, Value: value, NoTakeover: true}
+}
+
 func failingEntry(key string, err error) policy.Entry {
-	return policy.Always(key, func(context.Context, policy.Data) ([]byte, error) { return nil, templateFailure(err) })
+	return usersEntry(key, func(context.Context, policy.Data) ([]byte, error) { return nil, templateFailure(err) })
 }
 
 // templateFailure keeps the operator's own entries from waiting for a user's mistake.

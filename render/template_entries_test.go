@@ -154,3 +154,37 @@ func TestAppendTemplatesSortsKeysAndCopiesEntries(t *testing.T) {
 		t.Error("the caller's array is modified")
 	}
 }
+
+func TestATemplateReplacesNoValueThatItDidNotWrite(t *testing.T) {
+	withOthers := func() *policy.Stored {
+		d, err := policy.Decide(t.Context(), policy.Stored{}, []policy.Entry{{Key: "undeclared", Value: policy.Text("kept")}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		d.Data["foreign"] = []byte("theirs")
+		return &policy.Stored{Data: d.Data, State: d.State}
+	}
+	for _, spec := range []templates{{"undeclared": "mine"}, {"undeclared": "kept"}, {"foreign": "mine"}} {
+		stored := withOthers()
+		for key := range spec {
+			wantRefusal(t, reconcile(stored, "pw", templates{key: "{{"}))
+		}
+		for _, password := range []string{"pw", "new-pw"} {
+			if err := reconcile(stored, password, spec); err == nil || !strings.Contains(err.Error(), "something else has stored") {
+				t.Errorf("%v: got the error %v", spec, err)
+			}
+		}
+		if err := reconcile(stored, "new-pw", nil); err != nil {
+			t.Fatal(err)
+		}
+		wantStored(t, stored, templates{"password": "new-pw", "undeclared": "kept", "foreign": "theirs"})
+	}
+
+	adopted := withOthers()
+	for _, password := range []string{"theirs", "new-pw"} {
+		if err := reconcile(adopted, password, templates{"foreign": "{{ .password }}"}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	wantStored(t, adopted, templates{"password": "new-pw", "undeclared": "kept", "foreign": "new-pw"})
+}
