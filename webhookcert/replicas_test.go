@@ -3,10 +3,13 @@ package webhookcert_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -25,9 +28,12 @@ func TestNoRequestFailsWhileReplicasAreKilled(t *testing.T) {
 		t.Skip("it waits for certificates to expire")
 	}
 	w := newWorld(t)
-	w.opts.Settle, w.opts.Lifetime = settle, 10*time.Second
+	w.opts.Settle, w.opts.Lifetime = settle, 12*time.Second
 	// The second replica is slow, so the two often disagree about the Secret.
-	kinds := []podOptions{{}, {lag: 20 * time.Millisecond}}
+	kinds := []podOptions{{}, {send: func(req *http.Request, next http.RoundTripper) (*http.Response, error) {
+		time.Sleep(20 * time.Millisecond)
+		return next.RoundTrip(req)
+	}}}
 	pods := []*pod{w.start(kinds[0]), w.start(kinds[1])}
 	all := append([]*pod{}, pods...)
 	eventually(t, "a pod is ready", pods[0].ready)
@@ -99,6 +105,27 @@ func count(pods []*pod) served {
 	return s
 }
 
+func TestNewCAIsNotServedBeforeItHasSettled(t *testing.T) {
+	w := newWorld(t)
+	w.opts.Settle = time.Hour
+	// A note from long ago lets the first CA count as settled.
+	secret := w.blankSecret()
+	secret.Data = newCA(t, time.Now())
+	w.create(secret)
+	old := w.ca()
+	w.setBundles(append([]byte("# added 2020-01-01T00:00:00Z\n"), old...))
+	running := w.startReady()
+
+	w.deleteSecret()
+	eventually(t, "there is a new CA", func() error { return w.replaced(old) })
+	eventually(t, "it is in every caBundle", func() error { return w.trustOnly(old, w.ca()) })
+	fresh := w.start(podOptions{})
+	eventually(t, "a replica with nothing else serves it", func() error { return fresh.serves(w.host(), w.ca()) })
+	w.wantUnready(fresh, "in every caBundle for 1h")
+	must(t, running.serves(w.host(), old))
+	must(t, running.ready())
+}
+
 // The other tests rely on a request failing in this case.
 func TestRequestFailsIfTheCAIsNotInTheBundle(t *testing.T) {
 	w := newWorld(t)
@@ -136,6 +163,45 @@ func TestReplicaThatHasLostContactOutlastsADeletedSecret(t *testing.T) {
 	stop()
 }
 
+func TestPausedReplicaCannotWriteAnOldBundle(t *testing.T) {
+	w := newWorld(t)
+	paused, resume, answered := make(chan struct{}), make(chan struct{}), make(chan error, 1)
+	var first sync.Once
+	w.start(podOptions{send: func(req *http.Request, next http.RoundTripper) (res *http.Response, err error) {
+		if req.Method != http.MethodPatch {
+			return next.RoundTrip(req)
+		}
+		err = errors.New("the pod cannot repair its mistake")
+		first.Do(func() {
+			close(paused)
+			select {
+			case <-resume:
+			case <-t.Context().Done():
+			}
+			res, err = next.RoundTrip(req.WithContext(t.Context()))
+			answered <- err
+		})
+		return res, err
+	}})
+	eventually(t, "the first write is paused", func() error { return closed(paused) })
+	other, old := w.startReady(), w.ca()
+	w.deleteSecret()
+	w.awaitNewCA(old, other)
+	other.stop()
+	close(resume)
+	must(t, <-answered)
+	must(t, w.trustOnly(old, w.ca()))
+}
+
+func closed(c <-chan struct{}) error {
+	select {
+	case <-c:
+		return nil
+	default:
+		return holds(false)
+	}
+}
+
 func TestCacheSyncsThroughTheConversionWebhook(t *testing.T) {
 	w := newWorld(t)
 	w.opts.Settle = settle
@@ -161,14 +227,7 @@ func TestCacheSyncsThroughTheConversionWebhook(t *testing.T) {
 			return err
 		})
 	}})
-	eventually(t, "the manager is past its caches", func() error {
-		select {
-		case <-mgr.Elected():
-			return nil
-		default:
-			return holds(false)
-		}
-	})
+	eventually(t, "the manager is past its caches", func() error { return closed(mgr.Elected()) })
 	must(t, mgr.GetCache().Get(t.Context(), client.ObjectKeyFromObject(app("v2")), app("v2")))
 
 	eventually(t, "an App is converted", converts)

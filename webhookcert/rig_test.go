@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"math/rand/v2"
 	"net"
 	"net/http"
@@ -40,6 +41,7 @@ var shared = controlplane.Shared{Options: controlplane.Options{Scheme: newScheme
 
 func TestMain(m *testing.M) {
 	ctrllog.SetLogger(logr.Discard())
+	log.SetOutput(io.Discard) // net/http logs each handshake that a test expects to fail.
 	code := m.Run()
 	shared.Stop()
 	os.Exit(code)
@@ -88,9 +90,8 @@ type pod struct {
 	done             chan struct{}
 	err              error
 
-	// cut makes its requests fail, and lag delays each of them and each event.
+	// cut makes its requests fail.
 	cut atomic.Bool
-	lag time.Duration
 	// open counts the Service's connections to it.
 	open sync.WaitGroup
 
@@ -103,7 +104,8 @@ type pod struct {
 }
 
 type podOptions struct {
-	lag time.Duration
+	// send, if set, is called for each request to the API server.
+	send func(*http.Request, http.RoundTripper) (*http.Response, error)
 	// prepare is called before the manager starts.
 	prepare func(manager.Manager)
 }
@@ -129,9 +131,9 @@ func startPod(t testing.TB, config *rest.Config, opts webhookcert.Options, how p
 
 func tryPod(t testing.TB, config *rest.Config, opts webhookcert.Options, how podOptions) (*pod, error) {
 	address := freeAddress(t)
-	p := &pod{webhooks: address.String(), probes: freeAddress(t).String(), done: make(chan struct{}), lag: how.lag}
+	p := &pod{webhooks: address.String(), probes: freeAddress(t).String(), done: make(chan struct{})}
 	config = rest.CopyConfig(config)
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return podTransport{p, next} })
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return podTransport{p, how, next} })
 	server := webhook.NewServer(webhook.Options{Host: "127.0.0.1", Port: address.Port}).(*webhook.DefaultServer)
 	mgr, err := manager.New(config, manager.Options{
 		Scheme: runtime.NewScheme(), WebhookServer: server, HealthProbeBindAddress: p.probes,
@@ -243,15 +245,18 @@ func (p *pod) requested() (requests []string) {
 
 type podTransport struct {
 	pod  *pod
+	how  podOptions
 	next http.RoundTripper
 }
 
 func (t podTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	time.Sleep(t.pod.lag)
 	if t.pod.cut.Load() {
 		return nil, errors.New("the pod has no network")
 	}
 	t.pod.locked(func() { t.pod.requests = append(t.pod.requests, req.Method+" "+req.URL.RequestURI()) })
+	if t.how.send != nil {
+		return t.how.send(req, t.next)
+	}
 	return t.next.RoundTrip(req)
 }
 

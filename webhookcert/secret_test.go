@@ -29,6 +29,7 @@ func newCA(t testing.TB, now time.Time) policy.Data {
 }
 
 func TestSecretWithoutAUsableCAGetsOne(t *testing.T) {
+	t.Parallel()
 	for name, data := range map[string]policy.Data{
 		"empty, from a chart":       nil,
 		"blank keys, from a chart":  {pki.CACert: {}, pki.CAKey: {}, pki.TLSCert: {}, pki.TLSKey: {}},
@@ -88,6 +89,7 @@ func TestCAOfCertControllerIsTakenOver(t *testing.T) {
 }
 
 func TestSecretThatIsNotForTheCAIsLeftAlone(t *testing.T) {
+	t.Parallel()
 	for message, change := range map[string]func(*corev1.Secret){
 		"has the type kubernetes.io/tls": func(s *corev1.Secret) {
 			s.Type = corev1.SecretTypeTLS

@@ -85,7 +85,7 @@ func TestMissingTargetIsReportedAndHoldsNothing(t *testing.T) {
 	w := newWorld(t)
 	must(t, w.c.Delete(t.Context(), w.validating()))
 	p := w.startReady()
-	must(t, p.logged("ValidatingWebhookConfiguration "+w.ns+" does not exist"))
+	eventually(t, "it is logged", func() error { return p.logged("ValidatingWebhookConfiguration " + w.ns + " does not exist") })
 	old := w.ca()
 	w.askForCA("1")
 	w.awaitNewCA(old, p)
@@ -104,6 +104,7 @@ func TestTargetThatPointsElsewhereKeepsANewReplicaUnready(t *testing.T) {
 
 // One target never gets the new CA, so the pod has to go on with the old one.
 func TestForbiddenTargetHoldsTheReplacement(t *testing.T) {
+	t.Parallel()
 	for name, replace := range map[string]func(*world){"asked for": func(w *world) { w.askForCA("1") }, "deleted": (*world).deleteSecret} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
@@ -143,7 +144,9 @@ func TestEachVerbOfTheRoleIsNeeded(t *testing.T) {
 				p := w.start(podOptions{})
 				cause := fmt.Sprintf("cannot %s resource", verb)
 				eventually(t, "the verb is missed", func() error { return p.logged(cause, rule.Resources[0]) })
-				if verb != "watch" {
+				if verb == "watch" {
+					eventually(t, "the pod is ready, by polling", p.ready)
+				} else {
 					w.wantUnready(p, cause)
 				}
 				w.service.kill(p)
@@ -152,13 +155,13 @@ func TestEachVerbOfTheRoleIsNeeded(t *testing.T) {
 	}
 }
 
-func TestCertificateIsRenewedWhileTheSecretCannotBeWritten(t *testing.T) {
+func TestCertificateIsIssuedWhileTheSecretCannotBeWritten(t *testing.T) {
 	w := newWorld(t)
 	w.startReady().stop()
 	w.askForCA("1")
 	w.config = w.without("update", "secrets")
 	p := w.startReady()
-	must(t, p.logged("cannot update resource"))
+	eventually(t, "the cause is logged", func() error { return p.logged("cannot update resource") })
 	must(t, p.serves(w.host(), w.ca()))
 }
 

@@ -179,14 +179,20 @@ func (w *world) stream(request func() error) (stop func() int) {
 	var failures []error
 	ctx, cancel := context.WithCancel(w.Context())
 	var running sync.WaitGroup
-	running.Go(func() {
-		for ; ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
-			count++
-			if err := request(); err != nil {
-				failures = append(failures, err)
+	var mu sync.Mutex
+	for range 3 {
+		running.Go(func() {
+			for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+				err := request()
+				mu.Lock()
+				count++
+				if err != nil {
+					failures = append(failures, err)
+				}
+				mu.Unlock()
 			}
-		}
-	})
+		})
+	}
 	return func() int {
 		w.Helper()
 		cancel()
