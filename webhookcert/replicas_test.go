@@ -52,7 +52,7 @@ func TestNoRequestFailsWhileReplicasAreKilled(t *testing.T) {
 	}
 	// The last replacement is that of a deleted Secret.
 	for round := range *replacements + 1 {
-		old := w.ca()
+		old, asked := w.ca(), time.Now()
 		if round%4 == 3 {
 			w.deleteSecret()
 		} else {
@@ -65,6 +65,10 @@ func TestNoRequestFailsWhileReplicasAreKilled(t *testing.T) {
 			}
 			return holds(count(all).cas[string(certificates(w.ca())[0].SubjectKeyId)])
 		})
+		// This API server loads a caBundle too quickly for a request to show that.
+		if time.Since(asked) < settle {
+			t.Error("the new CA was served before it had settled")
+		}
 	}
 	eventually(t, "the old CAs have left, after ten renewals", func() error {
 		killSometimes()

@@ -192,7 +192,7 @@ func (p *pod) recordHandshakes(config *tls.Config) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		cert, err := get(hello)
-		if err == nil {
+		if err == nil && hello.ServerName != "" { // The check that the server listens sends no name.
 			p.handshakes++
 			if len(p.leaves) == 0 || !p.leaves[len(p.leaves)-1].Equal(cert.Leaf) {
 				p.leaves = append(p.leaves, cert.Leaf)
