@@ -53,6 +53,7 @@
 //
 //   - [policy] decides which keys may be written.
 //   - pki declares a CA, leaf certificates and trust bundles.
+//   - webhookcert gives the operator's webhook server its certificate.
 //   - render turns ordered settings into a configuration file.
 //   - [metadata] merges, applies and prunes labels and annotations.
 //   - [ownership] sets owners, prunes Secrets, and deletes orphaned ones.

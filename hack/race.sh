@@ -30,5 +30,6 @@ concurrent='Racing|Concurrent|Bubbles|OneReconcileIsEnough|Cache|Manager[^s]|Bus
 concurrent+='|OnlyTheLeader|Sweeper|ServedCluster|FindingsAreReported|CorrectControllers/several'
 status=0
 race ./internal/enginetest ./ownership ./secrettest ./secrettest/sim ./cmd/secretcheck -run "$concurrent" || status=$?
+race ./webhookcert -run 'LostContact|PausedReplica' || status=$?
 wait "$whole" || status=$?
 exit "$status"
