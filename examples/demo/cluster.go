@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
@@ -22,7 +23,7 @@ func (s *demo) startRealCluster() (kubeconfig []byte) {
 	s.adminKubeconfig = plane.Env.KubeConfig
 	s.stopCluster = plane.Stop
 
-	s.create("", s.manifests("deploy.yaml")...)
+	s.deploy()
 	s.create("", s.manifests("role.yaml")...)
 	user, err := plane.Env.AddUser(envtest.User{Name: fmt.Sprintf("system:serviceaccount:%[1]s-system:%[1]s-operator", s.name)}, nil)
 	s.must(err)
@@ -53,6 +54,20 @@ func (s *demo) startSimulatedCluster() (kubeconfig []byte) {
 	s.adminKubeconfig, err = cluster.Serve(ctx)
 	s.must(err)
 
-	s.create("", s.manifests("deploy.yaml")...)
+	s.deploy()
 	return s.adminKubeconfig
+}
+
+// deploy creates deploy.yaml. No Service routes here, so a webhook gets a URL on loopback.
+func (s *demo) deploy() {
+	s.webhookAddress = s.freeAddress()
+	for _, obj := range s.manifests("deploy.yaml") {
+		webhooks, _ := obj.Object["webhooks"].([]any)
+		for _, item := range webhooks {
+			webhook := item.(map[string]any)
+			path, _, _ := unstructured.NestedString(webhook, "clientConfig", "service", "path")
+			webhook["clientConfig"] = map[string]any{"url": "https://" + s.webhookAddress + path}
+		}
+		s.create("", obj)
+	}
 }

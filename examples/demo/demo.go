@@ -26,6 +26,7 @@ type demo struct {
 	client          client.WithWatch
 	adminKubeconfig []byte
 	stopCluster     func() error
+	webhookAddress  string // where the API server looks for the example's webhook
 
 	dir       string // for kubeconfigs and logs
 	feeds     []*feed

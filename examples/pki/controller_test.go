@@ -1,245 +1,202 @@
 package main
 
 import (
-	"errors"
+	"bytes"
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
+	"time"
 
-	"github.com/google/go-cmp/cmp"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/secretkit/secretkit/metadata"
 	"github.com/secretkit/secretkit/outcome"
-	"github.com/secretkit/secretkit/ownership"
+	"github.com/secretkit/secretkit/pki"
+	"github.com/secretkit/secretkit/policy"
+	"github.com/secretkit/secretkit/secrettest/controlplane"
 )
 
-func labelledSpec() ClusterSpec {
-	return ClusterSpec{
-		InheritedMetadata: metadata.Set{Labels: map[string]string{"team": "a"}, Annotations: map[string]string{"contact": "dba"}},
-		Certificates: Certificates{SecretTemplate: metadata.Set{
-			Labels: map[string]string{"tier": "pki"}, Annotations: map[string]string{"reload": "true"},
-		}},
-	}
-}
-
-// metadataOf leaves out what differs between any two clusters: the owner's UID,
-// once checked, and the library's record and list of changes.
-func (w *world) metadataOf(name string) metadata.Set {
-	w.t.Helper()
-	s, c := w.secret(name), w.cluster()
-	if !metav1.IsControlledBy(s, c) || s.Labels[ownership.Label] != string(c.UID) || s.Annotations["secretkit/record"] == "" {
-		w.t.Fatalf("%s is not marked as the cluster's: %v", name, s.ObjectMeta)
-	}
-	delete(s.Labels, ownership.Label)
-	delete(s.Annotations, "secretkit/record")
-	delete(s.Annotations, "secretkit/changes")
-	return metadata.Set{Labels: s.Labels, Annotations: s.Annotations}
-}
-
-func TestFreshClusterHasEveryLayerOfMetadata(t *testing.T) {
-	w := newWorld(t)
-	w.create(labelledSpec())
-	w.reconcile()
-	for _, name := range allSecrets {
-		want := labelledSpec().InheritedMetadata
-		if slices.Contains(pkiSecrets, name) {
-			maps.Copy(want.Labels, map[string]string{"tier": "pki", clusterLabel: "db", roleLabel: strings.TrimPrefix(name, "db-")})
-			want.Annotations["reload"] = "true"
-		}
-		if name == "db-ca" {
-			want.Labels[publishLabel] = "true"
-		}
-		if d := cmp.Diff(want, w.metadataOf(name)); d != "" {
-			t.Errorf("%s (-want +got):\n%s", name, d)
-		}
-	}
-}
-
-// seedOldSecrets writes the Secrets of an operator that set no label or annotation.
-func (w *world) seedOldSecrets(owners ...metav1.OwnerReference) {
-	w.t.Helper()
-	ca := newCA(w.t, w.now, nil, ecKey(w.t), nil)
-	create := func(name string, kind corev1.SecretType, data map[string]string) {
-		must(w.t, w.admin.Create(w.t.Context(), &corev1.Secret{
-			ObjectMeta: metav1.ObjectMeta{Name: name, OwnerReferences: owners}, Type: kind, StringData: data,
-		}))
-	}
-	create("db-ca", corev1.SecretTypeOpaque, ca.data(w.t))
-	create("db-server", corev1.SecretTypeTLS, ca.leafData(w.t, w.now, "db."+w.namespace+".svc", "db", "db."+w.namespace))
-	create("db-replication", corev1.SecretTypeTLS, ca.leafData(w.t, w.now))
-	create("db-app", corev1.SecretTypeBasicAuth, map[string]string{"username": "shop", "password": "old app"})
-	create("db-superuser", corev1.SecretTypeBasicAuth, map[string]string{"username": "root", "password": "old root"})
-}
-
-func TestUpgradedClusterMatchesAFreshOne(t *testing.T) {
-	for name, adopt := range map[string]bool{"with owner references": false, "with no metadata at all": true} {
-		t.Run(name, func(t *testing.T) {
-			fresh, old := newWorld(t), newWorld(t)
-			fresh.create(labelledSpec())
-			cluster := old.create(labelledSpec())
-			old.edit(func(c *Cluster) { c.Annotations = map[string]string{rotateAnnotation: "from before"} })
-			if adopt {
-				old.seedOldSecrets()
-			} else {
-				old.seedOldSecrets(*metav1.NewControllerRef(cluster, groupVersion.WithKind("Cluster")))
-			}
-			before := old.data(allSecrets...)
-
-			old.start(adopt)
-			fresh.await(outcome.ReasonReconciled)
-			old.await(outcome.ReasonReconciled)
-			for _, name := range allSecrets {
-				if d := cmp.Diff(fresh.metadataOf(name), old.metadataOf(name)); d != "" {
-					t.Errorf("%s (-fresh +upgraded):\n%s", name, d)
-				}
-			}
-
-			old.edit(func(c *Cluster) {
-				c.Spec.InheritedMetadata.Labels, c.Spec.Certificates.SecretTemplate.Labels = nil, nil
+func TestOnARealAPIServer(t *testing.T) {
+	shared := controlplane.Shared{Options: controlplane.Options{Scheme: newScheme(), CRDs: []string{"config/crd.yaml"}}}
+	t.Cleanup(shared.Stop)
+	plane := shared.Get(t)
+	runStatefulSets(t, plane)
+	t.Parallel() // only now, because secrettest.Check changes the environment
+	t.Run("servers", func(t *testing.T) {
+		for name, test := range map[string]func(*testing.T, *world){
+			"scaling restarts no pod":              testScaling,
+			"renewals reach a pod that came later": testRenewal,
+			"a new CA waits for every pod":         testNewCA,
+			"an old signing key outlasts tokens":   testNewSigningKey,
+			"mistakes in the spec":                 testMistakes,
+			"a lost Secret":                        testLoss,
+		} {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				test(t, newWorld(t, plane))
 			})
-			old.await(outcome.ReasonReconciled)
-			for _, name := range allSecrets {
-				if got := old.metadataOf(name); got.Labels["team"]+got.Labels["tier"] != "" || got.Annotations["contact"] != "dba" {
-					t.Errorf("after the labels' removal %s has %v", name, got)
-				}
-			}
-			if d := cmp.Diff(before, old.data(allSecrets...)); d != "" {
-				t.Errorf("data (-before +after):\n%s", d)
-			}
-		})
+		}
+	})
+	// This comes last, because its manager and its webhook act on every namespace.
+	t.Run("the whole operator", func(t *testing.T) { testOperatorWithItsWebhook(t, plane) })
+}
+
+func (w *world) wantStarts(want int) {
+	w.t.Helper()
+	if len(w.loaded) != want {
+		w.t.Fatalf("%d pods have been started, want %d", len(w.loaded), want)
 	}
 }
 
-func TestUnownedSecretsAreLeftWithoutAdopt(t *testing.T) {
-	w := newWorld(t)
-	w.create(labelledSpec())
-	w.seedOldSecrets()
+// scaleAwaySlowly leaves orders-2 terminating, until its finalizers are removed.
+func (w *world) scaleAwaySlowly() {
+	w.setFinalizers("orders-2", `["example.com/slow"]`)
+	w.edit(func(c *Cluster) { c.Spec.Replicas = 2 })
+	w.until("orders-2 terminates", func() bool { return get[corev1.Pod](w, "orders-2").DeletionTimestamp != nil })
+}
+
+func testScaling(t *testing.T, w *world) {
+	files := slices.Sorted(maps.Keys(w.loaded[w.running[0].UID]))
+	want := "ca.crt orders-0.crt orders-0.key orders-0.p12 orders-1.crt orders-1.key orders-1.p12 orders-2.crt orders-2.key orders-2.p12 " +
+		"password.scram signing.key signing.pub store-password truststore.p12"
+	if got := strings.Join(files, " "); got != want {
+		t.Errorf("a server has the files %s", got)
+	}
+	before := w.data("tls")
+	w.edit(func(c *Cluster) { c.Spec.Replicas = 5 })
+	w.settle()
+	w.scaleAwaySlowly()
 	w.reconcile()
-	w.expect(outcome.ReasonNotOwned, "db-ca")
-	if writes := w.takeWrites(); !slices.Equal(writes, []string{"PUT clusters/db/status"}) {
-		t.Errorf("writes: %q", writes)
+	if !maps.EqualFunc(before, w.data("tls"), bytes.Equal) {
+		t.Errorf("with three pods left, the Secret has changed, and has %v", w.data("tls"))
+	}
+	w.setFinalizers("orders-2", "null")
+	w.settle()
+	if left := w.data("tls"); len(left) != len(before)-3 {
+		t.Errorf("with two pods left, the Secret has %v", left)
+	}
+	w.wantStarts(5)
+}
+
+// By itself, the certificate of orders-3 would be renewed between two rollouts, and expire in the pod.
+func testRenewal(t *testing.T, w *world) {
+	start := w.now
+	w.now = start.Add(20 * day)
+	w.edit(func(c *Cluster) { c.Spec.Replicas = 4 })
+	w.settle()
+	for renewals := 1; renewals <= 2; renewals++ {
+		w.now = w.now.Add(w.result.RequeueAfter)
+		if days := int(w.now.Sub(start).Round(day) / day); days != 60*renewals {
+			t.Fatalf("it comes back on day %d, want %d", days, 60*renewals)
+		}
+		w.settle()
+		w.wantStarts(4 + 4*renewals)
 	}
 }
 
-func clashingSpec() ClusterSpec {
-	spec := labelledSpec()
-	spec.Certificates.SecretTemplate.Labels[roleLabel] = "mine"
-	return spec
-}
+func testNewCA(t *testing.T, w *world) {
+	old := w.data("ca")[pki.CACert]
+	app := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "app"}, Spec: corev1.PodSpec{Containers: []corev1.Container{{
+		Name: "app", Image: "example.com/app",
+		EnvFrom: []corev1.EnvFromSource{{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: "orders-client"}}}},
+	}}}}
+	must(t, w.admin.Create(t.Context(), app))
+	w.scaleAwaySlowly()
 
-func TestClashWarnsOnce(t *testing.T) {
-	w := newWorld(t)
-	unreported := w.create(clashingSpec())
-	expectWarnings := func(want int, key string) {
-		t.Helper()
-		got := slices.DeleteFunc(w.takeEvents(), func(e string) bool { return !strings.HasPrefix(e, "Warning") })
-		if len(got) != want || want > 0 && (!strings.Contains(got[0], key) || strings.Contains(got[0], ";")) {
-			t.Fatalf("warnings %q, want %d, about %q alone", got, want, key)
+	w.edit(func(c *Cluster) { c.Annotations[rotateCA] = "2" })
+	w.until("the CA is proposed", func() bool { return w.cluster().Status.CA.Stage == policy.Proposed })
+	w.setFinalizers("orders-2", "null")
+	w.until("the CA waits for the client", func() bool { return strings.Contains(w.cluster().Status.CA.WaitingFor, "/app ") })
+	if !bytes.Equal(old, w.data("ca")[pki.CACert]) {
+		t.Fatal("the new CA signs, and a client does not trust it")
+	}
+	must(t, w.admin.Delete(t.Context(), app))
+	w.until("the CA is published", func() bool { return w.cluster().Status.CA.Stage == policy.Published })
+	w.edit(func(c *Cluster) { c.Spec.Replicas = 3 })
+	w.until("the CA is replaced", func() bool { return w.cluster().Status.CA.Stage == "" })
+	w.settle()
+	for _, pod := range w.running {
+		if bytes.Contains(w.loaded[pod.UID][pki.CACert], old) {
+			t.Errorf("%s still trusts the old CA", pod.Name)
 		}
 	}
-	w.reconcile()
-	w.reconcile(unreported)
-	w.reconcile()
-	expectWarnings(1, roleLabel)
-	if got := w.secret("db-server").Labels[roleLabel]; got != "server" {
-		t.Errorf("the operator's label is %q", got)
-	}
-
-	// Neither another edit nor a spell of failure repeats it.
-	for _, ca := range []string{"missing", ""} {
-		w.edit(func(c *Cluster) { c.Spec.Certificates.CASecretName = ca })
-		w.reconcile()
-	}
-	expectWarnings(0, "")
-
-	w.edit(func(c *Cluster) { c.Spec.Certificates.SecretTemplate.Labels["team"] = "b" })
-	w.reconcile()
-	expectWarnings(1, "team")
-
-	w.edit(func(c *Cluster) { c.Spec = labelledSpec() })
-	w.reconcile()
-	expectWarnings(0, "")
-	if clashes := w.cluster().Status.Clashes; len(clashes) > 0 {
-		t.Errorf("the status still has %q", clashes)
-	}
 }
 
-func TestRestartWritesNothing(t *testing.T) {
-	w := newWorld(t)
-	w.create(clashingSpec())
-	stop := w.start(false)
-	w.await(outcome.ReasonReconciled)
-	eventually(t, "the CA is published and the clash reported", func() bool { return w.find("db-ca-public") != nil && len(w.warnings()) > 0 })
-	stop()
-	// Events leave in the background, so the next manager gets a client of its own.
-	next := newWorld(t)
-	next.namespace = w.namespace // its requests are counted here, and its admin works elsewhere
-	next.start(false)
+func testNewSigningKey(t *testing.T, w *world) {
+	old := w.publicKeyOf(w.data("auth")[signingKey])
+	acceptsOld := func(pod corev1.Pod) bool { return strings.Contains(string(w.loaded[pod.UID][publicKeys]), old) }
+	w.edit(func(c *Cluster) { c.Annotations[rotateSigningKey] = "2" })
+	w.until("only the tokens are left", func() bool { return strings.Contains(w.cluster().Status.SigningKey.WaitingFor, "timer") })
 
-	// Each controller has one worker, which is done with db before a later object.
-	for _, name := range []string{"first", "second"} {
-		must(t, next.admin.Create(t.Context(), &Cluster{ObjectMeta: metav1.ObjectMeta{Name: name}}))
-		eventually(t, "a later cluster's CA is published", func() bool { return next.find(name+"-ca-public") != nil })
+	w.now = w.now.Add(tokenLifetime - time.Minute)
+	w.settle()
+	if !acceptsOld(w.running[0]) {
+		t.Fatal("a token that has not expired is refused")
 	}
-	if writes := next.takeWrites(); len(writes) > 0 {
-		t.Errorf("writes: %q", writes)
-	}
-	if got := w.warnings(); len(got) != 1 {
-		t.Errorf("warnings: %q", got)
-	}
+	w.now = w.now.Add(2 * time.Minute)
+	w.until("no server accepts the old key", func() bool { return len(w.running) == 3 && !slices.ContainsFunc(w.running, acceptsOld) })
 }
 
-func TestBadSpecWritesNoSecret(t *testing.T) {
-	for cause, certificates := range map[string]Certificates{
-		`dnsNames[1]: "db example" is not a DNS name`: {DNSNames: []string{"ok.example.com", "db example"}},
-		"is an IP address":                            {DNSNames: []string{"192.0.2.1"}},
-		"the operator writes secret":                  {CASecretName: "db-server"},
-		"spec.certificates.secretTemplate":            {SecretTemplate: metadata.Set{Labels: map[string]string{"cost centre": "R&D"}}},
-		"Company CA":                                  {CASecretName: "Company CA"},
-	} {
-		t.Run(cause, func(t *testing.T) {
-			w := newWorld(t)
-			w.create(ClusterSpec{Certificates: certificates})
-			if _, err := w.tryReconcile(); !errors.Is(err, reconcile.TerminalError(nil)) {
-				t.Errorf("got %v, want a terminal error", err)
-			}
-			w.expect(outcome.ReasonInvalidInput, cause)
-			if writes := w.takeWrites(); !slices.Equal(writes, []string{"PUT clusters/db/status"}) {
-				t.Errorf("writes: %q", writes)
-			}
-		})
-	}
-}
-
-func TestManifestsAndALongName(t *testing.T) {
-	w := newWorld(t)
-	w.plane.Create(t, w.namespace, "config/sample.yaml")
-	long := "7." + strings.Repeat("x", 251)
-	must(t, w.admin.Create(t.Context(), &Cluster{ObjectMeta: metav1.ObjectMeta{Name: long}}))
-	w.start(false)
-
-	for _, name := range []string{"orders", long} {
-		c := &Cluster{}
-		eventually(t, "the cluster is ready", func() bool {
-			must(t, w.admin.Get(t.Context(), client.ObjectKey{Name: name}, c))
-			return meta.IsStatusConditionTrue(c.Status.Conditions, "Ready")
-		})
-		must(t, handshake(w.now, metadata.ShortName(name), w.secret(c.secretName("server")).Data, w.secret(c.secretName("replication")).Data))
-	}
-	eventually(t, "both have five Secrets and a public copy", func() bool {
-		var list corev1.SecretList
-		must(t, w.admin.List(t.Context(), &list))
-		return len(list.Items) == 12
+// No webhook runs here, so the mistakes reach the reconciler.
+func testMistakes(t *testing.T, w *world) {
+	w.edit(func(c *Cluster) {
+		c.Spec.ClientTemplates["broken"] = "{{ .pasword }}"
+		c.Spec.Replicas = 4
 	})
-	deployOnce.Do(func() { w.plane.Create(t, w.namespace, "config/deploy.yaml") })
+	w.settle()
+	if message := w.ready().Message; !strings.Contains(message, `"broken"`) {
+		t.Errorf("the condition says: %s", message)
+	}
+	w.now = w.now.Add(61 * day)
+	w.settle()
+	w.wantStarts(8)
+
+	w.edit(func(c *Cluster) { c.Spec.TrustedCAs = "?" })
+	w.settle()
+	if message := w.ready().Message; !strings.Contains(message, "not PEM") {
+		t.Errorf("the condition says: %s", message)
+	}
+	w.wantStarts(8)
+
+	partner, err := policy.Decide(t.Context(), policy.Stored{}, []policy.Entry{pki.CA{CommonName: "partner"}.Entry()})
+	must(t, err)
+	w.edit(func(c *Cluster) {
+		c.Spec.TrustedCAs = string(partner.Data[pki.CACert])
+		c.Spec.ClientTemplates = map[string]string{"login": "{{ .username }}:{{ .password }}"}
+	})
+	w.settle()
+	clients := w.data("client")
+	if !bytes.Contains(w.loaded[w.running[0].UID][pki.CACert], partner.Data[pki.CACert]) || bytes.Contains(clients[pki.CACert], partner.Data[pki.CACert]) {
+		t.Error("the servers, and only they, should trust the partner's CA")
+	}
+	if string(clients["login"]) != "app:"+string(w.data("auth")[passwordKey]) || clients["DATABASE_URL"] != nil {
+		t.Errorf("the clients' Secret does not follow the templates: %v", clients)
+	}
+	if ready := w.ready(); ready.Status != metav1.ConditionTrue {
+		t.Errorf("the condition says: %s", ready.Message)
+	}
 }
 
-// deployOnce lets -count repeat a test that creates cluster-wide objects.
-var deployOnce sync.Once
+func testLoss(t *testing.T, w *world) {
+	for _, name := range []string{"orders-ca", "orders-auth"} {
+		backup, generation := get[corev1.Secret](w, name), get[appsv1.StatefulSet](w, "orders").Generation
+		must(t, w.admin.Delete(t.Context(), backup))
+		w.reconcile()
+		if ready := w.ready(); ready.Reason != outcome.ReasonCredentialLost || !strings.Contains(ready.Message, name) {
+			t.Errorf("without %s, the condition is %s: %s", name, ready.Reason, ready.Message)
+		}
+		backup.UID, backup.ResourceVersion = "", ""
+		must(t, w.admin.Create(t.Context(), backup))
+		w.settle()
+		if get[appsv1.StatefulSet](w, "orders").Generation != generation {
+			t.Errorf("losing and restoring %s changed the StatefulSet", name)
+		}
+	}
+	for _, name := range []string{"orders-tls", "orders-client"} {
+		must(t, w.admin.Delete(t.Context(), get[corev1.Secret](w, name)))
+	}
+	w.settle()
+	w.wantStarts(6)
+}

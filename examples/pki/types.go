@@ -10,34 +10,30 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 
-	"github.com/secretkit/secretkit/metadata"
 	"github.com/secretkit/secretkit/rotation"
 )
 
 const (
-	// Each new value of rotateAnnotation on a Cluster rotates its app password.
-	rotateAnnotation = "pki.example.com/rotate-app-password"
-	// A Secret whose publishLabel is "true" gets a copy without its private key.
-	publishLabel = "pki.example.com/publish"
-	// The certificates' Secrets carry clusterLabel and roleLabel.
-	clusterLabel = "pki.example.com/cluster"
-	roleLabel    = "pki.example.com/role"
+	// Each new value of one of these annotations on a Cluster asks for one rotation.
+	rotateCA         = "pki.example.com/rotate-ca"
+	rotateSigningKey = "pki.example.com/rotate-signing-key"
+
+	maxReplicas = 50 // the Maximum of spec.replicas
 )
 
-var groupVersion = schema.GroupVersion{Group: "pki.example.com", Version: "v1"}
-
 func newScheme() *runtime.Scheme {
-	scheme := runtime.NewScheme()
+	scheme, version := runtime.NewScheme(), schema.GroupVersion{Group: "pki.example.com", Version: "v1"}
 	utilruntime.Must(clientgoscheme.AddToScheme(scheme))
-	scheme.AddKnownTypes(groupVersion, &Cluster{}, &ClusterList{})
-	metav1.AddToGroupVersion(scheme, groupVersion)
+	scheme.AddKnownTypes(version, &Cluster{}, &ClusterList{})
+	metav1.AddToGroupVersion(scheme, version)
 	return scheme
 }
 
-// Cluster is a database cluster's certificates and passwords.
+// Cluster is a group of database servers. Its Service and its StatefulSet have the same name.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
+// +kubebuilder:validation:XValidation:rule="self.metadata.name.matches('^[a-z][-a-z0-9]{0,51}$')",message="the name must start with a letter, and have at most 52 letters, digits and dashes"
 // +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
@@ -45,57 +41,51 @@ type Cluster struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
-	Spec   ClusterSpec   `json:"spec,omitempty"`
+	Spec   ClusterSpec   `json:"spec"`
 	Status ClusterStatus `json:"status,omitempty"`
 }
 
-// InheritedMetadata implements ownership.Inheritor, so every Secret of the Cluster gets this
-// metadata.
-func (c *Cluster) InheritedMetadata() metadata.Set { return c.Spec.InheritedMetadata }
+func (c *Cluster) host() string { return c.Name + "." + c.Namespace + ".svc" }
 
-func (c *Cluster) secretName(role string) string { return metadata.Name(c.Name + "-" + role) }
+func (c *Cluster) podLabels() map[string]string {
+	return map[string]string{"pki.example.com/cluster": c.Name}
+}
 
 // ClusterSpec is the desired state of a Cluster.
 //
 // +kubebuilder:object:generate=true
 type ClusterSpec struct {
-	// InheritedMetadata is added to every Secret of the cluster.
-	InheritedMetadata metadata.Set `json:"inheritedMetadata,omitempty"`
-
-	Certificates Certificates `json:"certificates,omitempty"`
-}
-
-// Certificates configures the -ca, -server and -replication Secrets.
-//
-// +kubebuilder:object:generate=true
-type Certificates struct {
-	// CASecretName names a Secret in this namespace that holds the CA to sign with, in ca.crt
-	// and ca.key or in tls.crt and tls.key. The operator never writes to it. If the name is
-	// empty, the operator generates and renews a CA.
+	// Image is the servers' container image.
 	//
-	// +kubebuilder:validation:MaxLength=253
-	CASecretName string `json:"caSecretName,omitempty"`
+	// +kubebuilder:validation:MinLength=1
+	Image string `json:"image"`
 
-	// DNSNames are added to the server's certificate, in addition to the names of its Service.
+	// Replicas is the number of servers.
 	//
-	// +kubebuilder:validation:MaxItems=100
-	// +kubebuilder:validation:items:MaxLength=260
-	DNSNames []string `json:"dnsNames,omitempty"`
+	// +kubebuilder:default=3
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=50
+	Replicas int32 `json:"replicas,omitempty"`
 
-	// SecretTemplate is added to the certificates' Secrets. It overrides inheritedMetadata,
-	// and the operator's own labels override both.
-	SecretTemplate metadata.Set `json:"secretTemplate,omitempty"`
+	// TrustedCAs holds the PEM certificates of further CAs that the servers trust, such as that of
+	// a cluster that replicates from this one.
+	//
+	// +kubebuilder:validation:MaxLength=65536
+	TrustedCAs string `json:"trustedCAs,omitempty"`
+
+	// ClientTemplates adds keys to the Secret NAME-client. Each value is a template, such as
+	// "PGPASSWORD={{ .password | shellquote }}", that can name the Secret's built-in keys.
+	ClientTemplates map[string]string `json:"clientTemplates,omitempty"`
 }
 
 // ClusterStatus is the observed state of a Cluster.
 //
 // +kubebuilder:object:generate=true
 type ClusterStatus struct {
-	// Clashes lists the labels and annotations that are overridden.
-	Clashes []string `json:"clashes,omitempty"`
-
-	// AppPassword says how far a rotation of the app password has come.
-	AppPassword rotation.Status `json:"appPassword,omitempty"`
+	// CA says how far the replacement of the CA has come.
+	CA rotation.Status `json:"ca,omitempty"`
+	// SigningKey says how far the replacement of the signing key has come.
+	SigningKey rotation.Status `json:"signingKey,omitempty"`
 
 	// +listType=map
 	// +listMapKey=type

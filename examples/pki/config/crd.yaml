@@ -27,7 +27,8 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
-        description: Cluster is a database cluster's certificates and passwords.
+        description: Cluster is a group of database servers. Its Service and its StatefulSet
+          have the same name.
         properties:
           apiVersion:
             description: |-
@@ -49,63 +50,38 @@ spec:
           spec:
             description: ClusterSpec is the desired state of a Cluster.
             properties:
-              certificates:
-                description: Certificates configures the -ca, -server and -replication
-                  Secrets.
-                properties:
-                  caSecretName:
-                    description: |-
-                      CASecretName names a Secret in this namespace that holds the CA to sign with, in ca.crt
-                      and ca.key or in tls.crt and tls.key. The operator never writes to it. If the name is
-                      empty, the operator generates and renews a CA.
-                    maxLength: 253
-                    type: string
-                  dnsNames:
-                    description: DNSNames are added to the server's certificate, in
-                      addition to the names of its Service.
-                    items:
-                      maxLength: 260
-                      type: string
-                    maxItems: 100
-                    type: array
-                  secretTemplate:
-                    description: |-
-                      SecretTemplate is added to the certificates' Secrets. It overrides inheritedMetadata,
-                      and the operator's own labels override both.
-                    properties:
-                      annotations:
-                        additionalProperties:
-                          type: string
-                        description: Annotations to put on the object.
-                        type: object
-                      labels:
-                        additionalProperties:
-                          type: string
-                        description: Labels to put on the object.
-                        type: object
-                    type: object
+              clientTemplates:
+                additionalProperties:
+                  type: string
+                description: |-
+                  ClientTemplates adds keys to the Secret NAME-client. Each value is a template, such as
+                  "PGPASSWORD={{ .password | shellquote }}", that can name the Secret's built-in keys.
                 type: object
-              inheritedMetadata:
-                description: InheritedMetadata is added to every Secret of the cluster.
-                properties:
-                  annotations:
-                    additionalProperties:
-                      type: string
-                    description: Annotations to put on the object.
-                    type: object
-                  labels:
-                    additionalProperties:
-                      type: string
-                    description: Labels to put on the object.
-                    type: object
-                type: object
+              image:
+                description: Image is the servers' container image.
+                minLength: 1
+                type: string
+              replicas:
+                default: 3
+                description: Replicas is the number of servers.
+                format: int32
+                maximum: 50
+                minimum: 1
+                type: integer
+              trustedCAs:
+                description: |-
+                  TrustedCAs holds the PEM certificates of further CAs that the servers trust, such as that of
+                  a cluster that replicates from this one.
+                maxLength: 65536
+                type: string
+            required:
+            - image
             type: object
           status:
             description: ClusterStatus is the observed state of a Cluster.
             properties:
-              appPassword:
-                description: AppPassword says how far a rotation of the app password
-                  has come.
+              ca:
+                description: CA says how far the replacement of the CA has come.
                 properties:
                   abandonedAt:
                     description: AbandonedAt is when the last rotation was abandoned.
@@ -136,11 +112,6 @@ spec:
                     description: WaitingFor tells a person what holds the rotation.
                     type: string
                 type: object
-              clashes:
-                description: Clashes lists the labels and annotations that are overridden.
-                items:
-                  type: string
-                type: array
               conditions:
                 items:
                   description: Condition contains details for one aspect of the current
@@ -200,8 +171,47 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              signingKey:
+                description: SigningKey says how far the replacement of the signing
+                  key has come.
+                properties:
+                  abandonedAt:
+                    description: AbandonedAt is when the last rotation was abandoned.
+                      It is cleared when another starts.
+                    format: date-time
+                    type: string
+                  key:
+                    description: Key is the data key that rotates.
+                    type: string
+                  name:
+                    description: |-
+                      Name names the rotation that is in progress or waits for its window. Annotate the Secret
+                      with secretkit/force=NAME or secretkit/abandon=NAME to act on it.
+                    type: string
+                  reason:
+                    description: Reason is why the value is being replaced.
+                    type: string
+                  since:
+                    description: Since is when the stage began, or the wait for the
+                      window.
+                    format: date-time
+                    type: string
+                  stage:
+                    description: Stage is Proposed or Published, or empty if no rotation
+                      is in progress.
+                    type: string
+                  waitingFor:
+                    description: WaitingFor tells a person what holds the rotation.
+                    type: string
+                type: object
             type: object
+        required:
+        - spec
         type: object
+        x-kubernetes-validations:
+        - message: the name must start with a letter, and have at most 52 letters,
+            digits and dashes
+          rule: self.metadata.name.matches('^[a-z][-a-z0-9]{0,51}$')
     served: true
     storage: true
     subresources:

@@ -55,7 +55,7 @@ metadata:
   name: pki-operator
   namespace: pki-system
 spec:
-  replicas: 1
+  replicas: 2 # both serve the webhook
   selector:
     matchLabels:
       app.kubernetes.io/name: pki-operator
@@ -76,6 +76,8 @@ spec:
           args:
             - --leader-elect
             - --health-probe-bind-address=:8081
+          ports:
+            - {name: webhook, containerPort: 9443}
           livenessProbe:
             httpGet: {path: /healthz, port: 8081}
           readinessProbe:
@@ -87,3 +89,34 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: pki-webhook
+  namespace: pki-system
+spec:
+  selector:
+    app.kubernetes.io/name: pki-operator
+  ports:
+    - {port: 443, targetPort: webhook}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: pki-operator
+webhooks:
+  - name: clusters.pki.example.com
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    clientConfig: # The operator adds the caBundle.
+      service: {name: pki-webhook, namespace: pki-system, path: /validate-pki-example-com-v1-cluster}
+    rules:
+      - apiGroups: [pki.example.com]
+        apiVersions: [v1]
+        resources: [clusters]
+        operations: [CREATE, UPDATE]
+    # Annotations and finalizers can change while the webhook is down, or the stored spec is wrong.
+    matchConditions:
+      - name: spec-changes
+        expression: oldObject == null || object.spec != oldObject.spec

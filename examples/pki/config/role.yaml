@@ -6,8 +6,23 @@ metadata:
 rules:
 - apiGroups:
   - ""
+  resourceNames:
+  - pki-system
+  resources:
+  - namespaces
+  verbs:
+  - get
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - list
+- apiGroups:
+  - ""
   resources:
   - secrets
+  - services
   verbs:
   - create
   - delete
@@ -16,11 +31,26 @@ rules:
   - update
   - watch
 - apiGroups:
-  - ""
+  - admissionregistration.k8s.io
+  resourceNames:
+  - pki-operator
   resources:
-  - secrets/finalizers
+  - validatingwebhookconfigurations
   verbs:
+  - get
+  - patch
+  - watch
+- apiGroups:
+  - apps
+  resources:
+  - statefulsets
+  verbs:
+  - create
+  - delete
+  - get
+  - list
   - update
+  - watch
 - apiGroups:
   - events.k8s.io
   resources:

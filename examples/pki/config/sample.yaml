@@ -3,17 +3,11 @@ kind: Cluster
 metadata:
   name: orders
   annotations:
-    # Each new value rotates the password in orders-app once.
-    pki.example.com/rotate-app-password: "1"
+    # Each new value asks for one rotation.
+    pki.example.com/rotate-ca: "1"
+    pki.example.com/rotate-signing-key: "1"
 spec:
-  inheritedMetadata:
-    labels:
-      team: payments
-  certificates:
-    dnsNames:
-      - orders.db.example.com
-    secretTemplate:
-      annotations:
-        example.com/contact: security
-    # To sign with a CA of your own:
-    # caSecretName: company-ca
+  image: example.com/db-server:1 # use your own
+  replicas: 3
+  clientTemplates:
+    DATABASE_URL: postgresql://{{ .username }}:{{ .password | urlquery }}@{{ .host }}:{{ .port }}/app?sslmode=verify-full&sslrootcert=/etc/db/ca.crt

@@ -1,7 +1,0 @@
-apiVersion: pki.example.com/v1
-kind: Cluster
-metadata:
-  name: orders
-spec:
-  certificates:
-    caSecretName: company
