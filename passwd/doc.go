@@ -6,6 +6,8 @@
 //		passwd.Bcrypt("hash", "password"),
 //	}
 //
+// [File] is for hashes that are part of a larger value, or whose password is stored elsewhere.
+//
 // A hash is made again only when it no longer fits the password. One that was adopted or edited is
 // verified once, and kept if it is right, whatever its cost or salt. After that a reconcile
 // computes no password hash.
