@@ -64,6 +64,7 @@ type decider struct {
 	ownsData, ownsState bool // whether Data and states have been copied from stored
 	skippedValue        bool // a preview has skipped a value
 	removed             int  // the number of Removed verdicts
+	unlisted            bool // a key may have a verdict and no state
 	rotating            int  // the number of keys that have a stage key
 	failures            failures
 	dueAt               time.Time
@@ -132,7 +133,7 @@ func (d *decider) start(entries []Entry) {
 }
 
 func (d *decider) dropUndeclared() {
-	if len(d.states) == len(d.Verdicts)-d.removed { // Every key in states has a verdict, so none is undeclared.
+	if !d.unlisted && len(d.states) == len(d.Verdicts)-d.removed { // Every key in states has a verdict, so none is undeclared.
 		return
 	}
 	declared := slices.Sorted(slices.Values(d.stored.Keys))

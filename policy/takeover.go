@@ -13,6 +13,14 @@ func (s *step) isOthers(key string) bool {
 	return !known || state.Found || state.Keep
 }
 
+// leaveToOthers records no claim to key. A Writer takes any key with a state for its own.
+func (s *step) leaveToOthers(key string) {
+	s.unlisted = true
+	if s.states[key].Found {
+		delete(s.writableState(), key)
+	}
+}
+
 // takeOverIfEqual decides an entry with NoTakeover whose key is someone else's. A value that was
 // kept under None is not compared, since the outcome would confirm a guess at it.
 func (s *step) takeOverIfEqual(value []byte) error {

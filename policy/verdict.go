@@ -60,7 +60,8 @@ func (s *step) keepKey(key string, action Action, same []byte) {
 	s.settled[key] = same
 	s.Verdicts = append(s.Verdicts, Verdict{Key: key, Action: action})
 	old, known := s.stored.State[key]
-	if known && s.entry.NoTakeover && s.isOthers(key) {
+	if s.entry.NoTakeover && s.isOthers(key) {
+		s.leaveToOthers(key)
 		return
 	}
 	state := s.state(key)
