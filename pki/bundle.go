@@ -19,8 +19,9 @@ import (
 // The bundle is identical in both stages, and keeps its order for as long as it has the same
 // certificates.
 //
-// If a source in Trust fails, the bundle stays as it is. If it then lacks the current CA, nothing
-// else in its Secret changes either.
+// If a source in Trust fails, the bundle stays as it is, and Ensure returns a usable Result with the
+// error. A replacement of the CA waits. If the bundle lacks the current CA, nothing else in its
+// Secret changes either.
 func (i Issuer) Bundle(key string) policy.Entry {
 	// Use a generator, because it runs only before a write and so can afford to confirm the
 	// CA.
@@ -42,8 +43,8 @@ func (i Issuer) Bundle(key string) policy.Entry {
 				return i.judgeBundle(current[key], further)
 			})
 		}
-		if err != nil && len(i.Trust) > 0 && i.isMissingFrom(pemtext.Of(current, key)) {
-			return at, staging.BlockingError{Err: err}
+		if err != nil && len(i.Trust) > 0 {
+			return at, i.classify(err, pemtext.Of(current, key))
 		}
 		return at, standalone(err)
 	}
@@ -73,11 +74,21 @@ func (i Issuer) judgeBundle(stored []byte, further [][]byte) (verdict, error) {
 	}
 }
 
-// isMissingFrom reports whether a usable bundle would not verify a new leaf.
-func (i Issuer) isMissingFrom(bundle pemtext.Text) bool {
-	ca, caErr := i.authority("")
-	trusted, err := bundle.Certificates()
-	return caErr == nil && err == nil && !slices.ContainsFunc(trusted, func(c *x509.Certificate) bool { return sameIssuer(c, ca.root()) })
+// classify says what may go on after err, while the stored bundle stays.
+func (i Issuer) classify(err error, stored pemtext.Text) error {
+	own, ca, caErr := i.ownCAs()
+	trusted, storedErr := stored.Certificates()
+	if caErr != nil || storedErr != nil {
+		return standalone(err)
+	}
+	isMissing := func(c *x509.Certificate) bool { return !slices.ContainsFunc(trusted, c.Equal) }
+	switch {
+	case !slices.ContainsFunc(trusted, func(c *x509.Certificate) bool { return sameIssuer(c, ca.root()) }):
+		return staging.BlockingError{Err: err}
+	case slices.ContainsFunc(own, isMissing), ca.check(i.now()) != nil:
+		return standalone(err)
+	}
+	return staging.SupplyError{Err: err}
 }
 
 // readTrust returns a text for each item of Trust.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/secretkit/secretkit/internal/staging"
 	"github.com/secretkit/secretkit/pki"
 	"github.com/secretkit/secretkit/policy"
 )
@@ -54,6 +55,17 @@ func TestBadFurtherCALeavesAWorkingSecret(t *testing.T) {
 			if refused(t, err, cause); !renewed {
 				t.Fatal("the leaf was not renewed")
 			}
+			var held staging.HeldError
+			if !errors.As(err, &held) || held.Outdated {
+				t.Fatal("the renewed leaf cannot be stamped")
+			}
+
+			c.spec.Token = policy.Text("replace")
+			_, err = c.ca.keep(policy.Decide(ctx, c.ca.Stored, []policy.Entry{c.spec.Entry()}))
+			must(t, err)
+			if _, err = c.trust(source); !errors.As(err, &held) || !held.Outdated {
+				t.Fatal("a replacement can go on without the bundle")
+			}
 
 			c.ca = newCluster(t).ca // as after the CA's Secret was deleted
 			changed, err := c.trust(source)
@@ -61,5 +73,28 @@ func TestBadFurtherCALeavesAWorkingSecret(t *testing.T) {
 				t.Fatal("the leaf has left its bundle behind")
 			}
 		})
+	}
+}
+
+func TestAdoptedBundleStaysIfEveryReaderGetsTheRightCertificates(t *testing.T) {
+	root := newUsersCA(t, nil, nil, nil)
+	c, cert := adopt(t, root.data(t)), root.certPEM()
+	for name, tc := range map[string]struct {
+		bundle []byte
+		kept   bool
+	}{
+		"with openssl's preamble":    {slices.Concat([]byte("subject=CN = Company\n"), cert), true},
+		"with CRLF":                  {bytes.ReplaceAll(cert, []byte("\n"), []byte("\r\n")), true},
+		"without a final line break": {bytes.TrimSpace(cert), true},
+		"with the CA's key":          {slices.Concat(root.keyPEM(t), cert), false},
+		"with a key that is cut":     {slices.Concat(root.keyPEM(t)[:100], []byte("\n"), cert), false},
+		"with another CA":            {slices.Concat(cert, newUsersCA(t, nil, nil, nil).certPEM()), false},
+		"with text at its end":       {slices.Concat(cert, []byte("text")), false},
+		"indented":                   {bytes.ReplaceAll(cert, []byte("-----B"), []byte("  -----B")), false},
+	} {
+		d, err := policy.Decide(ctx, policy.Stored{Data: policy.Data{"ca": tc.bundle}}, []policy.Entry{pki.Issuer{CA: &c.ca, Now: epoch}.Bundle("ca")})
+		if must(t, err); d.Changed() == tc.kept {
+			t.Errorf("%s: got %v", name, d)
+		}
 	}
 }

@@ -24,6 +24,8 @@ type CA struct {
 	// Algorithm is that of the CA's key. If the stored key has another, the CA is replaced in
 	// stages. It does not apply to a supplied CA.
 	Algorithm Algorithm
+	// Encoding applies only to a newly generated key.
+	Encoding Encoding
 	// Lifetime is how long the certificate is valid, and defaults to ten years. RenewBefore
 	// is how long before expiry it is renewed, and defaults to a third of its lifetime.
 	Lifetime, RenewBefore time.Duration
@@ -166,7 +168,7 @@ func (c CA) generate(_ context.Context, current, _ policy.Data) (policy.Data, er
 			return nil, err
 		}
 	}
-	keyPEM, err := PKCS8.encode(key)
+	keyPEM, err := c.Encoding.encode(key)
 	return policy.Data{c.keys().cert: encodeCertificates(cert), c.keys().key: keyPEM}, err
 }
 

@@ -159,3 +159,18 @@ func TestLeavesOfOneSecretAreIndependent(t *testing.T) {
 		t.Fatalf("scaling has changed a leaf, or left %v", one)
 	}
 }
+
+func TestAdoptedLeafStaysWithoutItsIntermediateButNotWithAnother(t *testing.T) {
+	root := newUsersCA(t, nil, nil, nil)
+	issuing := newUsersCA(t, root, nil, nil)
+	c := adopt(t, policy.Data{pki.CACert: slices.Concat(issuing.certPEM(), root.certPEM()), pki.CAKey: issuing.keyPEM(t)})
+	for sent, reissued := range map[string]bool{"": false, string(newUsersCA(t, root, issuing.key, nil).certPEM()): true} {
+		s := secret{Stored: policy.Stored{Data: newUsersLeaf(t, issuing, nil)}}
+		s.Data[pki.TLSCert], s.Data[pki.CACert] = append(s.Data[pki.TLSCert], sent...), c.server.Data[pki.CACert]
+		got, err := c.issue(&s, serverLeaf)
+		if must(t, err); got != reissued {
+			t.Errorf("reissued = %t", got)
+		}
+		must(t, connect(epoch, s.Data, c.client.Data))
+	}
+}

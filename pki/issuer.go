@@ -43,6 +43,7 @@ type Issuer struct {
 //   - its subject, Hosts, URIs, Algorithm or Encoding change
 //   - it lacks one of its Usages, or has another
 //   - it was not signed by the current CA
+//   - someone else has changed it or its key
 //
 // The certificate may expire later than the CA's, because the CA's can be renewed without
 // invalidating it. If the CA cannot sign, the error says why.

@@ -64,7 +64,8 @@ func (a Algorithm) accepts(key crypto.PublicKey) bool {
 }
 
 // Encoding is the form of a private key inside its PEM block. The zero value writes new keys as
-// [PKCS8], and accepts any stored key. Any other value has a key in another form replaced.
+// [PKCS8], and accepts any stored key. With any other value, a leaf whose key has another form
+// is reissued.
 type Encoding string
 
 // The encodings.

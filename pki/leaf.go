@@ -63,7 +63,7 @@ func (l Leaf) due(now time.Time, ca *authority, certs []*x509.Certificate, keyPE
 	switch {
 	case !slices.Equal(canonical(hostsOf(cert)), canonical(l.Hosts)):
 		return verdict{reason: policy.ReasonHostsChanged}, nil
-	case !slices.EqualFunc(slices.DeleteFunc(certs[1:], isRoot), ca.intermediates(), (*x509.Certificate).Equal):
+	case !hasChainOf(ca, certs):
 		return verdict{reason: policy.ReasonCAChanged}, nil
 	case !l.isNamedLike(cert, ca), !l.Algorithm.accepts(cert.PublicKey), !l.Encoding.accepts(keyPEM), l.outlivedBy(now, cert), l.hasFewerUsagesThan(cert):
 		return verdict{reason: policy.ReasonSpecChanged}, nil
@@ -76,6 +76,13 @@ func (l Leaf) due(now time.Time, ca *authority, certs []*x509.Certificate, keyPE
 		return verdict{reason: policy.ReasonUnusable}, err
 	}
 	return verdict{at: at, reason: policy.ReasonDue}, err
+}
+
+// hasChainOf reports whether a leaf is followed by the CA's intermediates. An adopted one may have
+// none, since its peers have managed without, and the bundles have them.
+func hasChainOf(ca *authority, certs []*x509.Certificate) bool {
+	sent := slices.DeleteFunc(certs[1:], isRoot)
+	return len(sent) == 0 && isAdopted(certs[0]) || slices.EqualFunc(sent, ca.intermediates(), (*x509.Certificate).Equal)
 }
 
 // whyRefused is for a certificate that its CA signed, and that does not verify.

@@ -1,10 +1,10 @@
 package pki
 
 import (
+	"bytes"
 	"crypto/x509"
 	"encoding/pem"
 	"slices"
-	"strings"
 
 	"github.com/secretkit/secretkit/internal/fault"
 	"github.com/secretkit/secretkit/pki/internal/pemtext"
@@ -33,11 +33,16 @@ func encodeCertificates(certs ...*x509.Certificate) []byte {
 	return out
 }
 
-// sameBundle reports whether text is a result of encodeCertificates, with the certificates
-// of bundle in any order.
+// sameBundle reports whether text has the certificates of bundle in any order, and no other block.
+// It allows what every reader does: any line ending, and comments before each certificate.
 func sameBundle(text, bundle []byte) bool {
-	sorted := func(b []byte) []string {
-		return slices.Sorted(strings.SplitAfterSeq(string(b), "-----END CERTIFICATE-----\n"))
+	blocks := func(text []byte) (all []string) {
+		for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+			all = append(all, string(pem.EncodeToMemory(block)))
+		}
+		return all
 	}
-	return slices.Equal(sorted(text), sorted(bundle))
+	stored := blocks(text)
+	isWhole := len(stored) == bytes.Count(text, []byte("-----BEGIN")) && bytes.HasSuffix(bytes.TrimSpace(text), []byte("-----END CERTIFICATE-----"))
+	return isWhole && slices.Equal(setOf(stored), setOf(blocks(bundle)))
 }

@@ -12,12 +12,6 @@ import (
 	"github.com/secretkit/secretkit/internal/staging"
 )
 
-// A supplyError means that the user's value could not be read, or was refused. The stored
-// values remain right.
-type supplyError struct{ error }
-
-func (e supplyError) Unwrap() error { return e.error }
-
 // failures holds the errors of the entries that a decision went on without.
 type failures struct {
 	errs     []error
@@ -46,7 +40,7 @@ func (d *decider) goOnAfter(ctx context.Context, cause error, entries []Entry, i
 	if class, _ := fault.ClassOf(cause); class == fault.Stale || ctx.Err() != nil || errors.As(cause, &staging.BlockingError{}) {
 		return err
 	}
-	bySupply := errors.As(cause, &supplyError{})
+	bySupply := errors.As(cause, &staging.SupplyError{})
 	outdated := !bySupply && failed.entry.follows()
 	earlierChanged := slices.ContainsFunc(d.Verdicts[:verdicts], func(v Verdict) bool { return v.Action.Writes() })
 	switch {

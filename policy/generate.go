@@ -5,7 +5,9 @@ import (
 	"context"
 	"slices"
 
+	"github.com/secretkit/secretkit/internal/decide"
 	"github.com/secretkit/secretkit/internal/fault"
+	"github.com/secretkit/secretkit/internal/staging"
 )
 
 // makeValues calls Supplied, the source or the generator. It may return values together
@@ -32,7 +34,7 @@ func (s *step) readSupplied(ctx context.Context) (Data, error) {
 		given, err = e.Group.Supplied(ctx, s.entryValues(s.stored.Data), s.settled)
 	} else {
 		given = Data{}
-		given[e.Key], err = e.Supplied(ctx, s.settled)
+		given[e.Key], err = e.Supplied(decide.WithCurrent(ctx, s.stored.Data[e.Key]), s.settled)
 	}
 	values := s.entryValues(given)
 	for i := 0; err == nil && i < s.size(); i++ {
@@ -41,7 +43,7 @@ func (s *step) readSupplied(ctx context.Context) (Data, error) {
 		}
 	}
 	if err != nil {
-		err = supplyError{err}
+		err = staging.SupplyError{Err: err}
 	}
 	return values, err
 }

@@ -99,7 +99,7 @@ func (s *step) check(values Data, from origin) error {
 	}
 	err := s.entry.Group.Check(s.entryValues(s.stored.Data), s.entryValues(values))
 	if err != nil && from.supplied {
-		return supplyError{err}
+		return staging.SupplyError{Err: err}
 	}
 	return err
 }

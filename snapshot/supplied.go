@@ -24,7 +24,7 @@ import (
 //
 // One line of text, such as a password, loses its final line break. Text of several lines, such
 // as a PEM file, keeps it. Text with a byte-order mark becomes UTF-8 without one. Binary data
-// is copied exactly.
+// is copied exactly. So is a value that is already stored with exactly these bytes, as after adoption.
 //
 // The Secret is read when the source is first called, and a Writer reads it again before it
 // writes data. Watch it with a [Watcher].
@@ -34,7 +34,7 @@ func (r *Reader) Supplied(referrer client.Object, name, key string) policy.Sourc
 		return nil
 	}
 	return func(ctx context.Context, _ policy.Data) ([]byte, error) {
-		data, err := keys(ctx, nil, nil)
+		data, err := keys(ctx, policy.Data{key: decide.Current(ctx)}, nil)
 		return data[key], err
 	}
 }
@@ -46,31 +46,47 @@ func (r *Reader) SuppliedKeys(referrer client.Object, name string, keys ...strin
 	if name == "" {
 		return nil
 	}
-	return func(ctx context.Context, _, _ policy.Data) (_ policy.Data, err error) {
-		wanted := keys
-		if len(keys) == 0 {
-			if wanted, err = r.keysOf(ctx, referrer, name); err != nil {
-				return nil, err
+	return func(ctx context.Context, current, _ policy.Data) (policy.Data, error) {
+		return r.data(ctx, referrer, name, keys, func(key string, v Value) []byte {
+			if exact := v.Bytes(); bytes.Equal(exact, current[key]) {
+				return exact
 			}
-		}
-		refs := make([]Ref, len(wanted))
-		for i, key := range wanted {
-			refs[i] = Ref{Name: name, Key: key}
-		}
-		values, err := r.Read(ctx, referrer, refs, ReadOptions{})
-		if err != nil {
+			return v.forCopy()
+		})
+	}
+}
+
+// Data returns the exact bytes under the given keys of a Secret in the referrer's namespace, or
+// under all of its keys if none are given. It returns an error if the Secret is missing, or if a
+// given key is missing or empty.
+func (r *Reader) Data(ctx context.Context, referrer client.Object, name string, keys ...string) (policy.Data, error) {
+	return r.data(ctx, referrer, name, keys, func(_ string, v Value) []byte { return v.Bytes() })
+}
+
+func (r *Reader) data(ctx context.Context, referrer client.Object, name string, keys []string, content func(key string, v Value) []byte) (_ policy.Data, err error) {
+	wanted := keys
+	if len(keys) == 0 {
+		if wanted, err = r.keysOf(ctx, referrer, name); err != nil {
 			return nil, err
 		}
-		r.confirmBeforeWrite(ctx, client.ObjectKey{Namespace: referrer.GetNamespace(), Name: name})
-		data := make(policy.Data, len(values))
-		for i, v := range values {
-			data[wanted[i]] = v.forCopy()
-			if len(keys) > 0 && len(data[wanted[i]]) == 0 {
-				return nil, v.ref.preconditionErr("is empty")
-			}
-		}
-		return data, nil
 	}
+	refs := make([]Ref, len(wanted))
+	for i, key := range wanted {
+		refs[i] = Ref{Name: name, Key: key}
+	}
+	values, err := r.Read(ctx, referrer, refs, ReadOptions{})
+	if err != nil {
+		return nil, err
+	}
+	r.confirmBeforeWrite(ctx, client.ObjectKey{Namespace: referrer.GetNamespace(), Name: name})
+	data := make(policy.Data, len(values))
+	for i, v := range values {
+		data[wanted[i]] = content(wanted[i], v)
+		if len(keys) > 0 && len(data[wanted[i]]) == 0 {
+			return nil, v.ref.preconditionErr("is empty")
+		}
+	}
+	return data, nil
 }
 
 // confirmBeforeWrite has a Writer check that the Secret's data is still as r has read it. A slow

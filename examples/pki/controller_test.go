@@ -158,7 +158,9 @@ func testMistakes(t *testing.T, w *world) {
 	if message := w.ready().Message; !strings.Contains(message, "not PEM") {
 		t.Errorf("the condition says: %s", message)
 	}
-	w.wantStarts(8)
+	w.now = w.now.Add(61 * day)
+	w.settle()
+	w.wantStarts(12)
 
 	partner, err := policy.Decide(t.Context(), policy.Stored{}, []policy.Entry{pki.CA{CommonName: "partner"}.Entry()})
 	must(t, err)

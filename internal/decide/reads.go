@@ -35,3 +35,16 @@ func Report(ctx context.Context, read Read) {
 		add(read)
 	}
 }
+
+type currentKey struct{}
+
+// WithCurrent tells a Supplied source what its key holds, which its arguments leave out.
+func WithCurrent(ctx context.Context, value []byte) context.Context {
+	return context.WithValue(ctx, currentKey{}, value)
+}
+
+// Current returns the value from [WithCurrent], or nil. It must not be modified.
+func Current(ctx context.Context) []byte {
+	value, _ := ctx.Value(currentKey{}).([]byte)
+	return value
+}

@@ -18,6 +18,8 @@ import (
 	"github.com/secretkit/secretkit/ownership"
 	"github.com/secretkit/secretkit/passwd"
 	"github.com/secretkit/secretkit/policy"
+	"github.com/secretkit/secretkit/render"
+	"github.com/secretkit/secretkit/snapshot"
 )
 
 // The functions in this file are the code of docs/guide/migrating.md.
@@ -92,4 +94,41 @@ func TestMovingFromCreateOrUpdateChangesNoPasswordAndRollsNoPod(t *testing.T) {
 	if len(template.Annotations) != 1 || template.Annotations["secretkit/digest.app"] == "" {
 		t.Errorf("the first real change left the annotations %v", template.Annotations)
 	}
+}
+
+func TestAdoptedCopyOfAUsersPasswordKeepsItsLineBreak(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.plant(pairs{"password": "in use\n"})
+	for _, step := range []struct{ supplied, accepted string }{{"in use\n", "[in use\n]"}, {"next\n", "[in use\n next]"}} {
+		w.supply(step.supplied)
+		want := w.supplied()
+		want.Ownership.Adopt = true
+		same(t, "the server accepts", step.accepted, accepted(w.ensure(want)))
+	}
+	exact, err := snapshot.New(w.api).Data(ctx, w.owner, w.owner.Name+"-mine")
+	must(t, err)
+	same(t, "the exact bytes", "next\n", string(exact["password"]))
+}
+
+func TestUsersTemplateNeverTakesAnotherWritersKey(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.ensure(w.secret("a"))
+	w.edit(func(s *corev1.Secret) { s.Data["theirs"] = []byte("precious") })
+	withTemplates := func(flag string, templates pairs) secretkit.Secret {
+		want := w.secret(flag)
+		want.Data = render.AppendTemplates(want.Data, templates)
+		return want
+	}
+	w.ensure(withTemplates("a", pairs{"old": "text"}))
+	for _, flag := range []string{"b", "c"} {
+		if _, err := w.Ensure(ctx, w.owner, withTemplates(flag, pairs{"theirs": "mine"})); err == nil {
+			t.Fatal("the template is not refused")
+		}
+		data := w.stored().Data
+		same(t, "the operator's key, and the removed template", flag, string(data["settings"][:1])+string(data["old"]))
+	}
+	w.ensure(w.secret("c"))
+	same(t, "their key", "precious", string(w.stored().Data["theirs"]))
 }

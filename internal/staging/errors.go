@@ -7,6 +7,13 @@ type StandaloneError struct{ Err error }
 func (e StandaloneError) Error() string { return e.Err.Error() }
 func (e StandaloneError) Unwrap() error { return e.Err }
 
+// A SupplyError means that the user's value could not be read, or was refused. The stored values
+// remain right.
+type SupplyError struct{ Err error }
+
+func (e SupplyError) Error() string { return e.Err.Error() }
+func (e SupplyError) Unwrap() error { return e.Err }
+
 // A HeldError comes with a decision in which the entries that failed keep their stored
 // values.
 type HeldError struct {
