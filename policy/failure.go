@@ -1,9 +1,11 @@
 package policy
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/secretkit/secretkit/internal/decide"
@@ -103,12 +105,12 @@ func restore[V []byte | decide.KeyState](to, from map[string]V, key string) {
 func (s *step) isNew() bool { return len(s.absent("")) == s.size() }
 
 // onlyRenew is for an entry that has to wait for one that failed. A value that expires cannot
-// wait, so it is still renewed. onlyRenew returns false if the decision cannot go on.
+// wait, so it is still renewed, and so is what is made from it. onlyRenew returns false if the decision cannot go on.
 func (s *step) onlyRenew(ctx context.Context) bool {
 	if s.isNew() {
 		return s.failures.lacksKey && !s.endsStageOf(s.entry)
 	}
-	if verdicts := len(s.Verdicts); s.entry.When.Due != nil && !s.entry.Staged {
+	if verdicts := len(s.Verdicts); !s.entry.Staged && (s.entry.When.Due != nil || s.followsReplaced(ctx)) {
 		if s.decide(ctx) == nil {
 			return true
 		}
@@ -116,6 +118,31 @@ func (s *step) onlyRenew(ctx context.Context) bool {
 		s.readState()
 	}
 	return s.hold(ctx, true)
+}
+
+// followsReplaced reports whether the entry's inputs or value depend on a key that this decision
+// has replaced, as those of a keystore do on a renewed leaf.
+func (s *step) followsReplaced(ctx context.Context) bool {
+	source := s.entry.When.Inputs
+	if s.entry.tracksSource() {
+		source = s.entry.Value
+	}
+	isReplaced := func(v Verdict) bool { return v.Action == Replaced }
+	if source == nil || s.skippedValue || s.underNone || s.entry.supplied() || !slices.ContainsFunc(s.Verdicts, isReplaced) {
+		return false
+	}
+	before := maps.Clone(s.settled)
+	for _, v := range s.Verdicts {
+		if isReplaced(v) {
+			before[v.Key] = bytes.Clone(s.stored.Data[v.Key])
+		}
+	}
+	was, _ := source(ctx, before) // An error counts as another result.
+	is, err := source(ctx, s.settled)
+	if s.failures.lacksKey && s.entry.tracksSource() && !bytes.Equal(was, s.stored.Data[s.entry.Key]) {
+		return false // It may also have read the key that is missing.
+	}
+	return err == nil && !bytes.Equal(was, is)
 }
 
 // hold keeps the entry's stored values and leaves its triggers pending. With renew, they are

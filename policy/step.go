@@ -145,7 +145,8 @@ func (s *step) write(ctx context.Context, reason Reason) error {
 			return err
 		}
 	}
-	if s.stored.Preview && (!e.repeatable() || !allStored) {
+	isUsers := e.NoTakeover && !s.skippedValue // A dry run should show a mistake in it.
+	if s.stored.Preview && !isUsers && (!e.repeatable() || !allStored) {
 		s.skippedValue = true
 		return s.replace(ctx, reason, nil, from, allStored && e.Staged)
 	}

@@ -89,3 +89,19 @@ func TestVerifyNeedsInputs(t *testing.T) {
 		t.Fatalf("got the error %v", err)
 	}
 }
+
+func TestValueWaitsForAMissingKeyThatItMayHaveRead(t *testing.T) {
+	s := newStore()
+	careless := func(keys ...string) policy.Entry {
+		return policy.Always("uri", func(_ context.Context, settled policy.Data) (uri []byte, _ error) {
+			for _, key := range keys {
+				uri = append(append(uri, settled[key]...), '/')
+			}
+			return uri, nil
+		})
+	}
+	s.apply(t, policy.Always("host", policy.Text("a")), careless("host"))
+	missing := policy.Once("password", func(context.Context, policy.Data) ([]byte, error) { return nil, errors.New("failed") })
+	d, _ := policy.Decide(t.Context(), s.Stored, []policy.Entry{policy.Always("host", policy.Text("b")), missing, careless("host", "password")})
+	same(t, "the URI", "a/", string(d.Data["uri"]))
+}

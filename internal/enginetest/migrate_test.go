@@ -122,6 +122,9 @@ func TestUsersTemplateNeverTakesAnotherWritersKey(t *testing.T) {
 		return want
 	}
 	w.ensure(withTemplates("a", pairs{"old": "text"}))
+	if change, err := w.DryRun(ctx, w.owner, withTemplates("a", pairs{"new": "{{"})); err == nil {
+		t.Errorf("a dry run of a broken template gives %v", change)
+	}
 	for _, flag := range []string{"b", "c"} {
 		if _, err := w.Ensure(ctx, w.owner, withTemplates(flag, pairs{"theirs": "mine"})); err == nil {
 			t.Fatal("the template is not refused")

@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -176,6 +177,42 @@ func TestBadInputIsRefusedAndChangesNothing(t *testing.T) {
 			if written, err := decide(s, inputs); err == nil || !strings.Contains(err.Error(), cause) || len(written) > 0 {
 				t.Errorf("wrote %v with the error %v, want one with %q", written, err, cause)
 			}
+		}
+	}
+}
+
+func TestWhatIsMadeFromALeafIsRenewedWithItWhileAnotherEntryFails(t *testing.T) {
+	ctx, start := t.Context(), time.Now()
+	ca, err := policy.Decide(ctx, policy.Stored{}, []policy.Entry{pki.CA{CommonName: "ca"}.Entry()})
+	must(t, err)
+	store, err := pki.Fixed(ca.Data, start)
+	must(t, err)
+	entries := func(now time.Time, setting string) []policy.Entry {
+		return []policy.Entry{
+			policy.Always("password", policy.Text("changeit")),
+			pki.Issuer{CA: store, Now: now}.Leaf(pki.Leaf{CommonName: "db"}),
+			policy.Always("setting", policy.Text(setting)),
+			keystore.Keystore("keystore", "", "password"),
+			policy.Always("copy", policy.From("tls.crt", func(cert []byte) ([]byte, error) { return cert, nil })),
+		}
+	}
+	broken := func(key string) policy.Entry {
+		return policy.Always(key, func(context.Context, policy.Data) ([]byte, error) { return nil, errors.New("broken") })
+	}
+	first, err := policy.Decide(ctx, policy.Stored{}, append(entries(start, "old"), policy.Always("last", policy.Text("x"))))
+	must(t, err)
+	later := entries(start.AddDate(0, 0, 70), "new")
+	for name, entries := range map[string][]policy.Entry{
+		"a later one":        append(slices.Clone(later), broken("last")),
+		"an earlier new one": slices.Insert(slices.Clone(later), 0, broken("new")),
+	} {
+		d, err := policy.Decide(ctx, policy.Stored{Data: first.Data, State: first.State}, entries)
+		if err == nil || bytes.Equal(d.Data["tls.crt"], first.Data["tls.crt"]) || string(d.Data["setting"]) != "old" {
+			t.Fatalf("%s: got %v with the error %v", name, d, err)
+		}
+		_, leaf, _, err := pkcs12.DecodeChain(d.Data["keystore"], "changeit")
+		if must(t, err); !leaf.Equal(parse(t, d.Data["tls.crt"])[0]) || !bytes.Equal(d.Data["copy"], d.Data["tls.crt"]) {
+			t.Errorf("%s: the keystore or the copy has the old leaf", name)
 		}
 	}
 }
