@@ -4,6 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"fmt"
+	"maps"
+	"strings"
 
 	"github.com/secretkit/secretkit/internal/memo"
 	"github.com/secretkit/secretkit/internal/staging"
@@ -22,23 +25,29 @@ import (
 func File(key string, write func(h *Hasher, settled policy.Data) ([]byte, error)) policy.Entry {
 	// One Ensure decides on the cached Secret, then on the live one, and then generates.
 	matches := memo.Func(1<<20, matchesJoined)
-	run := func(h *Hasher, settled policy.Data) ([]byte, error) {
-		h.matches = matches
+	run := func(ctx context.Context, h *Hasher, settled policy.Data) ([]byte, error) {
+		h.matches, h.stopped = matches, ctx.Err
 		file, err := write(h, settled)
 		return file, cmp.Or(err, h.err)
 	}
-	inputs := func(_ context.Context, settled policy.Data) ([]byte, error) {
+	inputs := func(ctx context.Context, settled policy.Data) ([]byte, error) {
+		// A refused password could otherwise reach the servers, and never be published.
+		if next := asPublished(settled); next != nil {
+			if _, err := run(ctx, &Hasher{}, next); err != nil {
+				return nil, fmt.Errorf("with the proposed values: %w", err)
+			}
+		}
 		h := &Hasher{}
-		file, err := run(h, settled)
+		file, err := run(ctx, h, settled)
 		return append(h.asked, file...), err
 	}
-	verify := func(_ context.Context, current, settled policy.Data) (bool, error) {
+	verify := func(ctx context.Context, current, settled policy.Data) (bool, error) {
 		h := &Hasher{stored: current[key]}
-		file, err := run(h, settled)
+		file, err := run(ctx, h, settled)
 		return !h.lacksHash && bytes.Equal(file, current[key]), err
 	}
-	generate := func(_ context.Context, current, settled policy.Data) (policy.Data, error) {
-		file, err := run(&Hasher{stored: current[key], generates: true}, settled)
+	generate := func(ctx context.Context, current, settled policy.Data) (policy.Data, error) {
+		file, err := run(ctx, &Hasher{stored: current[key], generates: true}, settled)
 		return policy.Data{key: file}, err
 	}
 	return policy.Entry{
@@ -48,16 +57,26 @@ func File(key string, write func(h *Hasher, settled policy.Data) ([]byte, error)
 	}
 }
 
+// asPublished returns settled with each proposed value in the place of the current one, or nil if
+// there is none.
+func asPublished(settled policy.Data) (next policy.Data) {
+	for key, value := range settled {
+		if base, proposed := strings.CutSuffix(key, staging.Next); proposed {
+			if next == nil {
+				next = maps.Clone(settled)
+			}
+			next[base] = value
+		}
+	}
+	return next
+}
+
 // entry is for a file that is one hash.
 func (s *scheme) entry(key, passwordKey string) policy.Entry {
 	return File(key, func(h *Hasher, settled policy.Data) ([]byte, error) {
 		password, err := settled.Get(passwordKey)
 		if err != nil {
 			return nil, err
-		}
-		// A proposed password could otherwise reach the servers, and never be published.
-		if next, proposed := settled[passwordKey+staging.Next]; proposed {
-			h.check(s, passwordKey+staging.Next, next)
 		}
 		h.check(s, passwordKey, password)
 		return []byte(h.hash(s, "", password)), nil

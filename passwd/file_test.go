@@ -2,6 +2,7 @@ package passwd_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -30,14 +31,12 @@ func TestUsersKeepTheirHashesForAsLongAsTheirPasswords(t *testing.T) {
 	verifier := regexp.MustCompile(`SCRAM[^"\n]+`)
 	rapid.Check(t, func(t *rapid.T) {
 		var stored policy.Stored
-		line := rapid.SampledFrom([]string{"%s:%s\n", `{"hash": "%[2]s", "name": "%[1]s"},`, "%s:\n  hash: %s\n  roles: [admin]\n"}).Draw(t, "format")
+		line := rapid.SampledFrom([]string{"%s:%s\n", `{"hash": "%[2]s", "name": "%[1]s"},`, "%s:\n  hash: %s\n  roles: [admin]\n", "HASH_%+q=%s\n", "HASH_%s=%s\n"}).Draw(t, "format")
 		passwords, hashes := map[string]string{}, map[string]string{}
 		for range 3 {
 			next := rapid.MapOfN(rapid.SampledFrom([]string{"admin", "db", "db-1", "jörg"}), rapid.SampledFrom([]string{"one", "one", "two"}), 1, 3).Draw(t, "users")
-			if line != "%s:%s\n" { // In the other formats, users with one password may swap their hashes.
-				for user := range next {
-					next[user] += user
-				}
+			for user := range next { // Of users with one password, either may get the stored hash.
+				next[user] += user
 			}
 			users, header := slices.Sorted(maps.Keys(next)), rapid.SampledFrom([]string{"", "# users\n"}).Draw(t, "header")
 			if rapid.Bool().Draw(t, "the state is lost") {
@@ -58,12 +57,31 @@ func TestUsersKeepTheirHashesForAsLongAsTheirPasswords(t *testing.T) {
 					t.Fatalf("the hash of %s is wrong, or has changed without its password", user)
 				}
 			}
-			if len(slices.Compact(slices.Sorted(slices.Values(found)))) != len(users) || !strings.HasPrefix(string(stored.Data["users"]), header) {
-				t.Fatal("two users share a hash, or the file is out of date")
+			if !strings.HasPrefix(string(stored.Data["users"]), header) {
+				t.Fatal("the file is out of date")
 			}
 			passwords = next
 		}
 	})
+}
+
+func TestUsersWithOnePasswordKeepHashesOfTheirOwn(t *testing.T) {
+	var stored policy.Stored
+	var users []string
+	for _, user := range []string{"ann", "bob", "eve"} {
+		before := string(stored.Data["users"])
+		users = append(users, user)
+		must(t, decideFile(&stored, func(h *passwd.Hasher) (file string) {
+			for _, user := range users {
+				file += user + ":" + h.SCRAM(user, []byte("pencil")) + "\n"
+			}
+			return file
+		}))
+		added, kept := strings.CutPrefix(string(stored.Data["users"]), before+user+":")
+		if !kept || strings.Contains(before, added) {
+			t.Fatalf("adding %s has changed or shared a hash", user)
+		}
+	}
 }
 
 func TestNewHashIsNoWeakerThanAskedForOrThanTheOldOne(t *testing.T) {
@@ -74,6 +92,7 @@ func TestNewHashIsNoWeakerThanAskedForOrThanTheOldOne(t *testing.T) {
 		"by default":        {"", 0, 10},
 		"asked for":         {"", 11, 11},
 		"a weaker old hash": {cheapBcrypt(t, "old"), 0, 10},
+		"beside a weaker":   {cheapBcrypt(t, "x") + " $2y$11" + cheapBcrypt(t, "old")[6:], 0, 11},
 		"a stronger one":    {"$2y$11" + cheapBcrypt(t, "old")[6:], 0, 11},
 	} {
 		stored := policy.Stored{Data: policy.Data{"users": []byte(tc.stored)}}
@@ -111,5 +130,20 @@ func TestDummyHashIsNeverKept(t *testing.T) {
 	must(t, decideFile(&policy.Stored{}, write)) // Its last call is for the fingerprint.
 	if isKept(t, passwd.SCRAM, "pencil", dummy) || !strings.Contains(dummy, "AAAAAAAA") {
 		t.Fatalf("%s is kept, or is no dummy", dummy)
+	}
+}
+
+func TestCancelledReconcileStopsHashing(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	var second string
+	_, err := policy.Decide(ctx, policy.Stored{}, []policy.Entry{passwd.File("users", func(h *passwd.Hasher, _ policy.Data) ([]byte, error) {
+		first := h.SCRAM("ann", []byte("x"))
+		cancel()
+		second = h.SCRAM("bob", []byte("x"))
+		return []byte(first + second), nil
+	})})
+	if !errors.Is(err, context.Canceled) || !strings.Contains(second, "AAAAAAAA") {
+		t.Fatalf("got the hash %s and the error %v", second, err)
 	}
 }

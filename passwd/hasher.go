@@ -43,9 +43,11 @@ type Hasher struct {
 	stored    []byte
 	generates bool // new hashes, and not dummies
 	matches   func(joined string) bool
+	stopped   func() error
 
 	found     map[*scheme][][]int // the positions of the hashes in stored, and of their work
 	used      map[int]bool        // by the start of the hash
+	next      int                 // the start of the hash that was used last, plus one
 	asked     []byte
 	lacksHash bool
 	err       error
@@ -54,8 +56,8 @@ type Hasher struct {
 // Format implements [fmt.Formatter].
 func (Hasher) Format(f fmt.State, _ rune) { _, _ = fmt.Fprint(f, "Hasher") }
 
-// Bcrypt returns a hash as the entry [Bcrypt] stores it. It looks for a stored one before and
-// after the user's name, or in the whole file if user is empty.
+// Bcrypt returns a hash as the entry [Bcrypt] stores it. It looks for a stored one beside the
+// user's name, which may be empty, and after the last one that it has found.
 func (h *Hasher) Bcrypt(user string, password []byte) string {
 	if cost := h.BcryptCost; cost != 0 && (cost < 10 || cost > 16) {
 		h.fail(fault.Invalid.Errorf("the BcryptCost is %d, and has to be from 10 to 16", cost))
@@ -69,6 +71,7 @@ func (h *Hasher) SCRAM(user string, password []byte) string {
 }
 
 func (h *Hasher) hash(s *scheme, user string, password []byte) string {
+	h.fail(h.stopped())
 	if h.check(s, user, password); h.err != nil {
 		return s.dummy
 	}
@@ -77,16 +80,14 @@ func (h *Hasher) hash(s *scheme, user string, password []byte) string {
 	if s == bcryptScheme {
 		work = max(work, h.BcryptCost)
 	}
-	for i, at := range h.candidates(s, user) {
+	for _, at := range h.candidates(s, user) {
 		hash := string(h.stored[at[0]:at[1]])
 		if h.matches(hash + "\x00" + string(password)) {
-			h.used[at[0]] = true
+			h.used[at[0]], h.next = true, at[0]+1
 			return hash
 		}
-		if i == 0 { // A new password gets no weaker hash than the old one had.
-			stored, _ := strconv.Atoi(string(h.stored[at[2]:at[3]]))
-			work = max(work, stored)
-		}
+		stored, _ := strconv.Atoi(string(h.stored[at[2]:at[3]]))
+		work = max(work, stored) // A new password gets no weaker hash than the old one had.
 	}
 	if !h.generates {
 		h.lacksHash = true
@@ -97,8 +98,8 @@ func (h *Hasher) hash(s *scheme, user string, password []byte) string {
 	return string(hash)
 }
 
-// candidates returns the unused hashes that follow the user's name, and then those that precede it.
-// Trying every hash would take minutes for a hundred users.
+// candidates returns the unused hashes that follow the user's name, then those that precede it, and
+// then the next in the file, which may spell the name in another way. Trying every hash would take minutes for a hundred users.
 func (h *Hasher) candidates(s *scheme, user string) [][]int {
 	if len(h.stored) == 0 {
 		return nil
@@ -110,18 +111,30 @@ func (h *Hasher) candidates(s *scheme, user string) [][]int {
 		h.found[s] = s.form.FindAllSubmatchIndex(h.stored, -1)
 	}
 	found := h.found[s]
-	following, preceding := found, [][]int(nil)
+	from := func(offset int) int {
+		i, _ := slices.BinarySearchFunc(found, offset, func(at []int, offset int) int { return at[0] - offset })
+		return i
+	}
+	var following, preceding [][]int
 	if user != "" {
-		following = nil
 		name := regexp.MustCompile(`(?:^|[^-\w])(` + regexp.QuoteMeta(strings.ToValidUTF8(user, "")) + `)(?:[^-\w]|$)`)
 		for _, mention := range name.FindAllSubmatchIndex(h.stored, -1) {
-			i, _ := slices.BinarySearchFunc(found, mention[2], func(at []int, start int) int { return at[0] - start })
+			i := from(mention[2])
 			following = append(following, found[i:min(i+1, len(found))]...)
 			preceding = append(preceding, found[max(i-1, 0):i]...)
 		}
 	}
-	all := slices.DeleteFunc(slices.Concat(following, preceding), func(at []int) bool { return h.used[at[0]] })
-	return all[:min(len(all), maxCandidates)]
+	inOrder := found[from(h.next):]
+	if len(following)+len(preceding) > 0 {
+		inOrder = inOrder[:min(len(inOrder), 1)]
+	}
+	var unused [][]int
+	for _, at := range slices.Concat(following, preceding, inOrder) {
+		if len(unused) < maxCandidates && !h.used[at[0]] && !slices.ContainsFunc(unused, func(other []int) bool { return other[0] == at[0] }) {
+			unused = append(unused, at)
+		}
+	}
+	return unused
 }
 
 // maxCandidates bounds the time that an edited file can take.

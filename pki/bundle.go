@@ -115,6 +115,9 @@ func (i Issuer) bundle(further [][]byte) ([]byte, *authority, error) {
 		if len(bytes.TrimSpace(text)) == 0 {
 			continue
 		}
+		if bytes.Contains(text, []byte("BEGIN TRUSTED CERTIFICATE")) {
+			return nil, nil, fault.Preconditions.Errorf("Trust[%d] has a TRUSTED CERTIFICATE, which only OpenSSL reads; convert it with openssl x509", n)
+		}
 		certs, err := pemtext.Text{Key: fmt.Sprintf("Trust[%d]", n), Content: string(text)}.Certificates()
 		if err != nil {
 			return nil, nil, fault.Preconditions.Wrap(err)

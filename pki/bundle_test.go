@@ -46,6 +46,7 @@ func TestBadFurtherCALeavesAWorkingSecret(t *testing.T) {
 	for cause, source := range map[string]policy.Source{
 		"Trust[0] is not PEM":       policy.Text("LS0tLS1CRUdJTg=="),
 		"reading Trust[0]: missing": func(context.Context, policy.Data) ([]byte, error) { return nil, errors.New("missing") },
+		"has a TRUSTED CERTIFICATE": policy.Text("-----BEGIN TRUSTED CERTIFICATE-----\n"),
 		"could not tell the CA":     policy.Literal(newUsersCA(t, nil, nil, withoutKeyID(t, "db-ca")).certPEM()),
 	} {
 		t.Run(cause, func(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 // CA declares a self-signed CA.
 type CA struct {
 	// Name makes the data keys Name+".crt" and Name+".key". Empty means "ca". Give the same name
-	// in [Issuer.CAName].
+	// in [Issuer.CAName]. Another name declares another CA, and removes this one.
 	Name string
 	// CommonName, Organizations and OrganizationalUnits are the subject of a newly generated CA.
 	// Changing them does not replace an existing CA.

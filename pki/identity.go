@@ -23,7 +23,7 @@ var dnsName = regexp.MustCompile(`^(\*\.)?([a-z0-9_][-a-z0-9_]{0,62}\.)*[a-z0-9_
 
 // names returns a template with the leaf's subject and alternative names.
 func (l Leaf) names(ca *authority) (_ *x509.Certificate, err error) {
-	if l.CommonName == "" && len(l.Hosts) == 0 && len(l.URIs) == 0 {
+	if l.CommonName == "" && len(l.Hosts) == 0 && strings.TrimSpace(strings.Join(l.URIs, "")) == "" {
 		return nil, fault.Invalid.Errorf("set the leaf's CommonName or its Hosts, or its URIs")
 	}
 	template := &x509.Certificate{}
@@ -65,7 +65,9 @@ func newSubject(commonName string, organizations, units []string) (pkix.Name, er
 // have a password.
 func parseURIs(texts []string) (uris []*url.URL, _ error) {
 	for i, text := range texts {
-		text = strings.TrimSpace(text)
+		if text = strings.TrimSpace(text); text == "" {
+			continue
+		}
 		uri, err := url.Parse(text)
 		if err != nil || uri.Scheme == "" || uri.Opaque+uri.Host+uri.Path == "" || strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' }) {
 			return nil, fault.Invalid.Errorf("URIs[%d] is not a URI with a scheme, in ASCII and without spaces, such as spiffe://example.com/db", i)

@@ -42,7 +42,7 @@ var genLeaf = rapid.Custom(func(t *rapid.T) pki.Leaf {
 		CommonName:          rapid.SampledFrom([]string{"app", "db-ca"}).Draw(t, "common name"),
 		Organizations:       some("organizations", "", "system:masters", "Müller, \"Söhne\"+O=x"),
 		OrganizationalUnits: some("units", "", "db"),
-		URIs:                some("URIs", "spiffe://example.com/db", " SPIFFE://example.com/db\n", "urn:db:1"),
+		URIs:                some("URIs", "", "spiffe://example.com/db", " SPIFFE://example.com/db\n", "urn:db:1"),
 		Algorithm:           rapid.SampledFrom([]pki.Algorithm{pki.P256, pki.P256, pki.P384}).Draw(t, "algorithm"),
 		Encoding:            rapid.SampledFrom([]pki.Encoding{pki.PKCS8, pki.PKCS8, pki.PKCS1}).Draw(t, "encoding"),
 	}

@@ -192,7 +192,7 @@ func (i Issuer) authority(suffix string) (*authority, error) {
 	}
 	ca, err := keys.parseAuthority(i.now(), data)
 	if len(data) == 0 {
-		return nil, fmt.Errorf("%w; if the CA has a Name, set the Issuer's CAName to it", err)
+		return nil, fmt.Errorf("%w; set the Issuer's CAName to the CA's Name, or leave it empty for a CA without one or from Fixed", err)
 	}
 	return ca, err
 }

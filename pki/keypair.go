@@ -18,7 +18,8 @@ import (
 
 // KeyPair declares a key that signs tokens, and the public keys that verify them.
 type KeyPair struct {
-	// Name makes the data keys Name+".key" and Name+".pub". Empty means "signing".
+	// Name makes the data keys Name+".key" and Name+".pub". Empty means "signing". Another name
+	// declares another key, and removes this one.
 	Name string
 	// Algorithm and Encoding describe the private key. If the stored key has another Algorithm, it
 	// is replaced in stages. Encoding applies only to new keys.

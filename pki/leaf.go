@@ -25,8 +25,8 @@ type Leaf struct {
 	// Hosts lists IP addresses and DNS names. A wildcard needs two labels after the star, as
 	// in "*.db.shop". Order, letter case, surrounding space and a trailing dot are ignored.
 	Hosts []string
-	// URIs lists further names, such as "spiffe://example.com/db". Order and surrounding space are
-	// ignored. If it is empty, an adopted certificate keeps its own until it is reissued.
+	// URIs lists further names, such as "spiffe://example.com/db". Order, empty items and
+	// surrounding space are ignored. If it is empty, an adopted certificate keeps its own until it is reissued.
 	URIs []string
 	// Algorithm and Encoding describe the private key.
 	Algorithm Algorithm

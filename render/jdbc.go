@@ -41,7 +41,7 @@ func (c Connection) writeJDBC(o *output) error {
 	case "sqlserver":
 		return o.sqlServerURL(endpoints, c.Database, properties)
 	}
-	return errors.New("the Scheme must be postgresql, mysql, mariadb or sqlserver, without jdbc:")
+	return errors.New("the Scheme must be postgresql, mysql, mariadb or sqlserver, with no jdbc: before it")
 }
 
 // checkJDBC checks what holds for every driver. The properties start with the user and the password.

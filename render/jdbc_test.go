@@ -40,7 +40,7 @@ func TestJDBCRefusesWhatTheDriverCannotExpress(t *testing.T) {
 		edit         func(*connection)
 	}{
 		{"oracle", "the Scheme must be", func(*connection) {}},
-		{"jdbc:mysql", "without jdbc:", func(*connection) {}},
+		{"jdbc:mysql", "with no jdbc:", func(*connection) {}},
 		{"postgresql", "the Host is empty", func(c *connection) { c.Host = "" }},
 		{"postgresql", "a socket", func(c *connection) { c.Host = "/run/" + marker }},
 		{"postgresql", "an IPv6 zone", func(c *connection) { c.Host = "fe80::1%eth0" }},

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/base64"
 	"encoding/pem"
@@ -38,12 +39,15 @@ type KubeLogin struct {
 
 // Kubeconfig renders a kubeconfig file with one context, which is the current one. The file
 // contains its certificates and credentials, and never names another file or a command. White
-// space around the Server and the Token is dropped.
+// space around the Server and the Token is dropped, and so are byte-order marks in PEM.
 //
 // It checks that each PEM field has blocks of the right type, and does not parse them.
 func Kubeconfig(login KubeLogin) ([]byte, error) {
 	return renderBytes("Kubeconfig", func(o *output) error {
 		login.Server, login.Token = strings.Trim(login.Server, spaces), strings.Trim(login.Token, spaces)
+		for _, text := range []*[]byte{&login.CA, &login.Certificate, &login.Key} {
+			*text = bytes.ReplaceAll(*text, []byte("\uFEFF"), nil) // client-go skips a block that follows one.
+		}
 		if err := cmp.Or(login.checkServer(), login.checkCredentials(), login.checkNames()); err != nil {
 			return err
 		}
@@ -88,7 +92,7 @@ func (l KubeLogin) checkServer() error {
 		return nil
 	case len(l.CA) == 0:
 		return errors.New("the CA is empty; set it, or set SystemRoots if a public CA has signed the server's certificate")
-	case slices.ContainsFunc(pemTypes(l.CA), isPrivateKey):
+	case bytes.Contains(l.CA, []byte("PRIVATE KEY-----")):
 		return errors.New("the CA holds a private key, which every reader of the file would get")
 	case !slices.Contains(pemTypes(l.CA), "CERTIFICATE"):
 		return errors.New("the CA has no certificate in PEM; do not encode it as base64")
@@ -109,7 +113,7 @@ func (l KubeLogin) checkCredentials() error {
 		return errors.New("the Certificate has no certificate in PEM")
 	case !slices.ContainsFunc(pemTypes(l.Key), isPrivateKey):
 		return errors.New("the Key has no private key in PEM")
-	case slices.Contains(pemTypes(l.Key), "ENCRYPTED PRIVATE KEY"):
+	case slices.Contains(pemTypes(l.Key), "ENCRYPTED PRIVATE KEY"), bytes.Contains(l.Key, []byte("DEK-Info:")):
 		return errors.New("the Key is encrypted, and a kubeconfig has no passphrase")
 	}
 	return nil

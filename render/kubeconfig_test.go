@@ -62,6 +62,10 @@ func TestKubeconfigRefusalsNameTheField(t *testing.T) {
 		{"both CA and SystemRoots", func(l *login) { l.SystemRoots = true }},
 		{"the CA has no certificate", func(l *login) { l.CA = base64.StdEncoding.AppendEncode(nil, l.CA) }},
 		{"the CA holds a private key", func(l *login) { l.CA = append(l.CA, l.Key...) }},
+		{"the CA holds a private key", func(l *login) { l.CA = append(append(l.CA, "  "...), l.Key...) }},
+		{"the Key is encrypted", func(l *login) {
+			l.Key = append([]byte("\ufeff"), bytes.Replace(l.Key, []byte("\n"), []byte("\nDEK-Info: x\n\n"), 1)...)
+		}},
 		{"set either Token", func(l *login) { l.Token = marker }},
 		{"set either Token", func(l *login) { l.Certificate, l.Key = nil, nil }},
 		{"the Token must be", func(l *login) { l.Certificate, l.Key, l.Token = nil, nil, "Bearer "+marker }},
