@@ -72,6 +72,9 @@ func (o Options) complete() (Options, error) {
 	return o, cmp.Or(o.checkTargets(), o.checkTimes(), o.checkHosts())
 }
 
+// retry is the pause after a failure. A long Settle must not delay the repair of a caBundle.
+func (o Options) retry() time.Duration { return min(o.Settle/2, 5*time.Second) }
+
 func (o Options) checkTargets() error {
 	names := slices.Concat(o.Validating, o.Mutating, o.CRDs)
 	if len(names) == 0 {

@@ -93,7 +93,7 @@ func (r *replica) reconcile(ctx context.Context) (time.Time, error) {
 
 	failure := errors.Join(todo.failures...)
 	if failure != nil {
-		todo.by(time.Now().Add(r.opts.Settle / 2))
+		todo.by(time.Now().Add(r.opts.retry()))
 	}
 	r.status.Store(&status{served, failure})
 	return todo.next, errors.Join(failure, errors.Join(todo.notices...))

@@ -48,14 +48,14 @@ func newReplica(c client.WithWatch, opts Options) *replica {
 func (r *replica) run(ctx context.Context) {
 	var watches sync.WaitGroup
 	defer watches.Wait()
-	retry := r.opts.Settle / 2
+	retry := r.opts.retry()
 	watches.Go(func() { watch(ctx, r.client, secretKind, r.opts.secretKey(), retry, r.enqueue) })
 	for _, t := range r.targets {
 		watches.Go(func() { watch(ctx, r.client, t.kind, client.ObjectKey{Name: t.name}, retry, r.enqueue) })
 	}
 
 	// The limit matters if another injector keeps overwriting the caBundle.
-	limit := flowcontrol.NewTokenBucketRateLimiter(float32(10/r.opts.Settle.Seconds()), 20)
+	limit := flowcontrol.NewTokenBucketRateLimiter(float32(5/retry.Seconds()), 20)
 	var problems problemLog
 	for limit.Wait(ctx) == nil {
 		next, err := r.reconcile(ctx)

@@ -1,9 +1,12 @@
 package webhookcert_test
 
 import (
+	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -29,6 +32,25 @@ func TestResetBundleIsInjectedAgain(t *testing.T) {
 	validating := w.validating()
 	w.edit(validating, func() { validating.Webhooks[0].ClientConfig.CABundle = []byte("\n") })
 	eventually(t, "the CA has replaced a placeholder", func() error { return w.trustOnly(w.ca()) })
+}
+
+func TestLongSettleDoesNotDelayInjection(t *testing.T) {
+	w := newWorld(t)
+	w.opts.Settle = 5 * time.Hour
+	var refused atomic.Bool
+	w.start(podOptions{send: func(req *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if strings.HasSuffix(req.URL.Path, "/validatingwebhookconfigurations") && !refused.Swap(true) {
+			return nil, errors.New("the first watch fails")
+		}
+		return next.RoundTrip(req)
+	}})
+	eventually(t, "there is a CA", func() error { return holds(len(w.ca()) > 0) })
+	// Together, these use up the passes that a replica may make in a burst.
+	for range 12 {
+		eventually(t, "the CA is injected", func() error { return w.trustOnly(w.ca()) })
+		validating := w.validating()
+		w.edit(validating, func() { validating.Webhooks[0].ClientConfig.CABundle = nil })
+	}
 }
 
 func TestBundleGetsTheServedCAEvenWithoutASecret(t *testing.T) {
