@@ -37,7 +37,7 @@ func Setup(mgr manager.Manager, opts Options) error {
 	if config.GetCertificate != nil || len(config.Certificates) > 0 {
 		return errors.New("webhookcert: the webhook server's TLSOpts already provide a certificate; remove that option, and call Setup only once")
 	}
-	get, err := SetupCustom(mgr, opts)
+	get, err := addReplica(mgr, opts, "webhookcert")
 	if err != nil {
 		return err
 	}
@@ -48,7 +48,13 @@ func Setup(mgr manager.Manager, opts Options) error {
 
 // SetupCustom is like [Setup] for a server of your own. It leaves the manager's webhook server
 // alone, and returns the function to set as GetCertificate in your server's tls.Config.
+// Call it once for each Service. Its readiness check is named "webhookcert-" + opts.Service.
 func SetupCustom(mgr manager.Manager, opts Options) (func(*tls.ClientHelloInfo) (*tls.Certificate, error), error) {
+	// The manager silently replaces a check that has the same name.
+	return addReplica(mgr, opts, "webhookcert-"+opts.Service)
+}
+
+func addReplica(mgr manager.Manager, opts Options, check string) (func(*tls.ClientHelloInfo) (*tls.Certificate, error), error) {
 	opts, err := opts.complete()
 	if err != nil {
 		return nil, fmt.Errorf("webhookcert: %w", err)
@@ -58,7 +64,7 @@ func SetupCustom(mgr manager.Manager, opts Options) (func(*tls.ClientHelloInfo) 
 		return nil, fmt.Errorf("webhookcert: %w", err)
 	}
 	r := newReplica(c, opts)
-	if err := mgr.AddReadyzCheck("webhookcert", r.ready); err != nil {
+	if err := mgr.AddReadyzCheck(check, r.ready); err != nil {
 		return nil, fmt.Errorf("webhookcert: set it up before the manager starts: %w", err)
 	}
 	log := mgr.GetLogger().WithName("webhookcert")

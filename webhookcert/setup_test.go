@@ -2,11 +2,14 @@ package webhookcert_test
 
 import (
 	"crypto/tls"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
@@ -79,6 +82,31 @@ func TestCustomServerNeedsSetupCustom(t *testing.T) {
 	must(t, err)
 	_, err = get(nil)
 	wantError(t, err, "no certificate yet")
+}
+
+// checkRecorder keeps checks as the manager does, where a later one replaces another of its name.
+type checkRecorder struct {
+	manager.Manager
+	checks map[string]healthz.Checker
+}
+
+func (m checkRecorder) AddReadyzCheck(name string, check healthz.Checker) error {
+	m.checks[name] = check
+	return nil
+}
+
+func TestEachServerKeepsItsReadinessCheck(t *testing.T) {
+	mgr := checkRecorder{idleManager(t, &webhook.DefaultServer{}), map[string]healthz.Checker{}}
+	opts := validOptions()
+	must(t, webhookcert.Setup(mgr, opts))
+	for _, opts.Service = range []string{"second", "third"} {
+		_, err := webhookcert.SetupCustom(mgr, opts)
+		must(t, err)
+	}
+	want := []string{"webhookcert", "webhookcert-second", "webhookcert-third"}
+	if got := slices.Sorted(maps.Keys(mgr.checks)); !slices.Equal(got, want) {
+		t.Errorf("the checks are %q, want %q", got, want)
+	}
 }
 
 func TestSetupLeavesADisabledServerAlone(t *testing.T) {
