@@ -145,7 +145,7 @@ func (r *replica) follow(ctx context.Context, served leaf, ca authority, settled
 	if !sameCA || !began.Before(served.renewAt) {
 		renewed, err := issue(ctx, ca.signer, r.opts, began)
 		if err != nil {
-			todo.add(fmt.Errorf("signing with the CA in secret %s: %w", r.opts.secretKey(), err))
+			todo.add(fmt.Errorf("signing with the CA in secret %s: %w; to get a new CA, delete the Secret", r.opts.secretKey(), err))
 			return served
 		}
 		if !sameCA {

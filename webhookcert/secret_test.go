@@ -55,23 +55,41 @@ func TestEmptiedSecretIsFilledAgain(t *testing.T) {
 	must(t, w.trustOnly(old, w.ca()))
 }
 
-func TestCAOfCertControllerIsTakenOver(t *testing.T) {
-	w := newWorld(t)
+// rsaCA returns a CA like cert-controller's, which may sign for the given domains or else for all.
+func rsaCA(t testing.TB, domains ...string) policy.Data {
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
 	must(t, err)
 	template := &x509.Certificate{
 		SerialNumber: big.NewInt(0), Subject: pkix.Name{CommonName: "app-ca", Organization: []string{"app"}}, DNSNames: []string{"app-ca"},
-		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().AddDate(10, 0, 0), BasicConstraintsValid: true, IsCA: true,
-		KeyUsage: x509.KeyUsageDigitalSignature | x509.KeyUsageKeyEncipherment | x509.KeyUsageCertSign,
+		NotBefore: time.Now().AddDate(-2, 0, 0), NotAfter: time.Now().AddDate(8, 0, 0), BasicConstraintsValid: true, IsCA: true,
+		KeyUsage: x509.KeyUsageDigitalSignature | x509.KeyUsageKeyEncipherment | x509.KeyUsageCertSign, PermittedDNSDomains: domains,
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	must(t, err)
-	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
-	secret := w.blankSecret()
-	secret.Data = map[string][]byte{
-		pki.CACert: ca, pki.CAKey: pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}),
-		pki.TLSCert: []byte("mounted by old pods"), pki.TLSKey: []byte("mounted by old pods"),
+	return policy.Data{
+		pki.CACert: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}),
+		pki.CAKey:  pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}),
 	}
+}
+
+func TestCAThatCannotSignForTheServiceIsReported(t *testing.T) {
+	w := newWorld(t)
+	secret := w.blankSecret()
+	secret.Data = rsaCA(t, "example.com")
+	w.create(secret)
+	p := w.start(podOptions{})
+	eventually(t, "the cause is logged", func() error { return p.logged("name constraints") })
+	w.wantUnready(p, "delete the Secret")
+	w.deleteSecret()
+	eventually(t, "the pod is ready", p.ready)
+}
+
+func TestCAOfCertControllerIsTakenOver(t *testing.T) {
+	w := newWorld(t)
+	secret := w.blankSecret()
+	secret.Data = rsaCA(t)
+	secret.Data[pki.TLSCert], secret.Data[pki.TLSKey] = []byte("mounted by old pods"), []byte("mounted by old pods")
+	ca := secret.Data[pki.CACert]
 	w.create(secret)
 	w.setBundles(ca)
 
