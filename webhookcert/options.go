@@ -33,8 +33,10 @@ type Options struct {
 
 	// Secret is the name of the Secret with the CA. It defaults to Service + "-ca". An existing
 	// Opaque Secret is taken over, with the CA in its keys ca.crt and ca.key if it has one.
+	// One that has only one of the two is refused.
 	Secret string
-	// CAMaxAge is the age at which the CA is replaced, and defaults to a year.
+	// CAMaxAge is the age at which the CA is replaced, and defaults to a year. The age of a CA
+	// that was taken over counts from then.
 	CAMaxAge time.Duration
 	// Lifetime is how long a replica's certificate is valid, and therefore how long a replaced CA
 	// stays in a caBundle. It defaults to 24 hours. The certificate is renewed after a 24th of it.
