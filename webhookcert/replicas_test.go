@@ -182,7 +182,7 @@ func TestPausedReplicaCannotWriteAnOldBundle(t *testing.T) {
 			case <-resume:
 			case <-t.Context().Done():
 			}
-			res, err = next.RoundTrip(req.WithContext(t.Context()))
+			res, err = next.RoundTrip(req.WithContext(t.Context())) //nolint:bodyclose // The caller gets the response.
 			answered <- err
 		})
 		return res, err
