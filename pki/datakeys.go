@@ -1,7 +1,6 @@
 package pki
 
 import (
-	"cmp"
 	"crypto/x509"
 
 	"github.com/secretkit/secretkit/pki/internal/pemtext"
@@ -22,7 +21,12 @@ type dataKeys struct{ cert, key string }
 
 func keysNamed(name string) dataKeys { return dataKeys{name + ".crt", name + ".key"} }
 
-func keysOfCA(name string) dataKeys { return keysNamed(cmp.Or(name, "ca")) }
+func keysOfCA(name string) dataKeys {
+	if name == "" {
+		return dataKeys{CACert, CAKey}
+	}
+	return keysNamed(name)
+}
 
 // chain returns the certificates if the first one matches the private key, and nil otherwise.
 func (k dataKeys) chain(data policy.Data) []*x509.Certificate {

@@ -98,8 +98,12 @@ func (i Issuer) judge(question question, texts [][]byte, judge func(Issuer) (ver
 	}
 	i.Now = i.now()
 	keys := keysOfCA(i.CAName)
-	certs, next := i.CA.Values(keys.cert), i.CA.Values(keys.cert+staging.Next)
-	question = question.numbers(int64(len(texts)), int64(len(certs)), int64(len(next)))
+	certs := i.CA.Values(keys.cert)
+	proposed := 0
+	if len(certs) > 1 {
+		proposed = len(i.certificates(staging.Next))
+	}
+	question = question.numbers(int64(len(texts)), int64(len(certs)), int64(proposed))
 	v, err := remembered(i.Now, question, slices.Concat(texts, certs, i.CA.Values(keys.key)), func() (verdict, error) { return judge(i) })
 	return v.due(i.Now), v.reason, err
 }
