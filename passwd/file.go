@@ -22,6 +22,9 @@ import (
 //
 // write is called in every reconcile, mostly with a Hasher that returns dummies. It must have no
 // other effect.
+//
+// If a password is stored elsewhere, keep this Secret as private as that one. Its annotations let a
+// reader of the file test guesses faster than the hashes alone would.
 func File(key string, write func(h *Hasher, settled policy.Data) ([]byte, error)) policy.Entry {
 	// One Ensure decides on the cached Secret, then on the live one, and then generates.
 	matches := memo.Func(1<<20, matchesJoined)
@@ -33,21 +36,21 @@ func File(key string, write func(h *Hasher, settled policy.Data) ([]byte, error)
 	inputs := func(ctx context.Context, settled policy.Data) ([]byte, error) {
 		// A refused password could otherwise reach the servers, and never be published.
 		if next := asPublished(settled); next != nil {
-			if _, err := run(ctx, &Hasher{}, next); err != nil {
+			if _, err := run(ctx, &Hasher{dummies: true}, next); err != nil {
 				return nil, fmt.Errorf("with the proposed values: %w", err)
 			}
 		}
-		h := &Hasher{}
+		h := &Hasher{dummies: true}
 		file, err := run(ctx, h, settled)
 		return append(h.asked, file...), err
 	}
 	verify := func(ctx context.Context, current, settled policy.Data) (bool, error) {
-		h := &Hasher{stored: current[key]}
+		h := &Hasher{stored: current[key], dummies: true}
 		file, err := run(ctx, h, settled)
 		return !h.lacksHash && bytes.Equal(file, current[key]), err
 	}
 	generate := func(ctx context.Context, current, settled policy.Data) (policy.Data, error) {
-		file, err := run(ctx, &Hasher{stored: current[key], generates: true}, settled)
+		file, err := run(ctx, &Hasher{stored: current[key]}, settled)
 		return policy.Data{key: file}, err
 	}
 	return policy.Entry{

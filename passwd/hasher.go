@@ -36,14 +36,17 @@ func matchesJoined(joined string) bool {
 
 // A Hasher provides the hashes of a [File]. If it refuses a password, the entry fails, whatever the
 // function that writes the file returns. Printing a Hasher shows nothing of it.
+//
+// To test such a function alone, pass it a zero Hasher. That makes a new hash on each call, and
+// for a password that it refuses, one that no password fits.
 type Hasher struct {
 	// BcryptCost is the least cost of a new bcrypt hash, from 10 to 16. Zero means 10.
 	BcryptCost int
 
-	stored    []byte
-	generates bool // new hashes, and not dummies
-	matches   func(joined string) bool
-	stopped   func() error
+	stored  []byte
+	dummies bool // in place of new hashes
+	matches func(joined string) bool
+	stopped func() error
 
 	found     map[*scheme][][]int // the positions of the hashes in stored, and of their work
 	used      map[int]bool        // by the start of the hash
@@ -71,7 +74,9 @@ func (h *Hasher) SCRAM(user string, password []byte) string {
 }
 
 func (h *Hasher) hash(s *scheme, user string, password []byte) string {
-	h.fail(h.stopped())
+	if h.stopped != nil {
+		h.fail(h.stopped())
+	}
 	if h.check(s, user, password); h.err != nil {
 		return s.dummy
 	}
@@ -89,7 +94,7 @@ func (h *Hasher) hash(s *scheme, user string, password []byte) string {
 		stored, _ := strconv.Atoi(string(h.stored[at[2]:at[3]]))
 		work = max(work, stored) // A new password gets no weaker hash than the old one had.
 	}
-	if !h.generates {
+	if h.dummies {
 		h.lacksHash = true
 		return s.dummy
 	}
@@ -99,7 +104,8 @@ func (h *Hasher) hash(s *scheme, user string, password []byte) string {
 }
 
 // candidates returns the unused hashes that follow the user's name, then those that precede it, and
-// then the next in the file, which may spell the name in another way. Trying every hash would take minutes for a hundred users.
+// then the next in the file, which may spell the name in another way. Trying every hash would
+// take minutes for a hundred users.
 func (h *Hasher) candidates(s *scheme, user string) [][]int {
 	if len(h.stored) == 0 {
 		return nil

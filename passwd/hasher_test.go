@@ -176,3 +176,11 @@ func TestEntryThatIsKeptNoticesAnotherPassword(t *testing.T) {
 		t.Fatal("it gives one answer for two passwords")
 	}
 }
+
+func TestZeroHasherMakesRealHashes(t *testing.T) {
+	var h passwd.Hasher
+	must(t, bcrypt.CompareHashAndPassword([]byte(h.Bcrypt("ann", []byte("pencil"))), []byte("pencil")))
+	if bcrypt.CompareHashAndPassword([]byte(h.Bcrypt("bob", nil)), nil) == nil {
+		t.Fatal("a refused password has a hash that it fits")
+	}
+}

@@ -105,7 +105,8 @@ func restore[V []byte | decide.KeyState](to, from map[string]V, key string) {
 func (s *step) isNew() bool { return len(s.absent("")) == s.size() }
 
 // onlyRenew is for an entry that has to wait for one that failed. A value that expires cannot
-// wait, so it is still renewed, and so is what is made from it. onlyRenew returns false if the decision cannot go on.
+// wait, so it is still renewed, and so is what is made from it. onlyRenew returns false if the
+// decision cannot go on.
 func (s *step) onlyRenew(ctx context.Context) bool {
 	if s.isNew() {
 		return s.failures.lacksKey && !s.endsStageOf(s.entry)
