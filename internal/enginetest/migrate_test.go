@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"testing"
+	"time"
 
 	"golang.org/x/crypto/bcrypt"
 	corev1 "k8s.io/api/core/v1"
@@ -134,4 +135,22 @@ func TestUsersTemplateNeverTakesAnotherWritersKey(t *testing.T) {
 	}
 	w.ensure(w.secret("c"))
 	same(t, "their key", "precious", string(w.stored().Data["theirs"]))
+}
+
+// A key with an age has a state before the template is decided, which must not become a claim.
+func TestUsersTemplateNeverTakesAnotherManagersRotatingKey(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.ensure(w.secret("a"))
+	theirs := w.ensure(secretkit.Secret{Name: w.name, Ownership: ownership.Options{Manager: "other"}, Data: []policy.Entry{
+		policy.Rotating("theirs", w.password, policy.Triggers{MaxAge: time.Hour}),
+	}})
+	for _, flag := range []string{"b", "c"} {
+		want := w.secret(flag)
+		want.Data = render.AppendTemplates(want.Data, pairs{"theirs": "mine"})
+		if _, err := w.Ensure(ctx, w.owner, want); err == nil {
+			t.Error("the template is not refused")
+		}
+		same(t, "their key", string(theirs.Data["theirs"]), string(w.stored().Data["theirs"]))
+	}
 }
