@@ -21,7 +21,8 @@
 //
 // Package rotation replaces a credential that is in use, with no failed login.
 // [Writer.EnsureObject] gives the same guarantees for other kinds, and [Writer.OwnConfig]
-// for server-side apply.
+// for server-side apply. [Writer.EnsureCopy] copies a Secret from another namespace, and [Writer.In]
+// writes to another cluster.
 //
 // # Guarantees
 //

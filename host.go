@@ -1,6 +1,7 @@
 package secretkit
 
 import (
+	"cmp"
 	"context"
 	"strings"
 
@@ -21,14 +22,14 @@ type host Writer
 
 func (h *host) Secrets() live.Secrets { return live.Secrets{Client: h.Client, Live: h.Live} }
 
-func (h *host) Memory() *write.Memory { return write.MemoryOf(h) }
+func (h *host) Memory() *write.Memory { return write.MemoryOf(cmp.Or(h.home, (*Writer)(h))) }
 
 func (h *host) LostRace() { h.Metrics.conflict() }
 
 func (h *host) Wrote(ctx context.Context, owner client.Object, planned plan.Change, stored *corev1.Secret) {
 	change := Change(planned)
 	h.Metrics.count(change)
-	name := client.ObjectKeyFromObject(stored).String()
+	name := h.Secrets().Describe(client.ObjectKeyFromObject(stored))
 	logr.FromContextOrDiscard(ctx).V(1).Info("Wrote a Secret", "secret", name, "change", change.String())
 	if h.Recorder == nil || change.onlyTouchesRecord() {
 		return
@@ -37,20 +38,36 @@ func (h *host) Wrote(ctx context.Context, owner client.Object, planned plan.Chan
 	if change.Operation == controllerutil.OperationResultCreated {
 		reason, action = "SecretCreated", "Create"
 	}
-	// Recorders merge events about the same objects, and drop the later notes. Including
-	// the resourceVersion gives each write its own event.
-	related := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{
-		Namespace: stored.Namespace, Name: stored.Name, UID: stored.UID, ResourceVersion: stored.ResourceVersion,
-	}}
-	// The API server rejects a note over 1 KiB. Names are ASCII, so one character is one
-	// byte.
-	h.Recorder.Eventf(owner, related, corev1.EventTypeNormal, reason, action, "%.1024s", "Secret "+name+" "+change.String())
+	h.record(owner, stored, corev1.EventTypeNormal, reason, action, "Secret "+name+" "+change.String())
+}
+
+func (h *host) Deleted(ctx context.Context, owner client.Object, secret *corev1.Secret, why string) {
+	name := h.Secrets().Describe(client.ObjectKeyFromObject(secret))
+	logr.FromContextOrDiscard(ctx).Info("Deleted a copy", "secret", name, "cause", why)
+	h.record(owner, secret, corev1.EventTypeNormal, "SecretDeleted", "Delete", "Secret "+name+" deleted: "+why)
 }
 
 func (h *host) Warn(ctx context.Context, owner client.Object, secret client.ObjectKey, reason string, why error) {
 	logr.FromContextOrDiscard(ctx).Error(why, "A Secret needs attention", "reason", reason)
-	if h.Recorder != nil {
-		related := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: secret.Namespace, Name: secret.Name}}
-		h.Recorder.Eventf(owner, related, corev1.EventTypeWarning, reason, "Ensure", "%s", strings.ToValidUTF8(why.Error()[:min(len(why.Error()), 1024)], ""))
+	h.record(owner, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: secret.Namespace, Name: secret.Name}}, corev1.EventTypeWarning, reason, "Ensure", why.Error())
+}
+
+// Recorders merge events that have the same objects and action, and drop the later notes. The
+// resourceVersion gives each write its own event, and the action each cluster.
+func (h *host) record(owner client.Object, secret *corev1.Secret, kind, reason, action, note string) {
+	if h.Recorder == nil {
+		return
 	}
+	if cluster := h.Secrets().Cluster(); cluster != "" {
+		action += " in " + cluster
+	}
+	related := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{
+		Namespace: secret.Namespace, Name: secret.Name, UID: secret.UID, ResourceVersion: secret.ResourceVersion,
+	}}
+	// These are the API server's limits.
+	h.Recorder.Eventf(owner, related, kind, reason, truncated(action, 128), "%s", truncated(note, 1024))
+}
+
+func truncated(text string, size int) string {
+	return strings.ToValidUTF8(text[:min(len(text), size)], "")
 }

@@ -18,7 +18,6 @@ import (
 type Metrics struct {
 	writes, rotations, stages, sweeps *prometheus.CounterVec
 	conflicts, kept, swept            prometheus.Counter
-	sweepKept                         *prometheus.GaugeVec
 	secrets                           *gauges.Collector
 }
 
@@ -37,9 +36,8 @@ func NewMetrics(registry prometheus.Registerer) (*Metrics, error) {
 		stages:    prometheus.NewCounterVec(opts("rotation_stages_total", "Keys of staged entries that reached a stage."), []string{"stage"}),
 		sweeps:    prometheus.NewCounterVec(opts("sweeps_total", "Sweeps, by whether they saw every Secret."), []string{"result"}),
 		swept:     prometheus.NewCounter(opts("swept_secrets_total", "Orphans that sweeps deleted, or in a dry run would have.")),
-		sweepKept: prometheus.NewGaugeVec(prometheus.GaugeOpts(opts("sweep_kept_secrets", "Secrets that the last sweep kept.")), []string{"reason"}),
 	}
-	for _, c := range []prometheus.Collector{m.writes, m.conflicts, m.kept, m.rotations, m.stages, m.sweeps, m.swept, m.sweepKept, m.secrets} {
+	for _, c := range []prometheus.Collector{m.writes, m.conflicts, m.kept, m.rotations, m.stages, m.sweeps, m.swept, m.secrets} {
 		if err := registry.Register(c); err != nil {
 			return nil, err
 		}
@@ -48,7 +46,9 @@ func NewMetrics(registry prometheus.Registerer) (*Metrics, error) {
 }
 
 // ObserveSweep records the result of a sweep. Use it as [ownership.Sweeper.OnSweep].
-func (m *Metrics) ObserveSweep(report ownership.Report, err error) {
+func (m *Metrics) ObserveSweep(report ownership.Report, err error) { m.observeSweep("", report, err) }
+
+func (m *Metrics) observeSweep(cluster string, report ownership.Report, err error) {
 	if m == nil {
 		return
 	}
@@ -58,10 +58,11 @@ func (m *Metrics) ObserveSweep(report ownership.Report, err error) {
 	}
 	m.sweeps.WithLabelValues(result).Inc()
 	m.swept.Add(float64(len(report.Deleted)))
-	m.sweepKept.Reset()
+	kept := map[string]int{}
 	for reason, n := range report.Counts {
-		m.sweepKept.WithLabelValues(string(reason)).Set(float64(n))
+		kept[string(reason)] = n
 	}
+	m.secrets.Swept(cluster, kept)
 }
 
 // watch has scrapes report on a Secret, whatever has become of the call that declared it.

@@ -23,6 +23,7 @@ var specialKeys = []struct {
 	class    class
 	patterns []string
 }{
+	{restricted, []string{record.SharedWith}},
 	{reserved, []string{record.Prefix + "*"}},
 	{payload, []string{
 		"kubectl.kubernetes.io/last-applied-configuration",

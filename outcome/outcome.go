@@ -9,6 +9,7 @@
 //	NotOwned             the object is unowned, or another owner's       after Options.RetryAfter
 //	Immutable            an immutable Secret or a type has to change     after Options.RetryAfter
 //	UnreadableRecord     secretkit/record is damaged or too new          after Options.RetryAfter
+//	ClusterUnreachable   the cluster of a Writer.In does not answer      after Options.RetryAfter
 //	RotationStalled      a rotation has waited for too long              after five minutes
 //	Stale                a cache lagged, or another writer came first    after a second
 //	OwnerGone            the owner is being deleted                      none
@@ -46,6 +47,7 @@ const (
 	ReasonNotOwned            = string(fault.NotOwned)
 	ReasonImmutable           = string(fault.Immutable)
 	ReasonUnreadableRecord    = string(fault.UnreadableRecord)
+	ReasonClusterUnreachable  = string(fault.Unreachable)
 	ReasonRotationStalled     = string(fault.Stalled)
 	ReasonStale               = string(fault.Stale)
 	ReasonOwnerGone           = string(fault.OwnerGone)

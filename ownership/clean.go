@@ -42,7 +42,7 @@ func (c *Cleaner) DeleteAll(ctx context.Context, owner client.Object) (Report, e
 	// Read the owner before listing its Secrets. With --cascade=orphan, the garbage collector
 	// removes the owner references first and the orphan finalizer last, so at least one of the
 	// two reads shows the orphaning.
-	now, err := (&live.OwnerCheck{Owner: id, Reader: c.Live}).Read(ctx)
+	now, err := c.secrets().CheckOwner(id).Read(ctx)
 	if err != nil {
 		return Report{}, err
 	}
@@ -76,7 +76,7 @@ func (c *Cleaner) identify(owner client.Object) (own.Owner, error) {
 	if err := cmp.Or(live.CheckClients(c.Client, c.Live), checkNamespaces(c.Namespaces)); err != nil {
 		return own.Owner{}, fmt.Errorf("cleaner: %w", err)
 	}
-	return own.Identify(owner, c.Client.Scheme())
+	return c.secrets().Identify(owner)
 }
 
 func (c *Cleaner) deleteUnwanted(ctx context.Context, found *scan, listErr error) (Report, error) {

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/secretkit/secretkit/internal/issued"
-	"github.com/secretkit/secretkit/internal/live"
 	"github.com/secretkit/secretkit/internal/own"
 	"github.com/secretkit/secretkit/internal/record"
 )
@@ -18,16 +17,16 @@ func (p *pruneScan) absentSecrets(annotations map[string]string) (keys []string)
 		if !strings.HasPrefix(key, record.IssuedPrefix) {
 			continue
 		}
-		if mark, ok := issued.Parse(p.owner.Owner, value); !ok || !mark.InScope(p.Family, p.Manager, p.namespaces) {
+		if mark, ok := issued.Parse(&p.owner, value); !ok || !mark.InScope(&p.owner, p.Family, p.Manager, p.namespaces) {
 			continue
 		}
 		if known == nil {
 			known = map[string]bool{}
 			for secret := range p.wanted {
-				known[issued.Key(p.owner.Owner, secret, p.Manager)] = true
+				known[issued.Key(&p.owner, secret, p.Manager)] = true
 			}
 			for _, secret := range p.listed {
-				known[issued.Key(p.owner.Owner, secret, p.Manager)] = true
+				known[issued.Key(&p.owner, secret, p.Manager)] = true
 			}
 		}
 		if !known[key] {
@@ -41,7 +40,7 @@ func (p *pruneScan) absentSecrets(annotations map[string]string) (keys []string)
 // Secrets that are about to be deleted or are gone. A Secret of that name can then be generated
 // again. If the list is incomplete, no Secret counts as gone.
 func (p *pruneScan) confirmAndForget(ctx context.Context, c *Cleaner, complete bool) error {
-	owner := &live.OwnerCheck{Owner: p.owner, Reader: c.Live}
+	owner := c.secrets().CheckOwner(p.owner)
 	if err := owner.Require(ctx, own.SameVersion); err != nil {
 		return err
 	}
@@ -51,7 +50,7 @@ func (p *pruneScan) confirmAndForget(ctx context.Context, c *Cleaner, complete b
 		keys = p.absentSecrets(now.Annotations)
 	}
 	for _, secret := range p.unwanted {
-		keys = append(keys, issued.AllKeys(p.owner.Owner, keyOf(secret), now.Annotations)...)
+		keys = append(keys, issued.AllKeys(&p.owner, keyOf(secret), now.Annotations)...)
 	}
-	return owner.RemoveMarks(ctx, c.Client, keys...)
+	return owner.RemoveMarks(ctx, keys...)
 }

@@ -71,6 +71,9 @@ func (c *Cleaner) Prune(ctx context.Context, owner client.Object, opts PruneOpti
 }
 
 func (c *Cleaner) reportUnlabelled(ctx context.Context, owner own.Owner, wanted map[client.ObjectKey]bool, report *Report) error {
+	if owner.Cluster != "" {
+		return nil // No owner reference reaches there.
+	}
 	namespaces := c.Namespaces
 	if owner.Namespace != "" { // An owner reference cannot cross namespaces.
 		namespaces = []string{owner.Namespace}
@@ -159,7 +162,7 @@ func mayBeGenerated(s record.Share) bool {
 			return true
 		}
 	}
-	return len(s.Keys) == 0 // No keys are recorded, so the data could be anything.
+	return len(s.Keys) == 0 && s.Source == "" // No keys are recorded, so the data could be anything.
 }
 
 // resolveVersions keeps or deletes each version together with its parent, because only the

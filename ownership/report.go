@@ -33,6 +33,7 @@ const (
 	ReasonOwnerReadFailed  Reason = "OwnerReadFailed"  // reading the owner failed, so it may still exist
 	ReasonKindNotServed    Reason = "KindNotServed"    // the owner's CRD is missing
 	ReasonKindNotListed    Reason = "KindNotListed"    // the owner's kind is not in Sweeper.Owners
+	ReasonOtherHome        Reason = "OtherHome"        // the owner is in another cluster than the Sweeper's owners
 	ReasonUIDMissing       Reason = "UIDMissing"       // Label is empty, or is not the recorded UID
 	ReasonUnreadableRecord Reason = "UnreadableRecord" // the record is missing, damaged or from a newer release
 	ReasonCopied           Reason = "Copied"           // the record was written for another object, or only the label was copied

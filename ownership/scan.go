@@ -147,7 +147,7 @@ func (s *scan) listPages(ctx context.Context, reader client.Reader, opts *client
 			}
 		}
 		if err != nil {
-			return err
+			return live.About("secrets", err)
 		}
 		for i := range page.Items {
 			s.visit(&page.Items[i].ObjectMeta)

@@ -88,23 +88,8 @@ func SetInheritedDataAndOwnership(owner, obj client.Object, scheme *runtime.Sche
 	if own.IsNil(obj) {
 		return Result{}, fault.Invalid.Errorf("the object is nil")
 	}
-	next, err := own.Parse(obj)
-	if err != nil {
-		return Result{}, err
-	}
-	changed, clashes, err := own.Claim(&id, &next, (*own.Options)(&opts))
-	if err == nil && changed {
-		next.Annotations, err = record.Encode(next.Annotations, next.Record, record.Origins(obj), nil)
-	}
-	if err != nil {
-		return Result{}, err
-	}
-	if changed {
-		obj.SetLabels(next.Labels)
-		obj.SetAnnotations(next.Annotations)
-		obj.SetOwnerReferences(next.OwnerReferences)
-	}
-	return Result{changed, clashes}, nil
+	changed, clashes, err := own.Set(&id, obj, (*own.Options)(&opts))
+	return Result{changed, clashes}, err
 }
 
 // Metadata returns the labels and annotations that an object would get from owner, without the

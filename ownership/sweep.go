@@ -24,7 +24,7 @@ import (
 	"github.com/secretkit/secretkit/internal/record"
 )
 
-// Sweeper deletes orphaned Secrets outside their owner's namespace, which the garbage
+// Sweeper deletes orphaned Secrets outside their owner's namespace or cluster, which the garbage
 // collector cannot delete. Pass it to mgr.Add, and it runs on the leader only. Do not copy a
 // Sweeper or change its fields once it is in use.
 type Sweeper struct {
@@ -78,6 +78,9 @@ func (s *Sweeper) Start(ctx context.Context) error {
 		return err
 	}
 	logger := log.FromContext(ctx).WithName("sweeper")
+	if cluster := s.secrets().Cluster(); cluster != "" {
+		logger = logger.WithValues("cluster", cluster)
+	}
 	wait.JitterUntilWithContext(ctx, func(ctx context.Context) {
 		report, err := s.Sweep(ctx)
 		if ctx.Err() == nil {
@@ -135,7 +138,7 @@ func (s *Sweeper) Sweep(ctx context.Context) (Report, error) {
 		case s.DryRun:
 			found.report.Deleted = append(found.report.Deleted, keyOf(secret))
 		default:
-			_ = found.delete(ctx, live.Secrets{Client: s.Client, Live: s.Live}, secret) // The report has the error.
+			_ = found.delete(ctx, s.secrets(), secret) // The report has the error.
 		}
 	}
 	// Keep the timers for namespaces that could not be listed, because nothing new is known
@@ -149,6 +152,8 @@ func (s *Sweeper) Sweep(ctx context.Context) (Report, error) {
 	return found.report, cmp.Or(err, ctx.Err())
 }
 
+func (s *Sweeper) secrets() live.Secrets { return live.Secrets{Client: s.Client, Live: s.Live} }
+
 func (s *Sweeper) kinds() (map[schema.GroupKind]schema.GroupVersionKind, error) {
 	if err := cmp.Or(live.CheckClients(s.Client, s.Live), checkNamespaces(s.Namespaces)); err != nil {
 		return nil, fmt.Errorf("sweeper: %w", err)
@@ -158,7 +163,7 @@ func (s *Sweeper) kinds() (map[schema.GroupKind]schema.GroupVersionKind, error) 
 	}
 	kinds := map[schema.GroupKind]schema.GroupVersionKind{}
 	for _, owner := range s.Owners {
-		kind, err := kindOf(owner, s.Client.Scheme())
+		kind, err := kindOf(owner, s.secrets().Home().Client.Scheme())
 		if err != nil {
 			return nil, fmt.Errorf("sweeper: field Owners: %w", err)
 		}
@@ -189,6 +194,8 @@ func (p *sweep) check(ctx context.Context, secret *metav1.ObjectMeta) (Reason, e
 	rec, reason, err := inspect(secret)
 	kind, listed := p.kinds[rec.Owner.GroupKind()]
 	switch {
+	case rec.Owned() && !p.secrets().IsHomeOf(rec.Owner):
+		return ReasonOtherHome, nil
 	case reason != "":
 		return reason, err
 	case rec.Owner.UID == "":
@@ -239,7 +246,7 @@ func (p *sweep) forget(id orphan) {
 func (p *sweep) readOwner(ctx context.Context, owner own.Owner) ownerState {
 	seen, ok := p.owners[owner.Owner]
 	if !ok {
-		now, err := (&live.OwnerCheck{Owner: owner, Reader: p.Live}).Read(ctx)
+		now, err := p.secrets().CheckOwner(owner).Read(ctx)
 		seen.err = err
 		if now != nil {
 			seen.uid = now.UID

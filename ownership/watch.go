@@ -22,7 +22,7 @@ import (
 
 // EnqueueOwner returns a handler that enqueues an object's owner, if the owner has the same
 // kind as ownerType. Use it instead of the builder's Owns, which misses retained objects and
-// objects in another namespace. It enqueues nothing for a copy.
+// objects in another namespace or cluster (see [WatchIn]). It enqueues nothing for a clone.
 //
 // The handler finds the owner in the record, so the cache must keep annotations. If an update
 // removes or damages the record, it still enqueues the owner in the old record.
@@ -62,14 +62,21 @@ func kindOf(obj client.Object, scheme *runtime.Scheme) (schema.GroupVersionKind,
 // WARNING: the manager's client then returns NotFound for other Secrets. Read those with
 // package snapshot. secretkit.Writer is safe with any cache.
 func CacheOptions(namespaces ...string) cache.Options {
-	secrets := cache.ByObject{Label: labelled(), Transform: cache.TransformStripManagedFields()}
-	if names := namespacesToList(namespaces); names[0] != metav1.NamespaceAll {
-		secrets.Namespaces = map[string]cache.Config{}
-		for _, name := range names {
-			secrets.Namespaces[name] = cache.Config{}
-		}
-	}
+	secrets := cache.ByObject{Label: labelled(), Transform: cache.TransformStripManagedFields(), Namespaces: cachedNamespaces(namespaces)}
 	return cache.Options{ByObject: map[client.Object]cache.ByObject{&corev1.Secret{}: secrets}}
+}
+
+// cachedNamespaces returns nil for all namespaces.
+func cachedNamespaces(namespaces []string) map[string]cache.Config {
+	names := namespacesToList(namespaces)
+	if names[0] == metav1.NamespaceAll {
+		return nil
+	}
+	configs := map[string]cache.Config{}
+	for _, name := range names {
+		configs[name] = cache.Config{}
+	}
+	return configs
 }
 
 func labelled() labels.Selector {

@@ -120,5 +120,5 @@ func (g *noOlderPods) ask(ctx context.Context, s *stage) (hold, error) {
 
 func isSameSecret(a, b stamp.Content) bool {
 	x, y := a.Stored.Secret(), b.Stored.Secret()
-	return x.UID == y.UID && client.ObjectKeyFromObject(x) == client.ObjectKeyFromObject(y)
+	return a.Stored.Cluster() == b.Stored.Cluster() && x.UID == y.UID && client.ObjectKeyFromObject(x) == client.ObjectKeyFromObject(y)
 }

@@ -6,6 +6,8 @@
 // returns values only if every check passes. Package outcome turns its errors into a condition
 // and a retry.
 //
+// A Secret in another namespace needs that namespace's [Consent].
+//
 // A [Watcher] enqueues every referrer of a Secret when that Secret changes, whoever owns it.
 // The Watcher keeps only the name and version of each Secret in memory.
 //

@@ -6,23 +6,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/secretkit/secretkit/internal/consent"
 	"github.com/secretkit/secretkit/internal/fault"
-	"github.com/secretkit/secretkit/internal/live"
 )
 
 const (
 	defaultMaxUnpacked = 10 << 20
 	defaultConcurrency = 8
-	maxKeysShown       = 20
 )
 
 // ReadOptions says what Read requires and permits.
@@ -30,10 +26,14 @@ type ReadOptions struct {
 	// Immutable requires each Secret to be immutable. An immutable Secret can still be deleted
 	// and recreated. Use digest.Baselines to detect that.
 	Immutable bool
-	// Allow reports whether the referrer may read a Secret outside its own namespace. For a
-	// cluster-scoped referrer, it is called for every reference. Nil permits none.
+	// Consent is asked about each Secret outside the referrer's namespace, which for a
+	// cluster-scoped referrer is every one. With neither Consent nor Allow, none is permitted.
+	Consent Consent
+	// Allow reports whether the operator's administrator permits such a Secret. If both are set,
+	// both have to agree.
 	//
-	// WARNING: anyone who can edit the referrer can use every Secret that Allow accepts.
+	// WARNING: without Consent, anyone who can edit the referrer can use every Secret that Allow
+	// accepts.
 	Allow func(secret client.ObjectKey) bool
 	// Gunzip decompresses each value that starts with the gzip header. Other values are
 	// returned unchanged.
@@ -51,24 +51,21 @@ type ReadOptions struct {
 // Package outcome reports the error with the first of these reasons that applies:
 //
 //   - InvalidInput: a reference is malformed or not permitted. Nothing is read.
-//   - PreconditionsNotMet: a Secret is missing, is mutable despite opts.Immutable, has the
-//     wrong type, lacks the key, or cannot be decompressed.
-//   - Failed: a read failed.
+//   - PreconditionsNotMet: a Secret is missing or refused, is mutable despite opts.Immutable,
+//     has the wrong type, lacks the key, or cannot be decompressed.
+//   - Failed: a read failed, or opts.Consent did.
 //
 // The error lists each problem once, by reason and then in the order of refs. It never
 // satisfies apierrors.IsNotFound.
 func (r *Reader) Read(ctx context.Context, referrer client.Object, refs []Ref, opts ReadOptions) ([]Value, error) {
-	m, err := r.open()
+	namespace, err := r.applyDefaults(referrer, &opts)
 	if err != nil {
 		return nil, err
 	}
-	if isNil(referrer) {
-		return nil, fault.Invalid.Errorf("reading Secrets: the referrer is nil")
-	}
-	if refs, err = resolve(referrer.GetNamespace(), refs, opts.Allow); err != nil {
+	if refs, err = resolve(referrer, namespace, refs, &opts); err != nil {
 		return nil, err
 	}
-	secrets := m.fetchAll(ctx, refs, cmp.Or(max(opts.Concurrency, 0), defaultConcurrency))
+	secrets := r.fetchAll(ctx, referrer, refs, &opts)
 	unpack := newUnpacker(cmp.Or(max(opts.MaxUnpacked, 0), defaultMaxUnpacked))
 
 	var unmet, failed []error
@@ -76,12 +73,12 @@ func (r *Reader) Read(ctx context.Context, referrer client.Object, refs []Ref, o
 	for i, ref := range refs {
 		values[i].ref = ref
 		got := secrets[ref.secret()]
-		if client.IgnoreNotFound(got.err) != nil {
-			failed = append(failed, fmt.Errorf("reading secret %s: %w", ref.secret(), got.err))
+		if got.err != nil {
+			failed = append(failed, got.err)
 			continue
 		}
 		data, found, err := got.value(ref, opts.Immutable)
-		values[i].confirm = m.confirmFunc(ref, data, found)
+		values[i].confirm = got.confirmFunc(ref.Key, data, found)
 		if found && opts.Gunzip {
 			data, err = unpack.value(ref, data)
 		}
@@ -102,43 +99,52 @@ func (r *Reader) Read(ctx context.Context, referrer client.Object, refs []Ref, o
 	return values, nil
 }
 
-// confirmFunc returns the function behind Value.Confirm.
-func (m *readerState) confirmFunc(ref Ref, data []byte, found bool) func(context.Context) error {
-	return func(ctx context.Context) error {
-		now, err := live.Secrets{Live: m.live}.Get(ctx, ref.secret())
-		if apierrors.IsNotFound(err) {
-			now = &corev1.Secret{}
-		} else if err != nil {
-			return fmt.Errorf("secret %s: %w", ref.secret(), err)
-		}
-		if value, has := now.Data[ref.Key]; has != found || !bytes.Equal(value, data) {
-			return fmt.Errorf("secret %s %w", ref.secret(), fault.ErrStale)
-		}
-		return nil
+// applyDefaults checks the arguments of a read, and returns the namespace that references default to.
+func (r *Reader) applyDefaults(referrer client.Object, opts *ReadOptions) (namespace string, _ error) {
+	if _, err := r.open(); err != nil {
+		return "", err
 	}
+	if isNil(referrer) {
+		return "", fault.Invalid.Errorf("reading Secrets: the referrer is nil")
+	}
+	if r.from == nil {
+		return referrer.GetNamespace(), nil
+	}
+	if opts.Consent == nil {
+		opts.Consent = r.from.consent
+	}
+	return cmp.Or(r.from.namespace, referrer.GetNamespace()), nil
 }
 
 // resolve returns a copy of refs with their namespaces filled in.
-func resolve(home string, refs []Ref, allow func(client.ObjectKey) bool) ([]Ref, error) {
+func resolve(referrer client.Object, namespace string, refs []Ref, opts *ReadOptions) ([]Ref, error) {
 	refs = slices.Clone(refs)
 	var errs []error
 	for i := range refs {
-		refs[i].Namespace = cmp.Or(refs[i].Namespace, home)
-		if err := refs[i].validate(home, allow); err != nil {
+		refs[i].Namespace = cmp.Or(refs[i].Namespace, namespace)
+		if err := refs[i].validate(referrer, opts); err != nil {
 			errs = append(errs, fault.Invalid.Errorf("reference %d of %d: %w", i+1, len(refs), err))
 		}
 	}
 	return refs, errors.Join(errs...)
 }
 
+// fetched is what a referrer has been given of one Secret.
 type fetched struct {
-	secret corev1.Secret
-	err    error
+	consent.Answer
+	err  error
+	ref  consent.Reference
+	live client.Reader
 }
 
-func (m *readerState) fetchAll(ctx context.Context, refs []Ref, concurrency int) map[client.ObjectKey]*fetched {
+func (r *Reader) fetch(ctx context.Context, ref consent.Reference) fetched {
+	answer, err := ref.Fetch(ctx, r)
+	return fetched{answer, err, ref, r.state().live}
+}
+
+func (r *Reader) fetchAll(ctx context.Context, referrer client.Object, refs []Ref, opts *ReadOptions) map[client.ObjectKey]*fetched {
 	secrets := map[client.ObjectKey]*fetched{}
-	slots := make(chan struct{}, concurrency)
+	slots := make(chan struct{}, cmp.Or(max(opts.Concurrency, 0), defaultConcurrency))
 	var wg sync.WaitGroup
 	for _, ref := range refs {
 		if secrets[ref.secret()] != nil {
@@ -149,54 +155,55 @@ func (m *readerState) fetchAll(ctx context.Context, refs []Ref, concurrency int)
 		slots <- struct{}{}
 		wg.Go(func() {
 			defer func() { <-slots }()
-			got.err = m.get(ctx, ref.secret(), &got.secret)
+			*got = r.fetch(ctx, opts.Consent.reference(referrer, ref.secret()))
 		})
 	}
 	wg.Wait()
 	return secrets
 }
 
+// confirm fetches the Secret again, and returns ErrStale unless its data passes the check. The
+// data is nil if the Secret is missing or refused.
+func (f *fetched) confirm(ctx context.Context, isSame func(data map[string][]byte) bool) error {
+	now, err := f.ref.Fetch(ctx, New(f.live))
+	if err != nil {
+		return err
+	}
+	if !isSame(cmp.Or(now.Secret, &corev1.Secret{}).Data) {
+		return fmt.Errorf("secret %s %w", f.ref.Secret, fault.ErrStale)
+	}
+	return nil
+}
+
+// confirmFunc returns the function behind Value.Confirm.
+func (f *fetched) confirmFunc(key string, was []byte, found bool) func(context.Context) error {
+	return func(ctx context.Context) error {
+		return f.confirm(ctx, func(data map[string][]byte) bool {
+			value, has := data[key]
+			return has == found && bytes.Equal(value, was)
+		})
+	}
+}
+
 // value checks the Secret against ref, and returns the key's value.
 func (f *fetched) value(ref Ref, immutable bool) (data []byte, found bool, err error) {
-	if apierrors.IsNotFound(f.err) {
+	if f.Secret == nil {
 		if ref.Optional {
 			return nil, false, nil
 		}
-		return nil, false, missingErr(ref.secret(), f.err)
+		return nil, false, f.Absent
 	}
-	if immutable && (f.secret.Immutable == nil || !*f.secret.Immutable) {
+	if immutable && (f.Secret.Immutable == nil || !*f.Secret.Immutable) {
 		return nil, false, fault.Preconditions.Errorf("secret %s is mutable; set immutable: true on it", ref.secret())
 	}
-	if has := cmp.Or(f.secret.Type, corev1.SecretTypeOpaque); ref.Type != "" && has != ref.Type {
+	if has := cmp.Or(f.Secret.Type, corev1.SecretTypeOpaque); ref.Type != "" && has != ref.Type {
 		return nil, false, fault.Preconditions.Errorf("secret %s has type %.100q, and needs %q", ref.secret(), has, ref.Type)
 	}
-	data, found = f.secret.Data[ref.Key]
+	data, found = f.Secret.Data[ref.Key]
 	if !found && !ref.Optional {
-		return nil, false, ref.preconditionErr("is absent; the Secret has %s", keysPresent(f.secret.Data, ref.Key))
+		return nil, false, consent.ErrNoKey(f.ref.Secret, f.Secret.Data, ref.Key)
 	}
 	return data, found, nil
-}
-
-// missingErr reports a Secret that does not exist. It does not wrap notFound, which
-// client.IgnoreNotFound would drop, ending the reconcile with no condition and no retry.
-func missingErr(secret client.ObjectKey, notFound error) error {
-	return fault.Preconditions.Errorf("secret %s: %s; create it, or refer to another", secret, notFound.Error())
-}
-
-// keysPresent lists the first few keys of data. A key that differs from wanted only in case
-// comes first.
-func keysPresent(data map[string][]byte, wanted string) string {
-	keys := slices.Sorted(maps.Keys(data))
-	if i := slices.IndexFunc(keys, func(k string) bool { return strings.EqualFold(k, wanted) }); i > 0 {
-		keys = slices.Concat(keys[i:i+1], keys[:i], keys[i+1:])
-	}
-	switch {
-	case len(keys) == 0:
-		return "no keys"
-	case len(keys) > maxKeysShown:
-		return fmt.Sprintf("%q and %d more", keys[:maxKeysShown], len(keys)-maxKeysShown)
-	}
-	return fmt.Sprintf("%q", keys)
 }
 
 func joinDistinct(errs []error) error {

@@ -24,6 +24,7 @@ import (
 type Reader struct {
 	// state is a func because printers that use reflection follow pointers but not funcs.
 	state func() *readerState
+	from  *origin // nil unless it was made by From
 }
 
 var _ client.Reader = (*Reader)(nil)

@@ -2,25 +2,23 @@ package snapshot
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/secretkit/secretkit/internal/decide"
 	"github.com/secretkit/secretkit/internal/fault"
-	"github.com/secretkit/secretkit/internal/live"
 	"github.com/secretkit/secretkit/policy"
 )
 
 // Supplied returns a source for policy.Entry.Supplied that reads one key of a Secret provided
-// by the user. The Secret must be in the referrer's namespace. The source returns an error if
-// the Secret is missing, or if the key is missing or empty. If name is empty, Supplied returns
-// nil, so that the entry generates its value.
+// by the user. The Secret is in the referrer's namespace, or in that of [Reader.From]. The source
+// returns an error if the Secret is missing or refused, or if the key is missing or empty. The
+// entry then keeps its stored value. If name is empty, Supplied returns nil, so that the entry
+// generates its value.
 //
 // One line of text, such as a password, loses its final line break. Text of several lines, such
 // as a PEM file, keeps it. Text with a byte-order mark becomes UTF-8 without one. Binary data
@@ -56,34 +54,51 @@ func (r *Reader) SuppliedKeys(referrer client.Object, name string, keys ...strin
 	}
 }
 
-// Data returns the exact bytes under the given keys of a Secret in the referrer's namespace, or
-// under all of its keys if none are given. It returns an error if the Secret is missing, or if a
-// given key is missing or empty.
+// Data returns the exact bytes under the given keys of a Secret, or under all of its keys if none
+// are given. It finds the Secret and fails as [Reader.Supplied] does.
 func (r *Reader) Data(ctx context.Context, referrer client.Object, name string, keys ...string) (policy.Data, error) {
 	return r.data(ctx, referrer, name, keys, func(_ string, v Value) []byte { return v.Bytes() })
 }
 
-func (r *Reader) data(ctx context.Context, referrer client.Object, name string, keys []string, content func(key string, v Value) []byte) (_ policy.Data, err error) {
-	wanted := keys
-	if len(keys) == 0 {
-		if wanted, err = r.keysOf(ctx, referrer, name); err != nil {
-			return nil, err
-		}
-	}
-	refs := make([]Ref, len(wanted))
-	for i, key := range wanted {
-		refs[i] = Ref{Name: name, Key: key}
-	}
-	values, err := r.Read(ctx, referrer, refs, ReadOptions{})
+func (r *Reader) data(ctx context.Context, referrer client.Object, name string, keys []string, content func(key string, v Value) []byte) (policy.Data, error) {
+	var opts ReadOptions
+	namespace, err := r.applyDefaults(referrer, &opts)
 	if err != nil {
 		return nil, err
 	}
-	r.confirmBeforeWrite(ctx, client.ObjectKey{Namespace: referrer.GetNamespace(), Name: name})
-	data := make(policy.Data, len(values))
-	for i, v := range values {
-		data[wanted[i]] = content(wanted[i], v)
-		if len(keys) > 0 && len(data[wanted[i]]) == 0 {
-			return nil, v.ref.preconditionErr("is empty")
+	secret := client.ObjectKey{Namespace: namespace, Name: name}
+	if err := opts.permit(referrer, secret); err != nil {
+		return nil, fault.Invalid.Errorf("the reference to a Secret: %w", err)
+	}
+	refs := make([]Ref, len(keys))
+	for i, key := range keys {
+		refs[i] = Ref{Name: name, Key: key}
+	}
+	if _, err := resolve(referrer, namespace, refs, &opts); err != nil {
+		return nil, err
+	}
+	got := r.fetch(ctx, opts.Consent.reference(referrer, secret))
+	if err := cmp.Or(got.err, got.Absent); err != nil {
+		return nil, err
+	}
+	r.confirmBeforeWrite(ctx, &got)
+	wanted := keys
+	if len(keys) == 0 {
+		wanted = slices.Collect(maps.Keys(got.Secret.Data))
+	}
+	if len(wanted) == 0 {
+		return nil, fault.Preconditions.Errorf("secret %s has no keys", secret)
+	}
+	data := make(policy.Data, len(wanted))
+	for _, key := range wanted {
+		ref := Ref{Namespace: namespace, Name: name, Key: key}
+		value, _, err := got.value(ref, false)
+		if err != nil {
+			return nil, err
+		}
+		data[key] = content(key, Value{ref: ref, data: func() []byte { return value }})
+		if len(keys) > 0 && len(data[key]) == 0 {
+			return nil, ref.preconditionErr("is empty")
 		}
 	}
 	return data, nil
@@ -91,41 +106,12 @@ func (r *Reader) data(ctx context.Context, referrer client.Object, name string, 
 
 // confirmBeforeWrite has a Writer check that the Secret's data is still as r has read it. A slow
 // replica would otherwise write the user's earlier value over the newest.
-func (r *Reader) confirmBeforeWrite(ctx context.Context, key client.ObjectKey) {
+func (r *Reader) confirmBeforeWrite(ctx context.Context, got *fetched) {
 	type read struct {
-		*Reader
+		*readerState
 		client.ObjectKey
 	}
-	confirm := func(ctx context.Context) error {
-		var was corev1.Secret
-		if err := r.Get(ctx, key, &was); err != nil {
-			return err
-		}
-		now, err := live.Secrets{Live: r.state().live}.Get(ctx, key)
-		if client.IgnoreNotFound(err) != nil {
-			return fmt.Errorf("secret %s: %w", key, err)
-		}
-		if err != nil || !maps.EqualFunc(was.Data, now.Data, bytes.Equal) {
-			return fmt.Errorf("secret %s %w", key, fault.ErrStale)
-		}
-		return nil
-	}
-	decide.Report(ctx, decide.Read{ID: read{r, key}, Confirm: confirm})
-}
-
-func (r *Reader) keysOf(ctx context.Context, referrer client.Object, name string) ([]string, error) {
-	// This Read validates the name and the referrer, and fetches the Secret for the Get below.
-	if _, err := r.Read(ctx, referrer, []Ref{{Name: name, Key: "any", Optional: true}}, ReadOptions{}); err != nil {
-		return nil, err
-	}
-	key, secret := client.ObjectKey{Namespace: referrer.GetNamespace(), Name: name}, &corev1.Secret{}
-	switch err := r.Get(ctx, key, secret); {
-	case apierrors.IsNotFound(err):
-		return nil, missingErr(key, err)
-	case err != nil:
-		return nil, err
-	case len(secret.Data) == 0:
-		return nil, fault.Preconditions.Errorf("secret %s has no keys", key)
-	}
-	return slices.Sorted(maps.Keys(secret.Data)), nil
+	isSame := func(data map[string][]byte) bool { return maps.EqualFunc(got.Secret.Data, data, bytes.Equal) }
+	confirm := func(ctx context.Context) error { return got.confirm(ctx, isSame) }
+	decide.Report(ctx, decide.Read{ID: read{r.state(), got.ref.Secret}, Confirm: confirm})
 }

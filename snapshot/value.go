@@ -22,7 +22,7 @@ type Value struct {
 }
 
 // Confirm reads the Secret again from the API server, and returns secretkit.ErrStale if the
-// key has changed since Read. Call it before you act on a value if someone else may already
+// key has changed since Read, or is no longer shared. Call it before you act on a value if someone else may already
 // have acted on a newer one.
 func (v Value) Confirm(ctx context.Context) error {
 	if v.confirm == nil {

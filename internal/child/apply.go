@@ -13,6 +13,7 @@ import (
 
 	"github.com/secretkit/secretkit/internal/fault"
 	"github.com/secretkit/secretkit/internal/live"
+	"github.com/secretkit/secretkit/internal/own"
 	"github.com/secretkit/secretkit/internal/plan"
 	"github.com/secretkit/secretkit/internal/record"
 	"github.com/secretkit/secretkit/ownership"
@@ -46,7 +47,7 @@ func OwnConfig(ctx context.Context, clients live.Objects, owner client.Object, c
 	var res ownership.Result
 	claim := func(stored client.Object) (err error) {
 		next = metadataOf(stored, c.key)
-		res, err = ownership.SetInheritedDataAndOwnership(owner, next, c.Client.Scheme(), opts)
+		res.Changed, res.Clashes, err = own.Set(&c.owner, next, (*own.Options)(&opts))
 		return err
 	}
 	if stored == nil || claim(stored) != nil || res.Changed {

@@ -30,7 +30,7 @@ type child struct {
 func newChild(clients live.Objects, owner client.Object, kind schema.GroupVersionKind, obj client.Object) (child, error) {
 	c := child{Objects: clients, kind: kind, key: client.ObjectKeyFromObject(obj)}
 	var err error
-	if c.owner, err = own.Identify(owner, c.Client.Scheme()); err != nil {
+	if c.owner, err = live.Secrets(clients).Identify(owner); err != nil {
 		return c, c.wrapError(err)
 	}
 	if c.key.Namespace == "" {
@@ -70,11 +70,11 @@ func (c *child) authorize(ctx context.Context, stored, next metav1.Object) error
 	if own.EndsRetain(&was, &is) {
 		need |= own.SameVersion
 	}
-	return (&live.OwnerCheck{Owner: c.owner, Reader: c.Live}).Require(ctx, need)
+	return live.Secrets(c.Objects).CheckOwner(c.owner).Require(ctx, need)
 }
 
 func (c *child) String() string {
-	return strings.ToLower(c.kind.Kind) + " " + strings.TrimPrefix(c.key.String(), "/")
+	return strings.ToLower(c.kind.Kind) + " " + live.Secrets(c.Objects).Describe(c.key)
 }
 
 // wrapError adds the object's kind and name to err. It returns nil if err is nil.
@@ -82,5 +82,5 @@ func (c *child) wrapError(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%.330s: %w", c.String(), err)
+	return fmt.Errorf("%.600s: %w", c.String(), err)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"reflect"
-	"strings"
 
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -30,7 +29,7 @@ func Ensure(ctx context.Context, clients live.Objects, owner, obj client.Object,
 	if err != nil {
 		return controllerutil.OperationResultNone, err
 	}
-	e.options, e.mutate = opts, mutate
+	e.options, e.mutate = own.Options(opts), mutate
 	operation, err := e.run(ctx)
 	if err != nil {
 		assign(obj, e.passed)
@@ -47,7 +46,7 @@ type objectEdit struct {
 	child
 	obj     client.Object // the caller's object, which mutate changes
 	passed  client.Object // obj's original content; never modified
-	options ownership.Options
+	options own.Options
 	mutate  func() error
 }
 
@@ -113,10 +112,9 @@ func (e *objectEdit) attempt(ctx context.Context) (controllerutil.OperationResul
 // plan sets obj to the desired object. stored is nil if the object does not exist.
 func (e *objectEdit) plan(stored client.Object) (changed bool, err error) {
 	e.reset(stored)
-	scheme := e.Client.Scheme()
 	// Check ownership before mutate runs, because mutate could make someone else's object
 	// look like ours.
-	if _, err := ownership.SetInheritedDataAndOwnership(e.owner.Object, e.obj, scheme, e.options); err != nil {
+	if _, _, err := own.Set(&e.owner, e.obj, &e.options); err != nil {
 		return false, err
 	}
 	if e.mutate != nil {
@@ -143,7 +141,7 @@ func (e *objectEdit) plan(stored client.Object) (changed bool, err error) {
 	}
 	taken := e.options
 	taken.Adopt = true
-	if _, err := ownership.SetInheritedDataAndOwnership(e.owner.Object, e.obj, scheme, taken); err != nil {
+	if _, _, err := own.Set(&e.owner, e.obj, &taken); err != nil {
 		return false, err
 	}
 	e.lockTo(stored)
@@ -154,7 +152,7 @@ func (e *objectEdit) plan(stored client.Object) (changed bool, err error) {
 // and other managers' settings.
 func withReserved(next, stored map[string]string) map[string]string {
 	for key, value := range stored {
-		if _, kept := next[key]; !kept && strings.HasPrefix(key, record.Prefix) && key != record.TemplateRecord {
+		if _, kept := next[key]; !kept && record.IsReserved(key) && key != record.TemplateRecord {
 			next = labels.Merge(next, labels.Set{key: value})
 		}
 	}

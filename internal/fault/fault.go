@@ -22,14 +22,16 @@ const (
 	CredentialLost   Class = "CredentialLost"
 	UnreadableRecord Class = "UnreadableRecord"
 	Stalled          Class = "RotationStalled"
+	Unreachable      Class = "ClusterUnreachable"
 	OwnerGone        Class = "OwnerGone"
 	Stale            Class = "Stale"
 )
 
-// These errors arise in several packages. The public packages export the first two.
+// These errors arise in several packages. The public packages export the first three.
 var (
-	ErrOwnerGone = OwnerGone.Errorf("the owner is gone or is being deleted")
-	ErrStale     = Stale.Errorf("changed since it was read")
+	ErrOwnerGone   = OwnerGone.Errorf("the owner is gone or is being deleted")
+	ErrStale       = Stale.Errorf("changed since it was read")
+	ErrUnreachable = Unreachable.Errorf("cannot be reached")
 	// ErrLostRace starts a write again from its read. It never reaches a user.
 	ErrLostRace = errors.New("another writer came first")
 )

@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/x509"
 	"encoding/pem"
+	"slices"
 	"sync"
 	"time"
 
@@ -20,13 +21,31 @@ import (
 )
 
 var (
-	expiryDesc = prometheus.NewDesc("secretkit_certificate_expiration_timestamp_seconds",
-		"When the first of the certificates under a key expires.", []string{"secret_namespace", "secret_name", "key"}, nil)
-	stageDesc = prometheus.NewDesc("secretkit_rotation_stage_duration_seconds",
-		"How long a rotation has been in its stage.", []string{"secret_namespace", "secret_name", "key", "stage"}, nil)
-	deadlineDesc = prometheus.NewDesc("secretkit_rotation_stage_deadline_timestamp_seconds",
-		"When a rotation's stage counts as stalled.", []string{"secret_namespace", "secret_name", "key", "stage"}, nil)
+	expiry = newGauge("secretkit_certificate_expiration_timestamp_seconds",
+		"When the first of the certificates under a key expires.", "secret_namespace", "secret_name", "key")
+	stageDuration = newGauge("secretkit_rotation_stage_duration_seconds",
+		"How long a rotation has been in its stage.", "secret_namespace", "secret_name", "key", "stage")
+	stageDeadline = newGauge("secretkit_rotation_stage_deadline_timestamp_seconds",
+		"When a rotation's stage counts as stalled.", "secret_namespace", "secret_name", "key", "stage")
+	sweepKept = newGauge("secretkit_sweep_kept_secrets", "Secrets that the last sweep kept.", "reason")
 )
+
+// A gauge has the label secret_cluster only for a cluster other than the owners'.
+type gauge struct{ home, away *prometheus.Desc }
+
+func newGauge(name, help string, labels ...string) gauge {
+	return gauge{prometheus.NewDesc(name, help, labels, nil), prometheus.NewDesc(name, help, append(slices.Clip(labels), "secret_cluster"), nil)}
+}
+
+func (g gauge) report(metrics chan<- prometheus.Metric, cluster string, value float64, labels ...string) {
+	desc := g.home
+	if cluster != "" {
+		desc, labels = g.away, append(labels, cluster)
+	}
+	if m, err := prometheus.NewConstMetric(desc, prometheus.GaugeValue, value, labels...); err == nil {
+		metrics <- m
+	}
+}
 
 const (
 	// readBudget keeps a scrape short while the API server is slow. What cannot be read is reported
@@ -39,9 +58,16 @@ const (
 // A Collector is a [prometheus.Collector] for the Secrets that it has been told of.
 type Collector struct {
 	mu      sync.Mutex
-	watched map[client.ObjectKey]*watched
+	watched map[secretID]*watched
+
+	kept sync.Map // the arguments of Swept
 
 	scraping sync.Mutex
+}
+
+type secretID struct {
+	client.ObjectKey
+	cluster string
 }
 
 type watched struct {
@@ -58,11 +84,12 @@ type facts struct {
 }
 
 // Watch reports on a Secret until it is gone, or has neither a certificate nor a rotation.
-func (c *Collector) Watch(key client.ObjectKey, secrets live.Secrets) {
+func (c *Collector) Watch(name client.ObjectKey, secrets live.Secrets) {
+	key := secretID{name, secrets.Cluster()}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.watched == nil {
-		c.watched = map[client.ObjectKey]*watched{}
+		c.watched = map[secretID]*watched{}
 	}
 	if c.watched[key] == nil {
 		c.watched[key] = &watched{}
@@ -73,10 +100,13 @@ func (c *Collector) Watch(key client.ObjectKey, secrets live.Secrets) {
 
 // Describe implements [prometheus.Collector].
 func (c *Collector) Describe(descs chan<- *prometheus.Desc) {
-	descs <- expiryDesc
-	descs <- stageDesc
-	descs <- deadlineDesc
+	for _, g := range []gauge{expiry, stageDuration, stageDeadline, sweepKept} {
+		descs <- g.home
+	}
 }
+
+// Swept sets how many Secrets the last sweep of a cluster has kept for each reason.
+func (c *Collector) Swept(cluster string, kept map[string]int) { c.kept.Store(cluster, kept) }
 
 // Collect implements [prometheus.Collector].
 func (c *Collector) Collect(metrics chan<- prometheus.Metric) {
@@ -84,8 +114,21 @@ func (c *Collector) Collect(metrics chan<- prometheus.Metric) {
 	defer c.scraping.Unlock()
 	ctx, cancel := context.WithTimeout(context.Background(), readBudget)
 	defer cancel()
-	for key, w := range c.snapshot() {
-		secret, err := read(ctx, w.secrets, key)
+	for cluster, kept := range c.kept.Range {
+		for reason, n := range kept.(map[string]int) {
+			sweepKept.report(metrics, cluster.(string), float64(n), reason)
+		}
+	}
+	var clusters sync.WaitGroup
+	for _, secrets := range c.byCluster() {
+		clusters.Go(func() { c.collect(ctx, secrets, metrics) })
+	}
+	clusters.Wait()
+}
+
+func (c *Collector) collect(ctx context.Context, secrets map[secretID]watched, metrics chan<- prometheus.Metric) {
+	for key, w := range secrets {
+		secret, err := read(ctx, w.secrets, key.ObjectKey)
 		switch {
 		case apierrors.IsNotFound(err):
 			w.facts = facts{}
@@ -98,18 +141,22 @@ func (c *Collector) Collect(metrics chan<- prometheus.Metric) {
 	}
 }
 
-func (c *Collector) snapshot() map[client.ObjectKey]watched {
+// byCluster keeps one that is slow from using up the others' time.
+func (c *Collector) byCluster() map[string]map[secretID]watched {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	all := make(map[client.ObjectKey]watched, len(c.watched))
+	all := map[string]map[secretID]watched{}
 	for key, w := range c.watched {
-		all[key] = *w
+		if all[key.cluster] == nil {
+			all[key.cluster] = map[secretID]watched{}
+		}
+		all[key.cluster][key] = *w
 	}
 	return all
 }
 
 // update keeps the facts. It forgets the Secret only if no call has been made for it meanwhile.
-func (c *Collector) update(key client.ObjectKey, seen *watched, forget bool) {
+func (c *Collector) update(key secretID, seen *watched, forget bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if w := c.watched[key]; forget && w.at.Equal(seen.at) {
@@ -155,22 +202,20 @@ func firstExpiry(text []byte) (first time.Time) {
 	return first
 }
 
-func (f *facts) report(secret client.ObjectKey, metrics chan<- prometheus.Metric) {
-	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
-		if m, err := prometheus.NewConstMetric(desc, prometheus.GaugeValue, value, append([]string{secret.Namespace, secret.Name}, labels...)...); err == nil {
-			metrics <- m
-		}
+func (f *facts) report(secret secretID, metrics chan<- prometheus.Metric) {
+	report := func(g gauge, value float64, labels ...string) {
+		g.report(metrics, secret.cluster, value, append([]string{secret.Namespace, secret.Name}, labels...)...)
 	}
 	for key, expires := range f.expiries {
-		gauge(expiryDesc, float64(expires.Unix()), key)
+		report(expiry, float64(expires.Unix()), key)
 	}
 	for key, r := range f.rotations {
-		gauge(stageDesc, max(time.Since(r.Since).Seconds(), 0), key, r.Stage)
+		report(stageDuration, max(time.Since(r.Since).Seconds(), 0), key, r.Stage)
 		switch {
 		case !r.Wait.Deadline.IsZero():
-			gauge(deadlineDesc, float64(r.Wait.Deadline.Unix()), key, r.Stage)
+			report(stageDeadline, float64(r.Wait.Deadline.Unix()), key, r.Stage)
 		case r.Stage != record.Pending:
-			gauge(deadlineDesc, float64(r.Since.Add(staging.StallAfter).Unix()), key, r.Stage)
+			report(stageDeadline, float64(r.Since.Add(staging.StallAfter).Unix()), key, r.Stage)
 		}
 	}
 }

@@ -7,13 +7,16 @@ import (
 	"encoding/hex"
 	"fmt"
 	"hash/crc32"
+	"net/url"
 	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/secretkit/secretkit/internal/names"
+	"github.com/secretkit/secretkit/internal/own"
 	"github.com/secretkit/secretkit/internal/record"
 )
 
@@ -22,7 +25,7 @@ const maxName = 63 + len(record.Prefix) - len(record.IssuedPrefix) - len("__keys
 
 // Key returns the key of the owner's annotation for a Secret that it owns. Each manager has its
 // own, because one manager's values may be lost and another's not.
-func Key(owner record.Owner, secret client.ObjectKey, manager string) string {
+func Key(owner *own.Owner, secret client.ObjectKey, manager string) string {
 	if manager == "" {
 		return key(owner, secret, "")
 	}
@@ -30,23 +33,30 @@ func Key(owner record.Owner, secret client.ObjectKey, manager string) string {
 }
 
 // KeysOnlyKey is like [Key] for a Secret that the owner only writes keys into.
-func KeysOnlyKey(owner record.Owner, secret client.ObjectKey, manager string) string {
+func KeysOnlyKey(owner *own.Owner, secret client.ObjectKey, manager string) string {
 	return key(owner, secret, fmt.Sprintf("__keys-%08x", sum(manager)))
 }
 
-func key(owner record.Owner, secret client.ObjectKey, suffix string) string {
+func key(owner *own.Owner, secret client.ObjectKey, suffix string) string {
 	name := secret.Name
-	if secret.Namespace != owner.Namespace {
+	if secret.Namespace != owner.Namespace || owner.Cluster != "" {
 		name = secret.Namespace + "_" + name // No name has an underscore.
 	}
-	if len(name) > maxName {
-		name = names.Shorten(name, name, maxName)
+	readable := name
+	if owner.Cluster != "" {
+		name = owner.Cluster + "_" + name
+		if len(validation.IsDNS1123Label(owner.Cluster)) == 0 {
+			readable = name
+		}
+	}
+	if len(name) > maxName || readable != name {
+		name = names.Shorten(readable, name, maxName)
 	}
 	return record.IssuedPrefix + name + suffix
 }
 
 // AllKeys returns the keys of every manager's annotation for a Secret, sorted.
-func AllKeys(owner record.Owner, secret client.ObjectKey, annotations map[string]string) (keys []string) {
+func AllKeys(owner *own.Owner, secret client.ObjectKey, annotations map[string]string) (keys []string) {
 	base := key(owner, secret, "")
 	for key := range annotations {
 		if suffix, ok := strings.CutPrefix(key, base); ok && (suffix == "" || strings.HasPrefix(suffix, "__")) {
@@ -68,18 +78,23 @@ type Mark struct {
 }
 
 // KeysOnlyMark returns the mark for a stored Secret that the owner only writes keys into.
-func KeysOnlyMark(owner record.Owner, secret metav1.Object, salt []byte) Mark {
+func KeysOnlyMark(owner *own.Owner, secret metav1.Object, salt []byte) Mark {
 	return Mark{name: sum(owner.Name), namespace: sum(owner.Namespace), salt: crc32.ChecksumIEEE(salt), place: sum(secret.GetNamespace())}
 }
 
 // MarkOf returns the manager's mark for a stored Secret of the owner's.
-func MarkOf(owner record.Owner, secret metav1.Object, salt []byte, manager string) Mark {
+func MarkOf(owner *own.Owner, secret metav1.Object, salt []byte, manager string) Mark {
 	m := KeysOnlyMark(owner, secret, salt)
-	m.scope = scopeOf(secret.GetLabels()[record.FamilyLabel], manager)
+	m.scope = scopeOf(owner, secret.GetLabels()[record.FamilyLabel], manager)
 	return m
 }
 
-func scopeOf(family, manager string) uint32 { return sum(family + "/" + manager) }
+func scopeOf(owner *own.Owner, family, manager string) uint32 {
+	if owner.Cluster != "" {
+		family = "@" + url.PathEscape(owner.Cluster) + "/" + family // No family has an @.
+	}
+	return sum(family + "/" + manager)
+}
 
 func sum(s string) uint32 { return crc32.ChecksumIEEE([]byte(s)) }
 
@@ -93,7 +108,7 @@ func (m Mark) String() string {
 
 // Parse returns the mark in an annotation's value, if it has one that was made for an owner
 // of this name.
-func Parse(owner record.Owner, value string) (m Mark, ok bool) {
+func Parse(owner *own.Owner, value string) (m Mark, ok bool) {
 	var raw [20]byte
 	if len(value) != hex.EncodedLen(len(raw)) {
 		return Mark{}, false
@@ -112,8 +127,8 @@ func (m Mark) MadeIn(namespace string) bool { return m.namespace == sum(namespac
 // HasSalt reports whether the mark is for the Secret that has this salt.
 func (m Mark) HasSalt(salt []byte) bool { return len(salt) > 0 && m.salt == crc32.ChecksumIEEE(salt) }
 
-// InScope reports whether the manager had the Secret in this family, and in one of the
-// namespaces, where "" means any.
-func (m Mark) InScope(family, manager string, namespaces []string) bool {
-	return m.scope == scopeOf(family, manager) && slices.ContainsFunc(namespaces, func(name string) bool { return name == "" || sum(name) == m.place })
+// InScope reports whether the manager had the Secret in this family, in the cluster that owner
+// is being written to, and in one of the namespaces, where "" means any.
+func (m Mark) InScope(owner *own.Owner, family, manager string, namespaces []string) bool {
+	return m.scope == scopeOf(owner, family, manager) && slices.ContainsFunc(namespaces, func(name string) bool { return name == "" || sum(name) == m.place })
 }

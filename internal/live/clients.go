@@ -16,6 +16,9 @@ import (
 
 // CheckClients returns an error if a client is nil, or if reader is known to be a cache.
 func CheckClients(c client.Client, reader client.Reader) error {
+	if r := (Secrets{c, reader}).remote(); r != nil && r.err != nil {
+		return r.err
+	}
 	if c == nil {
 		return fault.Invalid.Errorf("field Client is nil; set it to mgr.GetClient()")
 	}

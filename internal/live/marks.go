@@ -30,7 +30,7 @@ const maxMarkedSize = validation.TotalAnnotationSizeLimitB * 3 / 4
 // AddMark puts the mark on the owner, provided that its spec is the caller's, and returns its new
 // resourceVersion. It removes the annotations in former, and those that the owner got as a copy
 // of another. The error is a conflict if the owner has changed since.
-func (c *OwnerCheck) AddMark(ctx context.Context, w client.Writer, key string, m issued.Mark, former []string) (string, error) {
+func (c *OwnerCheck) AddMark(ctx context.Context, key string, m issued.Mark, former []string) (string, error) {
 	// An old spec may name a Secret that Prune has just forgotten.
 	if err := c.Require(ctx, own.SameSpec); err != nil {
 		return "", err
@@ -39,7 +39,7 @@ func (c *OwnerCheck) AddMark(ctx context.Context, w client.Writer, key string, m
 	changes := map[string]*string{}
 	size := len(key) + len(value)
 	for k, v := range c.now.Annotations {
-		if _, ours := issued.Parse(c.Owner.Owner, v); !ours && strings.HasPrefix(k, record.IssuedPrefix) || slices.Contains(former, k) {
+		if _, ours := issued.Parse(&c.Owner, v); !ours && strings.HasPrefix(k, record.IssuedPrefix) || slices.Contains(former, k) {
 			changes[k] = nil
 		} else if k != key {
 			size += len(k) + len(v)
@@ -49,7 +49,7 @@ func (c *OwnerCheck) AddMark(ctx context.Context, w client.Writer, key string, m
 		return "", fmt.Errorf("owner %s: %w: its annotations would have %d bytes", c.Owner, ErrMarkRefused, size)
 	}
 	changes[key] = &value
-	stored, err := c.patch(ctx, w, changes)
+	stored, err := c.patch(ctx, changes)
 	if err != nil {
 		return "", err
 	}
@@ -61,7 +61,7 @@ func (c *OwnerCheck) AddMark(ctx context.Context, w client.Writer, key string, m
 
 // RemoveMarks removes those of the annotations that the owner has, provided that its spec is the
 // caller's. It leaves an owner that is gone or being deleted alone.
-func (c *OwnerCheck) RemoveMarks(ctx context.Context, w client.Writer, keys ...string) error {
+func (c *OwnerCheck) RemoveMarks(ctx context.Context, keys ...string) error {
 	now, err := c.ReadAlive(ctx)
 	if now == nil {
 		return err
@@ -78,7 +78,7 @@ func (c *OwnerCheck) RemoveMarks(ctx context.Context, w client.Writer, keys ...s
 	if err := c.Require(ctx, own.SameSpec); err != nil {
 		return err
 	}
-	_, err = c.patch(ctx, w, changes)
+	_, err = c.patch(ctx, changes)
 	if apierrors.IsConflict(err) {
 		return fmt.Errorf("owner %s %w", c.Owner, fault.ErrStale)
 	}
@@ -87,7 +87,7 @@ func (c *OwnerCheck) RemoveMarks(ctx context.Context, w client.Writer, keys ...s
 
 // patch changes the annotations of exactly the version that c has read, and returns the owner as
 // stored.
-func (c *OwnerCheck) patch(ctx context.Context, w client.Writer, changes map[string]*string) (*metav1.PartialObjectMetadata, error) {
+func (c *OwnerCheck) patch(ctx context.Context, changes map[string]*string) (*metav1.PartialObjectMetadata, error) {
 	type meta struct {
 		UID             types.UID          `json:"uid,omitempty"`
 		ResourceVersion string             `json:"resourceVersion"`
@@ -99,7 +99,7 @@ func (c *OwnerCheck) patch(ctx context.Context, w client.Writer, changes map[str
 	}
 	target := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: c.Owner.Namespace, Name: c.Owner.Name}}
 	target.SetGroupVersionKind(c.Owner.Kind)
-	switch err := About(c.Owner.Name, w.Patch(quiet.Context(ctx), target, client.RawPatch(types.MergePatchType, body))); {
+	switch err := About(c.Owner.Name, c.home.Client.Patch(quiet.Context(ctx), target, client.RawPatch(types.MergePatchType, body))); {
 	case err == nil:
 		return target, nil
 	case apierrors.IsNotFound(err):

@@ -18,8 +18,8 @@ import (
 // An OwnerCheck compares the caller's copy of an owner with the API server's. It reads the owner
 // at most once, so make a new one after each read of the object that is to be written.
 type OwnerCheck struct {
-	Owner  own.Owner
-	Reader client.Reader
+	Owner own.Owner
+	home  Secrets
 	// OnlyMarked, if set, reports whether a resourceVersion is known to differ from the caller's
 	// only in the issued annotations. The caller's copy may have been modified in memory, so this
 	// knows better than a comparison.
@@ -29,6 +29,21 @@ type OwnerCheck struct {
 	now  *metav1.PartialObjectMetadata
 	// These are true if the owner, or its spec, is the same although the library has annotated it.
 	same, sameSpec bool
+}
+
+// Identify validates an owner of the objects that s writes.
+func (s Secrets) Identify(owner client.Object) (own.Owner, error) {
+	id, err := own.Identify(owner, s.Home().Client.Scheme())
+	if r := s.remote(); r != nil && err == nil {
+		id.Owner = id.AwayFrom(r.homeName)
+		id.Cluster = r.name
+	}
+	return id, err
+}
+
+// CheckOwner returns a check that has read nothing yet.
+func (s Secrets) CheckOwner(owner own.Owner) *OwnerCheck {
+	return &OwnerCheck{Owner: owner, home: s.Home()}
 }
 
 // Require returns an error unless the owner is as needed: ErrOwnerGone if it is gone or being
@@ -76,7 +91,7 @@ func (c *OwnerCheck) goneError() error {
 	// An owner that was deleted a moment ago looks the same as one in another cluster. The
 	// second has to be reported and retried. For the first that does no harm, since it has no
 	// status left to write, and the retry does not find it.
-	return fault.Preconditions.Errorf("%s: %w, or it is in another cluster than the Writer's clients; an owner and its objects must be in one cluster", c.Owner, fault.ErrOwnerGone)
+	return fault.Preconditions.Errorf("%s: %w, or it is in another cluster than the Writer's clients; to write there, use Writer.In", c.Owner, fault.ErrOwnerGone)
 }
 
 // HasRead reports whether the owner has been read.
@@ -131,7 +146,7 @@ func (c *OwnerCheck) fetch(ctx context.Context) (*metav1.PartialObjectMetadata, 
 func (c *OwnerCheck) get(ctx context.Context, blank client.Object) (found bool, _ error) {
 	o := &c.Owner
 	blank.GetObjectKind().SetGroupVersionKind(o.Kind)
-	err := c.Reader.Get(quiet.Context(ctx), client.ObjectKey{Namespace: o.Namespace, Name: o.Name}, blank)
+	err := c.home.Live.Get(quiet.Context(ctx), client.ObjectKey{Namespace: o.Namespace, Name: o.Name}, blank)
 	if err != nil && !isAbsent(err, o.Name) {
 		return false, fmt.Errorf("reading owner %s: %w", o, About(o.Name, err))
 	}

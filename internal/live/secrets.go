@@ -42,7 +42,14 @@ func (s Secrets) CachedOf(ctx context.Context, owner *own.Owner, namespace strin
 	err := readCached(ctx, s.Client, s.Live, &list, func(ctx context.Context, from client.Reader) error {
 		return from.List(ctx, &list, opts, client.UnsafeDisableDeepCopy, NoWait{})
 	})
-	return list.Items, err
+	return list.Items, About("secrets", err)
+}
+
+// ListOf returns an owner's Secrets in all namespaces from the API server.
+func (s Secrets) ListOf(ctx context.Context, owner *own.Owner) ([]corev1.Secret, error) {
+	var list corev1.SecretList
+	err := s.Live.List(quiet.Context(ctx), &list, &client.ListOptions{LabelSelector: owner.Selector()})
+	return list.Items, About("secrets", err)
 }
 
 // Get reads a Secret from the API server.

@@ -1,6 +1,7 @@
 package own
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -39,6 +40,26 @@ func Claim(owner *Owner, obj *Object, opts *Options) (changed bool, _ []metadata
 	}
 	_, _, err = metadata.Merge(inheritedLayer(want)) // The caller may have edited its copy of the owner.
 	return true, clashes, err
+}
+
+// Set is like [Claim] for an object of any kind. On error obj is untouched.
+func Set(owner *Owner, obj metav1.Object, opts *Options) (changed bool, _ []metadata.Clash, _ error) {
+	next, err := Parse(obj)
+	if err != nil {
+		return false, nil, err
+	}
+	changed, clashes, err := Claim(owner, &next, opts)
+	if err != nil || !changed {
+		return false, clashes, err
+	}
+	annotations, err := record.Encode(next.Annotations, next.Record, record.Origins(obj), nil)
+	if err != nil {
+		return false, nil, err
+	}
+	obj.SetLabels(next.Labels)
+	obj.SetAnnotations(annotations)
+	obj.SetOwnerReferences(next.OwnerReferences)
+	return true, clashes, nil
 }
 
 // setOwner makes owner the owner of obj in the record, the labels and the owner references.
@@ -131,6 +152,7 @@ func mergeFormerManagers(rec *record.Record, opts *Options) (changed bool) {
 		}
 		ours := rec.Managers[opts.Manager]
 		ours.Owns = true
+		ours.Source = cmp.Or(ours.Source, former.Source)
 		ours.Labels = union(ours.Labels, former.Labels)
 		ours.Annotations = union(ours.Annotations, former.Annotations)
 		ours.Versions = slices.Concat(ours.Versions, slices.DeleteFunc(slices.Clone(former.Versions), func(v string) bool { return slices.Contains(ours.Versions, v) }))
@@ -157,6 +179,9 @@ func union(a, b []string) []string {
 func checkClaimable(owner record.Owner, obj *Object, opts *Options) error {
 	rec, recorded := &obj.Record, obj.isRecorded()
 	if recorded && rec.Owner.Named() != owner.Named() {
+		if rec.Owner.Named() == owner.AtHome().Named() {
+			return fmt.Errorf("%w, that cluster's own %s; choose another name", ErrOwnedByOther, rec.Owner)
+		}
 		return fmt.Errorf("%w, %s; choose another name", ErrOwnedByOther, rec.Owner)
 	}
 	if recorded && rec.Owner.UID != owner.UID && !owner.Reaches(obj.Namespace) && !opts.Reclaim {

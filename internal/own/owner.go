@@ -20,6 +20,8 @@ type Owner struct {
 	record.Owner
 	Kind   schema.GroupVersionKind
 	Object client.Object
+	// Cluster names the cluster of the objects that are being written, unless that is the owner's.
+	Cluster string
 }
 
 // Identify validates the owner and looks up its kind.
@@ -38,7 +40,7 @@ func Identify(owner client.Object, scheme *runtime.Scheme) (Owner, error) {
 }
 
 // IsNil reports whether obj is nil, or a nil pointer.
-func IsNil(obj client.Object) bool {
+func IsNil(obj any) bool {
 	v := reflect.ValueOf(obj)
 	return !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil()
 }

@@ -3,7 +3,6 @@ package plan
 import (
 	"reflect"
 	"slices"
-	"strings"
 
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
@@ -47,7 +46,7 @@ func changedKeys(a, b map[string]string) []string {
 	var keys []string
 	for _, pair := range [][2]map[string]string{{a, b}, {b, a}} {
 		for k, v := range pair[0] {
-			if other, ok := pair[1][k]; (!ok || other != v) && !strings.HasPrefix(k, record.Prefix) {
+			if other, ok := pair[1][k]; (!ok || other != v) && !record.IsReserved(k) {
 				keys = append(keys, k)
 			}
 		}

@@ -148,7 +148,7 @@ func (s *Secret) stageKeysOf(e *policy.Entry) (stored []string) {
 // name. Another manager's count too, since the manager may have been renamed. They do not if its
 // own annotation is for the stored Secret.
 func (v *Values) findWitnesses(in *Input) (keys []string) {
-	owner, now := in.Owner.Owner, in.LiveOwner.Object
+	owner, now := &in.Owner, in.LiveOwner.Object
 	if now == nil || now.UID != owner.UID {
 		return nil
 	}

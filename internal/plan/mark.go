@@ -4,7 +4,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/secretkit/secretkit/internal/issued"
-	"github.com/secretkit/secretkit/internal/record"
+	"github.com/secretkit/secretkit/internal/own"
 )
 
 // A writerID says for whom a declaration speaks: which share of the record is its own, and which
@@ -18,7 +18,7 @@ type writerID struct {
 }
 
 // MarkKey returns the key of the owner's annotation for the Secret.
-func (v *Values) MarkKey(owner record.Owner, secret client.ObjectKey) string {
+func (v *Values) MarkKey(owner *own.Owner, secret client.ObjectKey) string {
 	if v.writer.share.keysOnly {
 		return issued.KeysOnlyKey(owner, secret, v.writer.manager)
 	}
@@ -26,7 +26,7 @@ func (v *Values) MarkKey(owner record.Owner, secret client.ObjectKey) string {
 }
 
 // FormerMarkKeys is like MarkKey for the manager's former names.
-func (v *Values) FormerMarkKeys(owner record.Owner, secret client.ObjectKey) (keys []string) {
+func (v *Values) FormerMarkKeys(owner *own.Owner, secret client.ObjectKey) (keys []string) {
 	for _, manager := range v.writer.formerManagers {
 		keys = append(keys, issued.Key(owner, secret, manager))
 	}
@@ -34,7 +34,7 @@ func (v *Values) FormerMarkKeys(owner record.Owner, secret client.ObjectKey) (ke
 }
 
 // Mark returns the value that the annotation needs, if the Secret holds a protected value.
-func (v *Values) Mark(owner record.Owner, stored *Secret) (_ issued.Mark, needed bool) {
+func (v *Values) Mark(owner *own.Owner, stored *Secret) (_ issued.Mark, needed bool) {
 	for i := range v.Entries {
 		e := &v.Entries[i]
 		needed = needed || isProtected(e) && stored.has(keysOf(e)[0])

@@ -20,6 +20,7 @@ type Owned struct {
 	kind      corev1.SecretType
 	immutable bool
 	advice    *advice
+	source    string // set for a copy; see record.Share
 }
 
 // advice says what to do about a Secret whose data or type has to change, and cannot.
@@ -37,7 +38,7 @@ func NewOwned(values Values, options own.Options, kind corev1.SecretType, immuta
 	if err == nil && immutable {
 		err = values.Declared.refuseStaged("do not set Immutable")
 	}
-	return Owned{values, options, cmp.Or(kind, corev1.SecretTypeOpaque), immutable, &ownedAdvice}, err
+	return Owned{Values: values, options: options, kind: cmp.Or(kind, corev1.SecretTypeOpaque), immutable: immutable, advice: &ownedAdvice}, err
 }
 
 // Plan is the [Planner] of Ensure.
@@ -73,6 +74,9 @@ func (o *Owned) edit(ctx context.Context, in *Input, d *draft) (p Plan, complete
 func (o *Owned) claim(in *Input, d *draft) (p Plan, err error) {
 	changed, clashes, err := own.Claim(&in.Owner, &d.Object, &o.options)
 	p.Clashes = clashes
+	if err == nil {
+		err = o.setSource(d)
+	}
 	if err != nil || !changed {
 		return p, err
 	}

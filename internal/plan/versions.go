@@ -104,7 +104,7 @@ func (v *Versioned) Version(data policy.Data, salt []byte, confirm func(context.
 			values.Declared.Keys = append(values.Declared.Keys, key)
 		}
 	}
-	return Version{Owned{values, v.options, v.versionKind, true, &advice{adviceForVersion, adviceForVersion}}, v.name, salt}
+	return Version{Owned{Values: values, options: v.options, kind: v.versionKind, immutable: true, advice: &advice{adviceForVersion, adviceForVersion}}, v.name, salt}
 }
 
 // Plan is the [Planner] of the current version.

@@ -4,6 +4,7 @@ package record
 
 import (
 	"maps"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,9 +25,15 @@ const (
 	// IssuedPrefix starts the annotations that the library keeps on an owner. They do not
 	// make a copy of the owner out of date.
 	IssuedPrefix = Prefix + "issued."
-	SaltSize     = 32
-	version      = 1
+	// SharedWith, on a Secret, lists the referrers in other namespaces that may use it.
+	SharedWith = Prefix + "shared-with"
+	SaltSize   = 32
+	version    = 1
 )
+
+// IsReserved reports whether a label or an annotation is the library's own, which a caller cannot
+// declare.
+func IsReserved(key string) bool { return strings.HasPrefix(key, Prefix) && key != SharedWith }
 
 // ErrUnreadable is the cause of every error from Read.
 var ErrUnreadable = fault.UnreadableRecord.Errorf("annotation %s cannot be read", Annotation)
@@ -74,6 +81,8 @@ type Share struct {
 	Keys decide.State `json:"keys,omitempty"`
 	// Versions names this Secret's immutable versions, newest first.
 	Versions []string `json:"versions,omitempty"`
+	// Source is the namespace and name of the Secret that the keys are copied from.
+	Source string `json:"source,omitempty"`
 
 	Unknown     Unknown            `json:"-"`
 	KeysUnknown map[string]Unknown `json:"-"`

@@ -34,7 +34,7 @@ func (s *Stored) Annotate(ctx context.Context, key string, next func(value strin
 		if _, err := s.host.Secrets().Update(ctx, now, annotated); err != nil {
 			return live.AsRace(err, true)
 		}
-		logr.FromContextOrDiscard(ctx).V(1).Info("Wrote a Secret", "secret", s.key().String(), "change", "updated: annotations "+key)
+		logr.FromContextOrDiscard(ctx).V(1).Info("Wrote a Secret", "secret", s.host.Secrets().Describe(s.key()), "change", "updated: annotations "+key)
 		return nil
 	})
 	return value, err
@@ -43,7 +43,7 @@ func (s *Stored) Annotate(ctx context.Context, key string, next func(value strin
 // OwnersSecrets returns the owner's cached Secrets in the namespace of s. Without permission to
 // list them, it returns none.
 func (s *Stored) OwnersSecrets(ctx context.Context) ([]corev1.Secret, error) {
-	owner, err := own.Identify(s.owner, s.host.Secrets().Client.Scheme())
+	owner, err := s.host.Secrets().Identify(s.owner)
 	if err != nil {
 		return nil, err
 	}
@@ -56,9 +56,9 @@ func (s *Stored) OwnersSecrets(ctx context.Context) ([]corev1.Secret, error) {
 
 // ConfirmOwner returns ErrStale if the owner's spec has changed since the call that returned s.
 func (s *Stored) ConfirmOwner(ctx context.Context) error {
-	owner, err := own.Identify(s.owner, s.host.Secrets().Client.Scheme())
+	owner, err := s.host.Secrets().Identify(s.owner)
 	if err != nil {
 		return err
 	}
-	return (&live.OwnerCheck{Owner: owner, Reader: s.host.Secrets().Live}).Require(ctx, own.SameSpec)
+	return s.host.Secrets().CheckOwner(owner).Require(ctx, own.SameSpec)
 }

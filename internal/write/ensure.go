@@ -58,7 +58,7 @@ func (t *Target) ensureOnce(ctx context.Context, want *plan.Owned, recreate bool
 // mayHaveCopy spares an idle call without Recreate the look into the cache.
 func (t *Target) mayHaveCopy(ctx context.Context, change *plan.Change, recreate bool) bool {
 	idle := change.Operation == controllerutil.OperationResultNone
-	return change.Recreated || (recreate || !idle) && t.Cached(ctx, t.copyKey()) != nil
+	return change.Recreated || (recreate || !idle) && t.Cached(ctx, t.BackupKey()) != nil
 }
 
 // DryRun implements secretkit.Writer.DryRun.

@@ -31,13 +31,13 @@ func (t *Target) RemoveKeys(ctx context.Context, from *plan.Keys) (plan.Change, 
 		if t.Owner.Object.GetDeletionTimestamp() != nil {
 			return nil
 		}
-		return owner.RemoveMarks(ctx, t.Client, from.MarkKey(t.Owner.Owner, t.key))
+		return owner.RemoveMarks(ctx, from.MarkKey(&t.Owner, t.key))
 	}
 	res, err := t.applyLive(ctx, from.PlanRemoval, task{values: noValues, beforeWrite: forget})
 	absent := errors.Is(err, errAbsent)
 	// With no keys to remove, they may have been lost.
 	if absent || err == nil && res.Change.Operation == controllerutil.OperationResultNone {
-		if err := forget(ctx, &live.OwnerCheck{Owner: t.Owner, Reader: t.Live}); err != nil {
+		if err := forget(ctx, t.CheckOwner(t.Owner)); err != nil {
 			return plan.Change{}, t.Wrap(err)
 		}
 	}

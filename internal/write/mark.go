@@ -14,15 +14,15 @@ import (
 )
 
 func (t *Target) hasMark(annotations map[string]string, key string, mark issued.Mark) bool {
-	has, _ := issued.Parse(t.Owner.Owner, annotations[key])
+	has, _ := issued.Parse(&t.Owner, annotations[key])
 	return has == mark
 }
 
 // lacksMark reports whether the caller's copy of the owner should be annotated for a Secret
 // that needs no write.
 func (t *Target) lacksMark(values *plan.Values, stored *plan.Secret) bool {
-	mark, needed := values.Mark(t.Owner.Owner, stored)
-	if !needed || t.hasMark(t.Owner.Object.GetAnnotations(), values.MarkKey(t.Owner.Owner, t.key), mark) {
+	mark, needed := values.Mark(&t.Owner, stored)
+	if !needed || t.hasMark(t.Owner.Object.GetAnnotations(), values.MarkKey(&t.Owner, t.key), mark) {
 		return false
 	}
 	return t.Owner.Object.GetDeletionTimestamp() == nil && !t.marking().refused.Load()
@@ -31,11 +31,11 @@ func (t *Target) lacksMark(values *plan.Values, stored *plan.Secret) bool {
 // markOwner annotates the owner for a Secret that has just been read live or written. If that
 // is refused, it only warns, so that a role from before an upgrade stops no renewal.
 func (t *Target) markOwner(ctx context.Context, values *plan.Values, a *attempt, stored *plan.Secret) error {
-	mark, needed := values.Mark(t.Owner.Owner, stored)
+	mark, needed := values.Mark(&t.Owner, stored)
 	if !needed || a.Next == nil && !t.lacksMark(values, stored) {
 		return nil
 	}
-	key, owner := values.MarkKey(t.Owner.Owner, t.key), a.owner
+	key, owner := values.MarkKey(&t.Owner, t.key), a.owner
 	if !owner.HasRead() && t.hasMark(t.Owner.Object.GetAnnotations(), key, mark) {
 		return nil
 	}
@@ -47,7 +47,7 @@ func (t *Target) markOwner(ctx context.Context, values *plan.Values, a *attempt,
 		if now == nil || t.hasMark(now.Annotations, key, mark) {
 			return err
 		}
-		version, err := owner.AddMark(ctx, t.Client, key, mark, values.FormerMarkKeys(t.Owner.Owner, t.key))
+		version, err := owner.AddMark(ctx, key, mark, values.FormerMarkKeys(&t.Owner, t.key))
 		if apierrors.IsConflict(err) && !errors.Is(err, live.ErrMarkRefused) { // A webhook may refuse with any code.
 			owner = t.checkOwner()
 			return fault.ErrLostRace
@@ -58,7 +58,7 @@ func (t *Target) markOwner(ctx context.Context, values *plan.Values, a *attempt,
 	})
 	if errors.Is(err, live.ErrMarkRefused) {
 		marking.refused.Store(true)
-		t.warn(ctx, "SecretUnprotected", fmt.Errorf("secret %s would get new values if it were deleted: %w", t.key, err))
+		t.warn(ctx, "SecretUnprotected", fmt.Errorf("secret %s would get new values if it were deleted: %w", t.Describe(t.key), err))
 		return nil
 	}
 	return err

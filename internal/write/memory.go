@@ -7,20 +7,23 @@ import (
 	"time"
 	"weak"
 
+	"github.com/secretkit/secretkit/internal/live"
 	"github.com/secretkit/secretkit/internal/record"
 )
 
-// A Memory is what one secretkit.Writer remembers between calls. It saves requests and retries, and
-// does not change what ends up stored.
+// A Memory is what one secretkit.Writer remembers between calls, together with those that it has
+// made for other clusters. It saves requests and retries, and does not change what ends up stored.
 type Memory struct {
+	Outages live.Outages
+
 	mu      sync.Mutex
 	since   time.Time
 	byOwner map[memoryID]*ownerMemory
 }
 
 type memoryID struct {
-	owner     record.Owner
-	namespace string
+	owner              record.Owner
+	cluster, namespace string // empty for what concerns the owner itself
 }
 
 type ownerMemory struct {
@@ -55,7 +58,10 @@ func (t *Target) memory(namespace string) *ownerMemory {
 		m.since = time.Now()
 		m.byOwner = map[memoryID]*ownerMemory{}
 	}
-	id := memoryID{t.Owner.Owner, namespace}
+	id := memoryID{owner: t.Owner.AtHome(), namespace: namespace}
+	if namespace != "" {
+		id.cluster = t.Owner.Cluster
+	}
 	if m.byOwner[id] == nil {
 		m.byOwner[id] = &ownerMemory{}
 	}

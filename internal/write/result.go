@@ -95,8 +95,11 @@ func (s *Stored) Returns(key string) int { return s.origins[key].Returns }
 // Clients returns the Writer's clients.
 func (s *Stored) Clients() live.Objects { return live.Objects(s.host.Secrets()) }
 
+// Cluster names the Secret's cluster, unless that is the owner's.
+func (s *Stored) Cluster() string { return s.host.Secrets().Cluster() }
+
 // Wrap adds the Secret's name to err. It returns nil if err is nil.
-func (s *Stored) Wrap(err error) error { return wrap(s.key(), err) }
+func (s *Stored) Wrap(err error) error { return wrap(s.host.Secrets(), s.key(), err) }
 
 func (s *Stored) key() client.ObjectKey { return client.ObjectKeyFromObject(s.secret) }
 

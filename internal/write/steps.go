@@ -137,7 +137,9 @@ func (t *Target) planLive(ctx context.Context, planner plan.Planner, do task, pr
 }
 
 func (t *Target) checkOwner() *live.OwnerCheck {
-	return &live.OwnerCheck{Owner: t.Owner, Reader: t.Live, OnlyMarked: t.marking().onlyMarkedSince(t.Owner.Object.GetResourceVersion())}
+	check := t.CheckOwner(t.Owner)
+	check.OnlyMarked = t.marking().onlyMarkedSince(t.Owner.Object.GetResourceVersion())
+	return check
 }
 
 func (t *Target) read(ctx context.Context) (in plan.Input, _ error) {

@@ -25,6 +25,7 @@ type Host interface {
 	Memory() *Memory
 
 	Wrote(ctx context.Context, owner client.Object, change plan.Change, stored *corev1.Secret)
+	Deleted(ctx context.Context, owner client.Object, secret *corev1.Secret, why string)
 	LostRace()
 	// Warn reports a problem that does not fail the call, and that a person has to see to.
 	Warn(ctx context.Context, owner client.Object, secret client.ObjectKey, reason string, why error)
@@ -44,7 +45,7 @@ func NewTarget(host Host, owner client.Object, namespace, name string) (Target, 
 	if err := live.CheckClients(secrets.Client, secrets.Live); err != nil {
 		return Target{}, fmt.Errorf("writer: %w", err)
 	}
-	id, err := own.Identify(owner, secrets.Client.Scheme())
+	id, err := secrets.Identify(owner)
 	if err != nil {
 		return Target{}, fmt.Errorf("secret %.260q: %w", name, err)
 	}
@@ -53,8 +54,13 @@ func NewTarget(host Host, owner client.Object, namespace, name string) (Target, 
 
 // sibling returns a target for another Secret with the same owner and namespace.
 func (t *Target) sibling(name string) *Target {
+	return t.At(client.ObjectKey{Namespace: t.key.Namespace, Name: name})
+}
+
+// At returns a target for another Secret with the same owner.
+func (t *Target) At(key client.ObjectKey) *Target {
 	other := *t
-	other.key.Name = name
+	other.key = key
 	return &other
 }
 
@@ -66,13 +72,13 @@ func (t *Target) warn(ctx context.Context, reason string, why error) {
 }
 
 // Wrap adds the Secret's name to err. It returns nil if err is nil.
-func (t *Target) Wrap(err error) error { return wrap(t.key, err) }
+func (t *Target) Wrap(err error) error { return wrap(t.Secrets, t.key, err) }
 
-func wrap(key client.ObjectKey, err error) error {
+func wrap(in live.Secrets, key client.ObjectKey, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("secret %s: %w", key, err)
+	return fmt.Errorf("secret %s: %w", in.Describe(key), err)
 }
 
 func staleError(key client.ObjectKey) error { return fmt.Errorf("secret %s %w", key, fault.ErrStale) }

@@ -43,7 +43,7 @@ func (t *Target) ensureCopy(ctx context.Context, original, backup *plan.Secret) 
 }
 
 func (t *Target) createCopy(ctx context.Context, original *plan.Secret) (*plan.Secret, error) {
-	backup, err := original.Copy(t.copyKey().Name)
+	backup, err := original.Copy(t.BackupKey().Name)
 	if err != nil {
 		return nil, err
 	}
@@ -106,11 +106,11 @@ func errOtherValues(backup *plan.Secret) error {
 
 // readCopy returns the Secret that has the copy's name, or nil. It may not be our copy.
 func (t *Target) readCopy(ctx context.Context) (*plan.Secret, error) {
-	secret, err := t.Get(ctx, t.copyKey())
+	secret, err := t.Get(ctx, t.BackupKey())
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	} else if err != nil {
-		return nil, fmt.Errorf("its copy %s: %w", t.copyKey().Name, err)
+		return nil, fmt.Errorf("its copy %s: %w", t.BackupKey().Name, err)
 	}
 	backup, err := plan.Parse(secret)
 	if err != nil && secret.Annotations[plan.CopyOfAnnotation] != "" {
@@ -119,7 +119,8 @@ func (t *Target) readCopy(ctx context.Context) (*plan.Secret, error) {
 	return &backup, nil
 }
 
-func (t *Target) copyKey() client.ObjectKey {
+// BackupKey names the temporary copy that holds the Secret's values while it is recreated.
+func (t *Target) BackupKey() client.ObjectKey {
 	return client.ObjectKey{Namespace: t.key.Namespace, Name: metadata.Name(t.key.Name + plan.CopySuffix)}
 }
 

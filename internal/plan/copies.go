@@ -1,0 +1,122 @@
+package plan
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/secretkit/secretkit/internal/consent"
+	"github.com/secretkit/secretkit/internal/decide"
+	"github.com/secretkit/secretkit/internal/fault"
+	"github.com/secretkit/secretkit/internal/own"
+	"github.com/secretkit/secretkit/internal/record"
+	"github.com/secretkit/secretkit/policy"
+)
+
+// NewCopy declares a copy of the keys of source, or of all its keys if none are given. confirm has
+// to fail if source has changed.
+func NewCopy(from client.ObjectKey, source *corev1.Secret, keys []string, options own.Options, confirm func(context.Context) error) (Owned, error) {
+	kind := orOpaque(source.Type)
+	// Either is a login to the cluster. The second becomes one by being written to kube-system.
+	if kind == corev1.SecretTypeServiceAccountToken || kind == corev1.SecretTypeBootstrapToken {
+		return Owned{}, fault.Preconditions.Errorf("secret %s has the type %s, which is never copied", from, kind)
+	}
+	if len(keys) == 0 {
+		keys = slices.Collect(maps.Keys(source.Data))
+	}
+	keys = slices.Compact(slices.Sorted(slices.Values(keys)))
+	read := decide.Read{ID: source, Confirm: func(context.Context) error { return nil }}
+	for _, origin := range record.Origins(source) {
+		read.Returned = read.Returned || origin.Returns > 0
+	}
+	entries := make([]policy.Entry, len(keys))
+	for i, key := range keys {
+		value, stored := source.Data[key]
+		if !stored {
+			return Owned{}, consent.ErrNoKey(from, source.Data, key)
+		}
+		entries[i] = policy.Always(key, func(ctx context.Context, _ policy.Data) ([]byte, error) {
+			decide.Report(ctx, read)
+			return value, nil
+		})
+	}
+	want, err := NewOwned(Values{Entries: entries, Confirm: confirm}, options, typeFor(kind, Pick(source.Data, keys)), false)
+	want.source = from.String()
+	return want, err
+}
+
+// setSource records what the Secret is a copy of. It refuses to turn one of the owner's other
+// Secrets into a copy or back, which is what happens when a user gives a copy that Secret's name.
+func (o *Owned) setSource(d *draft) error {
+	share := d.share(o.writer.share)
+	switch {
+	case share.Source == o.source:
+		return nil
+	case o.options.Adopt:
+	case o.source == "":
+		return fault.NotOwned.Errorf("it is the owner's copy of secret %s; choose another name, or set Ownership.Adopt to take it over", share.Source)
+	case share.Source == "" && len(share.Keys) > 0:
+		return fault.NotOwned.Errorf("it is one of the owner's other Secrets, and no copy; choose another name, or set Ownership.Adopt to take it over")
+	}
+	share.Source = o.source
+	d.setShare(o.writer.share, share)
+	return nil
+}
+
+// A StoredCopy is a Secret that an owner has written as a copy.
+type StoredCopy struct {
+	*Secret
+	share record.Share
+	rest  map[string][]byte // the data that is not copied
+}
+
+// AsCopy reports whether the owner, or a predecessor, has written s as a copy under these options.
+func (s *Secret) AsCopy(owner *own.Owner, options *own.Options) (_ StoredCopy, is bool) {
+	if !s.Record.Describes(s) || s.Record.Owner.Named() != owner.Named() {
+		return StoredCopy{}, false
+	}
+	share := s.Record.Managers[options.Manager]
+	for _, former := range options.FormerManagers {
+		if share.Source == "" {
+			share = s.Record.Managers[former]
+		}
+	}
+	c := StoredCopy{s, share, map[string][]byte{}}
+	for key, value := range s.Data {
+		if state, listed := share.Keys[key]; !listed || state.Keep {
+			c.rest[key] = value
+		}
+	}
+	return c, share.Source != ""
+}
+
+// IsOf reports whether c was copied from this Secret.
+func (c StoredCopy) IsOf(source client.ObjectKey) bool { return c.share.Source == source.String() }
+
+// HoldsMore reports whether deleting c would lose something that was not copied.
+func (c StoredCopy) HoldsMore() bool {
+	return len(c.rest) > 0 || len(c.Record.Managers)+len(c.Record.KeysOnly) > 1
+}
+
+// IsDiscarded reports whether c is being deleted, or stays only for what was not copied.
+func (c StoredCopy) IsDiscarded() bool {
+	return c.DeletionTimestamp != nil || c.HoldsMore() && len(c.rest) == len(c.Data)
+}
+
+// Emptied declares c without the copied keys.
+func (c StoredCopy) Emptied(options own.Options, confirm func(context.Context) error) (Owned, error) {
+	want, err := NewOwned(Values{Confirm: confirm}, options, typeFor(c.Type, c.rest), false)
+	want.source = c.share.Source
+	return want, err
+}
+
+// typeFor returns Opaque if data lacks what the type requires, as a TLS Secret's ca.crt does.
+func typeFor(kind corev1.SecretType, data map[string][]byte) corev1.SecretType {
+	if missingForType(kind, data, nil) != "" {
+		return corev1.SecretTypeOpaque
+	}
+	return kind
+}
