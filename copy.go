@@ -1,6 +1,7 @@
 package secretkit
 
 import (
+	"cmp"
 	"context"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -63,10 +64,14 @@ func (w *Writer) EnsureCopy(ctx context.Context, owner client.Object, want Copy)
 //
 // It returns the copies that are up to date by namespace, also with an error. One namespace's failure
 // does not stop the others. It skips a namespace that is being deleted, and the source itself.
+//
+// want.Ownership.Family defaults to "copies", so that a Prune of the owner's other Secrets leaves
+// these alone.
 func (w *Writer) EnsureCopies(ctx context.Context, owner client.Object, want Copy, namespaces []string) (map[string]Result, error) {
 	if want.Namespace != "" {
 		return nil, fault.Invalid.Errorf("the copies named %.260q: set Namespace only for EnsureCopy", want.Name)
 	}
+	want.Ownership.Family = cmp.Or(want.Ownership.Family, "copies")
 	c, err := w.prepareCopy(owner, &want)
 	if err != nil {
 		return nil, err
