@@ -45,7 +45,8 @@ type Copy struct {
 //     copied.
 //   - If the source exists and refuses, the error is that for a missing source, and a copy of that
 //     source is deleted, even a retained one. A copy to which others have added keys stays, and
-//     loses the copied ones.
+//     loses the copied ones. While want.From is missing or refuses, a copy of a former source stays
+//     for as long as that one agrees.
 //
 // Without Ownership.Adopt, a copy never takes the place of another of the owner's Secrets, nor does
 // Ensure take that of a copy.

@@ -59,7 +59,7 @@
 //   - [metadata] merges, applies and prunes labels and annotations.
 //   - [ownership] sets owners, prunes Secrets, and deletes orphaned ones.
 //   - [digest] computes content digests and stamps pod templates.
-//   - [snapshot] reads and watches Secrets that others own.
+//   - [snapshot] reads and watches Secrets that others own, and asks for their consent.
 //   - outcome turns an error into a status condition and a retry.
 //   - secrettest finds Secret bugs in any reconciler.
 package secretkit

@@ -16,6 +16,7 @@ import (
 	"github.com/secretkit/secretkit/ownership"
 	"github.com/secretkit/secretkit/policy"
 	"github.com/secretkit/secretkit/render"
+	"github.com/secretkit/secretkit/snapshot"
 )
 
 func ExampleWriter_Ensure() {
@@ -105,4 +106,54 @@ func ExampleWriter_OwnConfig() {
 	// Output:
 	// true <nil>
 	// false <nil>
+}
+
+func ExampleWriter_EnsureCopy() {
+	ctx := context.Background()
+	app := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "app"}}
+	source := &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "registry", Name: "pull", Annotations: map[string]string{snapshot.SharedWith: "shop"}},
+		Type:       corev1.SecretTypeDockerConfigJson,
+		Data:       map[string][]byte{corev1.DockerConfigJsonKey: []byte(`{"auths":{}}`)},
+	}
+	cluster := fake.NewClientBuilder().WithObjects(app, source).Build()
+	secrets := &secretkit.Writer{Client: cluster, Live: cluster}
+
+	pull := secretkit.Copy{Name: "app-pull", From: client.ObjectKey{Namespace: "registry", Name: "pull"}, Consent: snapshot.ByAnnotation}
+	res, err := secrets.EnsureCopy(ctx, app, pull)
+	fmt.Println(res.Change, err)
+
+	source.Annotations = nil
+	if err := cluster.Update(ctx, source); err != nil {
+		log.Fatal(err)
+	}
+	_, err = secrets.EnsureCopy(ctx, app, pull)
+	fmt.Println(err)
+	fmt.Println(cluster.Get(ctx, client.ObjectKey{Namespace: "shop", Name: "app-pull"}, &corev1.Secret{}))
+	// Output:
+	// created: key .dockerconfigjson Created (Absent) <nil>
+	// secret registry/pull does not exist, or is not shared with "shop"; its namespace has to agree, for example with the annotation secretkit/shared-with
+	// secrets "app-pull" not found
+}
+
+// fakeCluster stands in for a cluster.Cluster.
+type fakeCluster struct{ client.Client }
+
+func (c fakeCluster) GetClient() client.Client    { return c.Client }
+func (c fakeCluster) GetAPIReader() client.Reader { return c.Client }
+
+func ExampleWriter_In() {
+	ctx := context.Background()
+	db := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db"}}
+	home, edge := fakeCluster{fake.NewFakeClient(db)}, fakeCluster{fake.NewFakeClient()}
+	secrets := secretkit.NewWriter(home)
+
+	want := secretkit.Secret{Name: "db-app", Data: []policy.Entry{policy.Once("password", policy.Password(32))}}
+	res, err := secrets.In(edge, "hub", "edge-1").Ensure(ctx, db, want)
+	fmt.Println(res.Change, err)
+	_, err = secrets.In(edge, "another-hub", "edge-1").Ensure(ctx, db, want)
+	fmt.Println(err)
+	// Output:
+	// created: key password Created (Absent) <nil>
+	// secret shop/db-app in cluster edge-1: belongs to another owner, ConfigMap shop/db of cluster hub; choose another name
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/secretkit/secretkit/internal/record"
 )
 
-// Cleaner deletes the Secrets of one owner. It never deletes retained Secrets, copies, or
+// Cleaner deletes the Secrets of one owner. It never deletes retained Secrets, clones, or
 // Secrets whose record it cannot read. It is safe for concurrent use.
 type Cleaner struct {
 	// Client deletes Secrets. It may read from a cache.

@@ -5,7 +5,7 @@
 // memory. secretkit.Writer calls it for Secrets. It takes over an existing unowned object only
 // with Options.Adopt, and it never takes another owner's object.
 //
-// An owner reference cannot cross namespaces. For a Secret outside its owner's namespace, use
+// An owner reference cannot cross namespaces. For a Secret outside its owner's namespace or cluster, use
 // [EnqueueOwner] to watch it, [Cleaner] to delete it in a finalizer, and [Sweeper] to delete
 // it if the finalizer did not. Before each delete they check the reason for it against the API
 // server, and the delete fails if the Secret has changed since that check.
@@ -18,6 +18,6 @@
 //     Options.Manager. It is unrelated to controller-runtime's Manager.
 //   - A predecessor is an earlier owner with the same kind, namespace and name but another
 //     UID, as after a restore from backup.
-//   - A copy is an object whose record was written for another object, such as a Secret that a
+//   - A clone is an object whose record was written for another object, such as a Secret that a
 //     replicator made.
 package ownership

@@ -8,7 +8,7 @@ import (
 // Test for these errors with errors.Is.
 var (
 	// ErrUnowned means that an existing object has no owner reference and no record of its
-	// own. A copy of an owned object counts as unowned.
+	// own. A clone of an owned object counts as unowned.
 	ErrUnowned = own.ErrUnowned
 	// ErrOwnedByOther means that the object belongs to another owner. It is also returned for
 	// a predecessor's object outside the owner's namespace, unless Options.Reclaim is set.

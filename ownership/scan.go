@@ -68,7 +68,7 @@ func (s *scan) visit(secret *metav1.ObjectMeta) {
 }
 
 // reportLabelOnly reports the Secrets that have Label but neither a record nor a reference to
-// the owner. Some replicators copy only labels. Such a Secret therefore counts as a copy if
+// the owner. Some replicators copy only labels. Such a Secret therefore counts as a clone if
 // another Secret has the same label value and a record. Otherwise it has lost its record.
 func (s *scan) reportLabelOnly() {
 	for _, secret := range s.labelOnly {

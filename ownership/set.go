@@ -37,7 +37,7 @@ type Options struct {
 	//
 	// WARNING: never let a tenant set Adopt. They could take any Secret that they can name.
 	Adopt bool
-	// Reclaim takes back a predecessor's object outside the owner's namespace.
+	// Reclaim takes back a predecessor's object outside the owner's namespace or cluster.
 	//
 	// WARNING: if the name of the owner's namespace is reused by another tenant, that tenant
 	// can get the object.

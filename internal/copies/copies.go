@@ -38,15 +38,15 @@ func (c *Copy) Ensure(ctx context.Context) (write.Result, error) {
 	if c.isSource(c.Key()) {
 		return write.Result{}, c.Wrap(fault.Invalid.Errorf("it would be a copy of itself; give the copy another name"))
 	}
-	source, err := c.fetch(ctx)
+	source, err := c.fetch(ctx, c.From)
 	if err != nil {
 		return write.Result{}, err
 	}
 	if source.Secret == nil {
-		err := c.discard(ctx, c.withdrawal(source), []client.ObjectKey{c.Key(), c.BackupKey()})
-		return write.Result{}, errors.Join(source.Absent, err)
+		stored, _, err := c.ReadCopies(ctx, &c.Options)
+		return write.Result{}, errors.Join(source.Absent, err, c.withdraw(ctx, source, stored))
 	}
-	want, err := plan.NewCopy(c.From, source.Secret, c.Keys, c.Options, c.confirmFunc(source))
+	want, err := plan.NewCopy(c.From, source.Secret, c.Keys, c.Options, c.confirmFunc(c.From, source))
 	if err != nil {
 		return write.Result{}, err
 	}
@@ -74,24 +74,27 @@ func (c *Copy) validate() error {
 
 func (c *Copy) isSource(key client.ObjectKey) bool { return key == c.From && c.Owner.Cluster == "" }
 
-// fetch reads the source from the API server of the owner's cluster.
-func (c *Copy) fetch(ctx context.Context) (consent.Answer, error) {
-	ref := consent.Reference{Referrer: c.Owner.Object, Secret: c.From}
+// fetch reads a source from the API server of the owner's cluster.
+func (c *Copy) fetch(ctx context.Context, from client.ObjectKey) (consent.Answer, error) {
+	ref := consent.Reference{Referrer: c.Owner.Object, Secret: from}
 	ref.Ask = func(ctx context.Context, reader client.Reader) (bool, error) {
-		return c.Consent(ctx, snapshot.Request{Referrer: ref.Referrer, Secret: ref.Secret, Reader: reader})
+		if c.Consent == nil { // It was set when a former source was copied.
+			return false, nil
+		}
+		return c.Consent(ctx, snapshot.Request{Referrer: ref.Referrer, Secret: from, Reader: reader})
 	}
 	return ref.Fetch(ctx, snapshot.New(c.Home().Live))
 }
 
-// confirmFunc returns a check that the source and its consent are as they were. It runs after the
+// confirmFunc returns a check that a source and its consent are as they were. It runs after the
 // copy has been read, so that a slow replica cannot undo what a faster one has written.
-func (c *Copy) confirmFunc(was consent.Answer) func(context.Context) error {
+func (c *Copy) confirmFunc(from client.ObjectKey, was consent.Answer) func(context.Context) error {
 	return func(ctx context.Context) error {
-		now, err := c.fetch(ctx)
+		now, err := c.fetch(ctx, from)
 		if err != nil || isSame(was, now) {
 			return err
 		}
-		return fmt.Errorf("its source %s %w", c.From, fault.ErrStale)
+		return fmt.Errorf("the source %s %w", from, fault.ErrStale)
 	}
 }
 
@@ -102,25 +105,54 @@ func isSame(a, b consent.Answer) bool {
 	return a.Secret.Type == b.Secret.Type && maps.EqualFunc(a.Secret.Data, b.Secret.Data, bytes.Equal)
 }
 
-// withdrawal is for a source that is missing or refused. Both lead to the same reads, and only a
-// copy of this very source goes. Otherwise a user could point a copy at any name, and see whether a
-// Secret has it.
-func (c *Copy) withdrawal(source consent.Answer) *write.Discard {
-	return &write.Discard{
-		Options: &c.Options,
-		Applies: func(stored plan.StoredCopy) bool { return source.Refused && stored.IsOf(c.From) },
-		Needs:   own.SameSpec,
-		Confirm: c.confirmFunc(source),
-		Why:     fmt.Sprintf("secret %s is no longer shared", c.From),
-	}
-}
-
-func (c *Copy) discard(ctx context.Context, d *write.Discard, keys []client.ObjectKey) error {
+// withdraw is for a source that is missing or refused. It discards each stored copy that is refused
+// by the source that it was made from, which may be a former one. If any copy went for the source in
+// the spec, a user could put a name there and see whether a Secret has it.
+func (c *Copy) withdraw(ctx context.Context, current consent.Answer, stored []plan.StoredCopy) error {
 	var failed failures
-	for _, key := range keys {
-		if failed.add(ctx, c.At(key).Discard(ctx, d)) {
+	asked := map[client.ObjectKey]bool{}
+	for _, s := range stored {
+		from, source := s.Source(), current
+		if asked[from] || consent.ValidateKey(from) != nil {
+			continue
+		}
+		asked[from] = true
+		var err error
+		if from != c.From {
+			source, err = c.fetch(ctx, from)
+		}
+		if source.Refused {
+			err = c.discard(ctx, stored, &write.Discard{
+				Options: &c.Options,
+				Applies: func(s plan.StoredCopy) bool { return s.Source() == from },
+				Needs:   own.SameSpec,
+				Confirm: c.confirmFunc(from, source),
+				Why:     fmt.Sprintf("secret %s is no longer shared", from),
+			})
+		}
+		if failed.add(ctx, err) {
 			break
 		}
 	}
 	return failed.err()
+}
+
+// discard goes through the namespaces in which d applies to a stored copy.
+func (c *Copy) discard(ctx context.Context, stored []plan.StoredCopy, d *write.Discard) error {
+	var failed failures
+	done := map[string]bool{}
+	for _, s := range stored {
+		if done[s.Namespace] || !d.Applies(s) {
+			continue
+		}
+		done[s.Namespace] = true
+		if failed.add(ctx, c.in(s.Namespace).Discard(ctx, d)) {
+			break
+		}
+	}
+	return failed.err()
+}
+
+func (c *Copy) in(namespace string) *write.Target {
+	return c.At(client.ObjectKey{Namespace: namespace, Name: c.Key().Name})
 }

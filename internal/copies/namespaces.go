@@ -27,41 +27,50 @@ func (c *Copy) EnsureIn(ctx context.Context, namespaces []string, done func(*wri
 	if err != nil {
 		return err
 	}
-	source, err := c.fetch(ctx)
+	source, err := c.fetch(ctx, c.From)
 	if err != nil {
 		return err
 	}
 	if source.Secret == nil {
-		return errors.Join(source.Absent, c.discardListed(ctx, c.withdrawal(source), wanted))
+		stored, err := c.list(ctx, wanted)
+		return errors.Join(source.Absent, err, c.withdraw(ctx, source, stored))
 	}
-	want, err := plan.NewCopy(c.From, source.Secret, c.Keys, c.Options, c.confirmFunc(source))
+	want, err := plan.NewCopy(c.From, source.Secret, c.Keys, c.Options, c.confirmFunc(c.From, source))
 	if err != nil {
 		return err
 	}
 	var failed failures
-	var stored []string
+	var written []string
 	for _, namespace := range wanted {
-		t := c.At(client.ObjectKey{Namespace: namespace, Name: name})
+		t := c.in(namespace)
 		switch res, err := t.Ensure(ctx, &want, true); {
 		case err == nil:
-			stored = append(stored, namespace)
+			written = append(written, namespace)
 			done(t, res)
 		case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 		case failed.add(ctx, explainNamespace(err)):
 			return failed.err()
 		}
 	}
-	failed.add(ctx, c.discardListed(ctx, &write.Discard{
+	failed.add(ctx, c.prune(ctx, wanted, written))
+	return failed.err()
+}
+
+func (c *Copy) prune(ctx context.Context, wanted, written []string) error {
+	stored, err := c.list(ctx, written)
+	if err != nil {
+		return err
+	}
+	return c.discard(ctx, stored, &write.Discard{
 		Options: &c.Options,
-		Applies: func(stored plan.StoredCopy) bool {
-			_, listed := slices.BinarySearch(wanted, stored.Namespace)
-			return !listed && !stored.Record.Retained()
+		Applies: func(s plan.StoredCopy) bool {
+			_, listed := slices.BinarySearch(wanted, s.Namespace)
+			return !listed && !s.Record.Retained()
 		},
 		Needs:   own.SameVersion, // The list may come from the owner's status.
 		Confirm: func(context.Context) error { return nil },
 		Why:     "its namespace is no longer listed",
-	}, stored))
-	return failed.err()
+	})
 }
 
 // cleanList sorts the namespaces, and leaves out blanks, duplicates and the source itself.
@@ -81,39 +90,41 @@ func (c *Copy) cleanList(namespaces []string) ([]string, error) {
 	return slices.Compact(wanted), nil
 }
 
-// discardListed finds the copies in all namespaces, and discards those that d covers. A cache that
-// does not show one in each of the expected namespaces may be filtering them out, so the API server
-// is asked then, unless the role has only some namespaces.
-func (c *Copy) discardListed(ctx context.Context, d *write.Discard, expected []string) error {
+// list returns the copies of this name and their backups, in the order of their namespaces. A cache
+// that does not show one in each of the expected namespaces may be filtering them out, so the API
+// server is asked then, unless the role has only some namespaces.
+func (c *Copy) list(ctx context.Context, expected []string) ([]plan.StoredCopy, error) {
 	secrets, err := c.CachedOf(ctx, &c.Owner, "")
-	covered, seen := c.covered(d, secrets)
+	stored, seen := c.pick(secrets)
 	if err == nil && slices.ContainsFunc(expected, func(namespace string) bool { return !seen[namespace] }) {
 		if secrets, err = c.ListOf(ctx, &c.Owner); apierrors.IsForbidden(err) {
 			err = nil
 		} else {
-			covered, _ = c.covered(d, secrets)
+			stored, _ = c.pick(secrets)
 		}
 	}
 	if err != nil {
-		return fmt.Errorf("listing the copies named %q: %w", c.Key().Name, err)
+		return nil, fmt.Errorf("listing the copies named %q: %w", c.Key().Name, err)
 	}
-	slices.SortFunc(covered, func(a, b client.ObjectKey) int { return strings.Compare(a.String(), b.String()) })
-	return c.discard(ctx, d, covered)
+	slices.SortFunc(stored, func(a, b plan.StoredCopy) int {
+		return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name))
+	})
+	return stored, nil
 }
 
-// covered returns the copies of this name that d covers, and the namespaces that have any.
-func (c *Copy) covered(d *write.Discard, secrets []corev1.Secret) (keys []client.ObjectKey, seen map[string]bool) {
+// pick also returns the namespaces in which a Secret of this name shows a record.
+func (c *Copy) pick(secrets []corev1.Secret) (stored []plan.StoredCopy, seen map[string]bool) {
 	name, backup := c.Key().Name, c.BackupKey().Name
 	seen = make(map[string]bool, len(secrets))
 	for i := range secrets {
 		if secrets[i].Name != name && secrets[i].Name != backup {
 			continue
 		}
-		stored, _ := plan.Parse(&secrets[i]) // With a damaged record it is no copy.
-		seen[stored.Namespace] = seen[stored.Namespace] || stored.Record.Owned()
-		if _, covered := d.Covers(&c.Owner, &stored); covered {
-			keys = append(keys, client.ObjectKeyFromObject(stored))
+		parsed, _ := plan.Parse(&secrets[i]) // With a damaged record it is no copy.
+		seen[parsed.Namespace] = seen[parsed.Namespace] || parsed.Record.Owned()
+		if s, is := parsed.AsCopy(&c.Owner, &c.Options); is {
+			stored = append(stored, s)
 		}
 	}
-	return keys, seen
+	return stored, seen
 }

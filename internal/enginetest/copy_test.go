@@ -234,6 +234,16 @@ func TestTenantCannotTellARefusalFromAMissingSource(t *testing.T) {
 	same(t, "a refusal of a type that is never copied", missing, look())
 }
 
+func TestCopyGoesWithItsConsentWhileTheSpecNamesAMissingSource(t *testing.T) {
+	t.Parallel()
+	c := newCopying(t)
+	must(t, c.copyOnce())
+	c.withdraw()
+	c.want.From.Name += "-typo"
+	hasReason(t, outcome.ReasonPreconditionsNotMet, "-typo does not exist", c.copyOnce())
+	same(t, "the copy exists", false, c.exists())
+}
+
 func TestWithdrawalLeavesWhatWasNotCopied(t *testing.T) {
 	t.Parallel()
 	fresh := copyingWorlds(t)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -73,9 +74,10 @@ type StoredCopy struct {
 	rest  map[string][]byte // the data that is not copied
 }
 
-// AsCopy reports whether the owner, or a predecessor, has written s as a copy under these options.
+// AsCopy reports whether the owner, or a predecessor, has written s as a copy under these options,
+// and has not discarded it. s may be nil.
 func (s *Secret) AsCopy(owner *own.Owner, options *own.Options) (_ StoredCopy, is bool) {
-	if !s.Record.Describes(s) || s.Record.Owner.Named() != owner.Named() {
+	if s == nil || s.DeletionTimestamp != nil || !s.Record.Describes(s) || s.Record.Owner.Named() != owner.Named() {
 		return StoredCopy{}, false
 	}
 	share := s.Record.Managers[options.Manager]
@@ -90,20 +92,19 @@ func (s *Secret) AsCopy(owner *own.Owner, options *own.Options) (_ StoredCopy, i
 			c.rest[key] = value
 		}
 	}
-	return c, share.Source != ""
+	emptied := c.HoldsMore() && len(c.rest) == len(s.Data)
+	return c, share.Source != "" && !emptied
 }
 
-// IsOf reports whether c was copied from this Secret.
-func (c StoredCopy) IsOf(source client.ObjectKey) bool { return c.share.Source == source.String() }
+// Source returns what c was copied from.
+func (c StoredCopy) Source() (source client.ObjectKey) {
+	source.Namespace, source.Name, _ = strings.Cut(c.share.Source, "/")
+	return source
+}
 
 // HoldsMore reports whether deleting c would lose something that was not copied.
 func (c StoredCopy) HoldsMore() bool {
 	return len(c.rest) > 0 || len(c.Record.Managers)+len(c.Record.KeysOnly) > 1
-}
-
-// IsDiscarded reports whether c is being deleted, or stays only for what was not copied.
-func (c StoredCopy) IsDiscarded() bool {
-	return c.DeletionTimestamp != nil || c.HoldsMore() && len(c.rest) == len(c.Data)
 }
 
 // Emptied declares c without the copied keys.

@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/secretkit/secretkit/internal/live"
 )
 
 const pageSize = 500
@@ -31,7 +33,7 @@ func eachListed(ctx context.Context, reader client.Reader, kind schema.GroupVers
 			}
 		}
 		if err != nil {
-			return fmt.Errorf("listing %ss: %w", kind.Kind, err)
+			return fmt.Errorf("listing %ss: %w", kind.Kind, live.About("list", err))
 		}
 		if err := meta.EachListItem(page, visit); err != nil {
 			return err

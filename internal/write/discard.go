@@ -2,9 +2,11 @@ package write
 
 import (
 	"context"
+	"errors"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/secretkit/secretkit/internal/fault"
 	"github.com/secretkit/secretkit/internal/own"
 	"github.com/secretkit/secretkit/internal/plan"
 )
@@ -19,42 +21,67 @@ type Discard struct {
 	Why     string
 }
 
-// Covers returns the Secret as a copy, if it is the owner's and has yet to go.
-func (d *Discard) Covers(owner *own.Owner, s *plan.Secret) (_ plan.StoredCopy, covered bool) {
-	c, isCopy := s.AsCopy(owner, d.Options)
-	return c, isCopy && !c.IsDiscarded() && d.Applies(c)
+// ReadCopies returns the Secret and its backup, as far as they exist and are the owner's copies.
+// found is true if the Secret exists, whatever it is.
+func (t *Target) ReadCopies(ctx context.Context, options *own.Options) (copies []plan.StoredCopy, found bool, _ error) {
+	secret, err := t.Get(ctx, t.key)
+	if err == nil {
+		stored, _ := plan.Parse(secret) // With a damaged record it is no copy.
+		if c, is := stored.AsCopy(&t.Owner, options); is {
+			copies = append(copies, c)
+		}
+	} else if !apierrors.IsNotFound(err) {
+		return nil, false, t.Wrap(err)
+	}
+	backup, err := t.readCopy(ctx)
+	if c, is := backup.AsCopy(&t.Owner, options); is && c.IsCopyOf(t.key.Name) {
+		copies = append(copies, c)
+	}
+	return copies, secret != nil, t.Wrap(err)
 }
 
-// Discard deletes the Secret if a live read shows that d covers it. If it holds more than what was
-// copied, it only loses the copied keys.
+// Discard deletes the Secret and its backup if a live read shows that d applies to them. If they
+// hold more than what was copied, the Secret stays or comes back, without the copied keys.
 func (t *Target) Discard(ctx context.Context, d *Discard) error {
-	secret, err := t.Get(ctx, t.key)
-	if apierrors.IsNotFound(err) {
-		return nil
-	} else if err != nil {
-		return t.Wrap(err)
+	copies, found, err := t.ReadCopies(ctx, d.Options)
+	if err != nil {
+		return err
 	}
-	stored, _ := plan.Parse(secret) // With a damaged record it is no copy.
-	c, covered := d.Covers(&t.Owner, &stored)
-	if !covered {
-		return nil
-	}
-	if err := t.checkOwner().Require(ctx, d.Needs); err != nil {
-		return t.Wrap(err)
-	}
-	if c.HoldsMore() {
-		want, err := c.Emptied(*d.Options, d.Confirm)
-		if err == nil {
-			_, err = t.Ensure(ctx, &want, true)
+	for _, c := range copies {
+		if !d.Applies(c) {
+			continue
 		}
-		return err
+		if err := t.checkOwner().Require(ctx, d.Needs); err != nil {
+			return t.Wrap(err)
+		}
+		if c.HoldsMore() {
+			return t.empty(ctx, d, c, found && c.Name != t.key.Name)
+		}
+		if err := d.Confirm(ctx); err != nil {
+			return err
+		}
+		if deleted, err := t.DeleteIfPresent(ctx, c.Secret.Secret); err != nil {
+			return err
+		} else if deleted {
+			t.Host.Deleted(ctx, t.Owner.Object, c.Secret.Secret, d.Why)
+		}
 	}
-	if err := d.Confirm(ctx); err != nil {
-		return err
+	return nil
+}
+
+// empty never edits a backup, which has to stay equal to the version that it was made from.
+func (t *Target) empty(ctx context.Context, d *Discard, c plan.StoredCopy, onlyBackup bool) error {
+	want, err := c.Emptied(*d.Options, d.Confirm)
+	if err != nil {
+		return t.Wrap(err)
 	}
-	deleted, err := t.DeleteIfPresent(ctx, secret)
-	if deleted {
-		t.Host.Deleted(ctx, t.Owner.Object, secret, d.Why)
+	if !onlyBackup {
+		if _, err := t.Ensure(ctx, &want, true); err != nil {
+			return err
+		}
 	}
-	return err
+	if err = t.cleanUpCopy(ctx, &want); errors.Is(err, fault.ErrLostRace) {
+		return staleError(t.key)
+	}
+	return t.Wrap(err)
 }

@@ -18,10 +18,12 @@ import (
 	appsv1ac "k8s.io/client-go/applyconfigurations/apps/v1"
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
 	metav1ac "k8s.io/client-go/applyconfigurations/meta/v1"
+	"k8s.io/client-go/rest"
 	"pgregory.net/rapid"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/cluster"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -46,6 +48,7 @@ type Spec struct {
 	Redirect       bool
 	Workers        *int32
 	Hosts, Users   []string
+	Namespaces     []string
 	SecretName     string
 	TrustedCAs     string
 	Password       corev1.SecretKeySelector
@@ -108,6 +111,10 @@ var (
 	clients, signers, verifiers   *appsv1.Deployment
 	setServerPasswords            func(context.Context, [][]byte) error
 	acceptPasswords               func(context.Context, []policy.Data) error
+
+	edge        *secretkit.Writer
+	edgeCluster cluster.Cluster
+	edgeConfig  *rest.Config
 
 	password              string
 	databaseIsInitialized bool

@@ -1,0 +1,232 @@
+package enginetest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
+	"sigs.k8s.io/controller-runtime/pkg/cluster"
+
+	"github.com/secretkit/secretkit"
+	"github.com/secretkit/secretkit/outcome"
+	"github.com/secretkit/secretkit/ownership"
+)
+
+// These tests run on the fake clock of synctest, so their durations are exact.
+
+// A faulty cluster passes each request to its fault first, if it has one.
+type faulty struct {
+	target
+	fault    atomic.Pointer[func(ctx context.Context, verb string) error]
+	requests atomic.Int64
+}
+
+func newFaulty(t *testing.T) *faulty {
+	f := &faulty{}
+	before := func(ctx context.Context, verb string, send func() error) error {
+		f.requests.Add(1)
+		if fault := f.fault.Load(); fault != nil {
+			if err := (*fault)(ctx, verb); err != nil {
+				return err
+			}
+		}
+		return send()
+	}
+	f.WithWatch = interceptor.NewClient(simulated(t, 2, "shop"), interceptor.Funcs{
+		Get: func(ctx context.Context, c client.WithWatch, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
+			return before(ctx, "get", func() error { return c.Get(ctx, key, obj, opts...) })
+		},
+		List: func(ctx context.Context, c client.WithWatch, list client.ObjectList, opts ...client.ListOption) error {
+			return before(ctx, "list", func() error { return c.List(ctx, list, opts...) })
+		},
+		Delete: func(ctx context.Context, c client.WithWatch, obj client.Object, opts ...client.DeleteOption) error {
+			return before(ctx, "delete", func() error { return c.Delete(ctx, obj, opts...) })
+		},
+	})
+	return f
+}
+
+func (f *faulty) set(fault func(ctx context.Context, verb string) error) { f.fault.Store(&fault) }
+
+func hang(ctx context.Context, _ string) error {
+	<-ctx.Done()
+	return ctx.Err()
+}
+
+func took(f func()) time.Duration {
+	began := time.Now()
+	f()
+	return time.Since(began)
+}
+
+func TestUnreachableClusterIsAnErrorOfEveryCall(t *testing.T) {
+	t.Parallel()
+	var port atomic.Int64
+	for name, tc := range map[string]struct {
+		fault  func(context.Context, string) error
+		reason string
+	}{
+		"it hangs": {hang, outcome.ReasonClusterUnreachable},
+		"it resets each connection": {func(context.Context, string) error {
+			local := &net.TCPAddr{Port: int(port.Add(1))}
+			return &url.Error{Op: "Get", Err: &net.OpError{Op: "read", Net: "tcp", Source: local, Err: syscall.ECONNRESET}}
+		}, outcome.ReasonClusterUnreachable},
+		"its certificate is wrong": {func(context.Context, string) error { return &url.Error{Op: "Get", Err: errors.New("x509")} }, outcome.ReasonClusterUnreachable},
+		"a gateway has lost it":    {func(context.Context, string) error { return apierrors.NewServiceUnavailable("no backend") }, outcome.ReasonClusterUnreachable},
+		"a gateway does not know it": {func(context.Context, string) error {
+			return apierrors.NewGenericServerResponse(http.StatusNotFound, "get", schema.GroupResource{}, "db-app", "no route", 0, true)
+		}, outcome.ReasonFailed},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				w, there := simulatedWorld(t, 1, shopDB), newFaulty(t)
+				w.ensure(w.secret("on"))
+				password := w.ensureIn(w.In(there, "hub", "edge"), w.secret("on")).Data["password"]
+				there.set(tc.fault)
+				first := callsOf(w, w.In(there, "hub", "edge"))
+				for call, err := range callsOf(w, w.In(there, "hub", "edge")) {
+					hasReason(t, tc.reason, "", fmt.Errorf("%s: %w", call, err))
+					same(t, "the message of a retry", first[call].Error(), err.Error())
+				}
+				there.fault.Store(nil)
+				time.Sleep(15 * time.Second) // The last probe ends.
+				synctest.Wait()
+				same(t, "password", password, w.ensureIn(w.In(there, "hub", "edge"), w.secret("on")).Data["password"])
+				same(t, "generated values", 2, w.made.Load())
+			})
+		})
+	}
+}
+
+func TestSilentClusterHoldsUpOneCallAndNoOtherCluster(t *testing.T) {
+	t.Parallel()
+	for name, ignoresContext := range map[string]bool{"a request hangs": false, "looking up the kind hangs": true} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				w, there, other := simulatedWorld(t, 1, shopDB), newFaulty(t), newFaulty(t)
+				back := make(chan struct{})
+				there.set(func(ctx context.Context, _ string) error {
+					if ignoresContext {
+						<-back
+					}
+					select {
+					case <-back:
+					case <-ctx.Done():
+					}
+					return ctx.Err()
+				})
+				reconcile := func() {
+					_, err := w.In(there, "hub", "edge").Ensure(ctx, w.owner, w.secret("on"))
+					fails(t, secretkit.ErrUnreachable, err)
+					w.ensureIn(w.In(other, "hub", "other"), w.secret("on"))
+					w.ensure(w.secret("on"))
+				}
+				if wait := took(reconcile); wait > 8*time.Second {
+					t.Errorf("the first reconcile waited for %s", wait)
+				}
+				var waited time.Duration
+				before := there.requests.Load()
+				for range 100 {
+					time.Sleep(time.Second)
+					waited += took(reconcile)
+				}
+				if probes := there.requests.Load() - before; waited > 5*time.Second || probes < 1 || probes > 21 {
+					t.Errorf("100 more reconciles waited for %s, and made %d requests", waited, probes)
+				}
+				close(back)
+				synctest.Wait()
+				w.ensureIn(w.In(there, "hub", "edge"), w.secret("on"))
+			})
+		})
+	}
+}
+
+func TestSlowClusterComesBackThroughAProbeThatNobodyWaitsFor(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		w, there := simulatedWorld(t, 1, shopDB), newFaulty(t)
+		edge := w.In(there, "hub", "edge")
+		there.set(hang)
+		_, err := edge.DryRun(ctx, w.owner, w.secret("on"))
+		fails(t, secretkit.ErrUnreachable, err)
+
+		there.set(func(ctx context.Context, _ string) error { time.Sleep(time.Second); return ctx.Err() })
+		call, cancel := context.WithCancel(ctx)
+		_, err = edge.EnsureObject(call, w.owner, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "a"}}, ownership.Options{}, nil)
+		fails(t, secretkit.ErrUnreachable, err)
+		cancel()
+		time.Sleep(time.Second)
+		w.ensureIn(edge, w.secret("on"))
+	})
+}
+
+func TestClusterThatGoesSilentDuringDeletesHoldsUpOne(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		w, there := simulatedWorld(t, 1, shopDB), newFaulty(t)
+		edge := w.In(there, "hub", "edge")
+		for i := range 5 {
+			w.ensureIn(edge, secretkit.Secret{Name: fmt.Sprint("s", i)})
+		}
+		must(t, w.api.Delete(ctx, w.owner))
+		there.set(func(ctx context.Context, verb string) error {
+			if verb == "delete" {
+				return hang(ctx, verb)
+			}
+			return nil
+		})
+		same(t, "wait", 15*time.Second, took(func() {
+			_, err := edge.Cleaner().DeleteAll(ctx, w.owner)
+			fails(t, secretkit.ErrUnreachable, err)
+		}))
+	})
+}
+
+func TestCallersOwnDeadlineStartsNoOutage(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		w, there := simulatedWorld(t, 1, shopDB), newFaulty(t)
+		edge := w.In(there, "hub", "edge")
+		there.set(func(ctx context.Context, _ string) error { time.Sleep(3 * time.Second); return ctx.Err() })
+		call, cancel := context.WithTimeout(ctx, 2*time.Second)
+		defer cancel()
+		_, err := edge.DryRun(call, w.owner, w.secret("on"))
+		fails(t, context.DeadlineExceeded, err)
+		time.Sleep(time.Second)
+		_, err = edge.DryRun(ctx, w.owner, w.secret("on"))
+		must(t, err)
+	})
+}
+
+func TestClusterOptionNeitherAsksAtTheStartNorWaitsForever(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		var paths []string
+		edge, err := cluster.New(&rest.Config{Host: "edge.invalid", Transport: roundTripper(func(r *http.Request) (*http.Response, error) {
+			paths = append(paths, r.URL.Path)
+			return nil, hang(r.Context(), r.Method)
+		})}, ownership.ClusterOption("shop", "bank"))
+		must(t, err)
+		same(t, "requests", nil, paths)
+		_, err = edge.GetClient().IsObjectNamespaced(&corev1.Secret{})
+		if err == nil || !strings.Contains(err.Error(), "Timeout") {
+			t.Errorf("got the error %v, want a timeout", err)
+		}
+	})
+}
