@@ -27,7 +27,7 @@ whole=$!
 # Most tests of these make one call at a time. The pattern picks those with racing
 # writers, an informer, a manager, a running sweeper, or secretcheck's overlapping runs.
 concurrent='Racing|Concurrent|Bubbles|OneReconcileIsEnough|Cache|Manager[^s]|BusyManagers|Predicate|Ambient|Logger'
-concurrent+='|OnlyTheLeader|Sweeper|ServedCluster|FindingsAreReported|CorrectControllers/several'
+concurrent+='|Silent|Probe|Unreachable|OnlyTheLeader|Sweeper|ServedCluster|FindingsAreReported|CorrectControllers/several'
 status=0
 race ./internal/enginetest ./ownership ./secrettest ./secrettest/sim ./cmd/secretcheck -run "$concurrent" || status=$?
 race ./webhookcert -run 'LostContact|PausedReplica' || status=$?
