@@ -19,6 +19,7 @@ for _ in 1 2 3 4 5; do
 done
 bench test/bench Credentials -benchtime 400ms
 bench test/bench Resync -benchtime 1s
+bench test/bench Copies -benchtime 1s
 bench test/bench Sweep -benchtime 3s
 bench snapshot Mapping -count 5 -benchtime 400ms
 bench snapshot FirstList -benchtime 1x

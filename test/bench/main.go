@@ -20,6 +20,7 @@ func main() {
 	}
 	t := &table{figures: f}
 	t.ensure()
+	t.copies()
 	t.credentials()
 	t.content()
 	t.scale()
@@ -61,6 +62,19 @@ func (t *table) ensure() {
 	t.compare("`EnsureObject` with nothing to do, a Deployment", "IdleDeployment/EnsureObject", "IdleDeployment/CreateOrUpdate")
 	for _, op := range []string{"create", "change"} {
 		t.row("`Ensure` that "+op+"s a Secret", "", "writes: %g, reads: %g", t.median("Write/"+op, "writes/op"), t.median("Write/"+op, "reads/op"))
+	}
+}
+
+func (t *table) copies() {
+	var tenth float64
+	for _, size := range []variant{{"Copies/100/", "100"}, {"Copies/1000/", "1,000"}, {"Copies/10000/", "10,000"}} {
+		ours, theirs := t.median(size.name+"library", "cpu-ns/op"), t.median(size.name+"loop", "cpu-ns/op")
+		t.row("`EnsureCopies` with nothing to do, "+size.text+" namespaces", "cached `CreateOrUpdate` for each, and a list",
+			"%.1f ms of CPU against %.1f ms; requests: %g against %g", ours/1e6, theirs/1e6, t.requests(size.name+"library"), t.requests(size.name+"loop"))
+		if tenth > 0 {
+			t.row("", "a tenth of the namespaces", "%.1f times the CPU", ours/tenth)
+		}
+		tenth = ours
 	}
 }
 
