@@ -28,8 +28,9 @@ type Copy struct {
 	// Consent is asked if the source is outside the owner's namespace, as it always is for a
 	// cluster-scoped owner. Use [snapshot.ByAnnotation], or your own. Nil permits no such source.
 	Consent snapshot.Consent
-	// Keys lists the keys to copy, all of which the source must have. Empty means all that it has. If
-	// they are not enough for the source's type, as ca.crt is not for TLS, the copy is Opaque.
+	// Keys lists the keys to copy, all of which the source must have. Empty means all that it has,
+	// except for stage keys (see [Rotation]). If the keys are not enough for the source's type, as
+	// ca.crt is not for TLS, the copy is Opaque.
 	Keys []string
 	// Ownership sets the copy's labels and annotations. It gets none from its source.
 	Ownership ownership.Options
@@ -45,7 +46,7 @@ type Copy struct {
 //     copied.
 //   - If the source exists and refuses, the error is that for a missing source, and a copy of that
 //     source is deleted, even a retained one. A copy to which others have added keys stays, and
-//     loses the copied ones. While want.From is missing or refuses, a copy of a former source stays
+//     loses the copied ones. While want.From cannot be copied, a copy of a former source stays
 //     for as long as that one agrees.
 //
 // Without Ownership.Adopt, a copy never takes the place of another of the owner's Secrets, nor does
@@ -60,11 +61,13 @@ func (w *Writer) EnsureCopy(ctx context.Context, owner client.Object, want Copy)
 }
 
 // EnsureCopies is like [Writer.EnsureCopy] for a copy in each of the namespaces. It also deletes the
-// owner's copies of this name in all other namespaces, unless they are retained. With a cached Client
-// and nothing to change, its only request is the read of the source.
+// owner's copies of this name and family in all other namespaces, unless they are retained. For an
+// empty list it needs no source. With a cached Client and nothing to change, its only request is the
+// read of the source.
 //
 // It returns the copies that are up to date by namespace, also with an error. One namespace's failure
-// does not stop the others. It skips a namespace that is being deleted, and the source itself.
+// does not stop the others, though an invalid name in the list keeps any copy from being deleted for
+// having left it. It skips a namespace that is being deleted, and the source itself.
 //
 // want.Ownership.Family defaults to "copies", so that a Prune of the owner's other Secrets leaves
 // these alone.
@@ -87,5 +90,6 @@ func (w *Writer) EnsureCopies(ctx context.Context, owner client.Object, want Cop
 
 func (w *Writer) prepareCopy(owner client.Object, want *Copy) (copies.Copy, error) {
 	t, err := write.NewTarget((*host)(w), owner, want.Namespace, want.Name)
+	want.From.Namespace = cmp.Or(want.From.Namespace, t.Owner.Namespace)
 	return copies.Copy{Target: &t, From: want.From, Consent: want.Consent, Keys: want.Keys, Options: own.Options(want.Ownership)}, err
 }

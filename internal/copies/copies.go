@@ -4,11 +4,10 @@ package copies
 
 import (
 	"bytes"
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -21,7 +20,7 @@ import (
 	"github.com/secretkit/secretkit/snapshot"
 )
 
-// A Copy is secretkit.Copy, which documents the fields, for one owner.
+// A Copy is secretkit.Copy, which documents the fields, for one owner. From has its namespace.
 type Copy struct {
 	*write.Target
 	From    client.ObjectKey
@@ -32,21 +31,16 @@ type Copy struct {
 
 // Ensure implements secretkit.Writer.EnsureCopy.
 func (c *Copy) Ensure(ctx context.Context) (write.Result, error) {
-	if err := cmp.Or(plan.ValidateName(c.Key()), c.Wrap(c.validate())); err != nil {
+	if err := plan.ValidateName(c.Key()); err != nil {
 		return write.Result{}, err
 	}
 	if c.isSource(c.Key()) {
-		return write.Result{}, c.Wrap(fault.Invalid.Errorf("it would be a copy of itself; give the copy another name"))
+		return write.Result{}, c.Wrap(plan.ErrOwnSource)
 	}
-	source, err := c.fetch(ctx, c.From)
-	if err != nil {
-		return write.Result{}, err
-	}
-	if source.Secret == nil {
+	want, err := c.declare(ctx, func() ([]plan.StoredCopy, error) {
 		stored, _, err := c.ReadCopies(ctx, &c.Options)
-		return write.Result{}, errors.Join(source.Absent, err, c.withdraw(ctx, source, stored))
-	}
-	want, err := plan.NewCopy(c.From, source.Secret, c.Keys, c.Options, c.confirmFunc(c.From, source))
+		return stored, err
+	})
 	if err != nil {
 		return write.Result{}, err
 	}
@@ -54,19 +48,43 @@ func (c *Copy) Ensure(ctx context.Context) (write.Result, error) {
 	return res, explainNamespace(err)
 }
 
-// validate also defaults the source's namespace.
+// declare returns what the copies should hold. If the source cannot be copied, it discards those of
+// the stored copies that have lost their consent.
+func (c *Copy) declare(ctx context.Context, find func() ([]plan.StoredCopy, error)) (want plan.Owned, _ error) {
+	unusable := c.validate()
+	if unusable == nil {
+		source, err := c.fetch(ctx, c.From)
+		if err != nil {
+			return want, err
+		}
+		if unusable = source.Absent; unusable == nil {
+			want, unusable = plan.NewCopy(c.From, source.Secret, c.Keys, c.Options, c.confirmFunc(c.From, source))
+		}
+	}
+	if unusable == nil || c.Consent == nil {
+		return want, unusable
+	}
+	stored, err := find()
+	if err == nil {
+		err = c.withdraw(ctx, stored)
+	}
+	var failed failures
+	failed.add(ctx, unusable)
+	failed.add(ctx, err)
+	return want, failed.err()
+}
+
 func (c *Copy) validate() error {
-	c.From.Namespace = cmp.Or(c.From.Namespace, c.Owner.Namespace)
 	err := consent.ValidateKey(c.From)
 	if err == nil && c.Consent == nil && c.From.Namespace != c.Owner.Namespace {
 		err = consent.ErrNotAsked(c.From)
 	}
 	if err != nil {
-		return fault.Invalid.Errorf("the reference to its source: %w", err)
+		return fault.Invalid.Errorf("the source of the copy %s: %w", c.Key().Name, err)
 	}
 	for _, key := range c.Keys {
 		if problems := validation.IsConfigMapKey(key); len(problems) > 0 {
-			return fault.Invalid.Errorf("invalid key %.260q: %s", key, problems[0])
+			return fault.Invalid.Errorf("the copy %s: invalid key %.260q: %s", c.Key().Name, key, problems[0])
 		}
 	}
 	return nil
@@ -78,9 +96,6 @@ func (c *Copy) isSource(key client.ObjectKey) bool { return key == c.From && c.O
 func (c *Copy) fetch(ctx context.Context, from client.ObjectKey) (consent.Answer, error) {
 	ref := consent.Reference{Referrer: c.Owner.Object, Secret: from}
 	ref.Ask = func(ctx context.Context, reader client.Reader) (bool, error) {
-		if c.Consent == nil { // It was set when a former source was copied.
-			return false, nil
-		}
 		return c.Consent(ctx, snapshot.Request{Referrer: ref.Referrer, Secret: from, Reader: reader})
 	}
 	return ref.Fetch(ctx, snapshot.New(c.Home().Live))
@@ -105,22 +120,20 @@ func isSame(a, b consent.Answer) bool {
 	return a.Secret.Type == b.Secret.Type && maps.EqualFunc(a.Secret.Data, b.Secret.Data, bytes.Equal)
 }
 
-// withdraw is for a source that is missing or refused. It discards each stored copy that is refused
-// by the source that it was made from, which may be a former one. If any copy went for the source in
-// the spec, a user could put a name there and see whether a Secret has it.
-func (c *Copy) withdraw(ctx context.Context, current consent.Answer, stored []plan.StoredCopy) error {
+// withdraw discards each copy that is refused by the source that it was made from, which may be a
+// former one. If any copy went for the source in the spec, a user could put a name there and see
+// whether a Secret has it.
+func (c *Copy) withdraw(ctx context.Context, stored []plan.StoredCopy) error {
 	var failed failures
-	asked := map[client.ObjectKey]bool{}
+	sources := map[string]client.ObjectKey{}
 	for _, s := range stored {
-		from, source := s.Source(), current
-		if asked[from] || consent.ValidateKey(from) != nil {
-			continue
+		if consent.ValidateKey(s.Source()) == nil {
+			sources[s.Source().String()] = s.Source()
 		}
-		asked[from] = true
-		var err error
-		if from != c.From {
-			source, err = c.fetch(ctx, from)
-		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(sources)) {
+		from := sources[name]
+		source, err := c.fetch(ctx, from)
 		if source.Refused {
 			err = c.discard(ctx, stored, &write.Discard{
 				Options: &c.Options,
@@ -140,13 +153,14 @@ func (c *Copy) withdraw(ctx context.Context, current consent.Answer, stored []pl
 // discard goes through the namespaces in which d applies to a stored copy.
 func (c *Copy) discard(ctx context.Context, stored []plan.StoredCopy, d *write.Discard) error {
 	var failed failures
-	done := map[string]bool{}
+	namespaces := map[string]bool{}
 	for _, s := range stored {
-		if done[s.Namespace] || !d.Applies(s) {
-			continue
+		if d.Applies(s) {
+			namespaces[s.Namespace] = true
 		}
-		done[s.Namespace] = true
-		if failed.add(ctx, c.in(s.Namespace).Discard(ctx, d)) {
+	}
+	for _, namespace := range slices.Sorted(maps.Keys(namespaces)) {
+		if failed.add(ctx, c.in(namespace).Discard(ctx, d)) {
 			break
 		}
 	}

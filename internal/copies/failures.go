@@ -26,6 +26,10 @@ func (f *failures) add(ctx context.Context, err error) (stop bool) {
 		return false
 	}
 	class, _ := fault.ClassOf(err)
+	// Callers retry these quietly, which would hide the earlier failure.
+	if len(f.shown) > 0 && (class == fault.Stale || class == fault.OwnerGone) {
+		return true
+	}
 	stop = class == fault.Stale || errors.Is(err, fault.ErrOwnerGone) || class == fault.Unreachable || ctx.Err() != nil
 	// Package outcome chooses the retry from the classes, so each of them is shown.
 	hasClass := func(other error) bool { c, _ := fault.ClassOf(other); return c == class }

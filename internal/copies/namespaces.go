@@ -1,41 +1,32 @@
 package copies
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/secretkit/secretkit/internal/own"
 	"github.com/secretkit/secretkit/internal/plan"
+	"github.com/secretkit/secretkit/internal/record"
 	"github.com/secretkit/secretkit/internal/write"
 )
 
 // EnsureIn implements secretkit.Writer.EnsureCopies. It passes each copy that is up to date to done.
 func (c *Copy) EnsureIn(ctx context.Context, namespaces []string, done func(*write.Target, write.Result)) error {
-	name := c.Key().Name
-	if err := cmp.Or(plan.ValidateName(client.ObjectKey{Namespace: "any", Name: name}), c.validate()); err != nil {
-		return fmt.Errorf("the copies named %.260q: %w", name, err)
-	}
-	wanted, err := c.cleanList(namespaces)
-	if err != nil {
+	if err := plan.ValidateName(client.ObjectKey{Namespace: "any", Name: c.Key().Name}); err != nil {
 		return err
 	}
-	source, err := c.fetch(ctx, c.From)
-	if err != nil {
-		return err
+	wanted := c.cleanList(namespaces)
+	if len(wanted) == 0 {
+		return c.prune(ctx, nil, nil)
 	}
-	if source.Secret == nil {
-		stored, err := c.list(ctx, wanted)
-		return errors.Join(source.Absent, err, c.withdraw(ctx, source, stored))
-	}
-	want, err := plan.NewCopy(c.From, source.Secret, c.Keys, c.Options, c.confirmFunc(c.From, source))
+	want, err := c.declare(ctx, func() ([]plan.StoredCopy, error) { return c.listWithPredecessors(ctx, wanted) })
 	if err != nil {
 		return err
 	}
@@ -52,12 +43,16 @@ func (c *Copy) EnsureIn(ctx context.Context, namespaces []string, done func(*wri
 			return failed.err()
 		}
 	}
-	failed.add(ctx, c.prune(ctx, wanted, written))
+	// A mistyped name may stand for a namespace that has a copy.
+	isMistyped := func(namespace string) bool { return len(validation.IsDNS1123Label(namespace)) > 0 }
+	if len(written) == len(wanted) || !slices.ContainsFunc(wanted, isMistyped) {
+		failed.add(ctx, c.prune(ctx, wanted, written))
+	}
 	return failed.err()
 }
 
 func (c *Copy) prune(ctx context.Context, wanted, written []string) error {
-	stored, err := c.list(ctx, written)
+	stored, _, err := c.list(ctx, written)
 	if err != nil {
 		return err
 	}
@@ -65,7 +60,7 @@ func (c *Copy) prune(ctx context.Context, wanted, written []string) error {
 		Options: &c.Options,
 		Applies: func(s plan.StoredCopy) bool {
 			_, listed := slices.BinarySearch(wanted, s.Namespace)
-			return !listed && !s.Record.Retained()
+			return !listed && !s.Record.Retained() && s.Labels[record.FamilyLabel] == c.Options.Family
 		},
 		Needs:   own.SameVersion, // The list may come from the owner's status.
 		Confirm: func(context.Context) error { return nil },
@@ -74,45 +69,58 @@ func (c *Copy) prune(ctx context.Context, wanted, written []string) error {
 }
 
 // cleanList sorts the namespaces, and leaves out blanks, duplicates and the source itself.
-func (c *Copy) cleanList(namespaces []string) ([]string, error) {
+func (c *Copy) cleanList(namespaces []string) []string {
 	wanted := make([]string, 0, len(namespaces))
 	for _, namespace := range namespaces {
 		key := client.ObjectKey{Namespace: strings.TrimSpace(namespace), Name: c.Key().Name}
-		if key.Namespace == "" || c.isSource(key) {
-			continue
+		if key.Namespace != "" && !c.isSource(key) {
+			wanted = append(wanted, key.Namespace)
 		}
-		if err := plan.ValidateName(key); err != nil {
-			return nil, err
-		}
-		wanted = append(wanted, key.Namespace)
 	}
 	slices.Sort(wanted)
-	return slices.Compact(wanted), nil
+	return slices.Compact(wanted)
 }
 
-// list returns the copies of this name and their backups, in the order of their namespaces. A cache
-// that does not show one in each of the expected namespaces may be filtering them out, so the API
-// server is asked then, unless the role has only some namespaces.
-func (c *Copy) list(ctx context.Context, expected []string) ([]plan.StoredCopy, error) {
-	secrets, err := c.CachedOf(ctx, &c.Owner, "")
-	stored, seen := c.pick(secrets)
-	if err == nil && slices.ContainsFunc(expected, func(namespace string) bool { return !seen[namespace] }) {
-		if secrets, err = c.ListOf(ctx, &c.Owner); apierrors.IsForbidden(err) {
-			err = nil
-		} else {
-			stored, _ = c.pick(secrets)
+// list returns the copies of this name and their backups, as pick does. A cache that does not show
+// one in each of the expected namespaces may be filtering them out, so the API server is asked then,
+// unless the role has only some namespaces.
+func (c *Copy) list(ctx context.Context, expected []string) (stored []plan.StoredCopy, seen map[string]bool, _ error) {
+	secrets, cacheErr := c.CachedOf(ctx, &c.Owner, "")
+	stored, seen = c.pick(secrets)
+	if cacheErr == nil && !slices.ContainsFunc(expected, func(namespace string) bool { return !seen[namespace] }) {
+		return stored, seen, nil
+	}
+	switch secrets, err := c.ListOf(ctx, &c.Owner); {
+	case err == nil:
+		stored, seen = c.pick(secrets)
+	case cacheErr != nil || !apierrors.IsForbidden(err):
+		return nil, nil, fmt.Errorf("listing the copies named %s: %w", c.Key().Name, err)
+	}
+	return stored, seen, nil
+}
+
+// listWithPredecessors also finds the copies that have yet to be taken back after a restore, and so
+// lack the owner's label.
+func (c *Copy) listWithPredecessors(ctx context.Context, wanted []string) ([]plan.StoredCopy, error) {
+	stored, seen, err := c.list(ctx, wanted)
+	if err != nil {
+		return nil, err
+	}
+	var others []corev1.Secret
+	for _, namespace := range wanted {
+		if seen[namespace] {
+			continue
+		}
+		if secret := c.Cached(ctx, client.ObjectKey{Namespace: namespace, Name: c.Key().Name}); secret != nil {
+			others = append(others, *secret)
 		}
 	}
-	if err != nil {
-		return nil, fmt.Errorf("listing the copies named %q: %w", c.Key().Name, err)
-	}
-	slices.SortFunc(stored, func(a, b plan.StoredCopy) int {
-		return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name))
-	})
-	return stored, nil
+	more, _ := c.pick(others)
+	return append(stored, more...), nil
 }
 
-// pick also returns the namespaces in which a Secret of this name shows a record.
+// pick returns the owner's copies of this name and their backups, and the namespaces in which a
+// Secret of this name shows a record.
 func (c *Copy) pick(secrets []corev1.Secret) (stored []plan.StoredCopy, seen map[string]bool) {
 	name, backup := c.Key().Name, c.BackupKey().Name
 	seen = make(map[string]bool, len(secrets))

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
@@ -52,6 +53,9 @@ func TestCopiesAreInExactlyTheListedNamespaces(t *testing.T) {
 		other.Name += "-other"
 		_, err := c.EnsureCopies(ctx, c.owner, other, all[:1])
 		must(t, err)
+		other.Name, other.Ownership.Family = c.name, "others"
+		_, err = c.EnsureCopies(ctx, c.owner, other, []string{c.owner.Namespace})
+		must(t, err)
 		for _, token := range []string{"a", "b", "c"} {
 			listed := rapid.SliceOfN(rapid.SampledFrom(append([]string{"", " " + all[0], c.want.From.Namespace}, all...)), 0, 5).Draw(t, "namespaces")
 			want := pairs{}
@@ -66,9 +70,10 @@ func TestCopiesAreInExactlyTheListedNamespaces(t *testing.T) {
 			same(t, "results", slices.Sorted(maps.Keys(want)), slices.Sorted(maps.Keys(results)))
 			_, err = c.Cleaner().Prune(ctx, c.owner, ownership.PruneOptions{})
 			must(t, err)
+			want[c.owner.Namespace] = "first"
 			same(t, "copies", want, c.copies())
 		}
-		must(t, c.api.Get(ctx, client.ObjectKey{Namespace: all[0], Name: other.Name}, &corev1.Secret{}))
+		must(t, c.api.Get(ctx, client.ObjectKey{Namespace: all[0], Name: c.name + "-other"}, &corev1.Secret{}))
 	})
 }
 
@@ -87,6 +92,14 @@ func TestOneNamespaceDoesNotStopTheOtherCopies(t *testing.T) {
 	hasReason(t, outcome.ReasonPreconditionsNotMet, "and 2 more", err)
 	fails(t, ownership.ErrUnowned, err)
 	same(t, "copies", pairs{fine: "first"}, c.copies())
+
+	c.putSource("", pairs{"token": "second"})
+	hasReason(t, outcome.ReasonInvalidInput, "invalid namespace", c.copyTo("Shop", fine))
+	same(t, "copies", pairs{fine: "second"}, c.copies())
+
+	c.deleteSource()
+	must(t, c.copyTo())
+	same(t, "copies", nil, c.copies())
 }
 
 func TestCopiesStayUnlessTheListAndTheSourceAreSound(t *testing.T) {
@@ -122,14 +135,17 @@ func TestCopiesStayUnlessTheListAndTheSourceAreSound(t *testing.T) {
 
 func TestCopiesGoEvenIfTheCacheLeavesThemOut(t *testing.T) {
 	t.Parallel()
-	c, all := newCopying(t), namespaces(t, 3)
-	c.Writer = &secretkit.Writer{Live: c.api, Client: interceptor.NewClient(c.api, interceptor.Funcs{
-		List: func(context.Context, client.WithWatch, client.ObjectList, ...client.ListOption) error { return nil },
-	})}
-	must(t, c.copyTo(all...))
-	must(t, c.copyTo(all[:2]...))
-	same(t, "copies", pairs{all[0]: "first", all[1]: "first"}, c.copies())
-	c.withdraw()
-	hasReason(t, outcome.ReasonPreconditionsNotMet, "is not shared", c.copyTo(all[0]))
-	same(t, "copies", nil, c.copies())
+	fresh, all := copyingWorlds(t), namespaces(t, 3)
+	for _, answer := range []error{nil, &cache.ErrCacheNotStarted{}} {
+		c := fresh(t)
+		c.Writer = &secretkit.Writer{Live: c.api, Client: interceptor.NewClient(c.api, interceptor.Funcs{
+			List: func(context.Context, client.WithWatch, client.ObjectList, ...client.ListOption) error { return answer },
+		})}
+		must(t, c.copyTo(all...))
+		must(t, c.copyTo(all[:2]...))
+		same(t, "copies", pairs{all[0]: "first", all[1]: "first"}, c.copies())
+		c.withdraw()
+		hasReason(t, outcome.ReasonPreconditionsNotMet, "is not shared", c.copyTo(all[0]))
+		same(t, "copies", nil, c.copies())
+	}
 }

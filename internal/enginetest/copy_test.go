@@ -234,14 +234,43 @@ func TestTenantCannotTellARefusalFromAMissingSource(t *testing.T) {
 	same(t, "a refusal of a type that is never copied", missing, look())
 }
 
-func TestCopyGoesWithItsConsentWhileTheSpecNamesAMissingSource(t *testing.T) {
+func TestCopyGoesWithItsConsentWhateverElseIsWrong(t *testing.T) {
+	t.Parallel()
+	fresh := copyingWorlds(t)
+	for name, spoil := range map[string]func(*copying){
+		"the spec names a missing source": func(c *copying) { c.want.From.Name += "-typo" },
+		"it names no source":              func(c *copying) { c.want.From.Name = "" },
+		"it names an invalid key":         func(c *copying) { c.want.Keys = []string{"a/b"} },
+		"it names a token": func(c *copying) {
+			c.want.From.Name += "-token"
+			c.putSource(corev1.SecretTypeBootstrapToken, nil)
+		},
+		"the owner has been restored": func(c *copying) { c.restore() },
+	} {
+		for _, many := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, ", many=", many), func(t *testing.T) {
+				c := fresh(t)
+				call := c.copyOnce
+				if many {
+					call = func() error { return c.copyTo(c.owner.Namespace) }
+				}
+				must(t, call())
+				c.withdraw()
+				spoil(c)
+				if call() == nil || c.exists() {
+					t.Error("want an error, and no copy")
+				}
+			})
+		}
+	}
+}
+
+func TestCopyNeverAdoptsItsOwnSource(t *testing.T) {
 	t.Parallel()
 	c := newCopying(t)
-	must(t, c.copyOnce())
-	c.withdraw()
-	c.want.From.Name += "-typo"
-	hasReason(t, outcome.ReasonPreconditionsNotMet, "-typo does not exist", c.copyOnce())
-	same(t, "the copy exists", false, c.exists())
+	c.want.Namespace, c.want.Ownership.Adopt = c.want.From.Namespace, true
+	_, err := c.In(target{c.api}, "hub", "local").EnsureCopy(ctx, c.owner, c.want)
+	hasReason(t, outcome.ReasonInvalidInput, "a copy of itself", err)
 }
 
 func TestWithdrawalLeavesWhatWasNotCopied(t *testing.T) {
@@ -308,7 +337,9 @@ func TestSlowReplicaActsOnNoOldRead(t *testing.T) {
 			must(t, c.copyOnce())
 			tc.before(c)
 			c.afterRead(c.key(), func() { tc.meanwhile(c) })
-			fails(t, secretkit.ErrStale, c.copyOnce())
+			if c.copyOnce() == nil {
+				t.Error("got no error")
+			}
 			same(t, "data", pairs{"token": "first"}, text(c.stored().Data))
 		})
 	}
@@ -366,7 +397,7 @@ func TestOnlyTheOperatorSharesItsOwnSecrets(t *testing.T) {
 	same(t, "inherited annotation", "", w.stored().Annotations[snapshot.SharedWith])
 }
 
-func TestCopyOfARotationThatWentBackGetsANewStamp(t *testing.T) {
+func TestStampOfACopyChangesWhenARotationPublishesOrGoesBack(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	supply := func(value string) secretkit.Result {
@@ -375,13 +406,15 @@ func TestCopyOfARotationThatWentBackGetsANewStamp(t *testing.T) {
 		return w.ensure(secretkit.Secret{Name: w.name, Data: []policy.Entry{password}})
 	}
 	copied := func() secretkit.Result {
-		res, err := w.EnsureCopy(ctx, w.owner, secretkit.Copy{Name: w.name + "-copy", From: w.key(), Keys: []string{"password"}})
+		res, err := w.EnsureCopy(ctx, w.owner, secretkit.Copy{Name: w.name + "-copy", From: w.key()})
 		must(t, err)
 		return res
 	}
 	supply("first")
 	before := copied()
-	_, err := supply("second").Advance(ctx, "password")
+	proposed := supply("second")
+	same(t, "the stamp while the next value is proposed", before.Digest(), copied().Digest())
+	_, err := proposed.Advance(ctx, "password")
 	must(t, err)
 	copied()
 	supply("first")

@@ -26,6 +26,7 @@ import (
 	"github.com/secretkit/secretkit"
 	"github.com/secretkit/secretkit/outcome"
 	"github.com/secretkit/secretkit/ownership"
+	"github.com/secretkit/secretkit/policy"
 )
 
 // These tests run on the fake clock of synctest, so their durations are exact.
@@ -54,6 +55,9 @@ func newFaulty(t *testing.T) *faulty {
 		},
 		List: func(ctx context.Context, c client.WithWatch, list client.ObjectList, opts ...client.ListOption) error {
 			return before(ctx, "list", func() error { return c.List(ctx, list, opts...) })
+		},
+		Create: func(ctx context.Context, c client.WithWatch, obj client.Object, opts ...client.CreateOption) error {
+			return before(ctx, "create", func() error { return c.Create(ctx, obj, opts...) })
 		},
 		Delete: func(ctx context.Context, c client.WithWatch, obj client.Object, opts ...client.DeleteOption) error {
 			return before(ctx, "delete", func() error { return c.Delete(ctx, obj, opts...) })
@@ -195,6 +199,56 @@ func TestClusterThatGoesSilentDuringDeletesHoldsUpOne(t *testing.T) {
 			_, err := edge.Cleaner().DeleteAll(ctx, w.owner)
 			fails(t, secretkit.ErrUnreachable, err)
 		}))
+	})
+}
+
+func TestOutageTellsOtherOwnersNothingOfARequest(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		w, there := simulatedWorld(t, 1, shopDB), newFaulty(t)
+		edge := w.In(there, "hub", "edge")
+		for _, step := range []struct{ verb, reason string }{{"create", outcome.ReasonFailed}, {"get", outcome.ReasonClusterUnreachable}} {
+			there.set(func(_ context.Context, verb string) error {
+				if verb != step.verb {
+					return nil
+				}
+				time.Sleep(2 * time.Second)
+				return apierrors.NewServiceUnavailable("cannot check Xk29fjqLm38sPzQ7")
+			})
+			_, err := edge.Ensure(ctx, w.owner, secretkit.Secret{Name: "a", Data: []policy.Entry{policy.Always("k", policy.Text("Xk29fjqLm38sPzQ7"))}})
+			hasReason(t, step.reason, "", err)
+			_, next := edge.DryRun(ctx, w.owner, secretkit.Secret{Name: "b"})
+			if text := fmt.Sprint(err, next); strings.Contains(text, "Xk29") || (next == nil) != (step.verb == "create") {
+				t.Errorf("after a %s, got %s", step.verb, text)
+			}
+		}
+		time.Sleep(time.Minute)
+	})
+}
+
+// An unsynced cluster has a cache that never syncs.
+type unsynced struct{ target }
+
+func (c unsynced) GetClient() client.Client {
+	return interceptor.NewClient(c.WithWatch, interceptor.Funcs{
+		Get: func(ctx context.Context, _ client.WithWatch, _ client.ObjectKey, _ client.Object, _ ...client.GetOption) error {
+			<-ctx.Done()
+			return apierrors.NewTimeoutError("the informer has not synced", 0)
+		},
+	})
+}
+
+func TestUnsyncedCacheOfAnotherClusterIsWaitedForOnce(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		w, there := simulatedWorld(t, 1, shopDB), unsynced{simulated(t, 2, "shop")}
+		if wait := took(func() {
+			for range 3 {
+				w.ensureIn(w.In(there, "hub", "unsynced"), w.secret("on"))
+			}
+		}); wait > 2*time.Second {
+			t.Errorf("three reconciles waited for %s", wait)
+		}
 	})
 }
 

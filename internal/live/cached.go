@@ -21,7 +21,16 @@ const syncWait = 2 * time.Second
 // A cachedKind is the Go type of an object or a list, in the cache of one client.
 type cachedKind struct {
 	client client.Client
-	object reflect.Type
+	// cluster takes the place of client for another cluster, whose clients come and go.
+	cluster [2]string
+	object  reflect.Type
+}
+
+func cachedKindOf(c client.Client, into runtime.Object) cachedKind {
+	if c, ok := c.(remoteClient); ok {
+		return cachedKind{cluster: [2]string{c.remote.homeName, c.remote.name}, object: reflect.TypeOf(into)}
+	}
+	return cachedKind{client: c, object: reflect.TypeOf(into)}
 }
 
 // waitedFor holds each cachedKind that did not sync in time. Later reads do not wait for it,
@@ -32,7 +41,7 @@ var waitedFor sync.Map
 // readCached calls read with c, or with live if c's cache has not synced.
 func readCached(ctx context.Context, c client.Client, live client.Reader, into runtime.Object, read func(context.Context, client.Reader) error) error {
 	ctx = quiet.Context(ctx)
-	wait := &boundedWait{Context: ctx, kind: cachedKind{c, reflect.TypeOf(into)}}
+	wait := &boundedWait{Context: ctx, kind: cachedKindOf(c, into)}
 	err := read(wait, c)
 	if expired := wait.end(); err == nil || !expired || ctx.Err() != nil {
 		return err
@@ -46,7 +55,7 @@ func readCached(ctx context.Context, c client.Client, live client.Reader, into r
 	return read(ctx, live)
 }
 
-func (k cachedKind) canBeKey() bool { return reflect.ValueOf(k.client).Comparable() }
+func (k cachedKind) canBeKey() bool { return k.client == nil || reflect.ValueOf(k.client).Comparable() }
 
 func (k cachedKind) timeout() time.Duration {
 	if k.canBeKey() {

@@ -74,24 +74,27 @@ func (r *remote) setOutage(err error) {
 	}
 }
 
-type limits struct {
+// A requestKind says how long to wait for a request, and what its answer means.
+type requestKind struct {
 	timeout time.Duration
 	// mayBeCached is true if an answer does not show that the cluster can be reached.
 	mayBeCached bool
+	// admitted is true if a webhook may have answered, with any code and about this object alone.
+	admitted bool
 }
 
 func (r *remote) write(ctx context.Context, request func(context.Context) error) error {
 	if err := r.ongoing(); err != nil {
 		return err
 	}
-	return r.send(ctx, limits{timeout: RequestTimeout}, request)
+	return r.send(ctx, requestKind{timeout: RequestTimeout, admitted: true}, request)
 }
 
 // read makes the request in a goroutine, because a client first looks the kind up, which obeys no
 // context. Each write follows a read of its kind.
-func read[T any](ctx context.Context, r *remote, l limits, request func(context.Context) (T, error)) (none T, _ error) {
+func read[T any](ctx context.Context, r *remote, kind requestKind, request func(context.Context) (T, error)) (none T, _ error) {
 	probes, down := r.admit()
-	wait := l.timeout + grace
+	wait := kind.timeout + grace
 	if probes {
 		ctx, wait = context.WithoutCancel(ctx), grace
 	} else if down != nil {
@@ -100,11 +103,11 @@ func read[T any](ctx context.Context, r *remote, l limits, request func(context.
 	var answer T
 	done := make(chan error, 1)
 	go func() {
-		err := r.send(ctx, l, func(ctx context.Context) (err error) {
+		err := r.send(ctx, kind, func(ctx context.Context) (err error) {
 			answer, err = request(ctx)
 			return err
 		})
-		if probes && l.mayBeCached {
+		if probes && kind.mayBeCached {
 			r.setOutage(r.ongoing())
 		}
 		done <- err
@@ -129,9 +132,9 @@ func read[T any](ctx context.Context, r *remote, l limits, request func(context.
 }
 
 // send makes a request within the timeout, and notes what it shows about the cluster.
-func (r *remote) send(ctx context.Context, l limits, request func(context.Context) error) error {
+func (r *remote) send(ctx context.Context, kind requestKind, request func(context.Context) error) error {
 	began := time.Now()
-	bounded, cancel := context.WithTimeout(ctx, l.timeout)
+	bounded, cancel := context.WithTimeout(ctx, kind.timeout)
 	defer cancel()
 	err := request(bounded)
 	switch {
@@ -141,11 +144,11 @@ func (r *remote) send(ctx context.Context, l limits, request func(context.Contex
 	case bounded.Err() != nil:
 		err = r.errSilent()
 	default:
-		err = r.explain(err)
+		err = r.explain(err, kind)
 	}
 	if errors.Is(err, fault.ErrUnreachable) && time.Since(began) > slowFailure {
 		r.setOutage(err)
-	} else if !l.mayBeCached {
+	} else if !kind.mayBeCached {
 		r.setOutage(nil)
 	}
 	return err
@@ -157,9 +160,10 @@ func (r *remote) unreachable(cause error) error {
 	return fmt.Errorf("cluster %s %w: %w", r.name, fault.ErrUnreachable, cause)
 }
 
-// explain returns ErrUnreachable if err comes from the network or a gateway. It leaves out the
-// local port, with which each attempt would rewrite the owner's condition.
-func (r *remote) explain(err error) error {
+// explain returns ErrUnreachable if err comes from the network or a gateway. During an outage, other
+// owners get that error too, so it says nothing of the request. It also leaves out the local port,
+// with which each attempt would rewrite the owner's condition.
+func (r *remote) explain(err error, kind requestKind) error {
 	var network *net.OpError
 	var transport *url.Error
 	var status apierrors.APIStatus
@@ -168,8 +172,9 @@ func (r *remote) explain(err error) error {
 		return r.unreachable(&net.OpError{Op: network.Op, Net: network.Net, Addr: network.Addr, Err: network.Err})
 	case errors.As(err, &transport):
 		return r.unreachable(transport.Err)
-	case errors.As(err, &status) && isFromGateway(status.Status().Code):
-		return r.unreachable(err)
+	case !kind.admitted && errors.As(err, &status) && isFromGateway(status.Status().Code):
+		code := int(status.Status().Code)
+		return r.unreachable(fmt.Errorf("the answer is %d %s", code, http.StatusText(code)))
 	}
 	return err
 }

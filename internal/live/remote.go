@@ -91,14 +91,17 @@ func (s Secrets) Describe(key client.ObjectKey) string {
 type remoteReader struct{ *remote }
 
 func (r remoteReader) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
-	return readInto(ctx, r.remote, limits{timeout: getTimeout}, obj, func(ctx context.Context, obj client.Object) error {
+	return readInto(ctx, r.remote, requestKind{timeout: getTimeout}, obj, func(ctx context.Context, obj client.Object) error {
 		return r.clients.Live.Get(ctx, key, obj, opts...)
 	})
 }
 
 func (r remoteReader) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
-	return readInto(ctx, r.remote, limits{timeout: RequestTimeout}, list, func(ctx context.Context, list client.ObjectList) error {
-		return r.clients.Live.List(ctx, list, opts...)
+	return readInto(ctx, r.remote, requestKind{timeout: RequestTimeout}, list, func(ctx context.Context, list client.ObjectList) error {
+		if err := r.clients.Live.List(ctx, list, opts...); err != nil {
+			return fmt.Errorf("in cluster %s: %w", r.name, err)
+		}
+		return nil
 	})
 }
 
@@ -113,7 +116,7 @@ func (c remoteClient) Get(ctx context.Context, key client.ObjectKey, obj client.
 	if c.remote.ongoing() != nil {
 		return remoteReader{c.remote}.Get(ctx, key, obj, opts...)
 	}
-	return readInto(ctx, c.remote, limits{timeout: getTimeout, mayBeCached: true}, obj, func(ctx context.Context, obj client.Object) error {
+	return readInto(ctx, c.remote, requestKind{timeout: getTimeout, mayBeCached: true}, obj, func(ctx context.Context, obj client.Object) error {
 		return c.Client.Get(ctx, key, obj, opts...)
 	})
 }
@@ -122,7 +125,7 @@ func (c remoteClient) List(ctx context.Context, list client.ObjectList, opts ...
 	if c.remote.ongoing() != nil {
 		return remoteReader{c.remote}.List(ctx, list, opts...)
 	}
-	return readInto(ctx, c.remote, limits{timeout: RequestTimeout, mayBeCached: true}, list, func(ctx context.Context, list client.ObjectList) error {
+	return readInto(ctx, c.remote, requestKind{timeout: RequestTimeout, mayBeCached: true}, list, func(ctx context.Context, list client.ObjectList) error {
 		return c.Client.List(ctx, list, opts...)
 	})
 }
@@ -130,7 +133,7 @@ func (c remoteClient) List(ctx context.Context, list client.ObjectList, opts ...
 // IsObjectNamespaced may ask the API server, and takes no context.
 func (c remoteClient) IsObjectNamespaced(obj runtime.Object) (bool, error) {
 	blank := emptyLike(obj)
-	return read(context.Background(), c.remote, limits{timeout: getTimeout, mayBeCached: true}, func(context.Context) (bool, error) {
+	return read(context.Background(), c.remote, requestKind{timeout: getTimeout, mayBeCached: true}, func(context.Context) (bool, error) {
 		return c.Client.IsObjectNamespaced(blank)
 	})
 }
@@ -156,9 +159,9 @@ func (c remoteClient) Delete(ctx context.Context, obj client.Object, opts ...cli
 }
 
 // readInto reads into an object of its own, since [read] may return before the request has ended.
-func readInto[T runtime.Object](ctx context.Context, r *remote, l limits, obj T, request func(context.Context, T) error) error {
+func readInto[T runtime.Object](ctx context.Context, r *remote, kind requestKind, obj T, request func(context.Context, T) error) error {
 	blank := emptyLike(obj)
-	filled, err := read(ctx, r, l, func(ctx context.Context) (T, error) { return blank, request(ctx, blank) })
+	filled, err := read(ctx, r, kind, func(ctx context.Context) (T, error) { return blank, request(ctx, blank) })
 	if err == nil {
 		reflect.ValueOf(obj).Elem().Set(reflect.ValueOf(filled).Elem())
 	}

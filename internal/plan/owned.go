@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/secretkit/secretkit/internal/own"
 	"github.com/secretkit/secretkit/internal/record"
@@ -20,7 +21,9 @@ type Owned struct {
 	kind      corev1.SecretType
 	immutable bool
 	advice    *advice
-	source    string // set for a copy; see record.Share
+	// These are set for a copy.
+	source    string
+	sourceUID types.UID
 }
 
 // advice says what to do about a Secret whose data or type has to change, and cannot.
@@ -75,7 +78,7 @@ func (o *Owned) claim(in *Input, d *draft) (p Plan, err error) {
 	changed, clashes, err := own.Claim(&in.Owner, &d.Object, &o.options)
 	p.Clashes = clashes
 	if err == nil {
-		err = o.setSource(d)
+		err = o.setSource(&in.Stored, d)
 	}
 	if err != nil || !changed {
 		return p, err

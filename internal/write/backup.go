@@ -26,7 +26,7 @@ func (t *Target) ensureCopy(ctx context.Context, original, backup *plan.Secret) 
 		backup, err = t.createCopy(ctx, original)
 	case !backup.IsCopyOf(t.key.Name):
 		return fault.NotOwned.Errorf("it has to be copied to secret %s, which is someone else's", backup.Name)
-	case !sameSalt(backup, original):
+	case hasOtherValues(backup, original):
 		return errOtherValues(backup)
 	case !backup.IsCopyOfVersion(original.Secret):
 		if err = t.deleteCopy(ctx, backup); err == nil {
@@ -68,7 +68,7 @@ func (t *Target) cleanUpCopy(ctx context.Context, want *plan.Owned) error {
 		return err
 	}
 	original, _ := plan.Parse(secret) // With a damaged record it has no salt.
-	if !sameSalt(backup, &original) {
+	if hasOtherValues(backup, &original) {
 		t.warn(ctx, "CopyLeft", t.Wrap(errOtherValues(backup)))
 		return nil
 	}
@@ -124,7 +124,10 @@ func (t *Target) BackupKey() client.ObjectKey {
 	return client.ObjectKey{Namespace: t.key.Namespace, Name: metadata.Name(t.key.Name + plan.CopySuffix)}
 }
 
-func sameSalt(a, b *plan.Secret) bool { return bytes.Equal(a.Record.Salt, b.Record.Salt) }
+// hasOtherValues reports whether backup may be all that is left of an earlier Secret's values.
+func hasOtherValues(backup, original *plan.Secret) bool {
+	return !bytes.Equal(backup.Record.Salt, original.Record.Salt) && !backup.IsOnlyCopied()
+}
 
 // withoutData prepares s for a delete. A rejection may quote the values of a later version,
 // which the values that we read would not redact.

@@ -71,7 +71,12 @@ func (t *Target) Discard(ctx context.Context, d *Discard) error {
 
 // empty never edits a backup, which has to stay equal to the version that it was made from.
 func (t *Target) empty(ctx context.Context, d *Discard, c plan.StoredCopy, onlyBackup bool) error {
-	want, err := c.Emptied(*d.Options, d.Confirm)
+	want, err := c.Emptied(*d.Options, func(ctx context.Context) error { // Ensure reads the Secret again.
+		if err := t.checkOwner().Require(ctx, d.Needs); err != nil {
+			return err
+		}
+		return d.Confirm(ctx)
+	})
 	if err != nil {
 		return t.Wrap(err)
 	}
