@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -30,13 +31,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 
+	"github.com/secretkit/secretkit"
 	"github.com/secretkit/secretkit/ownership"
 	"github.com/secretkit/secretkit/secrettest/controlplane"
 )
 
 const (
-	ownNamespace = "shadow-system"
-	minAge       = time.Hour
+	ownNamespace    = "shadow-system"
+	sharedNamespace = "shadow-shared"
+	minAge          = time.Hour
 )
 
 var shared = controlplane.Shared{Options: controlplane.Options{Scheme: newScheme(), CRDs: []string{"config/crd.yaml"}, GarbageCollector: true}}
@@ -48,24 +51,27 @@ func TestMain(m *testing.M) {
 	}
 	ctrl.SetLogger(logr.Discard())
 	defer shared.Stop()
+	defer second.Stop()
 	m.Run()
 }
 
-// A cluster is the control plane as one test sees it: with no App and no shadow Secret.
-type cluster struct {
+// A testCluster is the control plane as one test sees it: with no App and no Secret.
+type testCluster struct {
 	*testing.T
 	client.Client
 	plane  *controlplane.ControlPlane
 	role   *rest.Config
 	tenant string
+	flags  settings
 }
 
 var deployOnce sync.Once
 
-func newCluster(t *testing.T) *cluster {
+func newCluster(t *testing.T) *testCluster {
 	plane := shared.Get(t)
 	deployOnce.Do(func() { plane.Create(t, "", "config/deploy.yaml") })
-	c := &cluster{t, plane.Client, plane, plane.AsRole(t, "config/role.yaml"), plane.Namespace(t)}
+	c := &testCluster{T: t, Client: plane.Client, plane: plane, role: plane.AsRole(t, "config/role.yaml"), tenant: plane.Namespace(t)}
+	c.flags = settings{namespace: ownNamespace, sharedNamespace: sharedNamespace, minAge: minAge, interval: time.Millisecond}
 	var apps AppList
 	c.must(c.List(t.Context(), &apps))
 	for _, app := range apps.Items {
@@ -73,24 +79,25 @@ func newCluster(t *testing.T) *cluster {
 		c.removeFinalizers(&app)
 	}
 	c.must(c.DeleteAllOf(t.Context(), &corev1.Secret{}, client.InNamespace(ownNamespace)))
+	c.must(c.DeleteAllOf(t.Context(), &corev1.Secret{}, client.InNamespace(sharedNamespace)))
 	return c
 }
 
-func (c *cluster) must(err error) {
+func (c *testCluster) must(err error) {
 	c.Helper()
 	if err != nil {
 		c.Fatal(err)
 	}
 }
 
-func (c *cluster) equal(what string, got, want any) {
+func (c *testCluster) equal(what string, got, want any) {
 	c.Helper()
 	if d := cmp.Diff(want, got, cmpopts.EquateEmpty()); d != "" {
 		c.Fatalf("%s (-want +got):\n%s", what, d)
 	}
 }
 
-func (c *cluster) eventually(what string, done func() bool) {
+func (c *testCluster) eventually(what string, done func() bool) {
 	c.Helper()
 	for deadline := time.Now().Add(2 * time.Minute); !done(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
@@ -99,30 +106,35 @@ func (c *cluster) eventually(what string, done func() bool) {
 	}
 }
 
-func (c *cluster) exists(obj client.Object) bool {
+func (c *testCluster) exists(obj client.Object) bool {
 	err := c.Get(c.Context(), client.ObjectKeyFromObject(obj), obj)
 	c.must(client.IgnoreNotFound(err))
 	return !apierrors.IsNotFound(err)
 }
 
-func (c *cluster) awaitGone(obj client.Object) {
+func (c *testCluster) awaitGone(obj client.Object) {
 	c.Helper()
 	c.eventually(obj.GetName()+" is gone", func() bool { return !c.exists(obj) })
 }
 
-func (c *cluster) removeFinalizers(app *App) {
+func (c *testCluster) patch(obj client.Object, mergePatch string) {
+	c.Helper()
+	c.must(c.Patch(c.Context(), obj, client.RawPatch(types.MergePatchType, []byte(mergePatch))))
+}
+
+func (c *testCluster) removeFinalizers(app *App) {
 	c.must(client.IgnoreNotFound(c.Patch(c.Context(), app, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`)))))
 }
 
 // app creates an App, and returns it with its shadow Secret.
-func (c *cluster) app(namespace, name string) (*App, *corev1.Secret) {
+func (c *testCluster) app(namespace, name string) (*App, *corev1.Secret) {
 	c.Helper()
 	app := &App{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Spec: AppSpec{Username: "user"}}
 	c.must(c.Create(c.Context(), app))
 	return app, c.awaitReady(app)
 }
 
-func (c *cluster) awaitReady(app *App) *corev1.Secret {
+func (c *testCluster) awaitReady(app *App) *corev1.Secret {
 	c.Helper()
 	secret := &corev1.Secret{}
 	c.eventually(app.Name+" is ready", func() bool {
@@ -134,7 +146,29 @@ func (c *cluster) awaitReady(app *App) *corev1.Secret {
 	return secret
 }
 
-func (c *cluster) wantSecrets(want ...*corev1.Secret) {
+// awaitReason waits until the Ready condition has this reason for the current spec, and returns its message.
+func (c *testCluster) awaitReason(app *App, reason string) string {
+	c.Helper()
+	var ready *metav1.Condition
+	c.eventually(app.Name+" reports "+reason, func() bool {
+		c.must(c.Get(c.Context(), client.ObjectKeyFromObject(app), app))
+		ready = meta.FindStatusCondition(app.Status.Conditions, "Ready")
+		return ready != nil && ready.Reason == reason && ready.ObservedGeneration == app.Generation
+	})
+	return ready.Message
+}
+
+// awaitData waits until the Secret has exactly this data, and reads it.
+func (c *testCluster) awaitData(secret *corev1.Secret, want map[string][]byte) {
+	c.Helper()
+	c.eventually(secret.Name+" has the right data", func() bool { return c.exists(secret) && cmp.Equal(secret.Data, want) })
+}
+
+func secretAt(namespace, name string) *corev1.Secret {
+	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
+}
+
+func (c *testCluster) wantSecrets(want ...*corev1.Secret) {
 	c.Helper()
 	var list corev1.SecretList
 	c.must(c.List(c.Context(), &list, client.InNamespace(ownNamespace)))
@@ -155,7 +189,11 @@ type operator struct {
 	breakCleanUp atomic.Bool
 	failures     atomic.Int32
 
-	elapsed atomic.Int64
+	elapsed  atomic.Int64
+	sweepers []steppedSweeper // the home cluster's first
+}
+
+type steppedSweeper struct {
 	proceed chan struct{}
 	reports chan ownership.Report
 }
@@ -173,44 +211,57 @@ func (f flakyClient) Delete(ctx context.Context, obj client.Object, opts ...clie
 	return f.Client.Delete(ctx, obj, opts...)
 }
 
-// start returns after the operator's first sweep.
-func (c *cluster) start() *operator {
-	ctx, cancel := context.WithCancel(c.Context())
-	op := &operator{proceed: make(chan struct{}), reports: make(chan ownership.Report, 2)}
+func testOptions() ctrl.Options {
 	options, again := ctrl.Options{}, true
 	options.Metrics.BindAddress, options.Controller.SkipNameValidation = "0", &again
+	return options
+}
+
+// start returns after the operator's first sweep of each cluster.
+func (c *testCluster) start() *operator {
+	ctx, cancel := context.WithCancel(c.Context())
+	op, options := &operator{}, testOptions()
 	options.NewClient = func(config *rest.Config, opts client.Options) (client.Client, error) {
 		inner, err := client.New(config, opts)
 		return flakyClient{inner, op}, err
 	}
-	mgr, sweeper, err := newManager(c.role, options, settings{namespace: ownNamespace, minAge: minAge, interval: time.Millisecond})
+	mgr, sweepers, err := newManager(ctx, c.role, options, c.flags)
 	c.must(err)
-	sweeper.Now = func() time.Time { return time.Unix(0, op.elapsed.Load()) }
-	sweeper.OnSweep = func(report ownership.Report, err error) {
-		if err != nil && ctx.Err() == nil { // Stopping the operator may cut a sweep short.
-			c.Errorf("sweeping: %v", err)
-		}
-		op.reports <- report
-		select {
-		case <-op.proceed:
-		case <-ctx.Done():
+	for _, sweeper := range sweepers {
+		stepped := steppedSweeper{make(chan struct{}), make(chan ownership.Report, 2)}
+		op.sweepers = append(op.sweepers, stepped)
+		sweeper.Now = func() time.Time { return time.Unix(0, op.elapsed.Load()) }
+		sweeper.OnSweep = func(report ownership.Report, err error) {
+			// Stopping the operator may cut a sweep short, and a test may stop the second cluster.
+			if err != nil && ctx.Err() == nil && !errors.Is(err, secretkit.ErrUnreachable) {
+				c.Errorf("sweeping: %v", err)
+			}
+			stepped.reports <- report
+			select {
+			case <-stepped.proceed:
+			case <-ctx.Done():
+			}
 		}
 	}
 	done := make(chan error, 1)
 	go func() { done <- mgr.Start(ctx) }()
 	op.stop = sync.OnceFunc(func() { cancel(); c.must(<-done) })
 	c.Cleanup(op.stop)
-	c.eventually("the first sweep", func() bool { return len(op.reports) > 0 })
-	<-op.reports
+	for _, sweeper := range op.sweepers {
+		c.eventually("the first sweep", func() bool { return len(sweeper.reports) > 0 })
+		<-sweeper.reports
+	}
 	return op
 }
 
-// sweepAfter moves the clock on, and returns the names that one sweep deletes.
+// sweepAfter moves the clock on, and returns the names that one sweep of each cluster deletes.
 func (op *operator) sweepAfter(d time.Duration) (deleted []string) {
 	op.elapsed.Add(int64(d))
-	op.proceed <- struct{}{}
-	for _, key := range (<-op.reports).Deleted {
-		deleted = append(deleted, key.Name)
+	for _, sweeper := range op.sweepers {
+		sweeper.proceed <- struct{}{}
+		for _, key := range (<-sweeper.reports).Deleted {
+			deleted = append(deleted, key.Name)
+		}
 	}
 	return deleted
 }
@@ -225,12 +276,12 @@ func TestSampleGetsACredentialThatGoesWithIt(t *testing.T) {
 	c.equal("length of the token", len(first.Data["token"]), 40)
 	c.equal("owner references", len(first.OwnerReferences), 0)
 
-	c.must(c.Patch(t.Context(), app, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"username":"renamed"}}`))))
-	second := c.awaitReady(app)
-	c.equal("data", second.Data, map[string][]byte{"username": []byte("renamed"), "token": first.Data["token"]})
+	c.patch(app, `{"spec":{"username":"renamed"}}`)
+	renamed := c.awaitReady(app)
+	c.equal("data", renamed.Data, map[string][]byte{"username": []byte("renamed"), "token": first.Data["token"]})
 
-	c.must(c.Delete(t.Context(), second))
-	c.eventually("the Secret is made again", func() bool { return c.exists(second) })
+	c.must(c.Delete(t.Context(), renamed))
+	c.eventually("the Secret is made again", func() bool { return c.exists(renamed) })
 
 	c.must(c.Delete(t.Context(), app))
 	c.awaitGone(app)
@@ -251,25 +302,25 @@ func TestAppWithALongNameOrInTheOperatorsNamespace(t *testing.T) {
 }
 
 func TestFirstSweepAfterMinAgeDeletesWhatTheFinalizerMissed(t *testing.T) {
-	failCleanUp := func(c *cluster, op *operator, app *App) {
+	failCleanUp := func(c *testCluster, op *operator, app *App) {
 		op.breakCleanUp.Store(true)
 		c.must(c.Delete(c.Context(), app))
 		c.eventually("the clean-up has failed", func() bool { return op.failures.Load() > 0 })
 		c.equal("the App is held", c.exists(app), true)
 	}
-	for name, lose := range map[string]func(*cluster, *operator, *App) *operator{
-		"the clean-up fails and the finalizer is removed by hand": func(c *cluster, op *operator, app *App) *operator {
+	for name, lose := range map[string]func(*testCluster, *operator, *App) *operator{
+		"the clean-up fails and the finalizer is removed by hand": func(c *testCluster, op *operator, app *App) *operator {
 			failCleanUp(c, op, app)
 			c.removeFinalizers(app)
 			return op
 		},
-		"the App is forced out while the operator is down": func(c *cluster, op *operator, app *App) *operator {
+		"the App is forced out while the operator is down": func(c *testCluster, op *operator, app *App) *operator {
 			op.stop()
 			c.must(c.Delete(c.Context(), app))
 			c.removeFinalizers(app)
 			return c.start()
 		},
-		"the App is stuck in deletion": func(c *cluster, op *operator, app *App) *operator {
+		"the App is stuck in deletion": func(c *testCluster, op *operator, app *App) *operator {
 			failCleanUp(c, op, app)
 			return op
 		},
@@ -359,11 +410,30 @@ func TestProgramSweepsAsItsFlagsSay(t *testing.T) {
 	})
 }
 
-func TestBadNamespaceIsRefusedAtStart(t *testing.T) {
-	for _, namespace := range []string{"", "Shadow System"} {
-		_, _, err := newManager(nil, ctrl.Options{}, settings{namespace: namespace})
-		if err == nil || !strings.Contains(err.Error(), "--namespace") {
-			t.Errorf("%q: got %v, want an error that names the flag", namespace, err)
+func TestBadFlagsAreRefusedAtStart(t *testing.T) {
+	c := newCluster(t)
+	empty := filepath.Join(t.TempDir(), "empty")
+	c.must(os.WriteFile(empty, nil, 0o600))
+	target := func(kubeconfig, home, name string) func(*settings) {
+		return func(s *settings) { s.targetKubeconfig, s.homeName, s.targetName = kubeconfig, home, name }
+	}
+	for name, bad := range map[string]struct {
+		edit func(*settings)
+		want string
+	}{
+		"no namespace":              {func(s *settings) { s.namespace = "" }, "--namespace"},
+		"a space in the namespace":  {func(s *settings) { s.namespace = "Shadow System" }, "--namespace"},
+		"no shared namespace":       {func(s *settings) { s.sharedNamespace = "" }, "--shared-namespace"},
+		"names with no kubeconfig":  {target("", "hub", "edge"), "set all of"},
+		"a blank name for the home": {target(empty, " ", "edge"), "set all of"},
+		"no name for the target":    {target(empty, "hub", ""), "set all of"},
+		"a missing kubeconfig":      {target(empty+"-not", "hub", "edge"), "no such file"},
+		"an empty kubeconfig":       {target(empty, "hub", "edge"), "--target-kubeconfig " + strconv.Quote(empty)},
+	} {
+		flags := c.flags
+		bad.edit(&flags)
+		if _, _, err := newManager(t.Context(), c.role, testOptions(), flags); err == nil || !strings.Contains(err.Error(), bad.want) {
+			t.Errorf("%s: got %v, want an error with %q", name, err, bad.want)
 		}
 	}
 }

@@ -37,13 +37,20 @@ type App struct {
 	Status AppStatus `json:"status,omitempty"`
 }
 
-// AppSpec describes the credential.
+// AppSpec describes the credential and the pull secret.
 type AppSpec struct {
 	// Username is stored next to the token. Changing it does not change the token.
 	//
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=253
 	Username string `json:"username"`
+
+	// PullSecret names a Secret in the administrator's shared namespace. The operator keeps a copy of
+	// it for this App, as long as its annotation secretkit/shared-with lists the App or its namespace.
+	//
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$`
+	PullSecret string `json:"pullSecret,omitempty"`
 }
 
 // AppStatus says where the credential is.

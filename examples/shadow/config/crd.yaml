@@ -47,8 +47,15 @@ spec:
           metadata:
             type: object
           spec:
-            description: AppSpec describes the credential.
+            description: AppSpec describes the credential and the pull secret.
             properties:
+              pullSecret:
+                description: |-
+                  PullSecret names a Secret in the administrator's shared namespace. The operator keeps a copy of
+                  it for this App, as long as its annotation secretkit/shared-with lists the App or its namespace.
+                maxLength: 253
+                pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
+                type: string
               username:
                 description: Username is stored next to the token. Changing it does
                   not change the token.

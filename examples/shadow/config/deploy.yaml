@@ -4,6 +4,11 @@ metadata:
   name: shadow-system
 ---
 apiVersion: v1
+kind: Namespace
+metadata:
+  name: shadow-shared
+---
+apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: shadow-operator
@@ -27,6 +32,20 @@ kind: RoleBinding
 metadata:
   name: shadow-operator
   namespace: shadow-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: shadow-operator
+subjects:
+  - kind: ServiceAccount
+    name: shadow-operator
+    namespace: shadow-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: shadow-operator
+  namespace: shadow-shared
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
