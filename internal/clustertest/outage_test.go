@@ -94,7 +94,7 @@ func testOutageAtHome(t *testing.T) {
 	w.finishRotations(before)
 }
 
-// In half a minute, client-go's watches reach their longest pause between attempts.
+// A long outage makes client-go's watches back off, so that caches lag well after it has ended.
 func hasLasted(began time.Time) bool { return !*long || time.Since(began) > 30*time.Second }
 
 func since(began time.Time) time.Duration { return time.Since(began).Round(time.Millisecond) }
