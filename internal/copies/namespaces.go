@@ -24,7 +24,7 @@ func (c *Copy) EnsureIn(ctx context.Context, namespaces []string, done func(*wri
 	}
 	wanted := c.cleanList(namespaces)
 	if len(wanted) == 0 {
-		return c.prune(ctx, nil, nil)
+		return c.ensureNone(ctx)
 	}
 	want, err := c.declare(ctx, func() ([]plan.StoredCopy, error) { return c.listWithPredecessors(ctx, wanted) })
 	if err != nil {
@@ -46,17 +46,28 @@ func (c *Copy) EnsureIn(ctx context.Context, namespaces []string, done func(*wri
 	// A mistyped name may stand for a namespace that has a copy.
 	isMistyped := func(namespace string) bool { return len(validation.IsDNS1123Label(namespace)) > 0 }
 	if len(written) == len(wanted) || !slices.ContainsFunc(wanted, isMistyped) {
-		failed.add(ctx, c.prune(ctx, wanted, written))
+		_, err := c.prune(ctx, wanted, written)
+		failed.add(ctx, err)
 	}
 	return failed.err()
 }
 
-func (c *Copy) prune(ctx context.Context, wanted, written []string) error {
-	stored, _, err := c.list(ctx, written)
-	if err != nil {
+// ensureNone needs no source. The retained copies that it leaves still need their consent.
+func (c *Copy) ensureNone(ctx context.Context) error {
+	stored, err := c.prune(ctx, nil, nil)
+	if err != nil || c.Consent == nil {
 		return err
 	}
-	return c.discard(ctx, stored, &write.Discard{
+	return c.withdraw(ctx, slices.DeleteFunc(stored, func(s plan.StoredCopy) bool { return !s.Record.Retained() }))
+}
+
+// prune returns the copies that it has found.
+func (c *Copy) prune(ctx context.Context, wanted, written []string) ([]plan.StoredCopy, error) {
+	stored, _, err := c.list(ctx, written)
+	if err != nil {
+		return nil, err
+	}
+	return stored, c.discard(ctx, stored, &write.Discard{
 		Options: &c.Options,
 		Applies: func(s plan.StoredCopy) bool {
 			_, listed := slices.BinarySearch(wanted, s.Namespace)

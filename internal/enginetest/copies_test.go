@@ -149,3 +149,15 @@ func TestCopiesGoEvenIfTheCacheLeavesThemOut(t *testing.T) {
 		same(t, "copies", nil, c.copies())
 	}
 }
+
+func TestRetainedCopyOutlivesTheListAndNotItsConsent(t *testing.T) {
+	t.Parallel()
+	c := newCopying(t)
+	c.want.Ownership.Retain = true
+	must(t, c.copyTo(c.owner.Namespace))
+	must(t, c.copyTo())
+	same(t, "the copy exists", true, c.exists())
+	c.withdraw()
+	must(t, c.copyTo())
+	same(t, "the copy exists after the withdrawal", false, c.exists())
+}

@@ -22,11 +22,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/secretkit/secretkit"
 	"github.com/secretkit/secretkit/outcome"
 	"github.com/secretkit/secretkit/ownership"
 	"github.com/secretkit/secretkit/policy"
+	"github.com/secretkit/secretkit/secrettest/sim"
 )
 
 // These tests run on the fake clock of synctest, so their durations are exact.
@@ -282,5 +284,49 @@ func TestClusterOptionNeitherAsksAtTheStartNorWaitsForever(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), "Timeout") {
 			t.Errorf("got the error %v, want a timeout", err)
 		}
+	})
+}
+
+func TestCacheNoticesThatItsClusterWasRebuilt(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		type server struct {
+			http.RoundTripper
+			alive context.Context
+		}
+		var current atomic.Pointer[server]
+		build := func() (stop func()) {
+			empty, err := sim.New(sim.Options{})
+			must(t, err)
+			must(t, empty.Client().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop"}}))
+			transport, err := rest.TransportFor(empty.Config())
+			must(t, err)
+			alive, stop := context.WithCancel(t.Context())
+			current.Store(&server{transport, alive})
+			return stop
+		}
+		stop := build()
+		var lists atomic.Int64
+		edge, err := cluster.New(&rest.Config{Host: "edge.invalid", Transport: roundTripper(func(r *http.Request) (*http.Response, error) {
+			if r.URL.Query().Has("sendInitialEvents") {
+				lists.Add(1)
+			}
+			s := current.Load()
+			return s.RoundTrip(r.WithContext(s.alive))
+		})}, ownership.ClusterOption())
+		must(t, err)
+		go func() { _ = edge.Start(t.Context()) }()
+		synctest.Wait()
+		w := simulatedWorld(t, 1, shopDB)
+		ensureLater := func() controllerutil.OperationResult {
+			time.Sleep(30 * time.Minute)
+			return w.ensureIn(w.In(edge, "hub", "rebuilt"), secretkit.Secret{Name: w.name}).Operation
+		}
+		same(t, "the first call", controllerutil.OperationResultCreated, ensureLater())
+		same(t, "the next", controllerutil.OperationResultNone, ensureLater())
+		same(t, "lists while the watch only timed out", 1, lists.Load())
+		build()
+		stop()
+		same(t, "the call after the rebuild", controllerutil.OperationResultCreated, ensureLater())
 	})
 }

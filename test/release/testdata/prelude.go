@@ -48,7 +48,6 @@ type Spec struct {
 	Redirect       bool
 	Workers        *int32
 	Hosts, Users   []string
-	Namespaces     []string
 	SecretName     string
 	TrustedCAs     string
 	Password       corev1.SecretKeySelector
@@ -116,6 +115,7 @@ var (
 	edgeCluster cluster.Cluster
 	edgeConfig  *rest.Config
 
+	clientNamespaces      []string
 	password              string
 	databaseIsInitialized bool
 )
