@@ -279,7 +279,7 @@ var secondClusterFeatures = map[string]func(r *trial) error{
 	"`rotation.Drive` at home, with `RolledOut` there": func(r *trial) error {
 		return r.publishAfterRollout(func(home, there *secretkit.Writer) (rotating, mounted secretkit.Result) {
 			rotating = r.propose(home)
-			mounted, err := there.EnsureCopy(r.ctx, r.app, secretkit.Copy{Name: "copy", From: client.ObjectKey{Name: rotating.Name}})
+			mounted, err := there.EnsureCopy(r.ctx, r.app, secretkit.Copy{Name: "copy", From: client.ObjectKey{Name: rotating.Name}, Keys: []string{"host", "host.next"}})
 			r.must(err)
 			return rotating, mounted
 		})
