@@ -5,13 +5,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
+	"path"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/secretkit/secretkit"
 )
 
 // A fate is what becomes of a request.
@@ -39,7 +43,7 @@ type step struct {
 }
 
 func (s step) String() string {
-	return fmt.Sprintf("%s: %s %s %s", s.actor, s.verb, s.key.Name, s.fate)
+	return fmt.Sprintf("%s: %s %s %s", s.actor, s.verb, path.Join(s.key.Namespace, s.key.Name), s.fate)
 }
 
 // A task is what an actor has called the library for.
@@ -77,12 +81,32 @@ type memory struct {
 	shown        *corev1.Secret // the version whose stage it is ending
 	abandons     bool
 	drive        *drive // nil unless the call is to Drive
+
+	// last is the Secret that it has last tried to read live, and unread has those for which that
+	// read, or one that followed, has failed.
+	last   client.ObjectKey
+	unread []client.ObjectKey
+
+	steps       int
+	firstSource int // the source's state at the first step
 }
 
-// A sighting is a live read of a Secret, and the true owner at that moment.
+// A sighting is a live read of a Secret, and the true owner and source at that moment.
 type sighting struct {
 	secret *corev1.Secret // nil if it was absent
 	owner  *database
+	source int // an index of world.source
+}
+
+func (w *world) sight(secret *corev1.Secret) sighting {
+	return sighting{secret, w.owner, len(w.source) - 1}
+}
+
+// learn notes the reply to a write, which is as good as a read.
+func (a *actor) learn(key client.ObjectKey, secret *corev1.Secret) {
+	seen := a.read[key]
+	seen.secret = secret
+	a.read[key] = seen
 }
 
 func (s sighting) ownerLives() bool { return s.owner != nil && s.owner.DeletionTimestamp == nil }
@@ -120,11 +144,14 @@ func (a *actor) take(verb string, key client.ObjectKey, fates []fate) fate {
 		f = a.wait(fates)
 	}
 	a.crashed = f == crashes
+	if a.steps++; a.steps == 1 {
+		a.firstSource = len(a.world.source) - 1
+	}
 	a.world.steps = append(a.world.steps, step{a.name, verb, key, f})
 	return f
 }
 
-var errLost = errors.New("connection reset")
+var errLost error = &net.OpError{Op: "read", Net: "tcp", Err: errors.New("connection reset")}
 
 // lostRoute is the worst way for a read to fail, since it looks like an absence.
 func lostRoute(name string) error {
@@ -139,23 +166,55 @@ func quoting(secret *corev1.Secret) error {
 	return apierrors.NewForbidden(corev1.Resource("secrets"), secret.Name, fmt.Errorf("a policy denies %q", secret.Data))
 }
 
-func (a *actor) live() client.Reader { return liveReader{a} }
+// A connection is an actor's pair of clients for one cluster.
+type connection struct {
+	actor *actor
+	api   client.Client
+	cache client.Reader
+}
 
-type liveReader struct{ *actor }
+func (c connection) GetClient() client.Client    { return cachedClient{c.api, c.actor, c.cache} }
+func (c connection) GetAPIReader() client.Reader { return liveReader{c.actor, c.api} }
+
+func (a *actor) writer() *secretkit.Writer {
+	w := a.world
+	secrets := connection{a, w.api, a.cache}
+	if w.homeName == "" {
+		return secretkit.NewWriter(secrets)
+	}
+	return secretkit.NewWriter(connection{a, w.homeAPI, w.homeAPI}).In(secrets, w.homeName, "edge")
+}
+
+type liveReader struct {
+	*actor
+	api client.Client
+}
 
 func (r liveReader) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
-	if r.take("get", key, readFates) == fails {
-		r.readFailed, r.ownerMayLive = true, true
+	secret, isSecret := obj.(*corev1.Secret)
+	forSource := key.Namespace == sourceKey.Namespace
+	if isSecret && !forSource {
+		r.last = key
+	}
+	if r.take("get", key, readFates) == fails || key == sourceKey && r.world.sourceNow().unreadable {
+		r.ownerMayLive = true
+		r.readFailed = r.readFailed || !forSource || !specOf(r.owner).Borrowed // That holds up only its own entry.
+		r.unread = append(r.unread, r.last)
 		return lostRoute(key.Name)
 	}
-	err := r.world.api.Get(ctx, key, obj, opts...)
-	if secret, ok := obj.(*corev1.Secret); ok && err == nil {
-		r.read[key] = sighting{secret.DeepCopy(), r.world.owner}
-		r.seen = append(r.seen, r.read[key].secret)
-	} else if ok {
-		r.read[key] = sighting{nil, r.world.owner}
-	} else {
+	if specOf(r.owner).Copy { // It may try again in the same call.
+		r.unread = slices.DeleteFunc(r.unread, func(failed client.ObjectKey) bool { return failed == key })
+	}
+	err := r.api.Get(ctx, key, obj, opts...)
+	switch {
+	case forSource:
+	case !isSecret:
 		r.ownerMayLive = err == nil && obj.GetDeletionTimestamp() == nil
+	case err == nil:
+		r.read[key] = r.world.sight(secret.DeepCopy())
+		r.seen = append(r.seen, r.read[key].secret)
+	default:
+		r.read[key] = r.world.sight(nil)
 	}
 	return err
 }
@@ -170,17 +229,16 @@ func (r liveReader) List(ctx context.Context, list client.ObjectList, opts ...cl
 	}
 	if metadata {
 		for _, secret := range r.world.secrets() {
-			r.read[client.ObjectKeyFromObject(&secret)] = sighting{&secret, r.world.owner}
+			r.read[client.ObjectKeyFromObject(&secret)] = r.world.sight(&secret)
 		}
 	}
-	return r.world.api.List(ctx, list, opts...)
+	return r.api.List(ctx, list, opts...)
 }
-
-func (a *actor) client() client.Client { return cachedClient{a.world.api, a} }
 
 type cachedClient struct {
 	client.Client
 	*actor
+	cache client.Reader
 }
 
 func (c cachedClient) Get(ctx context.Context, key client.ObjectKey, obj client.Object, _ ...client.GetOption) error {
@@ -230,10 +288,10 @@ func (a *actor) write(verb string, key client.ObjectKey, sent *corev1.Secret, se
 		after := a.world.secret(key)
 		a.checkWrite(key, before, after)
 		a.world.history[key] = append(a.world.history[key], after)
-		a.read[key] = sighting{after, a.read[key].owner} // The reply is as good as a read.
+		a.learn(key, after)
 		a.seen = append(a.seen, after)
 	} else if apierrors.IsNotFound(err) {
-		a.read[key] = sighting{nil, a.read[key].owner}
+		a.learn(key, nil)
 	}
 	if f != succeeds {
 		return errLost

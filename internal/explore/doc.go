@@ -1,4 +1,4 @@
-// Package explore contains only tests. They run two writers against the simulated cluster,
+// Package explore contains only tests. They run two writers against simulated clusters,
 // in every order and with every fault up to a bound, and check each run against the
 // guarantees in docs/reference/guarantees.md.
 //

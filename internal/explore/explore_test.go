@@ -9,10 +9,12 @@ import (
 	"regexp"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 )
 
 var (
@@ -27,12 +29,17 @@ type sameBytes struct{}
 
 const rotationNameSize = 4
 
-var rotationsNamed atomic.Uint32
+var (
+	draws atomic.Uint32
+	// saltsDiffer is set for the scenarios with a source. They have no versions, and a copy that is
+	// made anew during its recreation is told by its salt.
+	saltsDiffer bool
+)
 
 func (sameBytes) Read(p []byte) (int, error) {
 	clear(p)
-	if len(p) == rotationNameSize {
-		binary.BigEndian.PutUint32(p, rotationsNamed.Add(1))
+	if len(p) == rotationNameSize || saltsDiffer {
+		binary.BigEndian.PutUint32(p, draws.Add(1))
 	}
 	return len(p), nil
 }
@@ -66,6 +73,25 @@ func (t *tally) add(sc scenario, w *world) {
 	}
 }
 
+func searchAll(t *testing.T, all []scenario, b bound, found *tally) {
+	work := make(chan scenario)
+	var workers sync.WaitGroup
+	for range runtime.GOMAXPROCS(0) {
+		workers.Go(func() {
+			for sc := range work {
+				// Requests to a second cluster have timeouts. The clock of a bubble stands still while
+				// any goroutine can run, so none expires while its actor waits for a turn.
+				synctest.Test(t, func(*testing.T) { search(sc, b, func(w *world) { found.add(sc, w) }) })
+			}
+		})
+	}
+	for _, sc := range all {
+		work <- sc
+	}
+	close(work)
+	workers.Wait()
+}
+
 // A pass searches some scenarios to one bound.
 type pass struct {
 	bound
@@ -91,24 +117,12 @@ func TestEveryInterleavingKeepsTheGuarantees(t *testing.T) {
 	for _, p := range passes() {
 		b := p.bound
 		found, count := tally{shortest: map[violation]example{}}, 0
-		work := make(chan scenario)
-		var workers sync.WaitGroup
-		for range runtime.GOMAXPROCS(0) {
-			workers.Go(func() {
-				for sc := range work {
-					search(sc, b, func(w *world) { found.add(sc, w) })
-				}
-			})
+		for _, all := range [][]scenario{pairScenarios(), sourceScenarios()} {
+			saltsDiffer = all[0].first.hasSource()
+			all = slices.DeleteFunc(all, func(sc scenario) bool { return !p.takes(sc) || !chosen.MatchString(sc.name) })
+			searchAll(t, all, b, &found)
+			count += len(all)
 		}
-		for _, sc := range scenarios() {
-			if p.takes(sc) && chosen.MatchString(sc.name) {
-				work <- sc
-				count++
-			}
-		}
-		close(work)
-		workers.Wait()
-
 		t.Logf("%d interleavings of %d scenarios, with at most %d faults and %d switches in each", found.runs, count, b.faults, b.switches)
 		runs += found.runs
 		for v, e := range found.shortest {

@@ -39,6 +39,10 @@ const (
 	noAbsence      guarantee = "A failed read is never treated as NotFound"
 	explicitTake   guarantee = "Existing objects are adopted only on request"
 	guarded        guarantee = "Every delete has preconditions"
+	neverBack      guarantee = "A copy never goes back to an older source"
+	consented      guarantee = "Nothing crosses a namespace without consent"
+	noSource       guarantee = "A missing source changes nothing"
+	ownHome        guarantee = "Each home keeps to its own Secrets"
 	noLeak         guarantee = "Secret values are never printed"
 	noHidden       guarantee = "Writes do not depend on process state"
 )
@@ -46,7 +50,8 @@ const (
 var guarantees = []guarantee{
 	liveReads, currentOwner, policyGate, neverAgain, inStages, recovers,
 	serversFirst, gatesHold, staysAbandoned, namedOnly, onlyTheWait,
-	storedOnly, onlyOurs, noAbsence, explicitTake, guarded, noLeak, noHidden,
+	storedOnly, onlyOurs, noAbsence, explicitTake, guarded,
+	neverBack, consented, noSource, ownHome, noLeak, noHidden,
 }
 
 type violation struct {
@@ -75,6 +80,7 @@ func (a *actor) checkEnd(err error) {
 	a.world.expect(a.task != finalizing || !errors.Is(err, ownership.ErrOwnerGone), guarded, "a finalizer fails because its owner is gone")
 	waitsOut := errors.Is(err, secretkit.ErrStale) || errors.Is(err, ownership.ErrOwnerGone)
 	a.world.expect(!a.readFailed || a.crashed || a.task == sweeping || err != nil && !waitsOut, noAbsence, "a failed read passes for an answer")
+	a.checkSourceError(err)
 }
 
 func (a *actor) checkResult(key client.ObjectKey, res secretkit.Result) {
@@ -82,6 +88,7 @@ func (a *actor) checkResult(key client.ObjectKey, res secretkit.Result) {
 	w.expect(slices.ContainsFunc(w.history[key], func(stored *corev1.Secret) bool {
 		return stored != nil && holdsAll(stored, res.Data)
 	}), storedOnly, "a Result has values that were never stored together")
+	w.expect(w.createdBy[key] == w || specOf(a.owner).Guest, ownHome, "a Result is of another home's Secret")
 	if res.Name != key.Name {
 		w.expect(w.secret(client.ObjectKey{Namespace: key.Namespace, Name: res.Name}) != nil, storedOnly, "a confirmed Result names a version that is gone")
 		w.handedOut[res.Name] = true
@@ -99,21 +106,23 @@ func (a *actor) checkWrite(key client.ObjectKey, before, after *corev1.Secret) {
 	seen, read := a.read[key]
 	w.expect(read && (before == nil) == (seen.secret == nil) && (before == nil || before.ResourceVersion == seen.secret.ResourceVersion),
 		liveReads, "a write changes a Secret that is not the one that was read live")
+	a.checkHome(key, before, after)
 	if a.checkWait(before, after) {
 		return
 	}
-	w.expect(!a.readFailed || a.task == sweeping, noAbsence, "a write follows a failed read")
+	w.expect(!a.hasFailedRead(key) || a.task == sweeping, noAbsence, "a write follows a failed read")
 	// What counts is the owner at the live read. An edit after it may rightly come after the write.
 	alive := seen.ownerLives()
 	current := seen.owner != nil && seen.owner.UID == a.owner.UID && seen.owner.Generation == a.owner.Generation || a.owner.Name == "rival"
 	latest := current && seen.owner != nil && seen.owner.Status == a.owner.Status
-	if a.checkRecreation(key, before, after, current) {
+	if a.checkDiscard(key, before, after, current, latest) || a.checkRecreation(key, before, after, current) {
 		return
 	}
 	if after == nil {
 		a.checkDelete(before, current, latest)
 		return
 	}
+	a.checkSourced(key, before, after)
 	if kept := w.secret(copyKey(key)); before == nil && kept != nil {
 		w.expect(current && alive, currentOwner, "an old copy of the owner creates a replacement")
 		before = kept
@@ -214,7 +223,7 @@ func (a *actor) checkDelete(secret *corev1.Secret, current, latest bool) {
 		return
 	case pruning:
 		w.expect(latest, guarded, "Prune goes by an old copy of the owner")
-		w.expect(specOf(a.owner).Versions > 0, guarded, "Prune deletes a generated value")
+		w.expect(specOf(a.owner).Versions > 0 || specOf(a.owner).Copy, guarded, "Prune deletes a generated value")
 	default:
 		w.expect(!w.lives(secret.Labels[ownership.Label]), guarded, "the Secret of a living owner is cleaned up")
 		w.expect(!a.ownerMayLive || !specOf(a.owner).Elsewhere, guarded, "a Secret is cleaned up that a successor can reclaim")
@@ -232,7 +241,7 @@ func (w *world) checkRest(sc scenario) {
 	var revision int64
 	for round := range 16 { // A rotation may be under way, with another waiting.
 		w.later += time.Minute // An abandoned rotation may start again.
-		revision = w.cluster.Revision()
+		revision = w.revision()
 		if s.Staged {
 			w.relent(s.key(), round)
 		}
@@ -241,13 +250,17 @@ func (w *world) checkRest(sc scenario) {
 			err := w.actor("afterwards", manager).reconcile()
 			refused = errors.Is(err, secretkit.ErrImmutable) || errors.Is(err, ownership.ErrOwnedByOther) || errors.Is(err, secretkit.ErrCredentialLost)
 			tooLate = err != nil && isTooLate(w.secret(s.key()))
-			w.expect(err == nil || refused || tooLate, noHidden, "it keeps failing")
+			w.expect(err == nil || refused || tooLate || s.hasSource() && !w.sourceNow().isOffered(), noHidden, "it keeps failing")
 		}
-		if revision == w.cluster.Revision() && !tooLate {
+		if revision == w.revision() && !tooLate {
 			break
 		}
 	}
-	w.expect(revision == w.cluster.Revision(), noHidden, "it keeps writing")
+	w.expect(revision == w.revision(), noHidden, "it keeps writing")
+	if s.hasSource() && !refused {
+		w.checkSourceAtRest(s)
+		return
+	}
 	secret := w.secret(s.key())
 	if refused || secret == nil {
 		return

@@ -27,10 +27,10 @@ func (c cachedClient) Patch(ctx context.Context, obj client.Object, patch client
 		return errLost
 	}
 	var before, after database
-	_ = w.api.Get(ctx, key, &before) // If it is absent, the patch fails.
+	_ = w.homeAPI.Get(ctx, key, &before) // If it is absent, the patch fails.
 	err := c.Client.Patch(ctx, obj, patch, opts...)
 	if err == nil {
-		must(w.api.Get(ctx, key, &after))
+		must(w.homeAPI.Get(ctx, key, &after))
 		if w.owner != nil && w.owner.UID == after.UID {
 			w.owner = &after
 		}
@@ -69,7 +69,7 @@ func ownerIsRestoredFirst(w *world, first, edited spec) [2]func() error {
 	w.releaseOwner()
 	w.createOwner("db", edited)
 	w.owner.Annotations, w.issued = annotations, issued
-	must(w.api.Update(ctx, w.owner))
+	must(w.homeAPI.Update(ctx, w.owner))
 	a, b := w.pair(edited)
 	return [2]func() error{a.reconcile, b.after("the Secret is restored", func() {
 		if w.api.Create(ctx, backup) == nil {

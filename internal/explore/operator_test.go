@@ -80,6 +80,9 @@ func (a *actor) entries(s spec) []policy.Entry {
 	} else if s.Supplied {
 		password.Supplied = policy.Text(s.supplies())
 	}
+	if s.Borrowed {
+		password.Supplied = a.borrow()
+	}
 	entries := []policy.Entry{password, policy.Always("setting", policy.Text(marker+"/"+s.Setting))}
 	if s.Input != "" {
 		entries = append(entries, policy.Rotating("hash", a.generate(s.Input), policy.Triggers{Inputs: policy.Text(s.Input)}))
@@ -115,12 +118,14 @@ func (a *actor) reconcile() error {
 	if s.Label != "" {
 		want.Ownership.Fixed = metadata.Set{Labels: map[string]string{s.Label: "set"}}
 	}
-	w := secretkit.Writer{Client: a.client(), Live: a.live()}
+	w := a.writer()
 	var res secretkit.Result
 	err := a.call(ensuring, func() (err error) {
 		switch {
+		case s.Copy:
+			return a.ensureCopies(w, want.Ownership)
 		case s.Object:
-			return a.ensureObject(&w, key, want.Ownership)
+			return a.ensureObject(w, key, want.Ownership)
 		case s.Guest:
 			res, err = w.EnsureKeys(ctx, a.owner, secretkit.Keys{Namespace: key.Namespace, Name: key.Name, Manager: a.managerName(s.Renamed), Data: want.Data, Issued: want.Issued, Regenerate: s.Regenerate})
 		case s.Versions > 0:
@@ -144,7 +149,7 @@ func (a *actor) reconcile() error {
 		return err
 	}
 	return a.call(pruning, func() error {
-		_, err := a.cleaner().Prune(ctx, a.owner, ownership.PruneOptions{Manager: a.managerName(s.Renamed), Keep: []client.ObjectKey{key}, DeleteGenerated: s.Versions > 0})
+		_, err := a.writer().Cleaner().Prune(ctx, a.owner, ownership.PruneOptions{Manager: a.managerName(s.Renamed), Keep: []client.ObjectKey{key}, DeleteGenerated: s.Versions > 0})
 		return err
 	})
 }
@@ -166,18 +171,13 @@ func (a *actor) ensureObject(w *secretkit.Writer, key client.ObjectKey, opts own
 	return err
 }
 
-func (a *actor) cleaner() *ownership.Cleaner {
-	return &ownership.Cleaner{Client: a.client(), Live: a.live()}
-}
-
 // finalize is the operator's finalizer.
 func (a *actor) finalize() error {
 	return a.call(finalizing, func() (err error) {
 		if s := specOf(a.owner); s.Guest {
-			w := secretkit.Writer{Client: a.client(), Live: a.live()}
-			_, err = w.RemoveKeys(ctx, a.owner, secretkit.Keys{Namespace: s.key().Namespace, Name: s.Name, Manager: a.managerName(s.Renamed)})
+			_, err = a.writer().RemoveKeys(ctx, a.owner, secretkit.Keys{Namespace: s.key().Namespace, Name: s.Name, Manager: a.managerName(s.Renamed)})
 		} else {
-			_, err = a.cleaner().DeleteAll(ctx, a.owner)
+			_, err = a.writer().Cleaner().DeleteAll(ctx, a.owner)
 		}
 		return err
 	})
@@ -185,7 +185,9 @@ func (a *actor) finalize() error {
 
 func (a *actor) sweep() error {
 	return a.call(sweeping, func() error {
-		report, err := (&ownership.Sweeper{Client: a.client(), Live: a.live(), Owners: []client.Object{&database{}}, MinAge: -1}).Sweep(ctx)
+		sweeper := a.writer().Sweeper(&database{})
+		sweeper.MinAge = -1
+		report, err := sweeper.Sweep(ctx)
 		for _, kept := range report.Kept {
 			a.checkError(kept.Err)
 		}

@@ -1,7 +1,9 @@
 package explore
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -67,11 +69,18 @@ type spec struct {
 	Bad         bool         // and no client can start with it
 	WasSupplied bool         // so was the password before the rotation
 	Day         int          // the operator's clock; if it is set, a password lasts a day
+	Remote      bool         // the Secrets are in a second cluster
+	Copy        bool         // the Secret is a copy of the source
+	OneKey      bool         // of its password only
+	Mixed       bool         // and someone else adds a key to it
+	Borrowed    bool         // the password is supplied by the source
+	Grant       bool         // the source's consent is an object of its own, and no annotation
 }
 
 type status struct {
-	Token  string
-	Retain bool
+	Token      string
+	Retain     bool
+	Namespaces string // of the copies, if there is a list, with spaces between them
 }
 
 func specOf(owner *database) spec {
@@ -97,6 +106,14 @@ func (s spec) key() client.ObjectKey {
 	return client.ObjectKey{Namespace: home, Name: s.Name}
 }
 
+// keys is like key, for a spec that may have a list of namespaces.
+func (s spec) keys() (all []client.ObjectKey) {
+	for namespace := range strings.FieldsSeq(cmp.Or(s.Namespaces, s.key().Namespace)) {
+		all = append(all, client.ObjectKey{Namespace: namespace, Name: s.Name})
+	}
+	return all
+}
+
 func (s spec) tokenOf(manager string) string {
 	if manager != "" && s.SecondToken != "" {
 		return s.SecondToken
@@ -113,38 +130,41 @@ func (s spec) managers() []string {
 
 func (w *world) createOwner(name string, s spec) {
 	w.owner = &database{ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: name, Finalizers: []string{"example.com/secrets"}}, Spec: s.stored()}
-	must(w.api.Create(ctx, w.owner))
+	must(w.homeAPI.Create(ctx, w.owner))
 	w.names = append(w.names, name)
 	w.issued = map[client.ObjectKey][]byte{}
 	w.setStatus(s)
+	if s.hasSource() && w.source == nil {
+		w.storeSource(sourceState{})
+	}
 }
 
 func (w *world) editOwner(s spec) {
 	w.owner = w.owner.clone()
 	w.owner.Spec = s.stored()
-	must(w.api.Update(ctx, w.owner))
+	must(w.homeAPI.Update(ctx, w.owner))
 	w.setStatus(s)
 }
 
 func (w *world) setStatus(s spec) {
 	if s.InStatus {
 		w.owner.Status = s.status
-		must(w.api.Status().Update(ctx, w.owner))
+		must(w.homeAPI.Status().Update(ctx, w.owner))
 	}
 }
 
 func (w *world) deleteOwner() {
-	must(w.api.Delete(ctx, w.owner.clone()))
+	must(w.homeAPI.Delete(ctx, w.owner.clone()))
 	key := client.ObjectKeyFromObject(w.owner)
 	w.owner = &database{}
-	must(w.api.Get(ctx, key, w.owner))
+	must(w.homeAPI.Get(ctx, key, w.owner))
 }
 
 // releaseOwner removes the finalizer of a deleted owner.
 func (w *world) releaseOwner() {
 	released := w.owner.clone()
 	released.Finalizers = nil
-	must(w.api.Update(ctx, released))
+	must(w.homeAPI.Update(ctx, released))
 	must(w.cluster.CollectGarbage(ctx))
 	w.owner = nil
 }
@@ -153,6 +173,6 @@ func (w *world) releaseOwner() {
 func (w *world) lives(uid string) bool {
 	return slices.ContainsFunc(w.names, func(name string) bool {
 		var owner database
-		return w.api.Get(ctx, client.ObjectKey{Namespace: home, Name: name}, &owner) == nil && string(owner.UID) == uid && owner.DeletionTimestamp == nil
+		return w.homeAPI.Get(ctx, client.ObjectKey{Namespace: home, Name: name}, &owner) == nil && string(owner.UID) == uid && owner.DeletionTimestamp == nil
 	})
 }

@@ -52,7 +52,9 @@ func recordOf(secret *corev1.Secret) (r record) {
 		return known.(record)
 	}
 	_ = json.Unmarshal([]byte(text), &r) // It may have none.
-	records.Store(text, r)
+	if !saltsDiffer {
+		records.Store(text, r)
+	}
 	return r
 }
 

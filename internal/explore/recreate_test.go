@@ -15,6 +15,11 @@ func copyKey(key client.ObjectKey) client.ObjectKey {
 	return client.ObjectKey{Namespace: key.Namespace, Name: key.Name + copySuffix}
 }
 
+// originalKey undoes copyKey, and returns any other key as it is.
+func originalKey(key client.ObjectKey) client.ObjectKey {
+	return client.ObjectKey{Namespace: key.Namespace, Name: strings.TrimSuffix(key.Name, copySuffix)}
+}
+
 func sameContent(a, b *corev1.Secret) bool {
 	return a != nil && b != nil && maps.EqualFunc(a.Data, b.Data, bytes.Equal) && maps.Equal(a.Labels, b.Labels)
 }
@@ -23,10 +28,10 @@ func sameContent(a, b *corev1.Secret) bool {
 // The creation of the replacement is not: that counts as an update of the copy.
 func (a *actor) checkRecreation(key client.ObjectKey, before, after *corev1.Secret, current bool) bool {
 	w := a.world
-	name, isCopy := strings.CutSuffix(key.Name, copySuffix)
-	original := client.ObjectKey{Namespace: key.Namespace, Name: name}
+	original := originalKey(key)
+	isCopy := key != original
 	switch {
-	case a.task != ensuring || !specOf(a.owner).Recreate:
+	case a.task != ensuring || !specOf(a.owner).Recreate && !specOf(a.owner).Copy:
 		return false
 	case isCopy && after != nil:
 		w.expect(sameContent(after, a.read[original].secret), guarded, "a copy lacks something of the original")

@@ -82,6 +82,7 @@ var features = []feature{
 		edited.Setting = "2"
 	}},
 	{"EnsureObject", func(first, edited *spec) { first.Object, edited.Object, edited.Setting = true, true, "2" }},
+	{"a second cluster", inSecondCluster},
 }
 
 // A situation says how two actors come to meet. It prepares the world, and returns what each does.
@@ -96,7 +97,7 @@ func isEdited(first, edited spec) bool { return first != edited || first.Begins 
 
 // canLoseRecord reports whether there are versions, with an owner reference to be known by.
 func canLoseRecord(first, edited spec) bool {
-	return first.Versions > 0 && !first.Retain && !first.Elsewhere && first.Name == edited.Name
+	return first.Versions > 0 && !first.Retain && !first.Elsewhere && !first.Remote && first.Name == edited.Name
 }
 
 // pair returns two actors with the owner as it is now. They are two replicas, or the two managers.
@@ -226,6 +227,10 @@ var situations = []situation{
 		w.releaseOwner()
 		return [2]func() error{a.finalize, b.after("an owner of that name is created", func() { w.createOwner("db", edited) })}
 	}},
+	{"A sweeps while the owner lives", leavesOrphans, func(w *world, first, edited spec) [2]func() error {
+		a, b := w.settleAndEdit(first, edited)
+		return [2]func() error{a.sweep, b.reconcile}
+	}},
 	{"A sweeps, and B restores the owner", leavesOrphans, restoring((*actor).sweep)},
 	{"A runs a finalizer that was removed by hand, and B restores the owner", leavesOrphans, restoring((*actor).finalize)},
 }
@@ -242,7 +247,7 @@ var rotationSituations = []situation{
 	{"the annotations of an earlier rotation are left", canFinish, ordersAreLeftOver},
 }
 
-func leavesOrphans(first, _ spec) bool { return first.Elsewhere && !first.Guest }
+func leavesOrphans(first, _ spec) bool { return (first.Elsewhere || first.Remote) && !first.Guest }
 
 func restoring(cleanUp func(*actor) error) func(w *world, first, edited spec) [2]func() error {
 	return func(w *world, first, edited spec) [2]func() error {
@@ -254,13 +259,13 @@ func restoring(cleanUp func(*actor) error) func(w *world, first, edited spec) [2
 	}
 }
 
-// A scenario is a situation about two features.
+// A scenario is a situation about two features, or about one use of a source.
 type scenario struct {
 	name          string
 	first, edited spec
 	situation     situation
 	// sampled is true for each feature alone in every situation, and for each pair of features
-	// in one situation.
+	// in one situation. With a source, it is true for each situation with one feature.
 	sampled bool
 	// slow is true in rotationSituations.
 	slow bool
@@ -280,21 +285,31 @@ func (s spec) isPossible() bool {
 	return false
 }
 
-func scenarios() (all []scenario) {
+func thatApply(first, edited spec, lists ...[]situation) []situation {
+	return slices.DeleteFunc(slices.Concat(lists...), func(st situation) bool { return st.applies != nil && !st.applies(first, edited) })
+}
+
+// specsOf returns an owner's first spec and its edit.
+func specsOf(features ...feature) (first, edited spec) {
+	first = spec{Name: "app", Update: policy.Replace, Setting: "1"}
+	edited = first
+	for _, f := range features {
+		f.apply(&first, &edited)
+	}
+	return first, edited
+}
+
+func pairScenarios() (all []scenario) {
 	known := map[[2]spec]bool{} // One feature can include or override another.
 	for i, f := range features {
 		for j, g := range features[i+1:] {
-			first := spec{Name: "app", Update: policy.Replace, Setting: "1"}
-			edited := first
-			f.apply(&first, &edited)
-			g.apply(&first, &edited)
+			first, edited := specsOf(f, g)
 			if !first.isPossible() || !edited.isPossible() || known[[2]spec{first, edited}] {
 				continue
 			}
 			known[[2]spec{first, edited}] = true
-			misfits := func(st situation) bool { return st.applies != nil && !st.applies(first, edited) }
-			general := slices.DeleteFunc(slices.Clone(situations), misfits)
-			fitting := slices.Concat(general, slices.DeleteFunc(slices.Clone(rotationSituations), misfits))
+			general := thatApply(first, edited, situations, homeSituations)
+			fitting := slices.Concat(general, thatApply(first, edited, rotationSituations))
 			for k, st := range fitting {
 				sampled := i == 0 || k == (2*i+j)%len(fitting)
 				all = append(all, scenario{f.name + " + " + g.name + ": " + st.name, first, edited, st, sampled, k >= len(general)})

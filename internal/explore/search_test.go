@@ -60,7 +60,7 @@ func play(sc scenario, b bound, path []choice) (*world, []choice) {
 		return path[depth-1].taken
 	}
 
-	w := newWorld(sc.first)
+	w := newRun().newWorld("east", sc.first)
 	var resume [2]func() ([]fate, bool)
 	var fates [2][]fate
 	var waiting []int // the one that took the last step is first
