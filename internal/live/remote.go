@@ -98,10 +98,11 @@ func (r remoteReader) Get(ctx context.Context, key client.ObjectKey, obj client.
 
 func (r remoteReader) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
 	return readInto(ctx, r.remote, requestKind{timeout: RequestTimeout}, list, func(ctx context.Context, list client.ObjectList) error {
-		if err := r.clients.Live.List(ctx, list, opts...); err != nil {
-			return fmt.Errorf("in cluster %s: %w", r.name, err)
+		err := r.clients.Live.List(ctx, list, opts...)
+		if err == nil || runtime.IsNotRegisteredError(err) { // That test does not unwrap.
+			return err
 		}
-		return nil
+		return fmt.Errorf("in cluster %s: %w", r.name, err)
 	})
 }
 

@@ -2,11 +2,10 @@ package write
 
 import (
 	"context"
-	"errors"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/secretkit/secretkit/internal/fault"
+	"github.com/secretkit/secretkit/internal/live"
 	"github.com/secretkit/secretkit/internal/own"
 	"github.com/secretkit/secretkit/internal/plan"
 )
@@ -85,8 +84,5 @@ func (t *Target) empty(ctx context.Context, d *Discard, c plan.StoredCopy, onlyB
 			return err
 		}
 	}
-	if err = t.cleanUpCopy(ctx, &want); errors.Is(err, fault.ErrLostRace) {
-		return staleError(t.key)
-	}
-	return t.Wrap(err)
+	return t.Wrap(live.Retry(func() error { return t.cleanUpCopy(ctx, &want) }))
 }
