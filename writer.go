@@ -53,7 +53,7 @@ func NewWriter(mgr interface {
 // ask about that cluster's pods. It has the Recorder and the Metrics that w has now.
 //
 // If the cluster cannot be reached, calls return [ErrUnreachable], and take nothing for absent.
-// A read of an object waits for five seconds, and any other request for fifteen. After such a wait,
+// A live read of an object waits for five seconds, and any other request for fifteen. After such a wait,
 // calls fail without one until the cluster answers again. w remembers that, so keep it; In is cheap
 // enough to call in each reconcile. Your own requests through the new Writer's Client and Live have
 // the same limits, except for subresources and DeleteAllOf.

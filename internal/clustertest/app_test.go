@@ -45,7 +45,7 @@ type AppStatus struct {
 }
 
 func (a *App) DeepCopyObject() runtime.Object {
-	return &App{a.TypeMeta, *a.ObjectMeta.DeepCopy(), a.Spec, AppStatus{*a.Status.Rotation.DeepCopy(), slices.Clone(a.Status.Conditions)}}
+	return &App{a.TypeMeta, *a.DeepCopy(), a.Spec, AppStatus{*a.Status.Rotation.DeepCopy(), slices.Clone(a.Status.Conditions)}}
 }
 
 // reports tells whether the condition is for the current spec, and has this reason.
@@ -62,7 +62,7 @@ type AppList struct {
 }
 
 func (l *AppList) DeepCopyObject() runtime.Object {
-	out := &AppList{TypeMeta: l.TypeMeta, ListMeta: *l.ListMeta.DeepCopy()}
+	out := &AppList{TypeMeta: l.TypeMeta, ListMeta: *l.DeepCopy()}
 	for i := range l.Items {
 		out.Items = append(out.Items, *l.Items[i].DeepCopyObject().(*App))
 	}

@@ -228,8 +228,8 @@ func TestWhatIsStoredForASecondClusterStaysTheSame(t *testing.T) {
 		scopes[key] = mark[24:32]
 	}
 	same(t, "the owner's annotations", pairs{
-		"secretkit/issued.edge-1_shop_db-app": "5576eb2f",
-		"secretkit/issued.shop_db-c6dfca2e8dc8f49e149dab40fd12a4d4":       "37ab5ab7",
+		"secretkit/issued.edge-1_shop_db-app":                       "5576eb2f",
+		"secretkit/issued.shop_db-c6dfca2e8dc8f49e149dab40fd12a4d4": "37ab5ab7",
 	}, scopes)
 	secret := &corev1.Secret{}
 	must(t, edge.Get(ctx, w.key(), secret))
