@@ -59,5 +59,5 @@ generate: ## Write the examples' deep-copy code, CRDs and roles
 gallery: ## Run in full the searches that make test replays or shortens, and print the gallery's table
 	@hack/gallery.sh $(SEEDS)
 
-explore: ## Run two writers in every order and with every fault, to a large bound; about 10 minutes
+explore: ## Run two writers in every order and with every fault, to a large bound; about 15 minutes
 	@go test ./internal/explore -run EveryInterleaving -count 1 -v -timeout 3h -explore.faults $(FAULTS) -explore.switches $(SWITCHES)
