@@ -50,7 +50,7 @@ verify: ## Check that modules are tidy, generated files fresh, and the API and s
 bench: ## Run the benchmarks beside their peers, and print the table
 	@hack/bench.sh
 
-soak: ## Run the examples under faults with 1,000 owners; about 20 minutes, on Linux
+soak: ## Run the examples under faults with 1,000 owners; about 30 minutes, on Linux
 	@$(call tools,kube) && CI=true go -C test/soak test -tags soak -count 1 -v -timeout 90m
 
 generate: ## Write the examples' deep-copy code, CRDs and roles
