@@ -280,10 +280,10 @@ func TestClusterOptionNeitherAsksAtTheStartNorWaitsForever(t *testing.T) {
 		})}, ownership.ClusterOption("shop", "bank"))
 		must(t, err)
 		same(t, "requests", nil, paths)
-		_, err = edge.GetClient().IsObjectNamespaced(&corev1.Secret{})
-		if err == nil || !strings.Contains(err.Error(), "Timeout") {
-			t.Errorf("got the error %v, want a timeout", err)
-		}
+		same(t, "wait for the kind", 15*time.Second, took(func() {
+			_, err = edge.GetClient().IsObjectNamespaced(&corev1.Secret{})
+			fails(t, context.DeadlineExceeded, err)
+		}))
 	})
 }
 
