@@ -21,7 +21,7 @@ const SharedWith = record.SharedWith
 // called again before a value is written or confirmed, and possibly from several goroutines.
 //
 // An error is not a refusal: it is reported, and nothing is written or deleted. The exception is
-// one that satisfies apierrors.IsNotFound, such as that for a grant that does not exist.
+// the API server's NotFound for a named object, such as a grant that does not exist.
 type Consent func(context.Context, Request) (agrees bool, err error)
 
 // A Request is what a [Consent] decides on.

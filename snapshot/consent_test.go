@@ -95,6 +95,7 @@ func TestRefusedSecretLooksLikeAMissingOne(t *testing.T) {
 }
 
 func TestConsentAndAllowBothHaveToAgree(t *testing.T) {
+	grants := corev1.Resource("grants")
 	allow := func(yes bool) func(client.ObjectKey) bool { return func(client.ObjectKey) bool { return yes } }
 	for name, c := range map[string]struct {
 		namespace string
@@ -106,10 +107,13 @@ func TestConsentAndAllowBothHaveToAgree(t *testing.T) {
 		"Allow refuses":            {"shop", snapshot.ReadOptions{Allow: allow(false), Consent: answer(true, nil)}, outcome.ReasonInvalidInput},
 		"Consent refuses":          {"shop", snapshot.ReadOptions{Allow: allow(true), Consent: answer(false, nil)}, outcome.ReasonPreconditionsNotMet},
 		"Consent fails":            {"shop", snapshot.ReadOptions{Consent: answer(true, errors.New("no answer"))}, outcome.ReasonFailed},
+		"its grant is missing":     {"shop", snapshot.ReadOptions{Consent: answer(true, apierrors.NewNotFound(grants, "g"))}, outcome.ReasonPreconditionsNotMet},
+		"grants are not served":    {"shop", snapshot.ReadOptions{Consent: answer(false, apierrors.NewNotFound(grants, ""))}, outcome.ReasonFailed},
+		"a proxy answers 404":      {"shop", snapshot.ReadOptions{Consent: answer(false, apierrors.NewGenericServerResponse(404, "get", grants, "g", "", 0, true))}, outcome.ReasonFailed},
 		"the referrer's namespace": {"bank", snapshot.ReadOptions{Consent: answer(false, nil)}, outcome.ReasonReconciled},
 	} {
 		_, err := snapshot.New(newStub(sharedWith("*", "k", marker))).Read(t.Context(), referrer(c.namespace, "app"), bankRefs, c.opts)
-		if reasonOf(err) != c.reason {
+		if reasonOf(err) != c.reason || apierrors.IsNotFound(err) {
 			t.Errorf("%s: got %v, want %s", name, err, c.reason)
 		}
 	}

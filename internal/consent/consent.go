@@ -77,7 +77,9 @@ func (r Reference) Fetch(ctx context.Context, reader client.Reader) (Answer, err
 	}
 	agrees, err := r.Ask(ctx, reader)
 	switch {
-	case apierrors.IsNotFound(err): // A hook that returns its read's error has found no grant.
+	case isMissingObject(err): // A hook that returns its read's error has found no grant.
+	case apierrors.IsNotFound(err): // Callers would drop it if it were wrapped.
+		return Answer{}, fmt.Errorf("finding out whether secret %s is shared: %s", r.Secret, err.Error())
 	case err != nil:
 		return Answer{}, fmt.Errorf("finding out whether secret %s is shared: %w", r.Secret, err)
 	case agrees && readErr == nil:
@@ -89,6 +91,16 @@ func (r Reference) Fetch(ctx context.Context, reader client.Reader) (Answer, err
 	}
 	return Answer{Refused: readErr == nil, Absent: fault.Preconditions.Errorf(
 		"secret %s does not exist, or is not shared with %q; its namespace has to agree, for example with the annotation %s", r.Secret, who, record.SharedWith)}, nil
+}
+
+// isMissingObject is false for a 404 from a proxy, or for a kind that is not served.
+func isMissingObject(err error) bool {
+	var status apierrors.APIStatus
+	if !apierrors.IsNotFound(err) || apierrors.IsUnexpectedServerError(err) || !errors.As(err, &status) {
+		return false
+	}
+	details := status.Status().Details
+	return details != nil && details.Name != ""
 }
 
 // Lists reports whether the value of the annotation [record.SharedWith] names the referrer.
