@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/secretkit/secretkit/internal/harness/content"
+	"github.com/secretkit/secretkit/internal/harness/guess"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
@@ -125,7 +126,7 @@ func (s *search) outputs(plan schedule.Schedule) (made schedule.Outputs, _ error
 	values := c.Trace.Values().All
 	for _, v := range values {
 		usesIt := func(o *trace.Value) bool { return o.ID != v.ID && !o.Given && strings.Contains(o.Text, v.Text) }
-		if v.Kind == "Secret" && !slices.Contains(made.Inputs, v.ID) && (v.Given || v.Novel && !trace.PlainWord(v.Text)) && slices.ContainsFunc(values, usesIt) {
+		if v.Kind == "Secret" && !slices.Contains(made.Inputs, v.ID) && (v.Given || v.Novel && !guess.PlainWord(v.Text)) && slices.ContainsFunc(values, usesIt) {
 			made.Inputs = append(made.Inputs, v.ID)
 		}
 	}

@@ -13,7 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/secretkit/secretkit/internal/harness/content"
-	"github.com/secretkit/secretkit/internal/harness/trace"
+	"github.com/secretkit/secretkit/internal/harness/guess"
 )
 
 // Awkward lists strings that often break quoting in files, shells and URIs.
@@ -44,10 +44,10 @@ func editSecret(r *rand.Rand, secret *corev1.Secret) *corev1.Secret {
 		case !utf8.ValidString(text):
 		case strings.Contains(text, "\n") || strings.ContainsAny(text, "{[") && json.Valid([]byte(text)):
 			files = append(files, key)
-		case trace.ConfidentialKey(key) && !trace.PublicKey(key):
+		case guess.Password(key):
 			passwords = append(passwords, key)
 		case json.Valid([]byte(text)) || strings.Contains(text, "://"): // a number, a boolean or a URL
-		case trace.PublicKey(key):
+		case guess.PublicKey(key):
 			names = append(names, key)
 		default:
 			words = append(words, key)

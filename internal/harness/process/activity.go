@@ -3,6 +3,7 @@ package process
 import (
 	"time"
 
+	"github.com/secretkit/secretkit/internal/harness/guess"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
@@ -51,7 +52,7 @@ func (a *activity) request(key string) {
 func (a *activity) status(w trace.Write) (news bool) {
 	for _, d := range w.Diff {
 		s := status{d.Path, d.B}
-		if !trace.PlainWord(d.B) || d.B != "" && d.B[0] <= '9' {
+		if !guess.PlainWord(d.B) || d.B != "" && d.B[0] <= '9' {
 			s.value = ""
 		}
 		if !a.statuses[s] {

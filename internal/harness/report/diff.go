@@ -2,10 +2,10 @@ package report
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/secretkit/secretkit/internal/harness/guess"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
@@ -20,7 +20,7 @@ func diff(all []state.Difference, values *trace.Values) string {
 		fmt.Fprintf(&b, "  %s\n", values.Scrub(d.String()))
 		show := func(line string) string { return fmt.Sprintf("%q", clip(line, longestLine)) }
 		key, secret := d.DataKey()
-		if secret && trace.ConfidentialKey(key) { // Treat it as one value, even if it contains line breaks.
+		if secret && guess.ConfidentialKey(key) { // Treat it as one value, even if it contains line breaks.
 			d.A = strings.ReplaceAll(d.A, "\n", "\x00")
 			d.B = strings.ReplaceAll(d.B, "\n", "\x00")
 		}
@@ -91,9 +91,6 @@ func maskLine(line, name string, seen *[]string) string {
 	return fmt.Sprintf("%s‹value %d›", name, slices.Index(*seen, line)+1)
 }
 
-// identifier matches typical names of settings, and rarely matches a random string.
-var identifier = regexp.MustCompile(`^([A-Z]+\d?|[A-Z]?[a-z]+\d?([A-Z][a-z]{2,})*)([-_.]+([A-Z]+|[A-Z]?[a-z]+)\d?)*$`).MatchString
-
 // settingName returns the start of a line such as "NAME = value", but only if that start is
 // certainly not part of a secret value. A password can contain "=" and line breaks, and a
 // list of tokens can have a token before a colon.
@@ -108,9 +105,9 @@ func settingName(line string, d state.Difference, values *trace.Values) string {
 		strings.Contains(d.A, start) && strings.Contains(d.B, start)
 	inValue := slices.ContainsFunc(values.All, func(v *trace.Value) bool {
 		key, _ := v.DataKey()
-		return trace.ConfidentialKey(key) && strings.Contains(v.Text, strings.TrimSpace(start))
+		return guess.ConfidentialKey(key) && strings.Contains(v.Text, strings.TrimSpace(start))
 	})
-	if !identifier(name) || !familiar || inValue || !inFile(d.A) && !inFile(d.B) || strings.Trim(line[len(start):], "=\r") == "" {
+	if !guess.Identifier(name) || !familiar || inValue || !inFile(d.A) && !inFile(d.B) || strings.Trim(line[len(start):], "=\r") == "" {
 		return ""
 	}
 	return values.Scrub(start)

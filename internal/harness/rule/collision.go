@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/secretkit/secretkit/internal/harness/guess"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
@@ -105,7 +106,7 @@ func (p *twinTracker) write(at trace.At, w trace.Write, forTwin bool) {
 		case d.Field == "ownerReferences" && firstAlone && !slices.Contains(strings.Split(d.B, "\n"), before[d.Field]):
 			report("it takes %s from %s, for %s", d)
 		case !data || before[d.Field] == "" || p.Noisy(p.place(d.Path)):
-		case forTwin && firstAlone && trace.ConfidentialKey(key) && generated(p.Trace, d.Path, d.A):
+		case forTwin && firstAlone && guess.ConfidentialKey(key) && generated(p.Trace, d.Path, d.A):
 			report("in %s, the password of %s is replaced by one for %s", d)
 		case forTwin:
 			p.overwritten[d.Path] = true

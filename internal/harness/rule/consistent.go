@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/secretkit/secretkit/internal/harness/content"
+	"github.com/secretkit/secretkit/internal/harness/guess"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
@@ -182,7 +183,7 @@ func (c *Case) onlyInput(t *trace.Trace, p state.Path, hash string, old supersed
 func (c *Case) oldCopy(t *trace.Trace, h history, p state.Path, old superseded) string {
 	for _, loss := range trace.All[trace.Loss](t) {
 		hasNew := func(text string) bool { return strings.Contains(text, h.now[old.Path]) }
-		if loss.ID == old.ID && c.isConfidential(old.Path) && !trace.PlainWord(old.text) && strings.Contains(old.beside[p], old.text) &&
+		if loss.ID == old.ID && c.isConfidential(old.Path) && !guess.PlainWord(old.text) && strings.Contains(old.beside[p], old.text) &&
 			strings.Contains(h.now[p], old.text) && !h.holds(p.ID, hasNew) {
 			return fmt.Sprintf("still holds the value that %s had before it was deleted and made again", old)
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/secretkit/secretkit/internal/harness/guess"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
@@ -113,7 +114,7 @@ func (c *Case) staleCopies(edited, fresh *trace.Trace) (diff []state.Difference)
 		for p, text := range obj.Data() {
 			want := fresh.Final.Get(p.ID).Fields[p.Field]
 			stale := slices.ContainsFunc(h.current, func(v *trace.Value) bool {
-				return c.isConfidential(v.Path) && !trace.PlainWord(v.Text) && in(want)(v) && !hasValue(obj, text, v) &&
+				return c.isConfidential(v.Path) && !guess.PlainWord(v.Text) && in(want)(v) && !hasValue(obj, text, v) &&
 					slices.ContainsFunc(h.superseded, func(old *trace.Value) bool { return old.Path == v.Path && in(text)(old) })
 			})
 			if stale && (obj.Kind == "Secret" || obj.Kind == state.Outside) && !slices.Contains(edited.Owners, p.ID) && c.Wanted(HistoryFree, c.place(p)) {

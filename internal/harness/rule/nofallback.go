@@ -7,6 +7,7 @@ import (
 	"unicode"
 
 	"github.com/secretkit/secretkit/internal/harness/content"
+	"github.com/secretkit/secretkit/internal/harness/guess"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
@@ -161,7 +162,7 @@ func (c *Case) substitutes() (found []Finding, _ error) {
 		for _, d := range w.Disruptive() {
 			for _, v := range undelayed.Values().All {
 				key, _ := v.DataKey()
-				if !v.Given || v.Kind != "Secret" || !c.isConfidential(v.Path) && (trace.PublicKey(key) || !c.isConfidential(d.Path)) {
+				if !v.Given || v.Kind != "Secret" || !c.isConfidential(v.Path) && (guess.PublicKey(key) || !c.isConfidential(d.Path)) {
 					continue
 				}
 				wanted := undelayed.Final.Get(d.ID).Fields[d.Field]
@@ -169,7 +170,7 @@ func (c *Case) substitutes() (found []Finding, _ error) {
 					wanted = v.Text
 				}
 				// Other text may contain a plain word by chance.
-				byChance := trace.PlainWord(v.Text) && (wanted != v.Text || !c.isConfidential(d.Path))
+				byChance := guess.PlainWord(v.Text) && (wanted != v.Text || !c.isConfidential(d.Path))
 				if d.InData() && !d.InA && !byChance && isSubstitute(d.B, wanted, v) {
 					d.A = wanted
 					d.InA = true
@@ -189,7 +190,7 @@ func (c *Case) substitutes() (found []Finding, _ error) {
 
 func (c *Case) isConfidential(p state.Path) bool {
 	key, _ := p.DataKey()
-	return listed(c.Confidential, p) || trace.ConfidentialKey(key) && !trace.PublicKey(key) && !listed(c.Public, p)
+	return listed(c.Confidential, p) || guess.Password(key) && !listed(c.Public, p)
 }
 
 // leadIn is how many bytes before a value are used to locate it in a file.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/secretkit/secretkit/internal/harness/guess"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
@@ -109,8 +110,8 @@ func (c *Case) leaks(t *trace.Trace, rule *Rule) []leak {
 	for _, v := range values.All {
 		key, _ := v.DataKey()
 		declared := listed(c.Confidential, v.Path)
-		named := trace.ConfidentialKey(key) && !trace.PublicKey(key)
-		if !declared && (listed(c.Public, v.Path) || trace.PublicKey(key) || publicPEM(v.Text) || v.Given && (!named || trace.PlainWord(v.Text))) {
+		named := guess.Password(key)
+		if !declared && (listed(c.Public, v.Path) || guess.PublicKey(key) || publicPEM(v.Text) || v.Given && (!named || guess.PlainWord(v.Text))) {
 			continue
 		}
 		if strings.Contains(values.Inputs, v.Text) || v.Given && repetitive(v.Text) || !named && !declared && state.IsTime(v.Text) {
@@ -169,12 +170,12 @@ func sentAfterFailure(t *trace.Trace, v *trace.Value) bool {
 // confidentialPart returns a value without the times and public values in it. For example,
 // a random user name does not make a URL confidential.
 func (c *Case) confidentialPart(t *trace.Trace, v *trace.Value) string {
-	if key, _ := v.DataKey(); trace.ConfidentialKey(key) || listed(c.Confidential, v.Path) {
+	if key, _ := v.DataKey(); guess.ConfidentialKey(key) || listed(c.Confidential, v.Path) {
 		return v.Text
 	}
 	text := v.Text
 	for _, other := range t.Values().All {
-		if key, _ := other.DataKey(); (trace.PublicKey(key) || listed(c.Public, other.Path)) && !listed(c.Confidential, other.Path) {
+		if key, _ := other.DataKey(); (guess.PublicKey(key) || listed(c.Public, other.Path)) && !listed(c.Confidential, other.Path) {
 			text = strings.ReplaceAll(text, other.Text, "")
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/secretkit/secretkit/internal/glob"
+	"github.com/secretkit/secretkit/internal/harness/guess"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
@@ -24,11 +25,11 @@ const ownerName, randomPart, secretPart = "<owner>", "<random>", "<secret>"
 
 func (c *Case) place(p state.Path) Place {
 	for _, v := range c.Trace.Values().All {
-		if !strings.Contains(p.Name, v.Text) && !strings.Contains(p.Field, v.Text) || trace.PlainWord(v.Text) {
+		if !strings.Contains(p.Name, v.Text) && !strings.Contains(p.Field, v.Text) || guess.PlainWord(v.Text) {
 			continue
 		}
 		key, _ := v.DataKey()
-		if (trace.ConfidentialKey(key) || listed(c.Confidential, v.Path)) && !strings.Contains(c.Trace.Values().Inputs, v.Text) {
+		if (guess.ConfidentialKey(key) || listed(c.Confidential, v.Path)) && !strings.Contains(c.Trace.Values().Inputs, v.Text) {
 			p.Name = strings.ReplaceAll(p.Name, v.Text, secretPart)
 			p.Field = strings.ReplaceAll(p.Field, v.Text, secretPart)
 		}

@@ -3,26 +3,16 @@ package trace
 import (
 	"cmp"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/secretkit/secretkit/internal/harness/guess"
 	"github.com/secretkit/secretkit/internal/harness/state"
 )
 
 // ShortestValue is the minimum length of a tracked value. Shorter values occur in other
 // text by chance.
 const ShortestValue = 6
-
-// ConfidentialKey and PublicKey report whether a key's name suggests a confidential or a
-// public value. Only the end of the name counts, so "token-url" is not a token.
-var (
-	ConfidentialKey = regexp.MustCompile(`(?i)(pass(word|wd|phrase|code)?|pwd|secret|token|key|credentials?|auth|dockerconfigjson)$`).MatchString
-	PublicKey       = regexp.MustCompile(`(?i:(user|name|login|role|account|principal|identity|owner|group|tenant|alias|email|subject|issuer|uuid|schema|bucket|host|hostname|port|namespace|database|\.crt|\.pub|public[-_.]?key|version|serial|fingerprint)$|(^|[-_.])(u?id|db|ca|arn)$)|[a-z]I[dD]$`).MatchString
-)
-
-// PlainWord reports whether text is so common that a message could contain it by chance.
-var PlainWord = regexp.MustCompile(`^([A-Za-z][a-z]{0,14}|[A-Z]{1,15}|[0-9.]{1,11}|[^A-Za-z0-9]*)$`).MatchString
 
 // Values is every value that was in a Secret or in the outside store.
 type Values struct {
@@ -116,7 +106,7 @@ func (v *Values) Scrub(text string) string {
 	slices.SortStableFunc(parts, func(a, b *Value) int { return cmp.Compare(len(b.Text), len(a.Text)) })
 	for _, known := range parts {
 		key, _ := known.DataKey()
-		inPlainSight := !ConfidentialKey(key) && (PlainWord(known.Text) || strings.Contains(v.Inputs, known.Text))
+		inPlainSight := !guess.ConfidentialKey(key) && (guess.PlainWord(known.Text) || strings.Contains(v.Inputs, known.Text))
 		if len(known.Text) > 2*len(text) || inPlainSight || strings.EqualFold(known.Text, key) {
 			continue
 		}
@@ -135,11 +125,11 @@ func (v *Value) parts() (parts []*Value) {
 	}
 	for line := range strings.Lines(v.Text) {
 		texts := []string{strings.TrimSpace(line)}
-		if name := state.SettingName(line); ConfidentialKey(strings.Trim(name, "\"'=: \t")) {
+		if name := state.SettingName(line); guess.ConfidentialKey(strings.Trim(name, "\"'=: \t")) {
 			texts = append(texts, strings.Trim(line[len(name):], "\"', \t\r\n"))
 		}
 		for _, text := range texts {
-			if len(text) >= ShortestValue && !PlainWord(text) {
+			if len(text) >= ShortestValue && !guess.PlainWord(text) {
 				parts = append(parts, &Value{Path: v.Path, Text: text})
 			}
 		}
@@ -150,7 +140,7 @@ func (v *Value) parts() (parts []*Value) {
 // Forms returns the encodings of the value to search for.
 func (v *Value) Forms() []string {
 	forms := state.Forms(v.Text)
-	if trimmed := strings.TrimSpace(v.Text); trimmed != v.Text && len(trimmed) >= ShortestValue && !PlainWord(trimmed) {
+	if trimmed := strings.TrimSpace(v.Text); trimmed != v.Text && len(trimmed) >= ShortestValue && !guess.PlainWord(trimmed) {
 		forms = append(forms, trimmed)
 	}
 	return forms

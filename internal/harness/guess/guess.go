@@ -1,0 +1,67 @@
+// Package guess holds every guess that the harness makes from the name of a key or a field, or
+// from the look of a value. None of them knows an operator.
+package guess
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+func matches(pattern string) func(string) bool { return regexp.MustCompile(pattern).MatchString }
+
+// Guesses about the key of a value. Only the end of the key counts, so "token-url" is no token.
+var (
+	// ConfidentialKey also matches some public keys. [Password] excludes those.
+	ConfidentialKey = matches(`(?i)(pass(word|wd|phrase|code)?|pwd|secret|token|key|credentials?|auth|dockerconfigjson)$`)
+	PublicKey       = matches(`(?i:(user|name|login|role|account|principal|identity|owner|group|tenant|alias|email|subject|issuer|uuid|schema|bucket|host|hostname|port|namespace|database|\.crt|\.pub|public[-_.]?key|version|serial|fingerprint)$|(^|[-_.])(u?id|db|ca|arn)$)|[a-z]I[dD]$`)
+	HashKey         = matches(`(?i)(hash(ed)?([-_.]?password)?|htpasswd|verifier)$`)
+	SaltKey         = matches(`(?i)salt`)
+	// PrivateKeyOf returns the key under which the private key of a certificate is stored.
+	PrivateKeyOf = strings.NewReplacer(".crt", ".key", "cert.pem", "key.pem", ".cert", ".key", "-cert", "-key").Replace
+)
+
+// Password reports whether a key is named like a password, a token or a private key.
+func Password(key string) bool { return ConfidentialKey(key) && !PublicKey(key) }
+
+// Guesses about the path of a field, as in "spec.tls.enabled".
+var (
+	// Counter matches a field that counts edits or writes.
+	Counter = matches(`(?i)generation|revision|resource-?version`)
+	// AboutSecrets matches a field, a kind or a variable that has to do with Secrets.
+	AboutSecrets = matches(`(?i:secret|pass(word|wd|phrase)|pwd|credential|token|cert|tls|ssl|auth|encrypt|dsn)|(^|[-_.])(?i:ca|keys?|users?)([-_.\[]|$)|[a-z](CA|Keys?|Users?)($|[^a-z])`)
+	// Policy matches a field with which a user tells the operator to keep something or to leave it alone.
+	Policy = matches(`(?i)(policy|retain|keep|preserve|orphan|prune|suspend|pause|immutable|offline|unmanaged|once)[^.]*$`)
+)
+
+// Guesses about a value.
+var (
+	// PlainWord matches text that is so common that a message could contain it by chance.
+	PlainWord = matches(`^([A-Za-z][a-z]{0,14}|[A-Z]{1,15}|[0-9.]{1,11}|[^A-Za-z0-9]*)$`)
+	Number    = matches(`^\d+$`)
+	// Derived matches a digest, a number, a time or a mask.
+	Derived   = matches(`^\d+$|[0-9a-f]{8}|[[:alnum:]+/_-]*\d[[:alnum:]+/_-]{15,}$|\d\d:\d\d:\d\d|‹`)
+	PublicPEM = matches(`^(\s*-----BEGIN (CERTIFICATE|CERTIFICATE REQUEST|(RSA )?PUBLIC KEY|X509 CRL)-----[^-]*-----END [A-Z0-9 ]+-----)+\s*$`)
+	// Identifier matches typical names of settings, and rarely matches a random string.
+	Identifier = matches(`^([A-Z]+\d?|[A-Z]?[a-z]+\d?([A-Z][a-z]{2,})*)([-_.]+([A-Z]+|[A-Z]?[a-z]+)\d?)*$`)
+
+	hashLike = matches(`^(\d+|[0-9a-f]{6,}|[bcdfghjklmnpqrstvwxz2456789]{5,}|[[:alnum:]]{16,}|[a-z0-9]{2,}\d[a-z][a-z0-9]{4,}|[a-z0-9]{4,}\d[a-z][a-z0-9]{2,})$`)
+	longWord = matches(`^[a-z]{0,6}[g-z][a-z]{9,}$`) // as in ".dockerconfigjson"
+	version  = regexp.MustCompile(`[-.]([0-9a-f]{6,}|[bcdfghjkmnpqrstvwxz2456789]{5,}|v\d+)\b`)
+)
+
+// RandomWord reports whether a word is a number, a digest, or the suffix of a generated name.
+func RandomWord(word string) bool {
+	return hashLike(word) && (!longWord(word) || !strings.ContainsAny(word, "aeiou"))
+}
+
+// Unversioned returns a name without the digest or the number of its version.
+func Unversioned(name string) string { return version.ReplaceAllString(name, "") }
+
+// Repetitive reports whether text has fewer than four distinct characters, as the first
+// values that rapid generates often do.
+func Repetitive(text string) bool {
+	chars := []rune(text)
+	slices.Sort(chars)
+	return len(slices.Compact(chars)) < 4
+}
