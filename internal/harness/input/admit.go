@@ -26,22 +26,21 @@ import (
 var unknownField = regexp.MustCompile(`unknown field "[^"]*"`).FindAllString
 
 // admit creates the manifests in a scratch cluster, so that an invalid one is
-// reported with its file name. It returns the manifests that are owners.
-func (in *Inputs) admit() (samples, error) {
+// reported with its file name. It sorts them into samples, Secrets and the rest.
+func (in *Inputs) admit() error {
 	scratch, err := sim.New(in.options.Cluster)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	var owners samples
 	var namespaces []string
 	for _, m := range in.options.Manifests {
-		origin := fmt.Sprintf("%s: %s %s", m.File, m.GetKind(), m.GetName())
+		where := fmt.Sprintf("%s: %s %s", m.File, m.GetKind(), m.GetName())
 		obj, stored, err := in.create(scratch.Client(), m)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", origin, err)
+			return fmt.Errorf("%s: %w", where, err)
 		}
 		if fields := in.unknownFields(scratch.Client(), m, obj.GetNamespace()); fields != nil {
-			in.notes = append(in.notes, fmt.Sprintf("%s: the server drops the %s", origin, strings.Join(fields, " and the ")))
+			in.notes = append(in.notes, fmt.Sprintf("%s: the server drops the %s", where, strings.Join(fields, " and the ")))
 		}
 		if namespace := obj.GetNamespace(); namespace != "" && !slices.Contains(namespaces, namespace) {
 			namespaces = append(namespaces, namespace)
@@ -50,12 +49,13 @@ func (in *Inputs) admit() (samples, error) {
 		custom, isUnstructured := stored.(*unstructured.Unstructured)
 		switch {
 		case isSecret:
+			in.origins = append(in.origins, origin{recipe: recipe{Method: writtenSecret, Index: len(in.secrets)}, obj: secret})
 			in.secrets = append(in.secrets, secret)
 			in.rekeyed = append(in.rekeyed, rekeyed(secret))
 		case in.options.Owner == nil && isUnstructured && in.isCustom(m.GroupVersionKind()):
-			owners = append(owners, newSample(scratch.Client(), m.Unstructured, custom, in.schemaOf(m.GroupVersionKind())))
+			in.addSample(scratch.Client(), m.Unstructured, custom)
 		default:
-			in.provided = append(in.provided, execute.Object{Object: obj, Origin: origin})
+			in.provided = append(in.provided, execute.Object{Object: obj, Origin: where})
 		}
 	}
 	// Some operators read their resource's namespace.
@@ -65,7 +65,7 @@ func (in *Inputs) admit() (samples, error) {
 			in.provided = append(in.provided, execute.Object{Object: namespace, Origin: "the namespace " + name})
 		}
 	}
-	return owners, nil
+	return nil
 }
 
 // create returns the object as it is to be created, and as the server stores it.

@@ -21,7 +21,7 @@ import (
 
 // draw calls one of the test's generators. It uses Example, because that is the only
 // way to get a *rapid.T outside a rapid property.
-func draw[T any](r *rand.Rand, generate func(*rapid.T) T) (value T, err error) {
+func draw[T any](seed int, generate func(*rapid.T) T) (value T, err error) {
 	defer func() {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("%v", p)
@@ -30,7 +30,7 @@ func draw[T any](r *rand.Rand, generate func(*rapid.T) T) (value T, err error) {
 	return rapid.Custom(func(t *rapid.T) T {
 		rapid.Bool().Draw(t, "") // Custom requires a draw, and generate may make none.
 		return generate(t)
-	}).Example(int(r.Int32())), nil
+	}).Example(seed), nil
 }
 
 func (in *Inputs) fail(field string, err error) {
@@ -39,11 +39,11 @@ func (in *Inputs) fail(field string, err error) {
 	}
 }
 
-func (in *Inputs) drawSources(r *rand.Rand, owner client.Object) []*corev1.Secret {
+func (in *Inputs) drawSources(seed int, owner client.Object) []*corev1.Secret {
 	if in.options.Sources == nil || in.err != nil {
 		return nil
 	}
-	all, err := draw(r, func(t *rapid.T) []*corev1.Secret { return in.options.Sources(t, in.typed(owner)) })
+	all, err := draw(seed, func(t *rapid.T) []*corev1.Secret { return in.options.Sources(t, in.typed(owner)) })
 	if err == nil && slices.Contains(all, nil) {
 		err = errors.New("a source is nil")
 	}
@@ -52,6 +52,7 @@ func (in *Inputs) drawSources(r *rand.Rand, owner client.Object) []*corev1.Secre
 		var source client.Object
 		source, err = in.prepare(all[i], owner.GetNamespace())
 		sources[i] = cluster.AsSecret(source)
+		in.origins = append(in.origins, origin{recipe{Method: drawnSource, Index: i, Seed: seed}, sources[i], owner})
 	}
 	if err != nil {
 		in.fail("Sources", err)
@@ -72,36 +73,39 @@ func (in *Inputs) typed(owner client.Object) client.Object {
 	return cluster.Clone(owner)
 }
 
-// drawn implements owners with one owner that Subject.Owner generates.
-type drawn struct{ in *Inputs }
-
-// owner generates an owner. If first is not nil, the owner gets its name and
+// drawOwner generates an owner. If key is not zero, the owner gets that name and
 // namespace. On error it records the error and returns an empty object.
-func (d drawn) owner(r *rand.Rand, first client.Object) client.Object {
-	owner, err := draw(r, d.in.options.Owner)
+func (in *Inputs) drawOwner(seed int, key client.ObjectKey) client.Object {
+	owner, err := draw(seed, in.options.Owner)
 	if err == nil && (owner == nil || reflect.ValueOf(owner).IsNil()) {
 		err = errors.New("the owner is nil")
 	}
 	if err == nil {
-		owner, err = d.in.prepare(owner, "")
+		owner, err = in.prepare(owner, "")
 	}
 	if err != nil {
-		d.in.fail("Owner", err)
+		in.fail("Owner", err)
 		return &unstructured.Unstructured{}
 	}
 	owner.SetName(cmp.Or(owner.GetName(), "owner"))
-	if first != nil {
-		owner.SetName(first.GetName())
-		owner.SetNamespace(first.GetNamespace())
+	if key.Name != "" {
+		owner.SetName(key.Name)
+		owner.SetNamespace(key.Namespace)
 	}
 	owner.SetFinalizers(nil) // No controller would remove them.
+	in.origins = append(in.origins, origin{recipe: recipe{Method: drawnOwner, Seed: seed, Key: key}, obj: owner})
 	return owner
 }
 
-func (d drawn) first(r *rand.Rand) []client.Object { return []client.Object{d.owner(r, nil)} }
+// drawn implements owners with one owner that Subject.Owner generates.
+type drawn struct{ in *Inputs }
+
+func (d drawn) first(r *rand.Rand) []client.Object {
+	return []client.Object{d.in.drawOwner(int(r.Int32()), client.ObjectKey{})}
+}
 
 func (d drawn) Edit(r *rand.Rand, s schedule.Schedule, _ int) client.Object {
-	return d.owner(r, s.Owners[0])
+	return d.in.drawOwner(int(r.Int32()), client.ObjectKeyFromObject(s.Owners[0]))
 }
 
 func (drawn) Survey(int) []schedule.Step { return nil }
@@ -124,7 +128,7 @@ func (d drawn) Simpler(r *rand.Rand, s schedule.Schedule, _ int, obj client.Obje
 	}
 	var all []sized
 	for range draws {
-		all = append(all, measure(d.owner(r, s.Owners[0])))
+		all = append(all, measure(d.Edit(r, s, 0)))
 	}
 	slices.SortStableFunc(all, func(a, b sized) int { return cmp.Compare(a.size, b.size) })
 	all = slices.CompactFunc(all, func(a, b sized) bool { return len(state.Between(a.flat, b.flat)) == 0 })
@@ -137,7 +141,7 @@ func (d drawn) Simpler(r *rand.Rand, s schedule.Schedule, _ int, obj client.Obje
 
 func (d drawn) ShortName(r *rand.Rand, name string) string {
 	for i := 0; i < 20 && len(name) > 8; i++ {
-		if other := d.owner(r, nil).GetName(); other != "" && len(other) < len(name) {
+		if other := d.first(r)[0].GetName(); other != "" && len(other) < len(name) {
 			name = other
 		}
 	}

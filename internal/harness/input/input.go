@@ -40,10 +40,11 @@ type Options struct {
 type Inputs struct {
 	owners
 	options  Options
-	samples  []client.Object // nil if owners are generated
+	samples  samples // nil if owners are generated
 	secrets  []*corev1.Secret
 	rekeyed  []*corev1.Secret // secrets with new certificate keys; edits start from these
 	provided []execute.Object
+	origins  []origin
 	notes    []string
 	err      error
 }
@@ -62,19 +63,17 @@ type owners interface {
 // owners, sources and the rest.
 func New(options Options) (*Inputs, error) {
 	in := &Inputs{options: options}
-	samples, err := in.admit()
-	if err != nil {
+	if err := in.admit(); err != nil {
 		return nil, err
 	}
 	if options.Owner != nil {
 		in.owners = drawn{in}
 		return in, nil
 	}
-	if len(samples) == 0 {
+	if len(in.samples) == 0 {
 		return nil, errors.New("Subject.Manifests has no custom resource, and Subject.Owner is nil; add a sample to reconcile")
 	}
-	in.owners = samples
-	in.samples = samples.first(nil)
+	in.owners = in.samples
 	return in, nil
 }
 
@@ -86,7 +85,7 @@ func (in *Inputs) Notes() []string { return in.notes }
 
 // Samples returns the owners as written in the manifests, or nil if they are
 // generated.
-func (in *Inputs) Samples() []client.Object { return in.samples }
+func (in *Inputs) Samples() []client.Object { return in.samples.first(nil) }
 
 // HasSources reports whether there are any Secrets to edit.
 func (in *Inputs) HasSources() bool { return in.options.Sources != nil || len(in.secrets) > 0 }
@@ -94,17 +93,24 @@ func (in *Inputs) HasSources() bool { return in.options.Sources != nil || len(in
 // First returns a schedule with owners and sources, and no steps.
 func (in *Inputs) First(r *rand.Rand) schedule.Schedule {
 	s := schedule.Schedule{Owners: in.first(r)}
-	s.Sources = slices.Concat(in.secrets, in.drawSources(r, s.Owners[0]))
+	s.Sources = slices.Concat(in.secrets, in.drawnFor(r, s))
 	return s
 }
 
 // Sources returns another version of the sources.
 func (in *Inputs) Sources(r *rand.Rand, s schedule.Schedule) []*corev1.Secret {
 	var sources []*corev1.Secret
-	for _, secret := range in.rekeyed {
-		sources = append(sources, editSecret(r, secret))
+	for i := range in.secrets {
+		sources = append(sources, in.editSecret(i, int(r.Int32())))
 	}
-	return append(sources, in.drawSources(r, s.Owners[0])...)
+	return append(sources, in.drawnFor(r, s)...)
+}
+
+func (in *Inputs) drawnFor(r *rand.Rand, s schedule.Schedule) []*corev1.Secret {
+	if in.options.Sources == nil {
+		return nil
+	}
+	return in.drawSources(int(r.Int32()), s.Owners[0])
 }
 
 // Objects returns the objects to create before the owners.

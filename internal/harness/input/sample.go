@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"slices"
 
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -33,18 +32,25 @@ type sample struct {
 	edits  []manifest.Edit
 
 	versions map[string]client.Object // keyed by their edits; nil if the server rejects them
+	record   func(obj client.Object, edits []int)
 	editsOf  map[client.Object][]int
 }
 
-func newSample(server client.Client, written, stored *unstructured.Unstructured, schema *apiextensionsv1.JSONSchemaProps) *sample {
-	base := asInput(stored)
+func (in *Inputs) addSample(server client.Client, written, stored *unstructured.Unstructured) {
+	base, index := asInput(stored), len(in.samples)
 	if status, ok := written.Object["status"]; ok {
 		base.Object["status"] = status
 	}
-	return &sample{
-		server: server, stored: stored, base: base, edits: manifest.Edits(stored, schema),
+	s := &sample{
+		server: server, stored: stored, base: base, edits: manifest.Edits(stored, in.schemaOf(stored.GroupVersionKind())),
 		versions: map[string]client.Object{}, editsOf: map[client.Object][]int{},
 	}
+	s.record = func(obj client.Object, edits []int) {
+		s.editsOf[obj] = edits
+		in.origins = append(in.origins, origin{recipe: recipe{Method: editedSample, Index: index, Edits: edits}, obj: obj})
+	}
+	s.record(base, nil)
+	in.samples = append(in.samples, s)
 }
 
 func asInput(stored *unstructured.Unstructured) *unstructured.Unstructured {
@@ -74,7 +80,7 @@ func (s *sample) version(edits []int) client.Object {
 	}
 	obj := asInput(edited)
 	s.versions[key] = obj
-	s.editsOf[obj] = slices.Clone(edits)
+	s.record(obj, slices.Clone(edits))
 	return obj
 }
 
@@ -89,11 +95,7 @@ func (s *sample) extend(edits []int, next int) []int {
 }
 
 func (all samples) first(*rand.Rand) []client.Object {
-	owners := make([]client.Object, len(all))
-	for i, s := range all {
-		owners[i] = s.base
-	}
-	return owners
+	return each(all, func(s *sample) client.Object { return s.base })
 }
 
 // Edit applies a few random edits to the sample, or to a version of it that the

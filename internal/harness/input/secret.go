@@ -34,9 +34,11 @@ func password(r *rand.Rand) string {
 	return fmt.Sprintf("%sPw7k%06xQ%s", pieces(r.IntN(3)), r.IntN(1<<24), pieces(2+r.IntN(3)))
 }
 
-// editSecret returns a copy of a manifest's Secret with new passwords. If no key is
+// editSecret returns a copy of Secret i of the manifests with new passwords. If no key is
 // named like a password, it makes the smallest change that keeps the values usable.
-func editSecret(r *rand.Rand, secret *corev1.Secret) *corev1.Secret {
+func (in *Inputs) editSecret(i, seed int) *corev1.Secret {
+	r, secret := rand.New(rand.NewPCG(uint64(seed), 0)), in.rekeyed[i].DeepCopy()
+	in.origins = append(in.origins, origin{recipe: recipe{Method: editedSecret, Index: i, Seed: seed}, obj: secret})
 	var passwords, files, words, names []string
 	for _, key := range slices.Sorted(maps.Keys(secret.Data)) {
 		text := strings.TrimSpace(string(secret.Data[key]))
@@ -53,7 +55,6 @@ func editSecret(r *rand.Rand, secret *corev1.Secret) *corev1.Secret {
 			words = append(words, key)
 		}
 	}
-	secret = secret.DeepCopy()
 	if len(passwords) == 0 && len(files) == 0 {
 		passwords = words
 	}

@@ -1,0 +1,4 @@
+package input
+
+// Inflate returns the JSON in a token.
+var Inflate = inflate
