@@ -83,18 +83,24 @@ func TestEdgeCasesMatchTheRealServer(t *testing.T) {
 			with(op("delete"), func(o *operation) { o.Policy = "Foreground" }),
 			with(op("delete"), func(o *operation) { o.Policy, o.Version, o.DryRun = "Background", true, true }),
 		}, "OK"},
-		"first apply changes nothing":      {[]operation{op("create", password), op("apply")}, "OK"},
-		"data changed while freezing":      {[]operation{op("create"), op("update", frozen, password)}, "OK"},
-		"update of a predecessor":          {recreated(op("update"), false), "Conflict"},
-		"delete of a predecessor":          {recreated(op("delete"), false), "Conflict"},
-		"patch of a predecessor":           {recreated(op("merge"), false), "Invalid"},
-		"locked patch of a predecessor":    {recreated(op("merge"), true), "Conflict"},
-		"create while a finalizer holds":   {[]operation{op("create", held), op("delete"), op("create")}, "AlreadyExists"},
-		"new finalizer after the delete":   {[]operation{op("create", held), op("delete"), op("update", edit{"metadata|finalizers", `["example.com/b"]`})}, "Invalid"},
-		"last finalizer removed":           {[]operation{op("create", held), op("delete"), op("update", edit{"metadata|finalizers", `null`}), op("get")}, "NotFound"},
-		"patch that renames":               {[]operation{op("create"), op("json", edit{"metadata|name", `"b"`})}, "BadRequest"},
-		"apply with no manager":            {[]operation{with(op("apply"), func(o *operation) { o.Manager = "" })}, "Invalid"},
-		"apply over an earlier create":     {[]operation{op("create", password), op("apply", edit{"data|password", `"Yg=="`})}, "Conflict"},
+		"first apply changes nothing":    {[]operation{op("create", password), op("apply")}, "OK"},
+		"data changed while freezing":    {[]operation{op("create"), op("update", frozen, password)}, "OK"},
+		"update of a predecessor":        {recreated(op("update"), false), "Conflict"},
+		"delete of a predecessor":        {recreated(op("delete"), false), "Conflict"},
+		"patch of a predecessor":         {recreated(op("merge"), false), "Invalid"},
+		"locked patch of a predecessor":  {recreated(op("merge"), true), "Conflict"},
+		"create while a finalizer holds": {[]operation{op("create", held), op("delete"), op("create")}, "AlreadyExists"},
+		"new finalizer after the delete": {[]operation{op("create", held), op("delete"), op("update", edit{"metadata|finalizers", `["example.com/b"]`})}, "Invalid"},
+		"last finalizer removed":         {[]operation{op("create", held), op("delete"), op("update", edit{"metadata|finalizers", `null`}), op("get")}, "NotFound"},
+		"patch that renames":             {[]operation{op("create"), op("json", edit{"metadata|name", `"b"`})}, "BadRequest"},
+		"apply with no manager":          {[]operation{with(op("apply"), func(o *operation) { o.Manager = "" })}, "Invalid"},
+		"apply over an earlier create":   {[]operation{op("create", password), op("apply", edit{"data|password", `"Yg=="`})}, "Conflict"},
+		"two managers create, update and patch": {[]operation{
+			op("create", password, edit{"metadata|labels|a", `"b"`}, held),
+			with(op("update", edit{"data|b", `"YQ=="`}), func(o *operation) { o.Manager = "two" }),
+			with(op("merge", edit{"data|password", `"Yg=="`}, edit{"metadata|labels", `null`}), func(o *operation) { o.Manager = "two" }),
+			op("json", edit{"data|b", `"Yg=="`}),
+		}, "OK"},
 		"apply after managers are cleared": {[]operation{op("apply", edit{"data|a", `"YQ=="`}), op("merge", edit{"metadata|managedFields", `[{}]`}), op("apply", edit{"data|a", `"Yg=="`})}, "Conflict"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -130,8 +136,8 @@ func compare(t fataler, server *actor, ops []operation) []answer {
 		}
 		for _, s := range sides[1:] {
 			got, gotErr := s.answer(t, op)
-			dropUntracked(want.Returned, got.Returned)
-			dropUntracked(want.Stored, got.Stored)
+			dropUntracked(op.Kind, want.Returned, got.Returned)
+			dropUntracked(op.Kind, want.Stored, got.Stored)
 			if d := cmp.Diff(want, got); d != "" {
 				t.Fatalf("after:\n%sreal: %v\n%s: %v\n(-real +%s):\n%s", describe(ops[:i+1]), wantErr, s.name, gotErr, s.name, d)
 			}
@@ -149,8 +155,12 @@ func describe(ops []operation) string {
 	return text.String()
 }
 
-// dropUntracked hides the real managedFields of an object that was never applied.
-func dropUntracked(want, got []map[string]any) {
+// dropUntracked hides the real managedFields of an object that was never applied,
+// unless it is a Secret or a ConfigMap.
+func dropUntracked(kind string, want, got []map[string]any) {
+	if kind == "Secret" || kind == "ConfigMap" {
+		return
+	}
 	for i := range min(len(want), len(got)) {
 		managers, _, _ := unstructured.NestedMap(want[i], "metadata", "managedFields")
 		applied := slices.ContainsFunc(slices.Collect(maps.Keys(managers)), func(key string) bool { return strings.HasPrefix(key, "Apply") })

@@ -15,13 +15,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Tracking field ownership costs more than the rest of a write, and only server-side
-// apply needs it. An object therefore has no managedFields until it is first applied.
-// They are then computed from the object's history.
+// Tracking field ownership costs more than the rest of a write, and mostly server-side
+// apply needs it. An object other than a Secret or a ConfigMap therefore has no
+// managedFields until it is first applied. They are then computed from its history.
 
 // trackUpdate sets obj's managedFields for a write other than an apply, if the
 // object has any. On a create, current is nil.
 func (c *Cluster) trackUpdate(r *request, current *version, obj client.Object) error {
+	if holdsData(obj) {
+		return c.trackData(r, current, obj)
+	}
 	// A status write takes ownership of metadata that it tries to change, even if the
 	// change is ignored. The history would not show that, so track it here.
 	r.tracked = len(obj.GetManagedFields()) > 0 ||
@@ -190,6 +193,10 @@ func setEntryTimes(entries, before []metav1.ManagedFieldsEntry, now metav1.Time)
 			entries[i].Time = before[j].Time
 		}
 	}
+	return sortEntries(entries)
+}
+
+func sortEntries(entries []metav1.ManagedFieldsEntry) []metav1.ManagedFieldsEntry {
 	slices.SortFunc(entries, func(a, b metav1.ManagedFieldsEntry) int {
 		return cmp.Or(cmp.Compare(a.Operation, b.Operation), a.Time.Compare(b.Time.Time),
 			cmp.Compare(a.Manager, b.Manager), cmp.Compare(a.APIVersion, b.APIVersion), cmp.Compare(a.Subresource, b.Subresource))
