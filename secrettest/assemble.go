@@ -47,10 +47,10 @@ func (s *Subject) assemble(t *testing.T, seed uint64) (*harness.Check, error) {
 	c := &harness.Check{
 		Subject: s.executeSubject(t, server, inputs), Inputs: inputs, HasManager: s.Setup != nil, Ignore: s.Ignore,
 		Seed: seed, Schedules: s.schedules(), Scale: s.Schedules == 0, ShrinkTime: rapidFlag[time.Duration]("rapid.shrinktime"),
-		Allowed: s.allowedSteps(inputs.HasSources()),
+		Strict: s.Strict,
 		Settings: rule.Settings{
-			Stable: s.Stable, Public: s.Public, Confidential: s.Confidential, Samples: inputs.Samples(),
-			Managed: s.runsWholeOperator(), RealTime: s.realTime(), RollOut: s.allows(RollOut),
+			Stable: s.Stable, Public: s.Public, Confidential: s.Confidential,
+			Managed: s.runsWholeOperator(), RealTime: s.realTime(),
 		},
 	}
 	for _, r := range s.Skip {
@@ -59,16 +59,17 @@ func (s *Subject) assemble(t *testing.T, seed uint64) (*harness.Check, error) {
 	return c, nil
 }
 
-func (s *Subject) allowedSteps(hasSources bool) schedule.Allowed {
-	var never []string
+func (s *Subject) allowed(inputs *input.Inputs) schedule.Allowed {
+	allowed := schedule.Allowed{Can: driver.Abilities | inputs.Abilities()}
 	for _, action := range s.Never {
-		never = append(never, string(action))
+		allowed.Never = append(allowed.Never, string(action))
 	}
-	allowed := schedule.Allow(never, hasSources)
-	allowed.EditOutside = s.EditOutside != nil
-	allowed.Background = s.Background != nil
-	// Without a background task, a controller cannot clean up after its finalizer is removed.
-	allowed.DropFinalizers = allowed.Background && s.allows(DropFinalizers)
+	if s.EditOutside != nil {
+		allowed.Can |= schedule.HasOutside
+	}
+	if s.Background != nil {
+		allowed.Can |= schedule.HasBackground
+	}
 	return allowed
 }
 
@@ -88,7 +89,7 @@ func (s *Subject) schedules() int {
 // executeSubject returns what package execute needs to run one schedule.
 func (s *Subject) executeSubject(t *testing.T, server *cluster.Server, inputs *input.Inputs) *execute.Subject {
 	e := &execute.Subject{
-		Server: server, Objects: inputs.Objects, Samples: inputs.Samples(), RollOut: s.allows(RollOut),
+		Server: server, Objects: inputs.Objects, Samples: inputs.Samples(), Allowed: s.allowed(inputs),
 		Retained: s.Retained, Probe: s.Probe, Reset: s.Reset, EditOutside: s.EditOutside,
 		// The simulated clock starts after now, so that a certificate which the test has
 		// just created is already valid.

@@ -11,7 +11,9 @@ import (
 
 	"github.com/secretkit/secretkit/internal/harness"
 	"github.com/secretkit/secretkit/internal/harness/driver"
+	"github.com/secretkit/secretkit/internal/harness/option"
 	"github.com/secretkit/secretkit/internal/harness/report"
+	"github.com/secretkit/secretkit/internal/harness/rule"
 )
 
 // A Finding is one broken rule in one place.
@@ -26,13 +28,17 @@ type Finding struct {
 	report string
 }
 
-// String returns the report, which has the shortest steps found, a diff, and the
-// usual cause. The report never contains a Secret's value.
+// String returns the report, which has the shortest steps found, a diff, the line of the
+// operator's code, the usual cause, and a command that replays this finding alone. The report
+// never contains a Secret's value.
 func (f Finding) String() string { return f.report }
+
+var replayToken = flag.String("secrettest.replay", "", "check only the schedule of one finding, from the token in its report")
 
 // Check runs the operator through many schedules of edits and faults. It fails t
 // with every [Finding] that Subject.Ignore does not accept, the most harmful first.
-// It also fails t if it could not test anything, because the operator never read or
+// It logs the notes, which fail t only with Subject.Strict. With -v, it logs why each
+// suspicion was dismissed. It also fails t if it could not test anything, because the operator never read or
 // wrote a Secret, or because an entry of Subject.Stable matched no stored key.
 //
 // The seed comes from -rapid.seed or RAPID_SEED, and is random by default. Tests that
@@ -47,7 +53,7 @@ func (f Finding) String() string { return f.report }
 func Check(t *testing.T, s Subject) {
 	t.Helper()
 	seed := pickSeed()
-	findings, err := find(t, s, seed, (*harness.Check).Run)
+	findings, err := find(t, s, seed, search)
 	var ids strings.Builder
 	for _, f := range findings {
 		t.Errorf("secrettest: %s\n", f)
@@ -64,16 +70,24 @@ func Check(t *testing.T, s Subject) {
 	}
 }
 
-// Find is like [Check], but returns the findings instead of failing t. It returns an
-// error if the check could not start or finish, or could not test anything. Findings
+// Find is like [Check], but returns the findings instead of failing t. Notes are
+// among them only with Subject.Strict. It returns an error if the check could not start or finish, or could not test anything. Findings
 // from before the error are returned with it.
 func Find(t *testing.T, s Subject) ([]Finding, error) {
 	t.Helper()
-	return find(t, s, pickSeed(), (*harness.Check).Run)
+	return find(t, s, pickSeed(), search)
+}
+
+func search(c *harness.Check) (harness.Result, error) {
+	if *replayToken != "" {
+		return c.Replay(*replayToken)
+	}
+	return c.Run()
 }
 
 func find(t *testing.T, s Subject, seed uint64, run func(*harness.Check) (harness.Result, error)) (findings []Finding, err error) {
 	t.Helper()
+	defer func() { err = option.SpellError(err, asField) }()
 	c, err := s.assemble(t, seed)
 	if err != nil {
 		return nil, err
@@ -85,29 +99,59 @@ func find(t *testing.T, s Subject, seed uint64, run func(*harness.Check) (harnes
 	}
 	defer func() { err = errors.Join(err, restore()) }()
 	result, err := run(c)
-	for _, f := range result.Findings {
-		text := fmt.Sprintf("%s\nTo accept it, add to Subject.Ignore:\n\t%q,\n", report.Finding(f), f.ID())
-		findings = append(findings, Finding{ID: f.ID(), Rule: Rule(f.Rule.Name), report: text})
+	replay := func(f rule.Finding) string {
+		token, err := c.Token(f)
+		if err != nil { // The token would reveal a value, so replay the whole check.
+			return replayCommand(t.Name(), seed)
+		}
+		return testCommand(t.Name()) + " -secrettest.replay=" + shellQuote(token)
 	}
-	for _, note := range result.Notes {
-		t.Logf("secrettest: warning: %s", note)
+	log := func(format string, args ...any) {
+		t.Helper()
+		t.Log("secrettest: " + option.Spell(fmt.Sprintf(format, args...), asField))
+	}
+	for _, f := range result.Findings {
+		text := fmt.Sprintf("%s\nTo replay it alone:\n\t%s\n\nTo accept it, add to Subject.Ignore:\n\t%q,\n", report.Finding(f), replay(f), f.ID())
+		findings = append(findings, Finding{ID: f.ID(), Rule: Rule(f.Rule), report: option.Spell(text, asField)})
+	}
+	for _, f := range result.Notes {
+		log("note: %s\n  For a full report, set Subject.Strict and run: %s", report.Note(f), replay(f))
+	}
+	for _, warning := range result.Warnings {
+		log("warning: %s", warning)
 	}
 	if err != nil {
 		return findings, err
 	}
 	for _, id := range result.Accepted {
-		t.Logf("secrettest: Subject.Ignore accepts %q", id)
+		log("Subject.Ignore accepts %q", id)
 	}
 	for _, entry := range result.Unmatched {
-		t.Logf("secrettest: the entry %q of Subject.Ignore matched nothing; if its bug is fixed, remove it", entry)
+		log("the entry %q of Subject.Ignore matched nothing; if its bug is fixed, remove it", entry)
 	}
-	effort := fmt.Sprintf("%d schedules in %d runs, with seed %d and %d of %d single faults", result.Schedules, result.Runs, seed, result.FaultsTried, result.Faults)
+	verdict := "passed"
 	if len(findings) > 0 {
-		t.Logf("secrettest: tried %s", effort)
-	} else {
-		t.Logf("secrettest: passed %s\n%s", effort, report.Tally(result.Rules, result.Tally))
+		verdict = "tried"
+	}
+	log("%s %d schedules in %d runs, with seed %d and %d of %d single faults", verdict, result.Schedules, result.Runs, seed, result.FaultsTried, result.Faults)
+	if testing.Verbose() {
+		log("rules:\n%s", report.Tally(result.Tally))
 	}
 	return findings, nil
+}
+
+// asField spells an option as a field of Subject, and its value as one of this package's constants.
+func asField(name, value string) string {
+	camel := func(words string) (joined string) {
+		for word := range strings.SplitSeq(words, "-") {
+			joined += strings.ToUpper(word[:1]) + word[1:]
+		}
+		return joined
+	}
+	if value == "" {
+		return "Subject." + camel(name)
+	}
+	return "secrettest." + camel(value) + " in Subject." + camel(name)
 }
 
 func pickSeed() uint64 {
@@ -124,13 +168,16 @@ func rapidFlag[T any](name string) (value T) {
 	return value
 }
 
+func shellQuote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+
+// testCommand returns a go test command that runs one test.
+func testCommand(test string) string {
+	return "go test -run " + shellQuote("^"+strings.ReplaceAll(regexp.QuoteMeta(test), "/", "$/^")+"$")
+}
+
 // replayCommand returns a go test command that tries the same schedules again.
 func replayCommand(test string, seed uint64) string {
-	parts := strings.Split(test, "/")
-	for i, part := range parts {
-		parts[i] = "^" + regexp.QuoteMeta(part) + "$"
-	}
-	command := fmt.Sprintf("go test -run '%s' -rapid.seed=%d", strings.ReplaceAll(strings.Join(parts, "/"), "'", `'\''`), seed)
+	command := fmt.Sprintf("%s -rapid.seed=%d", testCommand(test), seed)
 	if checks := rapidFlag[int]("rapid.checks"); checks != 100 {
 		command += fmt.Sprintf(" -rapid.checks=%d", checks)
 	}

@@ -68,7 +68,7 @@ func TestBadSubjectsGetAClearError(t *testing.T) {
 		"an invariant named like a rule": {func(s *subject) {
 			s.Invariants = []secrettest.Invariant{{Name: "quiet", Check: func(context.Context, client.Reader) error { return nil }}}
 		}, `is named "quiet", and so is another rule`},
-		"an operator with no controller": {func(s *subject) { s.New, s.Setup = nil, func(manager.Manager) error { return nil } }, "vacuous: the manager"},
+		"an operator with no controller": {func(s *subject) { s.New, s.Setup = nil, func(manager.Manager) error { return nil } }, "vacuous: the operator never read"},
 		"failing setup": {func(s *subject) {
 			s.Sources, s.Setup = drawSource, func(manager.Manager) error { return errors.New("no webhook") }
 		}, "calling Subject.Setup: no webhook"},

@@ -25,7 +25,7 @@ func Search(t *testing.T, s Subject, seed uint64, until Rule) ([]Finding, map[st
 }
 
 func isOf(r Rule) func(rule.Finding) bool {
-	return func(f rule.Finding) bool { return Rule(f.Rule.Name) == r }
+	return func(f rule.Finding) bool { return Rule(f.Rule) == r }
 }
 
 // Replay is Search with only the schedule that build returns, which it does not shrink.

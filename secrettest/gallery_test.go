@@ -46,6 +46,7 @@ const (
 	declared // only Subject.Stable can tell that the change is a bug
 	copies
 	noPods
+	note   // only Subject.Strict makes a finding of it
 	logins // an invariant: the server accepts the password of each pod
 )
 
@@ -84,7 +85,7 @@ var exhibits = []exhibit{
 	{"rollout only after a write", secrettest.CrashSafe, (*controller).RollsOnlyAfterWrite, 0},
 	{"clean-up from the cache", secrettest.NoOrphans, (*controller).CleansUpFromCache, stable},
 	{"sweeper spares old Secrets", secrettest.NoOrphans, (*controller).Shadow, stable | sweeper},
-	{"owner reference only on create", secrettest.NoOrphans, (*controller).OwnsOnlyOnCreate, stable},
+	{"owner reference only on create", secrettest.NoOrphans, (*controller).OwnsOnlyOnCreate, stable | note},
 	{"URL in the status", secrettest.NoLeak, (*controller).URLInStatus, stable},
 	{"parser error quotes its input", secrettest.NoLeak, (*controller).ParserErrorQuotes, sources},
 	{"Secret logged on failure", secrettest.NoLeak, (*controller).LogsSecretOnFailure, stable},
@@ -106,7 +107,7 @@ var exhibits = []exhibit{
 	{"leaf of the old CA", secrettest.Consistent, (*controller).KeepsLeafOfOldCA, 0},
 	{"dropped error", secrettest.CrashSafe, (*controller).DropsWriteError, 0},
 	{"section left out after a failed read", secrettest.NoFallback, (*controller).SkipsUnreadSection, sources},
-	{"orphan of an owner that is not ready", secrettest.NoOrphans, (*controller).OwnsOnlyOnCreateWhileNotReady, stable},
+	{"orphan of an owner that is not ready", secrettest.NoOrphans, (*controller).OwnsOnlyOnCreateWhileNotReady, stable | note},
 	{"polling in place of a watch", secrettest.Notices, (*controller).PollsWhilePodsStart, sources | watches | noPods},
 	{"apply with force", secrettest.HandsOff, (*controller).AppliesWithForce, 0},
 	{"index into an empty value", secrettest.Converges, (*controller).IndexesEmptyValue, sources},
@@ -173,6 +174,7 @@ func (e exhibit) subject(fixed bool) secrettest.Subject {
 		Owner:  drawApp,
 		// The default, whatever -short and -rapid.checks say.
 		Schedules: 100,
+		Strict:    e.needs&note != 0,
 	}
 	if e.needs&stable != 0 {
 		s.Stable = []string{"password"}
@@ -237,7 +239,7 @@ func (e exhibit) operator(fixed bool) secrettest.Subject {
 	s := secrettest.Subject{
 		Scheme: gallery.Scheme, Manifests: []string{"testdata/app-crd.yaml", "testdata/app.yaml"},
 		Probe: direct.Probe, Reset: direct.Reset, Background: direct.Background, Schedules: direct.Schedules,
-		Never: direct.Never, Invariants: direct.Invariants, Public: direct.Public,
+		Never: direct.Never, Invariants: direct.Invariants, Public: direct.Public, Strict: direct.Strict,
 		Setup: func(mgr manager.Manager) error {
 			env := secrettest.EnvOf(mgr)
 			env.Recorder = mgr.GetEventRecorder("gallery")

@@ -244,7 +244,10 @@ func TestOtherFormsOfTheGallerysBugsAreFound(t *testing.T) {
 			return errors.Join(err, keyErr, writeErr)
 		}), "consistent:Secret/tls:data.tls.crt"},
 		"a second object with a generated name": {
-			plainly(createsOnce(func() client.Object { return &corev1.ConfigMap{} })), "crash-safe:ConfigMap/setup-*",
+			func(s *subject) script {
+				s.Strict = true // A ConfigMap that is made twice has nothing to do with Secrets.
+				return createsOnce(func() client.Object { return &corev1.ConfigMap{} })
+			}, "crash-safe:ConfigMap/setup-*",
 		},
 		"a failed poll stays in the status": {pollsHourly, "crash-safe:App/<owner>:status.conditions[Synced]"},
 		"its own Secrets are not watched":   {unwatching(plainly(keepPassword)), "repairs:Secret/auth"},

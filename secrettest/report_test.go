@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -44,7 +45,7 @@ func TestReportsReadAsBugReports(t *testing.T) {
 			e := exhibitNamed(t, name)
 			s := e.subject(false)
 			s.Owner = drawSmallApp
-			got := expect(t, s, e.rule).String()
+			got := regexp.MustCompile(`/[-\w]+'\n`).ReplaceAllString(expect(t, s, e.rule).String(), "/TOKEN'\n") // Its bytes depend on Go's version.
 			path := filepath.Join("testdata", file+".golden")
 			if *update {
 				if err := os.WriteFile(path, []byte(got), 0o600); err != nil {

@@ -61,6 +61,9 @@ type Subject struct {
 	// as in "no-orphans:Secret/<owner>-admin". In an entry, * matches any characters.
 	// An entry that matches nothing is logged, and does not fail the test.
 	Ignore []string
+	// Strict makes findings of notes too. A note is true, but is often deliberate or has
+	// nothing to do with Secrets. By default it is logged, and fails nothing.
+	Strict bool
 	// Invariants are your own rules.
 	Invariants []Invariant
 	// Stable lists the data keys that must never change once they are stored, even
@@ -187,8 +190,6 @@ const (
 	SecondOwner Action = "second-owner"
 )
 
-func (s *Subject) allows(action Action) bool { return !slices.Contains(s.Never, action) }
-
 // runsWholeOperator reports whether the whole operator runs under a manager.
 func (s *Subject) runsWholeOperator() bool { return s.New == nil }
 
@@ -215,7 +216,7 @@ func (s *Subject) validate() error {
 		return fmt.Errorf("Subject.Objects[%d] is nil", i)
 	}
 	var rules []Rule
-	for _, r := range rule.All() {
+	for _, r := range rule.Table {
 		rules = append(rules, Rule(r.Name))
 	}
 	for i, invariant := range s.Invariants {
@@ -232,9 +233,10 @@ func (s *Subject) validate() error {
 			return fmt.Errorf("Subject.Skip has the unknown rule %q; the rules are %q", r, rules)
 		}
 	}
+	actions := schedule.Actions(^schedule.Abilities(0))
 	for _, action := range s.Never {
-		if !slices.Contains(schedule.Actions, string(action)) {
-			return fmt.Errorf("Subject.Never has the unknown action %q; the actions are %q", action, schedule.Actions)
+		if !slices.Contains(actions, string(action)) {
+			return fmt.Errorf("Subject.Never has the unknown action %q; the actions are %q", action, actions)
 		}
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"path"
 	"slices"
 	"time"
 
@@ -18,6 +19,7 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/input"
 	"github.com/secretkit/secretkit/internal/harness/manifest"
 	"github.com/secretkit/secretkit/internal/harness/process"
+	"github.com/secretkit/secretkit/internal/harness/report"
 	"github.com/secretkit/secretkit/internal/harness/rule"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/secrettest/sim"
@@ -41,9 +43,15 @@ const failingSamples = "converges:samples"
 const fixedPortWarning = "the command listens on a fixed port, so its runs cannot overlap, and take several times as long. " +
 	"Switch its servers off: with kubebuilder, pass it --health-probe-bind-address=0 and --metrics-bind-address=0, and add --env ENABLE_WEBHOOKS=false"
 
+// An outcome is the result of a check, with its findings and notes as they are printed.
+type outcome struct {
+	harness.Result
+	findings, notes []finding
+}
+
 // check builds the harness from the options, and runs it. The search uses short waits
 // and produces suspicions. Each suspicion is then replayed with longer waits.
-func check(interrupt context.Context, o *options, launch process.Launcher, out *printer) (result harness.Result, err error) {
+func check(interrupt context.Context, o *options, launch process.Launcher, out *printer) (result outcome, err error) {
 	defer func() {
 		if interrupt.Err() != nil {
 			err = errInterrupted
@@ -60,6 +68,11 @@ func check(interrupt context.Context, o *options, launch process.Launcher, out *
 	inputs, subject, err := load(o)
 	if err != nil {
 		return result, err
+	}
+	if o.replay != "" { // Do not start the operator for a token that is damaged.
+		if _, err := inputs.Decode(path.Base(o.replay)); err != nil {
+			return result, err
+		}
 	}
 	pace := &process.Pace{Settle: o.settle}
 	searchOptions := process.Options{Ctx: searchCtx, Command: o.command, Launch: launch, Pace: pace}
@@ -79,7 +92,7 @@ func check(interrupt context.Context, o *options, launch process.Launcher, out *
 		out.warn("with the samples as they are, the command keeps reporting an error: " + first.Failure)
 	}
 	subject.Retained = func(secret *corev1.Secret) bool {
-		return slices.Contains(first.Shared, cluster.SecretID(secret)) || slices.ContainsFunc(o.retained, func(pattern string) bool {
+		return first.IsShared(secret) || slices.ContainsFunc(o.retained, func(pattern string) bool {
 			return glob.Match(pattern, secret.Name)
 		})
 	}
@@ -87,20 +100,27 @@ func check(interrupt context.Context, o *options, launch process.Launcher, out *
 	subject.Driver = searchOptions.NewDriver
 	replaySubject.Driver = replayOptions.NewDriver
 
-	allowed := schedule.Allow(o.never, inputs.HasSources())
-	allowed.Process = true
-	result, err = (&harness.Check{
-		Subject: &subject, Inputs: inputs, Allowed: allowed, HasManager: true, Ignore: o.ignore,
+	c := &harness.Check{
+		Subject: &subject, Inputs: inputs, HasManager: true, Ignore: o.ignore, Strict: o.strict,
 		Seed: o.seed, Schedules: o.schedules, ShrinkTime: shrinkTime,
-		Settings: rule.Settings{
-			Stable: o.stable, Public: o.public, Confidential: o.confidential, Samples: inputs.Samples(),
-			Managed: true, RealTime: true, Process: true, RollOut: allowed.RollOut, Skip: append(slices.Clip(o.skip), rule.ReadOnce.Name),
-		},
-		Process: &harness.Process{
-			Careful: &replaySubject, Plain: first.Plain, Jobs: jobs, Searching: searchCtx, Replaying: replayCtx, Abandon: cancelReplays,
-			Progress: out.progress, Confirmed: func(f rule.Finding) { out.show(describe(f)) },
-		},
-	}).Run()
+		Settings: rule.Settings{Stable: o.stable, Public: o.public, Confidential: o.confidential, Skip: o.skip, Managed: true, RealTime: true},
+	}
+	c.Confirm = &harness.Confirmation{
+		Careful: &replaySubject, Plain: first.Plain, Jobs: jobs, Searching: searchCtx, Replaying: replayCtx, Abandon: cancelReplays,
+		Progress: out.progress, Confirmed: func(f rule.Finding) { out.show(describe(c, f, report.Finding)) },
+	}
+	if o.replay != "" {
+		c.ShrinkTime = 0
+		result.Result, err = c.Replay(o.replay)
+	} else {
+		result.Result, err = c.Run()
+	}
+	for _, f := range result.Findings {
+		result.findings = append(result.findings, describe(c, f, report.Finding))
+	}
+	for _, f := range result.Notes {
+		result.notes = append(result.notes, describe(c, f, report.Note))
+	}
 	if err != nil || first.Failure == "" {
 		return result, err
 	}
@@ -130,6 +150,6 @@ func load(o *options) (*input.Inputs, execute.Subject, error) {
 	}
 	return inputs, execute.Subject{
 		Server: server, Objects: inputs.Objects, Samples: inputs.Samples(), Start: time.Now(),
-		RollOut: schedule.Allow(o.never, false).RollOut, Process: true,
+		Allowed: schedule.Allowed{Can: process.Abilities | inputs.Abilities(), Never: o.never},
 	}, nil
 }

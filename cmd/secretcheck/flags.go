@@ -27,6 +27,8 @@ type options struct {
 	seed            uint64
 	schedules, jobs int
 	json, version   bool
+	strict, verbose bool
+	replay          string
 
 	ignore                                 []string
 	stable, public, confidential, retained []string
@@ -58,6 +60,9 @@ func (o *options) flags() *flag.FlagSet {
 	set.IntVar(&o.schedules, "schedules", 40, "the effort: each sort of schedule gets a share of this `number`")
 	set.IntVar(&o.jobs, "jobs", min(maxDefaultJobs, 8*runtime.GOMAXPROCS(0)), "run up to this `number` of copies of the command at once")
 	set.BoolVar(&o.json, "json", false, "print the result as one JSON object")
+	set.BoolVar(&o.strict, "strict", false, "fail for notes too")
+	set.BoolVar(&o.verbose, "verbose", false, "say how often each rule was evaluated, and why each suspicion was dismissed")
+	set.StringVar(&o.replay, "replay", "", "check only the schedule of one finding, from the `token` in its report")
 	set.BoolVar(&o.version, "version", false, "print the version")
 	set.Func("ignore", "accept the findings with these `IDs`; * matches any run of characters", func(text string) error {
 		ids, err := parseIDs(text)
@@ -79,17 +84,21 @@ func (o *options) flags() *flag.FlagSet {
 }
 
 func ruleNames() (names []string) {
-	for _, r := range rule.All() {
-		names = append(names, r.Name)
+	for _, r := range rule.Table {
+		names = append(names, string(r.Name))
 	}
 	slices.Sort(names)
 	return names
 }
 
-// actionNames returns the actions that --never accepts. It omits drop-finalizers, which
-// needs secrettest.Subject.Background.
-func actionNames() []string {
-	return slices.DeleteFunc(slices.Clone(schedule.Actions), func(name string) bool { return name == "drop-finalizers" })
+func actionNames() []string { return schedule.Actions(process.Abilities | schedule.HasSources) }
+
+// asFlag spells an option of the harness as a flag.
+func asFlag(name, value string) string {
+	if name == "manifests" {
+		return "the manifests"
+	}
+	return strings.TrimSpace("--" + name + " " + value)
 }
 
 func usage() string {

@@ -27,7 +27,6 @@ import (
 	"runtime/debug"
 	"syscall"
 
-	"github.com/secretkit/secretkit/internal/harness"
 	"github.com/secretkit/secretkit/internal/harness/process"
 )
 
@@ -59,7 +58,7 @@ func run(ctx context.Context, args []string, launch process.Launcher, stdout, st
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	out := newPrinter(stdout, stderr, o, stop)
-	var result harness.Result
+	var result outcome
 	if err == nil {
 		result, err = check(ctx, o, launch, out)
 	} else {

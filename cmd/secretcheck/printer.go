@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -14,6 +13,8 @@ import (
 	"golang.org/x/term"
 
 	"github.com/secretkit/secretkit/internal/harness"
+	"github.com/secretkit/secretkit/internal/harness/guess"
+	"github.com/secretkit/secretkit/internal/harness/option"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
@@ -45,21 +46,21 @@ func newPrinter(stdout, stderr io.Writer, o *options, onWriteError func()) *prin
 	return p
 }
 
-var confidentialName = regexp.MustCompile(`(?i)pass|pwd|secret|token|key|credential|auth|dsn`).MatchString
-
 // envMask returns a function that masks the values of --env variables that look like
-// credentials. The operator may log them, and the printer quotes its log.
+// credentials. The operator may log them, and the printer quotes its log. The function also
+// spells the options that a text names.
 func envMask(env []string) func(string) string {
 	var pairs []string
 	for _, entry := range env {
 		name, value, _ := strings.Cut(entry, "=")
-		if len(value) >= trace.ShortestValue && (confidentialName(name) || strings.Contains(value, "@")) {
+		if len(value) >= trace.ShortestValue && (guess.ConfidentialVariable(name) || strings.Contains(value, "@")) {
 			for _, form := range state.Forms(value) {
 				pairs = append(pairs, form, "‹$"+name+"›")
 			}
 		}
 	}
-	return strings.NewReplacer(pairs...).Replace
+	masks := strings.NewReplacer(pairs...)
+	return func(text string) string { return option.Spell(masks.Replace(text), asFlag) }
 }
 
 func (p *printer) tick() {
@@ -125,8 +126,8 @@ func (p *printer) show(f finding) {
 	if p.json {
 		to = p.stderr
 	}
-	p.shown = append(p.shown, f.ID)
-	p.print(to, fmt.Sprintf("\n%s\nID: %s\n\n", f.Report, f.ID))
+	p.shown = append(p.shown, f.members...)
+	p.print(to, fmt.Sprintf("\n%s\nTo replay it alone, add: --replay %s\nID: %s\n\n", f.Report, f.Replay, f.ID))
 }
 
 func (p *printer) finish(s summary) {
@@ -137,18 +138,21 @@ func (p *printer) finish(s summary) {
 	}
 	p.mu.Unlock()
 	for _, f := range s.Findings {
-		if !slices.Contains(p.shown, f.ID) {
+		if !slices.ContainsFunc(f.members, func(id string) bool { return slices.Contains(p.shown, id) }) {
 			p.show(f)
 		}
 	}
 	for _, text := range s.Warnings {
 		p.warn(text)
 	}
+	p.print(p.stderr, s.tally)
 	if p.json {
 		s.Warnings = nonNil(p.warnings)
 		s.Error = p.mask(s.Error)
-		for i, f := range s.Findings {
-			s.Findings[i].Report = p.mask(f.Report)
+		for _, list := range [][]finding{s.Findings, s.Notes} {
+			for i, f := range list {
+				list[i].Report = p.mask(f.Report)
+			}
 		}
 		encoder := json.NewEncoder(p.stdout)
 		encoder.SetEscapeHTML(false)
@@ -156,7 +160,7 @@ func (p *printer) finish(s summary) {
 		_ = encoder.Encode(s) // Encode fails only if stdout is closed.
 	} else {
 		for _, id := range p.shown {
-			if !slices.ContainsFunc(s.Findings, func(f finding) bool { return f.ID == id }) {
+			if !slices.ContainsFunc(s.Findings, func(f finding) bool { return slices.Contains(f.members, id) }) {
 				p.print(p.stdout, id+" follows from a later finding.\n")
 			}
 		}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 
@@ -17,6 +16,7 @@ type summary struct {
 	Result   string    `json:"result"`
 	Error    string    `json:"error,omitempty"`
 	Findings []finding `json:"findings"`
+	Notes    []finding `json:"notes"`
 	// These four fields list finding IDs.
 	Accepted    []string `json:"accepted"`
 	Unmatched   []string `json:"unmatchedIgnores"`
@@ -42,11 +42,19 @@ type finding struct {
 	ID     string `json:"id"`
 	Rule   string `json:"rule"`
 	Report string `json:"report"`
+	// Replay is the value for --replay.
+	Replay string `json:"replay"`
+
+	members []string // the IDs of the findings that were merged into this one, and its own
 }
 
-func describe(f rule.Finding) finding {
-	f.Advice = inFlags(cmp.Or(f.Advice, f.Rule.Advice))
-	return finding{f.ID(), f.Rule.Name, report.Finding(f)}
+func describe(c *harness.Check, f rule.Finding, format func(rule.Finding) string) finding {
+	token, _ := c.Token(f) // A schedule from manifests always has one.
+	out := finding{ID: f.ID(), Rule: string(f.Rule), Report: format(f), Replay: token}
+	for _, member := range append(f.Also, rule.Finding{Rule: f.Rule, Place: f.Place}) {
+		out.members = append(out.members, member.ID())
+	}
+	return out
 }
 
 // notCheckable lists what only package secrettest can check, because it runs in the
@@ -57,33 +65,29 @@ var notCheckable = []string{
 	"whether an error is retried, and damage that a restart repairs",
 }
 
-// nonNil returns a copy of ids that JSON encodes as [] instead of null when it is empty.
-func nonNil(ids []string) []string { return append([]string{}, ids...) }
+// nonNil returns a copy of list that JSON encodes as [] instead of null when it is empty.
+func nonNil[T any](list []T) []T { return append([]T{}, list...) }
 
-func summarize(o *options, r harness.Result, err error) summary {
+func summarize(o *options, r outcome, err error) summary {
 	s := summary{
-		Version: version(), Result: "clean", Findings: []finding{}, Accepted: nonNil(r.Accepted), Unmatched: []string{},
-		Dismissed: nonNil(r.Dismissed), Unconfirmed: nonNil(r.Unconfirmed), Warnings: []string{},
+		Version: version(), Result: "clean", Findings: nonNil(r.findings), Notes: nonNil(r.notes), Accepted: nonNil(r.Accepted), Unmatched: []string{},
+		Dismissed: nonNil(r.Dismissed), Unconfirmed: nonNil(r.Unconfirmed), Warnings: r.Warnings,
 		NotReached: []unreached{}, NotCheckable: notCheckable, Seed: o.seed, Schedules: r.Schedules, Runs: r.Runs,
 	}
-	for _, f := range r.Findings {
-		s.Findings = append(s.Findings, describe(f))
+	if o.verbose && r.Tally != nil {
+		s.tally = "Rules:\n" + report.Tally(r.Tally)
 	}
 	for _, u := range r.NotReached {
 		s.NotReached = append(s.NotReached, unreached(u))
 	}
-	for _, note := range r.Notes {
-		s.Warnings = append(s.Warnings, inFlags(note))
-	}
 	switch {
 	case err != nil:
-		s.Error = inFlags(err.Error())
+		s.Error = err.Error()
 	case len(s.NotReached) > 0:
 		s.Error = "the time ran out before all schedules were tried; raise --budget, or lower --schedules"
 	case len(s.Unconfirmed) > 0:
 		s.Error = "the replay of a suspected finding did not come to an end; raise --budget"
 	default:
-		s.tally = inFlags(report.Tally(r.Rules, r.Tally))
 		s.Unmatched = nonNil(r.Unmatched)
 	}
 	switch {
@@ -107,9 +111,6 @@ func (s summary) text() string {
 			fmt.Fprintf(&b, "%s:\n  %s\n", heading, strings.Join(lines, "\n  "))
 		}
 	}
-	if s.Result == "clean" {
-		fmt.Fprintf(&b, "Rules:\n%s", s.tally)
-	}
 	if s.Schedules == 0 {
 		return b.String()
 	}
@@ -126,7 +127,11 @@ func (s summary) text() string {
 	list("Seen once, and not reproduced by a slower replay", s.Dismissed)
 	list("Accepted", s.Accepted)
 	list("Ignored, and never found; if the bug is fixed, remove the entry", s.Unmatched)
-	var ids []string
+	var notes, ids []string
+	for _, f := range s.Notes {
+		notes = append(notes, strings.ReplaceAll(f.Report, "\n", "\n  ")+"\n    For a full report: --strict --replay "+f.Replay)
+	}
+	list("Notes, which fail nothing and were not replayed", notes)
 	for _, f := range s.Findings {
 		ids = append(ids, f.ID)
 	}

@@ -3,13 +3,14 @@ package harness
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"math/rand/v2"
+	"path"
 	"slices"
 	"time"
 
 	"github.com/secretkit/secretkit/internal/harness/execute"
 	"github.com/secretkit/secretkit/internal/harness/input"
+	"github.com/secretkit/secretkit/internal/harness/option"
 	"github.com/secretkit/secretkit/internal/harness/rule"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
@@ -19,14 +20,16 @@ import (
 // A Check is one search for rule violations. If the operator is deterministic, the result
 // depends only on these fields.
 type Check struct {
-	Subject  *execute.Subject
-	Inputs   *input.Inputs
-	Allowed  schedule.Allowed
+	Subject *execute.Subject
+	Inputs  *input.Inputs
+	// Settings gets its Samples and Allowed from Subject.
 	Settings rule.Settings
 	// HasManager means that Subject.Driver can return a manager.
 	HasManager bool
 	Ignore     []string
-	Seed       uint64
+	// Strict treats notes as findings.
+	Strict bool
+	Seed   uint64
 	// Schedules sets the effort. The number of schedules tried is proportional to it.
 	Schedules int
 	// Scale reduces the number of schedules for an operator whose runs are expensive.
@@ -35,20 +38,21 @@ type Check struct {
 	ShrinkTime time.Duration
 	// Enough ends the search if it returns true for a finding. It may be nil.
 	Enough func(rule.Finding) bool
-	// Process is set if the operator is a separate binary, and is nil otherwise.
-	Process *Process
+	// Confirm is set if runs take real time, as those of a binary do, and is nil otherwise.
+	Confirm *Confirmation
 }
 
 // A Result is what a check found.
 type Result struct {
 	// Findings are shrunk and sorted, most harmful first.
 	Findings []rule.Finding
+	// Notes are neither shrunk nor confirmed, and fail nothing.
+	Notes []rule.Finding
 	// Accepted lists the IDs of the findings that Ignore matched. Unmatched lists the
 	// entries of Ignore that matched nothing.
 	Accepted, Unmatched []string
-	// Notes describe anything that may have limited the check.
-	Notes           []string
-	Rules           []*rule.Rule
+	// Warnings describe anything that may have limited the check.
+	Warnings        []string
 	Tally           *rule.Tally
 	Schedules, Runs int
 	// Faults is the number of possible single faults in the lifecycles, and FaultsTried is
@@ -64,7 +68,7 @@ type Result struct {
 
 type search struct {
 	*Check
-	rules               []*rule.Rule
+	rules               []rule.Rule
 	context             *rule.Context
 	runs                runs
 	findings            findings
@@ -76,6 +80,7 @@ type search struct {
 	faults, faultsTried int
 	busiest             schedule.Calls
 	phase               string
+	replayed            rule.Name // the only rule to report, if it is not empty
 	tries               tries
 	replays             replays
 }
@@ -89,65 +94,109 @@ func (c *Check) Run() (Result, error) { return c.run((*search).explore) }
 
 // Try checks only the given schedules, and judges them as Run would.
 func (c *Check) Try(plans ...schedule.Schedule) (Result, error) {
-	return c.run(func(s *search) error {
-		if err := s.calibrate(s.Inputs.First(s.generator(s.Seed).Rand)); err != nil {
-			return err
-		}
-		return s.tryAll(plans, len(plans))
+	return c.run(func(s *search) error { return s.tryOnly(plans...) })
+}
+
+// Replay checks only the rule and the schedule of a token from [Check.Token].
+func (c *Check) Replay(token string) (Result, error) {
+	name, steps := path.Split(token)
+	plan, err := c.Inputs.Decode(steps)
+	if err != nil {
+		return Result{}, err
+	}
+	result, err := c.run(func(s *search) error {
+		s.replayed = rule.Name(path.Dir(name))
+		return s.tryOnly(plan)
 	})
+	result.Unmatched = nil
+	return result, err
+}
+
+// Token returns the text with which [Check.Replay] shows a finding again. It holds no Secret's value.
+func (c *Check) Token(f rule.Finding) (string, error) {
+	steps, err := c.Inputs.Encode(f.Plan)
+	return string(f.Rule) + "/" + steps, err
 }
 
 func (c *Check) run(explore func(*search) error) (Result, error) {
-	s := &search{Check: c, rules: rule.All(), runs: runs{subject: c.Subject}, tried: map[string]schedule.Schedule{}, budget: c.Schedules}
+	c.Settings.Samples = c.Subject.Samples
+	c.Settings.Allowed = c.Subject.Allowed
+	s := &search{Check: c, rules: rule.CausesFirst(), runs: runs{subject: c.Subject}, tried: map[string]schedule.Schedule{}, budget: c.Schedules}
 	for _, invariant := range c.Subject.Invariants {
 		s.rules = append(s.rules, rule.Invariant(invariant.Name))
 	}
-	s.rules = slices.DeleteFunc(s.rules, func(r *rule.Rule) bool { return !c.Settings.Checks(r) })
+	s.rules = slices.DeleteFunc(s.rules, func(r rule.Rule) bool { return !c.Settings.Checks(r.Name) })
 	s.context = &rule.Context{
 		Settings: &c.Settings, Traces: s.runs.traces, Comparer: &state.Comparer{}, Effort: state.Thorough, Tally: rule.NewTally(),
 		Wanted: s.wanted, Noisy: s.findings.noisy,
 	}
-	if c.Process != nil {
+	for _, r := range s.rules {
+		s.context.Tally.Evaluated[r.Name] = 0
+	}
+	if c.Confirm != nil {
 		s.initOverlap()
 	}
 	err := explore(s)
-	result := Result{Rules: s.rules, Tally: s.context.Tally, Faults: s.faults, FaultsTried: s.faultsTried}
-	if c.Process != nil {
+	result := Result{Tally: s.context.Tally, Faults: s.faults, FaultsTried: s.faultsTried}
+	if c.Confirm != nil {
 		err = s.conclude(err, &result)
 	}
-	result.Schedules = len(s.tried)
 	var kept []found
 	kept, result.Accepted, result.Unmatched = s.findings.filter(c.Ignore)
-	result.Findings = s.shrinkAndMerge(kept)
-	result.Runs = s.runCount()
-	result.Notes = slices.Clone(c.Inputs.Notes())
-	if unread := s.runs.seen.unread(); len(unread) > 0 && c.Settings.Samples != nil {
-		result.Notes = append(result.Notes, fmt.Sprintf("the operator never read %v; if it should, check the name and the namespace", unread))
+	for _, f := range kept {
+		switch {
+		case !s.isAskedFor(f):
+		case !s.fails(f):
+			result.Notes = append(result.Notes, f.Finding)
+		case f.confirmed: // It is already shrunk.
+			result.Findings = append(result.Findings, f.Finding)
+		default:
+			result.Findings = append(result.Findings, s.shrink(f))
+		}
 	}
-	result.Notes = append(result.Notes, slices.Sorted(maps.Keys(result.Tally.Warnings))...)
+	result.Findings = rule.Merge(result.Findings)
+	result.Notes = rule.Merge(result.Notes)
+	result.Schedules = len(s.tried)
+	result.Runs = s.runCount()
+	result.Warnings = slices.Clone(c.Inputs.Notes())
+	if unread := s.runs.seen.unread(); len(unread) > 0 && c.Settings.Samples != nil {
+		result.Warnings = append(result.Warnings, fmt.Sprintf("the operator never read %v; if it should, check the name and the namespace", unread))
+	}
 	switch {
 	case errors.Is(err, errEnough):
 		err = nil
-	case err == nil && len(kept) == 0:
+	case err == nil && len(result.Findings) == 0 && s.replayed == "":
 		err = s.vacuous()
 	}
 	return result, err
 }
 
+func (s *search) fails(f found) bool { return f.Note == nil || s.Strict }
+
+// isAskedFor reports whether a finding belongs to the rule that is replayed, or is its cause.
+func (s *search) isAskedFor(f found) bool { return s.replayed == "" || f.Rule.Explains(s.replayed) }
+
 // wanted reports whether a finding of r at p would be new.
-func (s *search) wanted(r *rule.Rule, p rule.Place) bool {
+func (s *search) wanted(r rule.Name, p rule.Place) bool {
 	return s.Settings.Checks(r) && !s.findings.explain(r, p) &&
-		(s.Process == nil || len(s.replays.dismissed[rule.Finding{Rule: r, Place: p}.ID()]) < maxDismissals)
+		(s.Confirm == nil || len(s.replays.dismissed[rule.Finding{Rule: r, Place: p}.ID()]) < maxDismissals)
 }
 
 func (s *search) generator(seed uint64) *schedule.Generator {
-	return &schedule.Generator{Rand: rand.New(rand.NewPCG(seed, 0)), Inputs: s.Inputs, Allowed: s.Allowed, Busiest: s.busiest}
+	return &schedule.Generator{Rand: rand.New(rand.NewPCG(seed, 0)), Inputs: s.Inputs, Allowed: s.Subject.Allowed, Busiest: s.busiest}
+}
+
+func (s *search) tryOnly(plans ...schedule.Schedule) error {
+	if err := s.calibrate(s.Inputs.First(s.generator(s.Seed).Rand)); err != nil {
+		return err
+	}
+	return s.tryAll(plans, len(plans))
 }
 
 // tryAll tries the first n schedules.
 func (s *search) tryAll(plans []schedule.Schedule, n int) error {
 	plans = plans[:min(len(plans), n)]
-	if s.Process != nil {
+	if s.Confirm != nil {
 		return s.beginAll(plans)
 	}
 	for _, plan := range plans {
@@ -167,7 +216,7 @@ func (s *search) try(plan schedule.Schedule) error {
 }
 
 func (s *search) check(context *rule.Context, plan schedule.Schedule) error {
-	if s.Process != nil {
+	if s.Confirm != nil {
 		context = s.trackSkips(*context, plan)
 	}
 	c, err := s.newCase(context, plan, trace.Deletion)
@@ -178,11 +227,14 @@ func (s *search) check(context *rule.Context, plan schedule.Schedule) error {
 	s.busiest = s.busiest.Max(c.Trace.Busiest)
 	s.progress()
 	for _, r := range s.rules {
-		if !r.Applies(plan) {
-			continue
+		checks := r.Checks
+		if r.Name == rule.Deterministic && s.replayed == r.Name {
+			checks = []*rule.Check{rule.MapOrder}
 		}
-		if err := s.apply(c, r.Check); err != nil {
-			return err
+		for _, check := range checks {
+			if err := s.apply(c, r.Name, check); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
@@ -200,30 +252,34 @@ func (s *search) newCase(context *rule.Context, plan schedule.Schedule, last tra
 	return &rule.Case{Context: context, Plan: plan, Trace: traces[0]}, nil
 }
 
-// apply calls check and keeps the findings that are new.
-func (s *search) apply(c *rule.Case, check func(*rule.Case) ([]rule.Finding, error)) error {
-	all, err := c.Apply(check)
+// apply applies one check, and keeps the findings that are new.
+func (s *search) apply(c *rule.Case, r rule.Name, check *rule.Check) error {
+	all, err := c.Judge(r, check)
 	if err != nil {
 		return err
 	}
-	for _, f := range all {
+	for _, candidate := range all {
+		f := found{Finding: candidate}
+		if s.findings.index(candidate) >= 0 {
+			continue
+		}
 		if c.Wanted(f.Rule, f.Place) && s.mayBeMapOrder(f) {
 			faultFree, err := s.newCase(c.Context, f.Plan.WithoutFaults(), trace.Ending)
 			if err == nil {
-				err = s.apply(faultFree, rule.MapOrder)
+				err = s.apply(faultFree, rule.Deterministic, rule.MapOrder)
 			}
 			if err != nil {
 				return err
 			}
 		}
-		if !c.Wanted(f.Rule, f.Place) || s.wasDismissed(f) || s.needsPredicates(found{Finding: f, check: check}) {
+		if !c.Wanted(f.Rule, f.Place) || s.wasDismissed(f) || s.needsPredicates(f) {
 			continue
 		}
-		s.findings = append(s.findings, found{Finding: f, check: check})
-		if s.Process != nil {
-			s.startReplay(s.findings[len(s.findings)-1])
+		s.findings = append(s.findings, f)
+		if s.Confirm != nil && s.needsReplay(f) {
+			s.startReplay(f)
 		}
-		if s.Enough != nil && s.Enough(f) {
+		if s.Enough != nil && s.fails(f) && s.Enough(candidate) {
 			return errEnough
 		}
 	}
@@ -245,8 +301,10 @@ func (s *search) needsPredicates(f found) bool {
 
 // mayBeMapOrder reports whether it is worth extra runs to see if map iteration order caused
 // a finding. Map order also breaks other rules, and is the more useful cause to report.
-func (s *search) mayBeMapOrder(f rule.Finding) bool {
-	if _, trial := f.Plan.Trial(); trial || len(f.Diff) == 0 || !s.Settings.Checks(rule.Deterministic) || f.Rule == rule.Deterministic || !rule.Deterministic.Explains(f.Rule) {
+func (s *search) mayBeMapOrder(f found) bool {
+	_, trial := f.Plan.Trial()
+	isSymptom := f.Rule != rule.Deterministic && rule.Deterministic.Explains(f.Rule) && len(f.Diff) > 0
+	if trial || !isSymptom || !s.fails(f) || !s.Settings.Checks(rule.Deterministic) {
 		return false
 	}
 	return !s.costly || f.Rule == rule.Converges || f.Rule == rule.Quiet ||
@@ -261,18 +319,18 @@ func (s *search) vacuous() error {
 	}
 	switch {
 	case s.Settings.Managed && !seen.touchedSecret:
-		return errors.New("the check is vacuous: the manager that Subject.Setup was given never read or wrote a Secret" + hint)
+		return errors.New("the check is vacuous: the operator never read or wrote a Secret" + hint)
 	case !seen.touchedSecret:
 		return errors.New("the check is vacuous: the reconciler never read or wrote a Secret through Env.Client or Env.Live" + hint)
 	case s.Settings.Samples != nil && !seen.wroteSecret && len(seen.unread()) == len(seen.read):
 		return errors.New("the check is vacuous: the operator wrote no Secret, and found none of those that it asked for; " +
-			"put them into Subject.Manifests, in the sample's namespace" + hint)
+			"put them into " + option.Manifests + ", in the sample's namespace" + hint)
 	case seen.noticeRuns > 0 && !seen.managerWrote && !s.Settings.Managed:
 		return errors.New("the check is vacuous: the manager that Subject.Setup was given never changed anything")
 	}
 	for _, entry := range s.Settings.Stable {
 		if !s.context.Tally.StableSeen[entry] && s.Settings.Checks(rule.Stable) {
-			return fmt.Errorf("the check is vacuous: Subject.Stable lists %q, and no such key was ever stored%s", entry, hint)
+			return fmt.Errorf("the check is vacuous: %s lists %q, and no such key was ever stored%s", option.Stable, entry, hint)
 		}
 	}
 	return nil

@@ -28,7 +28,7 @@ type replays struct {
 	err       error // the first error other than a timeout
 }
 
-func (s *search) wasDismissed(f rule.Finding) bool {
+func (s *search) wasDismissed(f found) bool {
 	return slices.Contains(s.replays.dismissed[f.ID()], f.Plan.Key())
 }
 
@@ -38,7 +38,7 @@ func (s *search) trackSkips(context rule.Context, plan schedule.Schedule) *rule.
 	key := plan.Key()
 	note := func(hides func(found) bool) {
 		for _, f := range s.findings {
-			if !f.confirmed && hides(f) {
+			if !f.confirmed && s.needsReplay(f) && hides(f) {
 				if s.replays.skipped[f.ID()] == nil {
 					s.replays.skipped[f.ID()] = map[string]schedule.Schedule{}
 				}
@@ -46,8 +46,8 @@ func (s *search) trackSkips(context rule.Context, plan schedule.Schedule) *rule.
 			}
 		}
 	}
-	context.Wanted = func(r *rule.Rule, p rule.Place) bool {
-		note(func(f found) bool { return f.explains(r, p) })
+	context.Wanted = func(r rule.Name, p rule.Place) bool {
+		note(func(f found) bool { return f.Explains(r, p) })
 		return s.wanted(r, p)
 	}
 	context.Noisy = func(p rule.Place) bool {
@@ -75,25 +75,27 @@ func (s *search) dismiss(i int) error {
 	return nil
 }
 
+// needsReplay keeps the replays for what would fail the check.
+func (s *search) needsReplay(f found) bool {
+	return s.fails(f) && s.isAskedFor(f) && len(matching(s.Ignore, f.Finding)) == 0
+}
+
 // startReplay replays a finding in the background while the search continues.
 func (s *search) startReplay(f found) {
-	if len(matching(s.Ignore, f.Finding)) > 0 {
-		return
-	}
 	s.replays.running++
 	s.replays.pending = append(s.replays.pending, s.runs.pool.spawn(func() {
 		shown, err := s.confirm(f)
-		i := slices.IndexFunc(s.findings, func(o found) bool { return o.Rule == f.Rule && o.Place == f.Place })
+		i := s.findings.index(f.Finding)
 		switch {
 		case err != nil: // The finding stays unconfirmed.
 		case shown == nil:
 			err = s.dismiss(i)
 		default:
 			shown.Echoes = append(shown.Echoes, f.Echoes...)
-			s.findings[i].Finding = *shown
-			s.findings[i].confirmed = true
-			if !s.findings.isSymptom(i) {
-				s.Process.Confirmed(*shown)
+			known := slices.ContainsFunc(s.findings, func(o found) bool { return o.confirmed && o.SameCause(*shown) })
+			s.findings[i] = found{*shown, true}
+			if !known && !s.findings.isSymptom(i) {
+				s.Confirm.Confirmed(*shown)
 			}
 		}
 		s.replays.running--
@@ -107,11 +109,11 @@ func (s *search) startReplay(f found) {
 // confirm returns the finding as a replay reproduces it, or nil if no replay does.
 func (s *search) confirm(f found) (*rule.Finding, error) {
 	if small := s.shrink(f); small.Plan.Key() != f.Plan.Key() {
-		if shown, err := s.replay(f.withStrongestCheck(), small.Plan); shown != nil || err != nil {
+		if shown, err := s.replay(f.strongest(), small.Plan); shown != nil || err != nil {
 			return shown, err
 		}
 	}
-	return s.replay(f.withStrongestCheck(), f.Plan)
+	return s.replay(f.strongest(), f.Plan)
 }
 
 func (s *search) replay(f found, plan schedule.Schedule) (*rule.Finding, error) {
@@ -130,12 +132,8 @@ func (s *search) replay(f found, plan schedule.Schedule) (*rule.Finding, error) 
 		_, _ = s.lookFor(context, f, plan)
 	}
 	context.Traces = careful.traces
-	context.Plain = s.Process.Plain
-	shown, err := s.lookFor(context, f, plan)
-	if shown == nil && err == nil {
-		err = s.Process.replayCutShort() // A rule may have treated that error as "not found".
-	}
-	return shown, err
+	context.Plain = s.Confirm.Plain
+	return s.lookFor(context, f, plan)
 }
 
 // awaitReplays waits for all replays at the end of a search. It moves the findings that
@@ -146,10 +144,10 @@ func (s *search) awaitReplays(result *Result) {
 	for i := 0; i < len(s.replays.pending); i++ { // A replay may start others when it ends.
 		s.replays.pending[i]()
 	}
-	s.Process.Abandon()
+	s.Confirm.Abandon()
 	s.runs.pool.yield(s.runs.pool.all.Wait)
 	s.findings = slices.DeleteFunc(s.findings, func(f found) bool {
-		if f.confirmed || len(matching(s.Ignore, f.Finding)) > 0 {
+		if f.confirmed || !s.needsReplay(f) {
 			delete(s.replays.dismissed, f.ID())
 			return false
 		}

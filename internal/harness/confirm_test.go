@@ -48,7 +48,7 @@ func TestOnlyWhatAReplayShowsIsAFinding(t *testing.T) {
 			})
 		}
 		return &execute.Subject{
-			Server: server, Objects: func(string) ([]execute.Object, error) { return nil, broken },
+			Server: server, Allowed: schedule.Allowed{Can: driver.Abilities}, Objects: func(string) ([]execute.Object, error) { return nil, broken },
 			Driver: func(w driver.World, owners []state.ID, _ bool) driver.Driver {
 				return &driver.Reconciler{World: w, Owners: owners, New: reconciler}
 			},
@@ -97,7 +97,7 @@ func TestOnlyWhatAReplayShowsIsAFinding(t *testing.T) {
 			var got verdict
 			ctx, abandon := context.WithCancel(t.Context())
 			plan := schedule.Schedule{Owners: []client.Object{owner}}
-			result, err := (&Check{Subject: subject(true, nil), Inputs: inputs, Process: &Process{
+			result, err := (&Check{Subject: subject(true, nil), Inputs: inputs, Confirm: &Confirmation{
 				Careful: &careful, Jobs: 3, Searching: ctx, Replaying: ctx, Abandon: abandon,
 				Progress: progress, Confirmed: func(f rule.Finding) { got.Shown = append(got.Shown, f.ID()) },
 			}}).Try(plan, schedule.Schedule{Owners: plan.Owners, Sources: []*corev1.Secret{source}})

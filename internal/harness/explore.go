@@ -33,14 +33,14 @@ type phase struct {
 }
 
 var phases = []phase{
-	{"the samples", (*search).baseline}, {"edits", (*search).faultFree}, {"mishaps", (*search).scenarios},
-	{"single faults", (*search).singleFaults}, {"edits of sources", (*search).notices}, {"random schedules", (*search).random},
+	{"the samples", (*search).baseline}, {"edits of sources", (*search).notices}, {"edits", (*search).faultFree},
+	{"mishaps", (*search).scenarios}, {"single faults", (*search).singleFaults}, {"random schedules", (*search).random},
 }
 
 // random tries schedules that depend on the seed.
 func (s *search) random(*schedule.Generator) error {
 	g, n := s.generator(s.Seed+1<<32), (s.budget+3)/4
-	if s.Process == nil {
+	if s.Confirm == nil {
 		return s.fill(n, func(int) schedule.Schedule { return g.Mixed(true) })
 	}
 	plans := make([]schedule.Schedule, n)
@@ -86,7 +86,7 @@ func (s *search) baseline(g *schedule.Generator) error {
 	if err := s.calibrate(plan); err != nil {
 		return err
 	}
-	if s.Process != nil { // Time is short for a binary, and these schedules find the most.
+	if s.Confirm != nil { // Time is short for a binary, and these schedules find the most.
 		return cmp.Or(s.beginAll([]schedule.Schedule{plan, restarted}), s.awaitTries())
 	}
 	return s.try(plan)
@@ -146,7 +146,7 @@ func (s *search) faultFree(g *schedule.Generator) error {
 }
 
 func (s *search) survey() []schedule.Step {
-	if !s.Allowed.Edit {
+	if !s.Subject.Allows(schedule.Edit) {
 		return nil
 	}
 	return s.Inputs.Survey((s.budget + 7) / 8)
@@ -154,14 +154,14 @@ func (s *search) survey() []schedule.Step {
 
 // notices tries schedules that edit the sources while a manager runs.
 func (s *search) notices(g *schedule.Generator) error {
-	if !s.HasManager || !s.Allowed.EditSources || !s.Settings.Checks(rule.Notices) {
+	if !s.HasManager || !s.Subject.Allows(schedule.Notice) || !s.Settings.Checks(rule.Notices) {
 		return nil
 	}
 	tries := 6
 	if s.Settings.RealTime || s.Inputs.Samples() != nil {
 		tries = 2
 	}
-	if s.Process != nil {
+	if s.Confirm != nil {
 		return s.tryAll([]schedule.Schedule{g.Notices()}, 1)
 	}
 	// The operator may reject a generated owner and then has no source to watch, so allow

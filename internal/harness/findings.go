@@ -9,51 +9,48 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/rule"
 )
 
-// A found is a finding together with the check function that can reproduce it.
+// A found is a finding or a note, as the search keeps it.
 type found struct {
 	rule.Finding
-	check     func(*rule.Case) ([]rule.Finding, error)
 	confirmed bool // a replay reproduced it; only used for a binary
 }
 
-// varies reports whether the finding's place and its echoes differ between any two runs.
-func (f found) varies() bool {
-	return len(f.Diff) > 0 && slices.Contains([]*rule.Rule{rule.Deterministic, rule.Converges, rule.Quiet}, f.Rule)
+// is reports whether other is the same finding, perhaps from another schedule.
+func (f found) is(other rule.Finding) bool {
+	return f.Rule == other.Rule && f.Place == other.Place && (f.Note == nil) == (other.Note == nil)
 }
 
-// withStrongestCheck returns the finding with the check that is most likely to reproduce
-// it. The normal check of Deterministic stops early if the first runs happen to agree.
-func (f found) withStrongestCheck() found {
+// strongest returns the finding with the check that is most likely to reproduce it.
+func (f found) strongest() found {
 	if f.Rule == rule.Deterministic {
-		f.check = rule.MapOrder
+		f.Check = rule.MapOrder
 	}
 	return f
 }
 
-// explains reports whether a finding of r at p would have the same cause.
-func (f found) explains(r *rule.Rule, p rule.Place) bool {
-	return f.Rule.Explains(r) && (f.Place == p || (f.varies() || f.Rule != r) && slices.Contains(f.Echoes, p))
-}
-
 func (f found) makesNoisy(p rule.Place) bool {
-	return f.varies() && (f.Place == p || slices.Contains(f.Echoes, p))
+	return f.Varies() && (f.Place == p || slices.Contains(f.Echoes, p))
 }
 
 type findings []found
 
-func (all *findings) explain(r *rule.Rule, p rule.Place) bool {
-	return slices.ContainsFunc(*all, func(f found) bool { return f.explains(r, p) })
+func (all *findings) explain(r rule.Name, p rule.Place) bool {
+	return slices.ContainsFunc(*all, func(f found) bool { return f.Explains(r, p) })
 }
 
 func (all *findings) noisy(p rule.Place) bool {
 	return slices.ContainsFunc(*all, func(f found) bool { return f.makesNoisy(p) })
 }
 
+func (all *findings) index(f rule.Finding) int {
+	return slices.IndexFunc(*all, func(o found) bool { return o.is(f) })
+}
+
 // isSymptom reports whether a later finding explains the finding at index i. Earlier
 // findings need no check, because a finding that they explain is never added.
 func (all *findings) isSymptom(i int) bool {
-	f := (*all)[i]
-	return slices.ContainsFunc((*all)[i+1:], func(later found) bool { return later.explains(f.Rule, f.Place) })
+	later := (*all)[i+1:]
+	return later.explain((*all)[i].Rule, (*all)[i].Place)
 }
 
 // matching returns the entries of Ignore that accept a finding.
@@ -66,12 +63,10 @@ func matching(ignore []string, f rule.Finding) []string {
 // filter drops the symptoms that were found before their cause, and the findings that
 // ignore accepts. It returns the rest, most harmful first.
 func (all *findings) filter(ignore []string) (kept []found, accepted, unmatched []string) {
-	matched := map[string]bool{}
+	unmatched = slices.Clone(ignore)
 	for i, f := range *all {
 		entries := matching(ignore, f.Finding)
-		for _, entry := range entries {
-			matched[entry] = true
-		}
+		unmatched = slices.DeleteFunc(unmatched, func(entry string) bool { return slices.Contains(entries, entry) })
 		switch {
 		case all.isSymptom(i):
 		case len(entries) > 0:
@@ -80,19 +75,18 @@ func (all *findings) filter(ignore []string) (kept []found, accepted, unmatched 
 			kept = append(kept, f)
 		}
 	}
-	harm := func(f found) int {
+	rank := func(f found) int {
 		if f.Place.Kind == "Secret" {
-			return 2*f.Rule.Harm + 1
+			return 2 * f.Rule.Rank()
 		}
-		return 2 * f.Rule.Harm
+		return 2*f.Rule.Rank() + 1
 	}
-	slices.SortStableFunc(kept, func(a, b found) int { return cmp.Or(cmp.Compare(harm(b), harm(a)), cmp.Compare(a.ID(), b.ID())) })
+	slices.SortStableFunc(kept, func(a, b found) int { return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.ID(), b.ID())) })
 	slices.Sort(accepted)
-	return kept, accepted, slices.DeleteFunc(slices.Clone(ignore), func(entry string) bool { return matched[entry] })
+	return kept, accepted, unmatched
 }
 
-// expand returns an entry of Ignore, plus one entry for each object listed between its
-// braces.
+// expand returns an entry of Ignore, plus one entry for each item listed between its braces.
 func expand(entry string) []string {
 	entry = strings.TrimSpace(entry)
 	all := []string{entry}
@@ -108,12 +102,6 @@ func expand(entry string) []string {
 // accepts reports whether an entry of Ignore matches a finding, or is the exact ID of a
 // finding that would explain it. Some seeds find a symptom and miss its cause.
 func accepts(entry string, f rule.Finding) bool {
-	if glob.Match(entry, f.ID()) {
-		return true
-	}
-	return slices.ContainsFunc(rule.All(), func(r *rule.Rule) bool {
-		cause := f
-		cause.Rule = r
-		return r.Explains(f.Rule) && cause.ID() == entry
-	})
+	cause, place, _ := strings.Cut(entry, ":")
+	return glob.Match(entry, f.ID()) || place == f.Place.String() && rule.Name(cause).Explains(f.Rule)
 }

@@ -16,10 +16,10 @@ var (
 	// Some names start others, or differ from them only where a regexp has a dot.
 	genName  = rapid.SampledFrom([]string{"<owner>", "<owner>-auth", "<owner>.auth", "<owner>-auth-old", "shared"})
 	genField = rapid.SampledFrom([]string{"", "data.password", "status.conditions[Ready]", "data.token:log"})
-	genRule  = rapid.SampledFrom(rule.All())
+	genRule  = rapid.Map(rapid.SampledFrom(rule.Table), func(r rule.Rule) rule.Name { return r.Name })
 )
 
-func secretFinding(r *rule.Rule, name, field string) found {
+func secretFinding(r rule.Name, name, field string) found {
 	return found{Finding: rule.Finding{Rule: r, Place: rule.Place{Kind: "Secret", Name: name, Field: field}, Trace: emptyTrace}}
 }
 
@@ -36,11 +36,11 @@ func TestAnIDAcceptsItsOwnObjectsAndNoOthers(t *testing.T) {
 		r, field := genRule.Draw(t, "rule"), genField.Draw(t, "field")
 		var all findings
 		for _, name := range rapid.SliceOfNDistinct(genName, 2, 4, rapid.ID).Draw(t, "names") {
-			all = append(all, secretFinding(r, name, field))
+			all = append(all, secretFinding(r, name, rapid.SampledFrom([]string{field, "labels"}).Draw(t, "own field")))
 		}
 		other, merged := all[0], all[1]
 		for _, f := range all[2:] {
-			merged.Also = append(merged.Also, f.Place)
+			merged.Also = append(merged.Also, f.Finding)
 		}
 		if d := cmp.Diff([]string{other.ID()}, keptIDs(all, merged.ID())); d != "" {
 			t.Fatalf("ignoring %s (-want +kept):\n%s", merged.ID(), d)

@@ -34,7 +34,8 @@ func (s *search) lifecycles(g *schedule.Generator) ([]schedule.Schedule, error) 
 	if s.chosenLifecycles != nil {
 		return s.chosenLifecycles, nil
 	}
-	edits := s.survey()
+	// What follows the switch of a policy is only a note, so faults would be wasted on it.
+	edits := slices.DeleteFunc(s.survey(), func(edit schedule.Step) bool { return s.Settings.SwitchesPolicy(edit.Owner, edit.Object) })
 	if len(edits) == 0 {
 		edits = make([]schedule.Step, min(generatedLifecycles, max(1, s.budget/maxLifecycles)))
 	}

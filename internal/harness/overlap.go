@@ -12,10 +12,10 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// A Process configures a check of an operator that is a separate binary. Its runs take real
+// A Confirmation configures a check of an operator that is a separate binary. Its runs take real
 // time, so the search waits only briefly before it assumes that the operator has settled. A
 // finding is therefore unconfirmed until a replay with longer waits reproduces it.
-type Process struct {
+type Confirmation struct {
 	// Careful is the same as Check.Subject, but waits longer. Replays use it.
 	Careful *execute.Subject
 	// Plain is a run with the longer waits that creates the samples and does not edit them.
@@ -31,8 +31,6 @@ type Process struct {
 	Progress  func(Progress)
 	Confirmed func(rule.Finding)
 }
-
-func (p *Process) replayCutShort() error { return context.Cause(p.Replaying) }
 
 // An Unreached is a phase of the search that did not finish. Left is the number of its
 // schedules that were not checked, or 0 if they had not been chosen yet.
@@ -56,14 +54,14 @@ type tries struct {
 }
 
 func (s *search) initOverlap() {
-	s.runs.pool = newPool(s.Process.Jobs)
-	s.runs.ctx = s.Process.Searching
-	s.tries = tries{slots: make(chan struct{}, (s.Process.Jobs+1)/2), left: map[string]int{}}
-	restarted := *s.Process.Careful
+	s.runs.pool = newPool(s.Confirm.Jobs)
+	s.runs.ctx = s.Confirm.Searching
+	s.tries = tries{slots: make(chan struct{}, (s.Confirm.Jobs+1)/2), left: map[string]int{}}
+	restarted := *s.Confirm.Careful
 	restarted.RestartAtEnd = true
 	s.replays = replays{
-		restarted:   runs{subject: &restarted, pool: s.runs.pool, ctx: s.Process.Replaying, urgent: true},
-		unrestarted: runs{subject: s.Process.Careful, pool: s.runs.pool, ctx: s.Process.Replaying, urgent: true},
+		restarted:   runs{subject: &restarted, pool: s.runs.pool, ctx: s.Confirm.Replaying, urgent: true},
+		unrestarted: runs{subject: s.Confirm.Careful, pool: s.runs.pool, ctx: s.Confirm.Replaying, urgent: true},
 		dismissed:   map[string][]string{},
 		skipped:     map[string]map[string]schedule.Schedule{},
 	}
@@ -74,8 +72,8 @@ func (s *search) runCount() int {
 }
 
 func (s *search) progress() {
-	if s.Process != nil {
-		s.Process.Progress(Progress{s.phase, len(s.tried), s.runCount(), s.replays.running})
+	if s.Confirm != nil {
+		s.Confirm.Progress(Progress{s.phase, len(s.tried), s.runCount(), s.replays.running})
 	}
 }
 
@@ -100,7 +98,7 @@ func (s *search) prepare(plan schedule.Schedule) {
 }
 
 // overlaps reports whether runs can be started before they are needed.
-func (s *search) overlaps() bool { return s.Process != nil && s.Process.Jobs > 1 }
+func (s *search) overlaps() bool { return s.Confirm != nil && s.Confirm.Jobs > 1 }
 
 // startAll starts one run of each schedule, if runs can overlap.
 func (s *search) startAll(plans []schedule.Schedule) {
@@ -162,5 +160,5 @@ func (s *search) conclude(err error, result *Result) error {
 
 // isTimeout reports whether err only means that the time has run out.
 func (s *search) isTimeout(err error) bool {
-	return err != nil && (errors.Is(err, context.Cause(s.Process.Searching)) || errors.Is(err, context.Cause(s.Process.Replaying)))
+	return err != nil && (errors.Is(err, context.Cause(s.Confirm.Searching)) || errors.Is(err, context.Cause(s.Confirm.Replaying)))
 }

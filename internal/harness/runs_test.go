@@ -38,6 +38,7 @@ func TestAKeptRunStandsInForANewOne(t *testing.T) {
 	}
 	subject := &execute.Subject{
 		Server:  server,
+		Allowed: schedule.Allowed{Can: driver.Abilities},
 		Objects: func(string) ([]execute.Object, error) { return nil, nil },
 		Driver: func(w driver.World, owners []state.ID, _ bool) driver.Driver {
 			return &driver.Reconciler{World: w, Owners: owners, New: newReconciler}

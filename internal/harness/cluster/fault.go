@@ -100,12 +100,7 @@ func (c *Cluster) admitRead(what string, id state.ID) error {
 // records the version, and edits the source if a RaceSource fault applies.
 func (c *Cluster) recordSecretRead(secret *corev1.Secret) {
 	id := SecretID(secret)
-	c.record.Count(func(s *trace.Stats) {
-		if s.Read == nil {
-			s.Read = map[state.ID]bool{}
-		}
-		s.Read[id] = true
-	})
+	c.record.Count(func(s *trace.Stats) { s.Read[id] = true })
 	c.mu.Lock()
 	a := c.attempt
 	if a == nil || !c.claimed[id] {
@@ -187,7 +182,7 @@ func (c *Cluster) write(w write) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	failed := func(reason, message string) {
-		f := trace.Failed{ID: w.ref.id(), Reason: reason, Message: message}
+		f := trace.Failed{ID: w.ref.id(), Reason: reason, Message: message, Site: operatorFrames()}
 		if secret {
 			f.Data = w.data()
 		}
@@ -215,7 +210,7 @@ func (c *Cluster) write(w write) error {
 		if refs[0].key.Name == "" {
 			refs = c.refs()
 		}
-		if len(c.observe(trace.Write{ByOperator: true, Verb: w.verb}, refs...)) > 0 && c.AfterWrite != nil {
+		if len(c.observe(trace.Write{ByOperator: true, Verb: w.verb, Site: operatorFrames()}, refs...)) > 0 && c.AfterWrite != nil {
 			c.AfterWrite(c.backend.cache())
 		}
 	}
@@ -259,7 +254,7 @@ func (c *Cluster) WriteOutside(write func() error) error {
 	if !send {
 		return errInjected()
 	}
-	c.record.Add(trace.OutsideWrite{})
+	c.record.Add(trace.OutsideWrite{Site: operatorFrames()})
 	err := write() // The test's code may block, so the lock is not held.
 	if c.AfterWrite != nil {
 		c.Inspect(c.AfterWrite)

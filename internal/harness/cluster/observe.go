@@ -10,7 +10,7 @@ import (
 )
 
 // observe reads the objects again, and records and returns their changes. It copies
-// ByOperator, Collected and Verb from by into each write.
+// ByOperator, Collected, Verb and Site from by into each write.
 func (c *Cluster) observe(by trace.Write, refs ...ref) []trace.Write {
 	var writes []trace.Write
 	for _, r := range refs {
@@ -23,6 +23,7 @@ func (c *Cluster) observe(by trace.Write, refs ...ref) []trace.Write {
 		}
 		w.Collected = by.Collected
 		w.Verb = by.Verb
+		w.Site = by.Site
 		w.Deleted = w.Deleted || w.Gone && by.Verb == "delete"
 		c.record.Add(w)
 		if w.ByOperator && !IsBookkeeping(w.Kind) {
@@ -62,6 +63,9 @@ func (c *Cluster) reread(r ref, byOperator bool) (w trace.Write, changed bool) {
 		next = *old
 		w.Replaced = old.Object.GetUID() != obj.GetUID()
 		w.Deleted = old.Object.GetDeletionTimestamp() == nil && obj.GetDeletionTimestamp() != nil
+	}
+	if prefix := obj.GetGenerateName(); prefix != "" {
+		c.record.Count(func(s *trace.Stats) { s.Prefixes[id] = prefix })
 	}
 	flat := state.Flatten(obj)
 	w.Diff = state.Between(next.Flat, flat)

@@ -31,9 +31,6 @@ func (c *Cluster) SecretsCached(namespace string) {
 	all := c.All()
 	c.record.Count(func(s *trace.Stats) {
 		s.TouchedSecret = true
-		if s.Read == nil {
-			s.Read = map[state.ID]bool{}
-		}
 		for _, stored := range all {
 			if id := stored.Flat.ID; id.Kind == "Secret" && !stored.Made && (namespace == "" || namespace == id.Namespace) {
 				s.Read[id] = true

@@ -14,8 +14,12 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
+
+// Abilities is what the drivers of this package can do. They run in the operator's process.
+const Abilities = schedule.MoveClock | schedule.SeeReconciles | schedule.SeeErrors
 
 // A Driver runs the operator one reconcile at a time. It is not safe for concurrent
 // use.
@@ -81,7 +85,7 @@ func Call(code func() (reconcile.Result, error)) (out Result) {
 func Try(code func() error) error {
 	out := Call(func() (reconcile.Result, error) { return reconcile.Result{}, code() })
 	if out.Panic != nil {
-		return fmt.Errorf("panic: %s\n%s", out.Panic.Value, out.Panic.Where())
+		return fmt.Errorf("panic: %s\n%s", out.Panic.Value, out.Panic.Stack)
 	}
 	return out.Err
 }

@@ -64,10 +64,15 @@ func (r *run) reconcile(task driver.Task, st schedule.Step) outcome {
 		return result
 	})
 	out.Owner = r.ownerOf(task)
+	var failure string
+	if out.Err != nil && !out.crashed {
+		failure = out.Err.Error()
+	}
 	r.Record.Add(trace.Reconciled{
+		Err:       failure,
 		Owner:     r.trace.Owners[out.Owner],
 		Succeeded: !out.crashed && out.Err == nil && out.Panic == nil,
-		Again:     r.Process || out.crashed || out.Retries() || out.Requeues() || out.Err == nil && out.RequeueAfter > 0,
+		Again:     out.crashed || out.Retries() || out.Requeues() || out.Err == nil && out.RequeueAfter > 0,
 		Collided:  out.Retries() && isCollision(out.Err),
 	})
 	if !out.crashed {
@@ -146,7 +151,7 @@ func (r *run) attempt(st schedule.Step, code func(context.Context) driver.Result
 	if a.Torn && raced != nil {
 		r.Record.Add(trace.TornRead{Step: r.step, Source: raced})
 	}
-	if out.Err != nil && !r.Process { // A binary's error comes from its log, which is already recorded.
+	if out.Err != nil && r.Can.Has(schedule.SeeErrors) { // A binary's error comes from its log, which is already recorded.
 		r.Record.Add(trace.Text{Medium: trace.Error, Text: out.Err.Error()})
 	}
 	switch {
@@ -155,7 +160,7 @@ func (r *run) attempt(st schedule.Step, code func(context.Context) driver.Result
 	case out.Panic != nil:
 		r.Record.Note("PANICS")
 		r.Record.Add(*out.Panic)
-	case out.Err != nil && r.Process:
+	case out.Err != nil && !r.Can.Has(schedule.SeeErrors):
 		r.Record.Note("reports an error")
 	case out.Err != nil:
 		r.Record.Note("returns an error")
@@ -166,7 +171,7 @@ func (r *run) attempt(st schedule.Step, code func(context.Context) driver.Result
 // rollOutMeanwhile rolls out workloads periodically until stop is called, so that a
 // reconcile that waits for pods can finish.
 func (r *run) rollOutMeanwhile() (stop func()) {
-	if !r.RollOut || r.Process { // A binary's round ends when it starts to wait.
+	if !r.Allows(schedule.RollOut) || !r.Can.Has(schedule.SeeReconciles) { // A binary's round ends when it starts to wait.
 		return func() {}
 	}
 	quit, done := make(chan struct{}), make(chan struct{})

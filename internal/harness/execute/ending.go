@@ -44,6 +44,7 @@ type deletion struct {
 	secret *cluster.Stored // nil if no Secret was deleted
 	at     trace.Mark
 	poll   time.Duration // the operator's shortest RequeueAfter before the step
+	failed bool          // the operator had an error before the step
 }
 
 // awaitRepair gives the operator a day to recreate a deleted Secret. In simulated time it
@@ -62,11 +63,12 @@ func (r *run) awaitRepair() {
 	loss.Awaited = poll > 0 && (r.lost.poll == 0 || poll <= r.lost.poll/2)
 	polls := poll > 0 && poll <= resyncPeriod
 	waits := []time.Duration{min(poll, resyncPeriod), 25 * time.Hour}
-	if r.Process {
+	if !r.Can.Has(schedule.MoveClock) {
 		waits = r.backoff()
 	}
 	for _, wait := range waits {
-		if back() || wait == 0 || r.trace.Ending.Verdict != trace.Settled || r.trace.Ending.Err != "" || r.stopped() {
+		troubled := r.trace.Ending.Verdict != trace.Settled || r.trace.Ending.Err != ""
+		if back() || wait == 0 || troubled && !r.lost.failed || r.stopped() {
 			continue
 		}
 		r.Clock.Advance(wait)
@@ -76,7 +78,7 @@ func (r *run) awaitRepair() {
 		r.runBackground(schedule.Step{})
 		swept := back()
 		r.trace.Ending, _ = r.settle(settling{})
-		if r.Process { // The binary might have polled soon, so this does not count as a resync.
+		if !r.Can.Has(schedule.MoveClock) { // The binary might have polled soon, so this does not count as a resync.
 			r.Record.EndLine("restart the controller, and reconcile until settled")
 			continue
 		}
@@ -90,13 +92,13 @@ func (r *run) awaitRepair() {
 // idle restarts a settled operator a few times. A single change may be a renewal that has
 // just become due, so after one change idle keeps going to look for a second.
 func (r *run) idle() {
-	if verdict := r.trace.Ending.Verdict; verdict != trace.Settled && verdict != trace.Failing || r.Process && !r.plan.NeedsIdlePhase() {
+	if verdict := r.trace.Ending.Verdict; verdict != trace.Settled && verdict != trace.Failing || !r.plan.NeedsIdlePhase(r.Can) {
 		return
 	}
 	for round, disruptiveRounds := 0, 0; (round < 2 || disruptiveRounds == 1 && round < 8) && !r.stopped(); round++ {
 		mark := r.Record.Mark()
 		r.restart(func() { r.Clock.Advance(2 * time.Second) })
-		if r.Process {
+		if !r.Can.Has(schedule.SeeReconciles) {
 			r.drain()
 			r.Record.EndLine("restart and reconcile")
 		} else {
@@ -137,7 +139,7 @@ func (r *run) deleteOwners() {
 			r.Record.EndLine("delete " + id.String() + ", and reconcile until settled")
 		}
 	}
-	unexcused := func(l trace.Leftover) bool { return l.Excused == "" }
+	unexcused := func(l trace.Leftover) bool { return !l.Retained && l.Restore == trace.Restore{} }
 	waited := false
 	for _, wait := range r.backoff() {
 		if r.stopped() || result.Verdict != trace.Settled || !slices.ContainsFunc(r.leftovers(), unexcused) {
@@ -153,7 +155,7 @@ func (r *run) deleteOwners() {
 			r.Record.Add(leftover)
 		}
 	}
-	if waited && r.Process {
+	if waited && !r.Can.Has(schedule.MoveClock) {
 		r.Record.EndLine("restart the controller, and reconcile until settled")
 	} else if waited {
 		r.Record.EndLine("days pass")
@@ -165,11 +167,7 @@ func (r *run) leftovers() (all []trace.Leftover) {
 		if stored.Flat.Kind != "Secret" || !stored.Made || r.Cluster.Claimed(stored.Flat.ID) || r.hasOtherOwner(stored) {
 			continue
 		}
-		leftover := trace.Leftover{ID: stored.Flat.ID, Excused: r.excused[stored.Flat.ID]}
-		if r.retains(stored) {
-			leftover.Excused = "picked by Subject.Retained"
-		}
-		all = append(all, leftover)
+		all = append(all, trace.Leftover{ID: stored.Flat.ID, Retained: r.retains(stored), Restore: r.restored[stored.Flat.ID]})
 	}
 	return all
 }

@@ -36,12 +36,9 @@ type Subject struct {
 	Objects func(namespace string) ([]Object, error)
 	// Samples are the owners as written in their manifests, or nil if owners are generated.
 	Samples []client.Object
-	// RollOut says whether workloads make progress.
-	RollOut    bool
+	// Allowed has the abilities of the driver, and the steps that the test leaves out.
+	schedule.Allowed
 	Invariants []Invariant
-	// Process means that the operator is a separate binary. The harness cannot advance its
-	// clock, or see when a reconcile ends or what it returns.
-	Process bool
 	// RestartAtEnd restarts the operator before the final state is taken, so that it does
 	// any work that was waiting for a timer.
 	RestartAtEnd bool
@@ -85,7 +82,7 @@ type run struct {
 	step           int                     // the index of the current step
 	edits          trace.Mark              // where the schedule's edits begin
 	ownerCreatedAt int                     // Cluster.Changes when an owner was last created
-	excused        map[state.ID]string     // restored Secrets that may be left over, with the reason
+	restored       map[state.ID]trace.Restore
 	lost           deletion
 	taken          []schedule.Op // the steps so far
 	gated          bool          // reconciles only run when the schedule allows
@@ -101,8 +98,8 @@ type run struct {
 // Run executes the schedule on a new cluster, up to the end of the phase last. Runs that
 // will be compared must have different variants.
 func (s *Subject) Run(plan schedule.Schedule, last trace.Phase, variant int) (*trace.Trace, error) {
-	r := &run{Subject: s, ctx: context.Background(), plan: plan, last: last, excused: map[state.ID]string{}}
-	r.World = driver.World{Clock: &driver.Clock{Real: s.Isolate == nil, Shared: s.Process}, Record: &trace.Recorder{}, Log: logr.Discard()}
+	r := &run{Subject: s, ctx: context.Background(), plan: plan, last: last, restored: map[state.ID]trace.Restore{}}
+	r.World = driver.World{Clock: &driver.Clock{Real: s.Isolate == nil, Shared: !s.Can.Has(schedule.MoveClock)}, Record: &trace.Recorder{}, Log: logr.Discard()}
 	if last == trace.Deletion {
 		r.Log = driver.Logger(r.Record)
 	}
@@ -134,7 +131,7 @@ func (r *run) execute(variant int) (err error) {
 	}
 	// Values derived from the time must differ between variants, as they would in
 	// production.
-	if !r.Process { // A binary's runs already start a second apart.
+	if r.Can.Has(schedule.MoveClock) { // A binary's runs already start a second apart.
 		r.Clock.Advance(time.Duration(variant) * time.Second)
 	}
 	if r.Cluster, err = r.Server.Open(r.ctx, variant, r.Clock.Now, r.Record); err != nil {
@@ -278,12 +275,7 @@ func (r *run) checkInvariants(reader client.Reader, settled bool) {
 		if invariant.Settled && !settled {
 			continue
 		}
-		r.Record.Count(func(s *trace.Stats) {
-			if s.Invariants == nil {
-				s.Invariants = map[string]int{}
-			}
-			s.Invariants[invariant.Name]++
-		})
+		r.Record.Count(func(s *trace.Stats) { s.Invariants[invariant.Name]++ })
 		var broken error
 		if err := driver.Try(func() error { broken = invariant.Check(r.ctx, reader); return nil }); err != nil {
 			r.must(fmt.Errorf("checking the invariant %q: %w", invariant.Name, err))

@@ -46,7 +46,7 @@ func newSubject(t *testing.T) *execute.Subject {
 		t.Fatal(err)
 	}
 	return &execute.Subject{
-		Server: server, Start: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC),
+		Server: server, Allowed: schedule.Allowed{Can: driver.Abilities}, Start: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC),
 		Isolate: func(run func() error) error { return driver.InBubble(t, run) },
 		Objects: func(string) ([]execute.Object, error) { return nil, nil },
 		Driver: func(w driver.World, owners []state.ID, _ bool) driver.Driver {

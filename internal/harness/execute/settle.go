@@ -40,17 +40,10 @@ const shortBackoffSteps = 2
 
 // backoff returns the waits that the run can afford. For a binary, each wait is a restart.
 func (r *run) backoff() []time.Duration {
-	if r.Process {
+	if !r.Can.Has(schedule.MoveClock) {
 		return backoff[:shortBackoffSteps]
 	}
 	return backoff
-}
-
-// mayFail reports whether the steps so far give a correct operator a reason to fail.
-func (r *run) mayFail() bool {
-	return slices.ContainsFunc(r.taken, func(op schedule.Op) bool {
-		return op == schedule.AddEntries || op == schedule.DeleteOutput || op == schedule.LoseSources || op == schedule.AddTwin
-	})
 }
 
 // A pending summarizes the results of each task's last reconcile.
@@ -118,15 +111,10 @@ func (r *run) settle(s settling) (trace.SettleResult, []schedule.Reconciled) {
 	if p.err != nil {
 		result.Err = p.err.Error()
 	}
-	if live := r.liveOwners(); live > 0 && live < len(r.trace.Owners) && result.Verdict != trace.Changing {
-		result.Excused = "one sample is deleted while others live"
-	}
-	if !r.RollOut && (result.Verdict == trace.Blocking || result.Verdict == trace.Failing && result.Refused == nil) &&
-		slices.ContainsFunc(r.Cluster.All(), func(s *cluster.Stored) bool { return s.Flat.IsWorkload() }) {
-		result.Excused = "it may wait for a workload, and none rolls out"
-	}
-	if result.Verdict == trace.Failing && r.actors.LacksSource() {
-		result.Excused = "it has lost a source, which hands-off reports"
+	if result.Verdict != trace.Settled {
+		result.SomeDeleted = r.liveOwners() > 0 && r.liveOwners() < len(r.trace.Owners)
+		result.HasWorkload = slices.ContainsFunc(r.Cluster.All(), func(s *cluster.Stored) bool { return s.Flat.IsWorkload() })
+		result.LacksSource = r.actors.LacksSource()
 	}
 	r.keptChanging = r.keptChanging || result.Verdict == trace.Changing
 	r.Record.Add(result)
@@ -177,7 +165,7 @@ func (r *run) converge(s *settling) (result trace.SettleResult, ended bool) {
 		case !s.stalled && r.rollOut():
 		case p.requeue && belowPollLimit(r.driver.Queued(longestBackoff)):
 		case (p.retry != nil || held != nil) && !s.stalled:
-			if s.waited == len(r.backoff()) || s.waited == shortBackoffSteps && (s.keepMissing || r.mayFail()) {
+			if s.waited == len(r.backoff()) || s.waited == shortBackoffSteps && (s.keepMissing || slices.ContainsFunc(r.taken, schedule.Op.MayFail)) {
 				return r.giveUp(p.retry, held), true
 			}
 			r.advance(backoff[s.waited])

@@ -13,7 +13,7 @@ import (
 
 func (r *run) executeStep(st schedule.Step) {
 	if st.Op.ChangesWorld() {
-		if r.Process && r.unsettled {
+		if !r.Can.Has(schedule.SeeReconciles) && r.unsettled {
 			r.drain()
 			r.Record.EndLine("reconcile until it pauses")
 		}
@@ -135,7 +135,7 @@ func (r *run) act(st schedule.Step) (err error) {
 	case schedule.AddEntries:
 		return r.actors.AddEntries()
 	case schedule.DeleteOutput:
-		r.lost = deletion{at: r.Record.Mark(), poll: r.pending().after}
+		r.lost = deletion{at: r.Record.Mark(), poll: r.pending().after, failed: r.pending().err != nil}
 		r.lost.secret, err = r.actors.DeleteOutput(st.Count)
 	case schedule.LoseSources:
 		return r.actors.LoseSources()
@@ -148,7 +148,7 @@ func (r *run) act(st schedule.Step) (err error) {
 }
 
 func (r *run) rollOut() bool {
-	if !r.RollOut {
+	if !r.Allows(schedule.RollOut) {
 		return false
 	}
 	changed, err := r.actors.RollOut(r.Clock.Now())
@@ -182,14 +182,10 @@ func (r *run) restore() {
 	result, _ := r.settle(settling{})
 	r.Record.EndLine("restore from a backup (new UIDs, no owner references, no status) and reconcile until settled")
 
-	// The restore itself orphans a Secret that the operator no longer needs or refuses to
-	// adopt.
-	refuses := result.Err != "" && !failed || state.ConditionsChanged(conditions, r.conditions())
 	for _, id := range restored {
-		if len(trace.Since[trace.Edited](r.Record, r.edits)) > 0 {
-			r.excused[id] = "restored after an edit"
-		} else if refuses {
-			r.excused[id] = "restored for an owner that then reports a problem"
+		r.restored[id] = trace.Restore{
+			AfterEdit:  len(trace.Since[trace.Edited](r.Record, r.edits)) > 0,
+			NewProblem: result.Err != "" && !failed || state.ConditionsChanged(conditions, r.conditions()),
 		}
 	}
 }

@@ -3,6 +3,7 @@
 package guess
 
 import (
+	"encoding/json"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,6 +18,8 @@ var (
 	PublicKey       = matches(`(?i:(user|name|login|role|account|principal|identity|owner|group|tenant|alias|email|subject|issuer|uuid|schema|bucket|host|hostname|port|namespace|database|\.crt|\.pub|public[-_.]?key|version|serial|fingerprint)$|(^|[-_.])(u?id|db|ca|arn)$)|[a-z]I[dD]$`)
 	HashKey         = matches(`(?i)(hash(ed)?([-_.]?password)?|htpasswd|verifier)$`)
 	SaltKey         = matches(`(?i)salt`)
+	// ConfidentialVariable matches the name of an environment variable, anywhere in it.
+	ConfidentialVariable = matches(`(?i)pass|pwd|secret|token|key|credential|auth|dsn`)
 	// PrivateKeyOf returns the key under which the private key of a certificate is stored.
 	PrivateKeyOf = strings.NewReplacer(".crt", ".key", "cert.pem", "key.pem", ".cert", ".key", "-cert", "-key").Replace
 )
@@ -65,3 +68,8 @@ func Repetitive(text string) bool {
 	slices.Sort(chars)
 	return len(slices.Compact(chars)) < 4
 }
+
+var quotedTime = matches(`"20\d\d-\d\d-\d\dT\d\d:\d\d:\d\d`)
+
+// Log reports whether an annotation's value tells what has happened: it is JSON with a time in it.
+func Log(value string) bool { return quotedTime(value) && json.Valid([]byte(value)) }

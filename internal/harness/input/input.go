@@ -90,6 +90,14 @@ func (in *Inputs) Samples() []client.Object { return in.samples.first(nil) }
 // HasSources reports whether there are any Secrets to edit.
 func (in *Inputs) HasSources() bool { return in.options.Sources != nil || len(in.secrets) > 0 }
 
+// Abilities returns what the inputs make possible.
+func (in *Inputs) Abilities() schedule.Abilities {
+	if in.HasSources() {
+		return schedule.HasSources
+	}
+	return 0
+}
+
 // First returns a schedule with owners and sources, and no steps.
 func (in *Inputs) First(r *rand.Rand) schedule.Schedule {
 	s := schedule.Schedule{Owners: in.first(r)}

@@ -67,7 +67,7 @@ var subjects = map[string]func() *input.Inputs{
 }
 
 func generator(in *input.Inputs, seed uint64) *schedule.Generator {
-	return &schedule.Generator{Rand: seeded(seed), Inputs: in, Allowed: schedule.Allow(nil, true), Busiest: schedule.Calls{Reads: 3, Writes: 3}}
+	return &schedule.Generator{Rand: seeded(seed), Inputs: in, Allowed: schedule.Allowed{Can: ^schedule.Abilities(0)}, Busiest: schedule.Calls{Reads: 3, Writes: 3}}
 }
 
 // schedulesOf returns schedules from every generator, and those that the shrinker tries.

@@ -27,3 +27,19 @@ func Spell(text string, spell func(name, value string) string) string {
 		return spell(parts[1], parts[2])
 	})
 }
+
+// SpellError is like [Spell] for the message of an error, which may be nil.
+func SpellError(err error, spell func(name, value string) string) error {
+	if err == nil {
+		return nil
+	}
+	return spelled{Spell(err.Error(), spell), err}
+}
+
+type spelled struct {
+	text  string
+	cause error
+}
+
+func (e spelled) Error() string { return e.text }
+func (e spelled) Unwrap() error { return e.cause }

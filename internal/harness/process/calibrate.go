@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/secretkit/secretkit/internal/harness/execute"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
@@ -22,15 +24,23 @@ const maxPause = 65 * time.Second
 type Calibration struct {
 	// Plain is the run in which the samples are created.
 	Plain *trace.Trace
-	// Shared lists the Secrets that the operator creates even with no custom
-	// resource.
-	Shared []state.ID
+	// bare is a run with no custom resource. It is nil if the operator fails without one.
+	bare *trace.Trace
 	// FixedPort means that the operator listens on a fixed port, so only one copy can
 	// run at a time.
 	FixedPort bool
 	// Failure is the error that the operator keeps reporting for the samples, with
 	// Secret values masked. It is empty if the operator recovers.
 	Failure string
+}
+
+// IsShared reports whether the operator creates a Secret even with no custom resource, under the
+// same name or the same generateName.
+func (c Calibration) IsShared(secret *corev1.Secret) bool {
+	return c.bare != nil && slices.ContainsFunc(createdSecrets(c.bare), func(id state.ID) bool {
+		samePrefix := secret.GenerateName != "" && secret.GenerateName == c.bare.Prefixes[id]
+		return id.Namespace == secret.Namespace && (id.Name == secret.Name || samePrefix)
+	})
 }
 
 // Calibrate runs the operator with long waits, and records its pauses in
@@ -46,11 +56,10 @@ func Calibrate(options Options, subject execute.Subject, plan schedule.Schedule,
 		subject.Ownerless = ownerless
 		return subject.Run(plan.With(steps...), trace.Ending, 0)
 	}
-	var bare *trace.Trace
 	var err, bareErr error
 	if overlap {
 		var both sync.WaitGroup
-		both.Go(func() { bare, bareErr = watch(options.Pace.Settle, true) })
+		both.Go(func() { c.bare, bareErr = watch(options.Pace.Settle, true) })
 		c.Plain, err = watch(2*options.Pace.Settle, false)
 		both.Wait()
 		c.FixedPort = errors.Is(errors.Join(err, bareErr), ErrPortInUse)
@@ -59,13 +68,10 @@ func Calibrate(options Options, subject execute.Subject, plan schedule.Schedule,
 		c.Plain, err = watch(2*options.Pace.Settle, false)
 	}
 	if err == nil && (!overlap || errors.Is(bareErr, ErrPortInUse)) {
-		bare, bareErr = watch(options.Pace.Settle, true)
+		c.bare, bareErr = watch(options.Pace.Settle, true)
 	}
 	if err != nil {
 		return c, err
-	}
-	if bareErr == nil { // The operator may fail without a custom resource.
-		c.Shared = createdSecrets(bare)
 	}
 
 	// If a restart makes the operator create more objects, the first run may have

@@ -11,9 +11,13 @@ import (
 
 	"github.com/secretkit/secretkit/internal/harness/cluster"
 	"github.com/secretkit/secretkit/internal/harness/driver"
+	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
+
+// Abilities is what the driver of a binary can do. It sees only requests and a log.
+const Abilities schedule.Abilities = 0
 
 // Options holds the settings that the drivers of many runs share.
 type Options struct {

@@ -2,8 +2,8 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,14 +18,19 @@ const (
 	fewEvents = 4
 )
 
-// Finding formats a finding as a bug report: the rule, the steps, the difference and the
-// usual cause.
+// Note formats a note in three lines.
+func Note(f rule.Finding) string {
+	return fmt.Sprintf("%s\n  %s\n  It is only a note (%s): %s", f.ID(), clip(f.Trace.Values().Scrub(f.What), longestLine), f.Note.Name, f.Note.Reason)
+}
+
+// Finding formats a finding as a bug report: the rule, the steps, the difference, the line of
+// code and the usual cause. The report may refer to package option.
 func Finding(f rule.Finding) string {
 	values := f.Trace.Values()
 	var b strings.Builder
-	fmt.Fprintf(&b, "the rule %q is broken: %s\n", f.Rule.Name, clip(values.Scrub(f.What), 4*longestLine))
+	fmt.Fprintf(&b, "the rule %q is broken: %s\n", f.Rule, clip(values.Scrub(f.What), 4*longestLine))
 	for _, other := range f.Also {
-		fmt.Fprintf(&b, "  and the same for %s\n", values.Scrub(other.Object()))
+		fmt.Fprintf(&b, "  and the same for %s\n", strings.TrimSpace(values.Scrub(other.Place.String())+" "+position(other.Site())))
 	}
 	b.WriteString("\nSteps:\n")
 	for i, line := range f.Trace.LinesUpTo(f.At) {
@@ -41,12 +46,32 @@ func Finding(f rule.Finding) string {
 	if len(f.Diff) > 0 {
 		fmt.Fprintf(&b, "\nDiff (-%s +%s), values masked:\n%s", f.Sides[0], f.Sides[1], diff(f.Diff, values))
 	}
-	if advice := cmp.Or(f.Advice, f.Rule.Advice); f.Panic != nil && len(f.Panic.Stack) > 0 {
-		fmt.Fprintf(&b, "\nStack:\n%s\n", f.Panic.Where())
-	} else if advice != "" && f.Panic == nil {
-		fmt.Fprintf(&b, "\nUsual cause: %s\n", advice)
+	if err := values.Scrub(f.LastError()); f.Quote == "" && !strings.Contains(values.Scrub(f.What), err) {
+		fmt.Fprintf(&b, "\nLast error of a reconcile:\n  %s\n", clip(err, 4*longestLine))
+	}
+	if site := f.Site(); len(site) > 0 {
+		fmt.Fprintf(&b, "\nLast written at:\n  %s\n", position(site))
+	}
+	if f.Panic != nil && len(f.Panic.Stack) > 0 {
+		fmt.Fprintf(&b, "\nStack:\n%s\n", f.Panic.Stack)
+	}
+	if f.Advice != "" {
+		fmt.Fprintf(&b, "\nUsual cause: %s\n", f.Advice)
+	}
+	if f.Note != nil {
+		fmt.Fprintf(&b, "\nBy default this is only a note: %s\n", f.Note.Reason)
 	}
 	return b.String()
+}
+
+// position formats the file and line of each frame, relative to the test's directory.
+func position(site trace.Stack) string {
+	dir, _ := os.Getwd() // Without it, the paths stay whole.
+	var frames []string
+	for _, frame := range site {
+		frames = append(frames, fmt.Sprintf("%s:%d", strings.TrimPrefix(frame.File, dir+"/"), frame.Line))
+	}
+	return strings.Join(frames, ", called at ")
 }
 
 var (

@@ -45,9 +45,10 @@ func finding(key, before, after string, form, padding int) rule.Finding {
 	r.Note(text)
 	r.EndLine(text)
 	copied := state.Difference{Path: state.Path{ID: state.ID{Kind: "ConfigMap", Name: "db"}, Field: "data.copy"}, B: text, InB: true}
+	t := r.Close(trace.Trace{})
 	return rule.Finding{
-		Rule: rule.NoLeak, Trace: r.Close(trace.Trace{}), What: text, Quote: text,
-		Diff: []state.Difference{change, copied}, Also: []rule.Place{{Kind: "Secret", Name: text}},
+		Rule: rule.NoLeak, Trace: t, What: text, Quote: text,
+		Diff: []state.Difference{change, copied}, Also: []rule.Finding{{Place: rule.Place{Kind: "Secret", Name: text}, Trace: t}},
 	}
 }
 

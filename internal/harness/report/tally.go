@@ -1,29 +1,34 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/secretkit/secretkit/internal/harness/rule"
 )
 
-// Tally returns one line for each rule, with how often it was evaluated and which
-// exemptions applied.
-func Tally(rules []*rule.Rule, tally *rule.Tally) string {
+// Tally returns how often each rule was evaluated, and why its suspicions were dismissed.
+func Tally(tally *rule.Tally) string {
+	const mostPlaces = 3
+	uses := slices.SortedFunc(maps.Keys(tally.Exempted), func(a, b rule.Use) int { return cmp.Compare(a.Exemption+a.Reason, b.Exemption+b.Reason) })
 	var b strings.Builder
-	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
-	for _, r := range slices.SortedFunc(slices.Values(rules), func(a, b *rule.Rule) int { return strings.Compare(a.Name, b.Name) }) {
-		line := fmt.Sprintf("  %s\tevaluated %d times", r.Name, tally.Evaluated[r.Name])
-		separator := "\texempted: "
-		for _, reason := range slices.Sorted(maps.Keys(tally.Exempted[r.Name])) {
-			line += fmt.Sprintf("%s%s (%d)", separator, reason, tally.Exempted[r.Name][reason])
-			separator = "; "
+	for _, name := range slices.Sorted(maps.Keys(tally.Evaluated)) {
+		fmt.Fprintf(&b, "  %-14s evaluated %d times\n", name, tally.Evaluated[name])
+		for _, use := range uses {
+			if use.Rule != name {
+				continue
+			}
+			var places []string
+			for _, place := range tally.Exempted[use] {
+				if text := cmp.Or(place.String(), "a whole schedule"); len(places) < mostPlaces && !slices.Contains(places, text) {
+					places = append(places, text)
+				}
+			}
+			fmt.Fprintf(&b, "    dismissed %s (%s, %d times): %s\n", strings.Join(places, ", "), use.Exemption, len(tally.Exempted[use]), use.Reason)
 		}
-		_, _ = fmt.Fprintln(w, line) // A strings.Builder does not fail.
 	}
-	_ = w.Flush()
 	return b.String()
 }

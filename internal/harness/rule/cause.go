@@ -1,16 +1,20 @@
 package rule
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/secretkit/secretkit/internal/harness/guess"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// derived matches a digest, a number, a time or a mask.
-var derived = regexp.MustCompile(`^\d+$|[0-9a-f]{8}|[[:alnum:]+/_-]*\d[[:alnum:]+/_-]{15,}$|\d\d:\d\d:\d\d|‹`).MatchString
+// isStamp reports whether a difference is one between digests, times or numbers, in a pod
+// template or in an object's metadata.
+func isStamp(d state.Difference) bool {
+	inMetadata := strings.HasPrefix(d.Field, "annotations.") || strings.HasPrefix(d.Field, "labels.")
+	return (d.InPodTemplate() || inMetadata) && (!d.InA || guess.Derived(d.A)) && (!d.InB || guess.Derived(d.B))
+}
 
 // causes splits differences into root causes and their echoes. An echo is a difference that
 // follows from another: a checksum in a pod template, a status, a file that contains a
@@ -18,14 +22,12 @@ var derived = regexp.MustCompile(`^\d+$|[0-9a-f]{8}|[[:alnum:]+/_-]*\d[[:alnum:]
 func causes(diff []state.Difference) (kept, echoes []state.Difference) {
 	// Only the lowest level that has a difference counts as a cause.
 	level := func(d state.Difference) int {
-		stamp := !strings.HasPrefix(d.Field, "data.") && (d.InPodTemplate() || strings.HasPrefix(d.Field, "annotations.") || strings.HasPrefix(d.Field, "labels.")) &&
-			(!d.InA || derived(d.A)) && (!d.InB || derived(d.B))
 		switch {
 		case d.InStatus():
 			return 3
-		case stamp && !d.InPodTemplate():
+		case isStamp(d) && !d.InPodTemplate():
 			return 2
-		case stamp:
+		case isStamp(d):
 			return 1
 		}
 		return 0
@@ -56,17 +58,21 @@ func causes(diff []state.Difference) (kept, echoes []state.Difference) {
 // split returns a copy of f for each place among the causes of its Diff.
 func (c *Case) split(f Finding) []Finding {
 	kept, echoes := causes(f.Diff)
+	return c.splitInto(f, kept, echoes)
+}
+
+func (c *Case) splitInto(f Finding, kept, echoes []state.Difference) (out []Finding) {
+	f.whole = f.Diff
+	f.Diff = nil
 	for _, d := range echoes {
 		f.Echoes = append(f.Echoes, c.place(d.Path))
 	}
-	var out []Finding
 	for _, d := range kept {
-		place := c.place(d.Path)
-		i := slices.IndexFunc(out, func(f Finding) bool { return f.Place == place })
+		f.Path = d.Path
+		f.Place = c.place(d.Path)
+		i := slices.IndexFunc(out, func(o Finding) bool { return o.Place == f.Place })
 		if i < 0 {
 			i = len(out)
-			f.Place = place
-			f.Diff = nil
 			out = append(out, f)
 		}
 		out[i].Diff = append(out[i].Diff, d)

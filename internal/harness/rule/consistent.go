@@ -5,86 +5,70 @@ import (
 	"cmp"
 	"crypto/x509"
 	"fmt"
-	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/secretkit/secretkit/internal/harness/content"
 	"github.com/secretkit/secretkit/internal/harness/guess"
+	"github.com/secretkit/secretkit/internal/harness/option"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// Consistent is broken when a stored value no longer matches the value that it was derived
-// from.
-var Consistent = define(Rule{
-	Name: "consistent", Harm: 77, Cause: 32, NeedsOnlyFinal: true, Trials: []schedule.Op{schedule.DeleteOutput, schedule.Age},
+// derivedValues finds stored values that no longer match the value that they were derived from.
+var derivedValues = &Check{
+	Trials: []schedule.Op{schedule.DeleteOutput, schedule.Age}, Final: true,
+	When: func(c *Case) bool { return !c.Plan.Has(schedule.Delete) && !c.Plan.Contested() },
+	Find: func(c *Case) []Finding { return c.mismatches(c.Trace) },
 	Advice: "The value is made only when it is absent, or only in the reconcile that changed its input. " +
 		"In every reconcile, check the stored value against its input, and make it again if it does not fit.",
-})
-
-func init() { Consistent.Check = checkConsistent }
-
-func checkConsistent(c *Case) ([]Finding, error) {
-	if c.Plan.Has(schedule.Delete) || c.Plan.Contested() {
-		return nil, nil
-	}
-	c.Tally.evaluate(Consistent)
-	found := slices.DeleteFunc(c.mismatches(c.Trace), func(f Finding) bool { return !c.Wanted(Consistent, f.Place) })
-	if len(found) == 0 {
-		return nil, nil
-	}
-	if c.Plan.Has(schedule.DeleteOutput) && !c.Plan.Faulty() && reportsLoss(c.Trace) && !c.isHealthy() {
-		c.Tally.exempt(Consistent, "it reports a problem")
-		return nil, nil
-	}
-	later, err := c.first(c.Plan.Then(schedule.Step{Op: schedule.Settle}, schedule.Step{Op: schedule.Wait, Wait: rotationTime}, schedule.Step{Op: schedule.Restart}), trace.Ending)
-	if err != nil {
-		return nil, err
-	}
-	// The operator need not maintain a Secret that an edit has made obsolete.
-	wanted := c.Trace
-	if c.Plan.Has(schedule.Edit, schedule.EditSources) {
-		fresh, ok := c.Plan.Fresh()
-		if !ok {
-			return nil, nil
-		}
-		if wanted, err = c.first(fresh, trace.Ending); err != nil {
-			return nil, err
-		}
-	}
-	still := c.mismatches(later)
-	return slices.DeleteFunc(found, func(f Finding) bool {
-		return !slices.ContainsFunc(still, func(o Finding) bool { return o.Place == f.Place }) ||
-			!slices.ContainsFunc(wanted.Final, func(o state.Object) bool {
-				return o.Kind == state.Outside || c.place(state.Path{ID: o.ID}).Object() == f.Place.Object()
-			})
-	}), nil
+	Exemptions: []Exemption{
+		{
+			Name: "not-maintained", Reason: "The Secret is immutable, or the key is in " + option.Stable + ".",
+			Finding: func(c *Case, f Finding) bool {
+				return c.Trace.Final.Get(f.Path.ID).Fields["immutable"] != "" || listed(c.Stable, f.Path)
+			},
+		},
+		{
+			Name: "reports-a-problem", Finding: (*Case).reportsMismatch,
+			Reason: "The step has left the operator unsettled or with an error, or the deletion of a Secret has made a condition false.",
+		},
+		{
+			Name: "rotates-in-stages", Reason: "The mismatch is corrected after 31 hours and a restart.",
+			Finding: func(c *Case, f Finding) bool {
+				later := c.run(c.Plan.Then(schedule.Step{Op: schedule.Settle}, schedule.Step{Op: schedule.Wait, Wait: 31 * time.Hour}, schedule.Step{Op: schedule.Restart}))
+				return c.hasNewError(later) || !slices.ContainsFunc(c.mismatches(later), func(o Finding) bool { return o.Place == f.Place })
+			},
+		},
+		{Name: "obsolete", Reason: "An edit has made the Secret obsolete.", Finding: (*Case).isObsolete},
+	},
 }
 
-// rotationTime is how long a rotation in stages may take.
-const rotationTime = 31 * time.Hour
+func (c *Case) reportsMismatch(Finding) bool {
+	if verdict := c.Trace.Ending.Verdict; c.hasNewError(c.Trace) || verdict != trace.Settled && verdict != trace.Failing {
+		return true
+	}
+	return c.Plan.Has(schedule.DeleteOutput) && !c.Plan.Faulty() && hasFalseCondition(c.Trace, conditions(c.run(c.Plan.With())))
+}
 
-// isHealthy reports whether the run ends with no error and no condition that is false.
-func (c *Case) isHealthy() bool {
-	return c.Trace.Ending.Err == "" && !slices.ContainsFunc(slices.Collect(maps.Values(conditions(c.Trace))), func(status string) bool { return strings.HasPrefix(status, "False") })
+func (c *Case) isObsolete(f Finding) bool {
+	if !c.Plan.Has(schedule.Edit, schedule.EditSources) {
+		return false
+	}
+	fresh, ok := c.Plan.Fresh()
+	return !ok || countObjects(c.run(fresh), func(id state.ID) bool {
+		return id.Kind == state.Outside || c.place(state.Path{ID: id}).Object() == f.Place.Object()
+	}) == 0
 }
 
 // mismatches finds the values that do not match their inputs at the end of one run.
 func (c *Case) mismatches(t *trace.Trace) (found []Finding) {
-	if t.Ending.Verdict != trace.Settled || t.Ending.Err != "" {
-		return nil
-	}
 	h := historyOf(t)
 	for _, obj := range t.Final {
-		if obj.Fields["immutable"] != "" || slices.Contains(t.Owners, obj.ID) {
-			continue
-		}
 		for p := range obj.Data() {
-			if v := t.Values().Find(p, h.now[p]); v == nil || v.Given || listed(c.Stable, p) {
+			if v := t.Values().Find(p, h.now[p]); v == nil || v.Given || slices.Contains(t.Owners, obj.ID) {
 				continue
 			}
 			what := h.wrongKey(p)
@@ -94,7 +78,7 @@ func (c *Case) mismatches(t *trace.Trace) (found []Finding) {
 				}
 			}
 			if key, _ := p.DataKey(); what != "" {
-				found = append(found, Finding{Rule: Consistent, Place: c.place(p), At: t.End(), What: fmt.Sprintf("%q in %s %s", key, p.ID, what)})
+				found = append(found, Finding{Path: p, Place: c.place(p), At: t.End(), What: fmt.Sprintf("%q in %s %s", key, p.ID, what)})
 			}
 		}
 	}
@@ -109,8 +93,7 @@ func (old superseded) String() string {
 // with the corresponding name. It returns "" otherwise, as do oldIssuer, oldHash and
 // oldCopy.
 func (h history) wrongKey(p state.Path) string {
-	stem := strings.NewReplacer(".crt", ".key", "cert.pem", "key.pem", ".cert", ".key", "-cert", "-key")
-	keyPath := state.Path{ID: p.ID, Field: stem.Replace(p.Field)}
+	keyPath := state.Path{ID: p.ID, Field: guess.PrivateKeyOf(p.Field)}
 	key, certs := content.KeyOf(h.now[keyPath]), content.Certificates(h.now[p])
 	if key == nil || len(certs) == 0 || slices.ContainsFunc(certs, func(cert *x509.Certificate) bool { return key.Equal(cert.PublicKey) }) {
 		return ""
@@ -144,7 +127,7 @@ func (c *Case) oldHash(t *trace.Trace, h history, p state.Path, old superseded) 
 	}
 	var salts []string
 	for _, q := range h.keysOf(p.ID) {
-		if strings.Contains(strings.ToLower(q.Field), "salt") {
+		if guess.SaltKey(q.Field) {
 			salts = append(salts, h.now[q])
 		}
 	}
@@ -164,18 +147,16 @@ func (c *Case) oldHash(t *trace.Trace, h history, p state.Path, old superseded) 
 
 const longestPassword = 128
 
-var hashKey = regexp.MustCompile(`(?i)(hash(ed)?([-_.]?password)?|htpasswd|verifier)$`).MatchString
-
 // onlyInput reports whether a hash in an unknown scheme must be of a source's password,
 // because the run has no other password.
 func (c *Case) onlyInput(t *trace.Trace, p state.Path, hash string, old superseded) bool {
-	if content.IsBcrypt(hash) || !content.Opaque(hash) && !hashKey(p.Field) || !c.isConfidential(old.Path) {
+	if content.IsBcrypt(hash) || !content.Opaque(hash) && !guess.HashKey(p.Field) || !c.isConfidential(old.Path) {
 		return false
 	}
 	given := t.Values().Find(old.Path, old.text)
 	return given != nil && given.Given && !slices.ContainsFunc(t.Values().All, func(v *trace.Value) bool {
-		other := v.Path != p && v.Path != old.Path && v.Novel && !strings.Contains(strings.ToLower(v.Field), "salt")
-		return other && (c.isConfidential(v.Path) || !v.Given && len(content.Hashes(v.Text)) > 0 && !hashKey(v.Field))
+		other := v.Path != p && v.Path != old.Path && v.Novel && !guess.SaltKey(v.Field)
+		return other && (c.isConfidential(v.Path) || !v.Given && len(content.Hashes(v.Text)) > 0 && !guess.HashKey(v.Field))
 	})
 }
 

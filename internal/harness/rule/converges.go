@@ -9,104 +9,120 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/secretkit/secretkit/internal/harness/option"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// Converges is broken by an operator that never settles, panics, or keeps failing without faults.
-var Converges = define(Rule{
-	// Trials omits Notice, which restarts the operator at every step.
-	Name: "converges", Harm: 70, Cause: 60, Trials: everyTrial[1:],
-	Advice: "Each reconcile computes a new value, such as a salted hash, or undoes a default of the server's. Compare before writing.",
-})
+// panics omits the trial Notice, which restarts the operator at every step.
+var panics = &Check{Trials: everyTrial[1:], Find: findPanics}
 
-func init() { Converges.Check = checkConverges }
+var isClosure = regexp.MustCompile(`\.func\d`).MatchString
 
-func checkConverges(c *Case) (found []Finding, _ error) {
+func findPanics(c *Case) (found []Finding) {
 	for at, p := range trace.All[trace.Panic](c.Trace) {
 		place := Place{Kind: "panic"}
 		if len(p.Stack) > 0 {
-			// A closure is named after the function that it was inlined into, so use the
-			// file name.
 			place.Name = path.Base(p.Stack[0].Function)
-			if isClosure(place.Name) {
-				place.Name = path.Base(p.Stack[0].File)
-			}
 		}
-		found = append(found, Finding{Rule: Converges, Place: place, At: at, What: "the reconciler panics: " + p.Value, Panic: &p})
+		if isClosure(place.Name) { // It is named after the function that it was inlined into.
+			place.Name = path.Base(p.Stack[0].File)
+		}
+		found = append(found, Finding{Place: place, At: at, What: "the reconciler panics: " + p.Value, Panic: &p})
 	}
-	trial, tried := c.Plan.Trial()
-	if tried && trial != schedule.DeleteNamespace {
-		return found, nil // After a trial, a correct operator may fail or wait.
-	}
+	return found
+}
+
+// settles finds an operator that keeps writing, keeps failing, or keeps its finalizer.
+var settles = &Check{
+	Trials: []schedule.Op{schedule.DeleteNamespace}, Find: findUnsettled,
+	Advice: "Each reconcile computes a new value, such as a salted hash or a hash in map order, or undoes a default of the server's. Compare before writing.",
+	Exemptions: []Exemption{
+		{
+			Name: "samples-depend", Reason: "It fails or keeps a finalizer while one sample is deleted and others exist. They may depend on each other.",
+			Finding: ofResult(func(_ *Case, r trace.SettleResult) bool { return r.SomeDeleted && r.Verdict != trace.Changing }),
+		},
+		{
+			Name: "waits-for-pods", Reason: "It fails or keeps a finalizer, and with " + option.Never("roll-out") + " it may be waiting for a workload.",
+			Finding: ofResult(func(c *Case, r trace.SettleResult) bool {
+				waits := r.Verdict == trace.Blocking || r.Verdict == trace.Failing && r.Refused == nil
+				return waits && r.HasWorkload && !c.Allows(schedule.RollOut)
+			}),
+		},
+		{
+			Name: "lost-a-source", Reason: "It fails after it has caused a source to be deleted, which `hands-off` reports.",
+			Finding: ofResult(func(_ *Case, r trace.SettleResult) bool { return r.Verdict == trace.Failing && r.LacksSource }),
+		},
+		{
+			Name: "fails-anyway", Reason: "Its finalizer stays because of an error that it also has before the deletion, which is reported.",
+			Finding: func(c *Case, f Finding) bool { return f.Path.Field == "finalizers" && c.failsAnyway(c.Trace) },
+		},
+		{
+			Name: "invalid-edit", Finding: (*Case).isInvalidEdit,
+			Reason: "It fails for an edited sample, and also for one that is created that way. A schema accepts more specs than can work.",
+		},
+	},
+}
+
+func ofResult(applies func(*Case, trace.SettleResult) bool) func(*Case, Finding) bool {
+	return func(c *Case, f Finding) bool { return applies(c, f.fact.(trace.SettleResult)) }
+}
+
+// refused is the field of a finding about a write that the server keeps refusing.
+const refused = "refused"
+
+func findUnsettled(c *Case) (found []Finding) {
 	for at, result := range trace.All[trace.SettleResult](c.Trace) {
-		c.Tally.evaluate(Converges)
-		f := Finding{Rule: Converges, At: at, Place: Place{Kind: result.Owner.Kind, Name: ownerName}}
+		f := Finding{At: at, fact: result}
 		switch {
-		case result.Verdict != trace.Settled && result.Excused != "":
-			c.Tally.exempt(Converges, result.Excused)
-		case result.Verdict == trace.Settled && result.Err != "":
-			c.Tally.exempt(Converges, "a terminal error")
-		case tried && at.Phase == trace.Ending && result.Held.Name != "":
-			f.Place = c.place(state.Path{ID: result.Held, Field: "finalizers"})
-			f.What = fmt.Sprintf("the namespace was deleted %s ago, and %s still has the finalizers %q", c.waited("days"), result.Held, result.Finalizers)
-			if result.Err != "" {
-				f.What += ": " + result.Err
+		case c.Plan.Has(schedule.DeleteNamespace):
+			if at.Phase != trace.Ending || result.Held.Name == "" {
+				continue // Before that, a correct operator may fail or wait.
 			}
+			f.Path = state.Path{ID: result.Held, Field: "finalizers"}
+			f.What = fmt.Sprintf("the namespace was deleted %s ago, and %s still has the finalizers %q", c.waited("days"), result.Held, result.Finalizers)
 			f.Advice = "The clean-up reads a Secret or another object that was deleted first, or creates one, which the namespace no longer allows. " +
 				"Let the finalizer go when what it needs is gone, or protect that with a finalizer of its own."
-			if !c.failsLikeBaseline(c.Trace) {
-				found = append(found, f)
-			}
-		case tried:
+			found = append(found, f)
 		case result.Verdict == trace.Changing:
 			f.What = fmt.Sprintf("it still makes changes after %d reconciles without faults", result.Reconciles)
 			f.Diff = result.Diff
-			f.Sides = [2]string{"before", "after"}
+			f.Sides = beforeAfter
 			found = append(found, c.split(f)...)
 		case result.Verdict == trace.Blocking:
-			f.Place.Field = "finalizers"
+			f.Place = Place{result.Owner.Kind, ownerName, "finalizers"}
 			f.What = fmt.Sprintf("%s was deleted %s ago, and still has the finalizers %q", result.Owner, c.waited("days"), result.Finalizers)
 			f.Advice = "The clean-up waits for something that never comes, or no code removes the finalizer."
 			found = append(found, f)
 		case result.Verdict == trace.Failing:
-			failure, err := c.failure(f, result)
-			if err != nil {
-				return nil, err
-			}
-			found = append(found, failure...)
+			found = append(found, c.failure(f, result))
 		}
 	}
-	return found, nil
+	return found
 }
 
-// failure completes f for an operator that keeps returning errors. It returns nothing if
-// the errors are exempt.
-func (c *Case) failure(f Finding, result trace.SettleResult) ([]Finding, error) {
+// failure completes f for an operator that keeps returning errors.
+func (c *Case) failure(f Finding, result trace.SettleResult) Finding {
 	f.What = "it keeps failing without faults: " + result.Err
-	if w := result.Refused; w != nil && strings.Contains(result.Err, w.Name) && !c.quotesEdit(result.Err) {
-		f.Place = c.place(state.Path{ID: w.ID, Field: "refused"})
-		f.Advice = "It repeats a write that the server refuses, such as a change to an immutable field. " +
-			"Replace the object, or return a reconcile.TerminalError for input that no retry can fix."
-		if w.Reason == string(metav1.StatusReasonAlreadyExists) {
-			f.Advice = "It creates an object that exists. Check that it looks for the object first, under the same kind and name, " +
-				"and that the object passes the cache's filters."
+	w := result.Refused
+	if w == nil || !strings.Contains(result.Err, w.Name) || c.quotesEdit(result.Err) {
+		f.Place = Place{result.Owner.Kind, ownerName, errorPattern(c.Trace, result)}
+		f.Advice = "It needs an object that does not exist, or retries input that is wrong. Add what it needs to " + option.Manifests +
+			", and return a reconcile.TerminalError for input that no retry can fix."
+		if strings.Contains(result.Err, "dial tcp") {
+			f.Advice = "It calls an outside service. Give it a fake. If it calls only pods that are ready, " + option.Never("roll-out") + " keeps them from starting."
 		}
-		return []Finding{f}, nil
+		return f
 	}
-	if refused, err := c.refusesEdit(result); refused || err != nil {
-		c.Tally.exempt(Converges, "an error for an edit of a sample, which it also returns when created that way")
-		return nil, err
+	f.Path = state.Path{ID: w.ID, Field: refused}
+	f.Advice = "It repeats a write that the server refuses, such as a change to an immutable field. " +
+		"Replace the object, or return a reconcile.TerminalError for input that no retry can fix."
+	if w.Reason == string(metav1.StatusReasonAlreadyExists) {
+		f.Advice = "It creates an object that exists. Check that it looks for the object first, under the same kind and name, " +
+			"and that the object passes the cache's filters."
 	}
-	f.Place.Field = errorPattern(c.Trace, result)
-	f.Advice = "It needs an object that does not exist, or retries input that is wrong. Add what it needs to Subject.Manifests or " +
-		"Subject.Objects, and return a reconcile.TerminalError for input that no retry can fix."
-	if strings.Contains(result.Err, "dial tcp") {
-		f.Advice = "It calls an outside service. Give it a fake in Subject.Setup. If it calls only pods that are ready, " +
-			"secrettest.RollOut in Subject.Never keeps them from starting."
-	}
-	return []Finding{f}, nil
+	return f
 }
 
 // quotesEdit reports whether an error quotes text that an edit added to a sample. For
@@ -118,47 +134,13 @@ func (c *Case) quotesEdit(err string) bool {
 	})
 }
 
-// refusesEdit reports whether an edited sample fails in the same way when it is created in
-// that form. A schema allows specs that cannot work. For example, a flag may need a Secret
-// that no manifest provides.
-func (c *Case) refusesEdit(result trace.SettleResult) (bool, error) {
-	if c.Plain == nil || sameFailure(c.Plain, c.Plain.Ending, c.Trace, result) {
-		return false, nil
+// isInvalidEdit reports whether an error is one that only edited samples have. For example, a
+// flag may need a Secret that no manifest provides.
+func (c *Case) isInvalidEdit(f Finding) bool {
+	result := f.fact.(trace.SettleResult)
+	pattern := errorPattern(c.Trace, result)
+	if c.Plain == nil || result.Verdict != trace.Failing || f.Path.Field != "" || errorPattern(c.Plain, c.Plain.Ending) == pattern {
+		return false
 	}
-	plan := c.Plan.With()
-	versions := []schedule.Schedule{plan}
-	for _, st := range c.Plan.Steps {
-		if st.Object != nil {
-			plan = plan.WithOwner(st.Owner, st.Object)
-			versions = append(versions, plan)
-		}
-	}
-	for _, version := range versions {
-		if slices.Equal(version.Owners, c.Samples) {
-			continue
-		}
-		fresh, err := c.first(version, trace.Ending)
-		if err != nil || sameFailure(fresh, fresh.Ending, c.Trace, result) {
-			return err == nil, err
-		}
-	}
-	return false, nil
-}
-
-var (
-	isClosure = regexp.MustCompile(`\.func\d`).MatchString
-	quoted    = regexp.MustCompile(`"[^"]*"|‹[^›]*›`)
-	plainWord = regexp.MustCompile(`^[A-Za-z]+[:,.]?$`).MatchString
-)
-
-// errorPattern returns the first plain words of an error.
-func errorPattern(t *trace.Trace, result trace.SettleResult) string {
-	err, owner := t.Values().Scrub(result.Err), result.Owner.Name
-	words := []string{"error"}
-	for w := range strings.FieldsSeq(quoted.ReplaceAllString(err, "")) {
-		if bare := strings.TrimRight(w, ":,."); plainWord(w) && bare != owner && len(words) <= 5 {
-			words = append(words, strings.ToLower(bare))
-		}
-	}
-	return strings.Join(words, "-")
+	return slices.ContainsFunc(c.versions(), func(version schedule.Schedule) bool { return c.errorOf(version) == pattern })
 }

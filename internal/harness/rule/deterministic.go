@@ -2,158 +2,165 @@ package rule
 
 import (
 	"slices"
-	"strings"
 
+	"github.com/secretkit/secretkit/internal/harness/guess"
+	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// Deterministic is broken when the same schedule gives different results, apart from random
-// values.
-var Deterministic = define(Rule{
-	Name: "deterministic", Harm: 40, Cause: 70, NeedsOnlyFinal: true,
+// againstRerun finds results that differ between runs of one schedule, apart from random values.
+// It stops early if the first two runs agree.
+var againstRerun = &Check{
+	Final: true,
+	Find: func(c *Case) []Finding {
+		if slices.ContainsFunc(reverted(c.Trace), func(f Finding) bool { return c.Wanted(Deterministic, c.place(f.Path)) }) {
+			return findMapOrder(c)
+		}
+		return c.varyingFields(c.Comparer.VaryingQuick)
+	},
 	Advice: "A range over a map decides the order of the output, or where a loop stops. " +
 		"Range over a slice or sorted keys, and skip an item with continue rather than return. " +
 		"If there is no such range, look for code that fails on some generated values.",
-})
-
-func init() { Deterministic.Check = checkDeterministic }
-
-// checkDeterministic skips schedules with faults. A fault hits the Nth call, and even a
-// correct controller may order its calls differently in each run.
-func checkDeterministic(c *Case) ([]Finding, error) {
-	if c.Plan.Faulty() || !c.isComparable(c.Trace) {
-		return nil, nil
-	}
-	c.Tally.evaluate(Deterministic)
-	if slices.ContainsFunc(reverted(c.Trace), func(r replacement) bool { return c.Wanted(Deterministic, c.place(r.Path)) }) {
-		return MapOrder(c)
-	}
-	return c.varyingFields(c.Comparer.VaryingQuick)
+	Exemptions: []Exemption{
+		{Name: "faults", Run: isFaulty, Reason: "The schedule has faults. A fault in the third call may hit a different call in each run."},
+		unsettled, logs,
+		{
+			Name: "observed-generation", Reason: "The field is an `observedGeneration`, and the manager decides how often to reconcile.",
+			Path: func(m *comparison, p state.Path) bool { return m.Managed && isObservedGeneration(p) },
+		},
+		{
+			Name: "counts-reconciles", Reason: "The field is a counter or a number in a status, and the manager decides how often to reconcile.",
+			Field: func(m *comparison, d state.Difference) bool {
+				return m.Managed && (isCounter(d) || d.InStatus() && guess.Number(d.A))
+			},
+		},
+		{
+			Name: "status-of-a-binary", Reason: "The field is in the status that a binary writes, which depends on when its run ended.",
+			Path: func(m *comparison, p state.Path) bool { return p.InStatus() && !m.Can.Has(schedule.SeeReconciles) },
+		},
+		{
+			Name: "follows-a-rewrite", Reason: "The operator rewrites a Secret by chance, which is reported, and so updates metadata and times by chance too.",
+			Field: func(m *comparison, d state.Difference) bool {
+				return (!d.InData() && !d.InPodTemplate() || d.A == state.Time) && m.churned()
+			},
+		},
+	},
 }
 
-// reverted returns the writes that set a Secret's key back to an earlier value although
-// nothing was edited.
-func reverted(t *trace.Trace) (all []replacement) {
-	earlier := map[state.Path][]string{}
-	for _, e := range t.Entries {
-		switch f := e.Fact.(type) {
-		case trace.Edited, trace.Change:
-			clear(earlier)
-		case trace.Write:
-			for _, d := range f.Disruptive() {
-				if _, ok := d.DataKey(); ok && d.InA && d.InB {
-					if slices.Contains(earlier[d.Path], d.B) {
-						all = append(all, replacement{e.At, d})
-					}
-					earlier[d.Path] = append(earlier[d.Path], d.A)
-				}
-			}
+// MapOrder is the thorough form of the rule Deterministic, for a schedule that has shown a symptom.
+var MapOrder = &Check{Final: true, Find: findMapOrder, Advice: againstRerun.Advice, Exemptions: againstRerun.Exemptions}
+
+func (c *Case) varyingFields(compare func(state.Runs, state.Focus, state.Effort) []state.Difference) []Finding {
+	m := &comparison{Case: c, reference: c.Trace}
+	var runs []state.State
+	unreported := compare(func(n int) []state.State { runs = c.finals(c.Plan, trace.Ending)(n); return runs }, m.focus(), c.Effort)
+	if len(unreported) == 0 {
+		return nil
+	}
+	kept, all := causes(m.found)
+	var independent, echoes []state.Difference
+	for _, d := range all {
+		if d.InPodTemplate() && isStamp(d) && variesAlone(runs, d.Path, kept) {
+			independent = append(independent, d)
+		} else {
+			echoes = append(echoes, d)
 		}
 	}
-	return all
+	f := Finding{At: c.Trace.End(), Sides: [2]string{"one run", "another"}, What: "the same steps end differently from run to run"}
+	return c.splitInto(f, append(kept, independent...), echoes)
 }
 
-func (c *Case) varyingFields(compare func(state.Runs, state.Focus, state.Effort) ([]state.Difference, error)) ([]Finding, error) {
-	m := &comparison{Case: c, rule: Deterministic}
-	// If an operator rewrites a Secret by chance, it also updates other fields by chance.
-	churns := c.churned()
-	m.skip = func(p state.Path) bool {
-		return c.Managed && isStatusCounter(p) || c.Process && p.InStatus() || churns && !strings.HasPrefix(p.Field, "data.") && !p.InPodTemplate()
+// variesAlone reports whether two runs agree on all the causes and still differ at p, which
+// then has a cause of its own.
+func variesAlone(runs []state.State, p state.Path, causes []state.Difference) bool {
+	seen := map[string]string{}
+	for _, run := range runs {
+		var key string
+		for _, d := range causes {
+			key += run.Get(d.ID).Fields[d.Field] + "\x00"
+		}
+		value := run.Get(p.ID).Fields[p.Field]
+		if earlier, ok := seen[key]; ok && earlier != value && run.Has(causes[0].ID) {
+			return true
+		}
+		seen[key] = value
 	}
-	m.matters = func(d state.Difference) bool {
-		// The operator does not control how often a manager reconciles, or in which order.
-		counts := c.Managed && (isCounter(d) || d.InStatus() && isNumber(d.A))
-		return !counts && (!churns || d.A != state.Time)
-	}
-	unreported, err := compare(c.runs(c.Plan, trace.Ending), m.focus(), c.Effort)
-	if len(unreported) == 0 {
-		return nil, err
-	}
-	return c.split(Finding{
-		Rule: Deterministic, At: c.Trace.End(), Diff: m.found, Sides: [2]string{"one run", "another"},
-		What: "the same steps end differently from run to run",
-	}), nil
+	return false
 }
 
 // churned reports whether the run rewrites a key that is known to differ by chance.
 func (c *Case) churned() bool {
 	for _, w := range trace.All[trace.Write](c.Trace) {
-		for _, d := range w.Disruptive() {
-			if _, data := d.DataKey(); data && d.InA && c.Noisy(c.place(d.Path)) {
-				return true
-			}
+		if slices.ContainsFunc(w.Disruptive(), func(d state.Difference) bool { return d.InData() && d.InA && c.isNoisy(d.Path) }) {
+			return true
 		}
 	}
 	return false
 }
 
-// MapOrder is a more thorough check of Deterministic, for a fault-free schedule that has
-// shown a symptom of map iteration order. A controller that rewrites until two results
-// agree usually ends with the same result, so MapOrder also compares how often each place
-// was written.
-func MapOrder(c *Case) ([]Finding, error) {
-	traces, err := c.Traces(c.Plan, trace.Idle, c.Effort.InitialRuns())
-	if err != nil {
-		return nil, err
+// findMapOrder also compares how often each place was written, because a controller that
+// rewrites until two results agree usually ends with the same result.
+func findMapOrder(c *Case) []Finding {
+	traces := c.traces(c.Plan, trace.Idle, c.Effort.InitialRuns())
+	if found := c.varyingFields(c.Comparer.Varying); len(found) > 0 {
+		return found
 	}
-	found, err := c.varyingFields(c.Comparer.Varying)
-	if len(found) == 0 && err == nil && c.Process {
-		return c.flapping(traces), nil
+	if c.RealTime { // A real clock reaches the next second only in some runs, but never goes back.
+		return c.uneven(traces, reverted, "with the same input, it writes now one value and now another, and more often in some runs than in others")
 	}
-	if len(found) > 0 || err != nil || c.RealTime { // A real clock reaches the next second only in some runs.
-		return found, err
-	}
-	counts := make([]map[Place]int, len(traces))
-	var rewrites []Finding
-	for i, t := range traces {
-		counts[i] = map[Place]int{}
-		for at, w := range trace.All[trace.Write](t) {
-			if w.Created || at.Phase > trace.Idle || w.Kind != "Secret" && w.Kind != state.Outside {
-				continue
-			}
-			for _, f := range c.split(Finding{Rule: Deterministic, Trace: t, At: at, Diff: w.Disruptive(), Sides: [2]string{"before", "after"}}) {
-				counts[i][f.Place]++
-				if counts[i][f.Place] == 1 {
-					rewrites = append(rewrites, f)
-				}
-			}
-		}
-	}
-	for _, f := range rewrites {
-		uneven := slices.ContainsFunc(counts, func(n map[Place]int) bool { return n[f.Place] != counts[0][f.Place] })
-		if uneven && !slices.ContainsFunc(found, func(o Finding) bool { return o.Place == f.Place }) {
-			f.What = "the same steps lead to more writes in some runs than in others"
-			found = append(found, f)
-		}
-	}
-	return found, nil
+	return c.uneven(traces, c.rewrites, "the same steps lead to more writes in some runs than in others")
 }
 
-// flapping finds keys that return to an earlier value more often in some runs than in
-// others. Unlike a count of all writes, this does not depend on the clock.
-func (c *Case) flapping(traces []*trace.Trace) (found []Finding) {
-	counts := map[state.Path][]int{}
+// uneven returns the first of the writes to each place that some runs write more often than others.
+func (c *Case) uneven(traces []*trace.Trace, writes func(*trace.Trace) []Finding, what string) []Finding {
+	counts := map[Place][]int{}
 	var first []Finding
 	for i, t := range traces {
-		for _, r := range reverted(t) {
-			if r.at.Phase > trace.Idle {
-				continue
+		for _, f := range writes(t) {
+			f.Place = c.place(f.Path)
+			f.Trace = t
+			f.What = what
+			if counts[f.Place] == nil {
+				counts[f.Place] = make([]int, len(traces))
+				first = append(first, f)
 			}
-			if counts[r.Path] == nil {
-				counts[r.Path] = make([]int, len(traces))
-				first = append(first, Finding{
-					Rule: Deterministic, Place: c.place(r.Path), Trace: t, At: r.at, Diff: []state.Difference{r.Difference}, Sides: [2]string{"before", "after"},
-					What: "with the same input, it writes now one value and now another, and more often in some runs than in others",
-				})
-			}
-			counts[r.Path][i]++
+			counts[f.Place][i]++
 		}
 	}
-	for _, f := range first {
-		if n := counts[f.Diff[0].Path]; slices.Min(n) != slices.Max(n) {
-			found = append(found, f)
+	return slices.DeleteFunc(first, func(f Finding) bool { return slices.Min(counts[f.Place]) == slices.Max(counts[f.Place]) })
+}
+
+// rewrites returns the changes to Secrets and to the outside store, and those to a pod
+// template that are reverted.
+func (c *Case) rewrites(t *trace.Trace) (all []Finding) {
+	for at, w := range trace.Writes(t.Until(trace.Idle)) {
+		if !w.Created && (w.Kind == "Secret" || w.Kind == state.Outside) {
+			all = append(all, c.split(Finding{At: at, Diff: w.Disruptive(), Sides: beforeAfter})...)
 		}
 	}
-	return found
+	return append(all, slices.DeleteFunc(reverted(t), func(f Finding) bool { return !f.Path.InPodTemplate() })...)
+}
+
+// reverted returns the writes that set a Secret's key or a digest in a pod template back to an
+// earlier value, although nothing was edited.
+func reverted(t *trace.Trace) (all []Finding) {
+	earlier := map[state.Path][]string{}
+	for _, e := range t.Until(trace.Idle) {
+		switch f := e.Fact.(type) {
+		case trace.Edited, trace.Change:
+			clear(earlier)
+		case trace.Write:
+			for _, d := range f.Disruptive() {
+				if !d.InA || !d.InB || !d.InData() && (!d.InPodTemplate() || !isStamp(d)) {
+					continue
+				}
+				if slices.Contains(earlier[d.Path], d.B) {
+					all = append(all, Finding{Path: d.Path, At: e.At, Diff: []state.Difference{d}, Sides: beforeAfter})
+				}
+				earlier[d.Path] = append(earlier[d.Path], d.A)
+			}
+		}
+	}
+	return all
 }

@@ -10,112 +10,93 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// HandsOff is broken when the operator undoes the work of another controller or user, or
-// when its work for one owner undoes its work for another.
-var HandsOff = define(Rule{
-	Name: "hands-off", Harm: 90, Trials: []schedule.Op{schedule.AddEntries, schedule.AddTwin},
-	Advice: "A whole map is assigned, or a Secret is written without a look at who controls it. " +
-		"Set and remove only your own keys, and refuse a Secret that has another owner.",
-})
-
-func init() { HandsOff.Check = checkHandsOff }
-
 // The values of Place.Field, which say whose work was undone.
 const (
-	addedKeys = "others-keys"
-	takenName = "others-secret"
-	aSource   = "source"
-	adopted   = "adopted-source"
-	shared    = "shared"
+	addedMetadata = "others-keys"
+	addedData     = "others-data"
+	takenName     = "others-secret"
+	aSource       = "source"
 )
 
-var theirFields = []string{"labels." + trace.TheirKey, "annotations." + trace.TheirKey, "data." + trace.TheirDataKey}
-
-func checkHandsOff(c *Case) ([]Finding, error) {
-	switch {
-	case c.Plan.Twin:
-		c.Tally.evaluate(HandsOff)
-		return c.collisions(), nil
-	case c.Plan.Has(schedule.AddEntries):
-		c.Tally.evaluate(HandsOff)
-		return c.droppedEntries(), nil
-	}
-	all, exposed := c.foreignChanges(c.Trace)
-	all = append(all, c.collectedSources()...)
-	if exposed {
-		c.Tally.evaluate(HandsOff)
-	}
-	var found []Finding
-	for _, f := range all {
-		if !c.Wanted(HandsOff, f.Place) {
-			continue
-		}
-		if f.Place.Field == takenName {
-			second, err := c.secondRun()
-			if err != nil {
-				return nil, err
-			}
-			if again, _ := c.foreignChanges(second); !slices.ContainsFunc(again, func(o Finding) bool { return o.What == f.What }) {
-				c.Tally.exempt(HandsOff, "a random name, which nobody can take")
-				continue
-			}
-		}
-		found = append(found, f)
-	}
-	return found, nil
+// othersFields finds writes that change or remove what someone else put into a Secret.
+var othersFields = &Check{
+	Find: func(c *Case) []Finding { return foreignChanges(c.Trace) },
+	Advice: "A whole map is assigned, or a Secret is written without a look at who controls it. " +
+		"Set and remove only your own keys, and refuse a Secret that has another owner.",
+	Exemptions: []Exemption{
+		{
+			Name: "owns-the-data", Note: true, Reason: "It drops a data key that someone added to its own Secret. Many operators own the whole of the data.",
+			Finding: func(_ *Case, f Finding) bool { return f.Path.Field == addedData },
+		},
+		{
+			Name: "random-name", Reason: "It overwrites a Secret with a random name that someone else created first. Nobody could have guessed the name.",
+			Finding: func(c *Case, f Finding) bool {
+				return f.Path.Field == takenName && !slices.ContainsFunc(foreignChanges(c.rerun(trace.Deletion)), func(o Finding) bool { return o.Path == f.Path })
+			},
+		},
+	},
 }
 
-// foreignChanges finds writes that change or remove what someone else put into a Secret.
-// The operator may only add to it. exposed reports whether anyone else wrote to a Secret.
-func (c *Case) foreignChanges(t *trace.Trace) (found []Finding, exposed bool) {
+func foreignChanges(t *trace.Trace) (found []Finding) {
 	claims := map[state.ID]trace.Claim{}
 	for _, e := range t.Entries {
 		if claim, ok := e.Fact.(trace.Claim); ok {
 			claims[claim.ID] = claim
 		}
 		w, ok := e.Fact.(trace.Write)
-		if !ok || w.Kind != "Secret" {
-			continue
-		}
-		exposed = exposed || !w.ByOperator && !w.Gone && !w.Replaced
-		if !w.ByOperator {
-			continue
-		}
-		whose, what := addedKeys, fmt.Sprintf("it changes what another actor added to %s", w.ID)
-		guarded := func(d state.Difference) bool { return slices.Contains(theirFields, d.Field) && w.Made && !d.InB }
-		var advice string
-		claim := claims[w.ID]
-		if claim.Fields != nil {
-			whose = aSource
-			what = fmt.Sprintf("it changes %s, which belongs to someone else", w.ID)
-			if claim.Taken {
-				whose = takenName
-			}
-			if claim.Taken && w.Verb == "apply" {
-				advice = "Server-side apply with force writes to whatever has the name. Read the Secret first, and refuse one that another owner controls."
-			}
-			if w.Deleted {
-				what = fmt.Sprintf("it deletes %s, which belongs to someone else", w.ID)
-			}
-			guarded = func(d state.Difference) bool {
-				_, ok := claim.Fields[d.Field]
-				return ok && (d.Field != "ownerReferences" || !strings.Contains(d.B, d.A))
-			}
-		}
-		diff := slices.DeleteFunc(slices.Clone(w.Diff), func(d state.Difference) bool { return !d.InA || !guarded(d) })
-		if len(diff) > 0 || w.Deleted && claim.Fields != nil {
-			found = append(found, Finding{
-				Rule: HandsOff, Place: c.place(state.Path{ID: w.ID, Field: whose}), At: e.At, What: what, Advice: advice,
-				Diff: diff, Sides: [2]string{"before", "after"},
-			})
+		switch {
+		case !ok || w.Kind != "Secret" || !w.ByOperator:
+		case claims[w.ID].Fields != nil:
+			found = append(found, changedClaim(e.At, w, claims[w.ID])...)
+		case w.Made:
+			found = append(found, dropped(e.At, w, addedMetadata, "labels."+trace.TheirKey, "annotations."+trace.TheirKey)...)
+			found = append(found, dropped(e.At, w, addedData, "data."+trace.TheirDataKey)...)
 		}
 	}
-	return found, exposed
+	return found
+}
+
+// dropped returns a finding if a write removes one of the fields.
+func dropped(at trace.At, w trace.Write, whose string, fields ...string) []Finding {
+	diff := slices.DeleteFunc(slices.Clone(w.Diff), func(d state.Difference) bool { return d.InB || !slices.Contains(fields, d.Field) })
+	if len(diff) == 0 {
+		return nil
+	}
+	return []Finding{{
+		Path: state.Path{ID: w.ID, Field: whose}, At: at, Diff: diff, Sides: beforeAfter, What: "it changes what another actor added to " + w.String(),
+	}}
+}
+
+// changedClaim returns a finding if a write does more than add to someone else's Secret.
+func changedClaim(at trace.At, w trace.Write, claim trace.Claim) []Finding {
+	f := Finding{Path: state.Path{ID: w.ID, Field: aSource}, At: at, Sides: beforeAfter, What: fmt.Sprintf("it changes %s, which belongs to someone else", w.ID)}
+	f.Diff = slices.DeleteFunc(slices.Clone(w.Diff), func(d state.Difference) bool {
+		_, theirs := claim.Fields[d.Field]
+		return !theirs || !d.InA || d.Field == "ownerReferences" && strings.Contains(d.B, d.A)
+	})
+	if claim.Taken {
+		f.Path.Field = takenName
+	}
+	switch {
+	case w.Deleted:
+		f.What = fmt.Sprintf("it deletes %s, which belongs to someone else", w.ID)
+	case len(f.Diff) == 0:
+		return nil
+	case claim.Taken && w.Verb == "apply":
+		f.Advice = "Server-side apply with force writes to whatever has the name. Read the Secret first, and refuse one that another owner controls."
+	}
+	return []Finding{f}
 }
 
 // collectedSources finds sources that were garbage collected because the operator had added
 // an owner reference to them.
-func (c *Case) collectedSources() (found []Finding) {
+var collectedSources = &Check{
+	When: func(c *Case) bool { return len(c.Plan.Sources) > 0 }, Find: findCollectedSources,
+	Advice: "It sets an owner reference on a Secret that it only reads, perhaps to get events. Watch the Secret and map it to the resources that refer to it. " +
+		"If this is the operator's own Secret from an earlier release, it is no source.",
+}
+
+func findCollectedSources(c *Case) (found []Finding) {
 	sources, owned := map[state.ID]bool{}, map[state.ID]state.Difference{}
 	for _, e := range c.Trace.Entries {
 		switch f := e.Fact.(type) {
@@ -127,10 +108,8 @@ func (c *Case) collectedSources() (found []Finding) {
 			}
 			if d, ok := owned[f.ID]; ok && sources[f.ID] && f.Gone && f.Collected {
 				found = append(found, Finding{
-					Rule: HandsOff, Place: c.place(state.Path{ID: f.ID, Field: adopted}), At: e.At, Diff: []state.Difference{d}, Sides: [2]string{"before", "after"},
+					Path: state.Path{ID: f.ID, Field: "adopted-source"}, At: e.At, Diff: []state.Difference{d}, Sides: beforeAfter,
 					What: fmt.Sprintf("%s belongs to the user, and is deleted with the resource", f.ID),
-					Advice: "It sets an owner reference on a Secret that it only reads, perhaps to get events. Watch the Secret and map it to the resources that refer to it. " +
-						"If this is the operator's own Secret from an earlier release, move it to Subject.Objects.",
 				})
 			}
 		}
@@ -138,9 +117,14 @@ func (c *Case) collectedSources() (found []Finding) {
 	return found
 }
 
-// droppedEntries finds writes that remove another controller's finalizer or owner
-// reference.
-func (c *Case) droppedEntries() (found []Finding) {
+// othersEntries finds writes that remove another controller's finalizer or owner reference.
+var othersEntries = &Check{
+	Trials: []schedule.Op{schedule.AddEntries}, When: having(schedule.AddEntries), Find: findDroppedEntries,
+	Advice: "A whole list is assigned, or the whole object is replaced. Add and remove only your own entry, " +
+		"as controllerutil's SetControllerReference, AddFinalizer and RemoveFinalizer do.",
+}
+
+func findDroppedEntries(c *Case) (found []Finding) {
 	const finalizer, owner = "finalizers." + trace.TheirKey, "ConfigMap " + trace.TheirOwner
 	held := map[state.ID]bool{}
 	for at, w := range trace.All[trace.Write](c.Trace) {
@@ -153,12 +137,11 @@ func (c *Case) droppedEntries() (found []Finding) {
 				held[w.ID] = d.InB
 			}
 			list, _, _ := strings.Cut(d.Field, ".")
-			if w.ByOperator && (d.Field == finalizer && !d.InB || list == "ownerReferences" && strings.Contains(d.A, owner) && !strings.Contains(d.B, owner)) {
+			dropsOwner := list == "ownerReferences" && strings.Contains(d.A, owner) && !strings.Contains(d.B, owner)
+			if w.ByOperator && (dropsOwner || d.Field == finalizer && !d.InB) {
 				found = append(found, Finding{
-					Rule: HandsOff, Place: c.place(state.Path{ID: w.ID, Field: "others-" + list}), At: at, Diff: []state.Difference{d}, Sides: [2]string{"before", "after"},
+					Path: state.Path{ID: w.ID, Field: "others-" + list}, At: at, Diff: []state.Difference{d}, Sides: beforeAfter,
 					What: fmt.Sprintf("it drops another actor's entry from the %s of %s", list, w.ID),
-					Advice: "A whole list is assigned, or the whole object is replaced. Add and remove only your own entry, " +
-						"as controllerutil's SetControllerReference, AddFinalizer and RemoveFinalizer do.",
 				})
 			}
 		}

@@ -6,58 +6,102 @@ import (
 	"strings"
 	"time"
 
-	"github.com/secretkit/secretkit/internal/glob"
+	"github.com/secretkit/secretkit/internal/harness/guess"
+	"github.com/secretkit/secretkit/internal/harness/option"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// HistoryFree is broken when editing an owner or a source leads to different Secrets,
-// metadata or settings than creating it in its edited form.
-var HistoryFree = define(Rule{
-	Name: "history-free", Harm: 10, Cause: 30, NeedsOnlyFinal: true,
-	Advice: "Something is set when the object is created and not when it is updated, or is added and never removed. " +
-		"Use one path for both. If a key is meant to be written once, list it in Subject.Stable.",
-})
+const writtenOnce = " If a key is meant to be written once, list it in " + option.Stable + "."
 
-func init() { HistoryFree.Check = checkHistoryFree }
+// againstFresh compares a run that edits the owners or the sources with one that creates them
+// in their edited form.
+var againstFresh = &Check{
+	Final: true, Find: findHistory,
+	When: func(c *Case) bool {
+		_, ok := c.Plan.Fresh()
+		return ok && slices.ContainsFunc(c.Trace.Entries, func(e trace.Entry) bool { return is[trace.Edited](e) && e.Phase > trace.Setup })
+	},
+	Advice: "Something is set when the object is created and not when it is updated, or is added and never removed. Use one path for both." + writtenOnce,
+	Exemptions: slices.Concat([]Exemption{
+		{Name: "server-refuses", Reason: "The API server rejects an edit.", Run: func(c *Case) bool { return trace.Has[trace.EditRefused](c.Trace) }},
+		{Name: "operator-refuses", Reason: "The operator answers an edit with a new error or a different condition.", Run: (*Case).refusesEdit},
+		{Name: "waits-for-pods", Reason: waitsForWorkloadReason, Run: func(c *Case) bool { return c.waitsForWorkload(c.run(c.fresh())) }},
+	}, historyFields, leftoverSecrets, []Exemption{
+		{
+			Name: "written-once", Reason: "A key in " + option.Stable + " differs, and other values may derive from it.",
+			Finding: func(c *Case, f Finding) bool {
+				return slices.ContainsFunc(f.whole, func(d state.Difference) bool { return listed(c.Stable, d.Path) })
+			},
+		},
+		{
+			Name: "waits-for-a-timer", Finding: (*Case).endsAfterRequeues,
+			Reason: "The difference ends after the requeues that only the edited run asked for. A rotation may wait for a timer or a window.",
+		},
+		{
+			Name: "grace-period", Reason: "A leftover Secret or a source's old value is gone after 45 days and a restart. `notices` reports slow reactions.",
+			Finding: func(c *Case, f Finding) bool {
+				return (c.followsSources() || slices.ContainsFunc(f.whole, isLeftover)) && c.endsIn(f, c.fresh().WithGracePeriod(), c.Plan.WithGracePeriod())
+			},
+		},
+	}, historyNotes),
+}
 
-func checkHistoryFree(c *Case) ([]Finding, error) {
-	diff, err := c.againstFresh()
-	if len(diff) == 0 {
-		return nil, err
+func (c *Case) fresh() schedule.Schedule {
+	fresh, _ := c.Plan.Fresh()
+	return fresh
+}
+
+func (c *Case) followsSources() bool {
+	return c.Plan.Has(schedule.EditSources, schedule.EditOutside, schedule.DelaySources)
+}
+
+func (c *Case) refusesEdit() bool {
+	refuses := func(t *trace.Trace) bool { return c.hasNewError(t) || !c.isComparable(t) }
+	if refuses(c.Trace) || refuses(c.run(c.fresh())) {
+		return true
 	}
+	// After a delayed source has arrived, the operator has no reason to report a problem.
+	return !c.Plan.Has(schedule.DelaySources) && !maps.Equal(conditions(c.Trace), conditions(c.run(c.fresh())))
+}
+
+// historyOfEdits returns how a run of edited ends differently from one of fresh.
+func (c *Case) historyOfEdits(fresh, edited schedule.Schedule) []state.Difference {
+	diff := c.differ(fresh, edited)
+	if len(diff) == 0 && c.followsSources() {
+		return c.staleCopies(c.run(edited), c.run(fresh))
+	}
+	return diff
+}
+
+// endsIn reports whether two longer schedules no longer have the finding's difference.
+func (c *Case) endsIn(f Finding, fresh, edited schedule.Schedule) bool {
+	return !samePath(c.historyOfEdits(fresh, edited), state.Difference{Path: f.Path}) && (len(f.Diff) < 2 || c.goesWith(f, fresh, edited))
+}
+
+func findHistory(c *Case) []Finding {
 	f := Finding{
-		Rule: HistoryFree, At: c.Trace.End(), Diff: diff, Sides: [2]string{"fresh", "edited"},
+		At: c.Trace.End(), Diff: c.historyOfEdits(c.fresh(), c.Plan), Sides: [2]string{"fresh", "edited"},
 		What: "an edited owner ends differently from one that was created that way",
 	}
 	switch {
+	case len(f.Diff) == 0:
+		return nil
 	case c.Plan.Has(schedule.DelaySources):
 		f.What = "an owner whose source came late ends differently from one that had it from the start"
 		f.Sides[1] = "late"
 		f.Advice = "It gives up, or settles for less, when a Secret is missing. Try again until the Secret is there, and then use it."
-	case c.Plan.Has(schedule.EditSources, schedule.EditOutside) && !c.Plan.Has(schedule.Edit):
+	case c.followsSources() && !c.Plan.Has(schedule.Edit):
 		f.What = "after a source has changed, it ends differently than if the source had always been so"
-		f.Advice = "A value is copied only when it is absent, or a key that the source has lost is never removed. " +
-			"Compare with the source in every reconcile. If a key is meant to be written once, list it in Subject.Stable."
+		f.Advice = "A value is copied only when it is absent, or a key that the source has lost is never removed. Compare with the source in every reconcile." + writtenOnce
 	}
 	if c.Plan.Faulty() {
-		faultFree := &Case{Context: c.Context, Plan: c.Plan.WithoutFaults()}
-		if faultFree.Trace, err = c.first(faultFree.Plan, trace.Ending); err != nil {
-			return nil, err
-		}
-		found, err := faultFree.Apply(checkHistoryFree)
-		if len(found) > 0 || err != nil {
-			return found, err
-		}
-		f.Rule = CrashSafe
-		f.What = "after faults, " + f.What
-		f.Advice = ""
+		return c.blameFaults(f)
 	}
 	found := c.split(f)
 	for i, f := range found {
 		switch d := f.Diff[0]; {
-		case f.Rule != HistoryFree:
 		case isMetadata(d) && !d.InA:
 			found[i].Advice = "Labels or annotations are merged in, and never taken out. Note which keys you have set, and remove those that are no longer wanted."
 		case isMetadata(d) && f.Advice == "":
@@ -66,139 +110,111 @@ func checkHistoryFree(c *Case) ([]Finding, error) {
 			found[i].What = "an edit leaves " + d.ID.String() + " behind, which a fresh owner would not have"
 			found[i].Diff = nil
 			found[i].Advice = "Secrets are made for what the spec lists, and never deleted when it no longer does. " +
-				"List your own Secrets by a label, and delete those that are not wanted. If it is meant to stay, say so in Subject.Retained."
+				"List your own Secrets by a label, and delete those that are not wanted. If it is meant to stay, say so in " + option.Retained + "."
 		}
 	}
-	return found, nil
+	return found
 }
 
-func isLeftover(d state.Difference) bool { return d.Field == state.Exists && !d.InA }
-
-// againstFresh compares the run with one that creates the owners and sources in their final
-// form.
-func (c *Case) againstFresh() ([]state.Difference, error) {
-	plan, ok := c.Plan.Fresh()
-	edited := c.Trace
-	if !ok || !slices.ContainsFunc(edited.Entries, func(e trace.Entry) bool { return e.Fact == trace.Edited{} && e.Phase > trace.Setup }) {
-		return nil, nil
+// blameFaults returns the findings of the schedule without its faults. If there are none, f
+// is a finding of CrashSafe.
+func (c *Case) blameFaults(f Finding) (found []Finding) {
+	plan := c.Plan.WithoutFaults()
+	if t := c.run(plan); c.err == nil {
+		found, c.err = Case{Context: c.Context, Plan: plan, Trace: t}.Judge(c.rule, c.check)
 	}
-	if trace.Has[trace.EditRefused](edited) {
-		c.Tally.exempt(HistoryFree, "an edit that the server refuses")
-		return nil, nil
+	if len(found) > 0 {
+		return found
 	}
-	// A controller that rejects the edit or the owner keeps its earlier output.
-	refuses := func(t *trace.Trace) bool { return t.Ending.Err != "" && !c.failsLikeBaseline(t) || !c.isComparable(t) }
-	fresh := edited
-	if !refuses(edited) {
-		var err error
-		if fresh, err = c.first(plan, trace.Ending); err != nil {
-			return nil, err
-		}
-	}
-	// After a delayed source has arrived, the operator has no reason to report a problem.
-	if refuses(fresh) || !maps.Equal(conditions(edited), conditions(fresh)) && !c.Plan.Has(schedule.DelaySources) {
-		c.Tally.exempt(HistoryFree, "an edit that the controller refuses")
-		return nil, nil
-	}
-	if c.waitsForWorkload(HistoryFree, fresh) {
-		return nil, nil
-	}
-	c.Tally.evaluate(HistoryFree)
-	m := c.historyComparison(edited, fresh)
-	diff, err := m.differ(c.runs(plan, trace.Ending), c.runs(c.Plan, trace.Ending))
-	masked := len(diff) == 0 && err == nil && c.followsSources()
-	if masked {
-		diff = c.staleCopies(edited, fresh)
-	}
-	// If a write-once value differs, everything derived from it differs too.
-	if slices.ContainsFunc(diff, func(d state.Difference) bool { return listed(c.Stable, d.Path) }) {
-		c.Tally.exempt(HistoryFree, "a key in Subject.Stable that is written once")
-		return nil, err
-	}
-	// recheck keeps the differences that two longer schedules end with too.
-	recheck := func(freshPlan, editedPlan schedule.Schedule) {
-		var still []state.Difference
-		if !masked {
-			still, err = m.differ(c.runs(freshPlan, trace.Ending), c.runs(editedPlan, trace.Ending))
-		} else if edited, err = c.first(editedPlan, trace.Ending); err == nil {
-			still = c.staleCopies(edited, fresh)
-		}
-		diff = slices.DeleteFunc(diff, func(d state.Difference) bool { return !samePath(still, d) })
-	}
-	if len(diff) > 0 && err == nil && isWaiting(edited, fresh) {
-		var waited schedule.Schedule
-		if waited, err = c.withRequeues(fresh); err == nil {
-			recheck(plan, waited)
-		}
-	}
-	// Compare again after a grace period. Notices covers slow reactions to a source, and an
-	// operator may delete a leftover after a delay.
-	if len(diff) > 0 && err == nil && (c.followsSources() || slices.ContainsFunc(diff, isLeftover)) {
-		recheck(plan.WithGracePeriod(), c.Plan.WithGracePeriod())
-	}
-	return diff, err
+	f.Rule = CrashSafe
+	f.What = "after faults, " + f.What
+	f.Advice = crashAdvice
+	return c.split(f)
 }
 
-// isWaiting reports whether the edited run has asked to be called much sooner than the fresh one,
-// as an operator does that waits for a timer or a maintenance window.
-func isWaiting(edited, fresh *trace.Trace) bool {
-	wait, usual := edited.Ending.RequeueAfter, fresh.Ending.RequeueAfter
-	return wait > 0 && (usual == 0 || wait < usual/2)
-}
-
-// withRequeues returns the schedule with those waits added.
-func (c *Case) withRequeues(fresh *trace.Trace) (plan schedule.Schedule, err error) {
+// endsAfterRequeues applies while the edited run asks to be called much sooner than the fresh one.
+func (c *Case) endsAfterRequeues(f Finding) bool {
 	const maxWaits = 5
-	plan = c.Plan
-	for i, edited := 0, c.Trace; err == nil && i < maxWaits && isWaiting(edited, fresh); i++ {
-		plan = plan.Then(schedule.Step{Op: schedule.Settle}, schedule.Step{Op: schedule.Wait, Wait: edited.Ending.RequeueAfter + time.Second})
-		edited, err = c.first(plan, trace.Ending)
-	}
-	return plan, err
-}
-
-func (c *Case) followsSources() bool {
-	return c.Plan.Has(schedule.EditSources, schedule.EditOutside, schedule.DelaySources)
-}
-
-func (c *Case) historyComparison(edited, fresh *trace.Trace) *comparison {
-	inFresh := func(id state.ID) bool {
-		return slices.ContainsFunc(fresh.Final, func(o state.Object) bool { return sameName(o.ID, id) })
-	}
-	issued := c.issuedAgain(fresh)
-	m := &comparison{Case: c, rule: HistoryFree}
-	// If a fresh owner gets a generated password, the edited owner may keep the one in use.
-	m.excused = func(d state.Difference) bool {
-		return issued != nil && issued(d) || d.InB && d.A != state.Time && state.IsMask(d.A) && c.isConfidential(d.Path)
-	}
-	m.skip = func(p state.Path) bool {
-		mayBeLeftover := p.Kind == "Secret" && (p.Field == state.Exists || strings.HasPrefix(p.Field, "data."))
-		return slices.Contains(edited.Owners, p.ID) || p.Kind == state.Outside || p.Kind == "Job" || p.Kind == "Pod" || p.InStatus() ||
-			isImmutable(p, fresh.Final.Get(p.ID), edited.Final.Get(p.ID)) || !inFresh(p.ID) && !mayBeLeftover && !hasRandomName(edited, fresh, p.ID)
-	}
-	sources := sourceHistoryOf(edited)
-	m.matters = func(d state.Difference) bool {
-		_, ofCertificate := d.Certificate()
-		switch {
-		case isCounter(d), ofCertificate && d.InA != d.InB, hashesTime(d, fresh, edited), d.InPodTemplate() && d.A == state.Time && !d.InB:
-			return false
-		case strings.Contains(d.Name, "*") && (d.Field == state.Count || !eachHasOne(edited, fresh, d.ID)):
-			return false
-		case !inFresh(d.ID):
-			return d.Field == state.Exists && c.mustBeDeleted(d.ID, fresh)
-		case c.followsSources() && sources.remembers(d):
-			return false
-		case !d.InA:
-			// The operator may keep a random value or a time on purpose.
-			return !strings.Contains(d.B, "‹") && !listed(c.Stable, d.Path)
+	plan, usual := c.Plan, c.run(c.fresh()).Ending.RequeueAfter
+	for range maxWaits {
+		wait := c.run(plan).Ending.RequeueAfter
+		if wait == 0 || usual > 0 && wait >= usual/2 {
+			break
 		}
-		return d.InA != d.InB || state.WithoutRandom(d.A) != state.WithoutRandom(d.B)
+		plan = plan.Then(schedule.Step{Op: schedule.Settle}, schedule.Step{Op: schedule.Wait, Wait: wait + time.Second})
 	}
-	return m
+	return len(plan.Steps) > len(c.Plan.Steps) && c.endsIn(f, c.fresh(), plan)
 }
 
-// immutableFields lists, by kind, the prefixes of fields that the API server treats as
-// immutable.
+// staleCopies returns the keys that contain a source's earlier password where a fresh run
+// has the current one. The normal comparison misses a password on a line that also has a
+// random part. It also skips the outside store, which may keep old versions next to the
+// current one.
+func (c *Case) staleCopies(edited, fresh *trace.Trace) (diff []state.Difference) {
+	h := sourceHistoryOf(edited)
+	for _, obj := range edited.Final {
+		for p, text := range obj.Data() {
+			want, beside := fresh.Final.Get(p.ID).Fields[p.Field], text
+			if obj.Kind == state.Outside {
+				beside = allText(obj)
+			}
+			stale := slices.ContainsFunc(h.current, func(v *trace.Value) bool {
+				hasOld := slices.ContainsFunc(h.superseded, func(old *trace.Value) bool { return old.Path == v.Path && in(text)(old) })
+				return hasOld && c.isConfidential(v.Path) && !guess.PlainWord(v.Text) && in(want)(v) && !in(beside)(v)
+			})
+			if stale && !slices.Contains(edited.Owners, p.ID) && c.Wanted(c.rule, c.place(p)) {
+				diff = append(diff, state.Difference{Path: p, A: want, B: text, InA: true, InB: true})
+			}
+		}
+	}
+	return diff
+}
+
+// historyFields are the fields in which an edited owner may differ from a fresh one.
+var historyFields = []Exemption{
+	{
+		Name: "records-history", Reason: "The field is in an owner, a status, a Job or a Pod, or in the outside store, which may keep versions.",
+		Path: func(m *comparison, p state.Path) bool {
+			return p.InStatus() || slices.Contains(m.Trace.Owners, p.ID) || slices.Contains([]string{state.Outside, "Job", "Pod"}, p.Kind)
+		},
+	},
+	{Name: "immutable-field", Reason: "The API server does not let the field change, as with a selector or `volumeClaimTemplates`.", Path: (*comparison).isImmutable},
+	logs, counters, hashedTimes, issuedAgain,
+	{
+		Name: "restart-time", Reason: "Only the fresh run has a time in a pod template.",
+		Field: func(_ *comparison, d state.Difference) bool { return d.InPodTemplate() && d.A == state.Time && !d.InB },
+	},
+	{
+		Name: "certificate-appears", Reason: "Only one run has a certificate under a key. The key itself is compared.",
+		Field: func(_ *comparison, d state.Difference) bool { _, ok := d.Certificate(); return ok && d.InA != d.InB },
+	},
+	{
+		Name: "several-random-names", Reason: "A run has several objects with random names, so it is unclear which to compare.",
+		Field: func(m *comparison, d state.Difference) bool {
+			return strings.Contains(d.Name, "*") && (d.Field == state.Count || !eachHasOne(m.Trace, m.reference, d.ID))
+		},
+	},
+	{
+		Name: "remembers-the-source", Reason: "It keeps a source's earlier value beside the current one, or counts its changes.",
+		Field: func(m *comparison, d state.Difference) bool {
+			return m.followsSources() && !isLeftover(d) && remembers(m.Trace, d)
+		},
+	},
+	{
+		Name: "keeps-a-value", Reason: "It keeps a random value, a time or a key in " + option.Stable + ", which a fresh owner would not have.",
+		Field: func(m *comparison, d state.Difference) bool {
+			return !d.InA && (strings.Contains(d.B, "‹") || listed(m.Stable, d.Path)) || d.InA && d.InB && state.WithoutRandom(d.A) == state.WithoutRandom(d.B)
+		},
+	},
+	{
+		Name: "keeps-a-password", Reason: "It keeps the password in use, where a fresh owner would get a generated one. Replacing it would break logins.",
+		Cause: func(m *comparison, d state.Difference) bool {
+			return d.InB && d.A != state.Time && state.IsMask(d.A) && m.isConfidential(d.Path)
+		},
+	},
+}
+
+// immutableFields lists, by kind, the prefixes of fields that the API server treats as immutable.
 var immutableFields = map[string][]string{
 	"Deployment":            {"spec.selector."},
 	"DaemonSet":             {"spec.selector."},
@@ -209,42 +225,27 @@ var immutableFields = map[string][]string{
 	"ClusterRoleBinding":    {"roleRef."},
 }
 
-// isImmutable reports whether p is an immutable field, or a pod label that has to match a
-// selector that differs between a and b.
-func isImmutable(p state.Path, a, b state.Object) bool {
+// isImmutable also covers a pod label that has to match a selector which differs.
+func (m *comparison) isImmutable(p state.Path) bool {
 	if label, ok := strings.CutPrefix(p.Field, "spec.template.metadata.labels."); ok {
-		return a.Fields["spec.selector.matchLabels."+label] != b.Fields["spec.selector.matchLabels."+label]
+		selector := "spec.selector.matchLabels." + label
+		return m.reference.Final.Get(p.ID).Fields[selector] != m.Trace.Final.Get(p.ID).Fields[selector]
 	}
 	return slices.ContainsFunc(immutableFields[p.Kind], func(prefix string) bool { return strings.HasPrefix(p.Field, prefix) })
 }
 
-// hasRandomName reports whether id may be the counterpart of an object that
-// only the fresh run has.
-func hasRandomName(edited, fresh *trace.Trace, id state.ID) bool {
-	return slices.ContainsFunc(fresh.Final, func(o state.Object) bool { return o.Kind == id.Kind && !edited.Final.Has(o.ID) })
-}
-
-// sameName reports whether id matches an ID with a masked name.
-func sameName(id, masked state.ID) bool {
-	return id.Kind == masked.Kind && id.Namespace == masked.Namespace &&
-		(id.Name == masked.Name || glob.Match(masked.Name, strings.ReplaceAll(id.Name, ".", "-")))
-}
-
-// eachHasOne reports whether each run ends with exactly one object of its own that matches
-// a masked name. Otherwise it is unclear which objects to compare.
+// eachHasOne reports whether each run ends with exactly one object of its own that matches a masked name.
 func eachHasOne(a, b *trace.Trace, masked state.ID) bool {
-	count := func(t *trace.Trace) (n int) {
-		for _, obj := range t.Final {
-			if sameName(obj.ID, masked) && (!a.Final.Has(obj.ID) || !b.Final.Has(obj.ID)) {
-				n++
-			}
-		}
-		return n
-	}
-	return count(a) == 1 && count(b) == 1
+	own := func(id state.ID) bool { return sameName(id, masked) && (!a.Final.Has(id) || !b.Final.Has(id)) }
+	return countObjects(a, own) == 1 && countObjects(b, own) == 1
 }
 
-// conditions returns the owners' conditions in the final state.
-func conditions(t *trace.Trace) map[state.Path]string {
-	return state.Conditions(slices.DeleteFunc(slices.Clone(t.Final), func(o state.Object) bool { return !slices.Contains(t.Owners, o.ID) })...)
+func remembers(t *trace.Trace, d state.Difference) bool {
+	h := sourceHistoryOf(t)
+	if onlyFresh, _ := d.Lines(); d.InB && len(onlyFresh) == 0 {
+		return !slices.ContainsFunc(h.removed, in(d.B))
+	}
+	wanted := slices.DeleteFunc(h.current, func(v *trace.Value) bool { return !in(d.A)(v) })
+	hasAll := len(wanted) > 0 && !slices.ContainsFunc(wanted, func(v *trace.Value) bool { return !in(d.B)(v) })
+	return guess.Number(d.A) && guess.Number(d.B) || hasAll && slices.ContainsFunc(h.superseded, in(d.B))
 }

@@ -6,88 +6,66 @@ import (
 	"strings"
 	"unicode"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/secretkit/secretkit/internal/harness/content"
 	"github.com/secretkit/secretkit/internal/harness/guess"
+	"github.com/secretkit/secretkit/internal/harness/option"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// NoFallback is broken when the operator stores a substitute for a value that it could not
-// read, even temporarily.
-var NoFallback = define(Rule{
-	Name: "no-fallback", Harm: 85, NeedsOnlyFinal: true,
+// afterFailedRead finds content that a reconcile stores after a failed read, and that a later
+// reconcile corrects.
+var afterFailedRead = &Check{
+	Final: true, Find: findTemporaryMistakes,
+	When: func(c *Case) bool { return trace.Has[trace.InjectedFailure](c.Trace) && !c.Plan.Has(schedule.Lag) },
 	Advice: "The error of a read is logged or dropped, and the reconcile goes on without the value. " +
 		"Pods that start before the repair get what was stored. Return the error before anything is written.",
-})
-
-func init() { NoFallback.Check = checkNoFallback }
-
-func checkNoFallback(c *Case) ([]Finding, error) {
-	switch {
-	case c.Plan.Has(schedule.DelaySources):
-		return c.substitutes()
-	case c.Plan.Contested() || !c.Plan.SettlesAfterFaults() || c.Plan.Has(schedule.Lag):
-		return nil, nil
-	}
-	return c.temporaryMistakes()
+	Exemptions: append(slices.Clip(faultsDecide),
+		Exemption{
+			Name: "reissued", Reason: "It replaces one generated credential with another. `stable` reports a lost one.",
+			Finding: func(c *Case, f Finding) bool {
+				return !slices.ContainsFunc(f.Diff, func(d state.Difference) bool {
+					return len(d.A) != len(d.B) || !generated(c.Trace, d.Path, d.A) || !generated(c.Trace, d.Path, d.B)
+				})
+			},
+		},
+		Exemption{
+			Name: "also-without-faults", Reason: "The run without the fault stores the same content, or changes the field as often.",
+			Finding: func(c *Case, f Finding) bool { return !slices.ContainsFunc(f.Diff, c.isMistake) },
+		},
+	),
 }
 
-// temporaryMistakes finds content that a reconcile stores after a failed read and that a
-// later reconcile corrects. It ignores content that the run without the fault also stores.
-func (c *Case) temporaryMistakes() (found []Finding, _ error) {
+func findTemporaryMistakes(c *Case) (found []Finding) {
 	for i, e := range c.Trace.Until(trace.Ending) {
-		injected, ok := e.Fact.(trace.InjectedFailure)
-		if !ok || injected.Fault != schedule.FailRead {
-			continue
+		if injected, _ := e.Fact.(trace.InjectedFailure); injected.Fault == schedule.FailRead {
+			found = append(found, c.split(Finding{
+				At: e.At, Diff: c.correctedLater(i), Sides: [2]string{"right", "stored for a while"},
+				What: "its " + injected.Call + " fails, and it stores wrong content until a later reconcile",
+			})...)
 		}
-		c.Tally.evaluate(NoFallback)
-		var mistakes []state.Difference
-		for _, d := range c.correctedLater(i) {
-			if !c.Wanted(NoFallback, c.place(d.Path)) {
-				continue
-			}
-			sure, err := c.isMistake(d)
-			if err != nil {
-				return nil, err
-			}
-			if sure {
-				mistakes = append(mistakes, d)
-			}
-		}
-		found = append(found, c.split(Finding{
-			Rule: NoFallback, At: e.At, Diff: mistakes, Sides: [2]string{"right", "stored for a while"},
-			What: "its " + injected.Call + " fails, and it stores wrong content until a later reconcile",
-		})...)
 	}
-	return found, nil
+	return found
 }
 
-// repeats is the number of runs that must show a mistake with the fault, and the number
-// that must not show it without. One run is not enough, because map order can also change a
-// file and change it back.
-const repeats = 4
-
-func (c *Case) isMistake(d state.Difference) (bool, error) {
-	for n := 1; n <= repeats; n++ {
-		faultFree, err := c.Traces(c.Plan.WithoutFaults(), trace.Ending, n)
-		if err != nil {
-			return false, err
+// isMistake requires several runs with the fault to show a mistake, and as many without it not
+// to. One run is not enough, because map order can also change a file and change it back.
+func (c *Case) isMistake(d state.Difference) bool {
+	const repeats = 4
+	for n := range repeats {
+		with, without := c.traces(c.Plan, trace.Ending, n+1)[n], c.traces(c.Plan.WithoutFaults(), trace.Ending, n+1)[n]
+		shows := changes(with.Until(trace.Ending), d.Path) > changes(without.Until(trace.Ending), d.Path) && without.Values().Find(d.Path, d.B) == nil
+		if c.isNoisy(d.Path) {
+			shows = lacksSetting(with, without, d)
 		}
-		faulty, err := c.Traces(c.Plan, trace.Ending, n)
-		if err != nil {
-			return false, err
-		}
-		with, without := faulty[n-1], faultFree[n-1]
-		if c.Noisy(c.place(d.Path)) {
-			if !lacksSetting(with, without, d) {
-				return false, nil
-			}
-		} else if changes(with.Until(trace.Ending), d.Path) <= changes(without.Until(trace.Ending), d.Path) || d.InB && without.Values().Find(d.Path, d.B) != nil {
-			return false, nil
+		if !shows {
+			return false
 		}
 	}
-	return true, nil
+	return true
 }
 
 // lacksSetting reports whether the mistake dropped a line that the fault-free run always
@@ -99,18 +77,6 @@ func lacksSetting(faulty, faultFree *trace.Trace, mistake state.Difference) bool
 	lost, _ := mistake.Lines()
 	return slices.ContainsFunc(lost, func(line string) bool { return always(faultFree, line) && !always(faulty, line) })
 }
-
-// splitAtReconcile returns the entries up to the end of the current reconcile, and the
-// entries from there to the next [trace.Change].
-func splitAtReconcile(entries []trace.Entry) (during, later []trace.Entry) {
-	if end := slices.IndexFunc(entries, is[trace.Change]); end >= 0 {
-		entries = entries[:end]
-	}
-	end := slices.IndexFunc(entries, is[trace.Reconciled]) + 1
-	return entries[:end], entries[end:]
-}
-
-func is[F trace.Fact](e trace.Entry) bool { _, ok := e.Fact.(F); return ok }
 
 // correctedLater returns the data that the current reconcile stores from the entry at index
 // from onwards, and that later reconciles replace. A is the later value.
@@ -128,32 +94,35 @@ func (c *Case) correctedLater(from int) (all []state.Difference) {
 		}
 		for _, d := range w.Disruptive() {
 			last, replaced := final[d.Path]
-			if _, data := d.DataKey(); !replaced || !data && (!d.InPodTemplate() || c.Noisy(c.place(d.Path)) || c.churned()) {
+			if !replaced || !d.InData() && (!d.InPodTemplate() || c.isNoisy(d.Path) || c.churned()) {
 				continue
 			}
-			mistake := state.Difference{Path: d.Path, A: last.B, InA: last.InB, B: d.B, InB: d.InB}
-			withoutTimes := mistake
-			withoutTimes.A = state.MaskTimes(mistake.A)
-			withoutTimes.B = state.MaskTimes(mistake.B)
-			onlyA, onlyB := withoutTimes.Lines()
-			// A reissued credential is not a mistake, and Stable covers a lost one.
-			reissued := generated(c.Trace, d.Path, d.B) && generated(c.Trace, d.Path, last.B) && len(d.B) == len(last.B)
-			if len(onlyA)+len(onlyB) > 0 && !reissued {
-				all = append(all, mistake)
+			if onlyA, onlyB := (state.Difference{A: state.MaskTimes(last.B), B: state.MaskTimes(d.B)}).Lines(); len(onlyA)+len(onlyB) > 0 {
+				all = append(all, state.Difference{Path: d.Path, A: last.B, InA: last.InB, B: d.B, InB: d.InB})
 			}
 		}
 	}
 	return all
 }
 
-// substitutes finds values that the operator stores in place of a source's password until
-// the source arrives. The operator may omit an optional source in the meantime.
-func (c *Case) substitutes() (found []Finding, _ error) {
-	c.Tally.evaluate(NoFallback)
-	undelayed, err := c.first(c.Plan.With(), trace.Ending)
-	if err != nil {
-		return nil, err
-	}
+// forLateSource finds values that the operator stores in place of a source's password until
+// the source arrives. It may leave a setting out meanwhile, because the source may be optional.
+var forLateSource = &Check{
+	Final: true, When: having(schedule.DelaySources), Find: findSubstitutes,
+	Advice: "A Secret that the user names often arrives after the resource, from a GitOps tool or a secret store. " +
+		"Wait for it, and generate a value only if the resource names none. If the Secret is optional by design, use " + option.Never("delete-source") + ".",
+	Exemptions: []Exemption{{
+		Name: "creates-the-source", Note: true, Reason: "It creates the missing Secret itself, under the name that the user gave, so that all who read it agree.",
+		Finding: func(c *Case, f Finding) bool {
+			return slices.ContainsFunc(c.Plan.Sources, func(source *corev1.Secret) bool {
+				return slices.ContainsFunc(c.Trace.Values().All, func(v *trace.Value) bool { return v.ID == state.IDOf(source) && !v.Given && in(f.Diff[0].B)(v) })
+			})
+		},
+	}},
+}
+
+func findSubstitutes(c *Case) (found []Finding) {
+	undelayed := c.run(c.Plan.With())
 	meanwhile := trace.After(c.Trace.Entries, schedule.DelaySources)
 	if end := slices.IndexFunc(meanwhile, is[trace.Arrival]); end >= 0 {
 		meanwhile = meanwhile[:end]
@@ -162,7 +131,8 @@ func (c *Case) substitutes() (found []Finding, _ error) {
 		for _, d := range w.Disruptive() {
 			for _, v := range undelayed.Values().All {
 				key, _ := v.DataKey()
-				if !v.Given || v.Kind != "Secret" || !c.isConfidential(v.Path) && (guess.PublicKey(key) || !c.isConfidential(d.Path)) {
+				confidential := c.isConfidential(v.Path) || !guess.PublicKey(key) && c.isConfidential(d.Path)
+				if !d.InData() || d.InA || !v.Given || v.Kind != "Secret" || !confidential {
 					continue
 				}
 				wanted := undelayed.Final.Get(d.ID).Fields[d.Field]
@@ -171,26 +141,16 @@ func (c *Case) substitutes() (found []Finding, _ error) {
 				}
 				// Other text may contain a plain word by chance.
 				byChance := guess.PlainWord(v.Text) && (wanted != v.Text || !c.isConfidential(d.Path))
-				if d.InData() && !d.InA && !byChance && isSubstitute(d.B, wanted, v) {
-					d.A = wanted
-					d.InA = true
+				if !byChance && isSubstitute(d.B, wanted, v) {
 					found = append(found, Finding{
-						Rule: NoFallback, Place: c.place(d.Path), At: at, Diff: []state.Difference{d}, Sides: [2]string{"with the source", "without"},
+						Path: d.Path, At: at, Diff: []state.Difference{{Path: d.Path, A: wanted, InA: true, B: d.B, InB: true}}, Sides: [2]string{"with the source", "without"},
 						What: fmt.Sprintf("while %s is missing, it stores a value of its own in place of that Secret's %q", v.ID, key),
-						Advice: "A Secret that the user names often arrives after the resource, from a GitOps tool or a secret store. " +
-							"Wait for it, and generate a value only if the resource names none. " +
-							"If the Secret is optional by design, put secrettest.DeleteSource into Subject.Never.",
 					})
 				}
 			}
 		}
 	}
-	return found, nil
-}
-
-func (c *Case) isConfidential(p state.Path) bool {
-	key, _ := p.DataKey()
-	return listed(c.Confidential, p) || guess.Password(key) && !listed(c.Public, p)
+	return found
 }
 
 // leadIn is how many bytes before a value are used to locate it in a file.

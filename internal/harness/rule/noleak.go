@@ -1,33 +1,34 @@
 package rule
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/secretkit/secretkit/internal/harness/guess"
+	"github.com/secretkit/secretkit/internal/harness/option"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// NoLeak is broken when a Secret's value reaches metadata, an object of another kind, an event, an error or a log.
-var NoLeak = define(Rule{
-	Name: "no-leak", Harm: 95, Trials: everyTrial,
+// leakedValues finds a Secret's value in metadata, an object of another kind, an event, an error or a log.
+var leakedValues = &Check{
+	Trials: everyTrial, Find: findLeaks,
 	Advice: "A value, a whole object or a parser's error is formatted into text. " +
-		"Give names and sizes instead. If the value is not confidential, list its key in Subject.Public.",
-})
-
-func init() { NoLeak.Check = checkNoLeak }
-
-func checkNoLeak(c *Case) ([]Finding, error) {
-	c.Tally.evaluate(NoLeak)
-	return c.confirmLeaks(NoLeak)
+		"Give names and sizes instead. If the value is not confidential, list its key in " + option.Public + ".",
+	Exemptions: []Exemption{
+		{Name: "public", Reason: "The key is in " + option.Public + " or is named like `username`, `role`, `host` or `ca.crt`, or the value is a time, a certificate or a public key."},
+		{Name: "not-a-password", Reason: "The user's value is a plain word, or its key does not end like `password`, `secret`, `token` or `key`."},
+		{Name: "in-plain-sight", Reason: "The value is visible in the owner, or is a UID or an object's name."},
+		{Name: "not-random", Reason: "The operator writes the same value in every run."},
+	},
 }
 
-var publicPEM = regexp.MustCompile(`^(\s*-----BEGIN (CERTIFICATE|CERTIFICATE REQUEST|(RSA )?PUBLIC KEY|X509 CRL)-----[^-]*-----END [A-Z0-9 ]+-----)+\s*$`).MatchString
+// lostValues finds a value that was never stored in its Secret, and that reaches another object.
+var lostValues = &Check{When: isFaulty, Find: findLostValues, Advice: crashAdvice}
 
 // A sink is a text that the operator emitted, or a field that it set.
 type sink struct {
@@ -36,14 +37,8 @@ type sink struct {
 	text   string
 }
 
-// A leak is a value that was found where it should not be.
-type leak struct {
-	value *trace.Value
-	sink  sink
-	at    trace.At
-	// sure means that the value is known to be confidential. Any other value counts only if
-	// a second run shows that it is random.
-	sure bool
+func (s sink) String() string {
+	return cmp.Or(string(s.medium), s.path.Field+" of "+s.path.ID.String())
 }
 
 // An exposure is everything that the operator emitted or set in one run.
@@ -98,49 +93,115 @@ func (x *exposure) fromServer(v *trace.Value) bool {
 		})
 }
 
-// leaks searches the sinks for each secret value. For CrashSafe, it instead searches other
-// objects for values that were never stored.
-func (c *Case) leaks(t *trace.Trace, rule *Rule) []leak {
-	values := t.Values()
-	if rule == CrashSafe && !slices.ContainsFunc(values.All, func(v *trace.Value) bool { return !v.Stored }) {
-		return nil
+// containing returns the sinks that contain one of the forms.
+func (x *exposure) containing(forms []string) (found []sink) {
+	forms = slices.DeleteFunc(forms, func(form string) bool { return !strings.Contains(x.all, form) })
+	for _, s := range x.sinks {
+		if slices.ContainsFunc(forms, func(form string) bool { return strings.Contains(s.text, form) }) {
+			found = append(found, s)
+		}
 	}
-	var found []leak
-	x := exposureOf(t)
-	for _, v := range values.All {
-		key, _ := v.DataKey()
-		declared := listed(c.Confidential, v.Path)
-		named := guess.Password(key)
-		if !declared && (listed(c.Public, v.Path) || guess.PublicKey(key) || publicPEM(v.Text) || v.Given && (!named || guess.PlainWord(v.Text))) {
-			continue
-		}
-		if strings.Contains(values.Inputs, v.Text) || v.Given && repetitive(v.Text) || !named && !declared && state.IsTime(v.Text) {
-			continue
-		}
-		lost := !v.Stored && v.Novel && !x.fromServer(v) && (named || declared || listed(c.Stable, v.Path))
-		if rule == CrashSafe && !lost || rule == NoLeak && !named && !declared && x.fromServer(v) {
-			continue
-		}
-		forms := v.Forms()
-		if rule == CrashSafe {
-			sum := sha256.Sum256([]byte(v.Text))
-			forms = append(forms, hex.EncodeToString(sum[:6]))
-		}
-		forms = slices.DeleteFunc(forms, func(form string) bool { return !strings.Contains(x.all, form) })
-		for _, s := range x.sinks {
-			if !slices.ContainsFunc(forms, func(form string) bool { return strings.Contains(s.text, form) }) {
-				continue
-			}
+	return found
+}
+
+// whyPublic returns the exemption under which a value is not confidential, or "".
+func (c *Case) whyPublic(x *exposure, v *trace.Value) string {
+	key, _ := v.DataKey()
+	switch {
+	case strings.Contains(c.Trace.Values().Inputs, v.Text):
+		return "in-plain-sight"
+	case v.Given && guess.Repetitive(v.Text):
+		return "not-a-password"
+	case listed(c.Confidential, v.Path):
+	case listed(c.Public, v.Path), guess.PublicKey(key), guess.PublicPEM(v.Text), !guess.Password(key) && state.IsTime(v.Text):
+		return "public"
+	case v.Given && (!guess.Password(key) || guess.PlainWord(v.Text)):
+		return "not-a-password"
+	case !guess.Password(key) && x.fromServer(v):
+		return "in-plain-sight"
+	}
+	return ""
+}
+
+// passesOn reports whether a sink is another object, and has a credential that was never stored.
+func (c *Case) passesOn(x *exposure, v *trace.Value, s sink) bool {
+	isCredential := c.isConfidential(v.Path) || listed(c.Stable, v.Path)
+	return !v.Stored && v.Novel && isCredential && !x.fromServer(v) && s.medium == "" && s.path.ID != v.ID
+}
+
+// isRandom reports whether a second run exposes a different value of the same field.
+func (c *Case) isRandom(v *trace.Value) bool {
+	second := c.rerun(trace.Deletion)
+	x := exposureOf(second)
+	return !second.Values().Holds(v.Text) && slices.ContainsFunc(second.Values().All, func(o *trace.Value) bool {
+		return o.Field == v.Field && c.confidentialPart(second, o) != c.confidentialPart(c.Trace, v) && slices.ContainsFunc(x.containing(o.Forms()), func(s sink) bool {
 			_, inSecret := s.path.DataKey()
-			if s.path.Kind == state.Outside && !sentAfterFailure(t, v) {
+			return !inSecret
+		})
+	})
+}
+
+// findLeaks returns one finding for each sink, which names the first confidential value in it.
+func findLeaks(c *Case) (found []Finding) {
+	x, reported := exposureOf(c.Trace), map[sink]bool{}
+	for _, v := range c.Trace.Values().All {
+		for _, s := range x.containing(v.Forms()) {
+			if _, inSecret := s.path.DataKey(); inSecret || reported[s] || c.passesOn(x, v, s) {
 				continue
 			}
-			if passedOn := lost && s.medium == "" && s.path.ID != v.ID; passedOn == (rule == CrashSafe) && (passedOn || !inSecret) {
-				found = append(found, leak{v, s, x.at[s], rule == NoLeak && (v.Given || declared)})
+			f := c.leak("the value of %q in %s reaches %s", v, s, x.at[s])
+			f.excuse = c.whyPublic(x, v)
+			declared := v.Given || listed(c.Confidential, v.Path)
+			if f.excuse == "" && !declared && c.Wanted(NoLeak, f.Place) && !c.isRandom(v) {
+				f.excuse = "not-random"
+			}
+			found = append(found, f)
+			if f.excuse != "" {
+				break // The value is the same for every sink.
+			}
+			reported[s] = true
+		}
+	}
+	return found
+}
+
+func findLostValues(c *Case) (found []Finding) {
+	var x *exposure
+	for _, v := range c.Trace.Values().All {
+		if v.Stored {
+			continue
+		}
+		if x == nil {
+			x = exposureOf(c.Trace)
+		}
+		sum := sha256.Sum256([]byte(v.Text))
+		for _, s := range x.containing(append(v.Forms(), hex.EncodeToString(sum[:6]))) {
+			if !c.passesOn(x, v, s) || c.whyPublic(x, v) != "" || s.path.Kind == state.Outside && !sentAfterFailure(c.Trace, v) {
+				continue
+			}
+			f := c.leak("a value of %q that was never stored in %s reaches %s", v, s, x.at[s])
+			if c.Wanted(CrashSafe, f.Place) && !c.rerun(trace.Deletion).Values().Holds(v.Text) {
+				found = append(found, f)
 			}
 		}
 	}
 	return found
+}
+
+func (c *Case) leak(format string, v *trace.Value, s sink, at trace.At) Finding {
+	key, _ := v.DataKey()
+	f := Finding{At: at, What: fmt.Sprintf(format, key, v.ID, s)}
+	if s.medium != "" {
+		f.Place = c.place(v.Path)
+		f.Place.Field += ":" + s.medium.Noun()
+		f.Quote = s.text
+		return f
+	}
+	f.Path = s.path
+	f.Place = c.place(s.path)
+	f.Diff = []state.Difference{{Path: s.path, B: s.text, InB: true}}
+	f.Sides = beforeAfter
+	return f
 }
 
 // sentAfterFailure reports whether the operator wrote to the outside store after it failed
@@ -180,70 +241,4 @@ func (c *Case) confidentialPart(t *trace.Trace, v *trace.Value) string {
 		}
 	}
 	return state.MaskTimes(text)
-}
-
-// repetitive reports whether text has fewer than four distinct characters, as the first
-// values that rapid generates often do.
-func repetitive(text string) bool {
-	chars := []rune(text)
-	slices.Sort(chars)
-	return len(slices.Compact(chars)) < 4
-}
-
-// confirmLeaks returns one finding for each sink, naming the first value found in it.
-func (c *Case) confirmLeaks(rule *Rule) (found []Finding, _ error) {
-	var second *trace.Trace
-	var again []leak
-	reported := map[sink]bool{}
-	for _, e := range c.leaks(c.Trace, rule) {
-		if reported[e.sink] {
-			continue
-		}
-		f := c.describeLeak(rule, e)
-		if !c.Wanted(rule, f.Place) {
-			reported[e.sink] = true
-			continue
-		}
-		if !e.sure {
-			if second == nil {
-				var err error
-				if second, err = c.secondRun(); err != nil {
-					return nil, err
-				}
-				again = c.leaks(second, rule)
-			}
-			// The second run must leak a different value of the same field.
-			isNew := func(o leak) bool {
-				return o.value.Field == e.value.Field && c.confidentialPart(second, o.value) != c.confidentialPart(c.Trace, e.value)
-			}
-			if second.Values().Holds(e.value.Text) || !slices.ContainsFunc(again, isNew) {
-				c.Tally.exempt(rule, "a value that is the same in every run")
-				continue
-			}
-		}
-		reported[e.sink] = true
-		found = append(found, f)
-	}
-	return found, nil
-}
-
-func (c *Case) describeLeak(rule *Rule, e leak) Finding {
-	f := Finding{Rule: rule, At: e.at}
-	where := string(e.sink.medium)
-	if e.sink.medium != "" {
-		f.Place = c.place(e.value.Path)
-		f.Quote = e.sink.text
-		f.Place.Field += ":" + e.sink.medium.Noun()
-	} else {
-		where = e.sink.path.Field + " of " + e.sink.path.ID.String()
-		f.Place = c.place(e.sink.path)
-		f.Diff = []state.Difference{{Path: e.sink.path, B: e.sink.text, InB: true}}
-		f.Sides = [2]string{"before", "after"}
-	}
-	key, _ := e.value.DataKey()
-	f.What = fmt.Sprintf("the value of %q in %s reaches %s", key, e.value.ID, where)
-	if rule == CrashSafe {
-		f.What = fmt.Sprintf("a value of %q that was never stored in %s reaches %s", key, e.value.ID, where)
-	}
-	return f
 }

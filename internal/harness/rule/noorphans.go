@@ -1,41 +1,75 @@
 package rule
 
 import (
+	"slices"
+
+	"github.com/secretkit/secretkit/internal/harness/content"
+	"github.com/secretkit/secretkit/internal/harness/option"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// NoOrphans is broken when a Secret outlives its owner.
-var NoOrphans = define(Rule{
-	Name: "no-orphans", Harm: 20, Cause: 40, Trials: []schedule.Op{schedule.LoseSources, schedule.DeleteNamespace},
+// leftovers finds Secrets that outlive their owner.
+var leftovers = &Check{
+	Trials: []schedule.Op{schedule.LoseSources, schedule.DeleteNamespace}, Find: findLeftovers,
 	Advice: "An owner reference is missing, or a finalizer goes although its clean-up failed or missed something. " +
-		"If the Secret is meant to stay, say so in Subject.Retained.",
-})
+		"If the Secret is meant to stay, say so in " + option.Retained + ".",
+	Exemptions: []Exemption{
+		unsettled,
+		{
+			Name: "retained", Reason: "The Secret is in " + option.Retained + ", or the operator makes it with no resource.",
+			Finding: func(_ *Case, f Finding) bool { return f.fact.(trace.Leftover).Retained },
+		},
+		{
+			Name: "restored-after-an-edit", Reason: "The Secret was restored from a backup after an edit, so the owner may not need it any more.",
+			Finding: func(_ *Case, f Finding) bool { return f.fact.(trace.Leftover).AfterEdit },
+		},
+		{
+			Name: "not-adopted", Reason: "After a restore the operator reports a new problem, so it may have declined to adopt the Secret.",
+			Finding: func(_ *Case, f Finding) bool { return f.fact.(trace.Leftover).NewProblem },
+		},
+		{
+			Name: "irreplaceable", Note: true, Finding: func(c *Case, f Finding) bool { return c.isIrreplaceable(f.Path.ID) && c.staysAnyway(f) },
+			Reason: "The Secret holds a generated password or key, and stays even if nothing goes wrong. Data that outlives the owner may need it.",
+		},
+	},
+}
 
-func init() { NoOrphans.Check = checkNoOrphans }
-
-func checkNoOrphans(c *Case) (found []Finding, _ error) {
-	var advice string
-	if trace.Has[trace.Restored](c.Trace) {
-		advice = "A restore drops the owner reference, and the operator does not put it back. Set it on a Secret that exists too, also if that has none. " +
-			"If restores are not supported, put secrettest.Restore into Subject.Never."
-	}
-	if !c.isComparable(c.Trace) {
-		c.Tally.exempt(NoOrphans, "it had not settled")
-		return nil, nil
-	}
-	c.Tally.evaluate(NoOrphans)
+func findLeftovers(c *Case) (found []Finding) {
 	for at, leftover := range trace.All[trace.Leftover](c.Trace) {
-		if leftover.Excused != "" {
-			c.Tally.exempt(NoOrphans, "a Secret "+leftover.Excused)
-			continue
-		}
 		at.Line-- // Omit the "days pass" step, because What already says so.
-		found = append(found, Finding{
-			Rule: NoOrphans, Place: c.place(state.Path{ID: leftover.ID, Field: state.Exists}), At: at, Advice: advice,
+		f := Finding{
+			Path: state.Path{ID: leftover.ID, Field: state.Exists}, At: at, fact: leftover,
 			What: c.waited("days") + " after its owner was deleted, there is still " + leftover.String(),
-		})
+		}
+		if trace.Has[trace.Restored](c.Trace) {
+			f.Advice = "A restore drops the owner reference, and the operator does not put it back. Set it on a Secret that exists too, also if that has none. " +
+				"If restores are not supported, use " + option.Never("restore") + "."
+		}
+		found = append(found, f)
 	}
-	return found, nil
+	return found
+}
+
+// isIrreplaceable reports whether a Secret has a random value that is no copy of another. A
+// leaf certificate and its key can be issued again.
+func (c *Case) isIrreplaceable(id state.ID) (random bool) {
+	for p, text := range c.Trace.Final.Get(id).Data() {
+		if certs := content.Certificates(text); len(certs) > 0 && !certs[0].IsCA {
+			return false
+		}
+		random = random || generated(c.Trace, p, text) && !c.rerun(trace.Ending).Values().Holds(text)
+	}
+	return random
+}
+
+// staysAnyway reports whether the Secret also stays if there are only edits and restores.
+func (c *Case) staysAnyway(f Finding) bool {
+	plan := c.Plan.WithSettles()
+	plan.Steps = slices.DeleteFunc(plan.Steps, func(st schedule.Step) bool {
+		return st.Op != schedule.Edit && st.Op != schedule.Restore && st.Op != schedule.Settle
+	})
+	plain := &Case{Context: c.Context, Trace: c.traces(plan.WithoutFaults(), trace.Deletion, 1)[0]}
+	return slices.ContainsFunc(findLeftovers(plain), func(o Finding) bool { return plain.place(o.Path) == f.Place })
 }

@@ -4,82 +4,59 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/secretkit/secretkit/internal/harness/guess"
+	"github.com/secretkit/secretkit/internal/harness/option"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// Notices is broken when a change to a source Secret does not reach the operator's output.
-var Notices = define(Rule{
-	Name: "notices", Harm: 50, Trials: []schedule.Op{schedule.Notice},
+var restartSides = [2]string{"before the restart", "after"}
+
+// editedSources finds a change to a source that reaches the output only after a restart.
+var editedSources = &Check{
+	Trials: []schedule.Op{schedule.Notice}, When: having(schedule.Notice), Find: findMissedEdits,
 	Advice: "The controller watches only the Secrets that it owns, or a predicate drops the event. " +
-		"Watch the sources too, and map each to the objects that refer to it. If polling is enough, put secrettest.Notices into Subject.Skip.",
-})
+		"Watch the sources too, and map each to the objects that refer to it. If polling is enough, use " + option.Skip(string(Notices)) + ".",
+	Exemptions: []Exemption{
+		{
+			Name: "at-each-start", Reason: "What the restart changes, a second restart changes again.",
+			Finding: func(_ *Case, f Finding) bool {
+				edit := f.fact.(trace.SourceEdit)
+				return len(without(f.Diff, changedFields(edit.Restarted, edit.RestartedAgain))) == 0
+			},
+		},
+		{
+			Name: "status-lags", Reason: "The edit did start a reconcile, and the restart changes only a status.",
+			Finding: func(_ *Case, f Finding) bool {
+				edit := f.fact.(trace.SourceEdit)
+				missed := without(f.whole, changedFields(edit.Restarted, edit.RestartedAgain))
+				return edit.Reconciled && !slices.ContainsFunc(missed, func(d state.Difference) bool { return !d.InStatus() })
+			},
+		},
+	},
+}
 
-func init() { Notices.Check = checkNotices }
+func without(diff, others []state.Difference) []state.Difference {
+	return slices.DeleteFunc(slices.Clone(diff), func(d state.Difference) bool { return samePath(others, d) })
+}
 
-func checkNotices(c *Case) (found []Finding, _ error) {
-	// Skip this for a binary, whose next retry may be minutes away.
-	if c.Managed && !c.Process && c.Plan.Has(schedule.DelaySources) {
-		return c.missedArrival()
-	}
+func findMissedEdits(c *Case) (found []Finding) {
 	for at, edit := range trace.All[trace.SourceEdit](c.Trace) {
-		c.Tally.evaluate(Notices)
-		atEachStart := changedFields(edit.Restarted, edit.RestartedAgain)
-		missed := slices.DeleteFunc(changedFields(edit.Before, edit.Restarted), func(d state.Difference) bool {
-			// If a reconcile did run, a status may merely lag behind the workloads.
-			return samePath(atEachStart, d) || edit.Reconciled && d.InStatus() || c.Noisy(c.place(d.Path))
-		})
-		missed, _ = causes(missed)
-		if len(missed) > 0 {
-			found = append(found, Finding{
-				Rule: Notices, Place: c.place(state.Path{ID: edit.Source, Field: state.Exists}), At: at,
-				What: "a change to " + edit.Source.String() + " has no effect until the next poll or restart",
-				Diff: missed, Sides: [2]string{"before the restart", "after"},
-			})
+		f := Finding{
+			Path: state.Path{ID: edit.Source, Field: state.Exists}, At: at, Sides: restartSides, fact: edit,
+			What: "a change to " + edit.Source.String() + " has no effect until the next poll or restart",
+		}
+		f.whole = slices.DeleteFunc(changedFields(edit.Before, edit.Restarted), func(d state.Difference) bool { return c.isNoisy(d.Path) })
+		// Show what only the first restart changed, if there is any.
+		if f.Diff, _ = causes(without(f.whole, changedFields(edit.Restarted, edit.RestartedAgain))); len(f.Diff) == 0 {
+			f.Diff = f.whole
+		}
+		if len(f.Diff) > 0 {
+			found = append(found, f)
 		}
 	}
-	return found, nil
-}
-
-// missedArrival finds work that is only done after a restart, although a delayed source has
-// arrived and the operator's retries and polls have run.
-func (c *Case) missedArrival() ([]Finding, error) {
-	c.Tally.evaluate(Notices)
-	late := idleWork(c.Trace)
-	if len(late) == 0 || len(c.Plan.Sources) == 0 {
-		return nil, nil
-	}
-	undelayed, err := c.first(c.Plan.With(), trace.Idle)
-	if err != nil {
-		return nil, err
-	}
-	anyway := idleWork(undelayed)
-	late, _ = causes(slices.DeleteFunc(late, func(d state.Difference) bool { return samePath(anyway, d) || c.Noisy(c.place(d.Path)) }))
-	if len(late) == 0 || c.churned() {
-		return nil, nil
-	}
-	source := state.IDOf(c.Plan.Sources[0])
-	return []Finding{{
-		Rule: Notices, Place: c.place(state.Path{ID: source, Field: state.Exists}), At: trace.At{Phase: trace.Idle, Line: c.Trace.End().Line + 1},
-		What: "it gives up when " + source.String() + " is missing, and does not notice when that arrives",
-		Diff: late, Sides: [2]string{"before the restart", "after"},
-		Advice: "A missing Secret ends the reconcile with no error and no requeue, and no watch sees the Secret being created. " +
-			"Return the error, or watch every Secret that a resource refers to.",
-	}}, nil
-}
-
-// idleWork returns the objects that the operator creates in the Idle phase, and its
-// disruptive changes in that phase.
-func idleWork(t *trace.Trace) (work []state.Difference) {
-	for at, w := range trace.All[trace.Write](t) {
-		if at.Phase == trace.Idle && w.ByOperator && w.Created && w.Kind != "Event" {
-			work = append(work, state.Difference{Path: state.Path{ID: w.ID, Field: state.Exists}, B: "true", InB: true})
-		} else if at.Phase == trace.Idle {
-			work = append(work, w.Disruptive()...)
-		}
-	}
-	return work
+	return found
 }
 
 // changedFields returns the differences between two states. It ignores times, and the
@@ -87,6 +64,45 @@ func idleWork(t *trace.Trace) (work []state.Difference) {
 func changedFields(before, after state.State) []state.Difference {
 	diff := state.Differences(state.NewSample(before, before), state.NewSample(after, after))
 	return slices.DeleteFunc(diff, func(d state.Difference) bool {
-		return d.InStatus() && (isNumber(d.B) || strings.HasSuffix(d.Field, "].message") || strings.HasSuffix(d.Field, "].reason"))
+		return d.InStatus() && (guess.Number(d.B) || strings.HasSuffix(d.Field, "].message") || strings.HasSuffix(d.Field, "].reason"))
 	})
+}
+
+// lateSources finds work that is only done after a restart, although a delayed source has
+// arrived and the operator's retries and polls have run. A binary's may be minutes away.
+var lateSources = &Check{
+	Needs: schedule.MoveClock, Find: findMissedArrival,
+	When: func(c *Case) bool { return c.Managed && c.Plan.Has(schedule.DelaySources) && len(c.Plan.Sources) > 0 },
+	Advice: "A missing Secret ends the reconcile with no error and no requeue, and no watch sees the Secret being created. " +
+		"Return the error, or watch every Secret that a resource refers to.",
+}
+
+func findMissedArrival(c *Case) []Finding {
+	late := slices.DeleteFunc(idleWork(c.Trace), func(d state.Difference) bool { return c.isNoisy(d.Path) })
+	if len(late) > 0 {
+		late, _ = causes(without(late, idleWork(c.traces(c.Plan.With(), trace.Idle, 1)[0])))
+	}
+	if len(late) == 0 || c.churned() {
+		return nil
+	}
+	source := state.IDOf(c.Plan.Sources[0])
+	return []Finding{{
+		Path: state.Path{ID: source, Field: state.Exists}, At: trace.At{Phase: trace.Idle, Line: c.Trace.End().Line + 1}, Diff: late, Sides: restartSides,
+		What: "it gives up when " + source.String() + " is missing, and does not notice when that arrives",
+	}}
+}
+
+// idleWork returns the objects that the operator creates in the Idle phase, and its
+// disruptive changes in that phase.
+func idleWork(t *trace.Trace) (work []state.Difference) {
+	for at, w := range trace.All[trace.Write](t) {
+		switch {
+		case at.Phase != trace.Idle:
+		case w.ByOperator && w.Created && w.Kind != "Event":
+			work = append(work, state.Difference{Path: state.Path{ID: w.ID, Field: state.Exists}, B: "true", InB: true})
+		default:
+			work = append(work, w.Disruptive()...)
+		}
+	}
+	return work
 }

@@ -24,6 +24,9 @@ func (p Place) Object() string { return strings.TrimSuffix(p.Kind+"/"+p.Name, "/
 const ownerName, randomPart, secretPart = "<owner>", "<random>", "<secret>"
 
 func (c *Case) place(p state.Path) Place {
+	if prefix, generated := c.Trace.Prefixes[p.ID]; generated && strings.HasPrefix(p.Name, prefix) {
+		p.Name = prefix + randomPart
+	}
 	for _, v := range c.Trace.Values().All {
 		if !strings.Contains(p.Name, v.Text) && !strings.Contains(p.Field, v.Text) || guess.PlainWord(v.Text) {
 			continue
@@ -42,17 +45,11 @@ func (c *Case) place(p state.Path) Place {
 	return Place{p.Kind, c.namePattern(p.Name), c.fieldPattern(p)}
 }
 
-var (
-	// randomWord matches a number, a digest, or the suffix of a generated name.
-	randomWord = regexp.MustCompile(`^(\d+|[0-9a-f]{6,}|[bcdfghjklmnpqrstvwxz2456789]{5,}|[[:alnum:]]{16,}|[a-z0-9]{2,}\d[a-z][a-z0-9]{4,}|[a-z0-9]{4,}\d[a-z][a-z0-9]{2,})$`).MatchString
-	// longWord matches a long lowercase word that is not random, as in ".dockerconfigjson".
-	longWord  = regexp.MustCompile(`^[a-z]{0,6}[g-z][a-z]{9,}$`).MatchString
-	randomRun = regexp.MustCompile(randomPart + `([-.]` + randomPart + `)+`)
-)
+var randomRun = regexp.MustCompile(randomPart + `([-.]` + randomPart + `)+`)
 
 func maskRandom(text string) string {
 	return randomRun.ReplaceAllString(state.Word.ReplaceAllStringFunc(text, func(w string) string {
-		if randomWord(w) && (!longWord(w) || !strings.ContainsAny(w, "aeiou")) {
+		if guess.RandomWord(w) {
 			return randomPart
 		}
 		return w
@@ -184,4 +181,10 @@ func listed(entries []string, p state.Path) bool {
 func splitKey(s string) (name, key string) {
 	name, key = path.Split(s)
 	return strings.TrimSuffix(name, "/"), key
+}
+
+// isConfidential reports whether the key at p is named or declared as one with a secret value.
+func (s *Settings) isConfidential(p state.Path) bool {
+	key, _ := p.DataKey()
+	return listed(s.Confidential, p) || guess.Password(key) && !listed(s.Public, p)
 }

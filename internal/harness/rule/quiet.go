@@ -1,6 +1,7 @@
 package rule
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -9,93 +10,73 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// Quiet is broken by an operator that keeps changing Secrets, pod templates or the outside store after settling.
-var Quiet = define(Rule{
-	Name: "quiet", Harm: 30, Cause: 50, Trials: []schedule.Op{schedule.Touch},
-	Advice: "The time, or something kept in memory, reaches the output. " +
-		"Derive what is written from the owner and from what is stored, and from nothing else.",
-})
+var keepsChanging = Exemption{
+	Name: unsettled.Name, Reason: unsettled.Reason,
+	Run: func(c *Case) bool { return c.Trace.Ending.Verdict != trace.Settled && !c.failsAnyway(c.Trace) },
+}
 
-func init() { Quiet.Check = checkQuiet }
+// idleWrites finds changes to Secrets, pod templates or the outside store after the operator has settled.
+var idleWrites = &Check{
+	When: func(c *Case) bool { return c.Plan.NeedsIdlePhase(c.Can) }, Find: findIdleWrites,
+	Advice:     "The time, or something kept in memory, reaches the output. Derive what is written from the owner and from what is stored, and from nothing else.",
+	Exemptions: []Exemption{keepsChanging, {Name: "one-renewal", Reason: "A field changes only once. A renewal may just have come due."}},
+}
 
-// checkQuiet requires two changes in the same place, because a single change may be a
-// renewal that has just become due.
-func checkQuiet(c *Case) (found []Finding, _ error) {
-	if c.Process && !c.Plan.NeedsIdlePhase() {
-		return nil, nil
-	}
-	if c.Trace.Ending.Verdict != trace.Settled && !c.failsLikeBaseline(c.Trace) {
-		c.Tally.exempt(Quiet, "it had not settled")
-		return nil, nil
-	}
-	c.Tally.evaluate(Quiet)
-	if c.Plan.Has(schedule.Touch) {
-		return c.needlessRollouts()
-	}
-	var moments []trace.At
-	rounds := map[trace.At][]state.Difference{}
+func findIdleWrites(c *Case) (found []Finding) {
+	rounds := map[int][]state.Difference{}
 	for at, w := range trace.All[trace.Write](c.Trace) {
-		if disruptive := w.Disruptive(); at.Phase == trace.Idle && len(disruptive) > 0 {
-			if rounds[at] == nil {
-				moments = append(moments, at)
-			}
-			rounds[at] = append(rounds[at], disruptive...)
+		if at.Phase == trace.Idle {
+			rounds[at.Line] = append(rounds[at.Line], w.Disruptive()...)
 		}
 	}
-	var earlier []Place
-	for _, at := range moments {
-		round := c.split(Finding{
-			Rule: Quiet, At: at, Diff: rounds[at], Sides: [2]string{"before", "after"},
+	for _, line := range slices.Sorted(maps.Keys(rounds)) {
+		for _, f := range c.split(Finding{
+			At: trace.At{Phase: trace.Idle, Line: line}, Diff: rounds[line], Sides: beforeAfter,
 			What: "it keeps writing after it has settled, though nothing has changed",
-		})
-		for _, f := range round {
-			if slices.Contains(earlier, f.Place) {
-				found = append(found, f)
+		}) {
+			if d := f.Diff[0]; isStamp(d) && !state.IsTime(d.B) {
+				f.Advice = "A digest covers something that changes by itself: a range over a map, the time, or something kept in memory. " +
+					"Hash sorted keys and their values, and nothing else."
 			}
-			earlier = append(earlier, f.Place)
+			if !slices.ContainsFunc(found, func(o Finding) bool { return o.Place == f.Place }) {
+				f.excuse = "one-renewal"
+			}
+			found = append(found, f)
 		}
 	}
-	if len(moments) > 0 && len(found) == 0 {
-		c.Tally.exempt(Quiet, "a single renewal")
-	}
-	return found, nil
+	return found
 }
 
 // needlessRollouts finds changes to pod templates that follow a change to metadata only.
-// The operator may copy that metadata to the pods.
-func (c *Case) needlessRollouts() ([]Finding, error) {
-	var found []Finding
-	for at, w := range trace.Writes(trace.After(c.Trace.Until(trace.Idle), schedule.Touch)) {
-		diff := slices.DeleteFunc(w.Disruptive(), func(d state.Difference) bool { return !d.InPodTemplate() })
-		if !w.Created && !slices.ContainsFunc(diff, func(d state.Difference) bool { return strings.Contains(d.Field, trace.TheirKey) }) {
-			found = append(found, c.split(Finding{
-				Rule: Quiet, At: at, Diff: diff, Sides: [2]string{"before", "after"},
-				What: "the pods of " + w.String() + " are replaced, though only a label and an annotation of a Secret or a ConfigMap have changed",
-				Advice: "The pod template follows a resourceVersion, or a hash of a whole object. Those change with any write. " +
-					"Put a digest of the data there, and of nothing else.",
-			})...)
-		}
-	}
-	if len(found) == 0 {
-		return nil, nil
-	}
-	// Compare with a run without the Touch step, which may change the templates too.
-	untouched, err := c.first(c.Plan.With(slices.DeleteFunc(slices.Clone(c.Plan.Steps), func(st schedule.Step) bool { return st.Op == schedule.Touch })...), trace.Idle)
-	if err != nil {
-		return nil, err
-	}
-	return slices.DeleteFunc(found, func(f Finding) bool {
-		p := f.Diff[0].Path
-		return c.Noisy(f.Place) || changes(c.Trace.Until(trace.Idle), p) <= changes(untouched.Until(trace.Idle), p) || c.churned()
-	}), nil
+var needlessRollouts = &Check{
+	Trials: []schedule.Op{schedule.Touch}, When: having(schedule.Touch), Find: findNeedlessRollouts,
+	Advice: "The pod template follows a resourceVersion, or a hash of a whole object. Those change with any write. " +
+		"Put a digest of the data there, and of nothing else.",
+	Exemptions: []Exemption{
+		keepsChanging,
+		{
+			Name: "passes-metadata-on", Reason: "It passes another controller's label or annotation on to the pods.",
+			Finding: func(_ *Case, f Finding) bool {
+				return slices.ContainsFunc(f.whole, func(d state.Difference) bool { return strings.Contains(d.Field, trace.TheirKey) })
+			},
+		},
+		{
+			Name: "rolls-anyway", Reason: "The pod template changes as often if nobody touches the metadata, or follows a Secret that changes by chance.",
+			Finding: func(c *Case, f Finding) bool {
+				steps := slices.DeleteFunc(slices.Clone(c.Plan.Steps), func(st schedule.Step) bool { return st.Op == schedule.Touch })
+				untouched := c.traces(c.Plan.With(steps...), trace.Idle, 1)[0]
+				return c.Noisy(f.Place) || c.churned() || changes(c.Trace.Until(trace.Idle), f.Path) <= changes(untouched.Until(trace.Idle), f.Path)
+			},
+		},
+	},
 }
 
-// changes counts the operator's changes to one field.
-func changes(entries []trace.Entry, p state.Path) (n int) {
-	for _, w := range trace.Writes(entries) {
-		if w.ByOperator && w.ID == p.ID && (w.Gone || slices.ContainsFunc(w.Diff, func(d state.Difference) bool { return d.Path == p })) {
-			n++
-		}
+func findNeedlessRollouts(c *Case) (found []Finding) {
+	for at, w := range trace.Writes(trace.After(c.Trace.Until(trace.Idle), schedule.Touch)) {
+		found = append(found, c.split(Finding{
+			At: at, Diff: slices.DeleteFunc(w.Disruptive(), func(d state.Difference) bool { return w.Created || !d.InPodTemplate() }), Sides: beforeAfter,
+			What: "the pods of " + w.String() + " are replaced, though only a label and an annotation of a Secret or a ConfigMap have changed",
+		})...)
 	}
-	return n
+	return found
 }

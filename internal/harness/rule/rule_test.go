@@ -14,7 +14,7 @@ import (
 )
 
 // check returns the IDs of what a rule finds after an owner is created.
-func check(t *rapid.T, r *rule.Rule, owner string, facts ...trace.Fact) (ids []string) {
+func check(t *rapid.T, r rule.Name, owner string, facts ...trace.Fact) (ids []string) {
 	id := state.ID{Kind: "Database", Namespace: "shop", Name: owner}
 	var record trace.Recorder
 	record.Add(trace.Write{ID: id, Created: true})
@@ -24,9 +24,9 @@ func check(t *rapid.T, r *rule.Rule, owner string, facts ...trace.Fact) (ids []s
 	}
 	c := &rule.Case{Trace: record.Close(trace.Trace{Owners: []state.ID{id}}), Context: &rule.Context{
 		Settings: &rule.Settings{Stable: []string{"password"}}, Tally: rule.NewTally(),
-		Wanted: func(*rule.Rule, rule.Place) bool { return true },
+		Wanted: func(rule.Name, rule.Place) bool { return true },
 	}}
-	found, err := c.Apply(r.Check)
+	found, err := c.Judge(r, rule.Table[r.Rank()].Checks[0])
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -6,37 +6,28 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/secretkit/secretkit/internal/harness/schedule"
+	"github.com/secretkit/secretkit/internal/harness/option"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// Stable is broken when a value that must stay the same changes while its owner exists.
-var Stable = define(Rule{
-	Name: "stable", Harm: 100, Cause: 80,
-	Advice: "The decision to generate rests on a cache, a status, memory or a failed read. " +
-		"Generate only when a live read shows that the key is absent, and then create rather than overwrite.",
-})
+const stableAdvice = "The decision to generate rests on a cache, a status, memory or a failed read. " +
+	"Generate only when a live read shows that the key is absent, and then create rather than overwrite."
 
-func init() { Stable.Check = checkStable }
+const neverUsedReason = "The outside store replaces a credential that no Secret ever held. Nobody can have used it."
 
-func checkStable(c *Case) ([]Finding, error) {
-	if len(c.Stable) > 0 || comparesFaults(c.Plan) {
-		c.Tally.evaluate(Stable)
-	}
-	unlisted, err := checkGenerated(c)
-	return append(checkListed(c), unlisted...), err
+// listedKeys finds any change to a key in Settings.Stable while its owner exists.
+var listedKeys = &Check{
+	When: func(c *Case) bool { return len(c.Stable) > 0 }, Find: findListedChanges, Advice: stableAdvice,
+	Exemptions: []Exemption{
+		{Name: "switched-off", Reason: "An edit has switched the key off, so the old value was lost."},
+		{Name: "deleted-by-others", Reason: "Someone else has deleted or replaced the Secret, so the old value was lost."},
+		{Name: "other-tenant", Reason: "After a restore the owner has a new UID, so it cannot prove its right to a Secret in another namespace."},
+		{Name: "never-used", Reason: neverUsedReason},
+	},
 }
 
-// comparesFaults reports whether a schedule has faults, and nothing else that would entitle
-// the operator to replace a value.
-func comparesFaults(plan schedule.Schedule) bool { return plan.Faulty() && !plan.Contested() }
-
-// checkListed looks for any change to a key in Settings.Stable.
-func checkListed(c *Case) []Finding {
-	if len(c.Stable) == 0 {
-		return nil
-	}
+func findListedChanges(c *Case) []Finding {
 	k := &stableTracker{Case: c, first: map[state.Path]firstValue{}, present: map[state.Path]bool{}, theirs: map[state.ID]bool{}, alive: map[state.ID]bool{}}
 	for _, e := range c.Trace.Entries {
 		k.follow(e)
@@ -51,6 +42,7 @@ type firstValue struct {
 	// removed is the number of edits that the operator had seen when a failed reconcile
 	// left the value absent after an edit. It is zero if that has not happened.
 	removed int
+	lost    string // the exemption under which the operator may store another value, if there is one
 }
 
 // A stableTracker follows the keys in Settings.Stable through a trace.
@@ -81,11 +73,9 @@ func (k *stableTracker) follow(e trace.Entry) {
 		// Values that the operator derives from someone else's Secret are expected to
 		// change again.
 		k.theirs[f.ID] = f.Fields != nil
-		k.forget(func(p state.Path) bool { return p.ID == f.ID })
+		k.lose("deleted-by-others", func(p state.Path) bool { return p.ID == f.ID })
 	case trace.Restored:
-		// For a Secret outside the owner's namespace, the operator cannot prove that an
-		// owner with a new UID is the same tenant.
-		k.forget(func(p state.Path) bool {
+		k.lose("other-tenant", func(p state.Path) bool {
 			return p.Kind == "Secret" && !slices.ContainsFunc(k.Trace.Owners, func(id state.ID) bool { return id.Namespace == "" || id.Namespace == p.Namespace })
 		})
 	case trace.Reconciled:
@@ -112,7 +102,7 @@ func (k *stableTracker) write(at trace.At, w trace.Write) {
 	if w.Gone {
 		maps.DeleteFunc(k.present, func(p state.Path, _ bool) bool { return p.ID == w.ID })
 		if !w.ByOperator {
-			k.forget(func(p state.Path) bool { return p.ID == w.ID })
+			k.lose("deleted-by-others", func(p state.Path) bool { return p.ID == w.ID })
 		}
 	}
 	for _, d := range w.Diff {
@@ -144,33 +134,39 @@ func (k *stableTracker) change(at trace.At, d state.Difference) {
 	current := !slices.ContainsFunc(k.Trace.Owners, func(id state.ID) bool {
 		return !k.alive[id] || k.lag.On && k.lag.Scope.Covers(id.Kind) && k.cachedCreations != k.creations
 	})
-	first, ok := k.first[d.Path]
-	if ok && first.removed > 0 && k.edits > first.removed { // Another edit has enabled the key again.
-		delete(k.first, d.Path)
-		ok = false
+	first, known := k.first[d.Path]
+	if first.removed > 0 && k.edits > first.removed { // Another edit has enabled the key again.
+		first.lost = "switched-off"
 	}
-	switch {
-	case !ok && d.InB && current && d.B != trace.TheirValue:
-		k.first[d.Path] = firstValue{value: d.B, edits: k.seenEdits()}
-	case !ok, d.InB && d.B == first.value:
-	case reissued(k.Trace, d.Path, first.value, d.B):
-		k.Tally.exempt(Stable, "a credential in the outside store that no Secret ever had")
-		k.first[d.Path] = firstValue{value: d.B, edits: k.seenEdits()}
-	case !d.InB && k.edits > first.edits:
-		k.Tally.exempt(Stable, "a key that an edit switched off")
-	default:
+	if known && first.lost == "" && d.B != first.value && neverUsed(k.Trace, d.Path, first.value, d.B) {
+		first.lost = "never-used"
+	}
+	if known && (!d.InB || d.B != first.value) {
 		d.A = first.value
 		d.InA = true
-		key, _ := d.DataKey()
-		var advice string
-		if k.edits > first.edits && !k.Plan.Faulty() {
-			advice = "An edit makes it write the key again. Keep a value that is stored. If the edit is meant to change it, take the key out of Subject.Stable."
+		f := replaced(at, d, "the key %q of %s changes while its owner lives")
+		f.excuse = first.lost
+		switch {
+		case k.edits <= first.edits:
+		case !d.InB:
+			f.excuse = "switched-off"
+		case !k.Plan.Faulty():
+			f.Advice = "An edit makes it write the key again. Keep a value that is stored. If the edit is meant to change it, take the key out of " + option.Stable + "."
 		}
-		k.found = append(k.found, Finding{
-			Rule: Stable, Advice: advice, Place: k.place(d.Path), At: at, Diff: []state.Difference{d}, Sides: [2]string{"first stored", "now"},
-			What: fmt.Sprintf("the key %q of %s changes while its owner lives", key, d.ID),
-		})
+		k.found = append(k.found, f)
 	}
+	if known && first.lost == "" {
+		return
+	}
+	delete(k.first, d.Path)
+	if d.InB && current && d.B != trace.TheirValue {
+		k.first[d.Path] = firstValue{value: d.B, edits: k.seenEdits()}
+	}
+}
+
+func replaced(at trace.At, d state.Difference, format string) Finding {
+	key, _ := d.DataKey()
+	return Finding{Path: d.Path, At: at, Diff: []state.Difference{d}, Sides: [2]string{"first stored", "now"}, What: fmt.Sprintf(format, key, d.ID)}
 }
 
 func (k *stableTracker) seenEdits() int {
@@ -188,44 +184,77 @@ func (k *stableTracker) forgetUnwanted(succeeded bool) {
 		switch {
 		case k.present[p] || k.edits <= first.edits:
 		case succeeded:
-			delete(k.first, p)
+			first.lost = "switched-off"
 		case first.removed == 0:
 			first.removed = max(k.seenEdits(), 1)
+		}
+		k.first[p] = first
+	}
+}
+
+func (k *stableTracker) lose(excuse string, match func(state.Path) bool) {
+	for p, first := range k.first {
+		if match(p) {
+			first.lost = excuse
 			k.first[p] = first
 		}
 	}
 }
 
-func (k *stableTracker) forget(match func(state.Path) bool) {
-	maps.DeleteFunc(k.first, func(p state.Path, _ firstValue) bool { return match(p) })
+// generatedKeys finds a generated value that a fault or a restart replaces.
+var generatedKeys = &Check{
+	When: isFaulty, Advice: stableAdvice,
+	Find: func(c *Case) []Finding {
+		all, _ := replacements(c.Trace)
+		return slices.DeleteFunc(all, func(f Finding) bool { return listed(c.Stable, f.Path) || !generated(c.Trace, f.Path, f.Diff[0].A) })
+	},
+	Exemptions: []Exemption{
+		faultsDecide[0],
+		{
+			Name: "never-used", Reason: neverUsedReason,
+			Finding: func(c *Case, f Finding) bool { return neverUsed(c.Trace, f.Path, f.Diff[0].A, f.Diff[0].B) },
+		},
+		{
+			Name: "copy-of-a-lost-value", Reason: "The key holds a value that was never stored in its own Secret, which `crash-safe` reports.",
+			Finding: func(c *Case, f Finding) bool {
+				return slices.ContainsFunc(c.Trace.Values().All, func(v *trace.Value) bool {
+					return !v.Stored && v.Novel && v.ID != f.Path.ID && strings.Contains(f.Diff[0].A+"\n"+f.Diff[0].B, v.Text)
+				})
+			},
+		},
+		{
+			Name: "derived", Reason: "The run without faults has the same value, or never has the key, so it follows from the input.",
+			Finding: func(c *Case, f Finding) bool {
+				_, last := replacements(c.withoutFaults())
+				other, ok := last[f.Path]
+				return !ok || c.Trace.Values().Holds(other) || c.withoutFaults().Values().Holds(f.Diff[0].A)
+			},
+		},
+		{
+			Name: "rotates", Reason: "The value also changes when there are no faults.",
+			Finding: func(c *Case, f Finding) bool {
+				anyway, _ := replacements(c.withoutFaults())
+				return slices.ContainsFunc(anyway, func(o Finding) bool { return o.Path == f.Path })
+			},
+		},
+	},
 }
 
-// reissued reports whether the outside store replaces a credential that never reached a
-// Secret, in a run where another value of that key does. Nobody can have used the old
-// credential.
-func reissued(t *trace.Trace, p state.Path, old, next string) bool {
-	inSecret := func(text string) bool {
-		return slices.ContainsFunc(t.Values().All, func(v *trace.Value) bool { return v.Kind == "Secret" && v.Stored && strings.Contains(v.Text, text) })
+// withoutFaults returns a run without faults, in which the operator sees every edit that the
+// faults may have let it see.
+func (c *Case) withoutFaults() *trace.Trace {
+	if c.Plan.SettlesAfterFaults() {
+		return c.run(c.Plan.WithoutFaults())
 	}
-	return p.Kind == state.Outside && next != "" && !inSecret(old) &&
-		slices.ContainsFunc(t.Values().All, func(v *trace.Value) bool { return v.Path == p && inSecret(v.Text) })
+	return c.run(c.Plan.WithSettles())
 }
 
-// A replacement is a value that the operator stored in place of another.
-type replacement struct {
-	at trace.At
-	state.Difference
-}
-
-// replacements returns the replacements up to the end of trace.Ending, and the last value
-// of each key.
-func replacements(t *trace.Trace) (all []replacement, last map[state.Path]string) {
+// replacements returns the values that the operator stored in place of others, and the last
+// value of each key.
+func replacements(t *trace.Trace) (all []Finding, last map[state.Path]string) {
 	current := map[state.Path]string{}
 	last = map[state.Path]string{}
-	for at, w := range trace.All[trace.Write](t) {
-		if at.Phase > trace.Ending {
-			break
-		}
+	for at, w := range trace.Writes(t.Until(trace.Ending)) {
 		if slices.Contains(t.Owners, w.ID) && (w.Deleted || w.Gone || w.Created) {
 			clear(current)
 		}
@@ -237,60 +266,12 @@ func replacements(t *trace.Trace) (all []replacement, last map[state.Path]string
 			if _, ok := d.DataKey(); !ok || !d.InB || !w.ByOperator {
 				continue
 			}
-			d.A, d.InA = current[d.Path]
-			if d.InA && d.A != d.B {
-				all = append(all, replacement{at, d})
+			if d.A, d.InA = current[d.Path]; d.InA && d.A != d.B {
+				all = append(all, replaced(at, d, "a fault or a restart changes the generated key %q of %s"))
 			}
 			current[d.Path] = d.B
 			last[d.Path] = d.B
 		}
 	}
 	return all, last
-}
-
-// checkGenerated checks the keys that Settings.Stable does not list. It looks for a
-// generated value that is replaced after a fault or a restart, but is kept when the same
-// schedule runs without them.
-func checkGenerated(c *Case) (found []Finding, _ error) {
-	if !comparesFaults(c.Plan) {
-		return nil, nil
-	}
-	without := c.Plan.WithoutFaults()
-	if !c.Plan.SettlesAfterFaults() { // The faults may have let the operator see an edit that rotates the value.
-		without = without.WithSettles()
-	}
-	replaced, _ := replacements(c.Trace)
-	for _, r := range replaced {
-		if listed(c.Stable, r.Path) || !generated(c.Trace, r.Path, r.A) {
-			continue
-		}
-		if reissued(c.Trace, r.Path, r.A, r.B) || !c.Wanted(Stable, c.place(r.Path)) {
-			continue
-		}
-		// CrashSafe covers passing on a value that was never stored.
-		if slices.ContainsFunc(c.Trace.Values().All, func(v *trace.Value) bool {
-			return !v.Stored && v.Novel && v.ID != r.ID && strings.Contains(r.A+"\n"+r.B, v.Text)
-		}) {
-			continue
-		}
-		faultFree, err := c.first(without, trace.Ending)
-		if err != nil {
-			return nil, err
-		}
-		anyway, last := replacements(faultFree)
-		// A value that occurs in both runs is derived from the input.
-		if other, ok := last[r.Path]; !ok || c.Trace.Values().Holds(other) || faultFree.Values().Holds(r.A) {
-			continue
-		}
-		if slices.ContainsFunc(anyway, func(o replacement) bool { return o.Path == r.Path }) {
-			c.Tally.exempt(Stable, "a value that changes without the faults too")
-			continue
-		}
-		key, _ := r.DataKey()
-		found = append(found, Finding{
-			Rule: Stable, Place: c.place(r.Path), At: r.at, Diff: []state.Difference{r.Difference}, Sides: [2]string{"first stored", "now"},
-			What: fmt.Sprintf("a fault or a restart changes the generated key %q of %s", key, r.ID),
-		})
-	}
-	return found, nil
 }

@@ -19,12 +19,11 @@ func (s Schedule) Contested() bool {
 	})
 }
 
-// NeedsIdlePhase reports whether restarts at the end of this schedule could reveal more
-// than they do for a simpler one. A binary skips the phase otherwise, because starting it
-// is expensive.
-func (s Schedule) NeedsIdlePhase() bool {
+// NeedsIdlePhase reports whether a run ends with a few restarts. A start of a binary is
+// expensive, so it gets them only where they could reveal more than for a simpler schedule.
+func (s Schedule) NeedsIdlePhase(can Abilities) bool {
 	_, trial := s.Trial()
-	return !trial && !s.Faulty() || s.Has(Touch)
+	return can.Has(SeeReconciles) || !trial && !s.Faulty() || s.Has(Touch)
 }
 
 // WithoutFaults returns the schedule without its faults, restarts and cache lag.

@@ -37,9 +37,9 @@ var waits = []time.Duration{
 
 // A Generator generates random schedules.
 type Generator struct {
-	Rand    *rand.Rand
-	Inputs  Inputs
-	Allowed Allowed
+	Rand   *rand.Rand
+	Inputs Inputs
+	Allowed
 	// Busiest is the most calls that one reconcile has made. It limits Fault.N.
 	Busiest Calls
 }
@@ -48,18 +48,14 @@ func (g *Generator) oneIn(n int) bool { return g.Rand.IntN(n) == 0 }
 
 // changes returns the allowed kinds of change.
 func (g *Generator) changes() []Op {
-	allowed := map[Op]bool{
-		Delete: true, Wait: !g.Allowed.Process, Edit: g.Allowed.Edit, Restore: g.Allowed.Restore, AddKeys: g.Allowed.AddKeys,
-		EditSources: g.Allowed.EditSources, DeleteSources: g.Allowed.DeleteSources, EditOutside: g.Allowed.EditOutside,
-	}
-	return slices.DeleteFunc([]Op{Delete, Wait, Edit, Restore, AddKeys, EditSources, DeleteSources, EditOutside}, func(o Op) bool { return !allowed[o] })
+	return slices.DeleteFunc([]Op{Delete, Wait, Edit, Restore, AddKeys, EditSources, DeleteSources, EditOutside}, func(o Op) bool { return !g.Allows(o) })
 }
 
 // change returns the steps of one change. Owners may depend on each other, so Delete
 // deletes all of them, in reverse order, and Recreate creates all of them.
 func (g *Generator) change(s Schedule, o Op) []Step {
 	version := func(i int) Step {
-		if g.oneIn(5) || !g.Allowed.Edit {
+		if g.oneIn(5) || !g.Allows(Edit) {
 			return Step{Op: o, Owner: i, Object: s.Owners[i]}
 		}
 		return Step{Op: o, Owner: i, Object: g.Inputs.Edit(g.Rand, s, i)}
@@ -89,7 +85,7 @@ func (g *Generator) change(s Schedule, o Op) []Step {
 // Edits generates a schedule whose only changes are edits of owners.
 func (g *Generator) Edits() Schedule {
 	s := g.Inputs.First(g.Rand).With(Step{Op: Settle})
-	for i := g.Rand.IntN(2); i >= 0 && g.Allowed.Edit; i-- {
+	for i := g.Rand.IntN(2); i >= 0 && g.Allows(Edit); i-- {
 		s = s.Then(g.change(s, Edit)...).Then(Step{Op: Settle})
 	}
 	return s
@@ -101,20 +97,20 @@ func (g *Generator) EachChange() []Schedule {
 	var all []Schedule
 	settled := func() Schedule { return g.Inputs.First(g.Rand).With(Step{Op: Settle}) }
 	for _, o := range []Op{AddKeys, Restore, EditSources, Delete, Wait, DeleteSources, EditOutside} {
-		if !slices.Contains(g.changes(), o) {
+		if !g.Allows(o) {
 			continue
 		}
 		s := settled()
 		s = s.Then(g.change(s, o)...).Then(Step{Op: Settle})
 		switch {
-		case o == Delete && g.Allowed.Recreate:
+		case o == Delete && g.Allows(Recreate):
 			s = s.Then(g.change(s, Recreate)...)
-		case o == AddKeys && g.Allowed.Edit:
+		case o == AddKeys && g.Allows(Edit):
 			s = s.Then(g.change(s, Edit)...)
 		}
 		all = append(all, s)
 	}
-	if g.Allowed.DropFinalizers {
+	if g.Allows(DropFinalizers) && g.Allows(Wait) {
 		s := settled().Then(Step{Op: Wait, Wait: waits[2]})
 		all = append(all, s.Then(g.change(s, Delete)...).Then(Step{Op: DropFinalizers}))
 	}
@@ -139,7 +135,7 @@ func (g *Generator) Mixed(faults bool) Schedule {
 	ops := slices.DeleteFunc(g.changes(), func(o Op) bool { return o != Edit && g.oneIn(2) })
 	alwaysSettle := g.oneIn(2)
 	lag := func() {
-		if faults && g.Allowed.Lag && g.oneIn(3) {
+		if faults && g.Allows(Lag) && g.oneIn(3) {
 			s = s.Then(Step{Op: Lag, Scope: LagScope(g.Rand.IntN(3))})
 		}
 	}
@@ -150,20 +146,20 @@ func (g *Generator) Mixed(faults bool) Schedule {
 		switch {
 		case alwaysSettle || g.oneIn(3):
 			s = s.Then(Step{Op: Settle})
-		case g.Allowed.RollOut && g.oneIn(2):
+		case g.Allows(RollOut) && g.oneIn(2):
 			s = s.Then(Step{Op: Stall})
 		}
 		lag()
 		o := ops[g.Rand.IntN(len(ops))]
 		if deleted {
-			if !g.Allowed.Recreate {
+			if !g.Allows(Recreate) {
 				break
 			}
 			o = Recreate
 		}
 		deleted = o == Delete
 		s = s.Then(g.change(s, o)...)
-		if deleted && g.Allowed.DropFinalizers && g.oneIn(3) {
+		if deleted && g.Allows(DropFinalizers) && g.oneIn(3) {
 			s = s.Then(Step{Op: DropFinalizers})
 		}
 		s = s.Then(g.betweenChanges(s, faults)...)
@@ -176,7 +172,7 @@ func (g *Generator) betweenChanges(s Schedule, faults bool) []Step {
 	var steps []Step
 	for i := g.Rand.IntN(4); i > 0; i-- {
 		st := Step{Op: Reconcile, Owner: g.Rand.IntN(len(s.Owners))}
-		if g.Allowed.Background && g.oneIn(4) {
+		if g.Allows(Background) && g.oneIn(4) {
 			st.Op = Background
 		}
 		if faults && g.oneIn(2) {
@@ -193,7 +189,7 @@ func (g *Generator) betweenChanges(s Schedule, faults bool) []Step {
 			steps = append(steps, Step{Op: Restart})
 		case n == 2 && faults:
 			steps = append(steps, Step{Op: CatchUp})
-		case n >= 8 && g.Allowed.RollOut:
+		case n >= 8 && g.Allows(RollOut):
 			steps = append(steps, Step{Op: RollOut})
 		}
 	}
@@ -202,10 +198,10 @@ func (g *Generator) betweenChanges(s Schedule, faults bool) []Step {
 
 func (g *Generator) fault() Fault {
 	kinds := []FaultKind{FailRead, FailWrite, LoseReply, Crash, FailRead, FailWrite, LoseReply, Crash}
-	if g.Allowed.TakeName {
+	if g.Allows(TakeNames) {
 		kinds = append(kinds, TakeName)
 	}
-	if g.Allowed.EditSources && !g.Allowed.Process {
+	if g.Can.Has(HasSources | SeeReconciles) {
 		kinds = append(kinds, RaceSource)
 	}
 	kind := kinds[g.Rand.IntN(len(kinds))]

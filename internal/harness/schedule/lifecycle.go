@@ -14,10 +14,10 @@ type Reconciled struct {
 // no object, Lifecycle generates one.
 func (g *Generator) Lifecycle(edit Step) Schedule {
 	s := g.Inputs.First(g.Rand).With(Step{Op: Settle})
-	if g.Allowed.EditSources {
+	if g.Allows(EditSources) {
 		s = s.Then(g.change(s, EditSources)...).Then(Step{Op: Settle})
 	}
-	if g.Allowed.Edit {
+	if g.Allows(Edit) {
 		if edit.Object == nil {
 			edit = Step{Op: Edit, Object: g.Inputs.Edit(g.Rand, s, 0)}
 		}
@@ -31,10 +31,10 @@ func (g *Generator) Lifecycle(edit Step) Schedule {
 func (g *Generator) Renewals(start Schedule, made Outputs) []Schedule {
 	settle := Step{Op: Settle}
 	var all []Schedule
-	if !g.Allowed.Process {
+	if g.Allows(Wait) {
 		all = append(g.Expiries(start, made), start.With(settle, Step{Op: Wait, Wait: waits[len(waits)-1]}, settle))
 	}
-	if g.Allowed.EditOutside {
+	if g.Allows(EditOutside) {
 		all = append(all, start.With(settle, Step{Op: EditOutside}, settle))
 	}
 	if len(made.Lifetimes) > 0 {

@@ -36,28 +36,30 @@ func (g *Generator) Scenarios(lifecycle Schedule, made Outputs) []Schedule {
 		edit = lifecycle.Steps[i]
 	}
 	var categories [][]Schedule
-	add := func(allowed bool, all ...Schedule) {
-		if allowed {
+	add := func(o Op, all ...Schedule) {
+		if g.Allows(o) {
 			categories = append(categories, all[:min(len(all), maxPerKind)])
 		}
 	}
 	deletion := g.change(start, Delete)
-	add(g.Allowed.DeleteOutput, g.Deletions(start, made)...)
-	add(g.Allowed.DeleteSources, start.With(Step{Op: DelaySources}))
-	add(g.Allowed.EmptySources, emptySources(start)...)
-	add(g.Allowed.DeleteNamespace && start.Owners[0].GetNamespace() != "", start.With(settle, Step{Op: DeleteNamespace}))
-	add(g.Allowed.AddKeys, start.With(settle, Step{Op: Restart}, settle, Step{Op: Touch}))
+	add(DeleteOutput, g.Deletions(start, made)...)
+	add(DelaySources, start.With(Step{Op: DelaySources}))
+	add(EmptySources, emptySources(start)...)
+	if start.Owners[0].GetNamespace() != "" {
+		add(DeleteNamespace, start.With(settle, Step{Op: DeleteNamespace}))
+	}
+	add(Touch, start.With(settle, Step{Op: Restart}, settle, Step{Op: Touch}))
 	entries := Step{Op: AddEntries}
-	add(g.Allowed.AddKeys, start.With(entries, settle, entries, settle, edit, settle).Then(deletion...).Then(settle))
-	add(g.Allowed.AddTwin, twins(start, edit)...)
-	add(g.Allowed.EditSources, removeSourceKey(start)...)
-	add(g.Allowed.DeleteSources, start.With(settle, Step{Op: LoseSources}).Then(deletion...))
-	add(!g.Allowed.Process, g.Expiries(start, made)...)
+	add(AddEntries, start.With(entries, settle, entries, settle, edit, settle).Then(deletion...).Then(settle))
+	add(AddTwin, twins(start, edit)...)
+	add(EditSources, removeSourceKey(start)...)
+	add(LoseSources, start.With(settle, Step{Op: LoseSources}).Then(deletion...))
+	add(Age, g.Expiries(start, made)...)
 	var taken []Schedule
 	for _, secret := range made.Applied {
 		taken = append(taken, start.With(Step{Op: TakeNames, Sources: []*corev1.Secret{secret}}))
 	}
-	add(g.Allowed.TakeName, taken...)
+	add(TakeNames, taken...)
 
 	var all []Schedule
 	for i := range maxPerKind {
@@ -72,7 +74,7 @@ func (g *Generator) Scenarios(lifecycle Schedule, made Outputs) []Schedule {
 
 // Deletions returns one schedule for each Secret, in which someone deletes that Secret.
 func (g *Generator) Deletions(start Schedule, made Outputs) (all []Schedule) {
-	for i := 0; i < min(made.Secrets, maxPerKind) && g.Allowed.DeleteOutput; i++ {
+	for i := 0; i < min(made.Secrets, maxPerKind) && g.Allows(DeleteOutput); i++ {
 		all = append(all, start.With(Step{Op: Settle}, Step{Op: DeleteOutput, Count: i}, Step{Op: Settle}))
 	}
 	return all

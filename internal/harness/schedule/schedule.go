@@ -42,68 +42,6 @@ type Step struct {
 	Wait    time.Duration    // for Wait and Age
 }
 
-// An Op is a kind of step.
-type Op int
-
-// The operator's own steps.
-const (
-	Reconcile  Op = iota
-	Background    // run one pass of the periodic background task
-	Settle        // stop the faults, and reconcile until there is nothing to do
-	Progress      // run the first Count reconciles of Settle
-	Stall         // Settle, while no workload rolls out
-	Restart
-	Lag
-	CatchUp
-	Collect // run the garbage collector
-)
-
-// The steps that change the world, that is, anything that the operator has to respond to.
-const (
-	Edit Op = iota + Collect + 1
-	Delete
-	Recreate
-	DropFinalizers
-	Restore
-	AddKeys
-	EditSources
-	DeleteSources
-	DelaySources // delete the sources, and reconcile for a while without them
-	EditOutside
-	TakeNames // another owner already has Secrets under the names that the operator will use
-	Wait
-	RollOut
-)
-
-// The trials. A trial is a step after which most rules either do not hold for a correct
-// operator or would find nothing new. A schedule has at most one kind of trial, and each
-// rule lists the trials that it checks.
-const (
-	Notice          Op = iota + RollOut + 1 // edit a source, and see whether a restart then finds work to do
-	Touch                                   // another controller changes only metadata, including that of sources
-	AddEntries                              // another controller adds owner references and finalizers
-	DeleteOutput                            // someone deletes one of the operator's Secrets
-	EmptySources                            // a source is empty for a while
-	LoseSources                             // the sources are deleted permanently
-	DeleteNamespace                         // the first owner's namespace is deleted
-	AddTwin                                 // a second owner is created beside the first
-	Age                                     // a certificate's lifetime passes
-)
-
-// ChangesWorld reports whether the step is a change from outside the operator that the
-// operator has to respond to.
-func (o Op) ChangesWorld() bool { return o >= Edit }
-
-// Trial returns the schedule's trial, if it has one.
-func (s Schedule) Trial() (Op, bool) {
-	for _, st := range s.Steps {
-		if st.Op >= Notice {
-			return st.Op, true
-		}
-	}
-	return AddTwin, s.Twin
-}
-
 // A Fault affects the Nth matching call in one reconcile. N starts at 1.
 type Fault struct {
 	Kind FaultKind

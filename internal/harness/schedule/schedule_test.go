@@ -35,6 +35,13 @@ func (inputs) Sources(*rand.Rand, schedule.Schedule) []*corev1.Secret           
 func (inputs) ShortName(*rand.Rand, string) string                                       { return "db" }
 func (inputs) Simpler(*rand.Rand, schedule.Schedule, int, client.Object) []client.Object { return nil }
 
+var genAllowed = rapid.Custom(func(t *rapid.T) schedule.Allowed {
+	return schedule.Allowed{
+		Can:   schedule.Abilities(rapid.IntRange(0, 63).Draw(t, "can")),
+		Never: rapid.SliceOfDistinct(rapid.SampledFrom(schedule.Actions(63)), rapid.ID).Draw(t, "never"),
+	}
+})
+
 // generate returns schedules of every sort, and their generator.
 func generate(seed uint64, allowed schedule.Allowed) ([]schedule.Schedule, *schedule.Generator) {
 	calls := schedule.Calls{Reads: 2, Writes: 1, SecretCreates: 1, SourceReads: 1}
@@ -52,7 +59,7 @@ func generate(seed uint64, allowed schedule.Allowed) ([]schedule.Schedule, *sche
 
 func forSchedules(t *testing.T, check func(*rapid.T, schedule.Schedule, *schedule.Generator)) {
 	rapid.Check(t, func(t *rapid.T) {
-		all, g := generate(rapid.Uint64().Draw(t, "seed"), rapid.Make[schedule.Allowed]().Draw(t, "allowed"))
+		all, g := generate(rapid.Uint64().Draw(t, "seed"), genAllowed.Draw(t, "allowed"))
 		for _, s := range all {
 			check(t, s, g)
 		}
@@ -61,7 +68,7 @@ func forSchedules(t *testing.T, check func(*rapid.T, schedule.Schedule, *schedul
 
 func TestAGeneratorRepeatsWithItsSeed(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		seed, allowed := rapid.Uint64().Draw(t, "seed"), rapid.Make[schedule.Allowed]().Draw(t, "allowed")
+		seed, allowed := rapid.Uint64().Draw(t, "seed"), genAllowed.Draw(t, "allowed")
 		first, _ := generate(seed, allowed)
 		second, _ := generate(seed, allowed)
 		if !reflect.DeepEqual(first, second) {
@@ -72,18 +79,22 @@ func TestAGeneratorRepeatsWithItsSeed(t *testing.T) {
 
 func TestAGeneratorUsesOnlyWhatIsAllowed(t *testing.T) {
 	forSchedules(t, func(t *rapid.T, s schedule.Schedule, g *schedule.Generator) {
-		a := g.Allowed
+		never := func(action string) bool { return slices.Contains(g.Never, action) }
+		lacks := func(a schedule.Abilities) bool { return g.Can&a == 0 }
+		noDeletes := never("delete-source") || lacks(schedule.HasSources)
 		banned := map[any]bool{
-			schedule.Edit: !a.Edit, schedule.Recreate: !a.Recreate, schedule.Restore: !a.Restore, schedule.Lag: !a.Lag,
-			schedule.AddKeys: !a.AddKeys, schedule.TakeName: !a.TakeName, schedule.EditSources: !a.EditSources,
-			schedule.RaceSource: !a.EditSources, schedule.DeleteSources: !a.DeleteSources, schedule.Background: !a.Background,
-			schedule.DropFinalizers: !a.DropFinalizers, schedule.RollOut: !a.RollOut, schedule.Stall: !a.RollOut,
-			schedule.DelaySources: !a.DeleteSources, schedule.LoseSources: !a.DeleteSources, schedule.EmptySources: !a.EmptySources,
-			schedule.Touch: !a.AddKeys, schedule.AddEntries: !a.AddKeys, schedule.TakeNames: !a.TakeName, schedule.AddTwin: !a.AddTwin,
-			schedule.DeleteOutput: !a.DeleteOutput, schedule.DeleteNamespace: !a.DeleteNamespace, schedule.EditOutside: !a.EditOutside,
+			schedule.Edit: never("edit-owner"), schedule.Recreate: never("recreate-owner"), schedule.Restore: never("restore"), schedule.Lag: never("lag-cache"),
+			schedule.AddKeys: never("add-keys"), schedule.Touch: never("add-keys"), schedule.AddEntries: never("add-keys"),
+			schedule.TakeName: never("take-name"), schedule.TakeNames: never("take-name"), schedule.AddTwin: never("second-owner"),
+			schedule.EditSources: lacks(schedule.HasSources), schedule.RaceSource: lacks(schedule.HasSources) || lacks(schedule.SeeReconciles),
+			schedule.DeleteSources: noDeletes, schedule.DelaySources: noDeletes, schedule.LoseSources: noDeletes,
+			schedule.EmptySources: never("empty-source") || lacks(schedule.HasSources), schedule.EditOutside: lacks(schedule.HasOutside),
+			schedule.Background: lacks(schedule.HasBackground), schedule.DropFinalizers: never("drop-finalizers") || lacks(schedule.HasBackground),
+			schedule.RollOut: never("roll-out"), schedule.Stall: never("roll-out"), schedule.Wait: lacks(schedule.MoveClock), schedule.Age: lacks(schedule.MoveClock),
+			schedule.DeleteOutput: never("delete-output"), schedule.DeleteNamespace: never("delete-namespace"),
 		}
 		for _, st := range s.Steps {
-			if banned[st.Op] || banned[st.Fault.Kind] || !a.Edit && st.Object == versions[1] {
+			if banned[st.Op] || banned[st.Fault.Kind] || never("edit-owner") && st.Object == versions[1] {
 				t.Fatalf("the step %+v is not allowed", st)
 			}
 		}
@@ -101,7 +112,7 @@ func TestCalmDropsTheFaultsAndKeepsTheChanges(t *testing.T) {
 
 func TestShrinkLeavesOnlyTheStepsThatTheFailureNeeds(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		all, g := generate(rapid.Uint64().Draw(t, "seed"), rapid.Make[schedule.Allowed]().Draw(t, "allowed"))
+		all, g := generate(rapid.Uint64().Draw(t, "seed"), genAllowed.Draw(t, "allowed"))
 		s := all[len(all)-1].Then(all[0].Steps...)
 		needed := rapid.SliceOfNDistinct(rapid.SampledFrom(s.Steps), 1, 3, func(st schedule.Step) schedule.Op { return st.Op }).Draw(t, "needed")
 		fails := func(s schedule.Schedule) bool {

@@ -70,7 +70,7 @@ func (g *Generator) SingleFaults(lifecycle Schedule, made [][]Reconciled, inputs
 					// For a binary, Site identifies only the call's target. Give a read
 					// that finds the operator's Secret a different site from the first
 					// read, because the operator may mistake its failure for NotFound.
-					if g.Allowed.Process && call.Own && call.Kind == "Secret" {
+					if !g.Can.Has(SeeReconciles) && call.Own && call.Kind == "Secret" {
 						distance = min(distance, On)
 						call.Site++
 					}
@@ -88,11 +88,11 @@ func (g *Generator) SingleFaults(lifecycle Schedule, made [][]Reconciled, inputs
 			}
 			// The plain reconcile follows directly, because settling would release the
 			// name.
-			for n := 1; n <= r.Calls.SecretCreates && g.Allowed.TakeName; n++ {
+			for n := 1; n <= r.Calls.SecretCreates && g.Allows(TakeNames); n++ {
 				add(Near, 0, before, []Step{faulty(TakeName, n), plain})
 			}
 			edit := slices.IndexFunc(lifecycle.Steps, func(st Step) bool { return st.Op == EditSources })
-			for n := 1; n <= r.Calls.SourceReads && edit >= 0 && !g.Allowed.Process; n++ {
+			for n := 1; n <= r.Calls.SourceReads && edit >= 0 && g.Can.Has(SeeReconciles); n++ {
 				st, distance := faulty(RaceSource, n), Elsewhere
 				st.Sources = lifecycle.Sources
 				if i == 0 {
@@ -107,7 +107,7 @@ func (g *Generator) SingleFaults(lifecycle Schedule, made [][]Reconciled, inputs
 		if i == 0 {
 			add(Near, 0, []Step{{Op: Settle}, {Op: Restart}})
 		}
-		if !g.Allowed.Lag {
+		if !g.Allows(Lag) {
 			continue
 		}
 		add(Near, 0, past, lag(LagSecrets), change, all)

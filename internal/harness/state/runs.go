@@ -8,7 +8,7 @@ import (
 
 // Runs returns the final states of the first n runs of one schedule. It returns nil if any
 // of them has no final state.
-type Runs func(n int) ([]State, error)
+type Runs func(n int) []State
 
 // A Focus selects the differences of interest. The zero value selects all of them.
 type Focus struct {
@@ -67,21 +67,14 @@ type Comparer struct {
 
 // Differ returns the fields of interest in which two schedules always end differently. It
 // requests more runs only while some differences remain.
-func (c *Comparer) Differ(a, b Runs, focus Focus, effort Effort) ([]Difference, error) {
+func (c *Comparer) Differ(a, b Runs, focus Focus, effort Effort) []Difference {
 	var diff []Difference
 	for _, n := range slices.Concat([]int{1}, effort.differ) {
-		as, err := a(n)
-		if as == nil {
-			return nil, err
-		}
-		bs, err := b(n)
-		if bs == nil {
-			return nil, err
+		as, bs := a(n), b(n)
+		if as == nil || bs == nil || n == 1 && c.alike(as[0], bs[0], focus) {
+			return nil
 		}
 		if n == 1 {
-			if c.alike(as[0], bs[0], focus) {
-				return nil, nil
-			}
 			continue
 		}
 		diff = focus.pick(Differences(c.sample(as), c.sample(bs)))
@@ -89,7 +82,7 @@ func (c *Comparer) Differ(a, b Runs, focus Focus, effort Effort) ([]Difference, 
 			break
 		}
 	}
-	return diff, nil
+	return diff
 }
 
 // mayBeChance reports whether chance could have caused a difference.
@@ -143,22 +136,22 @@ func (s State) without(other State, skip func(Path) bool) State {
 }
 
 // VaryingQuick is like Varying, but returns nothing if the first two runs are alike.
-func (c *Comparer) VaryingQuick(runs Runs, focus Focus, effort Effort) ([]Difference, error) {
-	states, err := runs(2)
+func (c *Comparer) VaryingQuick(runs Runs, focus Focus, effort Effort) []Difference {
+	states := runs(2)
 	if states == nil || c.alike(states[0], states[1], focus) {
-		return nil, err
+		return nil
 	}
 	return c.Varying(runs, focus, effort)
 }
 
 // Varying returns the fields that vary between runs of one schedule in a way that random
 // values do not explain. Each difference contains two of the field's values.
-func (c *Comparer) Varying(runs Runs, focus Focus, effort Effort) ([]Difference, error) {
+func (c *Comparer) Varying(runs Runs, focus Focus, effort Effort) []Difference {
 	var diff []Difference
 	for _, n := range effort.varying {
-		states, err := runs(n)
+		states := runs(n)
 		if states == nil {
-			return nil, err
+			return nil
 		}
 		sample := c.sample(states)
 		all := sample.varying()
@@ -168,7 +161,7 @@ func (c *Comparer) Varying(runs Runs, focus Focus, effort Effort) ([]Difference,
 			break
 		}
 	}
-	return diff, nil
+	return diff
 }
 
 // recurs reports whether both sides of a difference occurred too often to be chance.

@@ -18,11 +18,11 @@ type fields = map[string]string
 // runsOf makes each run once, as a Secret with the given fields.
 func runsOf(run func(i int) fields) state.Runs {
 	var states []state.State
-	return func(n int) ([]state.State, error) {
+	return func(n int) []state.State {
 		for len(states) < n {
 			states = append(states, state.State{secret("app", run(len(states)))})
 		}
-		return states[:n], nil
+		return states[:n]
 	}
 }
 
@@ -47,22 +47,12 @@ func iniFile(passwords ...string) fields {
 	return out
 }
 
-func differ(t rapid.TB, a, b state.Runs) []state.Difference {
-	t.Helper()
-	diff, err := new(state.Comparer).Differ(a, b, state.Focus{}, state.Thorough)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return diff
+func differ(a, b state.Runs) []state.Difference {
+	return new(state.Comparer).Differ(a, b, state.Focus{}, state.Thorough)
 }
 
-func unsteady(t rapid.TB, runs state.Runs) []state.Difference {
-	t.Helper()
-	diff, err := new(state.Comparer).Varying(runs, state.Focus{}, state.Thorough)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return diff
+func unsteady(runs state.Runs) []state.Difference {
+	return new(state.Comparer).Varying(runs, state.Focus{}, state.Thorough)
 }
 
 func TestStreakOfLuckIsNoDifference(t *testing.T) {
@@ -76,7 +66,7 @@ func TestStreakOfLuckIsNoDifference(t *testing.T) {
 		})
 	}
 	for _, streak := range []int{2, 8, 20} {
-		if diff := differ(t, quoteInFirst(streak), quoteInFirst(0)); len(diff) > 0 {
+		if diff := differ(quoteInFirst(streak), quoteInFirst(0)); len(diff) > 0 {
 			t.Errorf("a quote in %d passwords in a row is taken for a fault: %v", streak, diff)
 		}
 	}
@@ -90,7 +80,7 @@ func TestFileWithAnotherPasswordDiffers(t *testing.T) {
 		out["data.password0"] = text(r, letters, 16)
 		return out
 	})
-	if diff := differ(t, right, stale); len(diff) != 1 || diff[0].Field != "data.file" {
+	if diff := differ(right, stale); len(diff) != 1 || diff[0].Field != "data.file" {
 		t.Errorf("differences: %v, want data.file", diff)
 	}
 }
@@ -98,7 +88,7 @@ func TestFileWithAnotherPasswordDiffers(t *testing.T) {
 func TestEachSideOfAnUnsteadyObjectIsOneRun(t *testing.T) {
 	// Each field, sorted alone, would have "amber" on one side and "blue" on the other.
 	colours := []string{"amber", "blue"}
-	diff := unsteady(t, runsOf(func(i int) fields { return fields{"data.first": colours[i%2], "data.second": colours[1-i%2]} }))
+	diff := unsteady(runsOf(func(i int) fields { return fields{"data.first": colours[i%2], "data.second": colours[1-i%2]} }))
 	if len(diff) != 2 || diff[0].A == diff[1].A || diff[0].B == diff[1].B {
 		t.Errorf("no run had these values: %v", diff)
 	}
@@ -121,7 +111,7 @@ func TestValuesThatMeetByChanceAreSteady(t *testing.T) {
 			}
 			return tc.run(i)
 		})
-		if diff := unsteady(t, runs); len(diff) > 0 {
+		if diff := unsteady(runs); len(diff) > 0 {
 			t.Errorf("%s is taken for nondeterminism: %v", name, diff)
 		}
 	}
@@ -142,10 +132,10 @@ func TestRandomnessAloneRaisesNoAlarm(t *testing.T) {
 			out["data.key"] = text(r, letters, 64) + "\n" + base64.StdEncoding.EncodeToString([]byte{byte(r.Uint32())})
 			return out
 		}
-		if diff := unsteady(t, runsOf(run)); len(diff) > 0 {
+		if diff := unsteady(runsOf(run)); len(diff) > 0 {
 			t.Fatalf("taken for nondeterminism: %v", diff)
 		}
-		if diff := differ(t, runsOf(run), runsOf(run)); len(diff) > 0 {
+		if diff := differ(runsOf(run), runsOf(run)); len(diff) > 0 {
 			t.Fatalf("taken for a difference: %v", diff)
 		}
 	})
@@ -167,7 +157,7 @@ func TestOutcomesThatComeBackAreUnsteady(t *testing.T) {
 			}
 			return fields{"data.password": password, "data.file": strings.ReplaceAll(file, "$", password)}
 		})
-		if diff := unsteady(t, runs); len(diff) != 1 || diff[0].Field != "data.file" {
+		if diff := unsteady(runs); len(diff) != 1 || diff[0].Field != "data.file" {
 			t.Errorf("%s: unsteady: %v, want data.file", name, diff)
 		}
 	}
@@ -179,7 +169,7 @@ func TestNumberThatCanLookLikeATimeIsSteady(t *testing.T) {
 		id := fmt.Sprint(r.Uint32())
 		return fields{"data.id": id, "data.file": "[mysqld]\nserver_id=" + id + "\n"}
 	})
-	if diff := unsteady(t, runs); len(diff) > 0 {
+	if diff := unsteady(runs); len(diff) > 0 {
 		t.Errorf("taken for nondeterminism: %v", diff)
 	}
 }
@@ -200,7 +190,7 @@ func TestDeviationCountsFromFourRunsOn(t *testing.T) {
 				}
 				return usual
 			})
-			if diff := unsteady(t, runs); len(diff) != want {
+			if diff := unsteady(runs); len(diff) != want {
 				t.Errorf("%s in %d runs: unsteady: %v, want %d fields", name, times, diff, want)
 			}
 		}
@@ -233,7 +223,7 @@ func TestOrderByRandomValuesIsSteady(t *testing.T) {
 					slices.Reverse(entries)
 				}
 			})
-		if diff := unsteady(t, runs); len(diff) > 0 {
+		if diff := unsteady(runs); len(diff) > 0 {
 			t.Fatalf("taken for nondeterminism: %v", diff)
 		}
 	})
@@ -246,7 +236,7 @@ func TestShuffledRandomValuesAreUnsteady(t *testing.T) {
 			runs := tokenFile(r, count, separator, func(entries []string) {
 				r.Shuffle(len(entries), func(i, j int) { entries[i], entries[j] = entries[j], entries[i] })
 			})
-			if diff := unsteady(t, runs); len(diff) != 1 || diff[0].Field != "data.file" {
+			if diff := unsteady(runs); len(diff) != 1 || diff[0].Field != "data.file" {
 				t.Errorf("%d tokens joined by %q: unsteady: %v, want data.file", count, separator, diff)
 			}
 		}

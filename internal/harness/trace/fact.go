@@ -29,7 +29,8 @@ type Write struct {
 	Replaced   bool // an object had that name before, with another UID
 	Deleted    bool // deletion was requested
 	Gone       bool
-	Made       bool // the operator created the object at some point
+	Made       bool  // the operator created the object at some point
+	Site       Stack // where the operator made the call, if that is known
 }
 
 // StatusOnly reports whether nothing but the status changed.
@@ -55,6 +56,7 @@ type Failed struct {
 	// for a dry run.
 	Reason, Message string
 	Data            map[string][]byte // set if the object is a Secret
+	Site            Stack
 }
 
 // A Text is a log line, an event or an error that the operator emitted.
@@ -106,7 +108,7 @@ type InjectedFailure struct {
 
 // An OutsideWrite records that the operator sent a write to the outside store. The stored
 // result is only observed after the reconcile.
-type OutsideWrite struct{}
+type OutsideWrite struct{ Site Stack }
 
 // An Arrival records that missing sources were created.
 type Arrival struct{}
@@ -159,6 +161,7 @@ type Lag struct {
 type Reconciled struct {
 	Owner     state.ID
 	Succeeded bool
+	Err       string
 	Again     bool // it will be retried or requeued, or it crashed
 	Collided  bool // it will be retried because an object exists or has another controller
 }
@@ -166,13 +169,15 @@ type Reconciled struct {
 // A Panic records a panic in a reconcile.
 type Panic struct {
 	Value string
-	Stack []Frame // innermost frame first
+	Stack Stack
 }
 
-// Where returns the stack as text.
-func (p Panic) Where() string {
+// A Stack lists frames, the innermost first.
+type Stack []Frame
+
+func (s Stack) String() string {
 	var lines []string
-	for _, f := range p.Stack {
+	for _, f := range s {
 		lines = append(lines, fmt.Sprintf("  %s\n      %s:%d", path.Base(f.Function), f.File, f.Line))
 	}
 	return strings.Join(lines, "\n")
@@ -201,8 +206,8 @@ type SettleResult struct {
 	Reconciles   int
 	RequeueAfter time.Duration      // the shortest that is pending, if it is known
 	Diff         []state.Difference // what kept changing
-	// Excused is the reason why the operator was not expected to settle, if there is one.
-	Excused string
+	// These describe the cluster at that time.
+	SomeDeleted, HasWorkload, LacksSource bool
 }
 
 // A Verdict says whether the operator settled.
@@ -223,8 +228,14 @@ type Violation struct{ Invariant, Err string }
 // A Leftover is a Secret that the operator created and that outlived the owners.
 type Leftover struct {
 	state.ID
-	// Excused is the reason why the Secret may stay, if there is one.
-	Excused string
+	Retained bool // the author intends that
+	Restore
+}
+
+// A Restore says what else had happened when a Secret was restored from a backup.
+type Restore struct {
+	AfterEdit  bool
+	NewProblem bool // the operator then reported a problem that it did not have before
 }
 
 // A SourceEdit records what happened after a source was edited while a manager ran.

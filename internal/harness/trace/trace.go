@@ -35,7 +35,8 @@ type Stats struct {
 	Starts, Reconciles, Reads, Writes int
 	TouchedSecret                     bool // also true after a write to the outside store
 	Invariants                        map[string]int
-	Read                              map[state.ID]bool // the Secrets whose data the operator has read
+	Read                              map[state.ID]bool   // the Secrets whose data the operator has read
+	Prefixes                          map[state.ID]string // the generateName of each object that has one
 }
 
 // An Entry is a fact and when it happened.
@@ -179,10 +180,13 @@ func (r *Recorder) EndLine(text string) {
 	r.events = nil
 }
 
-// Count updates the statistics.
+// Count updates the statistics. Their maps are not nil.
 func (r *Recorder) Count(change func(*Stats)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.stats.Read == nil {
+		r.stats = Stats{Invariants: map[string]int{}, Read: map[state.ID]bool{}, Prefixes: map[state.ID]string{}}
+	}
 	if !r.closed {
 		change(&r.stats)
 	}

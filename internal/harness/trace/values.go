@@ -2,6 +2,7 @@ package trace
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -19,6 +20,8 @@ type Values struct {
 	All []*Value
 	// Inputs is the text that the user wrote outside Secret data. It is not confidential.
 	Inputs string
+
+	counts map[state.Path]int
 }
 
 // A Value is one value of one key.
@@ -28,10 +31,12 @@ type Value struct {
 	Given  bool // written by someone other than the operator
 	Stored bool // stored at this path; false if the write failed
 	Novel  bool // contains no value that was stored earlier
+
+	version string // tells a later value of the key from the first in a mask
 }
 
 func valuesOf(t *Trace) *Values {
-	v := &Values{}
+	v := &Values{counts: map[state.Path]int{}}
 	var inputs strings.Builder
 	for _, e := range t.Entries {
 		switch f := e.Fact.(type) {
@@ -77,8 +82,13 @@ func (v *Values) add(p state.Path, text string) *Value {
 		return known
 	}
 	novel := !slices.ContainsFunc(v.All, func(known *Value) bool { return known.Stored && strings.Contains(text, known.Text) })
-	v.All = append(v.All, &Value{Path: p, Text: text, Novel: novel})
-	return v.All[len(v.All)-1]
+	added := &Value{Path: p, Text: text, Novel: novel}
+	v.All = append(v.All, added)
+	v.counts[p]++
+	if n := v.counts[p]; n > 1 {
+		added.version = fmt.Sprintf(", value %d", n)
+	}
+	return added
 }
 
 // Find returns the value with that text at p, or nil.
@@ -111,7 +121,7 @@ func (v *Values) Scrub(text string) string {
 			continue
 		}
 		for _, form := range known.Forms() {
-			text = strings.ReplaceAll(text, form, "‹"+strings.TrimPrefix(known.Name+"/"+key, "/")+"›")
+			text = strings.ReplaceAll(text, form, "‹"+strings.TrimPrefix(known.Name+"/"+key, "/")+known.version+"›")
 		}
 	}
 	return text
@@ -130,7 +140,7 @@ func (v *Value) parts() (parts []*Value) {
 		}
 		for _, text := range texts {
 			if len(text) >= ShortestValue && !guess.PlainWord(text) {
-				parts = append(parts, &Value{Path: v.Path, Text: text})
+				parts = append(parts, &Value{Path: v.Path, Text: text, version: v.version})
 			}
 		}
 	}

@@ -8,10 +8,26 @@ import (
 	"strings"
 
 	"github.com/secretkit/secretkit/internal/harness/guess"
+	"github.com/secretkit/secretkit/internal/harness/option"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
+
+// twins finds the first owner's Secrets that its twin also uses. Owners may share a Secret if
+// none of them is its only owner.
+var twins = &Check{
+	Trials: []schedule.Op{schedule.AddTwin}, When: func(c *Case) bool { return c.Plan.Twin }, Find: findCollisions,
+	Advice: "Two resources get the same Secret. Put the resource's name into the Secret's, and its namespace too if the Secret is in another. " +
+		"Or refuse the second resource, and say why. If there is only ever one, use " + option.Never("second-owner") + ".",
+	Exemptions: []Exemption{
+		{
+			Name: "spec-names-it", Reason: "Both owners name the Secret in their spec, which is the user's choice, and neither overwrites the other.",
+			Finding: func(c *Case, f Finding) bool { return len(f.Diff) == 0 && c.specNames(f.Path.ID) },
+		},
+		{Name: "refuses-a-second", Note: true, Reason: "It refuses a second owner, and may be meant to have only one."},
+	},
+}
 
 // A twinTracker follows the first owner's Secrets through a run that adds a twin, which is
 // a copy of that owner.
@@ -29,10 +45,7 @@ type twinTracker struct {
 	found                []Finding
 }
 
-// collisions finds, for HandsOff, the first owner's Secrets that its twin also uses. The
-// operator may reject the twin on purpose, and owners may share a Secret if none of them is
-// its only owner.
-func (c *Case) collisions() []Finding {
+func findCollisions(c *Case) []Finding {
 	owners := c.Trace.Owners
 	p := &twinTracker{
 		Case: c, first: owners[0], twin: owners[len(owners)-1],
@@ -43,11 +56,11 @@ func (c *Case) collisions() []Finding {
 		switch f := e.Fact.(type) {
 		case trace.Change:
 			p.twinAdded = p.twinAdded || f.Op == schedule.AddTwin
-			p.refused = p.refused || f.Op == schedule.Delete && !sameStatus(p.fields, p.first, p.twin)
+			if f.Op == schedule.Delete {
+				p.refused = !sameStatus(p.fields, p.first, p.twin) || hasNewWarning(entries[:i], schedule.AddTwin)
+			}
 		case trace.Restarted:
 			p.restarted = p.twinAdded
-		case trace.Text:
-			p.refused = p.refused || p.twinAdded && isNewWarning(c.Trace, f, schedule.AddTwin)
 		case trace.Reconciled:
 			if f.Owner == p.twin && p.twinAdded && p.gone.Name == "" {
 				p.served = f.Succeeded
@@ -55,7 +68,7 @@ func (c *Case) collisions() []Finding {
 			}
 		case trace.Write:
 			during, _ := splitAtReconcile(entries[i:])
-			p.write(e.At, f, len(during) > 0 && during[len(during)-1].Fact.(trace.Reconciled).Owner == p.twin)
+			p.write(e.At, f, reconciled(during).Owner == p.twin)
 		}
 	}
 	return p.found
@@ -72,7 +85,12 @@ func (p *twinTracker) write(at trace.At, w trace.Write, forTwin bool) {
 		p.gone = w.ID
 	}
 	if !p.twinAdded && w.Kind == "Secret" && w.Made {
-		p.secrets[w.ID] = withFields(p.secrets[w.ID], w.Diff)
+		if p.secrets[w.ID] == nil {
+			p.secrets[w.ID] = map[string]string{}
+		}
+		for _, d := range w.Diff {
+			p.secrets[w.ID][d.Field] = d.B
+		}
 	}
 	before := p.secrets[w.ID]
 	if !p.twinAdded || before == nil {
@@ -80,24 +98,21 @@ func (p *twinTracker) write(at trace.At, w trace.Write, forTwin bool) {
 	}
 	report := func(format string, diff ...state.Difference) {
 		p.found = append(p.found, Finding{
-			Rule: HandsOff, Place: p.place(state.Path{ID: w.ID, Field: shared}), At: at, Diff: diff, Sides: [2]string{"before", "after"},
-			What: fmt.Sprintf(format, w.ID, p.first, p.twin),
-			Advice: "Two resources get the same Secret. Put the resource's name into the Secret's, and its namespace too if the Secret is in another. " +
-				"Or refuse the second resource, and say why. If there is only ever one, put secrettest.SecondOwner into Subject.Never.",
+			Path: state.Path{ID: w.ID, Field: "shared"}, At: at, Diff: diff, Sides: beforeAfter, What: fmt.Sprintf(format, w.ID, p.first, p.twin),
 		})
 	}
-	firstAlone, named := before["ownerReferences"] == p.first.Kind+" "+p.first.Name, p.specNames(w.ID)
+	firstAlone := before["ownerReferences"] == p.first.Kind+" "+p.first.Name
 	switch {
-	case p.gone == p.twin && (w.Deleted || w.Gone) && !named && (forTwin || w.Collected):
+	case p.gone == p.twin && (w.Deleted || w.Gone) && (forTwin || w.Collected):
 		report("%s, which %s still uses, is deleted with %s")
-	case p.gone == p.first && w.Created && firstAlone && !named && p.served && !p.refused:
+	case p.gone != p.first || !w.Created || !firstAlone:
+	case p.served && !p.refused:
 		report("%s goes with %s, though %s was using it too")
-	case p.gone == p.first && w.Created && firstAlone && !named && p.collided:
+	case p.collided:
 		report("for as long as %[2]s has %[1]s, %[3]s keeps failing to get it too")
-	case p.gone == p.first && w.Created && p.fields[state.Path{ID: w.ID, Field: "ownerReferences"}] == before["ownerReferences"]:
-		// The operator recreated it for the first owner because of a stale cache.
-	case p.gone == p.first && w.Created && firstAlone && !named:
-		p.Tally.Warnings[fmt.Sprintf("every resource in a namespace gets %s, so a second one is refused", p.place(state.Path{ID: w.ID}))] = true
+	case p.fields[state.Path{ID: w.ID, Field: "ownerReferences"}] != before["ownerReferences"]: // Otherwise a stale cache recreated it.
+		report("%[3]s gets %[1]s only when %[2]s is gone")
+		p.found[len(p.found)-1].excuse = "refuses-a-second"
 	}
 	for _, d := range w.Diff {
 		key, data := d.DataKey()
@@ -105,7 +120,7 @@ func (p *twinTracker) write(at trace.At, w trace.Write, forTwin bool) {
 		case p.gone.Name != "" || !w.ByOperator:
 		case d.Field == "ownerReferences" && firstAlone && !slices.Contains(strings.Split(d.B, "\n"), before[d.Field]):
 			report("it takes %s from %s, for %s", d)
-		case !data || before[d.Field] == "" || p.Noisy(p.place(d.Path)):
+		case !data || before[d.Field] == "" || p.isNoisy(d.Path):
 		case forTwin && firstAlone && guess.ConfidentialKey(key) && generated(p.Trace, d.Path, d.A):
 			report("in %s, the password of %s is replaced by one for %s", d)
 		case forTwin:
@@ -114,16 +129,6 @@ func (p *twinTracker) write(at trace.At, w trace.Write, forTwin bool) {
 			report("the content of %s is overwritten in turn, for %s and for %s", d)
 		}
 	}
-}
-
-func withFields(fields map[string]string, diff []state.Difference) map[string]string {
-	if fields == nil {
-		fields = map[string]string{}
-	}
-	for _, d := range diff {
-		fields[d.Field] = d.B
-	}
-	return fields
 }
 
 // specNames reports whether the first owner's spec may have chosen a Secret's name. The
@@ -164,10 +169,4 @@ func sameStatus(fields map[state.Path]string, a, b state.ID) bool {
 		return out
 	}
 	return maps.Equal(report(a), report(b))
-}
-
-// generated reports whether the operator generated a value, as far as one run can show.
-func generated(t *trace.Trace, p state.Path, text string) bool {
-	v := t.Values().Find(p, text)
-	return v != nil && v.Novel && !v.Given && !state.IsTime(text) && !strings.Contains(t.Values().Inputs, text)
 }

@@ -1,0 +1,138 @@
+package schedule
+
+import "slices"
+
+// An Op is a kind of step. Each has a row in the table below.
+type Op int
+
+// The operator's own steps.
+const (
+	Reconcile  Op = iota
+	Background    // run one pass of the periodic background task
+	Settle        // stop the faults, and reconcile until there is nothing to do
+	Progress      // run the first Count reconciles of Settle
+	Stall         // Settle, while no workload rolls out
+	Restart
+	Lag
+	CatchUp
+	Collect // run the garbage collector
+
+	Edit
+	Delete
+	Recreate
+	DropFinalizers
+	Restore
+	AddKeys
+	EditSources
+	DeleteSources
+	DelaySources // delete the sources, and reconcile for a while without them
+	EditOutside
+	TakeNames // another owner already has Secrets under the names that the operator will use
+	Wait
+	RollOut
+
+	Notice          // edit a source, and see whether a restart then finds work to do
+	Touch           // another controller changes only metadata, including that of sources
+	AddEntries      // another controller adds owner references and finalizers
+	DeleteOutput    // someone deletes one of the operator's Secrets
+	EmptySources    // a source is empty for a while
+	LoseSources     // the sources are deleted permanently
+	DeleteNamespace // the first owner's namespace is deleted
+	AddTwin         // a second owner is created beside the first
+	Age             // a certificate's lifetime passes
+)
+
+// Abilities says what the harness can do with an operator. Steps and rules say which they need.
+type Abilities uint8
+
+// A driver has the first three abilities or lacks them. The test supplies the others.
+const (
+	MoveClock     Abilities = 1 << iota
+	SeeReconciles           // see when each begins and ends, and what it reads from a cache
+	SeeErrors               // see what each returns
+	HasSources
+	HasBackground
+	HasOutside // change the outside store
+)
+
+// Has reports whether a includes all of needs.
+func (a Abilities) Has(needs Abilities) bool { return a&needs == needs }
+
+type role int
+
+const (
+	own    role = iota
+	change      // the operator has to respond to it
+	// A trial is a change after which most rules either do not hold for a correct operator or
+	// would find nothing new. A schedule has at most one kind of trial.
+	trial
+)
+
+var table = [...]struct {
+	role    role
+	action  string // the name by which a user leaves the step out, if that is possible
+	needs   Abilities
+	mayFail bool // it gives a correct operator a lasting reason to fail
+}{
+	Background:      {needs: HasBackground},
+	Lag:             {action: "lag-cache"},
+	Edit:            {role: change, action: "edit-owner"},
+	Delete:          {role: change},
+	Recreate:        {role: change, action: "recreate-owner"},
+	DropFinalizers:  {role: change, action: "drop-finalizers", needs: HasBackground}, // Nothing else could clean up.
+	Restore:         {role: change, action: "restore"},
+	AddKeys:         {role: change, action: "add-keys"},
+	EditSources:     {role: change, needs: HasSources},
+	DeleteSources:   {role: change, action: "delete-source", needs: HasSources},
+	DelaySources:    {role: change, action: "delete-source", needs: HasSources},
+	EditOutside:     {role: change, needs: HasOutside},
+	TakeNames:       {role: change, action: "take-name"},
+	Wait:            {role: change, needs: MoveClock},
+	RollOut:         {role: change, action: "roll-out"},
+	Notice:          {role: trial, needs: HasSources},
+	Touch:           {role: trial, action: "add-keys"},
+	AddEntries:      {role: trial, action: "add-keys", mayFail: true},
+	DeleteOutput:    {role: trial, action: "delete-output", mayFail: true},
+	EmptySources:    {role: trial, action: "empty-source", needs: HasSources},
+	LoseSources:     {role: trial, action: "delete-source", needs: HasSources, mayFail: true},
+	DeleteNamespace: {role: trial, action: "delete-namespace"},
+	AddTwin:         {role: trial, action: "second-owner", mayFail: true},
+	Age:             {role: trial, needs: MoveClock},
+}
+
+// ChangesWorld reports whether the step is a change that the operator has to respond to.
+func (o Op) ChangesWorld() bool { return table[o].role != own }
+
+// MayFail reports whether the step gives a correct operator a lasting reason to fail.
+func (o Op) MayFail() bool { return table[o].mayFail }
+
+// Trial returns the schedule's trial, if it has one.
+func (s Schedule) Trial() (Op, bool) {
+	for _, st := range s.Steps {
+		if table[st.Op].role == trial {
+			return st.Op, true
+		}
+	}
+	return AddTwin, s.Twin
+}
+
+// Actions returns the names by which users leave out steps, for the steps that are possible.
+func Actions(can Abilities) (names []string) {
+	for _, row := range table {
+		if row.action != "" && can.Has(row.needs) && !slices.Contains(names, row.action) {
+			names = append(names, row.action)
+		}
+	}
+	return names
+}
+
+// Allowed says what a schedule may contain.
+type Allowed struct {
+	Can   Abilities
+	Never []string // some of Actions
+}
+
+// Allows reports whether a schedule may contain a kind of step.
+func (a Allowed) Allows(o Op) bool {
+	return a.Can.Has(table[o].needs) && !slices.Contains(a.Never, table[o].action)
+}
