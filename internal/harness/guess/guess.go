@@ -33,9 +33,30 @@ var (
 	Counter = matches(`(?i)generation|revision|resource-?version`)
 	// AboutSecrets matches a field, a kind or a variable that has to do with Secrets.
 	AboutSecrets = matches(`(?i:secret|pass(word|wd|phrase)|pwd|credential|token|cert|tls|ssl|auth|encrypt|dsn)|(^|[-_.])(?i:ca|keys?|users?)([-_.\[]|$)|[a-z](CA|Keys?|Users?)($|[^a-z])`)
-	// Policy matches a field with which a user tells the operator to keep something or to leave it alone.
-	Policy = matches(`(?i)(policy|retain|keep|preserve|orphan|prune|suspend|pause|immutable|offline|unmanaged|once)[^.]*$`)
+
+	metadata   = regexp.MustCompile(`(?i)(labels|annotations)\.`)
+	otherKind  = matches(`(?i)pod|service|ingress|route|deployment|statefulset|daemonset|job|volume|pvc|storage|monitor|node|selector`)
+	policyLike = matches(`(?i)(policy|retain|keep|preserve|orphan|prune|suspend|pause|immutable|offline|unmanaged|once)[^.]*$`)
+	notPolicy  = matches(`(?i)((pull|dns|restart|traffic|family|podmanagement|preemption|network|message|groupchange)_?policy|keep_?alive|nonce)[^.]*$`)
 )
+
+// Metadata reports whether a field is a label or an annotation, and returns the path before
+// "labels" or "annotations".
+func Metadata(field string) (parent string, ok bool) {
+	parts := metadata.Split(field, 2)
+	return parts[0], len(parts) == 2
+}
+
+// NearSecrets reports whether a field is about Secrets, or is a label or an annotation that
+// may reach one because it is not meant for another kind.
+func NearSecrets(field string) bool {
+	parent, isMetadata := Metadata(field)
+	return AboutSecrets(field) || isMetadata && !otherKind(parent)
+}
+
+// Policy reports whether a user tells the operator with a field to keep something or to leave
+// it alone. Kubernetes' own policies, such as imagePullPolicy, do not count.
+func Policy(field string) bool { return policyLike(field) && !notPolicy(field) }
 
 // Guesses about a value.
 var (

@@ -49,7 +49,7 @@ func (in *Inputs) admit() error {
 		custom, isUnstructured := stored.(*unstructured.Unstructured)
 		switch {
 		case isSecret:
-			in.origins = append(in.origins, origin{recipe: recipe{Method: writtenSecret, Index: len(in.secrets)}, obj: secret})
+			in.made(secret, recipe{Method: writtenSecret, Index: len(in.secrets)})
 			in.secrets = append(in.secrets, secret)
 			in.rekeyed = append(in.rekeyed, rekeyed(secret))
 		case in.options.Owner == nil && isUnstructured && in.isCustom(m.GroupVersionKind()):

@@ -93,7 +93,7 @@ func (in *Inputs) drawOwner(seed int, key client.ObjectKey) client.Object {
 		owner.SetNamespace(key.Namespace)
 	}
 	owner.SetFinalizers(nil) // No controller would remove them.
-	in.origins = append(in.origins, origin{recipe: recipe{Method: drawnOwner, Seed: seed, Key: key}, obj: owner})
+	in.made(owner, recipe{Method: drawnOwner, Seed: seed, Key: key})
 	return owner
 }
 

@@ -43,6 +43,10 @@ type origin struct {
 	obj, from client.Object
 }
 
+func (in *Inputs) made(obj client.Object, how recipe) {
+	in.origins = append(in.origins, origin{recipe: how, obj: obj})
+}
+
 // follow returns the object of a recipe, or nil. Sources of one draw may belong together,
 // as a certificate and its CA do, so drawn keeps each draw by its seed.
 func (in *Inputs) follow(r recipe, from client.Object, drawn map[int][]*corev1.Secret) client.Object {

@@ -4,13 +4,13 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"regexp"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/secretkit/secretkit/internal/harness/cluster"
+	"github.com/secretkit/secretkit/internal/harness/guess"
 	"github.com/secretkit/secretkit/internal/harness/manifest"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
@@ -26,62 +26,58 @@ type samples []*sample
 // A sample is one custom resource and its edited versions. The same edits always
 // return the same object, so that schedules which use it can share their runs.
 type sample struct {
+	in     *Inputs
+	index  int
 	server client.Client // holds the sample
 	stored *unstructured.Unstructured
 	base   client.Object
 	edits  []manifest.Edit
 
 	versions map[string]client.Object // keyed by their edits; nil if the server rejects them
-	record   func(obj client.Object, edits []int)
-	editsOf  map[client.Object][]int
 }
 
 func (in *Inputs) addSample(server client.Client, written, stored *unstructured.Unstructured) {
-	base, index := asInput(stored), len(in.samples)
+	s := &sample{
+		in: in, index: len(in.samples), server: server, stored: stored,
+		edits: manifest.Edits(stored, in.schemaOf(stored.GroupVersionKind())), versions: map[string]client.Object{},
+	}
+	base := s.keep(stored, nil, nil) // It has no finalizers until KeepFinalizers.
 	if status, ok := written.Object["status"]; ok {
 		base.Object["status"] = status
 	}
-	s := &sample{
-		server: server, stored: stored, base: base, edits: manifest.Edits(stored, in.schemaOf(stored.GroupVersionKind())),
-		versions: map[string]client.Object{}, editsOf: map[client.Object][]int{},
-	}
-	s.record = func(obj client.Object, edits []int) {
-		s.editsOf[obj] = edits
-		in.origins = append(in.origins, origin{recipe: recipe{Method: editedSample, Index: index, Edits: edits}, obj: obj})
-	}
-	s.record(base, nil)
+	s.base = base
 	in.samples = append(in.samples, s)
 }
 
-func asInput(stored *unstructured.Unstructured) *unstructured.Unstructured {
+// keep remembers the version that the server returned for some edits, as a user would write it.
+func (s *sample) keep(stored *unstructured.Unstructured, edits []int, finalizers []string) *unstructured.Unstructured {
 	obj := cluster.Unsaved(stored).(*unstructured.Unstructured)
 	obj.SetManagedFields(nil)
-	obj.SetFinalizers(nil) // No controller would remove them.
+	obj.SetFinalizers(finalizers)
 	delete(obj.Object, "status")
+	s.versions[fmt.Sprint(edits)] = obj
+	s.in.made(obj, recipe{Method: editedSample, Index: s.index, Edits: slices.Clone(edits)})
 	return obj
 }
 
 // version returns the sample after some edits, or nil if that is not valid.
 func (s *sample) version(edits []int) client.Object {
-	if len(edits) == 0 {
-		return s.base
-	}
-	key := fmt.Sprint(edits)
-	if obj, known := s.versions[key]; known {
+	if obj, known := s.versions[fmt.Sprint(edits)]; known {
 		return obj
 	}
-	s.versions[key] = nil
 	edited := s.stored.DeepCopy()
 	for _, i := range edits {
 		s.edits[i].Apply(edited)
 	}
 	if s.server.Update(context.Background(), edited, client.DryRunAll) != nil {
+		s.versions[fmt.Sprint(edits)] = nil
 		return nil
 	}
-	obj := asInput(edited)
-	s.versions[key] = obj
-	s.record(obj, slices.Clone(edits))
-	return obj
+	return s.keep(edited, edits, s.base.GetFinalizers())
+}
+
+func (s *sample) editsOf(obj client.Object) []int {
+	return at(s.in.origins, slices.IndexFunc(s.in.origins, func(o origin) bool { return o.obj == obj })).Edits
 }
 
 // extend returns edits with next appended. It returns edits unchanged if the result
@@ -99,19 +95,21 @@ func (all samples) first(*rand.Rand) []client.Object {
 }
 
 // Edit applies a few random edits to the sample, or to a version of it that the
-// schedule already has.
+// schedule already has. It edits no policy.
 func (all samples) Edit(r *rand.Rand, plan schedule.Schedule, i int) client.Object {
 	s := all[i]
 	var edits []int
 	for _, st := range plan.Steps {
 		if st.Object != nil && st.Owner == i && r.IntN(2) == 0 {
-			edits = s.editsOf[st.Object]
+			edits = s.editsOf(st.Object)
 		}
 	}
 	want := len(edits) + 1 + r.IntN(3)
 	for try := 0; try < 10 && len(edits) < want; try++ {
-		// Prefer early edits: the operator's own fields come first and matter most.
-		edits = s.extend(edits, r.IntN(1+r.IntN(len(s.edits))))
+		// Prefer early edits: they are nearest to a Secret.
+		if more := s.extend(edits, r.IntN(1+r.IntN(len(s.edits)))); s.topicOf(more) != policy {
+			edits = more
+		}
 	}
 	return s.version(edits)
 }
@@ -129,14 +127,20 @@ func (all samples) Survey(n int) []schedule.Step {
 }
 
 // groupEdits returns up to n groups of edits, and more if a topic would otherwise
-// have no group. The edits in a group change different fields.
+// have no group. The edits in a group change different fields. A few edits of policies
+// follow, each alone.
 func (s *sample) groupEdits(n int) (groups [][]int) {
+	var policies [][]int
 	for next, turn, grouped := 0, 0, 0; next < len(s.edits) && grouped < maxEditsPerStep*n; next++ {
 		alone := s.extend(nil, next)
 		if len(alone) == 0 {
 			continue
 		}
 		about := s.topicOf(alone)
+		if about == policy {
+			policies = append(policies, alone)
+			continue
+		}
 		sameTopic := func(group []int) bool { return s.topicOf(group) == about }
 		grouped++
 		if len(groups) < n || !slices.ContainsFunc(groups, sameTopic) {
@@ -152,7 +156,7 @@ func (s *sample) groupEdits(n int) (groups [][]int) {
 			}
 		}
 	}
-	return groups
+	return append(groups, policies[:min(len(policies), 1+n/4)]...)
 }
 
 // A topic is a category of edits. Edits of different topics are never combined.
@@ -166,15 +170,19 @@ const (
 	// childMetadata is labels and annotations in the spec. They are edited separately
 	// to expose an operator that updates them only when the data also changes.
 	childMetadata
+	// policy is a field that tells the operator to keep something or to leave it alone.
+	// What follows from its edit is likely meant, and would excuse other edits in its step.
+	policy
 )
 
-var metadataMap = regexp.MustCompile(`(?i)(labels|annotations)\.`)
-
 func (s *sample) topicOf(edits []int) topic {
-	switch at := metadataMap.FindStringIndex(s.changes(edits[:1])[0].Field); {
-	case at == nil:
+	changes := s.changes(edits)
+	switch parent, isMetadata := guess.Metadata(at(changes, 0).Field); {
+	case slices.ContainsFunc(changes, func(d state.Difference) bool { return guess.Policy(d.Field) }):
+		return policy
+	case !isMetadata:
 		return settings
-	case at[0] == 0:
+	case parent == "":
 		return ownMetadata
 	}
 	return childMetadata
@@ -197,7 +205,7 @@ func differences(a, b client.Object) []state.Difference {
 // Simpler returns the sample itself, and then each of obj's edits alone.
 func (all samples) Simpler(_ *rand.Rand, _ schedule.Schedule, i int, obj client.Object) []client.Object {
 	s := all[i]
-	edits := s.editsOf[obj]
+	edits := s.editsOf(obj)
 	if len(edits) == 0 {
 		return nil
 	}

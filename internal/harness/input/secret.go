@@ -38,7 +38,7 @@ func password(r *rand.Rand) string {
 // named like a password, it makes the smallest change that keeps the values usable.
 func (in *Inputs) editSecret(i, seed int) *corev1.Secret {
 	r, secret := rand.New(rand.NewPCG(uint64(seed), 0)), in.rekeyed[i].DeepCopy()
-	in.origins = append(in.origins, origin{recipe: recipe{Method: editedSecret, Index: i, Seed: seed}, obj: secret})
+	in.made(secret, recipe{Method: editedSecret, Index: i, Seed: seed})
 	var passwords, files, words, names []string
 	for _, key := range slices.Sorted(maps.Keys(secret.Data)) {
 		text := strings.TrimSpace(string(secret.Data[key]))

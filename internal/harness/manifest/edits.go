@@ -8,6 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/utils/ptr"
+
+	"github.com/secretkit/secretkit/internal/harness/guess"
 )
 
 const (
@@ -33,12 +36,12 @@ const (
 // the schema. They also set fields inside absent objects, unless the object has
 // required fields or is a Kubernetes type.
 //
-// The order is deterministic. The operator's own shallow fields come first, the
-// categories of edit alternate, and embedded Kubernetes types come last.
+// The order is deterministic. Fields near a Secret come first, then the operator's
+// other fields, and embedded Kubernetes types last. Within each, shallow fields come
+// first, and the categories of edit alternate.
 //
-// Every edit changes sample, with one exception. If a map is empty, its change and
-// remove edits refer to the entry that an earlier edit adds. They do nothing until
-// that edit is applied.
+// If a map is empty, its change and remove edits refer to the entry that an earlier
+// edit adds. They do nothing until that edit is applied.
 func Edits(sample *unstructured.Unstructured, schema *apiextensionsv1.JSONSchemaProps) []Edit {
 	var f finder
 	metadata, _ := sample.Object["metadata"].(map[string]any)
@@ -46,8 +49,7 @@ func Edits(sample *unstructured.Unstructured, schema *apiextensionsv1.JSONSchema
 		entries, _ := metadata[name].(map[string]any)
 		entries = maps.Clone(entries)
 		delete(entries, corev1.LastAppliedConfigAnnotation)
-		at := place{path: path{}.field("metadata").creating().field(name).creating(), name: name}
-		f.stringMap(at, entries, []any{"a", "b"}, sortMetadata)
+		f.stringMap(place{name: name}.to("metadata").to(name), entries, []any{"a", "b"}, sortMetadata)
 	}
 	if schema != nil {
 		root := *schema
@@ -63,7 +65,9 @@ func Edits(sample *unstructured.Unstructured, schema *apiextensionsv1.JSONSchema
 
 // place is a position in the sample, and the information used to rank edits there.
 type place struct {
-	path path
+	path []any
+	// field is the path without its indexes, as in ".spec.users.name".
+	field string
 	// name is the nearest field's name.
 	name string
 	// absent counts the objects on the path that the sample lacks.
@@ -74,32 +78,33 @@ type place struct {
 	embedded bool
 }
 
-func (at place) to(p path) place {
-	at.path = p
+func (at place) to(step any) place {
+	at.path = append(slices.Clip(at.path), step)
+	if name, ok := step.(string); ok {
+		at.field += "." + name
+	}
 	return at
 }
 
 // finder walks a sample and its schema together, and collects edits.
 type finder struct{ found []candidate }
 
-func (f *finder) add(at place, s editSort, t tier, e Edit) {
+func (f *finder) add(at place, s editSort, t tier, c change) {
 	switch {
 	case at.embedded:
 		t = tierEmbedded
 	case at.absent > 1:
-		t = max(t, tierMinor)
+		t = tierMinor
+	case t == tierMain && guess.NearSecrets(at.field):
+		t = tierSecret
 	}
 	// Rank the fields that the sample sets higher, because its author cares about
 	// them.
-	depth := len(e.path) + at.absent
+	depth := len(at.path) + at.absent
 	if at.unset {
 		depth += 2
 	}
-	// Swaps come after the removal of the same items.
-	if e.op == opSwap {
-		depth += 2
-	}
-	f.found = append(f.found, candidate{Edit: e, sort: s, tier: t, name: at.name, depth: depth})
+	f.found = append(f.found, candidate{Edit{at.path, c}, queue{t, s}, at.name, depth})
 }
 
 // visit finds the edits of a value, which is nil if the sample lacks it.
@@ -120,7 +125,7 @@ func (f *finder) visit(at place, value any, schema *apiextensionsv1.JSONSchemaPr
 
 func (f *finder) choice(at place, value any, schema *apiextensionsv1.JSONSchemaProps, choices []any, s editSort) {
 	if value == nil {
-		value = defaultOf(schema)
+		value = decode(schema.Default)
 	}
 	for _, choice := range choices {
 		if choice == value {
@@ -131,15 +136,12 @@ func (f *finder) choice(at place, value any, schema *apiextensionsv1.JSONSchemaP
 		if value == nil && (choice == false || choice == "") {
 			t = tierMinor
 		}
-		f.add(at, s, t, Edit{op: opSet, path: at.path, value: choice})
+		f.add(at, s, t, set(choice))
 	}
 }
 
 func (f *finder) object(at place, value any, schema *apiextensionsv1.JSONSchemaProps) {
 	fields, present := value.(map[string]any)
-	if !present {
-		at.path = at.path.creating()
-	}
 	if schema.AdditionalProperties != nil && schema.AdditionalProperties.Schema != nil {
 		f.entries(at, fields, schema.AdditionalProperties.Schema)
 		return
@@ -159,20 +161,19 @@ func (f *finder) object(at place, value any, schema *apiextensionsv1.JSONSchemaP
 func (f *finder) fields(parent place, fields map[string]any, schema *apiextensionsv1.JSONSchemaProps) {
 	for _, name := range slices.Sorted(maps.Keys(schema.Properties)) {
 		property, value := schema.Properties[name], fields[name]
-		at := parent.to(parent.path.field(name))
+		at := parent.to(name)
 		at.name = name
 		at.unset = value == nil
 		f.visit(at, value, &property)
-		if value == nil || slices.Contains(schema.Required, name) || reflect.DeepEqual(value, defaultOf(&property)) {
+		if value == nil || slices.Contains(schema.Required, name) || reflect.DeepEqual(value, decode(property.Default)) {
 			continue
 		}
 		t := tierMain
-		// Removing the whole spec, or an embedded Kubernetes type, rarely finds a
-		// bug.
-		if name == "spec" || isKubernetesType(&property) {
+		// Removing an embedded Kubernetes type rarely finds a bug, unless it selects a Secret.
+		if isKubernetesType(&property) && !guess.AboutSecrets(name) {
 			t = tierMinor
 		}
-		f.add(at, sortRemoval, t, Edit{op: opRemove, path: at.path})
+		f.add(at, sortRemoval, t, remove)
 	}
 }
 
@@ -183,8 +184,8 @@ func (f *finder) entries(at place, entries map[string]any, schema *apiextensions
 		return
 	}
 	for _, key := range slices.Sorted(maps.Keys(entries)) {
-		f.add(at, sortEntry, tierMain, Edit{op: opRemove, path: at.path.entry(key)})
-		f.visit(at.to(at.path.entry(key)), entries[key], schema)
+		f.add(at.to(key), sortEntry, tierMain, remove)
+		f.visit(at.to(key), entries[key], schema)
 	}
 }
 
@@ -194,7 +195,7 @@ func (f *finder) stringMap(at place, entries map[string]any, values []any, s edi
 	for entries[added] != nil {
 		added += "2"
 	}
-	f.add(at, s, tierMain, Edit{op: opSet, path: at.path.entry(added), value: values[0]})
+	f.add(at.to(added), s, tierMain, set(values[0]))
 
 	t := tierMain
 	if len(entries) == 0 {
@@ -204,9 +205,9 @@ func (f *finder) stringMap(at place, entries map[string]any, values []any, s edi
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(entries)) {
-		f.add(at, s, t, Edit{op: opRemove, path: at.path.entry(key)})
+		f.add(at.to(key), s, t, remove)
 		if i := slices.IndexFunc(values, func(v any) bool { return v != entries[key] }); i >= 0 {
-			f.add(at, s, t, Edit{op: opChange, path: at.path.entry(key), value: values[i]})
+			f.add(at.to(key), s, t, replace(values[i]))
 		}
 	}
 }
@@ -215,21 +216,19 @@ func (f *finder) list(at place, list []any, schema *apiextensionsv1.JSONSchemaPr
 	items := schema.Items.Schema
 	for _, value := range enumValues(items) {
 		if !slices.Contains(list, value) {
-			f.add(at, sortItem, tierMain, Edit{op: opAppend, path: at.path, value: value})
+			f.add(at, sortItem, tierMain, add(value))
 		}
 	}
-	keys := itemKeys(schema)
-	ordered := schema.XListType == nil || *schema.XListType == "atomic"
-	var previous step
 	for i, value := range list {
-		s := itemStep(list, i, keys)
-		f.add(at, sortItem, tierMain, Edit{op: opRemove, path: at.path.with(s)})
-		if ordered && i > 0 && !reflect.DeepEqual(list[i-1], value) {
-			f.add(at, sortItem, tierMain, Edit{op: opSwap, path: at.path, pair: [2]step{previous, s}})
-		}
+		f.add(at.to(i), sortItem, tierMain, remove)
 		if value != nil && !isScalar(value) {
-			f.visit(at.to(at.path.with(s)), value, items)
+			f.visit(at.to(i), value, items)
 		}
-		previous = s
+	}
+	at.unset = true // Swaps rank after the removal of the same items.
+	for i := 1; i < len(list) && ptr.Deref(schema.XListType, "atomic") == "atomic"; i++ {
+		if !reflect.DeepEqual(list[i-1], list[i]) {
+			f.add(at, sortItem, tierMain, moveUp(i))
+		}
 	}
 }

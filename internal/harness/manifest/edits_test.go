@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"pgregory.net/rapid"
@@ -38,10 +39,23 @@ func schemaOf(t *testing.T, properties string) *apiextensionsv1.JSONSchemaProps 
 	return schema
 }
 
-func described(edits []manifest.Edit) []string {
+// effect describes what an edit does to a copy of sample, as a merge patch without quotes.
+func effect(sample *unstructured.Unstructured, e manifest.Edit) string {
+	edited := sample.DeepCopy()
+	e.Apply(edited)
+	before, _ := sample.MarshalJSON()
+	after, _ := edited.MarshalJSON()
+	patch, _ := jsonpatch.CreateMergePatch(before, after)
+	return strings.NewReplacer(`":{"`, ".", `":`, "=", `"`, "", "{", "", "}", "").Replace(string(patch))
+}
+
+// described returns the effects of the edits that have one.
+func described(sample *unstructured.Unstructured, schema *apiextensionsv1.JSONSchemaProps) []string {
 	var texts []string
-	for _, e := range edits {
-		texts = append(texts, e.String())
+	for _, e := range manifest.Edits(sample, schema) {
+		if text := effect(sample, e); text != "" {
+			texts = append(texts, text)
+		}
 	}
 	return texts
 }
@@ -51,48 +65,31 @@ func TestEditsOfSpec(t *testing.T) {
 		name, properties, spec string
 		want                   []string
 	}{
-		{"boolean", "need: {type: boolean}", "{need: true}", []string{"set spec.need to false"}},
-		{"absent boolean", "a: {type: boolean}", "{}", []string{"set spec.a to true", "set spec.a to false"}},
-		{"enum at its default", "a: {type: string, enum: [p, q, r], default: p}", "{a: p}", []string{`set spec.a to "q"`, `set spec.a to "r"`}},
-		{"number off its default", "a: {type: integer, default: 1}", "{a: 2}", []string{"remove spec.a"}},
-		{"object at its nested defaults", "a: {type: object, default: {}, properties: {b: {type: integer, default: 1}}}", "{a: {b: 1}}", nil},
+		{"boolean", "need: {type: boolean}", "{need: true}", []string{"spec.need=false"}},
+		{"absent boolean", "a: {type: boolean}", "{}", []string{"spec.a=true", "spec.a=false"}},
+		{"enum at its default", "a: {type: string, enum: [p, q, r], default: p}", "{a: p}", []string{"spec.a=q", "spec.a=r"}},
+		{"number off its default", "a: {type: integer, default: 1}", "{a: 2}", []string{"spec.a=null"}},
 		{"free text", "need: {type: string}, a: {type: string}", "{need: x}", nil},
 		{"unknown content", "need: {type: object, x-kubernetes-preserve-unknown-fields: true}", "{need: {a: true}}", nil},
 		{"string map", "need: {type: object, additionalProperties: {type: string}}", "{need: {k: a}}",
-			[]string{`set spec.need[example.com/team] to "a"`, "remove spec.need[k]", `change spec.need[k] to "b"`}},
-		{"map with a pattern", "need: {type: object, additionalProperties: {type: string, pattern: x}}", "{need: {k: x}}", []string{"remove spec.need[k]"}},
-		{"map of quantities", "need: {type: object, additionalProperties: {x-kubernetes-int-or-string: true}}", "{need: {cpu: 1}}", []string{"remove spec.need[cpu]"}},
-		{"map of booleans", "need: {type: object, additionalProperties: {type: boolean}}", "{need: {k: true}}", []string{"set spec.need[k] to false", "remove spec.need[k]"}},
-		{"ordered list", "need: {type: array, items: {type: string}}", "{need: [p, q]}", []string{"remove spec.need[0]", "remove spec.need[1]", "swap spec.need[0] and [1]"}},
+			[]string{"spec.need.example.com/team=a", "spec.need.k=null", "spec.need.k=b"}},
+		{"map with a pattern", "need: {type: object, additionalProperties: {type: string, pattern: x}}", "{need: {k: x}}", []string{"spec.need.k=null"}},
+		{"map of quantities", "need: {type: object, additionalProperties: {x-kubernetes-int-or-string: true}}", "{need: {cpu: 1}}", []string{"spec.need.cpu=null"}},
+		{"map of booleans", "need: {type: object, additionalProperties: {type: boolean}}", "{need: {k: true}}", []string{"spec.need.k=false", "spec.need.k=null"}},
+		{"ordered list", "need: {type: array, items: {type: string}}", "{need: [p, q]}", []string{"spec.need=[q]", "spec.need=[p]", "spec.need=[q,p]"}},
 		{"set of enums", "need: {type: array, x-kubernetes-list-type: set, items: {type: string, enum: [p, q, r]}}", "{need: [p, q]}",
-			[]string{`add "r" to spec.need`, "remove spec.need[0]", "remove spec.need[1]"}},
-		{"absent object", "a: {type: object, properties: {b: {type: boolean, default: true}}}", "{}", []string{"set spec.a.b to false"}},
+			[]string{"spec.need=[p,q,r]", "spec.need=[q]", "spec.need=[p]"}},
+		{"absent object", "a: {type: object, properties: {b: {type: boolean, default: true}}}", "{}", []string{"spec.a.b=false"}},
 		{"absent object with a required field", "a: {type: object, required: [c], properties: {b: {type: boolean}, c: {type: string}}}", "{}", nil},
 		{"absent Kubernetes type", "a: {type: object, properties: {runAsUser: {}, seLinuxOptions: {}, privileged: {type: boolean}}}", "{}", nil},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			got := described(manifest.Edits(resource(t, tc.spec), schemaOf(t, tc.properties)))
+			got := described(resource(t, tc.spec), schemaOf(t, tc.properties))
 			got = slices.DeleteFunc(got, func(text string) bool { return strings.Contains(text, "metadata.") })
 			if d := cmp.Diff(tc.want, got, cmpopts.EquateEmpty()); d != "" {
 				t.Errorf("edits (-want +got):\n%s", d)
 			}
 		})
-	}
-}
-
-func TestEditsWithNoSchema(t *testing.T) {
-	sample := resource(t, "{a: true}")
-	sample.SetLabels(map[string]string{"app": "db"})
-	want := []string{
-		`set metadata.labels[example.com/team] to "a"`,
-		`set metadata.annotations[example.com/team] to "a"`,
-		`remove metadata.labels[app]`,
-		`remove metadata.annotations[example.com/team]`,
-		`change metadata.labels[app] to "a"`,
-		`change metadata.annotations[example.com/team] to "b"`,
-	}
-	if d := cmp.Diff(want, described(manifest.Edits(sample, nil))); d != "" {
-		t.Errorf("edits (-want +got):\n%s", d)
 	}
 }
 
@@ -109,25 +106,33 @@ const (
 		users: [{name: ann, admin: true}, {name: bob, admin: true}]}`
 )
 
-func TestEditsTakeTurnsAndPutEmbeddedTypesLast(t *testing.T) {
-	got := described(manifest.Edits(resource(t, richSpec), schemaOf(t, richProperties)))
+func TestEditsWithNoSchema(t *testing.T) {
+	sample := resource(t, "{a: true}")
+	sample.SetLabels(map[string]string{"app": "db"})
+	want := []string{"metadata.labels.example.com/team=a", "metadata.annotations.example.com/team=a", "metadata.labels.app=null", "metadata.labels.app=a"}
+	if d := cmp.Diff(want, described(sample, nil)); d != "" {
+		t.Errorf("edits (-want +got):\n%s", d)
+	}
+}
+
+func TestEditsNearSecretsComeFirstAndEmbeddedTypesLast(t *testing.T) {
+	const text = "{type: object, additionalProperties: {type: string}}"
+	got := described(resource(t, "{affinity: {hard: true}, passwordRef: {name: a}}"), schemaOf(t, `
+		affinity: {type: object, properties: {nodeAffinity: {}, podAffinity: {}, hard: {type: boolean}}},
+		a: {type: boolean, default: true}, b: {type: boolean, default: true}, c: {type: boolean, default: true},
+		mode: {type: string, enum: [p, q], default: p},
+		passwordRef: {type: object, required: [name], properties: {key: {}, name: {}, optional: {}}},
+		server: {type: object, properties: {tls: {type: boolean, default: false}}},
+		podLabels: `+text+`, sharedLabels: `+text))
 	want := []string{
-		"set spec.tls.verify to false",
-		`set metadata.labels[example.com/team] to "a"`,
-		"remove spec.args",
-		"set spec.users[name=ann].admin to false",
-		`set spec.mode to "q"`,
-		`set spec.config[example.com/team] to "a"`,
-		"set spec.backup.enabled to true",
-		"remove spec.args[0]",
-		"set spec.affinity.hard to false",
-		"remove spec.affinity.hard",
+		"spec.server.tls=true", "metadata.labels.example.com/team=a", "spec.passwordRef=null",
+		"spec.sharedLabels.example.com/team=a", "metadata.annotations.example.com/team=a",
+		"spec.a=false", "spec.b=false", "spec.mode=q", "spec.podLabels.example.com/team=a", "spec.c=false",
+		"spec.affinity=null",
+		"spec.affinity.hard=false", "spec.affinity.hard=null",
 	}
-	if d := cmp.Diff(want, slices.Concat(got[:8], got[len(got)-2:])); d != "" {
-		t.Errorf("first and last edits (-want +got):\n%s", d)
-	}
-	if text := strings.Join(got, "\n"); strings.Contains(text, "hunter2") {
-		t.Errorf("an edit quotes a value:\n%s", text)
+	if d := cmp.Diff(want, got); d != "" {
+		t.Errorf("edits (-want +got):\n%s", d)
 	}
 }
 
@@ -137,20 +142,18 @@ func TestApplyInSequence(t *testing.T) {
 		edits       []string
 		field, want string
 	}{
-		{"absent object is created", []string{"set spec.backup.enabled to true"}, "backup", "{enabled: true}"},
-		{"removed object stays away", []string{"remove spec.tls", "set spec.tls.verify to false"}, "tls", "null"},
-		{"removed entry stays away", []string{"remove spec.config[password]", `change spec.config[password] to "a"`}, "config", "{}"},
-		{"item has moved", []string{"swap spec.users[name=ann] and [name=bob]", "remove spec.users[name=ann].admin"}, "users", "[{name: bob, admin: true}, {name: ann}]"},
-		{"item is gone", []string{"remove spec.users[name=ann]", "set spec.users[name=ann].admin to false"}, "users", "[{name: bob, admin: true}]"},
-		{"scalar is gone", []string{"remove spec.args[0]", "remove spec.args[0]", "swap spec.args[0] and [1]"}, "args", "[b]"},
+		{"absent object is created", []string{"spec.backup.enabled=true"}, "backup", "{enabled: true}"},
+		{"a removal does not create its parent", []string{"spec.tls=null", "spec.tls.verify=null"}, "tls", "null"},
+		{"removed entry stays away", []string{"spec.config.password=null", "spec.config.password=a"}, "config", "{}"},
+		{"item is gone", []string{"spec.args=[hunter2]", "spec.args=[hunter2]", "spec.args=[b,hunter2]"}, "args", "[hunter2]"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			obj := resource(t, richSpec)
-			edits := manifest.Edits(obj, schemaOf(t, richProperties))
+			sample, obj := resource(t, richSpec), resource(t, richSpec)
+			edits := manifest.Edits(sample, schemaOf(t, richProperties))
 			for _, text := range tc.edits {
-				i := slices.Index(described(edits), text)
+				i := slices.IndexFunc(edits, func(e manifest.Edit) bool { return effect(sample, e) == text })
 				if i < 0 {
-					t.Fatalf("no edit %q in %q", text, edits)
+					t.Fatalf("no edit %q", text)
 				}
 				edits[i].Apply(obj)
 			}
@@ -161,7 +164,7 @@ func TestApplyInSequence(t *testing.T) {
 	}
 }
 
-func TestEditsChangeAnyReachableSample(t *testing.T) {
+func TestEditsOfAnyReachableSampleRepeatAndKeepTheStatus(t *testing.T) {
 	first, schema := resource(t, richSpec), schemaOf(t, richProperties)
 	genEdits := rapid.SliceOfN(rapid.SampledFrom(manifest.Edits(first, schema)), 0, 12)
 	rapid.Check(t, func(t *rapid.T) {
@@ -169,18 +172,16 @@ func TestEditsChangeAnyReachableSample(t *testing.T) {
 		for _, e := range genEdits.Draw(t, "earlier edits") {
 			e.Apply(sample)
 		}
-		edits := manifest.Edits(sample, schema)
-		if d := cmp.Diff(described(edits), described(manifest.Edits(sample.DeepCopy(), schema))); d != "" {
+		effects := described(sample, schema)
+		if d := cmp.Diff(effects, described(sample.DeepCopy(), schema)); d != "" {
 			t.Fatalf("order (-first +second):\n%s", d)
 		}
-		e := rapid.SampledFrom(edits).Draw(t, "edit")
-		edited := sample.DeepCopy()
-		e.Apply(edited)
-		if cmp.Equal(sample, edited) && !strings.Contains(e.String(), "example.com/team") {
-			t.Fatalf("%v changed nothing in %v", e, sample.Object)
+		// Each of the three maps may be empty, and then has two edits that wait for an entry.
+		if idle := len(manifest.Edits(sample, schema)) - len(effects); idle > 6 {
+			t.Fatalf("%d edits change nothing in %v", idle, sample.Object)
 		}
-		if d := cmp.Diff(first.Object["status"], edited.Object["status"]); d != "" {
-			t.Fatalf("status (-before +after):\n%s", d)
+		if i := slices.IndexFunc(effects, func(text string) bool { return strings.Contains(text, "status") }); i >= 0 {
+			t.Fatalf("an edit changes the status: %s", effects[i])
 		}
 	})
 }

@@ -1,9 +1,11 @@
 package manifest
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"slices"
 	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -37,20 +39,14 @@ type Object struct {
 // CRD are skipped. Any other document must be an object with a unique name. An error
 // gives the file, the position and the cause. On error the Set is empty.
 func Load(paths []string) (Set, error) {
-	files, err := listFiles(paths)
-	if err != nil {
-		return Set{}, err
-	}
 	l := loader{places: map[identity]string{}}
-	for _, file := range files {
-		decoded, err := documents.ReadFileStrict(file)
+	for _, path := range paths {
+		files, err := expand(path)
+		for i := 0; i < len(files) && err == nil; i++ {
+			err = l.addFile(files[i])
+		}
 		if err != nil {
 			return Set{}, err
-		}
-		for _, doc := range decoded {
-			if err := l.add(doc.Value, file, fmt.Sprintf("%s: line %d", file, doc.Line)); err != nil {
-				return Set{}, err
-			}
 		}
 	}
 	return l.set, nil
@@ -63,7 +59,21 @@ type identity struct {
 
 type loader struct {
 	set    Set
+	read   []fs.FileInfo
 	places map[identity]string
+}
+
+func (l *loader) addFile(file string) error {
+	info, err := os.Stat(file)
+	if err != nil || slices.ContainsFunc(l.read, func(other fs.FileInfo) bool { return os.SameFile(info, other) }) {
+		return err
+	}
+	l.read = append(l.read, info)
+	decoded, err := documents.ReadFileStrict(file)
+	for i := 0; i < len(decoded) && err == nil; i++ {
+		err = l.add(decoded[i].Value, file, fmt.Sprintf("%s: line %d", file, decoded[i].Line))
+	}
+	return err
 }
 
 // add adds a document or an item of a list. Errors start with place.
@@ -129,17 +139,12 @@ func (l *loader) addCRD(obj *unstructured.Unstructured, id identity, place strin
 	if err != nil {
 		return fmt.Errorf("%s: %w", describe(obj), err)
 	}
-	for _, known := range l.set.CRDs {
-		if known.Name != crd.Name {
-			continue
-		}
-		if !equality.Semantic.DeepEqual(known.Spec, crd.Spec) {
-			return fmt.Errorf("%s differs from the one in %s; list only one of the two", describe(obj), l.places[id])
-		}
-		return nil
+	if i := slices.IndexFunc(l.set.CRDs, func(known *apiextensionsv1.CustomResourceDefinition) bool { return known.Name == crd.Name }); i < 0 {
+		l.places[id] = place
+		l.set.CRDs = append(l.set.CRDs, crd)
+	} else if !equality.Semantic.DeepEqual(l.set.CRDs[i].Spec, crd.Spec) {
+		return fmt.Errorf("%s differs from the one in %s; list only one of the two", describe(obj), l.places[id])
 	}
-	l.places[id] = place
-	l.set.CRDs = append(l.set.CRDs, crd)
 	return nil
 }
 
@@ -147,10 +152,7 @@ func decodeCRD(obj *unstructured.Unstructured) (*apiextensionsv1.CustomResourceD
 	if want := apiextensionsv1.SchemeGroupVersion.String(); obj.GetAPIVersion() != want {
 		return nil, fmt.Errorf("%s is not served; generate the CRD as %s", obj.GetAPIVersion(), want)
 	}
-	data, err := json.Marshal(obj.Object)
-	if err != nil {
-		return nil, err
-	}
+	data, _ := obj.MarshalJSON() // It was decoded from JSON.
 	crd := &apiextensionsv1.CustomResourceDefinition{}
 	unknown, err := kjson.UnmarshalStrict(data, crd)
 	if err := errors.Join(append(unknown, err)...); err != nil {

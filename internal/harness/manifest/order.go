@@ -5,76 +5,78 @@ import (
 	"slices"
 )
 
-// editSort groups edits that test the same kind of behaviour.
+// editSort groups edits that test the same kind of behaviour. The sorts alternate, and
+// the value of each is its first turn in a round.
 type editSort int
 
 const (
-	sortBoolean editSort = iota
-	sortMetadata
-	sortRemoval
-	sortEnum
-	sortEntry
-	sortItem
-	sortCount
-)
+	sortBoolean  editSort = 0
+	sortMetadata editSort = 1
+	sortRemoval  editSort = 2
+	sortEnum     editSort = 4
+	sortEntry    editSort = 5
+	sortItem     editSort = 7
 
-// turns is the order in which the sorts of edit alternate. Booleans appear three
-// times, because a boolean often enables or disables a whole Secret or workload.
-var turns = []editSort{sortBoolean, sortMetadata, sortRemoval, sortBoolean, sortEnum, sortEntry, sortBoolean, sortItem}
+	turnsPerRound = 9
+)
 
 // tier ranks edits by how likely they are to find a bug. All edits of one tier come
 // before those of the next.
 type tier int
 
 const (
-	tierMain tier = iota
+	tierSecret tier = iota // what would be tierMain, if it were not near a Secret
+	tierMain
 	tierMinor
 	tierEmbedded
-	tierCount
 )
 
 // candidate is an edit and the information used to rank it.
 type candidate struct {
 	Edit
-	sort  editSort
-	tier  tier
-	name  string
-	depth int
-	// repeat counts the higher-ranked edits of this sort to fields with the same
-	// name.
-	repeat int
+	queue
+	name string
+	// rank orders the edits of a queue. It is their depth at first.
+	rank int
 }
 
-func inOrder(candidates []candidate) []Edit {
-	var queues [tierCount][sortCount][]candidate
-	for _, c := range candidates {
-		queues[c.tier][c.sort] = append(queues[c.tier][c.sort], c)
+type queue struct {
+	tier tier
+	sort editSort
+}
+
+// inOrder puts the shallow fields of each queue first. Each field name gets one edit
+// before any gets a second, so a long enum or a widely used type does not displace other
+// edits.
+func inOrder(all []candidate) []Edit {
+	byRank := func() {
+		slices.SortStableFunc(all, func(a, b candidate) int { return cmp.Or(cmp.Compare(a.tier, b.tier), cmp.Compare(a.rank, b.rank)) })
 	}
-	edits := make([]Edit, 0, len(candidates))
-	for _, sorts := range queues {
-		end := len(edits)
-		for _, queue := range sorts {
-			rank(queue)
-			end += len(queue)
+	byRank()
+	type field struct {
+		queue
+		name string
+	}
+	repeats := map[field]int{}
+	for i, c := range all {
+		all[i].rank = repeats[field{c.queue, c.name}]
+		repeats[field{c.queue, c.name}]++
+	}
+	byRank()
+	turns := map[queue]int{}
+	for i, c := range all {
+		all[i].rank = int(c.sort) + turns[c.queue]
+		// Booleans get three turns, because one often enables a whole Secret or workload.
+		if c.sort == sortBoolean {
+			turns[c.queue] += turnsPerRound / 3
+		} else {
+			turns[c.queue] += turnsPerRound
 		}
-		for turn := 0; len(edits) < end; turn++ {
-			if s := turns[turn%len(turns)]; len(sorts[s]) > 0 {
-				edits = append(edits, sorts[s][0].Edit)
-				sorts[s] = sorts[s][1:]
-			}
-		}
+	}
+	byRank()
+	edits := make([]Edit, len(all))
+	for i, c := range all {
+		edits[i] = c.Edit
 	}
 	return edits
-}
-
-// rank sorts shallow fields first. Each field name gets one edit before any gets a
-// second, so a long enum or a widely used type does not displace other edits.
-func rank(queue []candidate) {
-	slices.SortStableFunc(queue, func(a, b candidate) int { return cmp.Compare(a.depth, b.depth) })
-	seen := map[string]int{}
-	for i := range queue {
-		queue[i].repeat = seen[queue[i].name]
-		seen[queue[i].name]++
-	}
-	slices.SortStableFunc(queue, func(a, b candidate) int { return cmp.Compare(a.repeat, b.repeat) })
 }

@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"maps"
 	"slices"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -71,53 +70,6 @@ func entryValues(schema *apiextensionsv1.JSONSchemaProps) []any {
 	return []any{"a", "b"}
 }
 
-// itemKeys returns the sets of fields that may identify an item of a list, best
-// first. It skips booleans and enums, because edits change them.
-func itemKeys(list *apiextensionsv1.JSONSchemaProps) [][]string {
-	items := list.Items.Schema
-	var required, optional [][]string
-	for _, name := range slices.Sorted(maps.Keys(items.Properties)) {
-		switch property := items.Properties[name]; {
-		case property.Type == "boolean" || len(property.Enum) > 0:
-		case slices.Contains(items.Required, name):
-			required = append(required, []string{name})
-		default:
-			optional = append(optional, []string{name})
-		}
-	}
-	return slices.Concat([][]string{list.XListMapKeys, {"name"}}, required, optional)
-}
-
-// defaultOf returns what the server stores for an absent field, or nil.
-func defaultOf(schema *apiextensionsv1.JSONSchemaProps) any {
-	value := decode(schema.Default)
-	fillDefaults(value, schema)
-	return value
-}
-
-func fillDefaults(value any, schema *apiextensionsv1.JSONSchemaProps) {
-	switch value := value.(type) {
-	case map[string]any:
-		if extra := schema.AdditionalProperties; extra != nil && extra.Schema != nil {
-			for _, entry := range value {
-				fillDefaults(entry, extra.Schema)
-			}
-		}
-		for name, property := range schema.Properties {
-			if value[name] == nil && property.Default != nil {
-				value[name] = decode(property.Default)
-			}
-			fillDefaults(value[name], &property)
-		}
-	case []any:
-		if schema.Items != nil && schema.Items.Schema != nil {
-			for _, item := range value {
-				fillDefaults(item, schema.Items.Schema)
-			}
-		}
-	}
-}
-
 // decode returns a value of a schema in the types that Unstructured holds, or nil.
 func decode(raw *apiextensionsv1.JSON) any {
 	var value any
@@ -125,4 +77,12 @@ func decode(raw *apiextensionsv1.JSON) any {
 		return nil
 	}
 	return value
+}
+
+func isScalar(value any) bool {
+	switch value.(type) {
+	case string, bool, int64, float64:
+		return true
+	}
+	return false
 }
