@@ -9,6 +9,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/secretkit/secretkit/internal/harness/guess"
 	"github.com/secretkit/secretkit/internal/harness/option"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
@@ -16,7 +17,32 @@ import (
 )
 
 // panics omits the trial Notice, which restarts the operator at every step.
-var panics = &Check{Trials: everyTrial[1:], Find: findPanics}
+var panics = &Check{
+	Trials: everyTrial[1:], Find: findPanics,
+	Exemptions: []Exemption{{
+		Name: "forbidden-change", Note: true, Finding: (*Case).panicsOnChange,
+		Reason: "It panics when a sample is edited, but not when one is created that way, and neither the edit nor the stack has to do with Secrets. " +
+			"A validating webhook, which is not called, may forbid that change.",
+	}},
+}
+
+func (c *Case) panicsOnChange(f Finding) bool {
+	inSecretCode := slices.ContainsFunc(f.Panic.Stack, func(frame trace.Frame) bool {
+		_, function, _ := strings.Cut(path.Base(frame.Function), ".")
+		return guess.AboutSecrets(function + "." + path.Base(frame.File))
+	})
+	fresh, onlyEdits := c.Plan.Fresh()
+	if c.Samples == nil || inSecretCode || !onlyEdits || c.Plan.Faulty() || c.followsSources() || !c.Plan.Has(schedule.Edit) {
+		return false
+	}
+	for i, owner := range fresh.Owners {
+		edit := state.Between(state.Flatten(c.Plan.Owners[i]), state.Flatten(owner))
+		if slices.ContainsFunc(edit, func(d state.Difference) bool { return guess.AboutSecrets(d.Field) || isMetadata(d) }) {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(c.versions(), func(version schedule.Schedule) bool { return trace.Has[trace.Panic](c.run(version)) })
+}
 
 var isClosure = regexp.MustCompile(`\.func\d`).MatchString
 

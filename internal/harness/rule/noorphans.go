@@ -30,6 +30,10 @@ var leftovers = &Check{
 			Finding: func(_ *Case, f Finding) bool { return f.fact.(trace.Leftover).NewProblem },
 		},
 		{
+			Name: "missed-the-deletion", Note: true, Finding: (*Case).missesDeletion,
+			Reason: "A binary that usually cleans up did nothing at all after the deletion. It may have been waiting for a server that is absent here.",
+		},
+		{
 			Name: "irreplaceable", Note: true, Finding: func(c *Case, f Finding) bool { return c.isIrreplaceable(f.Path.ID) && c.staysAnyway(f) },
 			Reason: "The Secret holds a generated password or key, and stays even if nothing goes wrong. Data that outlives the owner may need it.",
 		},
@@ -72,4 +76,18 @@ func (c *Case) staysAnyway(f Finding) bool {
 	})
 	plain := &Case{Context: c.Context, Trace: c.traces(plan.WithoutFaults(), trace.Deletion, 1)[0]}
 	return slices.ContainsFunc(findLeftovers(plain), func(o Finding) bool { return plain.place(o.Path) == f.Place })
+}
+
+func (c *Case) missesDeletion(Finding) bool {
+	responds := func(t *trace.Trace) bool {
+		i := slices.IndexFunc(t.Entries, func(e trace.Entry) bool {
+			w, _ := e.Fact.(trace.Write)
+			return slices.Contains(t.Owners, w.ID) && (w.Deleted || w.Gone)
+		})
+		return slices.ContainsFunc(t.Entries[i+1:], func(e trace.Entry) bool {
+			w, _ := e.Fact.(trace.Write)
+			return w.ByOperator || is[trace.InjectedFailure](e)
+		})
+	}
+	return !c.Can.Has(schedule.SeeReconciles) && !responds(c.Trace) && responds(c.traces(c.Plan.With(), trace.Deletion, 1)[0])
 }
