@@ -114,6 +114,7 @@ var exhibits = []exhibit{
 	{"revoked before the rollout", "pods-can-log-in", (*controller).RevokesBeforeRollout, store | logins},
 	{"certificate for the old host", secrettest.HistoryFree, (*controller).KeepsOldNames, 0},
 	{"hash of the old password", secrettest.Consistent, (*controller).KeepsOldHash, sources},
+	{"CA dropped before the rollout", secrettest.Consistent, (*controller).DropsCAEarly, 0},
 	{"server never gets the stored password", secrettest.CrashSafe, (*controller).TellsServerOnlyOnce, store},
 }
 

@@ -48,6 +48,7 @@ const (
 	// could not read, even temporarily.
 	NoFallback Rule = "no-fallback"
 	// Consistent is broken if a certificate, a salted hash or a copy does not match
-	// the current value of its input.
+	// the current value of its input, or if a CA leaves a bundle while a pod still has
+	// a certificate that it signed.
 	Consistent Rule = "consistent"
 )

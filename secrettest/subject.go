@@ -143,7 +143,8 @@ type Invariant struct {
 	Name string
 	// Settled checks the invariant only when the operator has no work left to do.
 	// By default, it is also checked after each of the operator's writes, including
-	// writes to an outside store.
+	// writes to an outside store. While a Settled invariant is broken, the harness
+	// first waits for up to 8 of the operator's requeues, of up to 35 days each.
 	Settled bool
 	// Check returns an error if the invariant is broken. The reader never lags or
 	// fails, and has the field indexes in Subject.Indexes. Check must not use the

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -27,6 +28,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
 
 	"github.com/secretkit/secretkit/internal/harness/process"
 )
@@ -95,6 +97,7 @@ type operator struct {
 	idle, leak, forgets, shuffles, orphan, panics, ownKey bool
 	// It follows an edit only after a pause, which its first run does not show.
 	pause time.Duration
+	ca    string // see followCA
 	// After it has written the Secret, it fails in every reconcile, or only in the one that created it.
 	fails, failsOnce, givesUp bool
 }
@@ -122,6 +125,7 @@ func (o *operator) run(ctx context.Context, config *rest.Config, args []string) 
 	set.BoolVar(&o.failsOnce, "fail-once", false, "return an error after creating the Secret")
 	set.BoolVar(&o.givesUp, "give-up", false, "log an error in colour, record an event, and do not retry")
 	set.DurationVar(&o.pause, "pause", 0, "wait before following an edit")
+	set.StringVar(&o.ca, "ca", "", "issue a certificate instead of a password")
 	address := set.String("listen", "", "hold a port")
 	pids := set.String("pids", "", "start a child, and add both ids to this file")
 	_ = set.Parse(args) // It exits on an error.
@@ -159,6 +163,11 @@ func (o *operator) run(ctx context.Context, config *rest.Config, args []string) 
 	if !o.idle {
 		builder = builder.Owns(&corev1.Secret{})
 	}
+	if o.ca != "" {
+		builder = builder.Owns(&appsv1.Deployment{}).Watches(&corev1.Secret{}, handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []ctrl.Request {
+			return []ctrl.Request{{NamespacedName: client.ObjectKey{Namespace: "default", Name: "shop"}}}
+		}))
+	}
 	if err := builder.Complete(o); err != nil {
 		return err
 	}
@@ -169,6 +178,9 @@ func (o *operator) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result
 	account := newAccount()
 	if err := o.Get(ctx, req.NamespacedName, account); err != nil || o.idle {
 		return ctrl.Result{}, client.IgnoreNotFound(err)
+	}
+	if o.ca != "" {
+		return o.followCA(ctx, account)
 	}
 	user, _, _ := unstructured.NestedString(account.Object, "spec", "user")
 	if o.panics && account.GetLabels() != nil {

@@ -4,37 +4,28 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"testing"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/secretkit/secretkit/secrettest"
 )
 
-const (
-	noRefusedLogin = "no-refused-login"
-	rotationEnds   = "rotation-ends"
-	stampKey       = "secretkit/digest.orders-app"
-)
+var appSecret = client.ObjectKey{Namespace: "default", Name: "orders-app"}
 
-// A fakeServer stands for the sample's Valkey, and knows which password each client has.
+// A fakeServer stands for the sample's Valkey.
 type fakeServer struct {
 	env      secrettest.Env
-	database types.UID // whose passwords it has
 	accepted [][]byte
-	stamped  map[string][]byte // the password behind each stamp
 }
 
 func (f *fakeServer) SetPasswords(_ context.Context, login Login, passwords [][]byte) error {
 	return f.env.WriteOutside(func() error {
 		if login.Database.Namespace == "default" && login.Database.Name == "orders" {
-			f.database, f.accepted = login.Database.UID, passwords
+			f.accepted = passwords
 		}
 		return nil
 	})
@@ -45,41 +36,13 @@ func (f *fakeServer) LoadCertificate(context.Context, Login, []byte) (bool, erro
 	return err == nil, err
 }
 
-// checkLogins states the order: the server accepts the password that a new pod would
-// get, and that of each pod that runs.
-func (f *fakeServer) checkLogins(ctx context.Context, reader client.Reader) error {
-	var app corev1.Secret
-	var shop appsv1.Deployment
-	var pods corev1.PodList
-	err := errors.Join(
-		reader.Get(ctx, client.ObjectKey{Namespace: "default", Name: "orders-app"}, &app),
-		reader.Get(ctx, client.ObjectKey{Namespace: "default", Name: "shop"}, &shop),
-		reader.List(ctx, &pods, client.InNamespace("default"), client.MatchingLabels{"app": "shop"}))
-	// Between a Database and its successor, there is no server to log in to.
-	if err != nil || len(app.OwnerReferences) == 0 || app.OwnerReferences[0].UID != f.database {
-		clear(f.stamped)
-		return client.IgnoreNotFound(err)
-	}
-	accepts := func(password []byte) bool {
-		return slices.ContainsFunc(f.accepted, func(p []byte) bool { return bytes.Equal(p, password) })
-	}
-	if !accepts(app.Data["password"]) {
-		return errors.New("the password is published, and the server does not accept it")
-	}
-	if stamp := shop.Spec.Template.Annotations[stampKey]; stamp != "" && f.stamped[stamp] == nil {
-		f.stamped[stamp] = app.Data["password"]
-	}
-	for _, pod := range pods.Items {
-		if password, known := f.stamped[pod.Annotations[stampKey]]; known && !accepts(password) {
-			return fmt.Errorf("pod %s has a password that is revoked", pod.Name)
-		}
-	}
-	return nil
+func (f *fakeServer) accepts(login map[string][]byte) bool {
+	return slices.ContainsFunc(f.accepted, func(p []byte) bool { return bytes.Equal(p, login["password"]) })
 }
 
 func checkRest(ctx context.Context, reader client.Reader) error {
 	var app corev1.Secret
-	err := reader.Get(ctx, client.ObjectKey{Namespace: "default", Name: "orders-app"}, &app)
+	err := reader.Get(ctx, appSecret, &app)
 	if app.Data["password.next"] != nil || app.Data["password.previous"] != nil {
 		return errors.New("a rotation is stuck")
 	}
@@ -100,9 +63,9 @@ func subject(wrap func(*fakeServer) Server) secrettest.Subject {
 			}
 			return newReconciler(mgr, server).SetupWithManager(context.Background(), mgr)
 		},
-		Reset:      func() { *server = fakeServer{stamped: map[string][]byte{}} },
+		Reset:      func() { *server = fakeServer{} },
 		Stable:     []string{operatorPassword},
-		Invariants: []secrettest.Invariant{{Name: noRefusedLogin, Check: server.checkLogins}, {Name: rotationEnds, Settled: true, Check: checkRest}},
+		Invariants: []secrettest.Invariant{secrettest.Logins(appSecret, "password", server.accepts), {Name: "rotation-ends", Settled: true, Check: checkRest}},
 	}
 }
 

@@ -32,14 +32,14 @@ func (c carelessServer) SetPasswords(ctx context.Context, login Login, passwords
 // This runs the harness three more times, so it needs "go test -tags gallery".
 func TestWrongOrderIsFound(t *testing.T) {
 	for cause, choose := range map[string]func(accepted, wanted [][]byte) ([][]byte, error){
-		"the password is published, and the server does not accept it": func(_, wanted [][]byte) ([][]byte, error) { return wanted[:1], nil },
+		"if it restarted": func(_, wanted [][]byte) ([][]byte, error) { return wanted[:1], nil },
 		"a rotation is stuck": func(_, wanted [][]byte) ([][]byte, error) {
 			if len(wanted) > 1 {
 				return nil, outcome.PreconditionsNotMet(errors.New("it takes one password"))
 			}
 			return wanted, nil
 		},
-		"has a password that is revoked": func(accepted, wanted [][]byte) ([][]byte, error) {
+		"has loaded": func(accepted, wanted [][]byte) ([][]byte, error) {
 			if len(accepted) > 0 && !bytes.Equal(accepted[0], wanted[0]) { // It has just been published.
 				return wanted[:1], nil
 			}
@@ -56,7 +56,7 @@ func TestWrongOrderIsFound(t *testing.T) {
 				t.Fatal(err)
 			}
 			if !slices.ContainsFunc(findings, func(f secrettest.Finding) bool {
-				return (f.Rule == noRefusedLogin || f.Rule == rotationEnds) && strings.Contains(fmt.Sprint(f), cause)
+				return (f.Rule == "logins" || f.Rule == "rotation-ends") && strings.Contains(fmt.Sprint(f), cause)
 			}) {
 				t.Errorf("the findings are %v", findings)
 			}

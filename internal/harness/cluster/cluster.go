@@ -28,6 +28,7 @@ type Cluster struct {
 	backend backend
 	record  *trace.Recorder
 	ctx     context.Context
+	now     func() time.Time
 
 	// mu is held while a write is made and its result is recorded. Never sleep while
 	// holding it.
@@ -59,7 +60,7 @@ type Stored struct {
 func (s *Server) Open(ctx context.Context, variant int, now func() time.Time, record *trace.Recorder) (*Cluster, error) {
 	b, err := s.open(ctx, variant, now)
 	return &Cluster{
-		server: s, backend: b, record: record, ctx: ctx,
+		server: s, backend: b, record: record, ctx: ctx, now: now,
 		ours: map[ref]bool{}, objects: map[state.ID]*Stored{}, claimed: map[state.ID]bool{},
 	}, err
 }

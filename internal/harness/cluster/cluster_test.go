@@ -102,7 +102,7 @@ func TestAFaultIsTheSameThroughAClientAndOverHTTP(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		calls := genCalls.Draw(t, "calls")
 		fault := schedule.Fault{Kind: genKind.Draw(t, "kind"), N: rapid.IntRange(1, 3).Draw(t, "n")}
-		if d := cmp.Diff(attempt(direct, fault, calls), attempt(overHTTP, fault, calls), cmpopts.IgnoreFields(trace.Write{}, "UID")); d != "" {
+		if d := cmp.Diff(attempt(direct, fault, calls), attempt(overHTTP, fault, calls), cmpopts.IgnoreFields(trace.Write{}, "UID", "Time")); d != "" {
 			t.Fatalf("outcome (-client +HTTP):\n%s", d)
 		}
 	})

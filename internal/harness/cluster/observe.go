@@ -52,7 +52,7 @@ func (c *Cluster) reread(r ref, byOperator bool) (w trace.Write, changed bool) {
 		return w, false
 	}
 	c.changes++
-	w = trace.Write{ID: id, ByOperator: byOperator, Created: old == nil, Gone: obj == nil}
+	w = trace.Write{ID: id, ByOperator: byOperator, Time: c.now(), Created: old == nil, Gone: obj == nil}
 	if obj == nil {
 		w.Made = old.Made
 		delete(c.objects, id)

@@ -77,6 +77,8 @@ type run struct {
 	driver driver.Driver
 	actors *actor.Actors
 
+	world          trace.World // for invariants
+	worldAt        trace.Mark  // how far it has followed the writes
 	background     func(context.Context) error
 	results        map[driver.Task]outcome // the outcome of each task's last reconcile
 	step           int                     // the index of the current step
@@ -138,7 +140,7 @@ func (r *run) execute(variant int) (err error) {
 		return fmt.Errorf("opening the cluster: %w", err)
 	}
 	defer driver.RegisterWorld(r.World)()
-	if r.checksInvariants() {
+	if r.checksInvariants() && r.last == trace.Deletion {
 		r.Cluster.AfterWrite = func(reader client.Reader) { r.checkInvariants(reader, false) }
 	}
 	for _, owner := range r.plan.Owners {
@@ -267,21 +269,5 @@ func (r *run) advance(span time.Duration) (restarted bool) {
 // than Notice are excluded, because an author cannot be expected to allow for them.
 func (r *run) checksInvariants() bool {
 	trial, ok := r.plan.Trial()
-	return r.last == trace.Deletion && len(r.Invariants) > 0 && (!ok || trial == schedule.Notice)
-}
-
-func (r *run) checkInvariants(reader client.Reader, settled bool) {
-	for _, invariant := range r.Invariants {
-		if invariant.Settled && !settled {
-			continue
-		}
-		r.Record.Count(func(s *trace.Stats) { s.Invariants[invariant.Name]++ })
-		var broken error
-		if err := driver.Try(func() error { broken = invariant.Check(r.ctx, reader); return nil }); err != nil {
-			r.must(fmt.Errorf("checking the invariant %q: %w", invariant.Name, err))
-		}
-		if broken != nil {
-			r.Record.Add(trace.Violation{Invariant: invariant.Name, Err: broken.Error()})
-		}
-	}
+	return len(r.Invariants) > 0 && (!ok || trial == schedule.Notice)
 }

@@ -84,6 +84,7 @@ type settling struct {
 	seen     map[state.Path]bool // the fields that have changed
 	rewrites map[state.ID]int
 	lastDiff []state.Difference
+	awaited  int // the requeues that an invariant has waited for
 	// These are reset whenever a field changes for the first time.
 	rounds         map[driver.Task]int
 	waited, polled int
@@ -176,6 +177,10 @@ func (r *run) converge(s *settling) (result trace.SettleResult, ended bool) {
 			s.polled++
 		case p.after > 0 && p.after <= longestBackoff && s.polled == 0 && len(r.driver.Queued(p.after)) > 0:
 			s.polled++
+		case r.awaits(s, p.after):
+			r.Record.Note(formatDuration(p.after) + " pass")
+			r.advance(p.after)
+			s.awaited++
 		case !s.watched:
 			s.watched = true
 			before := r.Cluster.Changes()

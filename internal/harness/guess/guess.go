@@ -62,6 +62,7 @@ func Policy(field string) bool { return policyLike(field) && !notPolicy(field) }
 var (
 	// PlainWord matches text that is so common that a message could contain it by chance.
 	PlainWord = matches(`^([A-Za-z][a-z]{0,14}|[A-Z]{1,15}|[0-9.]{1,11}|[^A-Za-z0-9]*)$`)
+	Algorithm = matches(`(?i)^(rsa|ec|ecdsa|ed25519|p-?\d{3})[-_]?p?\d*$`)
 	Number    = matches(`^\d+$`)
 	// Derived matches a digest, a number, a time or a mask.
 	Derived   = matches(`^\d+$|[0-9a-f]{8}|[[:alnum:]+/_-]*\d[[:alnum:]+/_-]{15,}$|\d\d:\d\d:\d\d|‹`)

@@ -212,6 +212,14 @@ var historyFields = []Exemption{
 			return d.InB && d.A != state.Time && state.IsMask(d.A) && m.isConfidential(d.Path)
 		},
 	},
+	{
+		Name: "rotates-with-a-password", Cause: (*comparison).rotatedWithPassword,
+		Reason: "The value changes together with a password, as the second of two alternating user names does.",
+	},
+	{
+		Name: "keeps-an-algorithm", Cause: (*comparison).keepsAlgorithm,
+		Reason: "A certificate keeps its kind of key after an edit has cleared the field that asked for it.",
+	},
 }
 
 // immutableFields lists, by kind, the prefixes of fields that the API server treats as immutable.

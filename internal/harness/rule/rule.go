@@ -39,7 +39,7 @@ var Table = []Rule{
 	{Name: NoLeak, Checks: []*Check{leakedValues}},
 	{Name: HandsOff, Checks: []*Check{othersFields, collectedSources, othersEntries, twins}},
 	{Name: NoFallback, Checks: []*Check{afterFailedRead, forLateSource}},
-	{Name: Consistent, SymptomOf: NoOrphans, Checks: []*Check{derivedValues}},
+	{Name: Consistent, SymptomOf: NoOrphans, Checks: []*Check{derivedValues, droppedCAs}},
 	{Name: CrashSafe, SymptomOf: HistoryFree, Checks: []*Check{lostValues, droppedErrors, againstFaultFree}},
 	{Name: Converges, SymptomOf: Deterministic, Checks: []*Check{panics, settles}},
 	{Name: ReadOnce, Checks: []*Check{tornReads}},

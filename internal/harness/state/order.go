@@ -1,6 +1,9 @@
 package state
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // sortedByValue reports whether the order of the parts at p is determined by the random
 // values in them, as in a sorted list of tokens. It is false for map order.
@@ -30,6 +33,28 @@ func (s Sample) sortedByValue(p Path) bool {
 		}
 	}
 	return agree*4 > pairs*3
+}
+
+// sortBundles gives a fixed order to the certificates that are new in each run. A correct operator
+// may sort them by text, serial number or fingerprint, and the masks hide all of these.
+func (s Sample) sortBundles(raw []View) {
+	for i, view := range s.Views {
+		for p, value := range view {
+			if strings.Count(raw[i][p], "-----BEGIN ") < 2 {
+				continue
+			}
+			other := normalize(raw[(i+1)%len(raw)][p])
+			rank := func(line string) string {
+				if block := s.unmask[i].Replace(line); strings.HasPrefix(block, "pem") && !strings.Contains(other, block) {
+					return line
+				}
+				return ""
+			}
+			lines := strings.Split(value, "\n")
+			slices.SortStableFunc(lines, func(a, b string) int { return strings.Compare(rank(a), rank(b)) })
+			view[p] = strings.Join(lines, "\n")
+		}
+	}
 }
 
 // anagrams reports whether all runs have the same bytes at p, in any order. This detects a

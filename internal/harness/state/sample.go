@@ -68,6 +68,7 @@ func NewSample(states ...State) Sample {
 		s.Views = append(s.Views, view)
 	}
 	s.nameValues(raw)
+	s.sortBundles(raw)
 	s.maskLines()
 	for _, places := range s.places {
 		for place := range places {

@@ -25,9 +25,10 @@ type Write struct {
 	Collected  bool   // the garbage collector made the write
 	Diff       []state.Difference
 	UID        string
-	Created    bool // no object had that name before
-	Replaced   bool // an object had that name before, with another UID
-	Deleted    bool // deletion was requested
+	Time       time.Time // zero for the outside store
+	Created    bool      // no object had that name before
+	Replaced   bool      // an object had that name before, with another UID
+	Deleted    bool      // deletion was requested
 	Gone       bool
 	Made       bool  // the operator created the object at some point
 	Site       Stack // where the operator made the call, if that is known

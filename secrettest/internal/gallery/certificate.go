@@ -1,6 +1,7 @@
 package gallery
 
 import (
+	"bytes"
 	"context"
 	"crypto/ed25519"
 	"crypto/rand"
@@ -13,6 +14,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // Issue returns a certificate for host that is valid for ten years, and its key. If
@@ -91,4 +93,47 @@ func (c *Controller) KeepsOldNames(ctx context.Context, app *App) error {
 		return leaf.CheckSignatureFrom(ca.Leaf) == nil && (!c.Fixed || leaf.VerifyHostname(app.Spec.Host) == nil)
 	})
 	return err
+}
+
+// DropsCAEarly takes a replaced CA out of the clients' bundle as soon as the server has a new
+// leaf, while its pods still present the old one.
+func (c *Controller) DropsCAEarly(ctx context.Context, app *App) error {
+	// A stale Secret from the cache could bring back an earlier CA.
+	c = &Controller{Client: liveClient{c.Client, c.Live}, Live: c.Live, Fixed: c.Fixed}
+	ca, err := c.ensureCA(ctx, app)
+	if err != nil {
+		return err
+	}
+	current := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: ca.Leaf.Raw})
+	err = c.write(ctx, app, "-trust", func(secret *corev1.Secret) {
+		if !bytes.Contains(secret.Data["ca.crt"], current) {
+			secret.Data["ca.crt"] = append(secret.Data["ca.crt"], current...)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	leaf, err := c.ensurePair(ctx, app, "-tls", &ca, func(leaf *x509.Certificate) bool {
+		return leaf.CheckSignatureFrom(ca.Leaf) == nil && leaf.VerifyHostname(app.Spec.Host) == nil
+	})
+	if err != nil {
+		return err
+	}
+	if err := c.ensureDeployment(ctx, app, checksum(leaf.Leaf.Raw), app.Name+"-tls"); err != nil {
+		return err
+	}
+	if done, err := c.rolledOut(ctx, app); err != nil || c.Fixed && !done {
+		return err
+	}
+	return c.write(ctx, app, "-trust", func(secret *corev1.Secret) { secret.Data["ca.crt"] = current })
+}
+
+// liveClient gets objects from the API server.
+type liveClient struct {
+	client.Client
+	live client.Reader
+}
+
+func (c liveClient) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
+	return c.live.Get(ctx, key, obj, opts...)
 }

@@ -109,8 +109,8 @@ func syncLabels(secret *corev1.Secret, labels map[string]string) {
 
 // ensureDeployment creates or updates the App's Deployment, and sets stamp as a
 // rollout annotation on its pod template. An empty stamp leaves the annotation as it
-// is.
-func (c *Controller) ensureDeployment(ctx context.Context, app *App, stamp string) error {
+// is. The pods mount the Secrets in mounts.
+func (c *Controller) ensureDeployment(ctx context.Context, app *App, stamp string, mounts ...string) error {
 	deployment := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: app.Namespace, Name: app.Name}}
 	_, err := controllerutil.CreateOrUpdate(ctx, c.Client, deployment, func() error {
 		if deployment.Spec.Selector == nil {
@@ -118,6 +118,10 @@ func (c *Controller) ensureDeployment(ctx context.Context, app *App, stamp strin
 			deployment.Spec.Selector = &metav1.LabelSelector{MatchLabels: labels}
 			deployment.Spec.Template.Labels = labels
 			deployment.Spec.Template.Spec.Containers = []corev1.Container{{Name: "app", Image: "example.com/app"}}
+			for i, name := range mounts {
+				source := corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: name}}
+				deployment.Spec.Template.Spec.Volumes = append(deployment.Spec.Template.Spec.Volumes, corev1.Volume{Name: fmt.Sprint("secret-", i), VolumeSource: source})
+			}
 		}
 		if stamp != "" {
 			metav1.SetMetaDataAnnotation(&deployment.Spec.Template.ObjectMeta, "gallery.example.com/settings", stamp)

@@ -1,4 +1,21 @@
 # The tests write this file with -update.
+operator/CA dropped before the rollout:
+- finding: consistent:Secret/<owner>-tls:data.tls.crt
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: db
+      namespace: shop
+    spec:
+      cache: true
+      host: db.example.com
+      labels:
+        team: payments
+  steps:
+  - do: Settle
+  - do: Age
+    wait: 87496h39m21.6s
 operator/Secret logged on failure:
 - finding: no-leak:Secret/<owner>-auth:data.password:log
   owners:
@@ -1481,6 +1498,20 @@ operator/write to a nil label map:
     spec:
       cache: true
       host: db.example.com
+reconciler/CA dropped before the rollout:
+- finding: consistent:Secret/<owner>-tls:data.tls.crt
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: asy-f
+      namespace: shop
+    spec:
+      host: db.example.com
+  steps:
+  - do: Settle
+  - do: Age
+    wait: 87496h39m21.6s
 reconciler/Secret logged on failure:
 - finding: no-leak:Secret/<owner>-auth:data.password:log
   owners:
