@@ -13,6 +13,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -46,6 +47,15 @@ func (a *Actors) act(doing string, act func(admin client.Client) error) error {
 	return nil
 }
 
+// remove deletes an object at once, if it exists.
+func (a *Actors) remove(id state.ID) error {
+	stored := a.Cluster.Get(id)
+	if stored == nil {
+		return nil
+	}
+	return a.act("deleting "+id.String(), func(admin client.Client) error { return cluster.Remove(a.Ctx, admin, stored.Object) })
+}
+
 // Provide creates an object that exists before the owners do, with its status.
 func (a *Actors) Provide(obj client.Object, origin string) error {
 	a.Record.Add(trace.Input{Object: state.Flatten(obj)})
@@ -65,17 +75,19 @@ func create(ctx context.Context, admin client.Client, obj, withStatusOf client.O
 	if err := admin.Create(ctx, obj); err != nil || withStatusOf == nil || !hasStatus(withStatusOf) {
 		return err
 	}
-	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(withStatusOf)
-	if err != nil {
-		return err
-	}
-	patch, err := json.Marshal(map[string]any{"status": content["status"]})
+	patch, err := json.Marshal(map[string]any{"status": unstructuredOf(withStatusOf).Object["status"]})
 	if err != nil {
 		return err
 	}
 	// NotFound means that the kind has no status subresource, so Create stored the
 	// status.
 	return client.IgnoreNotFound(admin.Status().Patch(ctx, obj, client.RawPatch(types.MergePatchType, patch)))
+}
+
+// unstructuredOf returns a copy of obj.
+func unstructuredOf(obj client.Object) *unstructured.Unstructured {
+	content, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(cluster.Clone(obj)) // cannot fail on an API type
+	return &unstructured.Unstructured{Object: content}
 }
 
 func hasStatus(obj client.Object) bool {

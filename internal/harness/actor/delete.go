@@ -3,7 +3,6 @@ package actor
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,24 +28,6 @@ func (a *Actors) DeleteOutput(n int) (*cluster.Stored, error) {
 	}
 	defer a.Record.EndLine("someone deletes " + outputs[n].Flat.String())
 	return outputs[n], a.delete(outputs[n])
-}
-
-// LoseSources deletes the sources permanently.
-func (a *Actors) LoseSources() error {
-	var names []string
-	for _, id := range a.sourceIDs() {
-		if stored := a.Cluster.Get(id); stored != nil {
-			names = append(names, id.String())
-			if err := a.delete(stored); err != nil {
-				return err
-			}
-		}
-	}
-	clear(a.sources)
-	if len(names) > 0 {
-		a.Record.EndLine("someone deletes " + strings.Join(names, " and "))
-	}
-	return nil
 }
 
 // DeleteNamespace deletes a namespace and everything in it before the operator can

@@ -1,6 +1,8 @@
 package actor
 
 import (
+	"cmp"
+
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -49,14 +51,9 @@ func (a *Actors) releaseName() error {
 	if a.takenName.Name == "" {
 		return nil
 	}
-	for _, id := range []state.ID{a.takenName, {Kind: "ConfigMap", Namespace: a.takenName.Namespace, Name: trace.TheirOwner}} {
-		if stored := a.Cluster.Get(id); stored != nil {
-			if err := a.act("deleting another owner's objects", func(admin client.Client) error { return cluster.Remove(a.Ctx, admin, stored.Object) }); err != nil {
-				return err
-			}
-		}
-	}
+	owner := state.ID{Kind: "ConfigMap", Namespace: a.takenName.Namespace, Name: trace.TheirOwner}
+	err := cmp.Or(a.remove(a.takenName), a.remove(owner))
 	a.Cluster.Claim(trace.Claim{Object: state.Object{ID: a.takenName}})
 	a.takenName = state.ID{}
-	return nil
+	return err
 }

@@ -80,18 +80,13 @@ func (a *Actors) AddEntries() error {
 	pick := func(stored *cluster.Stored) bool {
 		return stored.Object.GetDeletionTimestamp() == nil && (isOutput(stored) || slices.Contains(a.Owners, stored.Flat.ID))
 	}
-	owners := map[string]*corev1.ConfigMap{}
 	return a.updateAsOther("adds its finalizer or owner reference to", "the owners and their Secrets", pick, func(admin client.Client, obj client.Object) error {
 		if !controllerutil.AddFinalizer(obj, trace.TheirKey) || cluster.AsSecret(obj) == nil {
 			return nil
 		}
-		owner := owners[obj.GetNamespace()]
-		if owner == nil {
-			owner = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: obj.GetNamespace(), Name: trace.TheirOwner}}
-			owners[obj.GetNamespace()] = owner
-			if _, err := controllerutil.CreateOrUpdate(a.Ctx, admin, owner, func() error { return nil }); err != nil {
-				return err
-			}
+		owner := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: obj.GetNamespace(), Name: trace.TheirOwner}}
+		if _, err := controllerutil.CreateOrUpdate(a.Ctx, admin, owner, nil); err != nil {
+			return err
 		}
 		return controllerutil.SetOwnerReference(owner, obj, admin.Scheme())
 	})

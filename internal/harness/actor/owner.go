@@ -6,8 +6,6 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/secretkit/secretkit/internal/harness/cluster"
@@ -48,13 +46,10 @@ func (a *Actors) Create(i int, owner client.Object) error {
 	a.applied = withKey(a.applied, flat.ID, owner)
 	a.Record.Add(trace.Input{Object: flat})
 	a.Record.Add(trace.Edited{})
-	doing, text := "creating a draw of Subject.Owner", describeEdit(state.Object{}, flat)
+	doing, text := "creating a draw of Subject.Owner", describeEdit("", state.Object{}, flat)
 	if a.Samples != nil {
 		doing = "creating the sample " + flat.String()
-		text = " from its sample"
-		if edit := describeEdit(state.Flatten(a.Samples[i]), flat); edit != "" {
-			text += ", edited" + edit
-		}
+		text = " from its sample" + describeEdit(", edited", state.Flatten(a.Samples[i]), flat)
 	}
 	defer a.Record.EndLine("create " + flat.String() + text)
 	return a.act(doing, func(admin client.Client) error { return create(a.Ctx, admin, owner, a.sample(i)) })
@@ -83,11 +78,8 @@ func (a *Actors) AddTwin(i int, twin client.Object) error {
 		return nil
 	}
 	a.applied[a.Owners[i]] = twin
-	text := "create " + a.Owners[i].String() + ", a copy of " + first.String()
-	if edit := describeEdit(state.Flatten(a.applied[first]), state.Flatten(twin)); edit != "" {
-		text += ", edited" + edit
-	}
-	a.Record.EndLine(text)
+	edit := describeEdit(", edited", state.Flatten(a.applied[first]), state.Flatten(twin))
+	a.Record.EndLine("create " + a.Owners[i].String() + ", a copy of " + first.String() + edit)
 	return err
 }
 
@@ -98,19 +90,17 @@ func (a *Actors) Edit(i int, next client.Object) error {
 	}
 	id, flat := a.Owners[i], state.Flatten(next)
 	a.Record.Add(trace.Input{Object: flat})
-	edited, err := reapplied(a.Owner(i), a.applied[id], next)
-	if err == nil {
-		err = a.act("editing "+id.String(), func(admin client.Client) error { return admin.Update(a.Ctx, edited) })
-	}
+	edited := reapplied(a.Owner(i), a.applied[id], next)
+	err := a.act("editing "+id.String(), func(admin client.Client) error { return admin.Update(a.Ctx, edited) })
 	// The edit changed an immutable field, or a controller that the schedule does not
 	// control wrote first.
 	if apierrors.IsInvalid(err) || apierrors.IsConflict(err) {
 		a.Record.Add(trace.EditRefused{})
 		return nil
 	}
-	if text := describeEdit(state.Flatten(a.applied[id]), flat); text != "" {
+	if text := describeEdit("edit "+id.String(), state.Flatten(a.applied[id]), flat); text != "" {
 		a.Record.Add(trace.Edited{})
-		a.Record.EndLine("edit " + id.String() + text)
+		a.Record.EndLine(text)
 	}
 	a.applied[id] = next
 	return err
@@ -137,7 +127,8 @@ func (a *Actors) DropFinalizers(i int) error {
 
 const maxFields = 6
 
-func describeEdit(before, after state.Object) string {
+// describeEdit returns lead and the changed fields, or "" if there are none.
+func describeEdit(lead string, before, after state.Object) string {
 	var parts []string
 	for _, d := range state.Between(before, after) {
 		_, secret := d.DataKey()
@@ -157,36 +148,27 @@ func describeEdit(before, after state.Object) string {
 	if len(parts) > maxFields+1 {
 		parts = append(parts[:maxFields], fmt.Sprintf("and %d more fields", len(parts)-maxFields))
 	}
-	return ": " + strings.Join(parts, ", ")
+	return lead + ": " + strings.Join(parts, ", ")
 }
 
 // reapplied returns stored, updated by a user whose manifest changed from last to
 // next. It keeps the status and any metadata that others added.
-func reapplied(stored, last, next client.Object) (client.Object, error) {
-	have, err := runtime.DefaultUnstructuredConverter.ToUnstructured(cluster.Clone(stored))
-	if err != nil {
-		return nil, err
+func reapplied(stored, last, next client.Object) client.Object {
+	have, out := unstructuredOf(stored), unstructuredOf(next)
+	out.Object["metadata"] = have.Object["metadata"]
+	if status, ok := have.Object["status"]; ok {
+		out.Object["status"] = status
 	}
-	want, err := runtime.DefaultUnstructuredConverter.ToUnstructured(cluster.Clone(next))
-	if err != nil {
-		return nil, err
-	}
-	want["metadata"] = have["metadata"]
-	if status, ok := have["status"]; ok {
-		want["status"] = status
-	}
-	out := &unstructured.Unstructured{Object: want}
-	out.SetLabels(mergeKeys(stored.GetLabels(), last.GetLabels(), next.GetLabels()))
-	out.SetAnnotations(mergeKeys(stored.GetAnnotations(), last.GetAnnotations(), next.GetAnnotations()))
-	return out, nil
+	out.SetLabels(mergeKeys(out.GetLabels(), last.GetLabels(), next.GetLabels()))
+	out.SetAnnotations(mergeKeys(out.GetAnnotations(), last.GetAnnotations(), next.GetAnnotations()))
+	return out
 }
 
 func mergeKeys(stored, last, next map[string]string) map[string]string {
 	out := map[string]string{}
-	for key, value := range stored {
-		if _, ours := last[key]; !ours {
-			out[key] = value
-		}
+	maps.Copy(out, stored)
+	for key := range last {
+		delete(out, key)
 	}
 	maps.Copy(out, next)
 	return out

@@ -51,19 +51,14 @@ func (a *Actors) EditSource(next *corev1.Secret) (bool, error) {
 	a.Record.Add(trace.Edited{})
 	return true, a.act("writing the source "+flat.String(), func(admin client.Client) error {
 		if stored != nil && last != nil {
-			edited, err := reapplied(stored.Object, last, next)
-			if err != nil {
-				return err
-			}
+			edited := reapplied(stored.Object, last, next)
 			edited.SetResourceVersion("")
 			if err := admin.Update(a.Ctx, edited); !apierrors.IsInvalid(err) {
 				return err
 			}
-			// The Secret is immutable or its type changed, so recreate it.
-			if err := cluster.Remove(a.Ctx, admin, stored.Object); err != nil {
-				return err
-			}
-		} else if stored != nil { // The operator created a Secret with that name.
+		}
+		// The Secret is immutable, its type changed, or the operator created it.
+		if stored != nil {
 			if err := cluster.Remove(a.Ctx, admin, stored.Object); err != nil {
 				return err
 			}
@@ -76,22 +71,36 @@ func (a *Actors) sourceIDs() []state.ID {
 	return slices.SortedFunc(maps.Keys(a.sources), state.ID.Compare)
 }
 
-// DeleteSources deletes the sources temporarily. [Actors.UndoDisruptions] recreates them.
-func (a *Actors) DeleteSources() error {
+// deleteSources calls del for each source that exists, and ends the trace's line with their names.
+func (a *Actors) deleteSources(lead, separator string, del func(state.ID) error) error {
 	var names []string
 	for _, id := range a.sourceIDs() {
-		if stored := a.Cluster.Get(id); stored != nil {
-			names = append(names, id.String())
-			if err := a.act("deleting a source", func(admin client.Client) error { return cluster.Remove(a.Ctx, admin, stored.Object) }); err != nil {
-				return err
-			}
-			a.missing = withKey(a.missing, id, true)
+		if a.Cluster.Get(id) == nil {
+			continue
 		}
+		if err := del(id); err != nil {
+			return err
+		}
+		names = append(names, id.String())
 	}
 	if len(names) > 0 {
-		a.Record.EndLine("for a while, there is no " + strings.Join(names, " and no "))
+		a.Record.EndLine(lead + strings.Join(names, separator))
 	}
 	return nil
+}
+
+// DeleteSources deletes the sources temporarily. [Actors.UndoDisruptions] recreates them.
+func (a *Actors) DeleteSources() error {
+	return a.deleteSources("for a while, there is no ", " and no ", func(id state.ID) error {
+		a.missing = withKey(a.missing, id, true)
+		return a.remove(id)
+	})
+}
+
+// LoseSources deletes the sources permanently.
+func (a *Actors) LoseSources() error {
+	defer clear(a.sources)
+	return a.deleteSources("someone deletes ", " and ", func(id state.ID) error { return a.delete(a.Cluster.Get(id)) })
 }
 
 // LacksSource reports whether [Actors.UndoDisruptions] would recreate a deleted source.

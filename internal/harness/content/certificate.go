@@ -8,25 +8,17 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"k8s.io/client-go/util/keyutil"
 )
 
-func blocks(text string) (all []*pem.Block) {
+// Certificates returns the certificates in PEM text, skipping any that do not parse.
+func Certificates(text string) (all []*x509.Certificate) {
 	if !strings.Contains(text, "-----BEGIN ") {
 		return nil
 	}
 	for block, rest := pem.Decode([]byte(text)); block != nil; block, rest = pem.Decode(rest) {
-		all = append(all, block)
-	}
-	return all
-}
-
-// Certificates returns the certificates in PEM text, skipping any that do not parse.
-func Certificates(text string) (all []*x509.Certificate) {
-	for _, block := range blocks(text) {
-		if block.Type != "CERTIFICATE" {
-			continue
-		}
-		if cert, err := x509.ParseCertificate(block.Bytes); err == nil {
+		if cert, err := x509.ParseCertificate(block.Bytes); err == nil && block.Type == "CERTIFICATE" {
 			all = append(all, cert)
 		}
 	}
@@ -38,21 +30,9 @@ type PublicKey interface{ Equal(crypto.PublicKey) bool }
 
 // KeyOf returns the public key of the first private key in PEM text, or nil.
 func KeyOf(text string) PublicKey {
-	for _, block := range blocks(text) {
-		var key any
-		var err error
-		switch block.Type {
-		case "PRIVATE KEY":
-			key, err = x509.ParsePKCS8PrivateKey(block.Bytes)
-		case "RSA PRIVATE KEY":
-			key, err = x509.ParsePKCS1PrivateKey(block.Bytes)
-		case "EC PRIVATE KEY":
-			key, err = x509.ParseECPrivateKey(block.Bytes)
-		}
-		if signer, ok := key.(crypto.Signer); ok && err == nil {
-			public, _ := signer.Public().(PublicKey)
-			return public
-		}
+	key, _ := keyutil.ParsePrivateKeyPEM([]byte(text))
+	if signer, ok := key.(crypto.Signer); ok {
+		return signer.Public().(PublicKey)
 	}
 	return nil
 }
@@ -81,10 +61,6 @@ func Names(cert *x509.Certificate) string {
 // Usages describes a certificate's key algorithm and usages. The usages are the
 // numeric values of package x509.
 func Usages(cert *x509.Certificate) string {
-	var extended []int
-	for _, usage := range cert.ExtKeyUsage {
-		extended = append(extended, int(usage))
-	}
-	slices.Sort(extended)
+	extended := slices.Sorted(slices.Values(cert.ExtKeyUsage))
 	return fmt.Sprintf("%v key, KeyUsage %d, ExtKeyUsage %d", cert.PublicKeyAlgorithm, int(cert.KeyUsage), extended)
 }

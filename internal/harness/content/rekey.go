@@ -9,6 +9,9 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
+	"strings"
+
+	"k8s.io/client-go/util/keyutil"
 )
 
 // Rekeyed returns a copy of a self-signed certificate with a new key of the same type
@@ -40,18 +43,11 @@ func Rekeyed(certPEM, keyPEM string) (newCert, newKey []byte, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	all := blocks(keyPEM)
-	block := &pem.Block{Type: all[len(all)-1].Type} // EC parameters may come first.
-	rsaKey, isRSA := key.(*rsa.PrivateKey)
-	ecKey, isEC := key.(*ecdsa.PrivateKey)
-	switch {
-	case isRSA && block.Type == "RSA PRIVATE KEY":
-		block.Bytes = x509.MarshalPKCS1PrivateKey(rsaKey)
-	case isEC && block.Type == "EC PRIVATE KEY":
-		block.Bytes, err = x509.MarshalECPrivateKey(ecKey)
-	default:
-		block.Type = "PRIVATE KEY"
-		block.Bytes, err = x509.MarshalPKCS8PrivateKey(key)
+	newCert = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert})
+	if !strings.Contains(keyPEM, "BEGIN PRIVATE KEY") { // PKCS #1 or SEC 1
+		newKey, err = keyutil.MarshalPrivateKeyToPEM(key)
+		return newCert, newKey, err
 	}
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), pem.EncodeToMemory(block), err
+	der, err := x509.MarshalPKCS8PrivateKey(key)
+	return newCert, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), err
 }

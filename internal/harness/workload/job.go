@@ -1,8 +1,10 @@
 package workload
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
+	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -10,44 +12,40 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// planJob reports false if the Job is to be left alone.
-func planJob(job *batchv1.Job, pods podSet, now metav1.Time) (plan, bool) {
+// leavesAlone reports whether a Job has ended, belongs to another controller, or waits.
+func leavesAlone(job *batchv1.Job) bool {
 	switch {
-	case hasCondition(job, batchv1.JobComplete), hasCondition(job, batchv1.JobFailed), hasCondition(job, batchv1.JobFailureTarget):
-		return plan{}, false
-	case ptr.Deref(job.Spec.ManagedBy, batchv1.JobControllerName) != batchv1.JobControllerName:
-		return plan{}, false
+	case hasCondition(job, batchv1.JobComplete, batchv1.JobFailed, batchv1.JobFailureTarget),
+		ptr.Deref(job.Spec.ManagedBy, batchv1.JobControllerName) != batchv1.JobControllerName:
+		return true
 	case ptr.Deref(job.Spec.Suspend, false):
-		if hasCondition(job, batchv1.JobSuspended) {
-			return plan{}, false
-		}
-		updated := withoutActivePods(job)
-		setJobCondition(updated, batchv1.JobSuspended, corev1.ConditionTrue, "JobSuspended", "Job suspended", now)
-		return plan{updated: updated, event: "is suspended"}, true
-	case ptr.Deref(job.Spec.Parallelism, 1) == 0:
-		// Such a Job waits until its parallelism is raised.
-		return plan{}, false
+		return hasCondition(job, batchv1.JobSuspended)
 	}
-
-	// With no number of completions, all the parallel pods succeed.
-	completions := ptr.Deref(job.Spec.Completions, ptr.Deref(job.Spec.Parallelism, 1))
-	p := plan{phase: corev1.PodSucceeded, updated: completed(job, completions, now), event: "completes"}
-	for i := range min(int(completions), maxPods) {
-		prefix := job.Name + "-"
-		if isIndexed(job) {
-			prefix += strconv.Itoa(i) + "-"
-		}
-		want := wantedPod{name: generatedName("Job", prefix, i), build: func() *corev1.Pod { return jobPod(job, i) }}
-		if j := slices.IndexFunc(pods, func(pod *corev1.Pod) bool { return pod.Name == want.name }); j >= 0 {
-			want.keep = pods[j]
-		}
-		p.pods = append(p.pods, want)
-	}
-	return p, true
+	return ptr.Deref(job.Spec.Parallelism, 1) == 0
 }
 
-func completed(job *batchv1.Job, completions int32, now metav1.Time) *batchv1.Job {
-	job = withoutActivePods(job)
+func planJob(job *batchv1.Job, pods podSet, now metav1.Time) (wanted podSet, event string) {
+	job.Status.Active = 0
+	job.Status.Ready, job.Status.Terminating = ptr.To[int32](0), ptr.To[int32](0)
+	job.Status.UncountedTerminatedPods = &batchv1.UncountedTerminatedPods{}
+	if ptr.Deref(job.Spec.Suspend, false) {
+		setJobCondition(job, batchv1.JobSuspended, corev1.ConditionTrue, "JobSuspended", "Job suspended", now)
+		return nil, "is suspended"
+	}
+	// With no number of completions, all the parallel pods succeed.
+	completions := ptr.Deref(job.Spec.Completions, ptr.Deref(job.Spec.Parallelism, 1))
+	complete(job, completions, now)
+	for i := range min(int(completions), maxPods) {
+		pod := jobPod(job, i)
+		if j := slices.IndexFunc(pods, func(have *corev1.Pod) bool { return have.Name == pod.Name }); j >= 0 {
+			pod = pods[j]
+		}
+		wanted = append(wanted, pod)
+	}
+	return wanted, "completes"
+}
+
+func complete(job *batchv1.Job, completions int32, now metav1.Time) {
 	status := &job.Status
 	if hasCondition(job, batchv1.JobSuspended) {
 		setJobCondition(job, batchv1.JobSuspended, corev1.ConditionFalse, "JobResumed", "Job resumed", now)
@@ -56,9 +54,7 @@ func completed(job *batchv1.Job, completions int32, now metav1.Time) *batchv1.Jo
 	for _, t := range []batchv1.JobConditionType{batchv1.JobSuccessCriteriaMet, batchv1.JobComplete} {
 		setJobCondition(job, t, corev1.ConditionTrue, batchv1.JobReasonCompletionsReached, "Reached expected number of succeeded pods", now)
 	}
-	if status.StartTime == nil {
-		status.StartTime = &now
-	}
+	status.StartTime = cmp.Or(status.StartTime, &now)
 	status.CompletionTime = &now
 	if now.Before(status.StartTime) {
 		status.CompletionTime = status.StartTime
@@ -70,29 +66,13 @@ func completed(job *batchv1.Job, completions int32, now metav1.Time) *batchv1.Jo
 	if job.Spec.BackoffLimitPerIndex != nil {
 		status.FailedIndexes = ptr.To("")
 	}
-	return job
 }
 
 func indexesBelow(n int32) string {
-	switch n {
-	case 0:
-		return ""
-	case 1:
-		return "0"
-	case 2:
-		return "0,1"
+	if n <= 2 {
+		return strings.Join([]string{"0", "1"}[:max(n, 0)], ",")
 	}
 	return "0-" + strconv.Itoa(int(n)-1)
-}
-
-// withoutActivePods returns a copy of job whose status counts no running pods.
-func withoutActivePods(job *batchv1.Job) *batchv1.Job {
-	job = job.DeepCopy()
-	job.Status.Active = 0
-	job.Status.Ready = ptr.To[int32](0)
-	job.Status.Terminating = ptr.To[int32](0)
-	job.Status.UncountedTerminatedPods = &batchv1.UncountedTerminatedPods{}
-	return job
 }
 
 func jobPod(job *batchv1.Job, index int) *corev1.Pod {
@@ -106,13 +86,14 @@ func jobPod(job *batchv1.Job, index int) *corev1.Pod {
 			"controller-uid":           string(job.UID),
 		}
 	}
-	pod := newPod(&job.Spec.Template, labels)
-	if isIndexed(job) {
-		text := strconv.Itoa(index)
-		metav1.SetMetaDataLabel(&pod.ObjectMeta, batchv1.JobCompletionIndexAnnotation, text)
-		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, batchv1.JobCompletionIndexAnnotation, text)
-		pod.Spec.Hostname = hostname(job.Name, "-"+text)
+	if !isIndexed(job) {
+		return newPod(generatedName("Job", job.Name+"-", index), &job.Spec.Template, labels)
 	}
+	text := strconv.Itoa(index)
+	pod := newPod(generatedName("Job", job.Name+"-"+text+"-", index), &job.Spec.Template, labels)
+	metav1.SetMetaDataLabel(&pod.ObjectMeta, batchv1.JobCompletionIndexAnnotation, text)
+	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, batchv1.JobCompletionIndexAnnotation, text)
+	pod.Spec.Hostname = hostname(job.Name, "-"+text)
 	return pod
 }
 
@@ -120,9 +101,9 @@ func isIndexed(job *batchv1.Job) bool {
 	return ptr.Deref(job.Spec.CompletionMode, "") == batchv1.IndexedCompletion
 }
 
-func hasCondition(job *batchv1.Job, t batchv1.JobConditionType) bool {
+func hasCondition(job *batchv1.Job, types ...batchv1.JobConditionType) bool {
 	return slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {
-		return c.Type == t && c.Status == corev1.ConditionTrue
+		return slices.Contains(types, c.Type) && c.Status == corev1.ConditionTrue
 	})
 }
 

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -26,9 +27,7 @@ func setStatus(pod *corev1.Pod, phase corev1.PodPhase, now metav1.Time) {
 	running := phase == corev1.PodRunning
 	status := &pod.Status
 	status.Phase = phase
-	if status.StartTime == nil {
-		status.StartTime = &now
-	}
+	status.StartTime = cmp.Or(status.StartTime, &now)
 
 	ready := corev1.PodCondition{Status: corev1.ConditionTrue}
 	if !running {

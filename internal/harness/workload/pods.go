@@ -33,11 +33,18 @@ func (s podSet) anyLive() *corev1.Pod {
 	return s.first(func(*corev1.Pod) bool { return true })
 }
 
+// areRunning reports whether the pods are all ready, and as many as the replicas get.
+func (s podSet) areRunning(replicas *int32) bool {
+	return len(s) == min(int(ptr.Deref(replicas, 1)), maxPods) && !slices.ContainsFunc(s, func(pod *corev1.Pod) bool {
+		return pod.DeletionTimestamp != nil || hasEnded(pod) || !hasReached(pod, corev1.PodRunning)
+	})
+}
+
 // newPod returns a pod made from a template, with more labels.
-func newPod(template *corev1.PodTemplateSpec, labels map[string]string) *corev1.Pod {
+func newPod(name string, template *corev1.PodTemplateSpec, labels map[string]string) *corev1.Pod {
 	template = template.DeepCopy()
 	pod := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Labels: template.Labels, Annotations: template.Annotations},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: template.Labels, Annotations: template.Annotations},
 		Spec:       template.Spec,
 	}
 	for key, value := range labels {
@@ -51,69 +58,50 @@ func templateOf(pod *corev1.Pod) *corev1.PodTemplateSpec {
 	return &corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}
 }
 
-// deletePods deletes the pods that p does not keep. As the kubelet would, it
+// deletePods deletes the pods that are not wanted. As the kubelet would, it
 // also ends the grace period of those that someone else has deleted.
-func (r *runner) deletePods(ctx context.Context, pods podSet, p plan) (changed bool, err error) {
+func (r *runner) deletePods(ctx context.Context, pods, wanted podSet) error {
 	for _, pod := range pods {
-		kept := slices.ContainsFunc(p.pods, func(w wantedPod) bool { return w.keep == pod })
 		heldByFinalizer := pod.DeletionTimestamp != nil && ptr.Deref(pod.DeletionGracePeriodSeconds, 0) == 0
-		if kept || heldByFinalizer {
+		if slices.Contains(wanted, pod) || heldByFinalizer {
 			continue
 		}
 		if err := r.client.Delete(ctx, pod.DeepCopy(), client.GracePeriodSeconds(0), client.Preconditions{UID: &pod.UID}); err != nil {
-			return changed, err
+			return err
 		}
-		changed = true
+		r.event = replacesPods
 		r.taken[client.ObjectKeyFromObject(pod)] = len(pod.Finalizers) > 0
 	}
-	return changed, nil
+	return nil
 }
 
-// startPods creates the missing pods of p, and brings them all to its phase.
-func (r *runner) startPods(ctx context.Context, owner client.Object, p plan) (changed bool, err error) {
+// startPods creates the wanted pods that have no UID yet, and brings them all to a phase.
+func (r *runner) startPods(ctx context.Context, owner client.Object, wanted podSet, phase corev1.PodPhase) error {
 	refused := false
-	for _, want := range p.pods {
-		var pod *corev1.Pod
-		key := client.ObjectKey{Namespace: owner.GetNamespace(), Name: want.name}
-		switch {
-		case want.keep != nil && hasReached(want.keep, p.phase):
+	for _, pod := range wanted {
+		if hasReached(pod, phase) {
 			continue
-		case want.keep != nil:
-			pod = want.keep.DeepCopy()
-		case refused || r.taken[key]:
-			continue
-		default:
-			if pod, err = r.createPod(ctx, owner, key, want.build()); err != nil {
-				return changed, err
-			}
-			if pod == nil {
-				refused = true
+		}
+		pod = pod.DeepCopy()
+		if pod.UID == "" {
+			pod.Namespace = owner.GetNamespace()
+			pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(owner, owner.GetObjectKind().GroupVersionKind())}
+			if refused || r.taken[client.ObjectKeyFromObject(pod)] || len(pod.Spec.Containers) == 0 {
 				continue
 			}
-			changed = true
+			err := r.client.Create(ctx, pod)
+			if refused = apierrors.IsInvalid(err); refused {
+				continue
+			} else if err != nil {
+				return err
+			}
+			r.taken[client.ObjectKeyFromObject(pod)] = true
 		}
-		setStatus(pod, p.phase, r.now)
+		r.event = replacesPods
+		setStatus(pod, phase, r.now)
 		if err := r.client.Status().Update(ctx, pod); err != nil {
-			return changed, err
+			return err
 		}
-		changed = true
 	}
-	return changed, nil
-}
-
-// createPod returns the stored pod, or nil if it is invalid.
-func (r *runner) createPod(ctx context.Context, owner client.Object, key client.ObjectKey, pod *corev1.Pod) (*corev1.Pod, error) {
-	if len(pod.Spec.Containers) == 0 {
-		return nil, nil
-	}
-	pod.Namespace = key.Namespace
-	pod.Name = key.Name
-	pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(owner, owner.GetObjectKind().GroupVersionKind())}
-	if err := r.client.Create(ctx, pod); apierrors.IsInvalid(err) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	r.taken[key] = true
-	return pod, nil
+	return nil
 }

@@ -8,6 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -33,120 +34,97 @@ const maxPods = 16
 // A workload that has changed since objects was read is left for the next call.
 // On any other error, RollOut returns the events so far and can be called again.
 func RollOut(ctx context.Context, c client.Client, objects []client.Object, now time.Time) (events []string, err error) {
-	r := runner{client: c, now: metav1.NewTime(now).Rfc3339Copy()}
-	owned := r.indexPods(objects)
+	r := runner{client: c, now: metav1.NewTime(now).Rfc3339Copy(), taken: map[client.ObjectKey]bool{}}
+	owned := map[types.UID]podSet{}
 	for _, obj := range objects {
-		if obj.GetDeletionTimestamp() != nil {
+		if pod, ok := obj.(*corev1.Pod); ok {
+			r.taken[client.ObjectKeyFromObject(pod)] = true
+			if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+				owned[owner.UID] = append(owned[owner.UID], pod)
+			}
+		}
+	}
+	for _, obj := range objects {
+		pods := owned[obj.GetUID()]
+		if obj.GetDeletionTimestamp() != nil || !hasWork(obj, pods) {
 			continue
 		}
-		pods := owned[ownerKey{obj.GetNamespace(), obj.GetUID()}]
-		p, ok := planFor(obj, pods, r.now)
-		if !ok {
-			continue
-		}
-		event, err := r.applyPlan(ctx, obj, pods, p)
-		if event != "" {
-			events = append(events, describe(obj)+" "+event)
+		r.event = ""
+		err := r.rollOut(ctx, obj, pods)
+		name := obj.GetObjectKind().GroupVersionKind().Kind + " " + client.ObjectKeyFromObject(obj).String()
+		if r.event != "" {
+			events = append(events, name+" "+r.event)
 		}
 		if err != nil && !isStale(err) {
-			return events, fmt.Errorf("rolling out %s: %w", describe(obj), err)
+			return events, fmt.Errorf("rolling out %s: %w", name, err)
 		}
 	}
 	return events, nil
 }
 
-// plan is the state that a workload should reach.
-type plan struct {
-	// pods are the pods to keep or create. The workload's other pods are deleted.
-	pods  []wantedPod
-	phase corev1.PodPhase
-	// updated is a copy of the workload with its new status, or nil for no change.
-	updated client.Object
-	// event describes the change of status.
-	event string
-}
-
-// wantedPod is a pod of a plan.
-type wantedPod struct {
-	name string
-	// keep is the existing pod to keep, if there is one.
-	keep *corev1.Pod
-	// build returns the pod to create if keep is nil. It is only called when needed.
-	build func() *corev1.Pod
-}
-
-func planFor(obj client.Object, pods podSet, now metav1.Time) (plan, bool) {
+// hasWork reports whether obj is a workload that may have to change. Most calls find none,
+// so it neither copies nor hashes a template.
+func hasWork(obj client.Object, pods podSet) bool {
 	switch obj := obj.(type) {
 	case *appsv1.Deployment:
-		return planDeployment(obj, pods, now), true
+		return obj.Status.ObservedGeneration != obj.Generation || !pods.areRunning(obj.Spec.Replicas)
 	case *appsv1.StatefulSet:
-		return planStatefulSet(obj, pods), true
+		return obj.Status.ObservedGeneration != obj.Generation || !pods.areRunning(obj.Spec.Replicas)
 	case *appsv1.DaemonSet:
-		return planDaemonSet(obj, pods), true
+		return obj.Status.ObservedGeneration != obj.Generation || !pods.areRunning(nil)
 	case *batchv1.Job:
-		return planJob(obj, pods, now)
+		return !leavesAlone(obj)
 	}
-	return plan{}, false
+	return false
 }
 
-// runner writes plans to the cluster.
+// runner writes to the cluster.
 type runner struct {
 	client client.Client
 	now    metav1.Time
 	// taken holds the names of all pods, whoever owns them.
 	taken map[client.ObjectKey]bool
+	// event describes what has changed about the current workload.
+	event string
 }
 
-type ownerKey struct {
-	namespace string
-	uid       types.UID
-}
+const replacesPods = "replaces pods"
 
-// indexPods fills r.taken, and returns the pods by their controller.
-func (r *runner) indexPods(objects []client.Object) map[ownerKey]podSet {
-	r.taken = map[client.ObjectKey]bool{}
-	owned := map[ownerKey]podSet{}
-	for _, obj := range objects {
-		pod, ok := obj.(*corev1.Pod)
-		if !ok {
-			continue
+// rollOut finishes one workload. The plan for each kind sets the status of a copy, and returns
+// the pods to keep or create. The status is written last, so that a current
+// observedGeneration means that the old pods are deleted.
+func (r *runner) rollOut(ctx context.Context, obj client.Object, pods podSet) error {
+	var wanted podSet
+	updated, phase, event := obj.DeepCopyObject().(client.Object), corev1.PodRunning, "rolls out"
+	switch updated := updated.(type) {
+	case *appsv1.Deployment:
+		wanted = planDeployment(updated, pods, r.now)
+		if updated.Spec.Paused {
+			event = "is paused"
 		}
-		r.taken[client.ObjectKeyFromObject(pod)] = true
-		if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
-			key := ownerKey{pod.Namespace, owner.UID}
-			owned[key] = append(owned[key], pod)
-		}
+	case *appsv1.StatefulSet:
+		wanted = planStatefulSet(updated, pods)
+	case *appsv1.DaemonSet:
+		wanted = planDaemonSet(updated, pods)
+	case *batchv1.Job:
+		phase = corev1.PodSucceeded
+		wanted, event = planJob(updated, pods, r.now)
 	}
-	return owned
-}
-
-// applyPlan writes p to the cluster and describes what changed, even on error. It
-// writes the status last, so that a current observedGeneration means that the old
-// pods are deleted.
-func (r *runner) applyPlan(ctx context.Context, owner client.Object, pods podSet, p plan) (event string, err error) {
-	deleted, err := r.deletePods(ctx, pods, p)
-	started := false
-	if err == nil {
-		started, err = r.startPods(ctx, owner, p)
+	if err := r.deletePods(ctx, pods, wanted); err != nil {
+		return err
 	}
-	if deleted || started {
-		event = "replaces pods"
+	if err := r.startPods(ctx, obj, wanted, phase); err != nil || equality.Semantic.DeepEqual(obj, updated) {
+		return err
 	}
-	if err != nil || p.updated == nil {
-		return event, err
+	if err := r.client.Status().Update(ctx, updated); err != nil {
+		return err
 	}
-	if err := r.client.Status().Update(ctx, p.updated); err != nil {
-		return event, err
-	}
-	return p.event, nil
+	r.event = event
+	return nil
 }
 
 // isStale reports whether err means that the cluster has changed since it was read.
 func isStale(err error) bool {
 	return apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err) ||
 		apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
-}
-
-func describe(obj client.Object) string {
-	return obj.GetObjectKind().GroupVersionKind().Kind + " " + client.ObjectKeyFromObject(obj).String()
 }

@@ -7,17 +7,13 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/utils/ptr"
 )
 
 const revisionLabel = appsv1.ControllerRevisionHashLabelKey
 
-func planStatefulSet(s *appsv1.StatefulSet, pods podSet) plan {
-	update := s.Status.UpdateRevision
-	if update == "" || s.Status.ObservedGeneration != s.Generation {
-		update = fit(s.Name, "-"+templateHash(&s.Spec.Template), maxLabel)
-	}
+func planStatefulSet(s *appsv1.StatefulSet, pods podSet) (wanted podSet) {
+	update := fit(s.Name, "-"+templateHash(&s.Spec.Template), maxLabel)
 	current := cmp.Or(s.Status.CurrentRevision, update)
 	onDelete := s.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType
 	partition := 0
@@ -29,23 +25,19 @@ func planStatefulSet(s *appsv1.StatefulSet, pods podSet) plan {
 	// provided that another pod of that revision exists to copy the template from.
 	model := pods.first(func(pod *corev1.Pod) bool { return pod.Labels[revisionLabel] == current })
 
-	p := plan{phase: corev1.PodRunning, event: "rolls out"}
 	counts := map[string]int32{}
 	for i := range min(int(replicas), maxPods) {
 		ordinal := strconv.Itoa(i + int(ptr.Deref(s.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start))
-		want := wantedPod{name: fit(s.Name, "-"+ordinal, maxName)}
-		template, revision := &s.Spec.Template, update
-		switch pod := pods.named(want.name); {
+		pod := pods.named(fit(s.Name, "-"+ordinal, maxName))
+		switch {
 		case pod != nil && (onDelete || i < partition || pod.Labels[revisionLabel] == update):
-			want.keep = pod
-			revision = pod.Labels[revisionLabel]
 		case i < partition && model != nil && current != update:
-			template = templateOf(model)
-			revision = current
+			pod = statefulPod(s, templateOf(model), current, ordinal)
+		default:
+			pod = statefulPod(s, &s.Spec.Template, update, ordinal)
 		}
-		want.build = func() *corev1.Pod { return statefulPod(s, template, revision, ordinal) }
-		p.pods = append(p.pods, want)
-		counts[revision]++
+		wanted = append(wanted, pod)
+		counts[pod.Labels[revisionLabel]]++
 	}
 	// Replicas beyond maxPods have no pod, but the partition applies to them too.
 	// With OnDelete, they count as updated once all the pods are.
@@ -62,7 +54,7 @@ func planStatefulSet(s *appsv1.StatefulSet, pods podSet) plan {
 		current = update
 	}
 
-	status := appsv1.StatefulSetStatus{
+	s.Status = appsv1.StatefulSetStatus{
 		ObservedGeneration: s.Generation,
 		Replicas:           replicas,
 		ReadyReplicas:      replicas,
@@ -74,16 +66,11 @@ func planStatefulSet(s *appsv1.StatefulSet, pods podSet) plan {
 		CollisionCount:     ptr.To(ptr.Deref(s.Status.CollisionCount, 0)),
 		Conditions:         s.Status.Conditions,
 	}
-	if !equality.Semantic.DeepEqual(&status, &s.Status) {
-		updated := s.DeepCopy()
-		status.DeepCopyInto(&updated.Status)
-		p.updated = updated
-	}
-	return p
+	return wanted
 }
 
 func statefulPod(s *appsv1.StatefulSet, template *corev1.PodTemplateSpec, revision, ordinal string) *corev1.Pod {
-	pod := newPod(template, map[string]string{
+	pod := newPod(fit(s.Name, "-"+ordinal, maxName), template, map[string]string{
 		revisionLabel:                  revision,
 		appsv1.StatefulSetPodNameLabel: fit(s.Name, "-"+ordinal, maxLabel),
 		appsv1.PodIndexLabel:           ordinal,
