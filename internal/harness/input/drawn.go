@@ -16,7 +16,6 @@ import (
 
 	"github.com/secretkit/secretkit/internal/harness/cluster"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
-	"github.com/secretkit/secretkit/internal/harness/state"
 )
 
 // draw calls one of the test's generators. It uses Example, because that is the only
@@ -114,29 +113,18 @@ func (drawn) Survey(int) []schedule.Step { return nil }
 // than obj.
 func (d drawn) Simpler(r *rand.Rand, s schedule.Schedule, _ int, obj client.Object) []client.Object {
 	const draws, keep = 60, 12
-	type sized struct {
-		client.Object
-		flat state.Object
-		size int
-	}
-	measure := func(obj client.Object) sized {
-		out := sized{Object: obj, flat: state.Flatten(obj)}
-		for field, value := range out.flat.Fields {
-			out.size += len(field) + len(value)
-		}
-		return out
-	}
-	var all []sized
-	for range draws {
-		all = append(all, measure(d.Edit(r, s, 0)))
-	}
-	slices.SortStableFunc(all, func(a, b sized) int { return cmp.Compare(a.size, b.size) })
-	all = slices.CompactFunc(all, func(a, b sized) bool { return len(state.Between(a.flat, b.flat)) == 0 })
+	sizes := map[client.Object]int{obj: len(asJSON(obj))}
 	var simpler []client.Object
-	for limit, i := measure(obj).size, 0; i < min(len(all), keep) && all[i].size < limit && d.in.err == nil; i++ {
-		simpler = append(simpler, all[i].Object)
+	for range draws {
+		next := d.Edit(r, s, 0)
+		sizes[next] = len(asJSON(next))
+		known := slices.ContainsFunc(simpler, func(other client.Object) bool { return reflect.DeepEqual(other, next) })
+		if sizes[next] < sizes[obj] && !known && d.in.err == nil {
+			simpler = append(simpler, next)
+		}
 	}
-	return simpler
+	slices.SortStableFunc(simpler, func(a, b client.Object) int { return cmp.Compare(sizes[a], sizes[b]) })
+	return simpler[:min(len(simpler), keep)]
 }
 
 func (d drawn) ShortName(r *rand.Rand, name string) string {

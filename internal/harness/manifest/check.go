@@ -37,51 +37,34 @@ func checkObject(obj *unstructured.Unstructured) error {
 	if obj.GetName() == "" {
 		return fmt.Errorf("%s: metadata.name is missing", obj.GetKind())
 	}
-	err := errors.Join(
-		checkStrings("metadata.labels", metadata["labels"]),
-		checkStrings("metadata.annotations", metadata["annotations"]),
-		checkSecret(obj),
-	)
+	err := errors.Join(checkStrings("metadata.labels", metadata["labels"]), checkStrings("metadata.annotations", metadata["annotations"]))
+	if obj.GetAPIVersion() == "v1" && obj.GetKind() == "Secret" {
+		err = errors.Join(err, checkStrings("data", obj.Object["data"]), checkStrings("stringData", obj.Object["stringData"]))
+	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", describe(obj), err)
 	}
 	return nil
 }
 
-func checkSecret(obj *unstructured.Unstructured) error {
-	if obj.GetAPIVersion() != "v1" || obj.GetKind() != "Secret" {
-		return nil
-	}
-	for _, field := range []string{"data", "stringData"} {
-		entries, _ := obj.Object[field].(map[string]any)
-		for key := range entries {
-			if len(validation.IsConfigMapKey(key)) > 0 { // Do not quote the key: it may be a line such as KEY=value.
-				return fmt.Errorf("a key of %s is not valid; write key: value, with only letters, digits, '-', '_' and '.' in the key", field)
-			}
-		}
-		if err := checkStrings(field, obj.Object[field]); err != nil {
-			return err
-		}
-	}
-	data, _ := obj.Object["data"].(map[string]any)
-	for _, key := range slices.Sorted(maps.Keys(data)) {
-		text, _ := data[key].(string)
-		if _, err := base64.StdEncoding.DecodeString(text); err != nil {
-			return fmt.Errorf("data[%s] is not base64; encode it, or move it to stringData", key)
-		}
-	}
-	return nil
-}
-
-// checkStrings accepts a map of strings. As on the server, null counts as empty.
+// checkStrings checks labels, annotations or a Secret's values. As on the server, null counts
+// as empty.
 func checkStrings(field string, value any) error {
 	entries, ok := value.(map[string]any)
 	if !ok && value != nil {
 		return fmt.Errorf("%s is not a map", field)
 	}
 	for _, key := range slices.Sorted(maps.Keys(entries)) {
-		if _, ok := entries[key].(string); !ok && entries[key] != nil {
+		text, isText := entries[key].(string)
+		_, notBase64 := base64.StdEncoding.DecodeString(text)
+		switch {
+		case !strings.HasPrefix(field, "metadata.") && len(validation.IsConfigMapKey(key)) > 0:
+			// Do not quote the key: it may be a line such as KEY=value.
+			return fmt.Errorf("a key of %s is not valid; write key: value, with only letters, digits, '-', '_' and '.' in the key", field)
+		case !isText && entries[key] != nil:
 			return fmt.Errorf("%s[%s] is not a string; put it in quotes", field, key)
+		case field == "data" && notBase64 != nil:
+			return fmt.Errorf("data[%s] is not base64; encode it, or move it to stringData", key)
 		}
 	}
 	return nil

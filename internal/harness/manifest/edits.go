@@ -44,12 +44,10 @@ const (
 // edit adds. They do nothing until that edit is applied.
 func Edits(sample *unstructured.Unstructured, schema *apiextensionsv1.JSONSchemaProps) []Edit {
 	var f finder
-	metadata, _ := sample.Object["metadata"].(map[string]any)
 	for _, name := range []string{"labels", "annotations"} {
-		entries, _ := metadata[name].(map[string]any)
-		entries = maps.Clone(entries)
+		entries, _, _ := unstructured.NestedMap(sample.Object, "metadata", name)
 		delete(entries, corev1.LastAppliedConfigAnnotation)
-		f.stringMap(place{name: name}.to("metadata").to(name), entries, []any{"a", "b"}, sortMetadata)
+		f.entries(place{name: name}.to("metadata").to(name), entries, &apiextensionsv1.JSONSchemaProps{Type: "string"}, sortMetadata)
 	}
 	if schema != nil {
 		root := *schema
@@ -142,8 +140,8 @@ func (f *finder) choice(at place, value any, schema *apiextensionsv1.JSONSchemaP
 
 func (f *finder) object(at place, value any, schema *apiextensionsv1.JSONSchemaProps) {
 	fields, present := value.(map[string]any)
-	if schema.AdditionalProperties != nil && schema.AdditionalProperties.Schema != nil {
-		f.entries(at, fields, schema.AdditionalProperties.Schema)
+	if extra := schema.AdditionalProperties; extra != nil && extra.Schema != nil {
+		f.entries(at, fields, extra.Schema, sortEntry)
 		return
 	}
 	if !present {
@@ -178,36 +176,27 @@ func (f *finder) fields(parent place, fields map[string]any, schema *apiextensio
 }
 
 // entries finds the edits of a map whose values follow schema.
-func (f *finder) entries(at place, entries map[string]any, schema *apiextensionsv1.JSONSchemaProps) {
-	if values := entryValues(schema); len(values) > 0 {
-		f.stringMap(at, entries, values, sortEntry)
-		return
-	}
-	for _, key := range slices.Sorted(maps.Keys(entries)) {
-		f.add(at.to(key), sortEntry, tierMain, remove)
-		f.visit(at.to(key), entries[key], schema)
-	}
-}
-
-// stringMap finds the edits of a map whose entries may take the given values.
-func (f *finder) stringMap(at place, entries map[string]any, values []any, s editSort) {
-	added := addedKey
-	for entries[added] != nil {
-		added += "2"
-	}
-	f.add(at.to(added), s, tierMain, set(values[0]))
-
-	t := tierMain
-	if len(entries) == 0 {
-		entries = map[string]any{added: values[0]}
-		if s != sortMetadata {
-			t = tierMinor
+func (f *finder) entries(at place, entries map[string]any, schema *apiextensionsv1.JSONSchemaProps, s editSort) {
+	t, values := tierMain, entryValues(schema)
+	if len(values) > 0 {
+		added := addedKey
+		for entries[added] != nil {
+			added += "2"
+		}
+		f.add(at.to(added), s, tierMain, set(values[0]))
+		if len(entries) == 0 {
+			entries = map[string]any{added: values[0]}
+			if s != sortMetadata {
+				t = tierMinor
+			}
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(entries)) {
 		f.add(at.to(key), s, t, remove)
 		if i := slices.IndexFunc(values, func(v any) bool { return v != entries[key] }); i >= 0 {
 			f.add(at.to(key), s, t, replace(values[i]))
+		} else {
+			f.visit(at.to(key), entries[key], schema)
 		}
 	}
 }
@@ -221,7 +210,7 @@ func (f *finder) list(at place, list []any, schema *apiextensionsv1.JSONSchemaPr
 	}
 	for i, value := range list {
 		f.add(at.to(i), sortItem, tierMain, remove)
-		if value != nil && !isScalar(value) {
+		if items.Type == "object" || items.Type == "array" {
 			f.visit(at.to(i), value, items)
 		}
 	}

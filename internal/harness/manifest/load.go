@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,7 +12,6 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "sigs.k8s.io/json"
 
 	"github.com/secretkit/secretkit/internal/documents"
@@ -39,7 +39,7 @@ type Object struct {
 // CRD are skipped. Any other document must be an object with a unique name. An error
 // gives the file, the position and the cause. On error the Set is empty.
 func Load(paths []string) (Set, error) {
-	l := loader{places: map[identity]string{}}
+	l := loader{places: map[string]string{}}
 	for _, path := range paths {
 		files, err := expand(path)
 		for i := 0; i < len(files) && err == nil; i++ {
@@ -52,15 +52,10 @@ func Load(paths []string) (Set, error) {
 	return l.set, nil
 }
 
-type identity struct {
-	kind            schema.GroupKind
-	namespace, name string
-}
-
 type loader struct {
 	set    Set
 	read   []fs.FileInfo
-	places map[identity]string
+	places map[string]string // where each object is, by its group, kind and name
 }
 
 func (l *loader) addFile(file string) error {
@@ -122,43 +117,36 @@ func (l *loader) addObject(obj *unstructured.Unstructured, file, place string) e
 	if err := checkObject(obj); err != nil {
 		return err
 	}
-	id := identity{obj.GroupVersionKind().GroupKind(), obj.GetNamespace(), obj.GetName()}
-	if id.kind == apiextensionsv1.Kind("CustomResourceDefinition") {
-		return l.addCRD(obj, identity{kind: id.kind, name: id.name}, place)
-	}
-	if first, ok := l.places[id]; ok {
+	id := obj.GroupVersionKind().Group + " " + describe(obj)
+	first, known := l.places[id]
+	l.places[id] = cmp.Or(first, place)
+	switch {
+	case obj.GroupVersionKind().GroupKind() == apiextensionsv1.Kind("CustomResourceDefinition"):
+		return l.addCRD(obj, first)
+	case known:
 		return fmt.Errorf("%s is also in %s; list only one of the two, or rename one", describe(obj), first)
 	}
-	l.places[id] = place
 	l.set.Objects = append(l.set.Objects, Object{obj, file})
 	return nil
 }
 
-func (l *loader) addCRD(obj *unstructured.Unstructured, id identity, place string) error {
-	crd, err := decodeCRD(obj)
-	if err != nil {
-		return fmt.Errorf("%s: %w", describe(obj), err)
-	}
-	if i := slices.IndexFunc(l.set.CRDs, func(known *apiextensionsv1.CustomResourceDefinition) bool { return known.Name == crd.Name }); i < 0 {
-		l.places[id] = place
-		l.set.CRDs = append(l.set.CRDs, crd)
-	} else if !equality.Semantic.DeepEqual(l.set.CRDs[i].Spec, crd.Spec) {
-		return fmt.Errorf("%s differs from the one in %s; list only one of the two", describe(obj), l.places[id])
-	}
-	return nil
-}
-
-func decodeCRD(obj *unstructured.Unstructured) (*apiextensionsv1.CustomResourceDefinition, error) {
+// addCRD adds a CRD, unless it is a copy of the one at the place first.
+func (l *loader) addCRD(obj *unstructured.Unstructured, first string) error {
 	if want := apiextensionsv1.SchemeGroupVersion.String(); obj.GetAPIVersion() != want {
-		return nil, fmt.Errorf("%s is not served; generate the CRD as %s", obj.GetAPIVersion(), want)
+		return fmt.Errorf("%s: %s is not served; generate the CRD as %s", describe(obj), obj.GetAPIVersion(), want)
 	}
 	data, _ := obj.MarshalJSON() // It was decoded from JSON.
 	crd := &apiextensionsv1.CustomResourceDefinition{}
 	unknown, err := kjson.UnmarshalStrict(data, crd)
 	if err := errors.Join(append(unknown, err)...); err != nil {
-		return nil, fmt.Errorf("does not decode: %w", err)
+		return fmt.Errorf("%s: does not decode: %w", describe(obj), err)
 	}
-	return crd, nil
+	if i := slices.IndexFunc(l.set.CRDs, func(known *apiextensionsv1.CustomResourceDefinition) bool { return known.Name == crd.Name }); i < 0 {
+		l.set.CRDs = append(l.set.CRDs, crd)
+	} else if !equality.Semantic.DeepEqual(l.set.CRDs[i].Spec, crd.Spec) {
+		return fmt.Errorf("%s differs from the one in %s; list only one of the two", describe(obj), cmp.Or(first, "an earlier manifest"))
+	}
+	return nil
 }
 
 func isKustomization(obj *unstructured.Unstructured) bool {

@@ -52,7 +52,8 @@ func needsFields(schema *apiextensionsv1.JSONSchemaProps) bool {
 func enumValues(schema *apiextensionsv1.JSONSchemaProps) []any {
 	var values []any
 	for _, allowed := range schema.Enum {
-		if value := decode(&allowed); isScalar(value) && !slices.Contains(values, value) {
+		switch value := decode(&allowed); value.(type) {
+		case string, bool, int64, float64:
 			values = append(values, value)
 		}
 	}
@@ -77,12 +78,4 @@ func decode(raw *apiextensionsv1.JSON) any {
 		return nil
 	}
 	return value
-}
-
-func isScalar(value any) bool {
-	switch value.(type) {
-	case string, bool, int64, float64:
-		return true
-	}
-	return false
 }
