@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/secretkit/secretkit/internal/harness/cluster"
+	"github.com/secretkit/secretkit/internal/harness/option"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
@@ -37,7 +38,7 @@ func (a *Actors) sample(i int) client.Object {
 // Create creates owner i, unless it exists.
 func (a *Actors) Create(i int, owner client.Object) error {
 	if a.Owner(i) != nil && a.applied[a.Owners[i]] == nil {
-		return fmt.Errorf("Subject.Owner has drawn %s, which is in Subject.Manifests or Subject.Objects too", a.Owners[i])
+		return fmt.Errorf("Subject.Owner has drawn %s, which is in %s or Subject.Objects too", a.Owners[i], option.Manifests)
 	}
 	if a.Owner(i) != nil {
 		return nil

@@ -1,8 +1,12 @@
 package content_test
 
 import (
+	"crypto"
+	"crypto/ecdsa"
 	"crypto/ed25519"
+	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/rsa"
 	"crypto/x509"
 	"encoding/pem"
 	"slices"
@@ -47,4 +51,30 @@ func TestCertificatesAreToldApartByKeyAndAlikeByNames(t *testing.T) {
 			t.Fatalf("the names are %q and %q", a, b)
 		}
 	})
+}
+
+func TestRekeyedKeepsTheFormatOfTheKey(t *testing.T) {
+	rsaKey, _ := rsa.GenerateKey(rand.Reader, 1024)
+	ecKey, _ := ecdsa.GenerateKey(elliptic.P384(), rand.Reader)
+	sec1, _ := x509.MarshalECPrivateKey(ecKey)
+	pkcs8, _ := x509.MarshalPKCS8PrivateKey(rsaKey)
+	for format, tc := range map[string]struct {
+		key crypto.Signer
+		der []byte
+	}{
+		"RSA PRIVATE KEY": {rsaKey, x509.MarshalPKCS1PrivateKey(rsaKey)},
+		"EC PRIVATE KEY":  {ecKey, sec1},
+		"PRIVATE KEY":     {rsaKey, pkcs8},
+	} {
+		der, _ := x509.CreateCertificate(rand.Reader, &x509.Certificate{}, &x509.Certificate{}, tc.key.Public(), tc.key)
+		cert, key, err := content.Rekeyed(
+			string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})), string(pem.EncodeToMemory(&pem.Block{Type: format, Bytes: tc.der})))
+		if err != nil {
+			t.Fatalf("%s: %v", format, err)
+		}
+		public := content.KeyOf(string(key))
+		if block, _ := pem.Decode(key); block.Type != format || public.Equal(tc.key.Public()) || !public.Equal(content.Certificates(string(cert))[0].PublicKey) {
+			t.Errorf("%s: got a %s, the old key, or one that does not fit the certificate", format, block.Type)
+		}
+	}
 }

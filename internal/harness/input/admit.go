@@ -19,6 +19,7 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/cluster"
 	"github.com/secretkit/secretkit/internal/harness/execute"
 	"github.com/secretkit/secretkit/internal/harness/manifest"
+	"github.com/secretkit/secretkit/internal/harness/option"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/secrettest/sim"
 )
@@ -72,7 +73,7 @@ func (in *Inputs) admit() error {
 func (in *Inputs) create(c client.Client, m manifest.Object) (obj, stored client.Object, err error) {
 	gvk := m.GroupVersionKind()
 	if in.schemaOf(gvk) == nil && !in.scheme().Recognizes(gvk) && !clientgoscheme.Scheme.Recognizes(gvk) {
-		return nil, nil, fmt.Errorf("no CRD in Subject.Manifests serves this kind as %s, and Subject.Scheme lacks it", gvk.GroupVersion())
+		return nil, nil, fmt.Errorf("no CRD in %s serves this kind as %s", option.Manifests, gvk.GroupVersion())
 	}
 	if obj, err = in.prepare(m.Unstructured, ""); err != nil {
 		return nil, nil, err

@@ -5,7 +5,6 @@ package input
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -21,6 +20,7 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/cluster"
 	"github.com/secretkit/secretkit/internal/harness/execute"
 	"github.com/secretkit/secretkit/internal/harness/manifest"
+	"github.com/secretkit/secretkit/internal/harness/option"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/secrettest/sim"
 )
@@ -71,7 +71,7 @@ func New(options Options) (*Inputs, error) {
 		return in, nil
 	}
 	if len(in.samples) == 0 {
-		return nil, errors.New("Subject.Manifests has no custom resource, and Subject.Owner is nil; add a sample to reconcile")
+		return nil, fmt.Errorf("the check has no custom resource to reconcile; add a sample to %s", option.Manifests)
 	}
 	in.owners = in.samples
 	return in, nil
