@@ -24,11 +24,12 @@ type Cluster struct {
 	// start. Set it before the operator's first call.
 	AfterWrite func(client.Reader)
 
-	server  *Server
-	backend backend
-	record  *trace.Recorder
-	ctx     context.Context
-	now     func() time.Time
+	backend
+	server *Server
+	client client.Client
+	record *trace.Recorder
+	ctx    context.Context
+	now    func() time.Time
 
 	// mu is held while a write is made and its result is recorded. Never sleep while
 	// holding it.
@@ -59,10 +60,16 @@ type Stored struct {
 // of variant, so that their resource versions differ.
 func (s *Server) Open(ctx context.Context, variant int, now func() time.Time, record *trace.Recorder) (*Cluster, error) {
 	b, err := s.open(ctx, variant, now)
-	return &Cluster{
+	if err != nil {
+		return nil, err
+	}
+	c := &Cluster{
 		server: s, backend: b, record: record, ctx: ctx, now: now,
 		ours: map[ref]bool{}, objects: map[state.ID]*Stored{}, claimed: map[state.ID]bool{},
-	}, err
+	}
+	cache := &client.CacheOptions{Reader: faultyReader{c, true}, Unstructured: true}
+	c.client, err = client.New(c.Config(), client.Options{Scheme: b.live.Scheme(), Mapper: c.RESTMapper(), Cache: cache})
+	return c, err
 }
 
 // Close makes the operator's later calls fail, and deletes the run's objects from a
@@ -76,7 +83,7 @@ func (c *Cluster) Close() error {
 	}
 	objects, err := c.list(c.ctx)
 	for _, obj := range objects {
-		err = errors.Join(err, Remove(c.ctx, c.backend.client(), obj))
+		err = errors.Join(err, Remove(c.ctx, c.live, obj))
 	}
 	return errors.Join(c.err, err)
 }
@@ -122,22 +129,23 @@ func (c *Cluster) Changes() int {
 func (c *Cluster) Inspect(read func(client.Reader)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	read(c.backend.cache())
+	read(c.cache)
 }
 
 // Act lets someone other than the operator change the cluster. It calls act with the
 // run's objects and a client that injects no faults, and then records the combined
-// result of its writes. act must not call the Cluster.
+// result of its writes. act must not call the Cluster, or use Apply or DeleteAllOf.
 func (c *Cluster) Act(act func(admin client.Client, objects []client.Object) error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var written []ref
-	err := act(aroundWrites(c.backend.client(), func(w clientWrite) error {
-		if err := c.admit(w.ref); err != nil {
+	err := act(aroundWrites(c.live, func(obj client.Object, send func() error) error {
+		r := refOf(c.live, obj)
+		if err := c.admit(r); err != nil {
 			return err
 		}
-		err := w.send(w.obj)
-		written = append(written, c.named(w.ref, w.obj.GetName()))
+		err := send()
+		written = append(written, c.named(r, obj.GetName()))
 		return err
 	}), objectsOf(c.all()))
 	c.observe(trace.Write{}, written...)
@@ -148,7 +156,7 @@ func (c *Cluster) Act(act func(admin client.Client, objects []client.Object) err
 func (c *Cluster) Collect() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	changed, err := c.backend.collect(c.ctx, c.list)
+	changed, err := c.collect(c.ctx, c.list)
 	if !changed {
 		return err
 	}
@@ -203,7 +211,7 @@ func (c *Cluster) refs() []ref {
 func (c *Cluster) list(ctx context.Context) ([]client.Object, error) {
 	var objects []client.Object
 	for _, r := range c.refs() {
-		obj, err := get(ctx, c.backend.client(), r)
+		obj, err := get(ctx, c.live, r)
 		if err != nil {
 			return nil, err
 		}
@@ -218,7 +226,7 @@ func (c *Cluster) list(ctx context.Context) ([]client.Object, error) {
 // r may have no name yet.
 func (c *Cluster) admit(r ref) (err error) {
 	if _, known := c.ours[r]; !known && r.gvk.Kind != "" && !strings.Contains(r.key.Name, "/") {
-		c.ours[r], err = c.backend.admit(c.ctx, r)
+		c.ours[r], err = c.adopt(c.ctx, r)
 	}
 	return err
 }

@@ -65,10 +65,6 @@ func errInjected() *apierrors.StatusError {
 	return apierrors.NewServiceUnavailable("fault injected by secrettest")
 }
 
-func errLostReply() *apierrors.StatusError {
-	return apierrors.NewTimeoutError("reply dropped by secrettest", 0)
-}
-
 func (c *Cluster) countRead(kind string) {
 	c.record.Count(func(s *trace.Stats) {
 		s.Reads++
@@ -120,25 +116,6 @@ func (c *Cluster) recordSecretRead(secret *corev1.Secret) {
 	}
 }
 
-// A write is one call of the operator that may change an object.
-type write struct {
-	verb   string
-	ref    ref // has no name for a generateName create or a DeleteAllOf
-	dryRun bool
-	// data returns the Secret data that the call contains.
-	data func() map[string][]byte
-	// send makes the call and returns the object's name. If lost is true, it must not
-	// modify the caller's object.
-	send func(lost bool) (name string, err error)
-}
-
-func (w write) String() string {
-	if w.dryRun {
-		return "dry-run " + w.verb + " of " + w.ref.id().String()
-	}
-	return w.verb + " of " + w.ref.id().String()
-}
-
 // admitWrite counts a write. It reports whether to send it, and whether to drop the
 // response.
 func (c *Cluster) admitWrite(what string, id state.ID) (send, lost bool) {
@@ -171,56 +148,60 @@ func (c *Cluster) loseReply(a *Attempt, what string) error {
 	} else {
 		c.record.Note("the reply to its " + what + " is LOST")
 	}
-	return errLostReply()
+	return apierrors.NewTimeoutError("reply dropped by secrettest", 0)
 }
 
-func (c *Cluster) write(w write) error {
-	secret := w.ref.id().Kind == "Secret"
-	if secret && w.verb == "create" && !w.dryRun {
-		c.beforeSecretCreate(w)
+// write handles one call of the operator that may change an object. send makes the call, and
+// returns the object's name if the server chose it.
+func (c *Cluster) write(r Request, send func() (name string, err error)) error {
+	what := r.verb + " of " + r.String()
+	if r.dryRun {
+		what = "dry-run " + what
+	} else if r.Kind == "Secret" && r.verb == "create" {
+		c.beforeSecretCreate(r)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	failed := func(reason, message string) {
-		f := trace.Failed{ID: w.ref.id(), Reason: reason, Message: message, Site: operatorFrames()}
-		if secret {
-			f.Data = w.data()
+		f := trace.Failed{ID: r.ID, Reason: reason, Message: message, Site: operatorFrames()}
+		if r.Kind == "Secret" {
+			f.Data = r.secretData()
 		}
 		c.record.Add(f)
 	}
-	send, lost := c.admitWrite(w.String(), w.ref.id())
-	if !send {
+	admitted, lost := c.admitWrite(what, r.ID)
+	if !admitted {
 		failed("", "")
 		return errInjected()
 	}
-	if err := c.admit(w.ref); err != nil {
+	if err := c.admit(r.ref); err != nil {
 		return err
 	}
-	name, err := w.send(lost)
+	name, err := send()
 	switch {
 	case err != nil:
 		reason := string(apierrors.ReasonForError(err))
 		failed(reason, err.Error())
-		c.record.Note(fmt.Sprintf("its %s is refused (%s)", w, reason))
-	case w.dryRun:
+		c.record.Note(fmt.Sprintf("its %s is refused (%s)", what, reason))
+	case r.dryRun:
 		failed("", "")
-		c.record.Note("makes a " + w.String())
+		c.record.Note("makes a " + what)
 	default:
-		refs := []ref{c.named(w.ref, name)}
+		refs := []ref{c.named(r.ref, name)}
 		if refs[0].key.Name == "" {
 			refs = c.refs()
 		}
-		if len(c.observe(trace.Write{ByOperator: true, Verb: w.verb, Site: operatorFrames()}, refs...)) > 0 && c.AfterWrite != nil {
-			c.AfterWrite(c.backend.cache())
+		if len(c.observe(trace.Write{ByOperator: true, Verb: r.verb, Site: operatorFrames()}, refs...)) > 0 && c.AfterWrite != nil {
+			c.AfterWrite(c.cache)
 		}
 	}
 	if lost {
-		return c.loseReply(c.attempt, w.String())
+		return c.loseReply(c.attempt, what)
 	}
 	return err
 }
 
-func (c *Cluster) beforeSecretCreate(w write) {
+func (c *Cluster) beforeSecretCreate(r Request) {
 	c.mu.Lock()
 	a := c.attempt
 	if a == nil || c.stopped {
@@ -231,7 +212,7 @@ func (c *Cluster) beforeSecretCreate(w write) {
 	faultApplies := a.faultApplies(schedule.TakeName)
 	c.mu.Unlock()
 	if faultApplies {
-		a.TakeName(w.ref.id(), w.data())
+		a.TakeName(r.ID, r.secretData())
 	}
 }
 

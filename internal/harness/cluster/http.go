@@ -12,188 +12,110 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/yaml"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/secretkit/secretkit/internal/apisim/route"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
 // Config returns the configuration with which the operator reaches the cluster over
-// HTTP. Its requests get the same faults as those of [Cluster.Client], and its
-// watches can lag.
+// HTTP. Its requests can fail or lose their response, and its watches can lag.
 func (c *Cluster) Config() *rest.Config {
-	host, inner := c.backend.transport()
-	return &rest.Config{Host: host, Transport: proxy{c, inner, true}, QPS: -1, WarningHandler: rest.NoWarnings{}}
+	return &rest.Config{Host: c.host, Transport: proxy{c, true}, QPS: -1, WarningHandler: rest.NoWarnings{}}
 }
 
 // InformerClient returns the HTTP client for a manager's cache. Its watches can lag.
 // Its lists do not count as calls of the running reconcile, and get no faults.
-func (c *Cluster) InformerClient() *http.Client {
-	_, inner := c.backend.transport()
-	return &http.Client{Transport: proxy{c, inner, false}}
-}
+func (c *Cluster) InformerClient() *http.Client { return &http.Client{Transport: proxy{c, false}} }
 
 type proxy struct {
-	cluster *Cluster
-	inner   http.RoundTripper
-	faults  bool
-}
-
-// A target is the object or collection in a request's path. It is zero for discovery.
-type target struct {
-	ref
-	verb, subresource string
-}
-
-func (c *Cluster) targetOf(req *http.Request) (t target) {
-	to, ok := route.Of(req)
-	if !ok {
-		return t
-	}
-	t = target{verb: to.Verb, subresource: to.Subresource}
-	t.key.Namespace = to.Namespace
-	t.key.Name = to.Name
-	if gvk, ok := c.server.kinds.Load(to.Resource); ok {
-		t.gvk = gvk.(schema.GroupVersionKind)
-	} else if gvk, err := c.backend.client().RESTMapper().KindFor(to.Resource); err == nil {
-		c.server.kinds.Store(to.Resource, gvk)
-		t.gvk = gvk
-	}
-	return t
+	*Cluster
+	faults bool
 }
 
 func (p proxy) RoundTrip(req *http.Request) (*http.Response, error) {
-	t := p.cluster.targetOf(req)
+	r, err := p.Describe(req)
 	switch {
-	case req.Method != http.MethodGet:
-		return p.write(req, t)
-	case t.verb == "watch":
-		opened := p.cluster.Changes()
-		resp, err := p.inner.RoundTrip(req)
+	case err != nil:
+		return nil, err
+	case r.Write && r.Kind == "Event":
+		return p.serveEvent(r)
+	case r.Write:
+		return p.serveWrite(r)
+	case r.Watch:
+		opened := p.Changes()
+		resp, err := p.transport.RoundTrip(r.HTTP)
 		if err == nil && resp.StatusCode == http.StatusOK {
-			resp.Body = delayedWatch{resp.Body, req.Context(), p.cluster, t.id().Kind, opened}
+			resp.Body = delayedWatch{resp.Body, req.Context(), p.Cluster, r.Kind, opened}
 		}
 		return resp, err
 	case p.faults:
-		return p.read(req, t)
+		return p.serveRead(r)
 	}
-	return p.inner.RoundTrip(req)
+	return p.transport.RoundTrip(r.HTTP)
 }
 
-func (p proxy) read(req *http.Request, t target) (*http.Response, error) {
-	kind := t.id().Kind
-	var err error
-	if kind == "" {
-		err = p.cluster.admitRead("request for "+req.URL.Path, state.ID{})
+func (p proxy) serveRead(r Request) (resp *http.Response, err error) {
+	if r.Kind == "" {
+		err = p.admitRead("request for "+r.HTTP.URL.Path, state.ID{})
 	} else {
-		err = p.cluster.admitGet(kind, t.key)
+		err = p.admitGet(state.ID{Kind: r.Kind, Namespace: r.Namespace, Name: r.Name})
 	}
 	if err != nil {
-		return respondError(req, err)
+		return respondError(r.HTTP, err)
 	}
-	if kind != "Secret" {
-		return p.inner.RoundTrip(req)
+	if r.Kind != "Secret" {
+		return p.transport.RoundTrip(r.HTTP)
 	}
-	resp, body, err := p.send(req)
-	if err == nil && resp.StatusCode == http.StatusOK {
-		if obj := decode(body); obj != nil {
-			p.cluster.recordRead(obj)
-		}
+	resp, body, err := p.send(r)
+	if obj := decode(body); obj != nil && err == nil {
+		p.recordRead(obj)
 	}
 	return resp, err
 }
 
 // send makes a request and reads the whole response.
-func (p proxy) send(req *http.Request) (*http.Response, []byte, error) {
-	resp, err := p.inner.RoundTrip(req)
-	if err != nil {
+func (p proxy) send(r Request) (resp *http.Response, body []byte, err error) {
+	if resp, err = p.transport.RoundTrip(r.HTTP); err != nil {
 		return nil, nil, err
 	}
-	defer resp.Body.Close()
-	body, err := io.ReadAll(resp.Body)
-	if err != nil {
+	if body, err = buffer(&resp.Body); err != nil {
 		return nil, nil, err
 	}
-	resp.Body = io.NopCloser(bytes.NewReader(body))
 	return resp, body, nil
 }
 
-func (p proxy) write(req *http.Request, t target) (*http.Response, error) {
-	var body []byte
-	if req.Body != nil {
-		defer req.Body.Close()
-		var err error
-		if body, err = io.ReadAll(req.Body); err != nil {
-			return nil, err
-		}
-	}
-	req = req.Clone(req.Context())
-	req.Body = io.NopCloser(bytes.NewReader(body))
-	if t.id().Kind == "Event" {
-		return p.event(req, body)
-	}
-	w := write{verb: verbOf(req, t), ref: t.ref, dryRun: req.URL.Query().Has("dryRun")}
-	switch w.verb {
-	case "create":
-		w.ref.key.Name = nameIn(body)
-	case "delete": // Its options are in the body, as JSON or protobuf.
-		w.dryRun = w.dryRun || dryRunIn(body)
-	}
-	w.data = func() map[string][]byte {
-		secret, ok := decode(body).(*corev1.Secret)
-		if !ok {
-			secret = &corev1.Secret{}
-			_ = yaml.Unmarshal(body, secret) // A JSON patch does not decode, and adds no data.
-		}
-		return DataOf(secret)
-	}
-	var resp *http.Response
-	var sendErr error
-	w.send = func(bool) (string, error) {
+func (p proxy) serveWrite(r Request) (resp *http.Response, err error) {
+	var refusal error
+	err = p.write(r, func() (name string, _ error) {
 		var reply []byte
-		resp, reply, sendErr = p.send(req) //nolint:bodyclose // The body is in memory and is returned to the caller.
-		if sendErr == nil && resp.StatusCode >= http.StatusBadRequest {
-			status := metav1.Status{Code: int32(resp.StatusCode)}
-			if decoded, ok := decode(reply).(*metav1.Status); ok {
-				status = *decoded
-			}
-			sendErr = &apierrors.StatusError{ErrStatus: status}
+		resp, reply, refusal = p.send(r) //nolint:bodyclose // The body is in memory and is returned to the caller.
+		switch {
+		case refusal == nil && resp.StatusCode >= http.StatusBadRequest:
+			status := decodeAs[metav1.Status](reply)
+			status.Code = int32(resp.StatusCode)
+			refusal = &apierrors.StatusError{ErrStatus: *status}
+		case r.verb == "create" && r.Name == "":
+			name = decodeName(reply)
 		}
-		if sendErr != nil || w.verb != "create" || w.ref.key.Name != "" {
-			return "", sendErr
-		}
-		return nameIn(reply), nil
-	}
-	if err := p.cluster.write(w); err != nil && (resp == nil || !errors.Is(err, sendErr)) {
-		return respondError(req, err)
+		return name, refusal
+	})
+	if err != nil && (resp == nil || !errors.Is(err, refusal)) {
+		return respondError(r.HTTP, err)
 	}
 	return resp, nil
 }
 
-func verbOf(req *http.Request, t target) string {
-	verb := strings.TrimSuffix(t.verb, "collection")
-	if strings.Contains(req.Header.Get("Content-Type"), "apply-patch") {
-		verb = "apply"
-	}
-	return strings.TrimSpace(t.subresource + " " + verb)
-}
-
-// event records an Event in the trace without storing it. An event recorder writes
+// serveEvent records an Event in the trace without storing it. An event recorder writes
 // from its own goroutine, so storing Events would make resource versions and call
 // counts depend on the Go scheduler. The patch for a repeated Event gets NotFound,
 // and the recorder then creates a new Event.
-func (p proxy) event(req *http.Request, body []byte) (*http.Response, error) {
-	if req.Method != http.MethodPost {
-		return respondError(req, apierrors.NewNotFound(corev1.Resource("events"), ""))
+func (p proxy) serveEvent(r Request) (*http.Response, error) {
+	if r.HTTP.Method != http.MethodPost {
+		return respondError(r.HTTP, apierrors.NewNotFound(corev1.Resource("events"), ""))
 	}
-	if event, ok := decode(body).(interface {
-		runtime.Object
-		metav1.Object
-	}); ok {
+	if event, ok := decode(r.Body).(client.Object); ok {
 		var text []string
 		flat := state.Flatten(event)
 		for _, d := range state.Between(state.Object{}, flat) {
@@ -201,38 +123,9 @@ func (p proxy) event(req *http.Request, body []byte) (*http.Response, error) {
 				text = append(text, d.B)
 			}
 		}
-		p.cluster.record.Add(trace.NewEvent(flat.Fields["type"], flat.Fields["reason"], strings.Join(text, " ")))
+		p.record.Add(trace.NewEvent(flat.Fields["type"], flat.Fields["reason"], strings.Join(text, " ")))
 	}
-	return respond(req, http.StatusCreated, req.Header.Get("Content-Type"), body), nil
-}
-
-// decode returns a built-in object from JSON or protobuf, or nil.
-func decode(body []byte) runtime.Object {
-	obj, _, err := scheme.Codecs.UniversalDeserializer().Decode(body, nil, nil)
-	if err != nil {
-		return nil
-	}
-	return obj
-}
-
-func nameIn(body []byte) string {
-	var partial metav1.PartialObjectMetadata
-	if json.Unmarshal(body, &partial) == nil {
-		return partial.Name
-	}
-	if obj, ok := decode(body).(metav1.Object); ok {
-		return obj.GetName()
-	}
-	return ""
-}
-
-func dryRunIn(body []byte) bool {
-	options, ok := decode(body).(*metav1.DeleteOptions)
-	if !ok {
-		options = &metav1.DeleteOptions{}
-		_ = json.Unmarshal(body, options) // The server rejects a body that does not decode.
-	}
-	return len(options.DryRun) > 0
+	return respond(r.HTTP, http.StatusCreated, r.HTTP.Header.Get("Content-Type"), r.Body), nil
 }
 
 // respondError returns a response with err's API status, or err itself if it has

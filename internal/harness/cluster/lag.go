@@ -26,7 +26,7 @@ func (c *Cluster) Lag(scope schedule.LagScope) bool {
 	if c.lag.over != nil {
 		return false
 	}
-	c.lag = lag{scope, c.backend.freeze(objectsOf(c.all())), make(chan struct{})}
+	c.lag = lag{scope, c.freeze(objectsOf(c.all())), make(chan struct{})}
 	c.record.Add(trace.Lag{On: true, Scope: scope})
 	return true
 }
@@ -42,6 +42,16 @@ func (c *Cluster) CatchUp() bool {
 	c.lag = lag{}
 	c.record.Add(trace.Lag{})
 	return true
+}
+
+// cacheOf returns the cache from which Client reads a kind.
+func (c *Cluster) cacheOf(kind string) client.Reader {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.lag.covers(kind) {
+		return c.lag.frozen
+	}
+	return c.cache
 }
 
 // A delayedWatch is the body of a watch response. It delays events while the cache

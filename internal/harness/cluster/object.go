@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"maps"
 	"reflect"
 	"strings"
 
@@ -71,9 +72,7 @@ func AsSecret(obj runtime.Object) *corev1.Secret {
 // DataOf returns a Secret's data as the server would store it.
 func DataOf(secret *corev1.Secret) map[string][]byte {
 	data := make(map[string][]byte, len(secret.Data)+len(secret.StringData))
-	for key, value := range secret.Data {
-		data[key] = value
-	}
+	maps.Copy(data, secret.Data)
 	for key, value := range secret.StringData {
 		data[key] = []byte(value)
 	}
@@ -83,6 +82,16 @@ func DataOf(secret *corev1.Secret) map[string][]byte {
 // SecretID returns the ID of the Secret that has obj's name.
 func SecretID(obj client.Object) state.ID {
 	return state.ID{Kind: "Secret", Namespace: obj.GetNamespace(), Name: obj.GetName()}
+}
+
+// refOf has no kind if the scheme lacks it. The call itself then fails with a better message.
+func refOf(c client.Client, obj client.Object) ref {
+	r := ref{key: client.ObjectKeyFromObject(obj)}
+	r.gvk, _ = c.GroupVersionKindFor(obj)
+	if namespaced, err := c.IsObjectNamespaced(obj); err == nil && !namespaced {
+		r.key.Namespace = ""
+	}
+	return r
 }
 
 func (r ref) id() state.ID { return state.NewID(r.gvk.GroupKind(), r.key) }

@@ -43,7 +43,7 @@ func (c *Cluster) reread(r ref, byOperator bool) (w trace.Write, changed bool) {
 	if old != nil {
 		r = old.ref // Another version of the kind would look like a change.
 	}
-	obj, err := get(c.ctx, c.backend.client(), r)
+	obj, err := get(c.ctx, c.live, r)
 	if err != nil {
 		c.err = cmp.Or(c.err, fmt.Errorf("reading %s: %w", id, err))
 		return w, false

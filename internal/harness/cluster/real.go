@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -22,16 +21,14 @@ import (
 	"github.com/secretkit/secretkit/secrettest/sim"
 )
 
-// A realServer is the backend for a real API server.
+// A realServer provides what a real API server lacks as a backend.
 type realServer struct {
 	options    sim.Options
-	host       string
-	roundTrip  http.RoundTripper
 	live       client.WithWatch
 	namespaces sync.Map
 }
 
-func dial(config *rest.Config, options sim.Options) (*realServer, error) {
+func dial(config *rest.Config, options sim.Options) (backend, error) {
 	config = rest.CopyConfig(config)
 	config.QPS = -1
 	config.RateLimiter = nil
@@ -39,21 +36,22 @@ func dial(config *rest.Config, options sim.Options) (*realServer, error) {
 	config.Timeout = cmp.Or(config.Timeout, time.Minute)
 	host, _, err := rest.DefaultServerUrlFor(config)
 	if err != nil {
-		return nil, err
+		return backend{}, err
 	}
 	roundTrip, err := rest.TransportFor(config)
 	if err != nil {
-		return nil, err
+		return backend{}, err
 	}
 	live, err := client.NewWithWatch(config, client.Options{Scheme: options.Scheme})
-	return &realServer{options: options, host: host.String(), roundTrip: roundTrip, live: live}, err
+	s := &realServer{options: options, live: live}
+	return backend{
+		live: live, host: host.String(), transport: roundTrip, cache: indexedReader{live, s}, freeze: s.freeze, adopt: s.adopt,
+		// The harness runs its own garbage collector, because envtest has none.
+		collect: func(ctx context.Context, list lister) (bool, error) { return true, garbage.Collect(ctx, live, list) },
+	}, err
 }
 
-func (s *realServer) client() client.WithWatch               { return s.live }
-func (s *realServer) transport() (string, http.RoundTripper) { return s.host, s.roundTrip }
-func (s *realServer) cache() client.Reader                   { return indexedReader{s.live, s} }
-
-func (s *realServer) admit(ctx context.Context, r ref) (bool, error) {
+func (s *realServer) adopt(ctx context.Context, r ref) (bool, error) {
 	if _, done := s.namespaces.Load(r.key.Namespace); !done && r.key.Namespace != "" {
 		err := s.live.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: r.key.Namespace}})
 		if client.IgnoreAlreadyExists(err) != nil && !apierrors.IsInvalid(err) {
@@ -78,11 +76,6 @@ func (s *realServer) freeze(objects []client.Object) client.Reader {
 		builder.WithObjects(obj)
 	}
 	return indexedReader{builder.Build(), s}
-}
-
-// collect runs the harness's own garbage collector, because envtest has none.
-func (s *realServer) collect(ctx context.Context, list func(context.Context) ([]client.Object, error)) (bool, error) {
-	return true, garbage.Collect(ctx, s.live, list)
 }
 
 // An indexedReader implements field indexes, which otherwise only a cache supports.

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"net/http"
@@ -22,52 +23,51 @@ import (
 // new simulated cluster, or all runs share one real API server.
 type Server struct {
 	options sim.Options
-	real    *realServer // nil if simulated
-	client  client.Client
+	shared  backend // the real server, or else an empty cluster that only tells about kinds
+	real    bool
 	kinds   sync.Map // of schema.GroupVersionResource to schema.GroupVersionKind
 }
 
 // Connect connects to the real API server in config. If config is nil, it returns a
 // simulated Server, after checking that options are valid.
 func Connect(config *rest.Config, options sim.Options) (*Server, error) {
-	s := &Server{options: options}
-	if config != nil {
-		var err error
-		if s.real, err = dial(config, options); err != nil {
-			return nil, fmt.Errorf("Subject.Config: %w", err)
-		}
-		s.client = s.real.live
-		return s, nil
+	if config == nil {
+		empty, err := simulate(options)
+		return &Server{options: options, shared: empty}, err
 	}
-	empty, err := sim.New(options)
+	shared, err := dial(config, options)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("Subject.Config: %w", err)
 	}
-	s.client = empty.Client()
-	return s, nil
+	return &Server{shared: shared, real: true}, nil
 }
 
 // Real reports whether the server is a real one.
-func (s *Server) Real() bool { return s.real != nil }
+func (s *Server) Real() bool { return s.real }
 
 // Namespaced reports whether obj's kind has a namespace.
-func (s *Server) Namespaced(obj client.Object) (bool, error) { return s.client.IsObjectNamespaced(obj) }
+func (s *Server) Namespaced(obj client.Object) (bool, error) {
+	return s.shared.live.IsObjectNamespaced(obj)
+}
 
 // A backend is the API server of one run.
-type backend interface {
-	client() client.WithWatch
-	// transport returns the server's address and a transport that reaches it.
-	transport() (string, http.RoundTripper)
-	// cache returns a reader that behaves like an up-to-date manager cache.
-	cache() client.Reader
+type backend struct {
+	live      client.WithWatch
+	host      string
+	transport http.RoundTripper
+	// cache behaves like an up-to-date manager cache.
+	cache client.Reader
 	// freeze returns a cache that keeps showing the cluster's current state.
-	freeze(objects []client.Object) client.Reader
-	// admit is called before the first write to an object. It returns false if the
+	freeze func([]client.Object) client.Reader
+	// adopt is called before the first write to an object. It returns false if the
 	// run must not check or delete the object.
-	admit(context.Context, ref) (bool, error)
+	adopt func(context.Context, ref) (bool, error)
 	// collect runs the garbage collector, and reports whether anything may have changed.
-	collect(ctx context.Context, list func(context.Context) ([]client.Object, error)) (bool, error)
+	collect func(context.Context, lister) (bool, error)
 }
+
+// A lister reads the run's objects.
+type lister = func(context.Context) ([]client.Object, error)
 
 // A ref names an object.
 type ref struct {
@@ -85,42 +85,33 @@ var opened atomic.Uint64
 // constant. To prevent that, open first advances the revision by an amount that
 // depends on variant.
 func (s *Server) open(ctx context.Context, variant int, now func() time.Time) (backend, error) {
-	if s.real != nil {
-		return s.real, nil
+	if s.real {
+		return s.shared, nil
 	}
 	options := s.options
 	options.Now = now
 	options.UIDSeed = opened.Add(1)
+	b, err := simulate(options)
+	for i := 0; i < variant && err == nil; i++ {
+		filler := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: "filler"}}
+		err = errors.Join(b.live.Create(ctx, filler), b.live.Delete(ctx, filler))
+	}
+	return b, err
+}
+
+func simulate(options sim.Options) (backend, error) {
 	c, err := sim.New(options)
 	if err != nil {
-		return nil, err
+		return backend{}, err
 	}
-	for range variant {
-		filler := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: "filler"}}
-		if err := c.Client().Create(ctx, filler); err != nil {
-			return nil, err
-		}
-		if err := c.Client().Delete(ctx, filler); err != nil {
-			return nil, err
-		}
-	}
-	return simulated{c}, nil
-}
-
-type simulated struct{ *sim.Cluster }
-
-func (s simulated) client() client.WithWatch                 { return s.Client() }
-func (s simulated) cache() client.Reader                     { return s.At(math.MaxInt64) }
-func (s simulated) freeze([]client.Object) client.Reader     { return s.At(s.Revision()) }
-func (s simulated) admit(context.Context, ref) (bool, error) { return true, nil }
-
-func (s simulated) transport() (string, http.RoundTripper) {
-	config := s.Config()
-	return config.Host, config.Transport
-}
-
-func (s simulated) collect(ctx context.Context, _ func(context.Context) ([]client.Object, error)) (bool, error) {
-	before := s.Revision()
-	err := s.CollectGarbage(ctx)
-	return s.Revision() != before, err
+	return backend{
+		live: c.Client(), host: c.Config().Host, transport: c.Config().Transport, cache: c.At(math.MaxInt64),
+		freeze: func([]client.Object) client.Reader { return c.At(c.Revision()) },
+		adopt:  func(context.Context, ref) (bool, error) { return true, nil },
+		collect: func(ctx context.Context, _ lister) (bool, error) {
+			before := c.Revision()
+			err := c.CollectGarbage(ctx)
+			return c.Revision() != before, err
+		},
+	}, nil
 }

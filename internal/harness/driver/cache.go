@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -19,21 +20,22 @@ type observedCache struct {
 	seen atomic.Int64 // the number of changes that the informers have received
 }
 
-func (c *observedCache) catchUp() {
+func (c *observedCache) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
+	return c.read(key, obj, func() error { return c.Cache.Get(ctx, key, obj, opts...) })
+}
+
+func (c *observedCache) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
+	return c.read(client.ObjectKey{}, list, func() error { return c.Cache.List(ctx, list, opts...) })
+}
+
+// read can fail, as happens when an informer cannot start. It does so only during a
+// reconcile, because an event handler cannot retry.
+func (c *observedCache) read(key client.ObjectKey, into runtime.Object, read func() error) error {
 	if changes := int64(c.env.Cluster.Changes()); changes != c.seen.Load() {
 		letEventsArrive()
 		c.seen.Store(changes)
 	}
-}
-
-func (c *observedCache) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
-	c.catchUp()
-	return c.env.Cluster.CacheRead(key, obj, c.gate.reconciling(), func() error { return c.Cache.Get(ctx, key, obj, opts...) })
-}
-
-func (c *observedCache) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
-	c.catchUp()
-	return c.env.Cluster.CacheRead(client.ObjectKey{}, list, c.gate.reconciling(), func() error { return c.Cache.List(ctx, list, opts...) })
+	return c.env.Cluster.Read(key, into, c.gate.reconciling(), read)
 }
 
 // GetInformer returns an informer whose event handlers do not run during a reconcile.

@@ -269,7 +269,7 @@ func (d *processDriver) serve(ctx context.Context, r *request) (changed bool) {
 	p.next = nil
 	p.served = true
 	d.activity.request(r.key())
-	response, err := d.api.RoundTrip(r.http) //nolint:bodyclose // The response is passed to the caller.
+	response, err := d.api.RoundTrip(r.HTTP) //nolint:bodyclose // The response is passed to the caller.
 	changed = d.readTrace()
 	if ctx.Err() == nil {
 		r.answer <- answer{response, err}

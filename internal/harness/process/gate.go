@@ -2,7 +2,6 @@ package process
 
 import (
 	"bytes"
-	"io"
 	"net/http"
 	"path"
 	"strings"
@@ -33,7 +32,6 @@ type gate struct {
 // A request waits for the driver.
 type request struct {
 	cluster.Request
-	http   *http.Request
 	answer chan answer
 }
 
@@ -43,7 +41,7 @@ type answer struct {
 }
 
 // key identifies a request, and is the same when the request is repeated.
-func (r *request) key() string { return r.http.Method + " " + r.http.URL.Path + " " + r.Name }
+func (r *request) key() string { return r.HTTP.Method + " " + r.HTTP.URL.Path + " " + r.Name }
 
 func newGate(c *cluster.Cluster) (*gate, error) {
 	leases, err := sim.New(sim.Options{})
@@ -58,22 +56,17 @@ const leaderAnnotation = "control-plane.alpha.kubernetes.io/leader"
 
 func (g *gate) RoundTrip(req *http.Request) (*http.Response, error) {
 	g.connected.Store(true)
-	req = req.Clone(req.Context())
-	var body []byte
-	if req.Body != nil {
-		var err error
-		if body, err = io.ReadAll(req.Body); err != nil {
-			return nil, err
-		}
-		req.Body = io.NopCloser(bytes.NewReader(body))
+	described, err := g.cluster.Describe(req)
+	if err != nil {
+		return nil, err
 	}
-	r := &request{Request: g.cluster.Describe(req, body), http: req, answer: make(chan answer, 1)}
-	if req.Method == http.MethodPost && (r.Kind == "ConfigMap" || r.Kind == "Endpoints") && bytes.Contains(body, []byte(leaderAnnotation)) {
+	r := &request{described, make(chan answer, 1)}
+	if req.Method == http.MethodPost && (r.Kind == "ConfigMap" || r.Kind == "Endpoints") && bytes.Contains(r.Body, []byte(leaderAnnotation)) {
 		g.locks.Store(path.Join(req.URL.Path, r.Name), true)
-		return g.leases.RoundTrip(req)
+		return g.leases.RoundTrip(r.HTTP)
 	}
 	if _, lock := g.locks.Load(req.URL.Path); lock || strings.HasPrefix(req.URL.Path, "/apis/coordination.k8s.io/") && r.Kind != "" {
-		return g.leases.RoundTrip(req)
+		return g.leases.RoundTrip(r.HTTP)
 	}
 	if r.Kind == "Event" || !r.Write && (r.Name == "" || r.Watch) {
 		return g.pass(r)
@@ -100,5 +93,5 @@ func (g *gate) pass(r *request) (*http.Response, error) {
 	if r.Kind == "Secret" {
 		g.cluster.SecretsCached(r.Namespace)
 	}
-	return g.free.RoundTrip(r.http)
+	return g.free.RoundTrip(r.HTTP)
 }
