@@ -15,13 +15,17 @@ import (
 
 func isLeftover(d state.Difference) bool { return d.Field == state.Exists && !d.InA }
 
+func isSurplus(fresh *trace.Trace, id state.ID) bool {
+	return id.Kind != "Secret" && countNamed(fresh, id) == 0
+}
+
 var leftoverSecrets = []Exemption{
 	{
 		Name: "leftover-object", Reason: "An edit leaves an object behind that is no Secret.",
+		Field: func(m *comparison, d state.Difference) bool { return isSurplus(m.reference, d.ID) },
 		Path: func(m *comparison, p state.Path) bool {
 			// An object that only the fresh run has may be the same one, under another random name.
-			renamed := countObjects(m.reference, func(id state.ID) bool { return id.Kind == p.Kind && !m.Trace.Final.Has(id) }) > 0
-			return p.Kind != "Secret" && countNamed(m.reference, p.ID) == 0 && (!renamed || p.Field == state.Exists)
+			return isSurplus(m.reference, p.ID) && countObjects(m.reference, func(id state.ID) bool { return id.Kind == p.Kind && !m.Trace.Final.Has(id) }) == 0
 		},
 	},
 	{

@@ -77,8 +77,8 @@ type Check struct {
 	Exemptions []Exemption
 }
 
-// An Exemption describes correct behaviour that a check would otherwise report. At most one of
-// its functions is set. With none, the check itself puts the name on a candidate.
+// An Exemption describes correct behaviour that a check would otherwise report. It applies if
+// one of its functions says so. With none, the check itself puts the name on a candidate.
 type Exemption struct {
 	Name string
 	// Reason is a sentence for the docs and for reports. It may refer to package option.
@@ -87,7 +87,7 @@ type Exemption struct {
 	Note bool
 
 	Run     func(*Case) bool                         // exempts the whole case
-	Path    func(*comparison, state.Path) bool       // leaves a field out of a comparison
+	Path    func(*comparison, state.Path) bool       // leaves a field out of a comparison, which saves runs
 	Field   func(*comparison, state.Difference) bool // does so by its values
 	Cause   func(*comparison, state.Difference) bool // does so too, and also for the echoes
 	Finding func(*Case, Finding) bool
