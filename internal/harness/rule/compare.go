@@ -112,10 +112,6 @@ func isCounter(d state.Difference) bool {
 	return (guess.Number(d.A) || guess.Number(d.B)) && guess.Counter(d.Field)
 }
 
-func isObservedGeneration(p state.Path) bool {
-	return p.InStatus() && strings.HasSuffix(p.Field, "bservedGeneration")
-}
-
 func isMetadata(d state.Difference) bool {
 	return labelKey.MatchString(d.Field) || annotationKey.MatchString(d.Field)
 }

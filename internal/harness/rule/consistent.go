@@ -2,7 +2,6 @@ package rule
 
 import (
 	"bytes"
-	"cmp"
 	"crypto/x509"
 	"fmt"
 	"slices"
@@ -20,11 +19,13 @@ import (
 // derivedValues finds stored values that no longer match the value that they were derived from.
 var derivedValues = &Check{
 	Trials: []schedule.Op{schedule.DeleteOutput, schedule.Age}, Final: true,
-	When: func(c *Case) bool { return !c.Plan.Has(schedule.Delete) && !c.Plan.Contested() },
+	When: func(c *Case) bool { return !c.Plan.Has(schedule.Delete) },
 	Find: func(c *Case) []Finding { return c.mismatches(c.Trace) },
 	Advice: "The value is made only when it is absent, or only in the reconcile that changed its input. " +
 		"In every reconcile, check the stored value against its input, and make it again if it does not fit.",
 	Exemptions: []Exemption{
+		faultsDecide[0],
+		{Name: "beside-the-new", Reason: "The object also has the new password or its hash, or some object has both CAs. A rotation may be under way."},
 		{
 			Name: "not-maintained", Reason: "The Secret is immutable, or the key is in " + option.Stable + ".",
 			Finding: func(c *Case, f Finding) bool {
@@ -39,7 +40,7 @@ var derivedValues = &Check{
 			Name: "rotates-in-stages", Reason: "The mismatch is corrected after 31 hours and a restart.",
 			Finding: func(c *Case, f Finding) bool {
 				later := c.run(c.Plan.Then(schedule.Step{Op: schedule.Settle}, schedule.Step{Op: schedule.Wait, Wait: 31 * time.Hour}, schedule.Step{Op: schedule.Restart}))
-				return c.hasNewError(later) || !slices.ContainsFunc(c.mismatches(later), func(o Finding) bool { return o.Place == f.Place })
+				return c.hasNewError(later) || !slices.ContainsFunc(c.mismatches(later), func(o Finding) bool { return o.Place == f.Place && o.excuse == f.excuse })
 			},
 		},
 		{Name: "obsolete", Reason: "An edit has made the Secret obsolete.", Finding: (*Case).isObsolete},
@@ -71,14 +72,24 @@ func (c *Case) mismatches(t *trace.Trace) (found []Finding) {
 			if v := t.Values().Find(p, h.now[p]); v == nil || v.Given || slices.Contains(t.Owners, obj.ID) {
 				continue
 			}
-			what := h.wrongKey(p)
-			for _, old := range h.replaced {
-				if next := h.now[old.Path]; what == "" && old.Path != p && next != "" && next != old.text {
-					what = cmp.Or(h.oldIssuer(p, old), c.oldHash(t, h, p, old), c.oldCopy(t, h, p, old))
+			var reported bool
+			add := func(what string, besideNew bool) {
+				if key, _ := p.DataKey(); what != "" && !reported {
+					f := Finding{Path: p, Place: c.place(p), At: t.End(), What: fmt.Sprintf("%q in %s %s", key, p.ID, what)}
+					if besideNew {
+						f.excuse = "beside-the-new"
+					}
+					reported = !besideNew
+					found = append(found, f)
 				}
 			}
-			if key, _ := p.DataKey(); what != "" {
-				found = append(found, Finding{Path: p, Place: c.place(p), At: t.End(), What: fmt.Sprintf("%q in %s %s", key, p.ID, what)})
+			add(h.wrongKey(p), false)
+			for _, old := range h.replaced {
+				if next := h.now[old.Path]; !reported && old.Path != p && next != "" && next != old.text {
+					add(h.oldIssuer(p, old))
+					add(c.oldHash(t, h, p, old))
+					add(c.oldCopy(t, h, p, old))
+				}
 			}
 		}
 	}
@@ -101,29 +112,25 @@ func (h history) wrongKey(p state.Path) string {
 	return fmt.Sprintf("does not match the private key in %q", strings.TrimPrefix(keyPath.Field, "data."))
 }
 
-// oldIssuer detects a leaf certificate that is signed by a replaced CA. That is allowed
-// while some object contains both the old and the new CA.
-func (h history) oldIssuer(p state.Path, old superseded) string {
+// oldIssuer detects a leaf certificate that is signed by a replaced CA.
+func (h history) oldIssuer(p state.Path, old superseded) (what string, besideNew bool) {
 	certs, before, after := content.Certificates(h.now[p]), content.Certificates(old.text), content.Certificates(h.now[old.Path])
 	if len(certs) == 0 || len(after) == 0 || bytes.Equal(certs[0].RawIssuer, certs[0].RawSubject) && content.Signs(certs[:1], certs[0]) ||
 		!content.Signs(before, certs[0]) || content.Signs(after, certs[0]) {
-		return ""
+		return "", false
 	}
 	for q := range h.now {
 		trustsOld := func(text string) bool { return content.Signs(content.Certificates(text), certs[0]) }
 		hasNew := func(text string) bool { return slices.ContainsFunc(content.Certificates(text), after[0].Equal) }
-		if h.holds(q.ID, trustsOld) && h.holds(q.ID, hasNew) {
-			return ""
-		}
+		besideNew = besideNew || h.holds(q.ID, trustsOld) && h.holds(q.ID, hasNew)
 	}
-	return fmt.Sprintf("is still signed by the CA that %s has replaced", old)
+	return fmt.Sprintf("is still signed by the CA that %s has replaced", old), besideNew
 }
 
-// oldHash detects the hash of a replaced password. That is allowed if the object also has a
-// hash of the new password.
-func (c *Case) oldHash(t *trace.Trace, h history, p state.Path, old superseded) string {
+// oldHash detects the hash of a replaced password.
+func (c *Case) oldHash(t *trace.Trace, h history, p state.Path, old superseded) (what string, besideNew bool) {
 	if old.Kind == "ConfigMap" || len(old.text) > longestPassword || len(old.beside[p]) == 0 {
-		return ""
+		return "", false
 	}
 	var salts []string
 	for _, q := range h.keysOf(p.ID) {
@@ -138,11 +145,11 @@ func (c *Case) oldHash(t *trace.Trace, h history, p state.Path, old superseded) 
 		hashesNew := func(text string) bool {
 			return slices.ContainsFunc(content.Hashes(text), func(hash string) bool { return content.MadeFrom(hash, h.now[old.Path], salts...) })
 		}
-		if (content.MadeFrom(hash, old.text, salts...) || c.onlyInput(t, p, hash, old)) && !h.holds(p.ID, hashesNew) {
-			return fmt.Sprintf("still holds the hash of an earlier value of %s", old)
+		if content.MadeFrom(hash, old.text, salts...) || c.onlyInput(t, p, hash, old) {
+			return fmt.Sprintf("still holds the hash of an earlier value of %s", old), h.holds(p.ID, hashesNew)
 		}
 	}
-	return ""
+	return "", false
 }
 
 const longestPassword = 128
@@ -161,13 +168,13 @@ func (c *Case) onlyInput(t *trace.Trace, p state.Path, hash string, old supersed
 }
 
 // oldCopy detects a value that is still in use after its Secret was deleted and recreated.
-func (c *Case) oldCopy(t *trace.Trace, h history, p state.Path, old superseded) string {
+func (c *Case) oldCopy(t *trace.Trace, h history, p state.Path, old superseded) (what string, besideNew bool) {
 	for _, loss := range trace.All[trace.Loss](t) {
 		hasNew := func(text string) bool { return strings.Contains(text, h.now[old.Path]) }
 		if loss.ID == old.ID && c.isConfidential(old.Path) && !guess.PlainWord(old.text) && strings.Contains(old.beside[p], old.text) &&
-			strings.Contains(h.now[p], old.text) && !h.holds(p.ID, hasNew) {
-			return fmt.Sprintf("still holds the value that %s had before it was deleted and made again", old)
+			strings.Contains(h.now[p], old.text) {
+			return fmt.Sprintf("still holds the value that %s had before it was deleted and made again", old), h.holds(p.ID, hasNew)
 		}
 	}
-	return ""
+	return "", false
 }

@@ -32,7 +32,12 @@ var faultsDecide = []Exemption{
 // againstFaultFree finds what ends differently than it does without the faults.
 var againstFaultFree = &Check{
 	When: isFaulty, Find: findFaultEffects, Advice: crashAdvice,
-	Exemptions: append(slices.Clip(faultsDecide), unsettled, logs, counters, hashedTimes, issuedAgain,
+	Exemptions: append(slices.Clip(faultsDecide),
+		Exemption{
+			Name: unsettled.Name, Reason: unsettled.Reason,
+			Run: func(c *Case) bool { return unsettled.Run(c) || !c.isComparable(c.run(c.Plan.WithoutFaults())) },
+		},
+		logs, counters, hashedTimes, issuedAgain,
 		Exemption{
 			Name: "records-failures", Reason: "A status or a time tells of past failures, and lacks no result.",
 			Field: func(_ *comparison, d state.Difference) bool { return recordsFailures(d) },
@@ -65,9 +70,6 @@ var againstFaultFree = &Check{
 
 func findFaultEffects(c *Case) []Finding {
 	faultFree := c.run(c.Plan.WithoutFaults())
-	if !c.isComparable(faultFree) {
-		return nil
-	}
 	// Objects that share a masked name have only a count to compare.
 	diff := slices.DeleteFunc(c.differ(c.Plan.WithoutFaults(), c.Plan), func(d state.Difference) bool {
 		without, with := countNamed(faultFree, d.ID), countNamed(c.Trace, d.ID)

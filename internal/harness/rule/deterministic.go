@@ -26,10 +26,6 @@ var againstRerun = &Check{
 		{Name: "faults", Run: isFaulty, Reason: "The schedule has faults. A fault in the third call may hit a different call in each run."},
 		unsettled, logs,
 		{
-			Name: "observed-generation", Reason: "The field is an `observedGeneration`, and the manager decides how often to reconcile.",
-			Path: func(m *comparison, p state.Path) bool { return m.Managed && isObservedGeneration(p) },
-		},
-		{
 			Name: "counts-reconciles", Reason: "The field is a counter or a number in a status, and the manager decides how often to reconcile.",
 			Field: func(m *comparison, d state.Difference) bool {
 				return m.Managed && (isCounter(d) || d.InStatus() && guess.Number(d.A))

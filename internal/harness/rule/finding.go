@@ -37,6 +37,7 @@ type Finding struct {
 
 	excuse string             // the name of an exemption that the check has seen to apply
 	fact   trace.Fact         // what the finding is about, for its exemptions
+	value  *trace.Value       // the same, for a leak
 	whole  []state.Difference // the comparison of which Diff is a part
 }
 

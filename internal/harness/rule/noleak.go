@@ -28,7 +28,23 @@ var leakedValues = &Check{
 }
 
 // lostValues finds a value that was never stored in its Secret, and that reaches another object.
-var lostValues = &Check{When: isFaulty, Find: findLostValues, Advice: crashAdvice}
+var lostValues = &Check{
+	When: isFaulty, Find: findLostValues, Advice: crashAdvice,
+	Exemptions: []Exemption{
+		{
+			Name: "server-had-it-first", Reason: "The outside store got a value before its write to the Secret failed. The two only have to agree in the end.",
+			Finding: func(c *Case, f Finding) bool {
+				return f.Path.Kind == state.Outside && !sentAfterFailure(c.Trace, f.value)
+			},
+		},
+		{
+			Name: "nothing-lost", Reason: "The value that was never stored is public, or is the same in every run.",
+			Finding: func(c *Case, f Finding) bool {
+				return c.whyPublic(exposureOf(c.Trace), f.value) != "" || c.rerun(trace.Deletion).Values().Holds(f.value.Text)
+			},
+		},
+	},
+}
 
 // A sink is a text that the operator emitted, or a field that it set.
 type sink struct {
@@ -176,12 +192,8 @@ func findLostValues(c *Case) (found []Finding) {
 		}
 		sum := sha256.Sum256([]byte(v.Text))
 		for _, s := range x.containing(append(v.Forms(), hex.EncodeToString(sum[:6]))) {
-			if !c.passesOn(x, v, s) || c.whyPublic(x, v) != "" || s.path.Kind == state.Outside && !sentAfterFailure(c.Trace, v) {
-				continue
-			}
-			f := c.leak("a value of %q that was never stored in %s reaches %s", v, s, x.at[s])
-			if c.Wanted(CrashSafe, f.Place) && !c.rerun(trace.Deletion).Values().Holds(v.Text) {
-				found = append(found, f)
+			if c.passesOn(x, v, s) {
+				found = append(found, c.leak("a value of %q that was never stored in %s reaches %s", v, s, x.at[s]))
 			}
 		}
 	}
@@ -190,7 +202,7 @@ func findLostValues(c *Case) (found []Finding) {
 
 func (c *Case) leak(format string, v *trace.Value, s sink, at trace.At) Finding {
 	key, _ := v.DataKey()
-	f := Finding{At: at, What: fmt.Sprintf(format, key, v.ID, s)}
+	f := Finding{At: at, What: fmt.Sprintf(format, key, v.ID, s), value: v}
 	if s.medium != "" {
 		f.Place = c.place(v.Path)
 		f.Place.Field += ":" + s.medium.Noun()

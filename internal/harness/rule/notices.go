@@ -75,16 +75,18 @@ var lateSources = &Check{
 	When: func(c *Case) bool { return c.Managed && c.Plan.Has(schedule.DelaySources) && len(c.Plan.Sources) > 0 },
 	Advice: "A missing Secret ends the reconcile with no error and no requeue, and no watch sees the Secret being created. " +
 		"Return the error, or watch every Secret that a resource refers to.",
+	Exemptions: []Exemption{{
+		Name: "also-when-on-time", Reason: "A restart makes the same change if the source is not late, or the operator rewrites a Secret by chance.",
+		Finding: func(c *Case, f Finding) bool { return len(f.Diff) == 0 || c.churned() },
+	}},
 }
 
 func findMissedArrival(c *Case) []Finding {
 	late := slices.DeleteFunc(idleWork(c.Trace), func(d state.Difference) bool { return c.isNoisy(d.Path) })
-	if len(late) > 0 {
-		late, _ = causes(without(late, idleWork(c.traces(c.Plan.With(), trace.Idle, 1)[0])))
-	}
-	if len(late) == 0 || c.churned() {
+	if len(late) == 0 {
 		return nil
 	}
+	late, _ = causes(without(late, idleWork(c.traces(c.Plan.With(), trace.Idle, 1)[0])))
 	source := state.IDOf(c.Plan.Sources[0])
 	return []Finding{{
 		Path: state.Path{ID: source, Field: state.Exists}, At: trace.At{Phase: trace.Idle, Line: c.Trace.End().Line + 1}, Diff: late, Sides: restartSides,

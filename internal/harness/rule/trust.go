@@ -20,6 +20,7 @@ var droppedCAs = &Check{
 	Advice: "A CA is replaced in one step, or the old one goes before the rollout has ended. Put both CAs into every bundle, " +
 		"then issue the new leaves, and drop the old CA only when no pod has an old leaf.",
 	Exemptions: []Exemption{
+		faultsDecide[0],
 		{Name: "expired", Reason: "The old CA or the pod's leaf had already expired."},
 		{Name: "own-bundle", Reason: "The CA leaves the Secret of the leaf or of the CA's key, and no pod without that leaf reads it there."},
 		{Name: "users-leaf", Reason: "The user supplied the leaf, and so decides the order."},
