@@ -1,49 +1,49 @@
-package rule_test
+package rule
 
 import (
-	"testing"
-
-	corev1 "k8s.io/api/core/v1"
-
-	"github.com/secretkit/secretkit/internal/harness/rule"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
 )
 
-func TestAnEditedOwnerMayKeepWhatARotationChose(t *testing.T) {
-	type steps = []rotationStep
-	write := rotationWrite
-	login := func(user, password string) rotationStep {
-		return write("Secret", "app", "data.username", user, "data.password", password)
-	}
-	// The fresh run has the last password, as if both were masked.
-	const first, last = "Zq81xT7vLw02", "Rk55mB3nYe94"
-	edit := write("Database", "db", "spec.token", "2")
-	dsn := func(text string) rotationStep { return write("Secret", "client", "data.dsn", text) }
-	algorithm := func(name string) rotationStep { return write("Database", "db", "spec.key.algorithm", name) }
-	leaf := func(usages string) rotationStep { return write("Secret", "tls", "x509.tls.crt.usages", usages) }
-	rsa, ecdsa := leaf("RSA key, KeyUsage 5, ExtKeyUsage [1]"), leaf("ECDSA key, KeyUsage 1, ExtKeyUsage [1]")
-
-	for name, tc := range map[string]struct {
-		edited, fresh steps
-		want          string
-	}{
-		"the second role": {
-			steps{login("app_a", first), edit, login("app_b", last), dsn("user=app_b")}, steps{login("app_a", last), dsn("user=app_a")}, "rotates-with-a-password",
-		},
-		"a role that changes alone":  {steps{login("app_a", last), edit, login("app_b", last)}, steps{login("app_a", last)}, "finding"},
-		"a role that the edit names": {steps{login("app_a", first), edit, login("app_b", last)}, steps{login("app_c", last)}, "finding"},
-		"a stale host beside the second role": {
-			steps{login("app_a", first), edit, login("app_b", last), dsn("host=old user=app_b")}, steps{login("app_a", last), dsn("host=new user=app_a")}, "finding",
-		},
-
-		"a cleared algorithm":      {steps{algorithm("RSA2048"), rsa, algorithm("")}, steps{ecdsa}, "keeps-an-algorithm"},
-		"another algorithm":        {steps{algorithm("RSA2048"), rsa, algorithm("P256")}, steps{ecdsa}, "finding"},
-		"another field is cleared": {steps{algorithm("fast"), rsa, algorithm("")}, steps{ecdsa}, "finding"},
-		"stale usages too":         {steps{algorithm("RSA2048"), leaf("RSA key, KeyUsage 5, ExtKeyUsage [2]"), algorithm("")}, steps{ecdsa}, "finding"},
-	} {
-		step := schedule.Step{Op: schedule.Edit, Object: &corev1.ConfigMap{}}
-		if got := rotationVerdict(t, rule.HistoryFree, 0, step, rotationTrace(tc.edited...), rotationTrace(tc.fresh...)); got != tc.want {
-			t.Errorf("%s: got %q, want %q", name, got, tc.want)
+// edits returns a row with one script for the edited run and one for the fresh run.
+func edits(name, place string, edited, fresh func(*run)) situation {
+	return situation{name: name, steps: afterEdit.steps, findings: "history-free:" + place, script: func(r *run) {
+		if r.step(schedule.Edit) {
+			edited(r)
+		} else {
+			fresh(r)
 		}
+	}}
+}
+
+var _ = table(againstFresh, alternatingRoles(), keptAlgorithms())
+
+func alternatingRoles() []situation {
+	const username, url = "Secret/<owner>-auth:data.username", "Secret/<owner>-client:data.dsn"
+	role := func(name string) func(*run) { return sets(auth, "data.username", name) }
+	rotates := func(name string) func(*run) {
+		return func(r *run) { r.set(auth, "data.username", name, "data.password", r.random()) }
+	}
+	dsn := func(text string) func(*run) { return sets(secret("main-client"), "data.dsn", text) }
+	first, second := rotates("app_a"), script(rotates("app_a"), rotates("app_b"))
+	return []situation{
+		edits("the role differs", username+" history-free:"+url, script(second, dsn("user=app_b")), script(first, dsn("user=app_a"))).
+			dismissed("rotates-with-a-password", "it is the second of two"),
+		edits("a role changes alone", username, script(first, role("app_b")), first),
+		edits("a fresh owner has a third role", username, second, rotates("app_c")),
+		edits("a stale host stands beside the second role", url, script(second, dsn("host=old user=app_b")), script(first, dsn("host=new user=app_a"))),
+	}
+}
+
+func keptAlgorithms() []situation {
+	keeps := func(name, before, after, usages string) situation {
+		edited := script(otherSets(db, "spec.key.algorithm", before), sets(auth, "x509.tls.crt.usages", usages), otherSets(db, "spec.key.algorithm", after))
+		return edits(name, "Secret/<owner>-auth:x509.tls.crt.usages", edited, sets(auth, "x509.tls.crt.usages", "ECDSA key, KeyUsage 1, ExtKeyUsage [1]"))
+	}
+	const rsa = "RSA key, KeyUsage 5, ExtKeyUsage [1]"
+	return []situation{
+		keeps("a certificate keeps its algorithm", "RSA2048", absent, rsa).dismissed("keeps-an-algorithm", "the spec names none any more"),
+		keeps("the spec names another algorithm", "RSA2048", "P256", rsa),
+		keeps("the edit clears a field that names no algorithm", "fast", absent, rsa),
+		keeps("the usages are stale too", "RSA2048", absent, "RSA key, KeyUsage 5, ExtKeyUsage [2]"),
 	}
 }

@@ -1,0 +1,74 @@
+package guess_test
+
+import (
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/secretkit/secretkit/internal/harness/guess"
+)
+
+func TestGuesses(t *testing.T) {
+	const certificate = "-----BEGIN CERTIFICATE-----\nQUJD\n-----END CERTIFICATE-----\n"
+	words := strings.Fields
+	for name, tc := range map[string]struct {
+		guess   func(string) bool
+		yes, no []string
+	}{
+		"Password":             {guess.Password, words("password DB_PASS apiKey tls.key .dockerconfigjson"), words("token-url username publicKey tls.crt")},
+		"PublicKey":            {guess.PublicKey, words("username ca.crt client-id clientID db"), words("password valid mongodb")},
+		"HashKey":              {guess.HashKey, words("password-hash hashedPassword htpasswd"), words("password hash-rounds")},
+		"SaltKey":              {guess.SaltKey, words("salt SALT_V2"), words("password")},
+		"ConfidentialVariable": {guess.ConfidentialVariable, words("VAULT_TOKEN_FILE PGPASSWORD"), words("HOME LOG_LEVEL")},
+		"Counter":              {guess.Counter, words("status.observedGeneration annotations.resource-version"), words("spec.version")},
+		"AboutSecrets":         {guess.AboutSecrets, words("spec.tls.enabled spec.users[0].name spec.clientCA Certificate"), words("spec.capacity spec.keyspace spec.replicas")},
+		"NearSecrets":          {guess.NearSecrets, words("labels.team spec.inherited.annotations.a spec.passwordRef"), words("spec.podLabels.team spec.service.annotations.a spec.replicas")},
+		"Policy":               {guess.Policy, words("spec.deletionPolicy spec.keepSecrets spec.suspend"), words("spec.imagePullPolicy spec.keepAlive spec.policy.length")},
+		"PlainWord":            {guess.PlainWord, words("changeme Secret ADMIN 10.0.0.1 ***"), words("hunter2 correct-horse qZxWvB")},
+		"Algorithm":            {guess.Algorithm, words("RSA2048 ecdsa-p256 P-384 Ed25519"), words("fast echo 2048")},
+		"Number":               {guess.Number, words("0 42"), []string{"", "4.2", "v1"}},
+		"Derived":              {guess.Derived, words("42 5d41402a 2026-05-04T12:00:00Z ‹random›"), words("payments v1.2.3")},
+		"Identifier":           {guess.Identifier, words("max_connections sslMode LOG_LEVEL"), words("x7Kq9Zp2 5d41402a")},
+		"RandomWord":           {guess.RandomWord, words("42 5d41402a xkcdq"), words("auth postgres dockerconfigjson")},
+		"Repetitive":           {guess.Repetitive, words("aaaaaa abcabc 密密密密"), words("abcd")},
+		"PublicPEM":            {guess.PublicPEM, []string{certificate, certificate + certificate}, []string{certificate + strings.ReplaceAll(certificate, "CERTIFICATE", "PRIVATE KEY")}},
+		"Log":                  {guess.Log, words(`[{"at":"2026-05-04T12:00:00Z"}]`), words(`{"team":"a"} 2026-05-04T12:00:00Z at="2026-05-04T12:00:00Z"`)},
+	} {
+		for want, texts := range map[bool][]string{true: tc.yes, false: tc.no} {
+			for _, text := range texts {
+				if tc.guess(text) != want {
+					t.Errorf("%s(%q) is not %t", name, text, want)
+				}
+			}
+		}
+	}
+}
+
+func TestPrivateKeyOf(t *testing.T) {
+	for certificate, want := range map[string]string{"tls.crt": "tls.key", "cert.pem": "key.pem", "server-cert": "server-key"} {
+		if got := guess.PrivateKeyOf(certificate); got != want {
+			t.Errorf("%s: got %s, want %s", certificate, got, want)
+		}
+	}
+}
+
+func TestOnlyTheEndOfAKeyMakesItAPassword(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		prefix := rapid.StringMatching(`((user|ca|token|public|[a-z]{1,8})[-_.])*`).Draw(t, "prefix")
+		end := rapid.SampledFrom([]string{"password", "TOKEN", "secret", "username", "url", "port"}).Draw(t, "end")
+		if got, want := guess.Password(prefix+end), guess.Password(end); got != want {
+			t.Fatalf("got %t, and without the prefix %t", got, want)
+		}
+	})
+}
+
+func TestAllVersionsOfANameHaveOneUnversionedForm(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		name := rapid.SampledFrom([]string{"main", "main-auth", "shop.tls"}).Draw(t, "name")
+		version := rapid.StringMatching(`-([0-9a-f]{8,10}|v[0-9]{1,3}|[bcdfg2456789]{5})`).Draw(t, "version")
+		if got := guess.Unversioned(name + version); got != name {
+			t.Fatalf("got %q", got)
+		}
+	})
+}

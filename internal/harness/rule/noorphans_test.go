@@ -1,0 +1,56 @@
+package rule
+
+import (
+	"cmp"
+
+	"github.com/secretkit/secretkit/internal/harness/schedule"
+	"github.com/secretkit/secretkit/internal/harness/trace"
+)
+
+// outlives deletes the owner, and leaves a copy of the source behind.
+func outlives(leftover trace.Leftover) func(*run) {
+	leftover.ID = cmp.Or(leftover.ID, auth)
+	return func(r *run) {
+		r.set(leftover.ID, "data.copy", r.source())
+		r.enter(trace.Deletion)
+		r.otherDeletes(db)
+		r.add(leftover)
+	}
+}
+
+const orphan = "no-orphans:Secret/<owner>-auth"
+
+var orphanedCopy = situation{name: "a copy outlives its owner", steps: do(schedule.Wait), script: outlives(trace.Leftover{}), findings: orphan}
+
+// cleansUpUnless makes a password, and deletes it with the owner unless the schedule has steps.
+func cleansUpUnless(r *run) {
+	newSecretValue(r)
+	r.enter(trace.Deletion)
+	r.otherDeletes(db)
+	if len(r.plan.Steps) > 0 {
+		r.add(trace.Leftover{ID: auth})
+	} else {
+		r.remove(auth)
+	}
+}
+
+var _ = table(leftovers, orphanedCopy.despiteProblems(), []situation{
+	orphanedCopy, orphanedCopy.unsettled(),
+	{name: "the Secret is meant to stay", script: outlives(trace.Leftover{Retained: true}), exemption: "retained", hides: orphan},
+	{
+		name: "a restore follows an edit", script: outlives(trace.Leftover{Restore: trace.Restore{AfterEdit: true}}),
+		exemption: "restored-after-an-edit", hides: orphan,
+	},
+	{name: "a restore leads to a problem", script: outlives(trace.Leftover{Restore: trace.Restore{NewProblem: true}}), exemption: "not-adopted", hides: orphan},
+	{name: "a generated password always stays", script: orphanedCopy.after(newSecretValue).script, exemption: "irreplaceable", notes: orphan},
+	{name: "a generated password stays only after a fault", steps: []schedule.Step{failedWrite}, script: cleansUpUnless, findings: orphan},
+	{name: "a binary does nothing after the deletion", with: asBinary, steps: do(schedule.Restart), script: cleansUpUnless, exemption: "missed-the-deletion", notes: orphan},
+	{
+		name: "the suffix of a generated name looks like a word", findings: "no-orphans:Secret/signing-key<random>",
+		script: func(r *run) {
+			id := secret("signing-keyxkcdq")
+			r.record.Count(func(s *trace.Stats) { s.Prefixes[id] = "signing-key" })
+			outlives(trace.Leftover{ID: id})(r)
+		},
+	},
+})

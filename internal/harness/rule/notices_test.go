@@ -1,0 +1,57 @@
+package rule
+
+import (
+	"github.com/secretkit/secretkit/internal/harness/schedule"
+	"github.com/secretkit/secretkit/internal/harness/state"
+	"github.com/secretkit/secretkit/internal/harness/trace"
+)
+
+// restartsTwice gives a field one value after an edit of the source, and one after each restart.
+func restartsTwice(reconciled bool, id state.ID, field string, values ...string) func(*run) {
+	return func(r *run) {
+		var states []state.State
+		for _, value := range values {
+			r.set(id, field, value)
+			states = append(states, r.state())
+		}
+		r.add(trace.SourceEdit{Source: login, Reconciled: reconciled, Before: states[0], Restarted: states[1], RestartedAgain: states[2]})
+	}
+}
+
+const unnoticed = "notices:Secret/login"
+
+var _ = table(editedSources, []situation{
+	{
+		name: "a new password arrives only with a restart", steps: do(schedule.Notice), findings: unnoticed,
+		script: restartsTwice(false, auth, "data.password", oldPassword, newPassword, newPassword),
+	},
+	{name: "a new password arrives at once", steps: do(schedule.Notice), script: restartsTwice(true, auth, "data.password", newPassword, newPassword, newPassword)},
+	{
+		name: "each start writes its own name", steps: do(schedule.Notice), exemption: "at-each-start", hides: unnoticed,
+		script: restartsTwice(false, auth, "annotations.writer", "first", "second", "third"),
+	},
+	{
+		name: "with no reconcile, a status follows only with a restart", steps: do(schedule.Notice), findings: unnoticed,
+		script: restartsTwice(false, db, "status.login", "invalid", "valid", "valid"),
+	},
+	{
+		name: "after a reconcile, a status follows only with a restart", steps: do(schedule.Notice), exemption: "status-lags", hides: unnoticed,
+		script: restartsTwice(true, db, "status.login", "invalid", "valid", "valid"),
+	},
+})
+
+var _ = table(lateSources, []situation{
+	{
+		name: "it uses a late source only after a restart", with: managed, steps: do(schedule.DelaySources), findings: unnoticed,
+		script: func(r *run) {
+			if r.step(schedule.DelaySources) {
+				r.enter(trace.Idle)
+			}
+			r.set(auth, "data.password", oldPassword)
+		},
+	},
+	{
+		name: "each start writes a token, late source or not", with: managed, steps: do(schedule.DelaySources), script: writesWhenIdle(auth, "data.token", 1),
+		exemption: "also-when-on-time", hides: unnoticed,
+	},
+})
