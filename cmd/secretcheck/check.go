@@ -69,8 +69,9 @@ func check(interrupt context.Context, o *options, launch process.Launcher, out *
 	if err != nil {
 		return result, err
 	}
-	if o.replay != "" { // Do not start the operator for a token that is damaged.
-		if _, err := inputs.Decode(path.Base(o.replay)); err != nil {
+	if o.replay != "" { // Do not start the operator for a damaged token. The check itself decodes it later.
+		unused, _, _ := load(o)
+		if _, err := unused.Decode(path.Base(o.replay)); err != nil {
 			return result, err
 		}
 	}

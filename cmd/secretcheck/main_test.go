@@ -180,7 +180,7 @@ func TestAFixedPortAndASecretOfNoResource(t *testing.T) {
 	if err := port.Close(); err != nil {
 		t.Fatal(err)
 	}
-	simulated(t, []string{"--schedules=1"}, "--listen", address, "--own-key").want(t, exitClean, "--health-probe-bind-address=0", "made with no resource")
+	simulated(t, []string{"--schedules=1", "--verbose"}, "--listen", address, "--own-key").want(t, exitClean, "--health-probe-bind-address=0", "makes it with no resource")
 }
 
 func TestABudgetSaysWhatWasNotReached(t *testing.T) {

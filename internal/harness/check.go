@@ -99,13 +99,15 @@ func (c *Check) Try(plans ...schedule.Schedule) (Result, error) {
 
 // Replay checks only the rule and the schedule of a token from [Check.Token].
 func (c *Check) Replay(token string) (Result, error) {
-	name, steps := path.Split(token)
-	plan, err := c.Inputs.Decode(steps)
-	if err != nil {
-		return Result{}, err
-	}
 	result, err := c.run(func(s *search) error {
-		s.replayed = rule.Name(path.Dir(name))
+		plan, err := c.Inputs.Decode(path.Base(token))
+		if err != nil {
+			return err
+		}
+		s.replayed = rule.Name(path.Dir(token))
+		if !slices.ContainsFunc(s.rules, func(r rule.Rule) bool { return r.Name == s.replayed }) {
+			return fmt.Errorf("the replay token is for the rule %q, which is unknown or switched off", s.replayed)
+		}
 		return s.tryOnly(plan)
 	})
 	result.Unmatched = nil
@@ -121,7 +123,7 @@ func (c *Check) Token(f rule.Finding) (string, error) {
 func (c *Check) run(explore func(*search) error) (Result, error) {
 	c.Settings.Samples = c.Subject.Samples
 	c.Settings.Allowed = c.Subject.Allowed
-	s := &search{Check: c, rules: rule.CausesFirst(), runs: runs{subject: c.Subject}, tried: map[string]schedule.Schedule{}, budget: c.Schedules}
+	s := &search{Check: c, rules: rule.CausesFirst(), runs: runs{subject: c.Subject}, phase: phases[0].name, tried: map[string]schedule.Schedule{}, budget: c.Schedules}
 	for _, invariant := range c.Subject.Invariants {
 		s.rules = append(s.rules, rule.Invariant(invariant.Name))
 	}
@@ -136,7 +138,10 @@ func (c *Check) run(explore func(*search) error) (Result, error) {
 	if c.Confirm != nil {
 		s.initOverlap()
 	}
-	err := explore(s)
+	err := c.Inputs.KeepFinalizers(s.finalState)
+	if err == nil {
+		err = explore(s)
+	}
 	result := Result{Tally: s.context.Tally, Faults: s.faults, FaultsTried: s.faultsTried}
 	if c.Confirm != nil {
 		err = s.conclude(err, &result)
@@ -169,6 +174,19 @@ func (c *Check) run(explore func(*search) error) (Result, error) {
 		err = s.vacuous()
 	}
 	return result, err
+}
+
+// finalState runs a schedule that no rule judges, with the longest waits that there are.
+func (s *search) finalState(plan schedule.Schedule) (state.State, error) {
+	runs := &s.runs
+	if s.Confirm != nil {
+		runs = &s.replays.restarted
+	}
+	traces, err := runs.traces(plan, trace.Ending, 1)
+	if err != nil {
+		return nil, err
+	}
+	return traces[0].Final, nil
 }
 
 func (s *search) fails(f found) bool { return f.Note == nil || s.Strict }

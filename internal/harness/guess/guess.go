@@ -31,6 +31,8 @@ func Password(key string) bool { return ConfidentialKey(key) && !PublicKey(key) 
 var (
 	// Counter matches a field that counts edits or writes.
 	Counter = matches(`(?i)generation|revision|resource-?version`)
+	// SecretToWrite matches the field in which a custom resource asks for a Secret to be written.
+	SecretToWrite = matches(`^spec\.(secretName|(target|destination)\.name)$`)
 	// AboutSecrets matches a field, a kind or a variable that has to do with Secrets.
 	AboutSecrets = matches(`(?i:secret|pass(word|wd|phrase)|pwd|credential|token|cert|tls|ssl|auth|encrypt|dsn)|(^|[-_.])(?i:ca|keys?|users?)([-_.\[]|$)|[a-z](CA|Keys?|Users?)($|[^a-z])`)
 

@@ -73,7 +73,7 @@ func changedLines(d state.Difference) (before, after []string, moved bool) {
 		before = before[:len(before)-1]
 		after = after[:len(after)-1]
 	}
-	return before, after, true
+	return slices.Compact(before), slices.Compact(after), true
 }
 
 // maskLine replaces a line of a Secret's value with name and a number. Equal lines get

@@ -34,7 +34,21 @@ var editedSources = &Check{
 				return edit.Reconciled && !slices.ContainsFunc(missed, func(d state.Difference) bool { return !d.InStatus() })
 			},
 		},
+		{
+			Name: "ordered-from-another-controller", Note: true, Finding: (*Case).ordersSource,
+			Reason: "The operator has made a custom resource that names the source, such as a Certificate. It may be watching that, and no controller updates it here.",
+		},
 	},
+}
+
+func (c *Case) ordersSource(f Finding) bool {
+	for _, w := range trace.All[trace.Write](c.Trace) {
+		namesIt := slices.ContainsFunc(w.Diff, func(d state.Difference) bool { return d.B == f.Path.Name && guess.SecretToWrite(d.Field) })
+		if namesIt && w.ByOperator && w.Created && w.Group != "" && w.Namespace == f.Path.Namespace {
+			return true
+		}
+	}
+	return false
 }
 
 func without(diff, others []state.Difference) []state.Difference {

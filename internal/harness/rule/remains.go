@@ -90,17 +90,20 @@ func (c *Case) leavesCredential(f Finding) bool {
 }
 
 func (c *Case) awaitsServer(f Finding) bool {
-	t, h := c.Trace, sourceHistoryOf(c.Trace)
-	i := slices.IndexFunc(h.superseded, func(old *trace.Value) bool { return old.Text == t.Final.Get(f.Path.ID).Fields[f.Path.Field] })
-	if i < 0 || f.Path.Kind != "Secret" || usedByPods(t, f.Path.ID) {
+	// holders returns the other keys that have had the value with which a run ends.
+	holders := func(t *trace.Trace) []*trace.Value {
+		text := t.Final.Get(f.Path.ID).Fields[f.Path.Field]
+		return slices.DeleteFunc(slices.Clone(t.Values().All), func(v *trace.Value) bool { return v.ID == f.Path.ID || v.Text != text })
+	}
+	t := c.Trace
+	if f.Path.Kind != "Secret" || usedByPods(t, f.Path.ID) || len(holders(t)) == 0 {
 		return false
 	}
-	source := h.superseded[i].Path
-	copied := slices.ContainsFunc(h.current, func(v *trace.Value) bool {
-		return v.Path == source && slices.ContainsFunc(t.Final, func(o state.Object) bool { return o.Kind == "Secret" && in(allText(o))(v) })
-	})
 	waits := t.Ending.Err != "" || t.Ending.RequeueAfter > 0 || hasFalseCondition(t, nil)
-	return usedByPods(t, source.ID) || copied && waits
+	return slices.ContainsFunc(holders(c.run(c.fresh())), func(v *trace.Value) bool {
+		updated := t.Final.Get(v.ID).Fields[v.Field] != t.Final.Get(f.Path.ID).Fields[f.Path.Field]
+		return updated && (usedByPods(t, v.ID) || !v.Given && waits)
+	})
 }
 
 // usedByPods reports whether a pod template refers to a Secret.
