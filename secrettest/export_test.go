@@ -67,3 +67,8 @@ func EffortOf(t *testing.T, s Subject, n int) (effort Effort, err error) {
 
 // ReplayCommand is replayCommand.
 var ReplayCommand = replayCommand
+
+// ReplayToken is Find with -secrettest.replay, on a seed that no search uses.
+func ReplayToken(t *testing.T, s Subject, token string) ([]Finding, error) {
+	return find(t, s, 4711, func(c *harness.Check) (harness.Result, error) { return c.Replay(token) })
+}

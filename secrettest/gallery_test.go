@@ -344,6 +344,9 @@ func TestGalleryBugsAreFoundAndTwinsPass(t *testing.T) {
 						misses = append(misses, fmt.Sprintf("seed %d: found %s", seed, all))
 					} else {
 						found++
+						if seed == 1 {
+							wantReplay(t, mode.subject(e, false), mode.subject(e, true), bug)
+						}
 						if steps = max(steps, stepsOf(bug)); i < mainExhibits && stepsOf(bug) > mostSteps {
 							t.Errorf("seed %d: shrunk to %d steps, want at most %d:\n%s", seed, stepsOf(bug), mostSteps, bug)
 						}

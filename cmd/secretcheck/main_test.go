@@ -307,3 +307,17 @@ func must(t *testing.T, err error) {
 		t.Fatal(err)
 	}
 }
+
+func TestANoteFailsOnlyWithStrictAndReplaysAlone(t *testing.T) {
+	long(t)
+	const id = "no-orphans:Secret/<owner>-login"
+	e := simulated(t, []string{"--json"}, "--orphan")
+	s, _ := e.summary(t)
+	if e.code != exitClean || len(s.Notes) != 1 || s.Notes[0].ID != id || strings.Contains(e.stdout, "⟦") {
+		t.Fatalf("exit code %d, want only the note %s:\n%s", e.code, id, e.stdout)
+	}
+	replay := []string{"--strict", "--replay", s.Notes[0].Replay}
+	simulated(t, replay, "--orphan").want(t, exitFindings, "ID: "+id, "say so in --retained", "1 finding in 1 schedule ")
+	simulated(t, replay).want(t, exitClean)
+	simulated(t, []string{"--replay", "no-orphans/damaged"}).want(t, exitUnchecked, "token")
+}

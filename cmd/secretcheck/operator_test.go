@@ -120,7 +120,7 @@ func (o *operator) run(ctx context.Context, config *rest.Config, args []string) 
 	set.BoolVar(&o.shuffles, "shuffle", false, "write a list in an order that varies, once")
 	set.BoolVar(&o.orphan, "orphan", false, "set no owner reference")
 	set.BoolVar(&o.panics, "panic", false, "panic on an edited Account")
-	set.BoolVar(&o.ownKey, "own-key", false, "make a Secret at the start, as for a webhook")
+	set.BoolVar(&o.ownKey, "own-key", false, "make a Secret with a generated name at the first start")
 	set.BoolVar(&o.fails, "fail", false, "return an error from every reconcile")
 	set.BoolVar(&o.failsOnce, "fail-once", false, "return an error after creating the Secret")
 	set.BoolVar(&o.givesUp, "give-up", false, "log an error in colour, record an event, and do not retry")
@@ -154,8 +154,12 @@ func (o *operator) run(ctx context.Context, config *rest.Config, args []string) 
 		return err
 	}
 	if o.ownKey {
-		key := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "webhook"}, StringData: map[string]string{"key": rand.Text()}}
-		if err := client.IgnoreAlreadyExists(o.Create(ctx, key)); err != nil {
+		key := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "default", GenerateName: "signing-key"}, StringData: map[string]string{"key": "constant"}}
+		var all corev1.SecretList
+		if err = o.List(ctx, &all); err == nil && len(all.Items) == 0 {
+			err = o.Create(ctx, key)
+		}
+		if err != nil {
 			return err
 		}
 	}
