@@ -14,7 +14,7 @@ import (
 var againstRerun = &Check{
 	Final: true,
 	Find: func(c *Case) []Finding {
-		if slices.ContainsFunc(reverted(c.Trace), func(f Finding) bool { return c.Wanted(Deterministic, c.place(f.Path)) }) {
+		if slices.ContainsFunc(c.reverted(c.Trace), func(f Finding) bool { return c.Wanted(Deterministic, f.Place) }) {
 			return findMapOrder(c)
 		}
 		return c.varyingFields(c.Comparer.VaryingQuick)
@@ -99,22 +99,30 @@ func (c *Case) churned() bool {
 // rewrites until two results agree usually ends with the same result.
 func findMapOrder(c *Case) []Finding {
 	traces := c.traces(c.Plan, trace.Idle, c.Effort.InitialRuns())
-	if found := c.varyingFields(c.Comparer.Varying); len(found) > 0 {
-		return found
+	found := c.varyingFields(c.Comparer.Varying)
+	if len(found) == 0 && !c.RealTime { // A real clock reaches the next second only in some runs, but never goes back.
+		found = uneven(traces, c.rewrites, "the same steps lead to more writes in some runs than in others")
 	}
-	if c.RealTime { // A real clock reaches the next second only in some runs, but never goes back.
-		return c.uneven(traces, reverted, "with the same input, it writes now one value and now another, and more often in some runs than in others")
+	explained := len(found) > 0
+	for _, f := range uneven(traces, c.reverted, "with the same input, it writes now one value and now another, and more often in some runs than in others") {
+		if (!explained || f.Path.InPodTemplate()) && !slices.ContainsFunc(found, func(o Finding) bool { return o.Place == f.Place }) {
+			found = append(found, f)
+		}
 	}
-	return c.uneven(traces, c.rewrites, "the same steps lead to more writes in some runs than in others")
+	for i, f := range found { // What has changed alone is no echo.
+		found[i].Echoes = slices.DeleteFunc(slices.Clone(f.Echoes), func(p Place) bool {
+			return slices.ContainsFunc(found, func(o Finding) bool { return o.Place == p })
+		})
+	}
+	return found
 }
 
 // uneven returns the first of the writes to each place that some runs write more often than others.
-func (c *Case) uneven(traces []*trace.Trace, writes func(*trace.Trace) []Finding, what string) []Finding {
+func uneven(traces []*trace.Trace, writes func(*trace.Trace) []Finding, what string) []Finding {
 	counts := map[Place][]int{}
 	var first []Finding
 	for i, t := range traces {
 		for _, f := range writes(t) {
-			f.Place = c.place(f.Path)
 			f.Trace = t
 			f.What = what
 			if counts[f.Place] == nil {
@@ -127,35 +135,38 @@ func (c *Case) uneven(traces []*trace.Trace, writes func(*trace.Trace) []Finding
 	return slices.DeleteFunc(first, func(f Finding) bool { return slices.Min(counts[f.Place]) == slices.Max(counts[f.Place]) })
 }
 
-// rewrites returns the changes to Secrets and to the outside store, and those to a pod
-// template that are reverted.
+// rewrites returns the changes to Secrets and to the outside store.
 func (c *Case) rewrites(t *trace.Trace) (all []Finding) {
 	for at, w := range trace.Writes(t.Until(trace.Idle)) {
 		if !w.Created && (w.Kind == "Secret" || w.Kind == state.Outside) {
 			all = append(all, c.split(Finding{At: at, Diff: w.Disruptive(), Sides: beforeAfter})...)
 		}
 	}
-	return append(all, slices.DeleteFunc(reverted(t), func(f Finding) bool { return !f.Path.InPodTemplate() })...)
+	return all
 }
 
-// reverted returns the writes that set a Secret's key or a digest in a pod template back to an
-// earlier value, although nothing was edited.
-func reverted(t *trace.Trace) (all []Finding) {
+// reverted returns the writes that set a Secret's key or a pod template back to an earlier value,
+// although nothing was edited. Once any data has been rewritten, a stamp may merely follow that.
+func (c *Case) reverted(t *trace.Trace) (all []Finding) {
 	earlier := map[state.Path][]string{}
+	var dataChanged bool
 	for _, e := range t.Until(trace.Idle) {
-		switch f := e.Fact.(type) {
+		switch w := e.Fact.(type) {
 		case trace.Edited, trace.Change:
 			clear(earlier)
 		case trace.Write:
-			for _, d := range f.Disruptive() {
-				if !d.InA || !d.InB || !d.InData() && (!d.InPodTemplate() || !isStamp(d)) {
-					continue
+			dataChanged = dataChanged || slices.ContainsFunc(w.Diff, func(d state.Difference) bool { return d.InA && d.InData() })
+			var back []state.Difference
+			for _, d := range w.Disruptive() {
+				counts := d.InData() || d.InPodTemplate() && (!dataChanged || !isStamp(d))
+				if counts && d.InA && d.InB && slices.Contains(earlier[d.Path], d.B) {
+					back = append(back, d)
 				}
-				if slices.Contains(earlier[d.Path], d.B) {
-					all = append(all, Finding{Path: d.Path, At: e.At, Diff: []state.Difference{d}, Sides: beforeAfter})
+				if d.InA {
+					earlier[d.Path] = append(earlier[d.Path], d.A)
 				}
-				earlier[d.Path] = append(earlier[d.Path], d.A)
 			}
+			all = append(all, c.split(Finding{At: e.At, Diff: back, Sides: beforeAfter})...)
 		}
 	}
 	return all
