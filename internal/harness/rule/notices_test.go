@@ -38,6 +38,13 @@ var _ = table(editedSources, []situation{
 		name: "after a reconcile, a status follows only with a restart", steps: do(schedule.Notice), exemption: "status-lags", hides: unnoticed,
 		script: restartsTwice(true, db, "status.login", "invalid", "valid", "valid"),
 	},
+	{
+		name: "the source is that of a Certificate which the operator made", steps: do(schedule.Notice), exemption: "ordered-from-another-controller", notes: unnoticed,
+		script: func(r *run) {
+			r.set(state.ID{Group: "cert-manager.io", Kind: "Certificate", Namespace: login.Namespace, Name: "main"}, "spec.secretName", login.Name)
+			restartsTwice(false, auth, "data.password", oldPassword, newPassword, newPassword)(r)
+		},
+	},
 })
 
 var _ = table(lateSources, []situation{

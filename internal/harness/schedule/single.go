@@ -21,7 +21,7 @@ const (
 	// Input is a failed read of a Secret whose value is copied into another.
 	Input = iota
 	// On is a failed write of a Secret. After a change, it is also a failure of one of the
-	// writes that follow.
+	// writes that follow, or of a read from the outside store.
 	On
 	// Near is any other fault in the write of a Secret or in one of the next writes, or a
 	// failed read of a Secret before that write.
@@ -66,6 +66,9 @@ func (g *Generator) SingleFaults(lifecycle Schedule, made [][]Reconciled, inputs
 					distance := r.distance(k)
 					if slices.Contains(inputs, call.ID) {
 						distance = Input
+					}
+					if i > 0 && r.WroteSecret && call.Kind == state.Outside {
+						distance = On
 					}
 					// For a binary, Site identifies only the call's target. Give a read
 					// that finds the operator's Secret a different site from the first
