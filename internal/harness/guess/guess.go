@@ -31,6 +31,8 @@ func Password(key string) bool { return ConfidentialKey(key) && !PublicKey(key) 
 var (
 	// Counter matches a field that counts edits or writes.
 	Counter = matches(`(?i)generation|revision|resource-?version`)
+	// CertificateHosts matches a list of the host names that a certificate is for.
+	CertificateHosts = matches(`(?i)(tls|ssl|cert).*(hosts|domains|(dns|alt|alternative|additional|extra|host)names)$|(^|\.)(dnsNames|altNames|sans)$`)
 	// SecretToWrite matches the field in which a custom resource asks for a Secret to be written.
 	SecretToWrite = matches(`^spec\.(secretName|(target|destination)\.name)$`)
 	// AboutSecrets matches a field, a kind or a variable that has to do with Secrets.

@@ -29,10 +29,10 @@ const (
 //
 //   - set booleans and enums;
 //   - add, change and remove labels, annotations and entries of string maps;
-//   - remove, add and swap list items;
+//   - remove, add and swap list items, and add a host to those of a certificate;
 //   - remove optional fields.
 //
-// They write no free text or numbers, and do not change the status or fields outside
+// They write no other free text or numbers, and do not change the status or fields outside
 // the schema. They also set fields inside absent objects, unless the object has
 // required fields or is a Kubernetes type.
 //
@@ -203,7 +203,11 @@ func (f *finder) entries(at place, entries map[string]any, schema *apiextensions
 
 func (f *finder) list(at place, list []any, schema *apiextensionsv1.JSONSchemaProps) {
 	items := schema.Items.Schema
-	for _, value := range enumValues(items) {
+	values := enumValues(items)
+	if len(values) == 0 && items.Type == "string" && guess.CertificateHosts(at.field) {
+		values = []any{"other.example.com"}
+	}
+	for _, value := range values {
 		if !slices.Contains(list, value) {
 			f.add(at, sortItem, tierMain, add(value))
 		}

@@ -77,6 +77,8 @@ func TestEditsOfSpec(t *testing.T) {
 		{"map of quantities", "need: {type: object, additionalProperties: {x-kubernetes-int-or-string: true}}", "{need: {cpu: 1}}", []string{"spec.need.cpu=null"}},
 		{"map of booleans", "need: {type: object, additionalProperties: {type: boolean}}", "{need: {k: true}}", []string{"spec.need.k=false", "spec.need.k=null"}},
 		{"ordered list", "need: {type: array, items: {type: string}}", "{need: [p, q]}", []string{"spec.need=[q]", "spec.need=[p]", "spec.need=[q,p]"}},
+		{"hosts of a certificate", "tls: {type: object, properties: {extraNames: {type: array, items: {type: string}}}}, hosts: {type: array, items: {type: string}}", "{}",
+			[]string{"spec.tls.extraNames=[other.example.com]"}},
 		{"set of enums", "need: {type: array, x-kubernetes-list-type: set, items: {type: string, enum: [p, q, r]}}", "{need: [p, q]}",
 			[]string{"spec.need=[p,q,r]", "spec.need=[q]", "spec.need=[p]"}},
 		{"absent object", "a: {type: object, properties: {b: {type: boolean, default: true}}}", "{}", []string{"spec.a.b=false"}},
