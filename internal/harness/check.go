@@ -290,7 +290,12 @@ func (s *search) apply(c *rule.Case, r rule.Name, check *rule.Check) error {
 				return err
 			}
 		}
-		if !c.Wanted(f.Rule, f.Place) || s.wasDismissed(f) || s.needsPredicates(f) {
+		if !c.Wanted(f.Rule, f.Place) || s.wasDismissed(f) {
+			continue
+		}
+		if s.needsPredicates(f) {
+			use := rule.Use{Rule: f.Rule, Exemption: "needs-predicates", Reason: "It shows neither after a restart nor under the manager."}
+			c.Tally.Exempted[use] = append(c.Tally.Exempted[use], f.Place)
 			continue
 		}
 		s.findings = append(s.findings, f)

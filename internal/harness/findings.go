@@ -102,6 +102,8 @@ func expand(entry string) []string {
 // accepts reports whether an entry of Ignore matches a finding, or is the exact ID of a
 // finding that would explain it. Some seeds find a symptom and miss its cause.
 func accepts(entry string, f rule.Finding) bool {
-	cause, place, _ := strings.Cut(entry, ":")
-	return glob.Match(entry, f.ID()) || place == f.Place.String() && rule.Name(cause).Explains(f.Rule)
+	name, place, _ := strings.Cut(entry, ":")
+	// Map order in a hash shows as a rewrite until there are enough runs to tell.
+	isMapOrder := f.Rule == rule.Deterministic && (name == string(rule.Quiet) || name == string(rule.Converges))
+	return glob.Match(entry, f.ID()) || place == f.Place.String() && (rule.Name(name).Explains(f.Rule) || isMapOrder)
 }

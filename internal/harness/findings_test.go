@@ -88,3 +88,10 @@ func TestTheIDsOfAReportAcceptAnyPartOfWhatWasSeen(t *testing.T) {
 		}
 	})
 }
+
+func TestTheIDOfARewriteAcceptsMapOrderAndNoOtherCause(t *testing.T) {
+	all := findings{secretFinding(rule.Deterministic, "a", "data.x"), secretFinding(rule.Stable, "b", "data.x")}
+	if got := keptIDs(all, "quiet:Secret/a:data.x", "quiet:Secret/b:data.x"); !slices.Equal(got, []string{"stable:Secret/b:data.x"}) {
+		t.Errorf("kept %q", got)
+	}
+}

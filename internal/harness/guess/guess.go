@@ -40,7 +40,7 @@ var (
 
 	metadata   = regexp.MustCompile(`(?i)(labels|annotations)\.`)
 	otherKind  = matches(`(?i)pod|service|ingress|route|deployment|statefulset|daemonset|job|volume|pvc|storage|monitor|node|selector`)
-	policyLike = matches(`(?i)(policy|retain|keep|preserve|orphan|prune|suspend|pause|immutable|offline|unmanaged|once)[^.]*$`)
+	policyLike = matches(`(?i)(policy|retain|reclaim|clean-?up|delet|keep|preserve|orphan|prune|suspend|pause|immutable|offline|unmanaged|once)[^.]*$`)
 	notPolicy  = matches(`(?i)((pull|dns|restart|traffic|family|podmanagement|preemption|network|message|groupchange)_?policy|keep_?alive|nonce)[^.]*$`)
 )
 

@@ -30,6 +30,10 @@ var leftovers = &Check{
 			Finding: func(_ *Case, f Finding) bool { return f.fact.(trace.Leftover).NewProblem },
 		},
 		{
+			Name: "clean-up-switched-off", Note: true, Finding: (*Case).specKeeps,
+			Reason: "The sample's Secret is cleaned up, and the same Secret stays for an owner that is created with the harness's edit. The edit may ask for that.",
+		},
+		{
 			Name: "missed-the-deletion", Note: true, Finding: (*Case).missesDeletion,
 			Reason: "A binary that usually cleans up did nothing at all after the deletion. It may have been waiting for a server that is absent here.",
 		},
@@ -74,8 +78,21 @@ func (c *Case) staysAnyway(f Finding) bool {
 	plan.Steps = slices.DeleteFunc(plan.Steps, func(st schedule.Step) bool {
 		return st.Op != schedule.Edit && st.Op != schedule.Restore && st.Op != schedule.Settle
 	})
-	plain := &Case{Context: c.Context, Trace: c.traces(plan.WithoutFaults(), trace.Deletion, 1)[0]}
-	return slices.ContainsFunc(findLeftovers(plain), func(o Finding) bool { return plain.place(o.Path) == f.Place })
+	return c.leaves(plan.WithoutFaults(), f.Place)
+}
+
+func (c *Case) leaves(plan schedule.Schedule, secret Place) bool {
+	other := &Case{Context: c.Context, Trace: c.traces(plan, trace.Deletion, 1)[0]}
+	return slices.ContainsFunc(findLeftovers(other), func(o Finding) bool { return other.place(o.Path) == secret })
+}
+
+func (c *Case) specKeeps(f Finding) bool {
+	if c.Plain == nil || c.Plan.Twin || !c.Plain.Final.Has(f.Path.ID) {
+		return false
+	}
+	versions, unedited := c.versions(), c.Plan.With()
+	unedited.Owners = c.Samples
+	return !c.leaves(unedited, f.Place) && slices.ContainsFunc(versions, func(version schedule.Schedule) bool { return c.leaves(version, f.Place) })
 }
 
 func (c *Case) missesDeletion(Finding) bool {
