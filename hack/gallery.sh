@@ -26,7 +26,7 @@ trap 'rm -f "$table"' EXIT
 trap 'exit 130' INT TERM
 
 status=0
-go test ./secrettest -v -timeout 2h -run '^Test(Gallery|Habits|OtherForms|OneRunReportsFourBugs|OperatorsOnTheLibrary)' \
+go test ./secrettest -v -timeout 2h -run '^Test(Gallery|Habits|OtherForms|OneRunReportsFourBugs|OperatorsOnTheLibrary|TheIgnoreLists)' \
 	-gallery.seeds="$seeds" -gallery.table="$table" >&2 || status=$?
 go test ./cmd/secretcheck -tags gallery -count 1 -timeout 1h -run JavaScript >&2 || status=$?
 go -C examples test ./... -tags gallery -count 1 -timeout 1h -run '^Test(Secret|WrongOrder)' >&2 || status=$?

@@ -151,9 +151,12 @@ func TestTheIgnoreListsOfTheLastReleaseStillPass(t *testing.T) {
 				s = exhibitNamed(t, bug).operator(false)
 			}
 			s.Ignore = ignore
-			found := replay(t, s, "", bugs.read(t)[name][0])
+			found, err := secrettest.Replay(t, s, "", func(first schedule.Schedule) schedule.Schedule { return bugs.read(t)[name][0].load(t, first) })
 			if *gallerySeeds > 0 {
-				found = findAll(t, s, 1)
+				found, _, err = secrettest.Search(t, s, 1, "")
+			}
+			if err != nil && !strings.Contains(err.Error(), "vacuous") { // Some bugs keep it from storing anything.
+				t.Error(err)
 			}
 			if len(found) > 0 {
 				t.Errorf("ignoring %q: found %q", ignore, idsOf(found))

@@ -27,7 +27,9 @@ var leftovers = &Check{
 		},
 		{
 			Name: "not-adopted", Reason: "After a restore the operator reports a new problem, so it may have declined to adopt the Secret.",
-			Finding: func(_ *Case, f Finding) bool { return f.fact.(trace.Leftover).NewProblem },
+			Finding: func(c *Case, f Finding) bool {
+				return f.fact.(trace.Leftover).NewProblem || hasNewWarning(c.Trace.Until(trace.Ending), schedule.Restore)
+			},
 		},
 		{
 			Name: "clean-up-switched-off", Note: true, Finding: (*Case).specKeeps,

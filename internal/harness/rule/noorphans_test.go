@@ -50,6 +50,15 @@ var _ = table(leftovers, orphanedCopy.despiteProblems(), []situation{
 		exemption: "restored-after-an-edit", hides: orphan,
 	},
 	{name: "a restore leads to a problem", script: outlives(trace.Leftover{Restore: trace.Restore{NewProblem: true}}), exemption: "not-adopted", hides: orphan},
+	{
+		name: "a restore leads to a warning", steps: do(schedule.Restore), exemption: "not-adopted", hides: orphan,
+		script: func(r *run) {
+			if r.step(schedule.Restore) {
+				r.add(trace.Text{Medium: trace.Event, Warning: "NotOwned"})
+			}
+			outlives(trace.Leftover{})(r)
+		},
+	},
 	{name: "a generated password always stays", script: orphanedCopy.after(newSecretValue).script, exemption: "irreplaceable", notes: orphan},
 	{name: "a generated password stays only after a fault", steps: []schedule.Step{failedWrite}, script: cleansUpUnless, findings: orphan},
 	{name: "an edit makes it forget a Secret", steps: []schedule.Step{editTeam}, script: keepsIf(func(r *run) bool { return r.plan.Has(schedule.Edit) }), findings: orphan},
