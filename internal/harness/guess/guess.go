@@ -20,6 +20,8 @@ var (
 	SaltKey         = matches(`(?i)salt`)
 	// ConfidentialVariable matches the name of an environment variable, anywhere in it.
 	ConfidentialVariable = matches(`(?i)pass|pwd|secret|token|key|credential|auth|dsn`)
+	// LastApplied matches the name of a Secret or a key that records what a server was last given.
+	LastApplied = matches(`(?i)(^|[-_.])(applied|accepted|last|previous|old|current|active|internal)([-_.]|$)`)
 	// PrivateKeyOf returns the key under which the private key of a certificate is stored.
 	PrivateKeyOf = strings.NewReplacer(".crt", ".key", "cert.pem", "key.pem", ".cert", ".key", "-cert", "-key").Replace
 )
@@ -41,7 +43,7 @@ var (
 	metadata   = regexp.MustCompile(`(?i)(labels|annotations)\.`)
 	otherKind  = matches(`(?i)pod|service|ingress|route|deployment|statefulset|daemonset|job|volume|pvc|storage|monitor|node|selector`)
 	policyLike = matches(`(?i)(policy|retain|reclaim|clean-?up|delet|keep|preserve|orphan|prune|suspend|pause|immutable|offline|unmanaged|once)[^.]*$`)
-	notPolicy  = matches(`(?i)((pull|dns|restart|traffic|family|podmanagement|preemption|network|message|groupchange)_?policy|keep_?alive|nonce)[^.]*$`)
+	notPolicy  = matches(`(?i)((pull|dns|restart|traffic|family|podmanagement|preemption|network|message|groupchange|password|tls|ssl|security|access)_?policy|keep_?alive|nonce)[^.]*$`)
 )
 
 // Metadata reports whether a field is a label or an annotation, and returns the path before
@@ -67,7 +69,9 @@ var (
 	// PlainWord matches text that is so common that a message could contain it by chance.
 	PlainWord = matches(`^([A-Za-z][a-z]{0,14}|[A-Z]{1,15}|[0-9.]{1,11}|[^A-Za-z0-9]*)$`)
 	Algorithm = matches(`(?i)^(rsa|ec|ecdsa|ed25519|p-?\d{3})[-_]?p?\d*$`)
-	Number    = matches(`^\d+$`)
+	// PolicyValue matches the choice to keep something.
+	PolicyValue = matches(`^(?i:retain|keep|preserve|orphan)$`)
+	Number      = matches(`^\d+$`)
 	// Derived matches a digest, a number, a time or a mask.
 	Derived   = matches(`^\d+$|[0-9a-f]{8}|[[:alnum:]+/_-]*\d[[:alnum:]+/_-]{15,}$|\d\d:\d\d:\d\d|‹`)
 	PublicPEM = matches(`^(\s*-----BEGIN (CERTIFICATE|CERTIFICATE REQUEST|(RSA )?PUBLIC KEY|X509 CRL)-----[^-]*-----END [A-Z0-9 ]+-----)+\s*$`)

@@ -30,7 +30,7 @@ func Finding(f rule.Finding) string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "the rule %q is broken: %s\n", f.Rule, clip(values.Scrub(f.What), 4*longestLine))
 	for _, other := range f.Also {
-		fmt.Fprintf(&b, "  and the same for %s\n", strings.TrimSpace(values.Scrub(other.Place.String())+" "+position(other.Site())))
+		fmt.Fprintf(&b, "  and the same for %s\n", strings.TrimSuffix(values.Scrub(other.Place.String())+", at "+position(other.Site()), ", at "))
 	}
 	b.WriteString("\nSteps:\n")
 	for i, line := range f.Trace.LinesUpTo(f.At) {

@@ -39,3 +39,16 @@ func TestValuesAreMaskedInsideOtherText(t *testing.T) {
 		t.Errorf("one line of a file:\n%s", got)
 	}
 }
+
+func TestAnErrorShowsNeitherAShortPasswordNorAWordOfALongOne(t *testing.T) {
+	for password, err := range map[string]string{
+		"Zq8h7":            "login failed for db://u:Zq8h7@db",
+		"Zq8hunter2Xv91/k": `invalid port ":Zq8hunter2Xv91" after host`,
+	} {
+		f := finding("password", "old-value", password, 0, 0)
+		f.What = err
+		if got := report.Finding(f); strings.Contains(got, "Zq8h") {
+			t.Errorf("%s:\n%s", password, got)
+		}
+	}
+}

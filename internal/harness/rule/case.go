@@ -110,7 +110,7 @@ func (c *Case) keep(f *Finding) bool {
 		}
 		if x.Note {
 			f.Note = &x
-		} else {
+		} else if c.Wanted(f.Rule, f.Place) { // Otherwise another schedule has reported it during the exemption's runs.
 			c.count(x, f.Place)
 		}
 		return x.Note

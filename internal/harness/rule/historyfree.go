@@ -132,16 +132,17 @@ func (c *Case) blameFaults(f Finding) (found []Finding) {
 	return c.split(f)
 }
 
-// endsAfterRequeues applies while the edited run asks to be called much sooner than the fresh one.
+// isWaiting reports whether the edited run asks to be called much sooner than the fresh one.
+func isWaiting(edited, fresh *trace.Trace) bool {
+	wait, usual := edited.Ending.RequeueAfter, fresh.Ending.RequeueAfter
+	return wait > 0 && (usual == 0 || wait < usual/2)
+}
+
 func (c *Case) endsAfterRequeues(f Finding) bool {
 	const maxWaits = 5
-	plan, usual := c.Plan, c.run(c.fresh()).Ending.RequeueAfter
-	for range maxWaits {
-		wait := c.run(plan).Ending.RequeueAfter
-		if wait == 0 || usual > 0 && wait >= usual/2 {
-			break
-		}
-		plan = plan.Then(schedule.Step{Op: schedule.Settle}, schedule.Step{Op: schedule.Wait, Wait: wait + time.Second})
+	plan := c.Plan
+	for i := 0; i < maxWaits && isWaiting(c.run(plan), c.run(c.fresh())); i++ {
+		plan = plan.Then(schedule.Step{Op: schedule.Settle}, schedule.Step{Op: schedule.Wait, Wait: c.run(plan).Ending.RequeueAfter + time.Second})
 	}
 	return len(plan.Steps) > len(c.Plan.Steps) && c.endsIn(f, c.fresh(), plan)
 }
@@ -195,7 +196,7 @@ var historyFields = []Exemption{
 		},
 	},
 	{
-		Name: "remembers-the-source", Reason: "It keeps a source's earlier value beside the current one, or counts its changes.",
+		Name: "remembers-the-source", Reason: "After a source has changed it has all that a fresh run has, and more, or another number. It may keep the earlier value, or count changes.",
 		Field: func(m *comparison, d state.Difference) bool {
 			return m.followsSources() && !isLeftover(d) && remembers(m.Trace, d)
 		},

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/secretkit/secretkit/internal/harness/content"
+	"github.com/secretkit/secretkit/internal/harness/guess"
 	"github.com/secretkit/secretkit/internal/harness/option"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
@@ -30,10 +31,6 @@ var leftovers = &Check{
 			Finding: func(c *Case, f Finding) bool {
 				return f.fact.(trace.Leftover).NewProblem || hasNewWarning(c.Trace.Until(trace.Ending), schedule.Restore)
 			},
-		},
-		{
-			Name: "clean-up-switched-off", Note: true, Finding: (*Case).specKeeps,
-			Reason: "The sample's Secret is cleaned up, and the same Secret stays for an owner that is created with the harness's edit. The edit may ask for that.",
 		},
 		{
 			Name: "missed-the-deletion", Note: true, Finding: (*Case).missesDeletion,
@@ -63,11 +60,14 @@ func findLeftovers(c *Case) (found []Finding) {
 }
 
 // isIrreplaceable reports whether a Secret has a random value that is no copy of another. A
-// leaf certificate and its key can be issued again.
+// leaf certificate, its key and a salted hash can be made again.
 func (c *Case) isIrreplaceable(id state.ID) (random bool) {
 	for p, text := range c.Trace.Final.Get(id).Data() {
 		if certs := content.Certificates(text); len(certs) > 0 && !certs[0].IsCA {
 			return false
+		}
+		if guess.HashKey(p.Field) || guess.SaltKey(p.Field) || content.IsBcrypt(text) {
+			continue
 		}
 		random = random || generated(c.Trace, p, text) && !c.rerun(trace.Ending).Values().Holds(text)
 	}
@@ -80,21 +80,8 @@ func (c *Case) staysAnyway(f Finding) bool {
 	plan.Steps = slices.DeleteFunc(plan.Steps, func(st schedule.Step) bool {
 		return st.Op != schedule.Edit && st.Op != schedule.Restore && st.Op != schedule.Settle
 	})
-	return c.leaves(plan.WithoutFaults(), f.Place)
-}
-
-func (c *Case) leaves(plan schedule.Schedule, secret Place) bool {
-	other := &Case{Context: c.Context, Trace: c.traces(plan, trace.Deletion, 1)[0]}
-	return slices.ContainsFunc(findLeftovers(other), func(o Finding) bool { return other.place(o.Path) == secret })
-}
-
-func (c *Case) specKeeps(f Finding) bool {
-	if c.Plain == nil || c.Plan.Twin || !c.Plain.Final.Has(f.Path.ID) {
-		return false
-	}
-	versions, unedited := c.versions(), c.Plan.With()
-	unedited.Owners = c.Samples
-	return !c.leaves(unedited, f.Place) && slices.ContainsFunc(versions, func(version schedule.Schedule) bool { return c.leaves(version, f.Place) })
+	plain := &Case{Context: c.Context, Trace: c.traces(plan.WithoutFaults(), trace.Deletion, 1)[0]}
+	return slices.ContainsFunc(findLeftovers(plain), func(o Finding) bool { return plain.place(o.Path) == f.Place })
 }
 
 func (c *Case) missesDeletion(Finding) bool {

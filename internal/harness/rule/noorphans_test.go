@@ -2,6 +2,7 @@ package rule
 
 import (
 	"cmp"
+	"fmt"
 
 	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/trace"
@@ -34,14 +35,6 @@ func cleansUpUnless(r *run) {
 	}
 }
 
-func keepsIf(keeps func(*run) bool) func(*run) {
-	return func(r *run) {
-		if r.set(auth, "data.copy", r.source()); keeps(r) {
-			outlives(trace.Leftover{})(r)
-		}
-	}
-}
-
 var _ = table(leftovers, orphanedCopy.despiteProblems(), []situation{
 	orphanedCopy, orphanedCopy.unsettled(),
 	{name: "the Secret is meant to stay", script: outlives(trace.Leftover{Retained: true}), exemption: "retained", hides: orphan},
@@ -61,10 +54,9 @@ var _ = table(leftovers, orphanedCopy.despiteProblems(), []situation{
 	},
 	{name: "a generated password always stays", script: orphanedCopy.after(newSecretValue).script, exemption: "irreplaceable", notes: orphan},
 	{name: "a generated password stays only after a fault", steps: []schedule.Step{failedWrite}, script: cleansUpUnless, findings: orphan},
-	{name: "an edit makes it forget a Secret", steps: []schedule.Step{editTeam}, script: keepsIf(func(r *run) bool { return r.plan.Has(schedule.Edit) }), findings: orphan},
 	{
-		name: "an edit switches the clean-up off", steps: []schedule.Step{editTeam}, exemption: "clean-up-switched-off", notes: orphan,
-		script: keepsIf(func(r *run) bool { return r.plan.Has(schedule.Edit) || r.plan.Owners[0] == editTeam.Object }),
+		name: "a copy and its salted hash always stay", findings: orphan,
+		script: orphanedCopy.after(func(r *run) { r.set(auth, "data.hash", fmt.Sprint("Salted0", r.rand.Uint64())) }).script,
 	},
 	{name: "a binary does nothing after the deletion", with: asBinary, steps: do(schedule.Restart), script: cleansUpUnless, exemption: "missed-the-deletion", notes: orphan},
 	{

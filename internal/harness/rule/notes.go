@@ -20,7 +20,7 @@ var Notes = []Exemption{
 	},
 	{
 		Name: "policy-switched", Note: true, Finding: (*Case).followsPolicy,
-		Reason: "The harness has switched a field of the sample that is named like a policy, and the operator may be following it.",
+		Reason: "The harness has switched a field of the sample whose name or value suggests a policy, and the operator may be following it.",
 	},
 }
 
@@ -41,10 +41,10 @@ func (c *Case) isUnrelated(f Finding) bool {
 		}
 		values := f.Trace.Values()
 		namesSecret := func(name string) bool {
-			return f.Trace.Final.Has(state.ID{Kind: "Secret", Namespace: d.Namespace, Name: name})
+			return name != d.Name && f.Trace.Final.Has(state.ID{Kind: "Secret", Namespace: d.Namespace, Name: name})
 		}
 		return guess.AboutSecrets(d.Kind) || guess.AboutSecrets(d.Field) && (strings.Contains(strings.ToLower(d.Field), "secret") || !isMetadata(d)) ||
-			namesSecret(d.A) && d.A != d.Name || values.Scrub(d.A+d.B) != d.A+d.B
+			namesSecret(d.A) || namesSecret(d.B) || values.Scrub(d.A+d.B) != d.A+d.B
 	})
 }
 
@@ -72,5 +72,5 @@ func (s *Settings) SwitchesPolicy(i int, owner client.Object) bool {
 	if i >= len(s.Samples) { // It is a twin of the first.
 		i = 0
 	}
-	return slices.ContainsFunc(state.Between(state.Flatten(s.Samples[i]), state.Flatten(owner)), func(d state.Difference) bool { return guess.Policy(d.Field) })
+	return slices.ContainsFunc(state.Between(state.Flatten(s.Samples[i]), state.Flatten(owner)), func(d state.Difference) bool { return guess.Policy(d.Field) || guess.PolicyValue(d.B) })
 }

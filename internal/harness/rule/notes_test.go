@@ -34,6 +34,17 @@ var _ = table(againstFresh, []situation{
 		},
 	},
 	setOnce(server, "spec.template.spec.volumes[0].secret.secretName", "Deployment/<owner>:spec.template.spec.volumes"),
+	{
+		name: "a Role keeps access to a Secret", steps: afterEdit.steps, findings: "history-free:Role/<owner>:rules",
+		script: func(r *run) {
+			r.set(auth, "data.password", oldPassword)
+			r.set(object("Role", "main"), "rules[0].resourceNames[0]", either(r.step(schedule.Edit), auth.Name, absent))
+		},
+	},
+	{
+		name: "a Secret stays after the harness has chosen to retain it", steps: []schedule.Step{editSpec(map[string]any{"team": newTeam, "onRemoval": "Retain"})},
+		script: leftoverSecret.script, exemption: "policy-switched", notes: leftoverSecret.findings,
+	},
 	setOnce(settings, "data.team", "ConfigMap/<owner>:data.team"),
 	{name: "a Secret stays after the harness has switched a policy", steps: []schedule.Step{switchPolicy}, script: leftoverSecret.script, exemption: "policy-switched", notes: leftoverSecret.findings},
 	{

@@ -69,11 +69,12 @@ func (m *comparison) refusesFresh(state.ID) bool {
 var historyNotes = []Exemption{
 	{
 		Name: "leftover-credential", Note: true, Finding: (*Case).leavesCredential,
-		Reason: "A leftover Secret holds a generated value, which its deletion would lose.",
+		Reason: "A leftover Secret holds a generated value or a copy of one, and its deletion might lose that.",
 	},
 	{
 		Name: "last-applied-password", Note: true, Finding: (*Case).awaitsServer,
-		Reason: "The new password has arrived, and a second Secret that no pod uses keeps the old one. A server that is absent here may have to accept the new one first.",
+		Reason: "A Secret keeps the old password, and the edit has made the operator poll, or no pod uses the Secret and it is named like a record. " +
+			"A server that is absent here may have to accept the new one first.",
 	},
 }
 
@@ -90,20 +91,10 @@ func (c *Case) leavesCredential(f Finding) bool {
 }
 
 func (c *Case) awaitsServer(f Finding) bool {
-	// holders returns the other keys that have had the value with which a run ends.
-	holders := func(t *trace.Trace) []*trace.Value {
-		text := t.Final.Get(f.Path.ID).Fields[f.Path.Field]
-		return slices.DeleteFunc(slices.Clone(t.Values().All), func(v *trace.Value) bool { return v.ID == f.Path.ID || v.Text != text })
-	}
-	t := c.Trace
-	if f.Path.Kind != "Secret" || usedByPods(t, f.Path.ID) || len(holders(t)) == 0 {
-		return false
-	}
-	waits := t.Ending.Err != "" || t.Ending.RequeueAfter > 0 || hasFalseCondition(t, nil)
-	return slices.ContainsFunc(holders(c.run(c.fresh())), func(v *trace.Value) bool {
-		updated := t.Final.Get(v.ID).Fields[v.Field] != t.Final.Get(f.Path.ID).Fields[f.Path.Field]
-		return updated && (usedByPods(t, v.ID) || !v.Given && waits)
-	})
+	text := c.Trace.Final.Get(f.Path.ID).Fields[f.Path.Field]
+	isCopy := slices.ContainsFunc(c.Trace.Values().All, func(v *trace.Value) bool { return v.Path != f.Path && v.Text == text })
+	isRecord := guess.LastApplied(f.Place.Name+"."+f.Path.Field) && !usedByPods(c.Trace, f.Path.ID)
+	return f.Path.Kind == "Secret" && isCopy && (isRecord || isWaiting(c.Trace, c.run(c.fresh())))
 }
 
 // usedByPods reports whether a pod template refers to a Secret.

@@ -57,4 +57,21 @@ var _ = table(againstFresh, []situation{
 			r.set(server, "spec.template.spec.volumes[0].secret.secretName", "main-applied")
 		},
 	},
+	{
+		name: "it polls until a server accepts the new password", steps: staleCopy.steps, exemption: "last-applied-password", notes: staleCopy.findings,
+		script: func(r *run) {
+			if staleCopy.script(r); r.plan.Has(schedule.EditSources) {
+				r.Ending.RequeueAfter = time.Minute
+			}
+		},
+	},
+	{
+		name: "it always polls, and one of two copies is stale", steps: staleCopy.steps, findings: "history-free:Secret/<owner>-binding:data.password",
+		script: func(r *run) {
+			r.set(secret("main-binding"), "data.password", r.source())
+			r.step(schedule.EditSources)
+			copiesSource(r)
+			r.Ending.RequeueAfter = time.Minute
+		},
+	},
 })

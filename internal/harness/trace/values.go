@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -22,6 +23,7 @@ type Values struct {
 	Inputs string
 
 	counts map[state.Path]int
+	short  []string // passwords that are too short for All
 }
 
 // A Value is one value of one key.
@@ -76,6 +78,9 @@ func (v *Values) stored(diff []state.Difference, given bool) {
 
 func (v *Values) add(p state.Path, text string) *Value {
 	if len(text) < ShortestValue || text == TheirValue {
+		if guess.Password(p.Field) && !slices.Contains(append([]string{"", "true", "false", TheirValue}, v.short...), text) {
+			v.short = append(v.short, text)
+		}
 		return nil
 	}
 	if known := v.Find(p, text); known != nil {
@@ -124,22 +129,25 @@ func (v *Values) Scrub(text string) string {
 			text = strings.ReplaceAll(text, form, "‹"+strings.TrimPrefix(known.Name+"/"+key, "/")+known.version+"›")
 		}
 	}
+	for _, short := range v.short { // It may be a part of any word by chance.
+		text = regexp.MustCompile(`(^|[^\pL\pN])`+regexp.QuoteMeta(strings.ToValidUTF8(short, "?"))+`($|[^\pL\pN])`).ReplaceAllString(text, "$1‹password›$2")
+	}
 	return text
 }
 
 // parts returns the lines of a multi-line value, and the values of any settings in it that
-// are named like a password. A parser's error may quote only one of them.
+// are named like a password, and the words of a password. A parser's error may quote only one of them.
 func (v *Value) parts() (parts []*Value) {
-	if !strings.Contains(v.Text, "\n") {
-		return nil
-	}
 	for line := range strings.Lines(v.Text) {
 		texts := []string{strings.TrimSpace(line)}
+		if guess.Password(v.Field) && !strings.Contains(v.Text, "-----BEGIN ") {
+			texts = append(texts, state.Word.FindAllString(line, -1)...)
+		}
 		if name := state.SettingName(line); guess.ConfidentialKey(strings.Trim(name, "\"'=: \t")) {
 			texts = append(texts, strings.Trim(line[len(name):], "\"', \t\r\n"))
 		}
 		for _, text := range texts {
-			if len(text) >= ShortestValue && !guess.PlainWord(text) {
+			if len(text) >= ShortestValue && text != v.Text && !guess.PlainWord(text) {
 				parts = append(parts, &Value{Path: v.Path, Text: text, version: v.version})
 			}
 		}
