@@ -7,9 +7,10 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 
-	"github.com/go-logr/logr"
+	"github.com/go-logr/logr/funcr"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -32,47 +33,26 @@ func RegisterWorld(w World) (leave func()) {
 }
 
 func currentWorld() (World, bool) {
-	w, ok := worlds.Load(currentBubble())
-	if !ok {
-		return World{}, false
-	}
-	return w.(World), true
+	stored, _ := worlds.Load(currentBubble())
+	w, ok := stored.(World)
+	return w, ok
 }
 
 // CaptureGlobalLog routes controller-runtime's global logger to the runs, unless the
 // test has already set it. If it were left unset, controller-runtime would print a
 // warning after 30 seconds of simulated time.
-var CaptureGlobalLog = sync.OnceFunc(func() { log.SetLogger(logr.New(globalSink{})) })
-
-type globalSink struct{ values []any }
-
-func (globalSink) Init(logr.RuntimeInfo)  {}
-func (globalSink) Enabled(level int) bool { return level <= logLevel }
-
-// WithName discards controller-runtime's own logs about caches and sources. Finding
-// the run for each of those lines would take a tenth of a check's time.
-func (s globalSink) WithName(name string) logr.LogSink {
-	if name == "controller-runtime" {
-		return log.NullLogSink{}
-	}
-	return s
-}
-
-func (s globalSink) WithValues(values ...any) logr.LogSink {
-	return globalSink{append(s.values[:len(s.values):len(s.values)], values...)}
-}
-
-func (s globalSink) Info(level int, message string, values ...any) {
-	if w, ok := currentWorld(); ok {
-		w.Log.WithValues(s.values...).V(level).Info(message, values...)
-	}
-}
-
-func (s globalSink) Error(err error, message string, values ...any) {
-	if w, ok := currentWorld(); ok {
-		w.Log.WithValues(s.values...).Error(err, message, values...)
-	}
-}
+var CaptureGlobalLog = sync.OnceFunc(func() {
+	log.SetLogger(funcr.New(func(name, line string) {
+		// Discard controller-runtime's own logs about caches and sources. Finding the run
+		// for each of those lines would take a tenth of a check's time.
+		if first, _, _ := strings.Cut(name, "/"); first == "controller-runtime" {
+			return
+		}
+		if w, ok := currentWorld(); ok && w.Log.Enabled() {
+			w.Record.Add(logText(name, line))
+		}
+	}, funcr.Options{Verbosity: logLevel}))
+})
 
 // decoyKubeconfig replaces the default kubeconfig. Its auth provider replaces the
 // transport, so no connection is opened. Code that uses only the server address

@@ -51,14 +51,12 @@ func InBubble(t *testing.T, run func() error) error {
 			finished = true
 		})
 	}()
-	ticker := time.NewTicker(pollInterval)
-	defer ticker.Stop()
 	var blocked int
 	for range maxPolls {
 		select {
 		case err := <-done:
 			return err
-		case <-ticker.C:
+		case <-time.After(pollInterval):
 		}
 		running, network := inspectBubble(bubble.Load())
 		blocked++

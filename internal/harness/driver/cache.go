@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -15,9 +16,27 @@ import (
 // is up to date unless the schedule makes it lag.
 type observedCache struct {
 	cache.Cache
-	env  *Env
-	gate *gate
+	*process
 	seen atomic.Int64 // the number of changes that the informers have received
+}
+
+// observeCache wraps a manager's Options.NewCache, which may be nil.
+func (p *process) observeCache(newCache cache.NewCacheFunc) cache.NewCacheFunc {
+	if newCache == nil {
+		newCache = cache.New
+	}
+	return func(config *rest.Config, opts cache.Options) (cache.Cache, error) {
+		newInformer := opts.NewInformer
+		if newInformer == nil {
+			newInformer = toolscache.NewSharedIndexInformer
+		}
+		opts.NewInformer = func(lw toolscache.ListerWatcher, obj runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
+			return gatedInformer{newInformer(lw, obj, resync, indexers), p.gate}
+		}
+		opts.HTTPClient = p.env.Cluster.InformerClient()
+		inner, err := newCache(config, opts)
+		return &observedCache{Cache: inner, process: p}, err
+	}
 }
 
 func (c *observedCache) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
@@ -38,36 +57,11 @@ func (c *observedCache) read(key client.ObjectKey, into runtime.Object, read fun
 	return c.env.Cluster.Read(key, into, c.gate.reconciling(), read)
 }
 
-// GetInformer returns an informer whose event handlers do not run during a reconcile.
+// A gatedInformer is an informer whose event handlers do not run during a reconcile.
 // A handler that waited for a mutex held by the reconcile would stop simulated time,
 // which would block the reconcile's next read.
-func (c *observedCache) GetInformer(ctx context.Context, obj client.Object, opts ...cache.InformerGetOption) (cache.Informer, error) {
-	informer, err := c.Cache.GetInformer(ctx, obj, opts...)
-	if err != nil {
-		return nil, err
-	}
-	gated := gatedInformer{informer, c.gate}
-	if shared, ok := informer.(toolscache.SharedIndexInformer); ok {
-		return gatedSharedInformer{gated, sharedInformer{informerOf{shared}}}, nil
-	}
-	return gated, nil
-}
-
-// A gatedSharedInformer is a gatedInformer that also implements SharedIndexInformer,
-// for operators that type-assert to it. The SharedIndexInformer is embedded more
-// deeply, so that gatedInformer's methods take precedence.
-type gatedSharedInformer struct {
-	gatedInformer
-	sharedInformer
-}
-
-type (
-	sharedInformer struct{ informerOf }
-	informerOf     struct{ toolscache.SharedIndexInformer }
-)
-
 type gatedInformer struct {
-	cache.Informer
+	toolscache.SharedIndexInformer
 	gate *gate
 }
 
@@ -77,15 +71,15 @@ type (
 )
 
 func (i gatedInformer) AddEventHandler(h handler) (registration, error) {
-	return i.Informer.AddEventHandler(gatedHandler{h, i.gate})
+	return i.SharedIndexInformer.AddEventHandler(gatedHandler{h, i.gate})
 }
 
 func (i gatedInformer) AddEventHandlerWithResyncPeriod(h handler, period time.Duration) (registration, error) {
-	return i.Informer.AddEventHandlerWithResyncPeriod(gatedHandler{h, i.gate}, period)
+	return i.SharedIndexInformer.AddEventHandlerWithResyncPeriod(gatedHandler{h, i.gate}, period)
 }
 
 func (i gatedInformer) AddEventHandlerWithOptions(h handler, options toolscache.HandlerOptions) (registration, error) {
-	return i.Informer.AddEventHandlerWithOptions(gatedHandler{h, i.gate}, options)
+	return i.SharedIndexInformer.AddEventHandlerWithOptions(gatedHandler{h, i.gate}, options)
 }
 
 type gatedHandler struct {

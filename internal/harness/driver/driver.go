@@ -24,12 +24,11 @@ const Abilities = schedule.MoveClock | schedule.SeeReconciles | schedule.SeeErro
 // A Driver runs the operator one reconcile at a time. It is not safe for concurrent
 // use.
 type Driver interface {
-	// Start starts a new instance of the operator, with no state from earlier ones.
-	Start() error
+	// Start starts a new instance of the operator, with no state from earlier ones,
+	// and returns what that instance was given.
+	Start() (Env, error)
 	// Stop stops the running instance, if there is one.
 	Stop() error
-	// Env returns the Env of the running instance.
-	Env() Env
 	// Tasks returns the reconciles that could run now.
 	Tasks() []Task
 	// Queued returns the reconciles that the operator itself has enqueued. It waits

@@ -65,7 +65,7 @@ func play(server *cluster.Server, names []string, managed bool) (out outcome, er
 			return builder.ControllerManagedBy(mgr).For(&corev1.ConfigMap{}).Complete(operator)
 		}}
 	}
-	if err := d.Start(); err != nil {
+	if _, err := d.Start(); err != nil {
 		return out, err
 	}
 	defer func() { err = errors.Join(err, d.Stop()) }()
@@ -130,7 +130,7 @@ func TestSimultaneousEventsAlwaysCauseTheSameReconciles(t *testing.T) {
 		d := &driver.Manager{World: w, Setup: func(mgr manager.Manager) error {
 			return builder.ControllerManagedBy(mgr).For(&corev1.ConfigMap{}).Complete(operator)
 		}}
-		if err := d.Start(); err != nil {
+		if _, err := d.Start(); err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, d.Stop()) }()

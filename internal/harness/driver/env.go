@@ -65,16 +65,18 @@ const logLevel = 7
 
 // Logger returns a logger that writes to the trace.
 func Logger(record *trace.Recorder) logr.Logger {
-	return funcr.New(func(prefix, args string) {
-		medium := trace.Log
-		// A manager also logs each event and each reconcile error.
-		if prefix == "events" {
-			medium = trace.Event
-		} else if strings.HasPrefix(args, `"msg"="Reconciler error"`) {
-			medium = trace.Error
-		}
-		record.Add(trace.Text{Medium: medium, Text: prefix + args})
-	}, funcr.Options{Verbosity: logLevel})
+	return funcr.New(func(name, line string) { record.Add(logText(name, line)) }, funcr.Options{Verbosity: logLevel})
+}
+
+func logText(name, line string) trace.Text {
+	medium := trace.Log
+	// A manager also logs each event and each reconcile error.
+	if name == "events" {
+		medium = trace.Event
+	} else if strings.HasPrefix(line, `"msg"="Reconciler error"`) {
+		medium = trace.Error
+	}
+	return trace.Text{Medium: medium, Text: name + line}
 }
 
 // A Recorder is an events.k8s.io event recorder that writes to the trace.

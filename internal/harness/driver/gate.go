@@ -26,7 +26,7 @@ type gate struct {
 	mu          sync.Mutex
 	reconcilers []reconcile.Reconciler
 	waiting     map[Task]chan turn
-	running     context.Context // done when the latest reconcile ends; nil before the first
+	running     context.Context // done when the latest reconcile ends
 }
 
 // A turn lets one reconcile run.
@@ -36,7 +36,9 @@ type turn struct {
 }
 
 func newGate(stopped context.Context) *gate {
-	return &gate{stopped: stopped, arrived: make(chan struct{}, 1), delivering: make(chan struct{}, 1), waiting: map[Task]chan turn{}}
+	ended, end := context.WithCancel(stopped)
+	end()
+	return &gate{stopped: stopped, running: ended, arrived: make(chan struct{}, 1), delivering: make(chan struct{}, 1), waiting: map[Task]chan turn{}}
 }
 
 // guard wraps a controller's reconciler with the gate. controller-runtime has no hook
@@ -113,29 +115,22 @@ func (g *gate) call(ctx context.Context, task Task) Result {
 // reconcile may be waiting for one of them.
 const maxEventDelay = time.Second
 
-// reconciling reports whether a reconcile is running and event handlers are blocked.
-func (g *gate) reconciling() bool {
+// latest returns a context that is done when the latest reconcile ends, or after maxEventDelay.
+func (g *gate) latest() context.Context {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.running != nil && g.running.Err() == nil
+	return g.running
 }
 
-// awaitReconcile blocks until the running reconcile ends, for at most maxEventDelay.
-func (g *gate) awaitReconcile() {
-	g.mu.Lock()
-	running := g.running
-	g.mu.Unlock()
-	if running != nil {
-		<-running.Done()
-	}
-}
+// reconciling reports whether a reconcile is running and event handlers are blocked.
+func (g *gate) reconciling() bool { return g.latest().Err() == nil }
 
 // admitEvent blocks an event handler until no reconcile runs, and gives it an instant of
 // its own. Otherwise a worker could take an item before or after the second of two
 // simultaneous events, and some runs would have one more reconcile than others.
 func (g *gate) admitEvent() {
 	for {
-		g.awaitReconcile()
+		<-g.latest().Done()
 		g.delivering <- struct{}{}
 		time.Sleep(time.Nanosecond)
 		<-g.delivering

@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/ptr"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
@@ -60,13 +59,13 @@ type process struct {
 
 // Start returns once the manager is running and its first reconciles wait at the
 // gate.
-func (d *Manager) Start() error {
+func (d *Manager) Start() (Env, error) {
 	ctx, stop := context.WithCancel(context.Background())
-	p := &process{gate: newGate(ctx), stop: stop, done: make(chan error, 1), requeues: map[Task]time.Time{}}
+	p := &process{env: Env{World: d.World}, gate: newGate(ctx), stop: stop, done: make(chan error, 1), requeues: map[Task]time.Time{}}
 	mgr, err := d.build(p)
 	if err != nil {
 		stop()
-		return err
+		return Env{}, err
 	}
 	d.process = p
 	go func() { p.done <- mgr.Start(ctx) }()
@@ -74,16 +73,16 @@ func (d *Manager) Start() error {
 	case <-mgr.Elected():
 	case err := <-p.done:
 		p.done <- fmt.Errorf("it stopped at once: %w", err)
-		return d.Stop()
+		return Env{}, d.Stop()
 	case <-time.After(maxReconcileTime):
-		return errors.Join(errors.New("the manager did not start: its cache does not sync"), d.Stop())
+		return Env{}, errors.Join(errors.New("the manager did not start: its cache does not sync"), d.Stop())
 	}
 	if slices.ContainsFunc(d.Owners, func(id state.ID) bool { return d.World.Cluster.Get(id) != nil }) {
 		d.Queued(startTimeout)
 	}
 	// Each controller polls every 100 ms to see whether its informers have synced.
 	time.Sleep(250 * time.Millisecond)
-	return nil
+	return p.env, nil
 }
 
 func (d *Manager) build(p *process) (manager.Manager, error) {
@@ -110,16 +109,7 @@ func (d *Manager) build(p *process) (manager.Manager, error) {
 	if options.MapperProvider == nil { // Discovery would be a fifth of the cost of each start.
 		options.MapperProvider = func(*rest.Config, *http.Client) (meta.RESTMapper, error) { return d.World.Cluster.RESTMapper(), nil }
 	}
-
-	newCache := options.NewCache
-	if newCache == nil {
-		newCache = cache.New
-	}
-	options.NewCache = func(config *rest.Config, opts cache.Options) (cache.Cache, error) {
-		opts.HTTPClient = d.World.Cluster.InformerClient()
-		inner, err := newCache(config, opts)
-		return &observedCache{Cache: inner, env: &p.env, gate: p.gate}, err
-	}
+	options.NewCache = p.observeCache(options.NewCache)
 	mgr, err := manager.New(d.World.Cluster.Config(), options)
 	if err != nil {
 		return nil, fmt.Errorf("creating a manager: %w", err)
@@ -141,7 +131,7 @@ func withLogger(base manager.BaseContextFunc, log logr.Logger) manager.BaseConte
 // EnvOf returns the Env of a manager, and false if no driver created the manager.
 func EnvOf(mgr manager.Manager) (Env, bool) {
 	if c, ok := mgr.GetCache().(*observedCache); ok {
-		return *c.env, true
+		return c.env, true
 	}
 	return Env{}, false
 }
@@ -161,9 +151,6 @@ func (d *Manager) Stop() error {
 	return nil
 }
 
-// Env returns the Env of the running manager.
-func (d *Manager) Env() Env { return d.process.env }
-
 // Tasks returns the reconciles that the manager has started.
 func (d *Manager) Tasks() []Task { return d.Queued(0) }
 
@@ -176,8 +163,7 @@ func (d *Manager) Queued(maxWait time.Duration) []Task {
 	if clock.Real && maxWait < startTimeout {
 		maxWait = min(maxWait, realDelay)
 	}
-	timeout := time.NewTimer(maxWait)
-	defer timeout.Stop()
+	timeout := time.After(maxWait)
 	for last := maxWait == 0; ; {
 		time.Sleep(time.Millisecond) // longer than letEventsArrive, so that it returns later
 		tasks := p.gate.tasks()
@@ -192,7 +178,7 @@ func (d *Manager) Queued(maxWait time.Duration) []Task {
 		}
 		select {
 		case <-p.gate.arrived:
-		case <-timeout.C:
+		case <-timeout:
 			last = true
 		}
 	}
@@ -210,8 +196,6 @@ func (d *Manager) Run(ctx context.Context, task Task) (Result, error) {
 	} else {
 		go func() { t.done <- p.gate.call(logr.NewContext(ctx, d.World.Log), task) }()
 	}
-	stuck := time.NewTimer(2 * maxReconcileTime)
-	defer stuck.Stop()
 	select {
 	case out := <-t.done:
 		delete(p.requeues, task)
@@ -219,7 +203,7 @@ func (d *Manager) Run(ctx context.Context, task Task) (Result, error) {
 			p.requeues[task] = d.World.Clock.Now().Add(out.RequeueAfter)
 		}
 		return out, nil
-	case <-stuck.C:
+	case <-time.After(2 * maxReconcileTime):
 		return Result{}, errors.New("the reconciler blocks for ever")
 	}
 }

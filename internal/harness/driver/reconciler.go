@@ -22,31 +22,23 @@ type Reconciler struct {
 	New    func(Env) reconcile.Reconciler
 	Owners []state.ID
 
-	env     Env
 	running reconcile.Reconciler
 }
 
 // Start builds the reconciler.
-func (d *Reconciler) Start() error {
-	d.env = Env{World: d.World, Client: d.World.Cluster.Client(), Live: d.World.Cluster.Live()}
-	err := Try(func() error {
-		d.running = d.New(d.env)
-		if d.running == nil {
-			return errors.New("it returned nil")
-		}
-		return nil
-	})
-	if err != nil {
-		return fmt.Errorf("calling Subject.New: %w", err)
+func (d *Reconciler) Start() (Env, error) {
+	env := Env{World: d.World, Client: d.World.Cluster.Client(), Live: d.World.Cluster.Live()}
+	if err := Try(func() error { d.running = d.New(env); return nil }); err != nil {
+		return env, fmt.Errorf("calling Subject.New: %w", err)
 	}
-	return nil
+	if d.running == nil {
+		return env, errors.New("calling Subject.New: it returned nil")
+	}
+	return env, nil
 }
 
 // Stop does nothing.
 func (d *Reconciler) Stop() error { return nil }
-
-// Env returns the Env that was last passed to New.
-func (d *Reconciler) Env() Env { return d.env }
 
 // Tasks returns one task for each owner.
 func (d *Reconciler) Tasks() []Task {

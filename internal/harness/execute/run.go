@@ -237,7 +237,11 @@ func (r *run) restart(meanwhile func()) {
 	r.Record.Count(func(s *trace.Stats) { s.Starts++ })
 	r.Record.Add(trace.Restarted{})
 	mark := r.Record.Mark()
-	if r.stopped() || !r.must(r.driver.Start()) {
+	if r.stopped() {
+		return
+	}
+	env, err := r.driver.Start()
+	if !r.must(err) {
 		return
 	}
 	// An object that is created before any reconcile, such as a signing key, belongs to no
@@ -251,7 +255,7 @@ func (r *run) restart(meanwhile func()) {
 	if r.Background == nil {
 		return
 	}
-	if err := driver.Try(func() error { r.background = r.Background(r.driver.Env()); return nil }); err != nil {
+	if err := driver.Try(func() error { r.background = r.Background(env); return nil }); err != nil {
 		r.must(fmt.Errorf("calling Subject.Background: %w", err))
 	}
 }

@@ -72,9 +72,9 @@ type instance struct {
 // Start defers launching the process until the first round. Otherwise the process
 // would fill its cache before the steps that a schedule puts ahead of the first
 // reconcile.
-func (d *processDriver) Start() error {
+func (d *processDriver) Start() (driver.Env, error) {
 	d.due = true
-	return nil
+	return driver.Env{World: d.world}, nil
 }
 
 func (d *processDriver) launch() error {
@@ -103,9 +103,6 @@ func (d *processDriver) Stop() error {
 	d.output.flush(true)
 	return err
 }
-
-// Env returns an Env without clients.
-func (d *processDriver) Env() driver.Env { return driver.Env{World: d.world} }
 
 // Pass always returns false, because it cannot move another process's clock. The
 // resulting restart makes the operator reconcile again.
