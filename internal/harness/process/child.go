@@ -42,17 +42,8 @@ func Launch(c Command, api http.RoundTripper, namespace string, output io.Writer
 		stopServer()
 		return nil, err
 	}
-	return servedChild{p, stopServer}, nil
-}
-
-type servedChild struct {
-	*child
-	stopServer context.CancelFunc
-}
-
-func (p servedChild) Kill() error {
-	defer p.stopServer()
-	return p.child.Kill()
+	p.stopServer = stopServer
+	return p, nil
 }
 
 // watchScript is the watchdog, which leads the operator's process group. It blocks on
@@ -62,14 +53,15 @@ const watchScript = `read -r _; rm -rf "$1"; kill -9 0`
 
 // A child is a Child that is a process.
 type child struct {
-	home     string
-	watchdog *exec.Cmd
-	cmd      *exec.Cmd
-	ended    chan struct{}
+	home       string
+	watchdog   *exec.Cmd
+	cmd        *exec.Cmd
+	ended      chan struct{}
+	stopServer func()
 }
 
 func startChild(c Command, kubeconfig []byte, output io.Writer) (_ *child, err error) {
-	p := &child{ended: make(chan struct{})}
+	p := &child{ended: make(chan struct{}), stopServer: func() {}}
 	if p.home, err = os.MkdirTemp("", "secretcheck-"); err != nil {
 		return nil, err
 	}
@@ -109,6 +101,7 @@ func (p *child) Ended() <-chan struct{} { return p.ended }
 func (p *child) Status() string { return p.cmd.ProcessState.String() }
 
 func (p *child) Kill() error {
+	defer p.stopServer()
 	if !hasEnded(p) {
 		// Walk the process tree to find processes that have left the group.
 		for _, m := range processTree(p.cmd.Process.Pid) {

@@ -65,7 +65,6 @@ type instance struct {
 	Child
 	gate   *gate
 	next   *request // taken from the gate, and not yet served
-	passed int32    // the last value read from gate.distinct
 	served bool
 }
 
@@ -217,16 +216,14 @@ func (d *processDriver) await(silence time.Duration) (*request, error) {
 	p := d.running
 	d.readTrace()
 	connected := p.gate.connected.Load()
-	ticker := time.NewTicker(tick)
-	defer ticker.Stop()
+	ticks := time.Tick(tick)
 	for p.next == nil {
 		select {
 		case p.next = <-p.gate.waiting:
 			continue
 		default:
 		}
-		if passed := p.gate.distinct.Load(); passed != p.passed {
-			p.passed = passed
+		if p.gate.newRead.Swap(false) {
 			d.activity.silent = 0
 		}
 		if !connected && p.gate.connected.Load() { // Start-up time does not count as a pause.
@@ -245,7 +242,7 @@ func (d *processDriver) await(silence time.Duration) (*request, error) {
 			return nil, nil
 		case <-d.Ctx.Done():
 			return nil, context.Cause(d.Ctx)
-		case <-ticker.C:
+		case <-ticks:
 			if p.gate.passing.Load() > 0 || p.Busy() {
 				d.activity.wait(tick / busyShare)
 			} else {

@@ -26,7 +26,7 @@ type gate struct {
 	connected atomic.Bool
 	passing   atomic.Int32 // pass-through requests in progress
 	passed    sync.Map     // the keys of the pass-through requests seen so far
-	distinct  atomic.Int32 // how many of those keys are reads
+	newRead   atomic.Bool  // a read has added a key since the driver last looked
 }
 
 // A request waits for the driver.
@@ -88,7 +88,7 @@ func (g *gate) pass(r *request) (*http.Response, error) {
 	g.passing.Add(1)
 	defer g.passing.Add(-1)
 	if _, again := g.passed.LoadOrStore(r.key(), true); !again && !r.Write {
-		g.distinct.Add(1)
+		g.newRead.Store(true)
 	}
 	if r.Kind == "Secret" {
 		g.cluster.SecretsCached(r.Namespace)

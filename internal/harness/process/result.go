@@ -39,19 +39,10 @@ func (d *processDriver) result() (out driver.Result) {
 	case retried:
 		out.Err = errors.New(text)
 	case text != "":
-		out.Err = loggedError{reconcile.TerminalError(nil), text}
+		out.Err = fmt.Errorf("%s%.0w", text, reconcile.TerminalError(nil)) // %.0w wraps an error without printing it.
 	}
 	return out
 }
-
-// A loggedError is a terminal error whose message comes from the operator's log.
-type loggedError struct {
-	terminal error
-	text     string
-}
-
-func (e loggedError) Error() string { return e.text }
-func (e loggedError) Unwrap() error { return e.terminal }
 
 // exited returns the result for a process that exited by itself. The next round
 // restarts it, as the kubelet would.
