@@ -177,14 +177,12 @@ func (r *run) rollOutMeanwhile() (stop func()) {
 	quit, done := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(done)
-		ticker := time.NewTicker(podsStartAfter)
-		defer ticker.Stop()
 		// Limit the ticks, or they would hide a reconcile that blocks forever.
 		for range maxRounds {
 			select {
 			case <-quit:
 				return
-			case <-ticker.C:
+			case <-time.After(podsStartAfter):
 				r.rollOut()
 			}
 		}

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -93,14 +92,16 @@ type run struct {
 	keptChanging   bool          // the operator kept making changes in an earlier Settle
 	trace          trace.Trace
 
-	mu  sync.Mutex
-	err error // an error in the setup or the API server, not in the operator
+	// The cause of failed is the first error in the setup or the API server, not in the operator.
+	failed context.Context
+	fail   context.CancelCauseFunc
 }
 
 // Run executes the schedule on a new cluster, up to the end of the phase last. Runs that
 // will be compared must have different variants.
 func (s *Subject) Run(plan schedule.Schedule, last trace.Phase, variant int) (*trace.Trace, error) {
 	r := &run{Subject: s, ctx: context.Background(), plan: plan, last: last, restored: map[state.ID]trace.Restore{}}
+	r.failed, r.fail = context.WithCancelCause(r.ctx)
 	r.World = driver.World{Clock: &driver.Clock{Real: s.Isolate == nil, Shared: !s.Can.Has(schedule.MoveClock)}, Record: &trace.Recorder{}, Log: logr.Discard()}
 	if last == trace.Deletion {
 		r.Log = driver.Logger(r.Record)
@@ -150,7 +151,7 @@ func (r *run) execute(variant int) (err error) {
 	defer func() {
 		r.must(r.driver.Stop())
 		r.must(r.Cluster.Close())
-		err = r.failure()
+		err = context.Cause(r.failed)
 	}()
 	for phase, execute := range []func(){r.populate, r.executeSteps, r.finish, r.idle, r.deleteOwners} {
 		if trace.Phase(phase) > r.last || r.stopped() {
@@ -165,21 +166,13 @@ func (r *run) execute(variant int) (err error) {
 // must stops the run if err, from one of the harness's own calls, is not nil. It reports
 // whether err is nil.
 func (r *run) must(err error) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.err == nil {
-		r.err = err
+	if err != nil {
+		r.fail(err)
 	}
 	return err == nil
 }
 
-func (r *run) failure() error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.err
-}
-
-func (r *run) stopped() bool { return r.failure() != nil }
+func (r *run) stopped() bool { return r.failed.Err() != nil }
 
 // populate creates what exists before the operator first runs.
 func (r *run) populate() {
