@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/secretkit/secretkit/internal/harness/rule"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
@@ -18,7 +19,7 @@ const maxDismissals = 3
 type replays struct {
 	// The runs in restarted restart the operator before they take the final state.
 	restarted, unrestarted runs
-	pending                []func() // each waits for one replay
+	pending                sync.WaitGroup
 	running                int
 	// Both maps are keyed by finding ID. dismissed holds the keys of the schedules whose
 	// replays did not reproduce the finding. skipped holds the schedules in which the
@@ -83,7 +84,7 @@ func (s *search) needsReplay(f found) bool {
 // startReplay replays a finding in the background while the search continues.
 func (s *search) startReplay(f found) {
 	s.replays.running++
-	s.replays.pending = append(s.replays.pending, s.runs.pool.spawn(func() {
+	s.runs.pool.spawn(&s.replays.pending, func() {
 		shown, err := s.confirm(f)
 		i := s.findings.index(f.Finding)
 		switch {
@@ -103,7 +104,7 @@ func (s *search) startReplay(f found) {
 			s.replays.err = cmp.Or(s.replays.err, err)
 		}
 		s.progress()
-	}))
+	})
 }
 
 // confirm returns the finding as a replay reproduces it, or nil if no replay does.
@@ -141,9 +142,7 @@ func (s *search) replay(f found, plan schedule.Schedule) (*rule.Finding, error) 
 func (s *search) awaitReplays(result *Result) {
 	s.phase = "replays"
 	s.progress()
-	for i := 0; i < len(s.replays.pending); i++ { // A replay may start others when it ends.
-		s.replays.pending[i]()
-	}
+	s.runs.pool.yield(s.replays.pending.Wait)
 	s.Confirm.Abandon()
 	s.runs.pool.yield(s.runs.pool.all.Wait)
 	s.findings = slices.DeleteFunc(s.findings, func(f found) bool {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
 	"github.com/secretkit/secretkit/internal/harness/execute"
 	"github.com/secretkit/secretkit/internal/harness/rule"
@@ -48,7 +49,7 @@ type Progress struct {
 // tries tracks the schedules that are being checked concurrently.
 type tries struct {
 	slots   chan struct{}
-	pending []func()       // each waits for one schedule
+	pending sync.WaitGroup
 	left    map[string]int // the number of unfinished schedules in each phase
 	err     error          // the first error
 }
@@ -120,22 +121,20 @@ func (s *search) beginAll(plans []schedule.Schedule) error {
 			break
 		}
 		s.prepare(plan)
-		s.tries.pending = append(s.tries.pending, s.runs.pool.spawn(func() {
+		s.runs.pool.spawn(&s.tries.pending, func() {
 			err := s.try(plan)
 			s.tries.err = cmp.Or(s.tries.err, err)
 			if err == nil {
 				s.tries.left[phase]--
 			}
 			<-s.tries.slots
-		}))
+		})
 	}
 	return s.tries.err
 }
 
 func (s *search) awaitTries() error {
-	for _, wait := range s.tries.pending {
-		wait()
-	}
+	s.runs.pool.yield(s.tries.pending.Wait)
 	return s.tries.err
 }
 

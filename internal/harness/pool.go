@@ -1,9 +1,6 @@
 package harness
 
-import (
-	"sync"
-	"time"
-)
+import "sync"
 
 // A pool overlaps the runs of a binary, which spends most of its time sleeping.
 //
@@ -12,9 +9,9 @@ import (
 // state without any other lock.
 type pool struct {
 	slots chan struct{}
-	queue chan struct{} // lets only one non-urgent run at a time wait for a slot
+	queue chan struct{} // lets one non-urgent run at a time wait for a slot; a mutex would stop simulated time
 	turn  sync.Mutex
-	all   sync.WaitGroup
+	all   sync.WaitGroup // the runs
 }
 
 // newPool returns a pool whose turn the caller holds.
@@ -42,37 +39,17 @@ func (p *pool) start(urgent bool, work func()) (wait func()) {
 	return func() { p.yield(func() { <-done }) }
 }
 
-// spawn calls code in a new goroutine that holds turn. It returns a function that waits for
-// code to finish.
-func (p *pool) spawn(code func()) (wait func()) {
-	done := make(chan struct{})
-	p.all.Go(func() {
-		defer close(done)
+// spawn calls code in a new goroutine of group, which holds turn.
+func (p *pool) spawn(group *sync.WaitGroup, code func()) {
+	group.Go(func() {
 		p.turn.Lock()
 		defer p.turn.Unlock()
 		code()
 	})
-	return func() { p.yield(func() { <-done }) }
 }
 
 func (p *pool) yield(wait func()) {
 	p.turn.Unlock()
 	defer p.turn.Lock()
 	wait()
-}
-
-// A stagger starts the runs of one schedule in different seconds. Otherwise a value that
-// the operator derives from the time would look constant.
-type stagger struct {
-	mu   sync.Mutex
-	last time.Time
-}
-
-// next returns how long a run has to wait.
-func (s *stagger) next() time.Duration {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	wait := max(0, time.Until(s.last.Add(time.Second)))
-	s.last = time.Now().Add(wait)
-	return wait
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/secretkit/secretkit/internal/harness/execute"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
@@ -36,9 +38,11 @@ type runsKey struct {
 }
 
 type repeats struct {
-	plan    schedule.Schedule // keeps its key valid
-	made    []*run
-	stagger stagger
+	plan schedule.Schedule // keeps its key valid
+	made []*run
+	// stagger starts the runs in different seconds. Otherwise a value that the operator
+	// derives from the time would look constant.
+	stagger *rate.Limiter
 }
 
 // A run is a requested execution of a schedule. Its trace is nil until it has been waited
@@ -101,7 +105,7 @@ func (r *runs) start(plan schedule.Schedule, last trace.Phase, n int) []*run {
 	key := runsKey{plan.Key(), last == trace.Steps}
 	all := r.kept[key]
 	if all == nil {
-		all = &repeats{plan: plan}
+		all = &repeats{plan: plan, stagger: rate.NewLimiter(1, 1)}
 		r.kept[key] = all
 	}
 	for i := range n {
@@ -123,7 +127,7 @@ func (r *runs) begin(all *repeats, last trace.Phase, variant int) *run {
 	var err error
 	wait := r.pool.start(r.urgent, func() {
 		select {
-		case <-time.After(all.stagger.next()):
+		case <-time.After(all.stagger.Reserve().Delay()):
 		case <-r.ctx.Done():
 		}
 		if err = context.Cause(r.ctx); err == nil {
