@@ -21,11 +21,19 @@ func (c *Cluster) RESTMapper() meta.RESTMapper { return c.live.RESTMapper() }
 
 // Live returns a substitute for a manager's API reader. Its reads can fail, but are
 // never stale.
-func (c *Cluster) Live() client.Reader { return faultyReader{cluster: c} }
+func (c *Cluster) Live() client.Reader {
+	return c.Reader(func(string) (client.Reader, bool) { return c.live, true })
+}
+
+// Reader returns a reader that counts each read. from returns where to read a kind, and
+// whether a failure may be injected instead.
+func (c *Cluster) Reader(from func(kind string) (_ client.Reader, mayFail bool)) client.Reader {
+	return faultyReader{c, from}
+}
 
 type faultyReader struct {
-	cluster *Cluster
-	cached  bool
+	*Cluster
+	from func(kind string) (client.Reader, bool)
 }
 
 func (f faultyReader) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
@@ -37,27 +45,16 @@ func (f faultyReader) List(ctx context.Context, list client.ObjectList, opts ...
 }
 
 func (f faultyReader) read(key client.ObjectKey, into runtime.Object, read func(client.Reader) error) error {
-	c := f.cluster
-	return c.Read(key, into, true, func() error {
-		if !f.cached {
-			return read(c.live)
-		}
-		return read(c.cacheOf(kindOf(c.live, into)))
-	})
-}
-
-// Read counts and runs one get, or one list if key has no name. If mayFail is true, it can
-// inject a failure instead.
-func (c *Cluster) Read(key client.ObjectKey, into runtime.Object, mayFail bool, read func() error) error {
-	kind := kindOf(c.live, into)
+	kind := kindOf(f.live, into)
+	from, mayFail := f.from(kind)
 	if !mayFail {
-		c.countRead(kind)
-	} else if err := c.admitGet(state.ID{Kind: kind, Namespace: key.Namespace, Name: key.Name}); err != nil {
+		f.countRead(kind)
+	} else if err := f.admitGet(state.ID{Kind: kind, Namespace: key.Namespace, Name: key.Name}); err != nil {
 		return err
 	}
-	err := read()
+	err := read(from)
 	if err == nil && kind == "Secret" {
-		c.recordRead(into)
+		f.recordRead(into)
 	}
 	return err
 }

@@ -67,7 +67,7 @@ func (s *Server) Open(ctx context.Context, variant int, now func() time.Time, re
 		server: s, backend: b, record: record, ctx: ctx, now: now,
 		ours: map[ref]bool{}, objects: map[state.ID]*Stored{}, claimed: map[state.ID]bool{},
 	}
-	cache := &client.CacheOptions{Reader: faultyReader{c, true}, Unstructured: true}
+	cache := &client.CacheOptions{Reader: c.Reader(c.cacheOf), Unstructured: true}
 	c.client, err = client.New(c.Config(), client.Options{Scheme: b.live.Scheme(), Mapper: c.RESTMapper(), Cache: cache})
 	return c, err
 }

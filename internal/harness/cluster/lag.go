@@ -45,13 +45,13 @@ func (c *Cluster) CatchUp() bool {
 }
 
 // cacheOf returns the cache from which Client reads a kind.
-func (c *Cluster) cacheOf(kind string) client.Reader {
+func (c *Cluster) cacheOf(kind string) (_ client.Reader, mayFail bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.lag.covers(kind) {
-		return c.lag.frozen
+		return c.lag.frozen, true
 	}
-	return c.cache
+	return c.cache, true
 }
 
 // A delayedWatch is the body of a watch response. It delays events while the cache

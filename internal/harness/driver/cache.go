@@ -1,7 +1,6 @@
 package driver
 
 import (
-	"context"
 	"sync/atomic"
 	"time"
 
@@ -15,9 +14,9 @@ import (
 // An observedCache wraps a manager's cache and reports each read to the cluster. It
 // is up to date unless the schedule makes it lag.
 type observedCache struct {
-	cache.Cache
-	*process
-	seen atomic.Int64 // the number of changes that the informers have received
+	cache.Informers
+	client.Reader
+	env *Env
 }
 
 // observeCache wraps a manager's Options.NewCache, which may be nil.
@@ -35,26 +34,18 @@ func (p *process) observeCache(newCache cache.NewCacheFunc) cache.NewCacheFunc {
 		}
 		opts.HTTPClient = p.env.Cluster.InformerClient()
 		inner, err := newCache(config, opts)
-		return &observedCache{Cache: inner, process: p}, err
+		var seen atomic.Int64 // the number of changes that the informers have received
+		// A read can fail, as happens when an informer cannot start. It does so only during
+		// a reconcile, because an event handler cannot retry.
+		reader := p.env.Cluster.Reader(func(string) (client.Reader, bool) {
+			if changes := int64(p.env.Cluster.Changes()); changes != seen.Load() {
+				letEventsArrive()
+				seen.Store(changes)
+			}
+			return inner, p.gate.reconciling()
+		})
+		return &observedCache{inner, reader, &p.env}, err
 	}
-}
-
-func (c *observedCache) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
-	return c.read(key, obj, func() error { return c.Cache.Get(ctx, key, obj, opts...) })
-}
-
-func (c *observedCache) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
-	return c.read(client.ObjectKey{}, list, func() error { return c.Cache.List(ctx, list, opts...) })
-}
-
-// read can fail, as happens when an informer cannot start. It does so only during a
-// reconcile, because an event handler cannot retry.
-func (c *observedCache) read(key client.ObjectKey, into runtime.Object, read func() error) error {
-	if changes := int64(c.env.Cluster.Changes()); changes != c.seen.Load() {
-		letEventsArrive()
-		c.seen.Store(changes)
-	}
-	return c.env.Cluster.Read(key, into, c.gate.reconciling(), read)
 }
 
 // A gatedInformer is an informer whose event handlers do not run during a reconcile.

@@ -131,7 +131,7 @@ func withLogger(base manager.BaseContextFunc, log logr.Logger) manager.BaseConte
 // EnvOf returns the Env of a manager, and false if no driver created the manager.
 func EnvOf(mgr manager.Manager) (Env, bool) {
 	if c, ok := mgr.GetCache().(*observedCache); ok {
-		return c.env, true
+		return *c.env, true
 	}
 	return Env{}, false
 }
