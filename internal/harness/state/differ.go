@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // A Difference is a field with two values, A and B. InA and InB say which sides have the
@@ -68,21 +70,11 @@ func Differences(a, b Sample) []Difference {
 	return out
 }
 
-// alike reports whether the masked runs are equal, and were masked only in places that are
+// alike reports whether two masked runs are equal, and were masked only in places that are
 // known to be random. Two runs are enough for this test. Explaining a difference takes
 // more.
-func (s Sample) alike(random map[string]bool) bool {
-	for place := range s.masked {
-		if !random[place] {
-			return false
-		}
-	}
-	for _, view := range s.Views[1:] {
-		if !maps.Equal(view, s.Views[0]) {
-			return false
-		}
-	}
-	return true
+func (s Sample) alike(random sets.Set[string]) bool {
+	return random.IsSuperset(s.places[0]) && random.IsSuperset(s.places[1]) && maps.Equal(s.Views[0], s.Views[1])
 }
 
 // varying returns the fields whose variation is not explained by random values. It needs

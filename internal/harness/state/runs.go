@@ -1,9 +1,10 @@
 package state
 
 import (
-	"maps"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Runs returns the final states of the first n runs of one schedule. It returns nil if any
@@ -61,7 +62,7 @@ func byChance(n int) int { return 1 + n/24 }
 // contain random values, so most comparisons need only two runs. The zero value is ready to
 // use.
 type Comparer struct {
-	random map[string]bool
+	random sets.Set[string]
 	varied map[string]bool // fields that differed between runs of one schedule, even after masking
 }
 
@@ -182,12 +183,12 @@ func (s Sample) recurs(d Difference) bool {
 
 // learn remembers the places that were random in every run, except for the varying fields.
 func (c *Comparer) learn(s Sample, varying []Difference) {
-	if c.random == nil {
-		c.random = map[string]bool{}
+	random := s.places[0].Clone()
+	for _, places := range s.places {
+		random = random.Intersection(places)
 	}
-	for _, place := range slices.Sorted(maps.Keys(s.masked)) {
-		if s.masked[place] == len(s.Views) && !slices.ContainsFunc(varying, func(d Difference) bool { return place == d.Kind+" "+d.Field }) {
-			c.random[place] = true
-		}
+	for _, d := range varying {
+		random.Delete(d.Kind + " " + d.Field)
 	}
+	c.random = c.random.Union(random)
 }

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // The masks that appear in a View. In addition, each random value of a Secret is replaced
@@ -43,11 +45,10 @@ type View map[Path]string
 type Sample struct {
 	Views []View
 
-	// masked counts, for each place, the runs in which something was masked there. A place
-	// contains no object name, so it means the same in other samples.
-	masked   map[string]int
+	// places has, for each run, the places where something was masked. A place contains no
+	// object name, so it means the same in other samples.
+	places   []sets.Set[string]
 	shuffled []Path
-	places   []map[string]bool
 	// unmask puts a run's values back in place of their names.
 	unmask []*strings.Replacer
 }
@@ -55,11 +56,11 @@ type Sample struct {
 // NewSample masks the parts of each state that almost no other state has. It needs at least
 // two states.
 func NewSample(states ...State) Sample {
-	s := Sample{masked: map[string]int{}}
+	var s Sample
 	raw := make([]View, len(states))
 	words := nameWords(states)
 	for i, st := range states {
-		s.places = append(s.places, map[string]bool{})
+		s.places = append(s.places, sets.New[string]())
 		raw[i] = s.rename(i, st, words, len(states))
 		view := make(View, len(raw[i]))
 		for p, v := range raw[i] {
@@ -70,11 +71,6 @@ func NewSample(states ...State) Sample {
 	s.nameValues(raw)
 	s.sortBundles(raw)
 	s.maskLines()
-	for _, places := range s.places {
-		for place := range places {
-			s.masked[place]++
-		}
-	}
 	return s
 }
 
@@ -86,18 +82,15 @@ func splitName(name string) []string {
 func nameWords(states []State) map[string]int {
 	counts := map[string]int{}
 	for _, st := range states {
-		seen := map[string]bool{}
+		var words []string
 		for _, obj := range st {
-			all := splitName(obj.Name)
+			words = append(words, splitName(obj.Name)...)
 			if obj.Kind == Outside {
-				all = Word.FindAllString(strings.Join(slices.Collect(maps.Keys(obj.Fields)), " "), -1)
+				words = append(words, Word.FindAllString(strings.Join(slices.Collect(maps.Keys(obj.Fields)), " "), -1)...)
 			}
-			for _, word := range all {
-				if !seen[word] {
-					seen[word] = true
-					counts[word]++
-				}
-			}
+		}
+		for word := range sets.New(words...) {
+			counts[word]++
 		}
 	}
 	return counts
@@ -132,7 +125,7 @@ func (s *Sample) rename(run int, st State, words map[string]int, runs int) View 
 		if slices.Contains(parts, "*") {
 			ids[i].Name = strings.Join(parts, "-")
 			renames = append(renames, obj.Name, ids[i].Name)
-			s.places[run][obj.Kind+" name"] = true
+			s.places[run].Insert(obj.Kind + " name")
 		}
 		count[ids[i]]++
 	}
@@ -148,7 +141,7 @@ func (s *Sample) rename(run int, st State, words map[string]int, runs int) View 
 			if obj.Kind == Outside {
 				field = maskWords(field, words, runs)
 				if strings.Contains(field, "*") {
-					s.places[run][Outside+" name"] = true
+					s.places[run].Insert(Outside + " name")
 				}
 				if _, twice := view[Path{ids[i], field}]; twice || shared[field] {
 					shared[field] = true
@@ -208,7 +201,7 @@ func (s *Sample) nameValues(raw []View) {
 			if len(value) < minValue || strings.ContainsAny(value, "\n‹") || !unique(before, i, p) || anagrams(before, p) {
 				continue
 			}
-			s.places[i][p.Kind+" "+p.Field] = true
+			s.places[i].Insert(p.Kind + " " + p.Field)
 			key, _ := p.DataKey()
 			name := "‹" + strings.TrimPrefix(p.Name+"/"+key, "/") + "›"
 			named = append(named, name, value)
@@ -266,7 +259,7 @@ func (s *Sample) maskLines() {
 					if len(lines) > 1 {
 						place += " " + SettingName(line)
 					}
-					s.places[i][place] = true
+					s.places[i].Insert(place)
 					lines[j] = Random
 				}
 			}
@@ -304,11 +297,9 @@ func comparePaths(a, b Path) int {
 }
 
 func (s Sample) paths() []Path {
-	all := map[Path]bool{}
+	all := View{}
 	for _, view := range s.Views {
-		for p := range view {
-			all[p] = true
-		}
+		maps.Copy(all, view)
 	}
 	return slices.SortedFunc(maps.Keys(all), comparePaths)
 }
