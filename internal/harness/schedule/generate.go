@@ -18,9 +18,6 @@ type Inputs interface {
 	Edit(r *rand.Rand, s Schedule, i int) client.Object
 	// Sources returns another version of the sources.
 	Sources(*rand.Rand, Schedule) []*corev1.Secret
-	// Survey returns about n Edit steps that together cover the editable fields. It returns
-	// nil if those fields are unknown.
-	Survey(n int) []Step
 	// Simpler returns candidates to replace obj, a version of owner i. The simplest comes
 	// first.
 	Simpler(r *rand.Rand, s Schedule, i int, obj client.Object) []client.Object
