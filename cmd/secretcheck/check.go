@@ -28,7 +28,7 @@ import (
 const (
 	// The last quarter of the budget, up to replayTime, is reserved for replays.
 	replayTime = 2 * time.Minute
-	shrinkTime = 15 * time.Second
+	shrinkTime = 30 * time.Second
 )
 
 var (

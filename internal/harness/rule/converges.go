@@ -132,7 +132,7 @@ func findUnsettled(c *Case) (found []Finding) {
 func (c *Case) failure(f Finding, result trace.SettleResult) Finding {
 	f.What = "it keeps failing without faults: " + result.Err
 	w := result.Refused
-	if w == nil || !strings.Contains(result.Err, w.Name) || c.quotesEdit(result.Err) {
+	if w == nil || w.Name == "" || !strings.Contains(result.Err, w.Name) || c.quotesEdit(result.Err) {
 		f.Place = Place{result.Owner.Kind, ownerName, errorPattern(c.Trace, result)}
 		f.Advice = "It needs an object that does not exist, or retries input that is wrong. Add what it needs to " + option.Manifests +
 			", and return a reconcile.TerminalError for input that no retry can fix."

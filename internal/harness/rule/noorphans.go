@@ -33,6 +33,11 @@ var leftovers = &Check{
 			},
 		},
 		{
+			Name: "only-after-a-restore", Note: true,
+			Reason: "The Secret stays only because a restore has dropped its owner reference. Many operators never adopt a Secret that exists.",
+			Finding: func(c *Case, f Finding) bool { return trace.Has[trace.Restored](c.Trace) && !c.staysAnyway(f) },
+		},
+		{
 			Name: "missed-the-deletion", Note: true, Finding: (*Case).missesDeletion,
 			Reason: "A binary that usually cleans up did nothing at all after the deletion. It may have been waiting for a server that is absent here.",
 		},
@@ -74,11 +79,11 @@ func (c *Case) isIrreplaceable(id state.ID) (random bool) {
 	return random
 }
 
-// staysAnyway reports whether the Secret also stays if there are only edits and restores.
+// staysAnyway reports whether the Secret also stays if there are only edits.
 func (c *Case) staysAnyway(f Finding) bool {
 	plan := c.Plan.WithSettles()
 	plan.Steps = slices.DeleteFunc(plan.Steps, func(st schedule.Step) bool {
-		return st.Op != schedule.Edit && st.Op != schedule.Restore && st.Op != schedule.Settle
+		return st.Op != schedule.Edit && st.Op != schedule.Settle
 	})
 	plain := &Case{Context: c.Context, Trace: c.traces(plan.WithoutFaults(), trace.Deletion, 1)[0]}
 	return slices.ContainsFunc(findLeftovers(plain), func(o Finding) bool { return plain.place(o.Path) == f.Place })

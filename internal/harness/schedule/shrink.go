@@ -13,6 +13,7 @@ import (
 // is a slightly larger result.
 func (g *Generator) Shrink(s Schedule, fails func(Schedule) bool) Schedule {
 	k := &shrinker{Generator: g, best: s, fails: fails}
+	k.keepOneChange()
 	k.dropSteps()
 	k.shortenName()
 	k.simplifyOwners()
@@ -38,6 +39,17 @@ func (k *shrinker) try(s Schedule) bool {
 
 func (k *shrinker) splice(i, j int, steps ...Step) Schedule {
 	return k.best.With(slices.Concat(k.best.Steps[:i], steps, k.best.Steps[j:])...)
+}
+
+// keepOneChange tries each change of a long schedule alone. That is usually enough, and a
+// binary has time for only a few tries.
+func (k *shrinker) keepOneChange() {
+	const long = 6
+	for _, st := range k.best.Steps {
+		if len(k.best.Steps) > long && st.Op.ChangesWorld() {
+			k.try(k.best.With(Step{Op: Settle}, st))
+		}
+	}
 }
 
 func (k *shrinker) dropSteps() {
