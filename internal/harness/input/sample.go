@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -147,13 +148,17 @@ func (s *sample) groupEdits(n int) (groups [][]int) {
 			groups = append(groups, alone)
 			continue
 		}
-		for range groups {
+		tried := 0
+		for ; tried < len(groups); tried++ {
 			group := &groups[turn%len(groups)]
 			turn++
 			if len(*group) < maxEditsPerStep && sameTopic(*group) && s.independent(*group, next) {
 				*group = append(*group, next)
 				break
 			}
+		}
+		if tried == len(groups) && len(groups) < 2*n {
+			groups = append(groups, alone)
 		}
 	}
 	return append(groups, policies[:min(len(policies), 1+n/4)]...)
@@ -188,9 +193,13 @@ func (s *sample) topicOf(edits []int) topic {
 	return childMetadata
 }
 
-// independent reports whether one more edit is valid, and touches other fields.
+// independent reports whether one more edit is valid, and touches other fields. A setting also
+// has to be in another part of the spec, because one that switches TLS off hides those for TLS.
 func (s *sample) independent(edits []int, next int) bool {
-	return len(s.changes(s.extend(edits, next))) == len(s.changes(edits))+len(s.changes([]int{next}))
+	part := func(d state.Difference) string { return state.Word.FindString(strings.TrimPrefix(d.Field, "spec.")) }
+	added := s.changes([]int{next})
+	samePart := slices.ContainsFunc(s.changes(edits), func(d state.Difference) bool { return part(d) == part(added[0]) })
+	return (!samePart || s.topicOf(edits) != settings) && len(s.changes(s.extend(edits, next))) == len(s.changes(edits))+len(added)
 }
 
 // changes returns how a valid version differs from the sample.

@@ -163,7 +163,9 @@ func (f *finder) fields(parent place, fields map[string]any, schema *apiextensio
 		at.name = name
 		at.unset = value == nil
 		f.visit(at, value, &property)
-		if value == nil || slices.Contains(schema.Required, name) || reflect.DeepEqual(value, decode(property.Default)) {
+		// The name in a Kubernetes reference has an empty default, and is required in effect.
+		standard := decode(property.Default)
+		if value == nil || slices.Contains(schema.Required, name) || standard == "" || reflect.DeepEqual(value, standard) {
 			continue
 		}
 		t := tierMain

@@ -69,6 +69,7 @@ func TestEditsOfSpec(t *testing.T) {
 		{"absent boolean", "a: {type: boolean}", "{}", []string{"spec.a=true", "spec.a=false"}},
 		{"enum at its default", "a: {type: string, enum: [p, q, r], default: p}", "{a: p}", []string{"spec.a=q", "spec.a=r"}},
 		{"number off its default", "a: {type: integer, default: 1}", "{a: 2}", []string{"spec.a=null"}},
+		{"name of a reference", `name: {type: string, default: ""}`, "{name: db}", nil},
 		{"free text", "need: {type: string}, a: {type: string}", "{need: x}", nil},
 		{"unknown content", "need: {type: object, x-kubernetes-preserve-unknown-fields: true}", "{need: {a: true}}", nil},
 		{"string map", "need: {type: object, additionalProperties: {type: string}}", "{need: {k: a}}",

@@ -20,6 +20,11 @@ import (
 var panics = &Check{
 	Trials: everyTrial[1:], Find: findPanics,
 	Exemptions: []Exemption{{
+		Name: "exits-on-a-fault", Reason: "A binary panics with the error of an injected fault. Exiting to be restarted is a way to handle one.",
+		Finding: func(c *Case, f Finding) bool {
+			return !c.Can.Has(schedule.SeeErrors) && strings.Contains(f.Panic.Value, "by secrettest")
+		},
+	}, {
 		Name: "forbidden-change", Note: true, Finding: (*Case).panicsOnChange,
 		Reason: "It panics when a sample is edited, but not when one is created that way, and neither the edit nor the stack has to do with Secrets. " +
 			"A validating webhook, which is not called, may forbid that change.",

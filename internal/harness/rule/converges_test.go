@@ -25,6 +25,10 @@ var _ = table(panics, []situation{
 		exemption: "forbidden-change", notes: "converges:panic/controller.resize",
 	},
 	{
+		name: "a binary exits on a failed read", with: asBinary, steps: []schedule.Step{failedRead}, exemption: "exits-on-a-fault", hides: "converges:panic",
+		script: func(r *run) { r.add(trace.Panic{Value: "fault injected by secrettest"}) },
+	},
+	{
 		name: "its code for Secrets panics on a change", steps: []schedule.Step{editTeam}, script: panicsIf("syncSecret", takesEdit),
 		findings: "converges:panic/controller.syncSecret",
 	},

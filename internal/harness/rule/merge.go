@@ -49,6 +49,8 @@ func (f Finding) SameCause(other Finding) bool {
 		return f.Note != nil && other.Note != nil && f.Note.Name == other.Note.Name
 	case sameSteps && f.Rule == CrashSafe: // All that follows from one fault.
 		return true
+	case f.Rule == NoOrphans && f.Plan.Faulty() && other.Plan.Faulty(): // The clean-up is not tried again.
+		return true
 	case f.Rule == HandsOff && f.Place.Object() == other.Place.Object() && dropsAdditions(f) && dropsAdditions(other): // The object is replaced.
 		return true
 	case f.Advice != other.Advice:

@@ -43,6 +43,7 @@ func TestSameCause(t *testing.T) {
 		"additions that two Secrets lose":     {finding(HandsOff, auth, addedMetadata), finding(HandsOff, hashes, "others-finalizers"), false},
 		"a lost addition and a taken name":    {finding(HandsOff, auth, addedMetadata), finding(HandsOff, auth, takenName), false},
 
+		"two orphans after faults":    {finding(NoOrphans, auth, "", failedWrite), finding(NoOrphans, hashes, "", failedRead), true},
 		"one field with other advice": {label, advised(label), false},
 
 		"two keys of one Secret":         {finding(Stable, auth, "data.a", failedRead), finding(Stable, auth, "data.b", failedRead), true},

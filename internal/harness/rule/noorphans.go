@@ -34,7 +34,7 @@ var leftovers = &Check{
 		},
 		{
 			Name: "only-after-a-restore", Note: true,
-			Reason: "The Secret stays only because a restore has dropped its owner reference. Many operators never adopt a Secret that exists.",
+			Reason:  "The Secret stays only because a restore has dropped its owner reference. Many operators never adopt a Secret that exists.",
 			Finding: func(c *Case, f Finding) bool { return trace.Has[trace.Restored](c.Trace) && !c.staysAnyway(f) },
 		},
 		{
