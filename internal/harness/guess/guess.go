@@ -35,13 +35,14 @@ var (
 	Counter = matches(`(?i)generation|revision|resource-?version`)
 	// CertificateHosts matches a list of the host names that a certificate is for.
 	CertificateHosts = matches(`(?i)(tls|ssl|cert).*(hosts|domains|(dns|alt|alternative|additional|extra|host)names)$|(^|\.)(dnsNames|altNames|sans)$`)
+	// OtherKind matches a field that is meant for pods, volumes or another kind than Secrets.
+	OtherKind = matches(`(?i)pod|service|ingress|route|deployment|statefulset|daemonset|job|volume|pvc|storage|monitor|node|selector`)
 	// SecretToWrite matches the field in which a custom resource asks for a Secret to be written.
 	SecretToWrite = matches(`^spec\.(secretName|(target|destination)\.name)$`)
 	// AboutSecrets matches a field, a kind or a variable that has to do with Secrets.
 	AboutSecrets = matches(`(?i:secret|pass(word|wd|phrase)|pwd|credential|token|cert|tls|ssl|auth|encrypt|dsn)|(^|[-_.])(?i:ca|keys?|users?)([-_.\[]|$)|[a-z](CA|Keys?|Users?)($|[^a-z])`)
 
 	metadata   = regexp.MustCompile(`(?i)(labels|annotations)\.`)
-	otherKind  = matches(`(?i)pod|service|ingress|route|deployment|statefulset|daemonset|job|volume|pvc|storage|monitor|node|selector`)
 	policyLike = matches(`(?i)(policy|retain|reclaim|clean-?up|delet|keep|preserve|orphan|prune|suspend|pause|immutable|offline|unmanaged|once)[^.]*$`)
 	notPolicy  = matches(`(?i)((pull|dns|restart|traffic|family|podmanagement|preemption|network|message|groupchange|password|tls|ssl|security|access)_?policy|keep_?alive|nonce)[^.]*$`)
 )
@@ -57,7 +58,7 @@ func Metadata(field string) (parent string, ok bool) {
 // may reach one because it is not meant for another kind.
 func NearSecrets(field string) bool {
 	parent, isMetadata := Metadata(field)
-	return AboutSecrets(field) || isMetadata && !otherKind(parent)
+	return AboutSecrets(field) || isMetadata && !OtherKind(parent)
 }
 
 // Policy reports whether a user tells the operator with a field to keep something or to leave

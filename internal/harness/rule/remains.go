@@ -68,6 +68,10 @@ func (m *comparison) refusesFresh(state.ID) bool {
 
 var historyNotes = []Exemption{
 	{
+		Name: "policy-retains", Note: true, Finding: (*Case).retainsByPolicy,
+		Reason: "An edit leaves a Secret behind, and the owner has a policy with a value like `Retain`.",
+	},
+	{
 		Name: "leftover-credential", Note: true, Finding: (*Case).leavesCredential,
 		Reason: "A leftover Secret holds a generated value or a copy of one, and its deletion might lose that.",
 	},
@@ -76,6 +80,17 @@ var historyNotes = []Exemption{
 		Reason: "A Secret keeps the old password, and the edit has made the operator poll, or no pod uses the Secret and it is named like a record. " +
 			"A server that is absent here may have to accept the new one first.",
 	},
+}
+
+func (c *Case) retainsByPolicy(f Finding) bool {
+	for _, owner := range c.Trace.Owners {
+		for field, value := range c.Trace.Final.Get(owner).Fields {
+			if f.Path.Field == state.Exists && c.Trace.Final.Has(f.Path.ID) && guess.PolicyValue(value) && !guess.OtherKind(field) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (c *Case) leavesCredential(f Finding) bool {

@@ -49,6 +49,14 @@ var _ = table(againstFresh, []situation{
 		name: "an edit leaves a generated password behind", steps: afterEdit.steps, script: leftoverSecret.then(ifEdited(newSecretValue)).script,
 		exemption: "leftover-credential", notes: leftoverSecret.findings,
 	},
+	{
+		name: "the owner asks to retain what it no longer lists", steps: leftoverSecret.steps, exemption: "policy-retains", notes: leftoverSecret.findings,
+		script: func(r *run) { leftoverSecret.script(r); r.set(db, "spec.target.deletionPolicy", "Retain") },
+	},
+	{
+		name: "the owner asks to retain only its volumes", steps: leftoverSecret.steps, findings: leftoverSecret.findings,
+		script: func(r *run) { leftoverSecret.script(r); r.set(db, "spec.storage.reclaimPolicy", "Retain") },
+	},
 	{name: "a second Secret keeps the password that a server last accepted", steps: staleCopy.steps, script: appliesLater, exemption: "last-applied-password", notes: lastApplied},
 	{
 		name: "pods use the second Secret that keeps the old password", steps: staleCopy.steps, findings: lastApplied,
