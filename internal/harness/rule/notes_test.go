@@ -6,7 +6,7 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/schedule"
 )
 
-var switchPolicy = editSpec(map[string]any{"team": newTeam, "deletionPolicy": "Retain"})
+var switchPolicy = editSpec(map[string]any{"team": newTeam, "deletionPolicy": "Never"})
 
 var childKinds = []string{"ConfigMap", "Deployment", "Ingress", "NetworkPolicy", "PodDisruptionBudget", "Role", "Service", "ServiceAccount", "StatefulSet"}
 
@@ -41,10 +41,6 @@ var _ = table(againstFresh, []situation{
 			r.set(object("Role", "main"), "rules[0].resourceNames[0]", either(r.step(schedule.Edit), auth.Name, absent))
 		},
 	},
-	{
-		name: "a Secret stays after the harness has chosen to retain it", steps: []schedule.Step{editSpec(map[string]any{"team": newTeam, "onRemoval": "Retain"})},
-		script: leftoverSecret.script, exemption: "policy-switched", notes: leftoverSecret.findings,
-	},
 	setOnce(settings, "data.team", "ConfigMap/<owner>:data.team"),
 	{name: "a Secret stays after the harness has switched a policy", steps: []schedule.Step{switchPolicy}, script: leftoverSecret.script, exemption: "policy-switched", notes: leftoverSecret.findings},
 	{
@@ -55,6 +51,10 @@ var _ = table(againstFresh, []situation{
 
 var _ = table(leftovers, []situation{
 	{name: "a copy outlives an owner whose policy the harness has switched", steps: []schedule.Step{switchPolicy}, script: orphanedCopy.script, exemption: "policy-switched", notes: orphan},
+	{
+		name: "a copy outlives an owner after the harness has chosen to retain it", steps: []schedule.Step{editSpec(map[string]any{"team": newTeam, "onRemoval": "Retain"})},
+		script: orphanedCopy.script, exemption: "policy-switched", notes: orphan,
+	},
 })
 
 var _ = table(leakedValues, []situation{
