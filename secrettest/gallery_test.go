@@ -359,6 +359,7 @@ func TestGalleryBugsAreFoundAndTwinsPass(t *testing.T) {
 					t.Errorf("found %q on %d of %d seeds:\n%s", e.rule, found, seeds, strings.Join(misses, "\n"))
 				}
 				cells[i][m] = fmt.Sprintf("%d | %d | %d", found, steps, passed)
+				t.Logf("of %d seeds, the bug was found on %d, and its twin passed on %d", seeds, found, passed)
 			})
 		}
 	}

@@ -34,15 +34,17 @@ var leftovers = &Check{
 		},
 		{
 			Name: "only-after-a-restore", Note: true,
-			Reason:  "The Secret stays only because a restore has dropped its owner reference. Many operators never adopt a Secret that exists.",
-			Finding: func(c *Case, f Finding) bool { return trace.Has[trace.Restored](c.Trace) && !c.staysAnyway(f) },
+			Reason: "The Secret stays only because a restore has dropped its owner reference. Many operators never adopt a Secret that exists.",
+			Finding: func(c *Case, f Finding) bool {
+				return c.Plan.Has(schedule.Restore) && !c.staysWith(f, func(st schedule.Step) bool { return st.Op != schedule.Restore })
+			},
 		},
 		{
 			Name: "missed-the-deletion", Note: true, Finding: (*Case).missesDeletion,
 			Reason: "A binary that usually cleans up did nothing at all after the deletion. It may have been waiting for a server that is absent here.",
 		},
 		{
-			Name: "irreplaceable", Note: true, Finding: func(c *Case, f Finding) bool { return c.isIrreplaceable(f.Path.ID) && c.staysAnyway(f) },
+			Name: "irreplaceable", Note: true, Finding: func(c *Case, f Finding) bool { return c.isIrreplaceable(f.Path.ID) && c.staysWith(f, isEdit) },
 			Reason: "The Secret holds a generated password or key, and stays even if nothing goes wrong. Data that outlives the owner may need it.",
 		},
 	},
@@ -79,13 +81,20 @@ func (c *Case) isIrreplaceable(id state.ID) (random bool) {
 	return random
 }
 
-// staysAnyway reports whether the Secret also stays if there are only edits.
-func (c *Case) staysAnyway(f Finding) bool {
-	plan := c.Plan.WithSettles()
-	plan.Steps = slices.DeleteFunc(plan.Steps, func(st schedule.Step) bool {
-		return st.Op != schedule.Edit && st.Op != schedule.Settle
-	})
-	plain := &Case{Context: c.Context, Trace: c.traces(plan.WithoutFaults(), trace.Deletion, 1)[0]}
+func isEdit(st schedule.Step) bool { return st.Op == schedule.Edit }
+
+// staysWith reports whether the Secret also stays if the schedule has only some of its steps.
+func (c *Case) staysWith(f Finding, keep func(schedule.Step) bool) bool {
+	var steps []schedule.Step
+	for _, st := range c.Plan.Steps {
+		if keep(st) && isEdit(st) { // The operator has to see each version.
+			steps = append(steps, schedule.Step{Op: schedule.Settle})
+		}
+		if keep(st) {
+			steps = append(steps, st)
+		}
+	}
+	plain := &Case{Context: c.Context, Trace: c.traces(c.Plan.With(steps...), trace.Deletion, 1)[0]}
 	return slices.ContainsFunc(findLeftovers(plain), func(o Finding) bool { return plain.place(o.Path) == f.Place })
 }
 

@@ -62,6 +62,10 @@ var _ = table(leftovers, orphanedCopy.despiteProblems(), []situation{
 		name: "a Secret stays only after a restore", steps: do(schedule.Restore), exemption: "only-after-a-restore", notes: orphan,
 		script: func(r *run) { r.add(trace.Restored{}); cleansUpUnless(r) },
 	},
+	{
+		name: "a Secret stays after a fault, and there is a restore too", steps: []schedule.Step{{Op: schedule.Restore}, failedWrite}, findings: orphan,
+		script: func(r *run) { r.add(trace.Restored{}); cleansUpUnless(r) },
+	},
 	{name: "a binary does nothing after the deletion", with: asBinary, steps: do(schedule.Restart), script: cleansUpUnless, exemption: "missed-the-deletion", notes: orphan},
 	{
 		name: "the suffix of a generated name looks like a word", findings: "no-orphans:Secret/signing-key<random>",
