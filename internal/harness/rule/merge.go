@@ -13,10 +13,10 @@ func (f Finding) Varies() bool {
 	return len(f.Diff) > 0 && (f.Rule == Deterministic || f.Rule == Converges || f.Rule == Quiet)
 }
 
-// Explains reports whether a finding of rule at p would be this one again, or its symptom. A
-// note depends on its steps, so other steps may still make a finding of it.
+// Explains reports whether a finding of rule at p would be this one again, or its symptom. Most
+// notes depend on their steps, and must not hide what other steps show in the same place.
 func (f Finding) Explains(rule Name, p Place) bool {
-	if f.Rule == rule && f.Note != nil && f.Note.Name != unrelated {
+	if f.Note != nil && f.Note.Name != unrelated {
 		return false
 	}
 	isEcho := (f.Varies() || f.Rule != rule) && slices.Contains(f.Echoes, p)

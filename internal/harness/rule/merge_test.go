@@ -126,3 +126,13 @@ func TestEachRuleComesBeforeItsSymptoms(t *testing.T) {
 		t.Errorf("got only %q", earlier)
 	}
 }
+
+func TestANoteAboutARestoreHidesNoFindingInItsPlace(t *testing.T) {
+	f := finding(NoOrphans, auth, "")
+	if !f.Explains(HistoryFree, f.Place) {
+		t.Fatal("a finding does not explain its symptom")
+	}
+	if f.Note = (&Exemption{Name: "only-after-a-restore"}); f.Explains(HistoryFree, f.Place) || f.Explains(NoOrphans, f.Place) {
+		t.Error("a note explains a finding")
+	}
+}
