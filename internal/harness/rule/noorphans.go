@@ -2,6 +2,7 @@ package rule
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/secretkit/secretkit/internal/harness/content"
 	"github.com/secretkit/secretkit/internal/harness/guess"
@@ -44,8 +45,11 @@ var leftovers = &Check{
 			Reason: "A binary that usually cleans up did nothing at all after the deletion. It may have been waiting for a server that is absent here.",
 		},
 		{
-			Name: "irreplaceable", Note: true, Finding: func(c *Case, f Finding) bool { return c.isIrreplaceable(f.Path.ID) && c.staysWith(f, isEdit) },
-			Reason: "The Secret holds a generated password or key, and stays even if nothing goes wrong. Data that outlives the owner may need it.",
+			Name: "irreplaceable", Note: true,
+			Reason: "The Secret holds a generated password or key, and stays even if nothing goes wrong, or no finalizer promises its clean-up. Data that outlives the owner may need it.",
+			Finding: func(c *Case, f Finding) bool {
+				return c.isIrreplaceable(f.Path.ID) && (!addsFinalizer(c.traces(c.Plan.With(), trace.Deletion, 1)[0]) || c.staysWith(f, isEdit))
+			},
 		},
 	},
 }
@@ -79,6 +83,15 @@ func (c *Case) isIrreplaceable(id state.ID) (random bool) {
 		random = random || generated(c.Trace, p, text) && !c.rerun(trace.Ending).Values().Holds(text)
 	}
 	return random
+}
+
+func addsFinalizer(t *trace.Trace) bool {
+	for _, w := range trace.All[trace.Write](t) {
+		if slices.Contains(t.Owners, w.ID) && slices.ContainsFunc(w.Diff, func(d state.Difference) bool { return strings.HasPrefix(d.Field, "finalizers.") }) {
+			return true
+		}
+	}
+	return false
 }
 
 func isEdit(st schedule.Step) bool { return st.Op == schedule.Edit }

@@ -35,6 +35,11 @@ func cleansUpUnless(r *run) {
 	}
 }
 
+func promisesCleanUp(r *run) {
+	r.set(db, "finalizers.example.com/clean-up", "true")
+	cleansUpUnless(r)
+}
+
 var _ = table(leftovers, orphanedCopy.despiteProblems(), []situation{
 	orphanedCopy, orphanedCopy.unsettled(),
 	{name: "the Secret is meant to stay", script: outlives(trace.Leftover{Retained: true}), exemption: "retained", hides: orphan},
@@ -53,20 +58,21 @@ var _ = table(leftovers, orphanedCopy.despiteProblems(), []situation{
 		},
 	},
 	{name: "a generated password always stays", script: orphanedCopy.after(newSecretValue).script, exemption: "irreplaceable", notes: orphan},
-	{name: "a generated password stays only after a fault", steps: []schedule.Step{failedWrite}, script: cleansUpUnless, findings: orphan},
+	{name: "a generated password stays only after a fault", steps: []schedule.Step{failedWrite}, script: promisesCleanUp, findings: orphan},
+	{name: "it does so, and there is no finalizer", steps: []schedule.Step{failedWrite}, script: cleansUpUnless, exemption: "irreplaceable", notes: orphan},
 	{
 		name: "a copy and its salted hash always stay", findings: orphan,
 		script: orphanedCopy.after(func(r *run) { r.set(auth, "data.hash", fmt.Sprint("Salted0", r.rand.Uint64())) }).script,
 	},
 	{
 		name: "a Secret stays only after a restore", steps: do(schedule.Restore), exemption: "only-after-a-restore", notes: orphan,
-		script: func(r *run) { r.add(trace.Restored{}); cleansUpUnless(r) },
+		script: func(r *run) { r.add(trace.Restored{}); promisesCleanUp(r) },
 	},
 	{
 		name: "a Secret stays after a fault, and there is a restore too", steps: []schedule.Step{{Op: schedule.Restore}, failedWrite}, findings: orphan,
-		script: func(r *run) { r.add(trace.Restored{}); cleansUpUnless(r) },
+		script: func(r *run) { r.add(trace.Restored{}); promisesCleanUp(r) },
 	},
-	{name: "a binary does nothing after the deletion", with: asBinary, steps: do(schedule.Restart), script: cleansUpUnless, exemption: "missed-the-deletion", notes: orphan},
+	{name: "a binary does nothing after the deletion", with: asBinary, steps: do(schedule.Restart), script: promisesCleanUp, exemption: "missed-the-deletion", notes: orphan},
 	{
 		name: "the suffix of a generated name looks like a word", findings: "no-orphans:Secret/signing-key<random>",
 		script: func(r *run) {
