@@ -76,6 +76,18 @@ var _ = table(againstFresh, afterEdit.shared(), staleLabel.despiteProblems(), []
 	staleLabel.dismissed("server-refuses", "the server refuses the edit").then(ifEdited(func(r *run) { r.add(trace.EditRefused{}) })),
 	staleLabel.dismissed("operator-refuses", "a condition refuses the edit").then(ifEdited(func(r *run) { r.notReady("TeamIsFixed") })),
 	staleLabel.dismissed("operator-refuses", "a terminal error refuses the edit").then(ifEdited(func(r *run) { r.Ending.Err = "the team is fixed" })),
+	{
+		name: "it refuses the first and the last password, and keeps the one between", exemption: "operator-refuses", hides: "history-free:Secret/<owner>-auth",
+		steps: []schedule.Step{editSource, {Op: schedule.EditSources, Sources: sourceWith(oldPassword)}},
+		script: func(r *run) {
+			if r.step(schedule.EditSources) && r.source() == newPassword {
+				copiesSource(r)
+			}
+			if len(r.plan.Steps) != 1 || r.source() == oldPassword {
+				r.Ending.Err = "the password is too weak"
+			}
+		},
+	},
 	setOnce(db, "status.firstTeam", "Database/<owner>:status.firstTeam").dismissed("records-history", "it is a status"),
 	setOnce(server, "spec.selector.matchLabels.team", "Deployment/<owner>:spec.selector.matchLabels").dismissed("immutable-field", "it cannot change"),
 	setOnce(server, "spec.template.metadata.labels.team", "Deployment/<owner>:spec.template.metadata.labels history-free:Deployment/<owner>:spec.selector.matchLabels").

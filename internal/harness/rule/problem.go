@@ -48,21 +48,27 @@ func (c *Case) versions() []schedule.Schedule {
 // errorOf returns the pattern of the error with which one of the versions ends.
 func (c *Case) errorOf(version schedule.Schedule) string {
 	t := c.Plain
-	if t == nil || !slices.Equal(version.Owners, c.Samples) {
+	if t == nil || len(version.Steps) > 0 || !slices.Equal(version.Owners, c.Samples) {
 		t = c.run(version)
 	}
 	return errorPattern(t, t.Ending)
 }
 
 // failsAnyway reports whether a run ends with an error that no step has caused, because every
-// version of the owners has it from the start. An operator that cannot reach an outside service
+// version of the owners and of the sources has it from the start. An operator that cannot reach an outside service
 // fails at the same point in every run, so its earlier writes can still be compared.
 func (c *Case) failsAnyway(t *trace.Trace) bool {
 	pattern := errorPattern(t, t.Ending)
 	if pattern == "" || t.Ending.Verdict != trace.Failing && t.Ending.Verdict != trace.Settled {
 		return false
 	}
-	return !slices.ContainsFunc(c.versions(), func(version schedule.Schedule) bool { return c.errorOf(version) != pattern })
+	versions := c.versions()
+	for _, st := range c.Plan.Steps {
+		if st.Op == schedule.EditSources {
+			versions = append(versions, c.Plan.With(st))
+		}
+	}
+	return !slices.ContainsFunc(versions, func(version schedule.Schedule) bool { return c.errorOf(version) != pattern })
 }
 
 // isComparable reports whether a run's final state reflects what the operator intends. That
