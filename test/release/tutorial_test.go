@@ -165,14 +165,15 @@ func (term *terminal) follow(commands, next block) {
 		}
 		output += term.run(line, last && next.language == "text" && strings.Contains(next.body, "FAIL"))
 	}
-	if next.language == "text" && maskNumbers(output) != maskNumbers(next.body) {
+	if next.language == "text" && maskVarying(output) != maskVarying(next.body) {
 		term.Fatalf("%sprinted:\n%s\nThe tutorial shows:\n%s", commands.body, output, next.body)
 	}
 }
 
-// maskNumbers hides durations, seeds and counts, and differences in white space.
-func maskNumbers(output string) string {
-	return regexp.MustCompile(`\d+`).ReplaceAllString(strings.Join(strings.Fields(output), " "), "0")
+// maskVarying hides durations, seeds, counts and differences in white space. It also hides
+// a replay token, whose bytes depend on the compressor of the Go release.
+func maskVarying(output string) string {
+	return regexp.MustCompile(`replay='[^']+'|\d+`).ReplaceAllString(strings.Join(strings.Fields(output), " "), "0")
 }
 
 func (term *terminal) command(script string, args ...string) *exec.Cmd {
