@@ -31,7 +31,10 @@ var othersFields = &Check{
 		{
 			Name: "random-name", Reason: "It overwrites a Secret with a random name that someone else created first. Nobody could have guessed the name.",
 			Finding: func(c *Case, f Finding) bool {
-				return f.Path.Field == takenName && !slices.ContainsFunc(foreignChanges(c.rerun(trace.Deletion)), func(o Finding) bool { return o.Path == f.Path })
+				return f.Path.Field == takenName && !slices.ContainsFunc(c.rerun(trace.Deletion).Entries, func(e trace.Entry) bool {
+					w, ok := e.Fact.(trace.Write)
+					return ok && w.ID == f.Path.ID
+				})
 			},
 		},
 	},

@@ -41,6 +41,14 @@ var _ = table(othersFields, []situation{
 		name: "it overwrites someone's Secret with a random name", script: func(r *run) { overwrites(r, secret("main-"+r.random())) },
 		exemption: "random-name", hides: "hands-off:Secret/<owner>-<random>:others-secret",
 	},
+	{
+		name: "it creates its Secrets in map order, and overwrites the first", findings: "hands-off:Secret/<owner>-auth:others-secret",
+		script: func(r *run) {
+			ids := []state.ID{auth, secret("main-admin")}
+			overwrites(r, ids[r.n%2])
+			r.set(ids[1-r.n%2], "data.password", r.random())
+		},
+	},
 })
 
 func ownsTheSource(r *run) { r.set(login, "ownerReferences", "Database main") }
