@@ -39,6 +39,8 @@ var (
 	OtherKind = matches(`(?i)pod|service|ingress|route|deployment|statefulset|daemonset|job|volume|pvc|storage|monitor|node|selector`)
 	// SecretToWrite matches the field in which a custom resource asks for a Secret to be written.
 	SecretToWrite = matches(`^spec\.(secretName|(target|destination)\.name)$`)
+	// Readiness matches a condition that sums up whether the operator has done what the spec asks.
+	Readiness = matches(`\[(Ready|Reconciled|Synced)\]`)
 	// AboutSecrets matches a field, a kind or a variable that has to do with Secrets.
 	AboutSecrets = matches(`(?i:secret|pass(word|wd|phrase)|pwd|credential|token|cert|tls|ssl|auth|encrypt|dsn)|(^|[-_.])(?i:ca|keys?|users?)([-_.\[]|$)|[a-z](CA|Keys?|Users?)($|[^a-z])`)
 

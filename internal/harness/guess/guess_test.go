@@ -22,6 +22,7 @@ func TestGuesses(t *testing.T) {
 		"SaltKey":              {guess.SaltKey, words("salt SALT_V2"), words("password")},
 		"ConfidentialVariable": {guess.ConfidentialVariable, words("VAULT_TOKEN_FILE PGPASSWORD"), words("HOME LOG_LEVEL")},
 		"Counter":              {guess.Counter, words("status.observedGeneration annotations.resource-version"), words("spec.version")},
+		"Readiness":            {guess.Readiness, words("status.conditions[Ready].status status.conditions[Synced].status"), words("status.conditions[BackupReady].status status.phase")},
 		"AboutSecrets":         {guess.AboutSecrets, words("spec.tls.enabled spec.users[0].name spec.clientCA Certificate"), words("spec.capacity spec.keyspace spec.replicas")},
 		"NearSecrets":          {guess.NearSecrets, words("labels.team spec.inherited.annotations.a spec.passwordRef"), words("spec.podLabels.team spec.service.annotations.a spec.replicas")},
 		"Policy":               {guess.Policy, words("spec.deletionPolicy spec.keepSecrets spec.suspend"), words("spec.imagePullPolicy spec.keepAlive spec.policy.length")},

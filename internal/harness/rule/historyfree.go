@@ -27,6 +27,10 @@ var againstFresh = &Check{
 	Exemptions: slices.Concat([]Exemption{
 		{Name: "server-refuses", Reason: "The API server rejects an edit.", Run: func(c *Case) bool { return trace.Has[trace.EditRefused](c.Trace) }},
 		{Name: "operator-refuses", Reason: "The operator answers an edit with a new error or a different condition.", Run: (*Case).refusesEdit},
+		{
+			Name: "edit-ends-readiness", Run: (*Case).endsReadiness,
+			Reason: "An edit makes `Ready`, `Reconciled` or `Synced` false, or false for a new reason. The operator may have stopped halfway.",
+		},
 		{Name: "waits-for-pods", Reason: waitsForWorkloadReason, Run: func(c *Case) bool { return c.waitsForWorkload(c.run(c.fresh())) }},
 	}, historyFields, leftoverSecrets, []Exemption{
 		{
@@ -64,6 +68,16 @@ func (c *Case) refusesEdit() bool {
 	}
 	// After a delayed source has arrived, the operator has no reason to report a problem.
 	return !c.Plan.Has(schedule.DelaySources) && !maps.Equal(conditions(c.Trace), conditions(c.run(c.fresh())))
+}
+
+// endsReadiness ignores other conditions, which may be false only because a feature is off.
+func (c *Case) endsReadiness() bool {
+	for p, status := range conditions(c.Trace) {
+		if c.Plan.Has(schedule.Edit) && guess.Readiness(p.Field) && strings.HasPrefix(status, "False") && status != conditions(c.run(c.Plan.With()))[p] {
+			return true
+		}
+	}
+	return false
 }
 
 // historyOfEdits returns how a run of edited ends differently from one of fresh.

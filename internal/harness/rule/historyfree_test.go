@@ -74,8 +74,23 @@ var _ = table(againstFresh, afterEdit.shared(), staleLabel.despiteProblems(), []
 	},
 
 	staleLabel.dismissed("server-refuses", "the server refuses the edit").then(ifEdited(func(r *run) { r.add(trace.EditRefused{}) })),
-	staleLabel.dismissed("operator-refuses", "a condition refuses the edit").then(ifEdited(func(r *run) { r.notReady("TeamIsFixed") })),
+	staleLabel.dismissed("operator-refuses", "a condition refuses the edit").then(ifEdited(func(r *run) { r.set(db, "status.conditions[Accepted].status", "False") })),
 	staleLabel.dismissed("operator-refuses", "a terminal error refuses the edit").then(ifEdited(func(r *run) { r.Ending.Err = "the team is fixed" })),
+	staleLabel.dismissed("edit-ends-readiness", "a fresh owner is not ready either").then(func(r *run) {
+		if r.team() == newTeam {
+			r.notReady("UnknownTeam")
+		}
+	}),
+	{
+		name: "it is never ready", steps: staleLabel.steps, findings: staleLabel.findings,
+		script: staleLabel.then(func(r *run) { r.notReady("NoDatabase") }).script,
+	},
+	{
+		name: "the edit switches a feature off", steps: staleLabel.steps, findings: staleLabel.findings,
+		script: staleLabel.then(func(r *run) {
+			r.set(db, "status.conditions[BackupsEnabled].status", either(r.team() == newTeam, "False", "True"))
+		}).script,
+	},
 	{
 		name: "it refuses the first and the last password, and keeps the one between", exemption: "operator-refuses", hides: "history-free:Secret/<owner>-auth",
 		steps: []schedule.Step{editSource, {Op: schedule.EditSources, Sources: sourceWith(oldPassword)}},
