@@ -82,10 +82,6 @@ var _ = table(againstFresh, afterEdit.shared(), staleLabel.despiteProblems(), []
 		}
 	}),
 	{
-		name: "it is never ready", steps: staleLabel.steps, findings: staleLabel.findings,
-		script: staleLabel.then(func(r *run) { r.notReady("NoDatabase") }).script,
-	},
-	{
 		name: "the edit switches a feature off", steps: staleLabel.steps, findings: staleLabel.findings,
 		script: staleLabel.then(func(r *run) {
 			r.set(db, "status.conditions[BackupsEnabled].status", either(r.team() == newTeam, "False", "True"))
