@@ -70,6 +70,9 @@ func (s *Subject) allowed(inputs *input.Inputs) schedule.Allowed {
 	if s.Background != nil {
 		allowed.Can |= schedule.HasBackground
 	}
+	if s.Previous != nil {
+		allowed.Can |= schedule.HasPrevious
+	}
 	return allowed
 }
 
@@ -89,17 +92,20 @@ func (s *Subject) schedules() int {
 // executeSubject returns what package execute needs to run one schedule.
 func (s *Subject) executeSubject(t *testing.T, server *cluster.Server, inputs *input.Inputs) *execute.Subject {
 	e := &execute.Subject{
-		Server: server, Objects: inputs.Objects, Samples: inputs.Samples(), Allowed: s.allowed(inputs),
+		Server: server, Objects: inputs.Objects, Samples: inputs.Samples(), Allowed: s.allowed(inputs), Role: inputs.Role(),
 		Retained: s.Retained, Probe: s.Probe, Reset: s.Reset, EditOutside: s.EditOutside,
 		// The simulated clock starts after now, so that a certificate which the test has
 		// just created is already valid.
 		Start: time.Now().Truncate(time.Minute).Add(time.Minute),
 		Driver: func(w driver.World, owners []state.ID, needsQueue bool) driver.Driver {
 			if s.runsWholeOperator() || needsQueue {
-				return &driver.Manager{World: w, Scheme: s.Scheme, Setup: s.Setup, Options: s.Options, Owners: owners}
+				return &driver.Manager{World: w, Scheme: s.Scheme, Setup: s.Setup, Field: "Setup", Options: s.Options, Owners: owners}
 			}
 			return &driver.Reconciler{World: w, Owners: owners, New: func(env driver.Env) reconcile.Reconciler { return s.New(exportEnv(env)) }}
 		},
+	}
+	e.Previous = func(w driver.World, owners []state.ID, _ bool) driver.Driver {
+		return &driver.Manager{World: w, Scheme: s.Scheme, Setup: s.Previous, Field: "Previous", Options: s.Options, Owners: owners}
 	}
 	if !s.realTime() {
 		e.Isolate = func(run func() error) error { return driver.InBubble(t, run) }

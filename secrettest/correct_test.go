@@ -64,13 +64,17 @@ func (s scripted) Reconcile(ctx context.Context, app *gallery.App) (reconcile.Re
 func keep(ctx context.Context, env secrettest.Env, app *gallery.App, name string, mutate func(*corev1.Secret)) (*corev1.Secret, error) {
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: app.Namespace, Name: name}}
 	_, err := controllerutil.CreateOrUpdate(ctx, env.Client, secret, func() error {
-		if secret.Data == nil {
-			secret.Data = map[string][]byte{}
-		}
-		mutate(secret)
+		mutate(withData(secret))
 		return own(app, secret)
 	})
 	return secret, err
+}
+
+func withData(secret *corev1.Secret) *corev1.Secret {
+	if secret.Data == nil {
+		secret.Data = map[string][]byte{}
+	}
+	return secret
 }
 
 // own refuses a second App on purpose, so that scripts may give their objects short names.
@@ -292,7 +296,7 @@ var correct = map[string]secrettest.Subject{
 		New: subjectOf(func(ctx context.Context, env secrettest.Env, app *gallery.App) error {
 			secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "system", Name: app.Name}, Data: map[string][]byte{}}
 			_, err := controllerutil.CreateOrUpdate(ctx, env.Client, secret, func() error {
-				password(app, secret)
+				password(app, withData(secret))
 				return controllerutil.SetControllerReference(app, secret, gallery.Scheme)
 			})
 			return err
@@ -324,7 +328,7 @@ type copier struct{ client.Client }
 func (c copier) Reconcile(ctx context.Context, source *corev1.Secret) (reconcile.Result, error) {
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: source.Namespace, Name: source.Name + "-copy"}, Data: map[string][]byte{}}
 	_, err := controllerutil.CreateOrUpdate(ctx, c.Client, secret, func() error {
-		secret.Data["password"] = source.Data["password"]
+		withData(secret).Data["password"] = source.Data["password"]
 		return controllerutil.SetControllerReference(source, secret, gallery.Scheme)
 	})
 	return reconcile.Result{}, err
@@ -335,7 +339,7 @@ type poller struct{ secrettest.Env }
 func (p poller) Reconcile(ctx context.Context, service *corev1.Service) (reconcile.Result, error) {
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: service.Namespace, Name: service.Name + "-auth"}, Data: map[string][]byte{}}
 	op, err := controllerutil.CreateOrUpdate(ctx, p.Client, secret, func() error {
-		password(nil, secret)
+		password(nil, withData(secret))
 		return controllerutil.SetControllerReference(service, secret, gallery.Scheme)
 	})
 	ready := metav1.Condition{Type: "Ready", Status: metav1.ConditionTrue, Reason: "Checked", Message: fmt.Sprint(op, " at ", p.Clock.Now())}

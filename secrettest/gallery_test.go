@@ -46,8 +46,12 @@ const (
 	declared // only Subject.Stable can tell that the change is a bug
 	copies
 	noPods
-	note   // only Subject.Strict makes a finding of it
-	logins // an invariant: the server accepts the password of each pod
+	note      // only Subject.Strict makes a finding of it
+	logins    // an invariant: the server accepts the password of each pod
+	reference // the spec names the source
+	upgrade
+	noWatch  // its role lacks list and watch on Secrets
+	noDelete // its role lacks delete on Secrets
 )
 
 type exhibit struct {
@@ -116,6 +120,28 @@ var exhibits = []exhibit{
 	{"hash of the old password", secrettest.Consistent, (*controller).KeepsOldHash, sources},
 	{"CA dropped before the rollout", secrettest.Consistent, (*controller).DropsCAEarly, 0},
 	{"server never gets the stored password", secrettest.CrashSafe, (*controller).TellsServerOnlyOnce, store},
+
+	{"labels never reach the CA", secrettest.Alike, (*controller).LabelsMissTheCA, 0},
+	{"certificate that is never renewed", secrettest.Renews, (*controller).NeverRenews, 0},
+	{"leaf of a deleted CA", secrettest.Consistent, (*controller).IssuesOnlyIfAbsent, 0},
+	{"CA copied only once", secrettest.Consistent, (*controller).FillsBundleOnce, 0},
+	{"password joined into a URI", secrettest.Readable, (*controller).JoinsURI, sources},
+	{"reference to another key", secrettest.Resolves, (*controller).RefersToAnotherKey, 0},
+	{"digest of the Secret's name", secrettest.ReachesPods, (*controller).HashesTheName, sources},
+	{"owner name in a Service's name", secrettest.Converges, (*controller).NamesServiceAfterOwner, 0},
+	{"GitOps labels copied", secrettest.HandsOff, (*controller).CopiesAllLabels, 0},
+	{"restored Secret refused", secrettest.Restores, (*controller).RefusesRestored, 0},
+	{"role without list and watch", secrettest.Permitted, (*controller).Shadow, noWatch},
+	{"role without delete", secrettest.Permitted, (*controller).Shadow, noDelete},
+	{"reference into any namespace", secrettest.Isolated, (*controller).FollowsAnyNamespace, sources | reference},
+	{"new key only on create", secrettest.Upgrades, (*controller).AddsKeyOnCreate, upgrade},
+	{"new recipe for the digest", secrettest.Upgrades, (*controller).ChangesDigest, upgrade},
+	{"digest of a password in the status", secrettest.NoLeak, (*controller).DigestInStatus, sources},
+	{"password in an event with no kind", secrettest.NoLeak, (*controller).PostsBareEvent, 0},
+	{"password through klog", secrettest.NoLeak, (*controller).LogsThroughKlog, 0},
+	{"clean-up hits the successor", secrettest.Stable, (*controller).CleansUpByName, 0},
+	{"key of the reference ignored", secrettest.Resolves, (*controller).IgnoresTheKey, sources | reference},
+	{"user's password replaced", secrettest.Restores, (*controller).TrustsItsMark, 0},
 }
 
 // showsByChance reports whether the bug lies in the order of a map, which one schedule may miss.
@@ -167,7 +193,7 @@ func (s memoryStore) Put(path string, values map[string]string) error {
 func (e exhibit) subject(fixed bool) secrettest.Subject {
 	paths := map[string]map[string]string{}
 	build := func(env secrettest.Env) *controller {
-		return &controller{Client: env.Client, Live: env.Live, Recorder: env.Recorder, Store: memoryStore{env, paths}, Fixed: fixed, Body: e.body}
+		return &controller{Client: env.Client, Live: env.Live, Recorder: env.Recorder, Config: env.Config, Store: memoryStore{env, paths}, Fixed: fixed, Body: e.body}
 	}
 	s := secrettest.Subject{
 		Scheme: gallery.Scheme,
@@ -200,6 +226,28 @@ func (e exhibit) subject(fixed bool) secrettest.Subject {
 			app := drawApp(t).(*gallery.App)
 			app.Spec.Copies = rapid.SampledFrom([][]string{{"reports"}, {"backup"}, {"reports", "backup"}}).Draw(t, "copies")
 			return app
+		}
+	}
+	if e.needs&reference != 0 {
+		s.Owner = func(t *rapid.T) client.Object {
+			app := drawApp(t).(*gallery.App)
+			app.Spec.PasswordSecret = gallery.SecretRef{Name: gallery.SourceName, Key: "password"}
+			return app
+		}
+	}
+	if e.needs&upgrade != 0 {
+		s.Previous = func(mgr manager.Manager) error {
+			c := build(secrettest.EnvOf(mgr))
+			c.Previous = true
+			return c.SetupWithManager(mgr)
+		}
+	}
+	if e.needs&(noWatch|noDelete) != 0 {
+		s.Manifests = []string{"testdata/roles/base.yaml"}
+		for need, file := range []string{"testdata/roles/watch.yaml", "testdata/roles/delete.yaml"} {
+			if fixed || e.needs&(noWatch<<need) == 0 {
+				s.Manifests = append(s.Manifests, file)
+			}
 		}
 	}
 	if e.needs&noPods != 0 {
@@ -238,7 +286,7 @@ func podsCanLogIn(ctx context.Context, reader client.Reader, server map[string]m
 func (e exhibit) operator(fixed bool) secrettest.Subject {
 	direct := e.subject(fixed)
 	s := secrettest.Subject{
-		Scheme: gallery.Scheme, Manifests: []string{"testdata/app-crd.yaml", "testdata/app.yaml"},
+		Scheme: gallery.Scheme, Manifests: append([]string{"testdata/app-crd.yaml", "testdata/app.yaml"}, direct.Manifests...), Previous: direct.Previous,
 		Probe: direct.Probe, Reset: direct.Reset, Background: direct.Background, Schedules: direct.Schedules,
 		Never: direct.Never, Invariants: direct.Invariants, Public: direct.Public, Strict: direct.Strict,
 		Setup: func(mgr manager.Manager) error {
@@ -259,6 +307,9 @@ func (e exhibit) operator(fixed bool) secrettest.Subject {
 	}
 	if e.needs&copies != 0 {
 		s.Manifests[1] = "testdata/app-copies.yaml"
+	}
+	if e.needs&reference != 0 {
+		s.Manifests[1] = "testdata/app-reference.yaml"
 	}
 	if e.needs&longName != 0 {
 		s.Manifests[1] = "testdata/app-long-name.yaml"

@@ -421,9 +421,11 @@ var firstSeen sync.Map
 // habitSubjects returns each habit as a reconciler and as a whole operator.
 func habitSubjects() map[string]subject {
 	all := map[string]subject{}
-	for name, h := range habits {
-		all["reconciler/"+name] = h.checked(false)
-		all["operator/"+name] = h.checked(true)
+	for _, group := range []map[string]habit{habits, consumerHabits} {
+		for name, h := range group {
+			all["reconciler/"+name] = h.checked(false)
+			all["operator/"+name] = h.checked(true)
+		}
 	}
 	all["reconciler/clears its memory in a predicate"], all["operator/clears its memory in a predicate"] = clearingMemory()
 	return all

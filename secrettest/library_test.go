@@ -59,14 +59,14 @@ func (r onTheLibrary) ensureObjects(ctx context.Context, app *gallery.App) error
 	if err != nil {
 		return err
 	}
-	return r.ensureCacheLogin(ctx, app)
+	return r.ensureCacheLogin(ctx, app, inherit)
 }
 
 // ensureCacheLogin keeps a Secret that an edit switches off and on.
-func (r onTheLibrary) ensureCacheLogin(ctx context.Context, app *gallery.App) error {
+func (r onTheLibrary) ensureCacheLogin(ctx context.Context, app *gallery.App, inherit ownership.Options) error {
 	prune := ownership.PruneOptions{Family: "logins", DeleteGenerated: true}
 	if app.Spec.Cache {
-		want := secretkit.Secret{Name: app.Name + "-cache", Data: []policy.Entry{policy.Once("password", policy.Password(32))}}
+		want := secretkit.Secret{Name: app.Name + "-cache", Ownership: inherit, Data: []policy.Entry{policy.Once("password", policy.Password(32))}}
 		want.Ownership.Family = prune.Family
 		if _, err := r.Ensure(ctx, app, want); err != nil {
 			return err

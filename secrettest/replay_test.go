@@ -196,13 +196,15 @@ var (
 		schedule.DelaySources: "DelaySources", schedule.EditOutside: "EditOutside", schedule.TakeNames: "TakeNames", schedule.Wait: "Wait",
 		schedule.RollOut: "RollOut", schedule.Notice: "Notice", schedule.Touch: "Touch", schedule.AddEntries: "AddEntries",
 		schedule.DeleteOutput: "DeleteOutput", schedule.EmptySources: "EmptySources", schedule.LoseSources: "LoseSources",
-		schedule.DeleteNamespace: "DeleteNamespace", schedule.AddTwin: "AddTwin", schedule.Age: "Age",
+		schedule.DeleteNamespace: "DeleteNamespace", schedule.AddTwin: "AddTwin", schedule.Age: "Age", schedule.Expire: "Expire",
+		schedule.Premake: "Premake", schedule.Upgrade: "Upgrade", schedule.Rename: "Rename", schedule.LongName: "LongName",
+		schedule.Intrude: "Intrude", schedule.Punctuate: "Punctuate", schedule.Track: "Track",
 	}
 	faultNames = map[schedule.FaultKind]string{
 		schedule.NoFault: "", schedule.FailRead: "FailRead", schedule.FailWrite: "FailWrite", schedule.LoseReply: "LoseReply",
 		schedule.Crash: "Crash", schedule.TakeName: "TakeName", schedule.RaceSource: "RaceSource",
 	}
-	scopeNames = map[schedule.LagScope]string{schedule.LagSecrets: "", schedule.LagOthers: "LagOthers", schedule.LagAll: "LagAll"}
+	scopeNames = map[schedule.LagScope]string{schedule.LagSecrets: "", schedule.LagOthers: "LagOthers", schedule.LagAll: "LagAll", schedule.LagBack: "LagBack"}
 )
 
 func nameOf[T comparable](t *testing.T, names map[T]string, constant T) string {

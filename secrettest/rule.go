@@ -31,10 +31,11 @@ const (
 	// selects the Secret.
 	NoOrphans Rule = "no-orphans"
 	// NoLeak is broken if a Secret's value appears in metadata, an object of another
-	// kind, an event, an error or a log.
+	// kind, an event, an error or a log, or if an unsalted digest of a password does.
 	NoLeak Rule = "no-leak"
 	// HandsOff is broken if the operator changes metadata, keys or Secrets that
-	// belong to other controllers or users, or if two owners get the same Secret.
+	// belong to other controllers or users, if two owners get the same Secret, or if a
+	// Secret gets a GitOps tool's labels.
 	HandsOff Rule = "hands-off"
 	// ReadOnce is broken if one reconcile acts on two versions of a source Secret.
 	ReadOnce Rule = "read-once"
@@ -51,4 +52,29 @@ const (
 	// the current value of its input, or if a CA leaves a bundle while a pod still has
 	// a certificate that it signed.
 	Consistent Rule = "consistent"
+	// Resolves is broken if a pod or a status refers to a Secret or a key that does not
+	// exist, or if the operator ignores the name or the key that a spec gives.
+	Resolves Rule = "resolves"
+	// Readable is broken if the consumer of a URI, a settings file or a keystore does
+	// not get the password back, or if a value is empty or garbled.
+	Readable Rule = "readable"
+	// Renews is broken if a certificate or a JWT that the operator has issued expires.
+	Renews Rule = "renews"
+	// ReachesPods is broken if pods keep an earlier value of a Secret in a variable or
+	// a subPath mount.
+	ReachesPods Rule = "reaches-pods"
+	// Alike is broken if a label or an annotation from the owner misses some of its
+	// Secrets.
+	Alike Rule = "alike"
+	// Permitted is broken if the operator needs a verb that its role lacks. It is
+	// checked if Subject.Manifests has that role.
+	Permitted Rule = "permitted"
+	// Isolated is broken if an owner gets a password from another tenant's namespace.
+	Isolated Rule = "isolated"
+	// Restores is broken if an owner does not work after a restore, or if the operator
+	// replaces a credential that was there before its owner.
+	Restores Rule = "restores"
+	// Upgrades is broken if an upgrade from Subject.Previous changes a credential,
+	// leaves out a key, or replaces pods for no reason.
+	Upgrades Rule = "upgrades"
 )

@@ -65,6 +65,10 @@ func TestRealServerGivesTheSameVerdicts(t *testing.T) {
 		}},
 		"cache miss taken for absence": {false, func(string) steps { return steps{{Op: schedule.Lag}, plain, plain} }},
 		"failed clean-up":              {false, func(string) steps { return steps{plain, {Op: schedule.Delete}, failing(schedule.FailWrite, 1)} }},
+		"clean-up hits the successor": {false, func(namespace string) steps {
+			again := schedule.Step{Op: schedule.Recreate, Object: appIn(namespace, gallery.AppSpec{Host: "db.example.com"})}
+			return steps{plain, {Op: schedule.Delete}, plain, again, {Op: schedule.Settle}, {Op: schedule.Lag, Scope: schedule.LagBack}, plain}
+		}},
 		// In real time an event may come too late for the next step, and a start always
 		// brings a reconcile. Its first read is of the App.
 		"failed read taken for absence": {true, func(string) steps { return steps{plain, {Op: schedule.Restart}, failing(schedule.FailRead, 2)} }},

@@ -38,7 +38,7 @@ type Subject struct {
 	// sample resources, and any other objects that exist beforehand. Secrets in the
 	// manifests are sources. Unless Owner is set, custom resources are the owners,
 	// and Check edits them as their schema allows. An object without a namespace is
-	// created in "default".
+	// created in "default". Add the operator's roles to have [Permitted] checked.
 	Manifests []string
 	// Setup adds the controllers to a manager, as main does. It is called again at
 	// each restart. If New is nil, the whole operator runs under that manager. If New
@@ -56,6 +56,10 @@ type Subject struct {
 	// New builds a single reconciler, which Check calls directly, without a manager.
 	// New is called again at each restart.
 	New func(Env) reconcile.Reconciler
+
+	// Previous is the Setup of the operator's previous release. If it is set, [Upgrades]
+	// runs that release first, with the same Scheme, Manifests and Options.
+	Previous func(manager.Manager) error
 
 	// Ignore lists the IDs of accepted findings, exactly as the reports print them,
 	// as in "no-orphans:Secret/<owner>-admin". In an entry, * matches any characters.
@@ -165,12 +169,14 @@ const (
 	// Restore restores objects from a backup, with new UIDs and without owner
 	// references or status.
 	Restore Action = "restore"
-	// LagCache makes the cache return stale objects for a while.
+	// LagCache makes the cache return stale objects for a while, or go back in time
+	// at a restart.
 	LagCache Action = "lag-cache"
 	// AddKeys adds labels, annotations, data keys, owner references or finalizers,
 	// as another controller would.
 	AddKeys Action = "add-keys"
-	// TakeName creates a Secret just before the reconciler creates one of that name.
+	// TakeName creates a Secret before the reconciler creates one of that name, as
+	// another owner or as a user would.
 	TakeName Action = "take-name"
 	// DeleteSource creates a source late, deletes it for a while, or deletes it
 	// before a finalizer runs.
@@ -189,6 +195,13 @@ const (
 	// SecondOwner creates a copy of the owner under another name or in another
 	// namespace.
 	SecondOwner Action = "second-owner"
+	// RenameSecret gives another name and key to a Secret that the owner names.
+	RenameSecret Action = "rename-secret"
+	// LongName gives a very long name to a sample, or to a Secret that the owner names.
+	LongName Action = "long-name"
+	// GitOps puts the tracking labels of Argo CD, Flux and kubectl on the owner and
+	// the sources.
+	GitOps Action = "git-ops"
 )
 
 // runsWholeOperator reports whether the whole operator runs under a manager.

@@ -65,6 +65,11 @@ func check(interrupt context.Context, o *options, launch process.Launcher, out *
 	if err := o.command.Check(); err != nil {
 		return result, err
 	}
+	if o.previous != "" {
+		if err := o.previousCommand().Check(); err != nil {
+			return result, fmt.Errorf("--previous: %w", err)
+		}
+	}
 	inputs, subject, err := load(o)
 	if err != nil {
 		return result, err
@@ -98,8 +103,8 @@ func check(interrupt context.Context, o *options, launch process.Launcher, out *
 		})
 	}
 	replaySubject := subject
-	subject.Driver = searchOptions.NewDriver
-	replaySubject.Driver = replayOptions.NewDriver
+	drive(&subject, searchOptions, o)
+	drive(&replaySubject, replayOptions, o)
 
 	c := &harness.Check{
 		Subject: &subject, Inputs: inputs, HasManager: true, Ignore: o.ignore, Strict: o.strict,
@@ -134,6 +139,16 @@ func check(interrupt context.Context, o *options, launch process.Launcher, out *
 	return result, nil
 }
 
+// drive gives a subject the drivers of both releases.
+func drive(subject *execute.Subject, options process.Options, o *options) {
+	subject.Driver = options.NewDriver
+	if o.previous != "" {
+		options.Command = o.previousCommand()
+		subject.Previous = options.NewDriver
+		subject.Can |= schedule.HasPrevious
+	}
+}
+
 // load reads the manifests. The caller has to set the Driver of the returned subject.
 func load(o *options) (*input.Inputs, execute.Subject, error) {
 	manifests, err := manifest.Load(o.manifests)
@@ -150,7 +165,7 @@ func load(o *options) (*input.Inputs, execute.Subject, error) {
 		return nil, execute.Subject{}, err
 	}
 	return inputs, execute.Subject{
-		Server: server, Objects: inputs.Objects, Samples: inputs.Samples(), Start: time.Now(),
+		Server: server, Objects: inputs.Objects, Samples: inputs.Samples(), Role: inputs.Role(), Start: time.Now(),
 		Allowed: schedule.Allowed{Can: process.Abilities | inputs.Abilities(), Never: o.never},
 	}, nil
 }

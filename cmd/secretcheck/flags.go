@@ -22,6 +22,7 @@ const synopsis = "Usage: secretcheck [flags] MANIFEST... -- COMMAND [ARG...]"
 type options struct {
 	manifests []string
 	command   process.Command
+	previous  string
 
 	budget, settle  time.Duration
 	seed            uint64
@@ -53,6 +54,7 @@ func (o *options) flags() *flag.FlagSet {
 		o.command.Env = append(o.command.Env, entry)
 		return nil
 	})
+	set.StringVar(&o.previous, "previous", "", "check the upgrade from this `program`, which gets the command's arguments and variables")
 	set.BoolVar(&o.command.Network, "network", false, "pass on your proxy variables, instead of pointing them at a closed port")
 	set.DurationVar(&o.budget, "budget", 10*time.Minute, "stop after this `time`, and say what was not reached")
 	set.DurationVar(&o.settle, "settle", 6*time.Second, "the least `time` without news that a replay takes for rest")
@@ -81,6 +83,12 @@ func (o *options) flags() *flag.FlagSet {
 	listFlag(&o.skip, "skip", "switch these `rules` off: "+strings.Join(ruleNames(), ", "))
 	listFlag(&o.never, "never", "leave these `actions` out: "+strings.Join(actionNames(), ", "))
 	return set
+}
+
+func (o *options) previousCommand() process.Command {
+	command := o.command
+	command.Args = slices.Concat([]string{o.previous}, o.command.Args[1:])
+	return command
 }
 
 func ruleNames() (names []string) {

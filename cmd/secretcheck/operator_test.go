@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"crypto/rand"
+	"encoding/base64"
 	"flag"
 	"fmt"
 	"io"
@@ -30,6 +31,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 
+	"github.com/secretkit/secretkit/internal/harness/content"
 	"github.com/secretkit/secretkit/internal/harness/process"
 )
 
@@ -59,7 +61,11 @@ func launchGoroutine(c process.Command, api http.RoundTripper, _ string, output 
 	g := goroutine{stop, make(chan struct{})}
 	go func() {
 		defer close(g.ended)
-		operate(ctx, &rest.Config{Host: "http://cluster.invalid", Transport: api, QPS: -1}, c.Args[2:], untilDone{ctx, output})
+		args := c.Args[2:]
+		if c.Args[0] != os.Args[0] { // Any other program stands for a release that has another key for the password.
+			args = []string{"--key=passwd"}
+		}
+		operate(ctx, &rest.Config{Host: "http://cluster.invalid", Transport: api, QPS: -1}, args, untilDone{ctx, output})
 	}()
 	return g, nil
 }
@@ -98,6 +104,8 @@ type operator struct {
 	// It follows an edit only after a pause, which its first run does not show.
 	pause time.Duration
 	ca    string // see followCA
+	key   string
+	token string // it keeps a JWT: "renewed" or "once"
 	// After it has written the Secret, it fails in every reconcile, or only in the one that created it.
 	fails, failsOnce, givesUp bool
 }
@@ -126,6 +134,8 @@ func (o *operator) run(ctx context.Context, config *rest.Config, args []string) 
 	set.BoolVar(&o.givesUp, "give-up", false, "log an error in colour, record an event, and do not retry")
 	set.DurationVar(&o.pause, "pause", 0, "wait before following an edit")
 	set.StringVar(&o.ca, "ca", "", "issue a certificate instead of a password")
+	set.StringVar(&o.token, "token", "", "issue a JWT too")
+	set.StringVar(&o.key, "key", "password", "the key of the password")
 	address := set.String("listen", "", "hold a port")
 	pids := set.String("pids", "", "start a child, and add both ids to this file")
 	_ = set.Parse(args) // It exits on an error.
@@ -199,13 +209,17 @@ func (o *operator) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result
 		if secret.Data == nil {
 			secret.Data = map[string][]byte{}
 		}
-		if secret.Data["password"] == nil || forgot {
-			secret.Data["password"] = []byte(rand.Text())
+		if secret.Data[o.key] == nil || forgot {
+			secret.Data[o.key] = []byte(rand.Text())
 		}
 		if o.shuffles && secret.Data["roles"] == nil {
 			roles := []string{"read", "write", "create", "drop", "grant", "backup"}
 			mathrand.Shuffle(len(roles), func(i, j int) { roles[i], roles[j] = roles[j], roles[i] })
 			secret.Data["roles"] = []byte(strings.Join(roles, "\n"))
+		}
+		if e := content.ExpiringIn(string(secret.Data["token"])); o.token != "" && (e == nil || o.token == "renewed" && time.Until(e.Expires) < time.Hour) {
+			claims := fmt.Appendf(nil, `{"exp":%d,"jti":%q}`, time.Now().AddDate(0, 1, 0).Unix(), rand.Text())
+			secret.Data["token"] = []byte("eyJhbGciOiJub25lIn0." + base64.RawURLEncoding.EncodeToString(claims) + ".")
 		}
 		if secret.Data["username"] = []byte(user); o.orphan {
 			return nil

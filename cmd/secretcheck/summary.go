@@ -61,7 +61,7 @@ func describe(c *harness.Check, f rule.Finding, format func(rule.Finding) string
 // same process as the operator.
 var notCheckable = []string{
 	"read-once, and a failed read from a cache: those reads make no request",
-	"what takes hours or days: renewals, expiry, grace periods and the resync",
+	"what takes hours or days: a renewal before the expiry, grace periods and the resync",
 	"whether an error is retried, and damage that a restart repairs",
 }
 

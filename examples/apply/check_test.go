@@ -12,7 +12,7 @@ import (
 func TestSecrets(t *testing.T) {
 	secrettest.Check(t, secrettest.Subject{
 		Scheme:    newScheme(),
-		Manifests: []string{"config/crd.yaml", "config/sample.yaml"},
+		Manifests: []string{"config/crd.yaml", "config/sample.yaml", "config/role.yaml"},
 		Options:   func(options *manager.Options) { *options = managerOptions() },
 		Setup:     func(mgr manager.Manager) error { return setup(context.Background(), mgr) },
 	})

@@ -13,10 +13,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-const revisionLabel = "bundle.example.com/revision-uid"
+const (
+	revisionLabel = "bundle.example.com/revision-uid"
+	// A restore changes the UID and drops owner references, so an annotation has the names.
+	appliedAs = "bundle.example.com/applied-as"
+)
 
 // apply creates each object, or restores the fields that its manifest sets. It never takes
-// over an object that rev does not own.
+// over an object that rev did not apply.
 func (r *Reconciler) apply(ctx context.Context, writer client.Client, rev *Revision, manifests []manifest) error {
 	// Use strict validation, because the warning for an unknown field would quote it in the log.
 	writer = client.WithFieldValidation(writer, metav1.FieldValidationStrict)
@@ -25,14 +29,17 @@ func (r *Reconciler) apply(ctx context.Context, writer client.Client, rev *Revis
 		have := &unstructured.Unstructured{}
 		have.SetGroupVersionKind(want.GroupVersionKind())
 
+		owners := []metav1.OwnerReference{{APIVersion: groupVersion.String(), Kind: "Revision", Name: rev.Name, UID: rev.UID, Controller: new(true)}}
 		err := r.Live.Get(ctx, client.ObjectKeyFromObject(want), have)
 		switch {
 		case apierrors.IsNotFound(err):
-			want.SetOwnerReferences([]metav1.OwnerReference{{
-				APIVersion: groupVersion.String(), Kind: "Revision", Name: rev.Name, UID: rev.UID, Controller: new(true),
-			}})
+			want.SetOwnerReferences(owners)
 			err = writer.Create(ctx, want)
 		case err != nil:
+		case len(have.GetOwnerReferences()) == 0 && have.GetAnnotations()[appliedAs] == want.GetAnnotations()[appliedAs]:
+			want.SetOwnerReferences(owners)
+			want.SetResourceVersion(have.GetResourceVersion())
+			err = writer.Patch(ctx, want, client.Merge)
 		case !metav1.IsControlledBy(have, rev):
 			return blocked("%s names an object that exists and is not this Revision's", m.place)
 		case !contains(have.Object, want.Object):
@@ -55,7 +62,7 @@ func desired(rev *Revision, from *unstructured.Unstructured) *unstructured.Unstr
 	want.SetNamespace(rev.Namespace)
 	want.SetName(from.GetName())
 	want.SetLabels(labels.Merge(from.GetLabels(), labels.Set{revisionLabel: string(rev.UID)}))
-	want.SetAnnotations(from.GetAnnotations())
+	want.SetAnnotations(labels.Merge(from.GetAnnotations(), labels.Set{appliedAs: rev.Name + "/" + from.GetName()}))
 	return want
 }
 

@@ -14,7 +14,7 @@ import (
 func TestSecrets(t *testing.T) {
 	secrettest.Check(t, secrettest.Subject{
 		Scheme:    newScheme(),
-		Manifests: []string{"config/crd.yaml", "config/sample.yaml"},
+		Manifests: []string{"config/crd.yaml", "config/sample.yaml", "config/role.yaml"},
 		Options:   func(options *manager.Options) { options.Cache = ownership.CacheOptions() },
 		Setup: func(mgr manager.Manager) error {
 			r := &Reconciler{Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Secrets: secretkit.NewWriter(mgr)}

@@ -54,7 +54,7 @@ func subject(wrap func(*fakeServer) Server) secrettest.Subject {
 	server := &fakeServer{}
 	return secrettest.Subject{
 		Scheme:    newScheme(),
-		Manifests: []string{"config/crd.yaml", "config/sample.yaml"},
+		Manifests: []string{"config/crd.yaml", "config/sample.yaml", "config/role.yaml"},
 		Options:   func(options *manager.Options) { *options = managerOptions() },
 		Setup: func(mgr manager.Manager) error {
 			server.env = secrettest.EnvOf(mgr)

@@ -13,7 +13,7 @@ func subject(sample string) secrettest.Subject {
 	store := &memoryStore{}
 	return secrettest.Subject{
 		Scheme:    newScheme(),
-		Manifests: []string{"config/crd.yaml", sample},
+		Manifests: []string{"config/crd.yaml", sample, "config/role.yaml"},
 		Setup: func(mgr manager.Manager) error {
 			env := secrettest.EnvOf(mgr)
 			faulty := faultyStore{store, env.ReadOutside, env.WriteOutside}

@@ -14,7 +14,7 @@ import (
 func TestSecrets(t *testing.T) {
 	secrettest.Check(t, secrettest.Subject{
 		Scheme:    newScheme(),
-		Manifests: []string{"config/crd.yaml", "config/sample.yaml", "config/sample-copy.yaml"},
+		Manifests: []string{"config/crd.yaml", "config/sample.yaml", "config/sample-copy.yaml", "config/role.yaml"},
 		Options:   func(options *manager.Options) { options.Cache = ownership.CacheOptions(ownNamespace) },
 		Setup: func(mgr manager.Manager) error {
 			r := &Reconciler{Writer: secretkit.NewWriter(mgr), Namespace: ownNamespace, SharedNamespace: sharedNamespace}

@@ -21,7 +21,7 @@ import (
 type Check struct {
 	Subject *execute.Subject
 	Inputs  *input.Inputs
-	// Settings gets its Samples and Allowed from Subject.
+	// Settings gets its Samples, Allowed, Role and HasWebhook from Subject and Inputs.
 	Settings rule.Settings
 	// HasManager means that Subject.Driver can return a manager.
 	HasManager bool
@@ -122,6 +122,8 @@ func (c *Check) Token(f rule.Finding) (string, error) {
 func (c *Check) run(explore func(*search) error) (Result, error) {
 	c.Settings.Samples = c.Subject.Samples
 	c.Settings.Allowed = c.Subject.Allowed
+	c.Settings.Role = c.Subject.Role
+	c.Settings.HasWebhook = c.Inputs.HasWebhook()
 	s := &search{Check: c, rules: rule.CausesFirst(), runs: runs{subject: c.Subject}, phase: phases[0].name, tried: map[string]schedule.Schedule{}, budget: c.Schedules}
 	for _, invariant := range c.Subject.Invariants {
 		s.rules = append(s.rules, rule.Invariant(invariant.Name))

@@ -11,12 +11,7 @@ import (
 
 // explore tries simple schedules first, so that a bug is reported by its simplest symptom.
 func (s *search) explore() error {
-	// With samples, only the last phase depends on the seed. An operator whose findings
-	// were accepted with one seed therefore rarely has new ones with another.
-	planned := s.generator(s.Seed)
-	if s.Inputs.Samples() != nil {
-		planned = s.generator(0)
-	}
+	planned := s.generator(s.plannedSeed())
 	for _, p := range phases {
 		s.phase = p.name
 		s.progress()
@@ -27,6 +22,15 @@ func (s *search) explore() error {
 	return nil
 }
 
+// plannedSeed is for all phases but the last. With samples it is fixed, so that an operator whose
+// findings were accepted with one seed rarely has new ones with another.
+func (s *search) plannedSeed() uint64 {
+	if s.Inputs.Samples() != nil {
+		return 0
+	}
+	return s.Seed
+}
+
 type phase struct {
 	name string
 	try  func(*search, *schedule.Generator) error
@@ -34,7 +38,7 @@ type phase struct {
 
 var phases = []phase{
 	{"the samples", (*search).baseline}, {"edits of sources", (*search).notices}, {"edits", (*search).faultFree},
-	{"mishaps", (*search).scenarios}, {"single faults", (*search).singleFaults}, {"random schedules", (*search).random},
+	{"surroundings", (*search).surroundings}, {"mishaps", (*search).scenarios}, {"single faults", (*search).singleFaults}, {"random schedules", (*search).random},
 }
 
 // random tries schedules that depend on the seed.

@@ -109,21 +109,19 @@ func (s *search) outputs(plan schedule.Schedule) (made schedule.Outputs, _ error
 		if !w.ByOperator || !w.Created || w.Kind != "Secret" || obj.Fields == nil {
 			continue
 		}
-		made.Secrets++
 		stub := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: w.Name}, Data: map[string][]byte{}}
 		for p, text := range obj.Data() {
 			key, _ := p.DataKey()
 			stub.Data[key] = nil
-			for _, cert := range content.Certificates(text) {
-				if left := cert.NotAfter.Sub(s.Subject.Start).Truncate(time.Hour); left > 0 && left < longestLifetime {
-					made.Lifetimes = append(made.Lifetimes, left)
+			if e := content.ExpiringIn(text); e != nil {
+				if left := e.Expires.Sub(s.Subject.Start); left > 0 && left < longestLifetime {
+					made.Lifetimes = append(made.Lifetimes, left.Truncate(time.Hour))
 				}
 			}
 		}
-		if w.Verb != "create" {
-			made.Applied = append(made.Applied, stub)
-		}
+		made.Secrets = append(made.Secrets, stub)
 	}
+	slices.SortFunc(made.Secrets, func(a, b *corev1.Secret) int { return cmp.Compare(a.Name, b.Name) })
 	values := c.Trace.Values().All
 	for _, v := range values {
 		usesIt := func(o *trace.Value) bool { return o.ID != v.ID && !o.Given && strings.Contains(o.Text, v.Text) }
@@ -147,6 +145,17 @@ func (s *search) scenarios(g *schedule.Generator) error {
 		return err
 	}
 	return s.tryAll(g.Scenarios(candidates[0], made), s.budget/2)
+}
+
+// surroundings tries the ways in which a real cluster differs from a test.
+func (s *search) surroundings(*schedule.Generator) error {
+	g := s.generator(s.plannedSeed() + 2<<32)
+	start := s.Inputs.First(g.Rand)
+	made, err := s.outputs(start)
+	if err != nil {
+		return err
+	}
+	return s.tryAll(g.Surroundings(start, made, s.Inputs.Variants(start)), s.budget/2)
 }
 
 // faultCost is the cost budget for single faults, per unit of Check.Schedules.

@@ -42,6 +42,10 @@ func (c *Cluster) generate(r *request, obj, old client.Object) {
 			r.sent = clone(o)
 			o.Status.Phase = corev1.PodPending
 		}
+	case *corev1.PersistentVolumeClaim:
+		if old == nil {
+			o.Status.Phase = corev1.ClaimPending
+		}
 	}
 }
 

@@ -1,15 +1,18 @@
 package sim_test
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"pgregory.net/rapid"
@@ -221,4 +224,23 @@ func (s *side) hideGenerated(content map[string]any) {
 		return value
 	}
 	walk("", content)
+}
+
+// The real server's admission also adds a finalizer, which only a controller removes.
+func TestANewClaimIsPendingAsOnTheRealServer(t *testing.T) {
+	plane := still.Get(t)
+	simulated, err := sim.New(sim.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: plane.Namespace(t), Name: "data"}}
+	want.Spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
+	want.Spec.Resources.Requests = corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}
+	got := want.DeepCopy()
+	if err := errors.Join(plane.Client.Create(t.Context(), want), simulated.Client().Create(t.Context(), got)); err != nil {
+		t.Fatal(err)
+	}
+	if d := cmp.Diff(want.Spec, got.Spec) + cmp.Diff(want.Status, got.Status); d != "" {
+		t.Errorf("claim (-real +simulated):\n%s", d)
+	}
 }

@@ -26,6 +26,10 @@ spec:
                 debug: {type: boolean}
                 cache: {type: boolean}
                 copies: {type: array, items: {type: string}}
+                passwordSecret:
+                  type: object
+                  required: [name, key]
+                  properties: {namespace: {type: string}, name: {type: string}, key: {type: string}}
             status:
               type: object
               properties:

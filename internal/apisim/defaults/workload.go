@@ -30,6 +30,9 @@ func Set(obj runtime.Object) {
 		cronJob(&o.Spec)
 	case *corev1.Pod:
 		pod(&o.Spec)
+	case *corev1.PersistentVolumeClaim:
+		claimSpec(&o.Spec)
+		fill(&o.Status.Phase, corev1.ClaimPending)
 	case *corev1.Service:
 		service(&o.Spec)
 	}

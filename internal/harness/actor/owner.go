@@ -3,8 +3,10 @@ package actor
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -57,9 +59,9 @@ func (a *Actors) Create(i int, owner client.Object) error {
 }
 
 // AddTwin creates owner i, which is a copy of the first owner. If the copy is in
-// another namespace, the sources are copied there too. If the server rejects the copy
-// as invalid, AddTwin does not create it and returns nil.
-func (a *Actors) AddTwin(i int, twin client.Object) error {
+// another namespace, the sources are copied there too, or their versions in own. If the
+// server rejects the copy as invalid, AddTwin does not create it and returns nil.
+func (a *Actors) AddTwin(i int, twin client.Object, own []*corev1.Secret) error {
 	if a.Owner(i) != nil {
 		return nil
 	}
@@ -67,6 +69,9 @@ func (a *Actors) AddTwin(i int, twin client.Object) error {
 	for _, id := range a.sourceIDs() {
 		if id.Namespace == first.Namespace {
 			source := a.sources[id].DeepCopy()
+			if j := slices.IndexFunc(own, func(s *corev1.Secret) bool { return cluster.SecretID(s) == id }); j >= 0 {
+				source = own[j].DeepCopy()
+			}
 			source.Namespace = twin.GetNamespace()
 			if _, err := a.EditSource(source); err != nil {
 				return err

@@ -1,8 +1,11 @@
 package actor
 
 import (
+	"errors"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/secretkit/secretkit/internal/harness/cluster"
@@ -16,11 +19,8 @@ import (
 // objects other than the owners.
 func (a *Actors) Restore() (restored []state.ID, err error) {
 	var all, backup []client.Object
-	for _, stored := range a.Cluster.All() {
+	for _, stored := range a.children() {
 		id, obj := stored.Flat.ID, stored.Object
-		if slices.Contains(a.Owners, id) || id.Kind == "Namespace" || a.Cluster.Claimed(id) || !stored.Made && len(obj.GetOwnerReferences()) == 0 {
-			continue
-		}
 		all = append(all, obj)
 		if id.Kind != "Job" && id.Kind != "Pod" && obj.GetDeletionTimestamp() == nil {
 			backup = append(backup, obj)
@@ -53,4 +53,39 @@ func (a *Actors) Restore() (restored []state.ID, err error) {
 		}
 		return nil
 	})
+}
+
+// children returns what exists because of the owners.
+func (a *Actors) children() []*cluster.Stored {
+	return slices.DeleteFunc(a.Cluster.All(), func(stored *cluster.Stored) bool {
+		id := stored.Flat.ID
+		return slices.Contains(a.Owners, id) || id.Kind == "Namespace" || a.Cluster.Claimed(id) || !stored.Made && len(stored.Object.GetOwnerReferences()) == 0
+	})
+}
+
+// Premake removes the owners and their objects, and creates the owners again beside Secrets that a
+// user has made first. Those have the names and the data of the operator's, and no other metadata.
+// If empty is not 0, there is only the Secret with that number, and it has no data.
+func (a *Actors) Premake(empty int) error {
+	var secrets []*corev1.Secret
+	var err error
+	for _, stored := range a.children() {
+		if made := cluster.AsSecret(stored.Object); isOutput(stored) {
+			secrets = append(secrets, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: made.Namespace, Name: made.Name}, Type: made.Type, Data: made.Data})
+		}
+		err = errors.Join(err, a.remove(stored.Flat.ID))
+	}
+	text := "start afresh, with Secrets of those names and keys that a user has made first"
+	if 0 < empty && empty <= len(secrets) {
+		secrets = []*corev1.Secret{{ObjectMeta: secrets[empty-1].ObjectMeta}}
+		text = "start afresh, with an empty " + cluster.SecretID(secrets[0]).String() + " that a user has made first"
+	}
+	for _, secret := range secrets {
+		err = errors.Join(err, a.act("making a Secret first", func(admin client.Client) error { return admin.Create(a.Ctx, secret, otherManager) }))
+	}
+	a.Record.EndLine(text)
+	for i, id := range a.Owners {
+		err = errors.Join(err, a.remove(id), a.Create(i, a.applied[id]))
+	}
+	return err
 }

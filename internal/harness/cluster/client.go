@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	"github.com/secretkit/secretkit/internal/harness/state"
+	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
 // Client returns a substitute for a manager's client, for runs without a manager. As in
@@ -22,7 +23,7 @@ func (c *Cluster) RESTMapper() meta.RESTMapper { return c.live.RESTMapper() }
 // Live returns a substitute for a manager's API reader. Its reads can fail, but are
 // never stale.
 func (c *Cluster) Live() client.Reader {
-	return c.Reader(func(string) (client.Reader, bool) { return c.live, true })
+	return authorizedReader{c.Reader(func(string) (client.Reader, bool) { return c.live, true }), c, false}
 }
 
 // Reader returns a reader that counts each read. from returns where to read a kind, and
@@ -47,6 +48,9 @@ func (f faultyReader) List(ctx context.Context, list client.ObjectList, opts ...
 func (f faultyReader) read(key client.ObjectKey, into runtime.Object, read func(client.Reader) error) error {
 	kind := kindOf(f.live, into)
 	from, mayFail := f.from(kind)
+	if kind == "Secret" {
+		f.recordAsked(key.Name)
+	}
 	if !mayFail {
 		f.countRead(kind)
 	} else if err := f.admitGet(state.ID{Kind: kind, Namespace: key.Namespace, Name: key.Name}); err != nil {
@@ -65,6 +69,10 @@ func (c *Cluster) admitGet(id state.ID) error {
 		return c.admitRead("list of the kind "+id.Kind, id)
 	}
 	return c.admitRead("read of "+id.String(), id)
+}
+
+func (c *Cluster) recordAsked(secret string) {
+	c.record.Count(func(s *trace.Stats) { s.Asked[secret] = true })
 }
 
 // recordRead records that the operator read the Secrets in an object or a list.

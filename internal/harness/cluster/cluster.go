@@ -23,6 +23,8 @@ type Cluster struct {
 	// AfterWrite is called after each of the operator's writes, before the next can
 	// start. Set it before the operator's first call.
 	AfterWrite func(client.Reader)
+	// Access is also set before that call.
+	Access Access
 
 	backend
 	server *Server
@@ -42,6 +44,7 @@ type Cluster struct {
 	attempt *Attempt
 	stopped bool
 	lag     lag
+	past    lag // what the cache can go back to
 	err     error
 }
 
@@ -67,7 +70,7 @@ func (s *Server) Open(ctx context.Context, variant int, now func() time.Time, re
 		server: s, backend: b, record: record, ctx: ctx, now: now,
 		ours: map[ref]bool{}, objects: map[state.ID]*Stored{}, claimed: map[state.ID]bool{},
 	}
-	cache := &client.CacheOptions{Reader: c.Reader(c.cacheOf), Unstructured: true}
+	cache := &client.CacheOptions{Reader: authorizedReader{c.Reader(c.cacheOf), c, true}, Unstructured: true}
 	c.client, err = client.New(c.Config(), client.Options{Scheme: b.live.Scheme(), Mapper: c.RESTMapper(), Cache: cache})
 	return c, err
 }

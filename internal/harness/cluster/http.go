@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	eventsv1 "k8s.io/api/events/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -36,15 +37,25 @@ type proxy struct {
 
 func (p proxy) RoundTrip(req *http.Request) (*http.Response, error) {
 	r, err := p.Describe(req)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.authorizeHTTP(r, !p.faults); err != nil {
+		return respondError(req, err)
+	}
+	goesBack, err := p.goBack(r)
 	switch {
 	case err != nil:
-		return nil, err
+		return respondError(req, err)
 	case r.Write && r.Kind == "Event":
 		return p.serveEvent(r)
 	case r.Write:
 		return p.serveWrite(r)
 	case r.Watch:
 		opened := p.Changes()
+		if goesBack {
+			opened = 0
+		}
 		resp, err := p.transport.RoundTrip(r.HTTP)
 		if err == nil && resp.StatusCode == http.StatusOK {
 			resp.Body = delayedWatch{resp.Body, req.Context(), p.Cluster, r.Kind, opened}
@@ -68,6 +79,7 @@ func (p proxy) serveRead(r Request) (resp *http.Response, err error) {
 	if r.Kind != "Secret" {
 		return p.transport.RoundTrip(r.HTTP)
 	}
+	p.recordAsked(r.Name)
 	resp, body, err := p.send(r)
 	if obj := decode(body); obj != nil && err == nil {
 		p.recordRead(obj)
@@ -115,16 +127,18 @@ func (p proxy) serveEvent(r Request) (*http.Response, error) {
 	if r.HTTP.Method != http.MethodPost {
 		return respondError(r.HTTP, apierrors.NewNotFound(corev1.Resource("events"), ""))
 	}
-	if event, ok := decode(r.Body).(client.Object); ok {
-		var text []string
-		flat := state.Flatten(event)
-		for _, d := range state.Between(state.Object{}, flat) {
-			if d.Field == "message" || d.Field == "note" || d.Field == "action" || strings.HasPrefix(d.Field, "annotations.") {
-				text = append(text, d.B)
-			}
-		}
-		p.record.Add(trace.NewEvent(flat.Fields["type"], flat.Fields["reason"], strings.Join(text, " ")))
+	var event client.Object = decodeAs[corev1.Event](r.Body)
+	if r.ref.gvk.Group == eventsv1.GroupName {
+		event = decodeAs[eventsv1.Event](r.Body)
 	}
+	var text []string
+	flat := state.Flatten(event)
+	for _, d := range state.Between(state.Object{}, flat) {
+		if d.Field == "message" || d.Field == "note" || d.Field == "action" || strings.HasPrefix(d.Field, "annotations.") {
+			text = append(text, d.B)
+		}
+	}
+	p.record.Add(trace.NewEvent(flat.Fields["type"], flat.Fields["reason"], strings.Join(text, " ")))
 	return respond(r.HTTP, http.StatusCreated, r.HTTP.Header.Get("Content-Type"), r.Body), nil
 }
 

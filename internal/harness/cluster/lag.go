@@ -4,9 +4,12 @@ import (
 	"context"
 	"io"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/secretkit/secretkit/internal/harness/schedule"
+	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
@@ -15,20 +18,60 @@ type lag struct {
 	scope  schedule.LagScope
 	frozen client.Reader // the snapshot that Client reads
 	over   chan struct{} // closed when the lag ends; watches wait for it
+	// revision is what an informer that starts lists. It is empty unless the cache goes back.
+	revision string
 }
 
 func (l lag) covers(kind string) bool { return l.over != nil && l.scope.Covers(kind) }
 
-// Lag stops the cache from seeing changes. It returns false if it is already lagging.
+// Lag stops the cache from seeing changes. It returns false if it is already lagging, or has no
+// moment to go back to.
 func (c *Cluster) Lag(scope schedule.LagScope) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.lag.over != nil {
+	switch {
+	case c.lag.over != nil, scope == schedule.LagBack && c.past.frozen == nil:
 		return false
+	case scope == schedule.LagBack:
+		c.lag = c.past
+	default:
+		c.lag = lag{frozen: c.freeze(objectsOf(c.all()))}
 	}
-	c.lag = lag{scope, c.freeze(objectsOf(c.all())), make(chan struct{})}
+	c.lag.scope = scope
+	c.lag.over = make(chan struct{})
 	c.record.Add(trace.Lag{On: true, Scope: scope})
 	return true
+}
+
+// Remember makes now the moment for [schedule.LagBack], if the object that was just written exists.
+func (c *Cluster) Remember(written state.ID) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if stored := c.objects[written]; stored != nil {
+		c.past = lag{frozen: c.freeze(objectsOf(c.all())), revision: stored.Object.GetResourceVersion()}
+	}
+}
+
+// goBack reports whether the cache has gone back for a request's kind. An informer's first list
+// accepts any version, so goBack points it at the earlier one, as an API server that is behind
+// would answer it. Such a server streams no lists, which would have to be up to date.
+func (c *Cluster) goBack(r Request) (bool, error) {
+	c.mu.Lock()
+	lag := c.lag
+	c.mu.Unlock()
+	if lag.revision == "" || !lag.covers(r.Kind) || r.Write || r.Name != "" {
+		return false, nil
+	}
+	query := r.HTTP.URL.Query()
+	if query.Has("sendInitialEvents") {
+		return false, apierrors.NewBadRequest("streaming lists are switched off by secrettest")
+	}
+	if !r.Watch && query.Get("resourceVersion") == "0" {
+		query.Set("resourceVersion", lag.revision)
+		query.Set("resourceVersionMatch", string(metav1.ResourceVersionMatchExact))
+		r.HTTP.URL.RawQuery = query.Encode()
+	}
+	return query.Get("resourceVersion") == lag.revision, nil
 }
 
 // CatchUp ends the lag, and reports whether there was any.

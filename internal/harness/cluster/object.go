@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -116,10 +117,12 @@ func get(ctx context.Context, c client.Client, r ref) (client.Object, error) {
 
 // kindOf returns the kind of an object or of a list's items, or "" if the scheme
 // lacks it. The call itself then fails with a better message.
-func kindOf(c client.Client, obj runtime.Object) string {
+func kindOf(c client.Client, obj runtime.Object) string { return ref{gvk: itemKind(c, obj)}.id().Kind }
+
+func itemKind(c client.Client, obj runtime.Object) schema.GroupVersionKind {
 	gvk, _ := c.GroupVersionKindFor(obj)
 	if _, ok := obj.(client.ObjectList); ok && meta.IsListType(obj) {
 		gvk.Kind = strings.TrimSuffix(gvk.Kind, "List")
 	}
-	return ref{gvk: gvk}.id().Kind
+	return gvk
 }

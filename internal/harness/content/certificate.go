@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"crypto"
 	"crypto/x509"
+	"encoding/base64"
 	"encoding/pem"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -21,6 +23,19 @@ func Certificates(text string) (all []*x509.Certificate) {
 		if cert, err := x509.ParseCertificate(block.Bytes); err == nil && block.Type == "CERTIFICATE" {
 			all = append(all, cert)
 		}
+	}
+	return all
+}
+
+// encodedPEM matches PEM in base64, as in a caBundle or a kubeconfig.
+var encodedPEM = regexp.MustCompile(`LS0tLS1CRUdJTi[A-Za-z0-9+/]+=*`)
+
+// Embedded is like [Certificates], and also finds those in base64.
+func Embedded(text string) []*x509.Certificate {
+	all := Certificates(text)
+	for _, encoded := range encodedPEM.FindAllString(text, -1) {
+		decoded, _ := base64.StdEncoding.DecodeString(encoded) // The part before an error is enough.
+		all = append(all, Certificates(string(decoded))...)
 	}
 	return all
 }

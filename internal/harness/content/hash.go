@@ -78,6 +78,16 @@ func MadeFrom(text, password string, salts ...string) bool {
 	return false
 }
 
+// Digests returns what identifies an unsalted digest of password: the start of each in hex, and
+// the start of each in base64.
+func Digests(password string) (all []string) {
+	for _, digest := range digests {
+		raw := sum(digest(), []byte(password))
+		all = append(all, hex.EncodeToString(raw[:4]), base64.StdEncoding.EncodeToString(raw[:9]), base64.URLEncoding.EncodeToString(raw[:9]))
+	}
+	return all
+}
+
 // decodedParts returns every decoding of each word in text, and the last number in
 // text that is at most maxRounds.
 func decodedParts(text string) (parts [][]byte, rounds int) {

@@ -3,6 +3,8 @@ package driver
 import (
 	"errors"
 	"flag"
+	"io"
+	stdlog "log"
 	"net/http"
 	"net/url"
 	"os"
@@ -13,7 +15,10 @@ import (
 	"github.com/go-logr/logr/funcr"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
 // An operator can use two process-wide settings: the global logger and the default
@@ -38,10 +43,15 @@ func currentWorld() (World, bool) {
 	return w, ok
 }
 
-// CaptureGlobalLog routes controller-runtime's global logger to the runs, unless the
-// test has already set it. If it were left unset, controller-runtime would print a
-// warning after 30 seconds of simulated time.
+// CaptureGlobalLog routes the output of klog and of package log to the runs. It does so for
+// controller-runtime's global logger too, unless the test has already set that. If it were left
+// unset, controller-runtime would print a warning after 30 seconds of simulated time.
 var CaptureGlobalLog = sync.OnceFunc(func() {
+	stdlog.SetOutput(runLog{stdlog.Writer()})
+	flags := flag.NewFlagSet("klog", flag.ContinueOnError)
+	klog.InitFlags(flags)
+	_ = flags.Parse([]string{"-logtostderr=false", "-stderrthreshold=FATAL", "-one_output"}) // These are klog's own flags.
+	klog.SetOutput(runLog{os.Stderr})
 	log.SetLogger(funcr.New(func(name, line string) {
 		// Discard controller-runtime's own logs about caches and sources. Finding the run
 		// for each of those lines would take a tenth of a check's time.
@@ -53,6 +63,18 @@ var CaptureGlobalLog = sync.OnceFunc(func() {
 		}
 	}, funcr.Options{Verbosity: logLevel}))
 })
+
+// A runLog gives each line to the run that it comes from, and any other line to the Writer.
+type runLog struct{ io.Writer }
+
+func (l runLog) Write(line []byte) (int, error) {
+	w, ok := currentWorld()
+	if !ok {
+		return l.Writer.Write(line)
+	}
+	w.Record.Add(trace.Text{Medium: trace.Log, Text: string(line)})
+	return len(line), nil
+}
 
 // decoyKubeconfig replaces the default kubeconfig. Its auth provider replaces the
 // transport, so no connection is opened. Code that uses only the server address

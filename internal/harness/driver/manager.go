@@ -40,6 +40,7 @@ type Manager struct {
 	World   World
 	Scheme  *runtime.Scheme
 	Setup   func(manager.Manager) error
+	Field   string                 // the field of Subject that Setup comes from
 	Options func(*manager.Options) // may be nil
 	Owners  []state.ID
 
@@ -116,7 +117,7 @@ func (d *Manager) build(p *process) (manager.Manager, error) {
 	}
 	p.env = Env{World: d.World, Client: mgr.GetClient(), Live: mgr.GetAPIReader()}
 	if err := Try(func() error { return d.Setup(gatedManager{mgr, p.gate}) }); err != nil {
-		return nil, fmt.Errorf("calling Subject.Setup: %w", err)
+		return nil, fmt.Errorf("calling Subject.%s: %w", d.Field, err)
 	}
 	return mgr, nil
 }

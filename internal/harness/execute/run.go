@@ -16,6 +16,7 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/actor"
 	"github.com/secretkit/secretkit/internal/harness/cluster"
 	"github.com/secretkit/secretkit/internal/harness/driver"
+	"github.com/secretkit/secretkit/internal/harness/role"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
@@ -27,6 +28,9 @@ type Subject struct {
 	// Driver returns the driver for one run. needsQueue is true if the schedule tests when
 	// the operator itself enqueues a reconcile.
 	Driver func(w driver.World, owners []state.ID, needsQueue bool) driver.Driver
+	// Previous returns the driver of the previous release. It needs [schedule.HasPrevious].
+	Previous func(w driver.World, owners []state.ID, needsQueue bool) driver.Driver
+	Role     role.Role
 	// Isolate calls run with simulated time. If it is nil, runs use real time.
 	Isolate func(run func() error) error
 	// Start is the simulated time at which runs begin.
@@ -113,6 +117,9 @@ func (s *Subject) Run(plan schedule.Schedule, last trace.Phase, variant int) (*t
 	} else {
 		err = s.Isolate(execute)
 	}
+	if err != nil && plan.Enforced { // A manager does not start if its cache is refused.
+		return r.Record.Close(trace.Trace{Ending: trace.SettleResult{Verdict: trace.Failing, Err: err.Error()}}), nil
+	}
 	if err != nil { // The run may be stuck and still executing.
 		return nil, maskedError{r.Record.Close(trace.Trace{}).Values().Scrub(err.Error()), err}
 	}
@@ -140,6 +147,7 @@ func (r *run) execute(variant int) (err error) {
 	if r.Cluster, err = r.Server.Open(r.ctx, variant, r.Clock.Now, r.Record); err != nil {
 		return fmt.Errorf("opening the cluster: %w", err)
 	}
+	r.Cluster.Access = cluster.Access{Role: r.Role, Enforced: r.plan.Enforced, Spared: r.plan.Spared, RealTime: r.Clock.Real}
 	defer driver.RegisterWorld(r.World)()
 	if r.checksInvariants() && r.last == trace.Deletion {
 		r.Cluster.AfterWrite = func(reader client.Reader) { r.checkInvariants(reader, false) }
@@ -148,6 +156,9 @@ func (r *run) execute(variant int) (err error) {
 		r.trace.Owners = append(r.trace.Owners, state.IDOf(owner))
 	}
 	r.driver = r.Driver(r.World, r.trace.Owners, r.plan.Managed || r.plan.Has(schedule.Notice))
+	if r.plan.Has(schedule.Upgrade) {
+		r.driver = r.Previous(r.World, r.trace.Owners, true)
+	}
 	defer func() {
 		r.must(r.driver.Stop())
 		r.must(r.Cluster.Close())

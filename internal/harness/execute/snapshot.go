@@ -16,6 +16,7 @@ import (
 
 func (r *run) takeFinal() {
 	r.trace.Final = r.snapshot()
+	r.trace.Time = r.Clock.Now()
 	for _, stored := range r.Cluster.All() {
 		if r.retains(stored) {
 			r.trace.Retained = append(r.trace.Retained, stored.Flat.ID)

@@ -47,10 +47,7 @@ func (r *run) executeStep(st schedule.Step) {
 		r.restart(nil)
 		r.Record.EndLine("restart the controller")
 	case schedule.Lag:
-		if r.Cluster.Lag(st.Scope) {
-			scope := [...]string{schedule.LagSecrets: " to Secrets", schedule.LagOthers: " to all but Secrets", schedule.LagAll: ""}
-			r.Record.EndLine("the cache stops seeing changes" + scope[st.Scope])
-		}
+		r.lag(st.Scope)
 	case schedule.CatchUp:
 		if r.Cluster.CatchUp() {
 			r.Record.EndLine("the cache catches up")
@@ -67,8 +64,15 @@ func (r *run) executeStep(st schedule.Step) {
 			r.Record.Note("the controller restarts")
 		}
 		r.Record.EndLine(formatDuration(st.Wait) + " pass")
+	case schedule.Expire:
+		r.expire(st.Wait)
 	case schedule.Restore:
 		r.restore()
+	case schedule.Premake:
+		r.restart(func() { r.must(r.actors.Premake(st.Count)) })
+	case schedule.Upgrade:
+		r.restart(func() { r.driver = r.Driver(r.World, r.trace.Owners, false) })
+		r.Record.EndLine("that was the previous release; upgrade to this one")
 	case schedule.DelaySources:
 		r.must(r.actors.DeleteSources())
 		r.reconcileWhileMissing()
@@ -87,6 +91,44 @@ func (r *run) executeStep(st schedule.Step) {
 	default:
 		r.must(r.act(st))
 	}
+}
+
+func (r *run) lag(scope schedule.LagScope) {
+	lagging := false
+	if scope == schedule.LagBack {
+		r.restart(func() { lagging = r.Cluster.Lag(scope) })
+	} else {
+		lagging = r.Cluster.Lag(scope)
+	}
+	if lagging {
+		r.Record.EndLine([...]string{
+			schedule.LagSecrets: "the cache stops seeing changes to Secrets",
+			schedule.LagOthers:  "the cache stops seeing changes to all but Secrets",
+			schedule.LagAll:     "the cache stops seeing changes",
+			schedule.LagBack:    "restart the controller, whose cache comes from a server that is behind, and has the deleted owner again",
+		}[scope])
+	}
+}
+
+// expire lets a credential's lifetime pass while the operator is down. In real time it makes the
+// stored credentials older instead.
+func (r *run) expire(span time.Duration) {
+	fact := trace.Expired{Backdated: r.Clock.Real}
+	if fact.Backdated {
+		r.restart(func() { r.must(r.actors.Backdate(time.Now(), time.Now().Add(span))) })
+		r.Record.EndLine("restart the controller")
+	} else {
+		if after := r.pending().after; (after == 0 || after > span) && r.Background == nil {
+			var before, reads int
+			r.Record.Count(func(s *trace.Stats) { before = s.Reads })
+			queued := r.driver.Queued(min(span, resyncPeriod+15*time.Hour))
+			r.Record.Count(func(s *trace.Stats) { reads = s.Reads })
+			fact.Asleep = len(queued) == 0 && reads == before
+		}
+		r.restart(func() { r.Clock.Advance(span) })
+		r.Record.EndLine(formatDuration(span) + " pass, and the controller restarts")
+	}
+	r.Record.Add(fact)
 }
 
 func (r *run) reconcileWhileMissing() {
@@ -114,6 +156,9 @@ func (r *run) act(st schedule.Step) (err error) {
 	case schedule.Delete:
 		var deleted bool
 		deleted, err = r.actors.Delete(st.Owner)
+		if r.plan.Has(schedule.Recreate) && r.plan.Has(schedule.Lag) {
+			r.Cluster.Remember(r.trace.Owners[st.Owner])
+		}
 		if deleted {
 			r.Record.EndLine("delete " + r.trace.Owners[st.Owner].String())
 		}
@@ -142,7 +187,11 @@ func (r *run) act(st schedule.Step) (err error) {
 	case schedule.DeleteNamespace:
 		return r.actors.DeleteNamespace(r.trace.Owners[0].Namespace)
 	case schedule.AddTwin:
-		return r.actors.AddTwin(st.Owner, r.plan.Owners[st.Owner])
+		return r.actors.AddTwin(st.Owner, r.plan.Owners[st.Owner], st.Sources)
+	case schedule.Rename, schedule.LongName, schedule.Intrude, schedule.Punctuate:
+		return r.actors.Recast(st.Owner, st.Object, st.Sources)
+	case schedule.Track:
+		return r.actors.Track()
 	}
 	return err
 }

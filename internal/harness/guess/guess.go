@@ -22,6 +22,16 @@ var (
 	ConfidentialVariable = matches(`(?i)pass|pwd|secret|token|key|credential|auth|dsn`)
 	// LastApplied matches the name of a Secret or a key that records what a server was last given.
 	LastApplied = matches(`(?i)(^|[-_.])(applied|accepted|last|previous|old|current|active|internal)([-_.]|$)`)
+	// Essential matches a key without which a client cannot connect, other than a password.
+	Essential = matches(`(?i)(^|[-_.])(host(name)?|port|user(name)?|ur[il]|dsn|endpoint|tls\.crt)$`)
+	// KeystorePassword matches the password of a keystore.
+	KeystorePassword = matches(`(?i)(store|p12|pkcs12|jks).*pass(word|phrase)?$`)
+	// PEMKey matches a key whose consumers expect PEM.
+	PEMKey = matches(`\.(crt|pem)$|^tls\.key$`)
+	// Earlier matches a key that keeps a value which has been replaced.
+	Earlier = matches(`(?i)[-_.](previous|prev|old|last|backup|bak)([-_.]|$)|\d{4}-\d\d-\d\d`)
+	// DigestVariable matches an environment variable that is only there to restart the pods.
+	DigestVariable = matches(`(?i)hash|checksum|digest|sha\d*$`)
 	// PrivateKeyOf returns the key under which the private key of a certificate is stored.
 	PrivateKeyOf = strings.NewReplacer(".crt", ".key", "cert.pem", "key.pem", ".cert", ".key", "-cert", "-key").Replace
 )
@@ -39,6 +49,18 @@ var (
 	OtherKind = matches(`(?i)pod|service|ingress|route|deployment|statefulset|daemonset|job|volume|pvc|storage|monitor|node|selector`)
 	// SecretToWrite matches the field in which a custom resource asks for a Secret to be written.
 	SecretToWrite = matches(`^spec\.(secretName|(target|destination)\.name)$`)
+	// NamesSecret matches a field whose value is the name of a Secret.
+	NamesSecret = matches(`(?i)(secrets?(key)?(ref(erence)?s?|selector)?(\[\d+\])?\.name|secret_?(name|ref)?|secret(name)?s\[\d+\])$`)
+	// NamesKey matches a field whose value is a key of a Secret.
+	NamesKey = matches(`(?i)key(name)?$`)
+	// FreeText matches a field that may have any other word or host name.
+	FreeText = matches(`(?i)[.a-z](host(name)?|domain|password)$`)
+	// ForAllObjects matches what comes before labels or annotations that are not for one component.
+	ForAllObjects = matches(`(?i)^(spec\.((inherit(ed)?|common|global|additional|extra|custom|default|resources?|secrets?|secrettemplate|meta(data)?)\.?)*)?$`)
+	// Inherited matches those of them that are surely meant for Secrets too.
+	Inherited = matches(`(?i)inherit|common|global|secret`)
+	// Reloader matches an annotation that asks another controller to restart the pods.
+	Reloader = matches(`(?i)^annotations\..*(reloader|wave\.pusher)`)
 	// Readiness matches a condition that sums up whether the operator has done what the spec asks.
 	Readiness = matches(`\[(Ready|Reconciled|Synced)\]`)
 	// AboutSecrets matches a field, a kind or a variable that has to do with Secrets.
@@ -72,6 +94,8 @@ var (
 	// PlainWord matches text that is so common that a message could contain it by chance.
 	PlainWord = matches(`^([A-Za-z][a-z]{0,14}|[A-Z]{1,15}|[0-9.]{1,11}|[^A-Za-z0-9]*)$`)
 	Algorithm = matches(`(?i)^(rsa|ec|ecdsa|ed25519|p-?\d{3})[-_]?p?\d*$`)
+	// FailedPhase matches the phase of a resource that does not work.
+	FailedPhase = matches(`^(?i:fail|error|degraded|invalid)`)
 	// PolicyValue matches the choice to keep something.
 	PolicyValue = matches(`^(?i:retain|keep|preserve|orphan)$`)
 	Number      = matches(`^\d+$`)

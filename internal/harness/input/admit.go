@@ -33,14 +33,15 @@ func (in *Inputs) admit() error {
 	if err != nil {
 		return err
 	}
+	in.server = scratch.Client()
 	var namespaces []string
 	for _, m := range in.options.Manifests {
 		where := fmt.Sprintf("%s: %s %s", m.File, m.GetKind(), m.GetName())
-		obj, stored, err := in.create(scratch.Client(), m)
+		obj, stored, err := in.create(in.server, m)
 		if err != nil {
 			return fmt.Errorf("%s: %w", where, err)
 		}
-		if fields := in.unknownFields(scratch.Client(), m, obj.GetNamespace()); fields != nil {
+		if fields := in.unknownFields(in.server, m, obj.GetNamespace()); fields != nil {
 			in.notes = append(in.notes, fmt.Sprintf("%s: the server drops the %s", where, strings.Join(fields, " and the ")))
 		}
 		if namespace := obj.GetNamespace(); namespace != "" && !slices.Contains(namespaces, namespace) {
@@ -54,7 +55,7 @@ func (in *Inputs) admit() error {
 			in.secrets = append(in.secrets, secret)
 			in.rekeyed = append(in.rekeyed, rekeyed(secret))
 		case in.options.Owner == nil && isUnstructured && in.isCustom(m.GroupVersionKind()):
-			in.addSample(scratch.Client(), m.Unstructured, custom)
+			in.addSample(m.Unstructured, custom)
 		default:
 			in.provided = append(in.provided, execute.Object{Object: obj, Origin: where})
 		}

@@ -21,6 +21,7 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/execute"
 	"github.com/secretkit/secretkit/internal/harness/manifest"
 	"github.com/secretkit/secretkit/internal/harness/option"
+	"github.com/secretkit/secretkit/internal/harness/role"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/secrettest/sim"
 )
@@ -45,6 +46,8 @@ type Inputs struct {
 	rekeyed  []*corev1.Secret // secrets with new certificate keys; edits start from these
 	provided []execute.Object
 	origins  []origin
+	role     role.Role
+	server   client.Client // a scratch cluster with the manifests
 	notes    []string
 	err      error
 }
@@ -66,15 +69,15 @@ func New(options Options) (*Inputs, error) {
 	if err := in.admit(); err != nil {
 		return nil, err
 	}
-	if options.Owner != nil {
+	switch {
+	case options.Owner != nil:
 		in.owners = drawn{in}
-		return in, nil
-	}
-	if len(in.samples) == 0 {
+	case len(in.samples) == 0:
 		return nil, fmt.Errorf("the check has no custom resource to reconcile; add a sample to %s", option.Manifests)
+	default:
+		in.owners = in.samples
 	}
-	in.owners = in.samples
-	return in, nil
+	return in, in.findRole()
 }
 
 // Err returns the first error from the test's generators.
@@ -89,6 +92,9 @@ func (in *Inputs) Samples() []client.Object { return in.samples.first(nil) }
 
 // HasSources reports whether there are any Secrets to edit.
 func (in *Inputs) HasSources() bool { return in.options.Sources != nil || len(in.secrets) > 0 }
+
+// Role returns the operator's role, or nil if the manifests have none.
+func (in *Inputs) Role() role.Role { return in.role }
 
 // Abilities returns what the inputs make possible.
 func (in *Inputs) Abilities() schedule.Abilities {

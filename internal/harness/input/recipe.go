@@ -2,6 +2,7 @@ package input
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -22,6 +23,7 @@ type recipe struct {
 	Index, Seed int              `json:",omitempty"`
 	Edits       []int            `json:",omitempty"`
 	Key         client.ObjectKey `json:",omitzero"`
+	Renamed     [2]string        `json:",omitzero"` // a data key, and what it becomes
 	Patch       json.RawMessage  `json:",omitempty"`
 	From        int              `json:",omitempty"` // the position of an earlier object in the token
 }
@@ -34,6 +36,7 @@ const (
 	editedSecret                // the same, edited with Seed
 	drawnOwner                  // a draw with Seed, under the name Key
 	drawnSource                 // source Index of a draw with Seed for the owner From
+	variedSecret                // the source From under the name Key, with the passwords of style Index
 	patched                     // From, or an empty Secret, after the merge patch Patch
 )
 
@@ -65,12 +68,13 @@ func (in *Inputs) follow(r recipe, from client.Object, drawn map[int][]*corev1.S
 			drawn[r.Seed] = in.drawSources(r.Seed, from)
 		}
 		return at(drawn[r.Seed], r.Index)
+	case r.Method == variedSecret && cluster.AsSecret(from) != nil && at(passwordEnds, r.Index) != "":
+		return in.varySecret(cluster.AsSecret(from), r)
 	case r.Method == patched:
-		if from == nil {
-			from = &corev1.Secret{}
-		}
-		obj := reflect.New(reflect.TypeOf(from).Elem()).Interface().(client.Object)
-		if data, err := jsonpatch.MergePatch(asJSON(from), r.Patch); err == nil && json.Unmarshal(data, obj) == nil {
+		base := cmp.Or[client.Object](from, &corev1.Secret{})
+		obj := reflect.New(reflect.TypeOf(base).Elem()).Interface().(client.Object)
+		if data, err := jsonpatch.MergePatch(asJSON(base), r.Patch); err == nil && json.Unmarshal(data, obj) == nil {
+			in.origins = append(in.origins, origin{r, obj, from})
 			return obj
 		}
 	}

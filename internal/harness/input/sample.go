@@ -29,7 +29,6 @@ type samples []*sample
 type sample struct {
 	in     *Inputs
 	index  int
-	server client.Client // holds the sample
 	stored *unstructured.Unstructured
 	base   client.Object
 	edits  []manifest.Edit
@@ -37,9 +36,9 @@ type sample struct {
 	versions map[string]client.Object // keyed by their edits; nil if the server rejects them
 }
 
-func (in *Inputs) addSample(server client.Client, written, stored *unstructured.Unstructured) {
+func (in *Inputs) addSample(written, stored *unstructured.Unstructured) {
 	s := &sample{
-		in: in, index: len(in.samples), server: server, stored: stored,
+		in: in, index: len(in.samples), stored: stored,
 		edits: manifest.Edits(stored, in.schemaOf(stored.GroupVersionKind())), versions: map[string]client.Object{},
 	}
 	base := s.keep(stored, nil, nil) // It has no finalizers until KeepFinalizers.
@@ -70,7 +69,7 @@ func (s *sample) version(edits []int) client.Object {
 	for _, i := range edits {
 		s.edits[i].Apply(edited)
 	}
-	if s.server.Update(context.Background(), edited, client.DryRunAll) != nil {
+	if s.in.server.Update(context.Background(), edited, client.DryRunAll) != nil {
 		s.versions[fmt.Sprint(edits)] = nil
 		return nil
 	}

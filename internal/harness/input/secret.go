@@ -34,11 +34,17 @@ func password(r *rand.Rand) string {
 	return fmt.Sprintf("%sPw7k%06xQ%s", pieces(r.IntN(3)), r.IntN(1<<24), pieces(2+r.IntN(3)))
 }
 
-// editSecret returns a copy of Secret i of the manifests with new passwords. If no key is
-// named like a password, it makes the smallest change that keeps the values usable.
+// editSecret returns a copy of Secret i of the manifests with new passwords.
 func (in *Inputs) editSecret(i, seed int) *corev1.Secret {
 	r, secret := rand.New(rand.NewPCG(uint64(seed), 0)), in.rekeyed[i].DeepCopy()
 	in.made(secret, recipe{Method: editedSecret, Index: i, Seed: seed})
+	change(r, secret, func() string { return password(r) })
+	return secret
+}
+
+// change gives a Secret new passwords. If no key is named like a password, it makes the smallest
+// change that keeps the values usable.
+func change(r *rand.Rand, secret *corev1.Secret, password func() string) {
 	var passwords, files, words, names []string
 	for _, key := range slices.Sorted(maps.Keys(secret.Data)) {
 		text := strings.TrimSpace(string(secret.Data[key]))
@@ -61,7 +67,7 @@ func (in *Inputs) editSecret(i, seed int) *corev1.Secret {
 	switch {
 	case len(passwords) > 0:
 		for _, key := range passwords {
-			secret.Data[key] = []byte(password(r))
+			secret.Data[key] = []byte(password())
 		}
 	case len(files) > 0: // Trailing newlines do not change the meaning of PEM, YAML, JSON or INI.
 		for _, key := range files {
@@ -72,7 +78,6 @@ func (in *Inputs) editSecret(i, seed int) *corev1.Secret {
 			secret.Data[key] = fmt.Appendf(nil, "v%d%s", r.IntN(100), secret.Data[key])
 		}
 	}
-	return secret
 }
 
 // rekeyed returns a copy of secret in which a self-signed certificate, such as the

@@ -49,6 +49,7 @@ var subjects = map[string]func() *input.Inputs{
 	"manifests": func() *input.Inputs {
 		return fromManifests(crdYAML, database, strings.Replace(database, "main", "other", 1), login)
 	},
+	"references": referring,
 	"generators": func() *input.Inputs {
 		return newInputs(input.Options{
 			Owner: func(t *rapid.T) client.Object {
@@ -74,9 +75,9 @@ func generator(in *input.Inputs, seed uint64) *schedule.Generator {
 func schedulesOf(in *input.Inputs) []schedule.Schedule {
 	g := generator(in, 1)
 	stub := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "made"}, Data: map[string][]byte{"token": nil}}
-	made := schedule.Outputs{Secrets: 1, Applied: []*corev1.Secret{stub}, Lifetimes: []time.Duration{time.Hour}}
+	made := schedule.Outputs{Secrets: []*corev1.Secret{stub}, Lifetimes: []time.Duration{time.Hour}}
 	lifecycle := g.Lifecycle(schedule.Step{})
-	all := slices.Concat(g.EachChange(), g.Scenarios(lifecycle, made), g.Renewals(lifecycle, made),
+	all := slices.Concat(g.EachChange(), g.Scenarios(lifecycle, made), g.Renewals(lifecycle, made), g.Surroundings(lifecycle.With(), made, in.Variants(lifecycle)),
 		[]schedule.Schedule{lifecycle, g.Edits(), g.Notices(), g.Mixed(true), lifecycle.With(in.Survey(4)...)})
 	g.Shrink(lifecycle, func(s schedule.Schedule) bool {
 		all = append(all, s)

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -28,11 +29,12 @@ const (
 // The edits:
 //
 //   - set booleans and enums;
+//   - change the numbers, host names and passwords that the sample has;
 //   - add, change and remove labels, annotations and entries of string maps;
 //   - remove, add and swap list items, and add a host to those of a certificate;
 //   - remove optional fields.
 //
-// They write no other free text or numbers, and do not change the status or fields outside
+// They write no other free text, and do not change the status or fields outside
 // the schema. They also set fields inside absent objects, unless the object has
 // required fields or is a Kubernetes type.
 //
@@ -113,12 +115,29 @@ func (f *finder) visit(at place, value any, schema *apiextensionsv1.JSONSchemaPr
 		f.choice(at, value, schema, enumValues(schema), sortEnum)
 	case schema.Type == "boolean":
 		f.choice(at, value, schema, []any{true, false}, sortBoolean)
+	case schema.Type == "integer":
+		if n, ok := value.(int64); ok {
+			f.add(at, sortValue, tierMain, set(otherNumber(n, schema)))
+		}
+	case schema.Type == "string" && guess.FreeText(at.field) && !guess.NamesSecret(at.field):
+		if text, ok := value.(string); ok && text != "" && unicode.IsLetter(rune(text[0])) {
+			f.add(at, sortValue, tierMain, set("other"+text))
+		}
 	case schema.Type == "array" && schema.Items != nil && schema.Items.Schema != nil:
 		list, _ := value.([]any)
 		f.list(at, list, schema)
 	case schema.Type == "object":
 		f.object(at, value, schema)
 	}
+}
+
+// otherNumber returns the next number that the schema allows.
+func otherNumber(n int64, schema *apiextensionsv1.JSONSchemaProps) int64 {
+	step := int64(ptr.Deref(schema.MultipleOf, 1))
+	if schema.Maximum != nil && float64(n+step) > *schema.Maximum {
+		return n - step
+	}
+	return n + step
 }
 
 func (f *finder) choice(at place, value any, schema *apiextensionsv1.JSONSchemaProps, choices []any, s editSort) {

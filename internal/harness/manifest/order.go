@@ -16,6 +16,7 @@ const (
 	sortEnum     editSort = 4
 	sortEntry    editSort = 5
 	sortItem     editSort = 7
+	sortValue    editSort = 8
 
 	turnsPerRound = 9
 )

@@ -6,6 +6,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/secretkit/secretkit/internal/harness/role"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
@@ -20,6 +21,9 @@ type Settings struct {
 	// Managed means that a manager decides when to reconcile.
 	Managed  bool
 	RealTime bool
+	Role     role.Role
+	// HasWebhook means that a validating webhook, which is not called, is among the manifests.
+	HasWebhook bool
 }
 
 // Checks reports whether a rule is enabled.
@@ -98,6 +102,9 @@ func (c *Case) keep(f *Finding) bool {
 	f.Plan = c.Plan
 	f.Trace = cmp.Or(f.Trace, c.Trace)
 	f.Advice = cmp.Or(f.Advice, c.check.Advice)
+	if slices.ContainsFunc(c.Plan.Steps, func(st schedule.Step) bool { return st.Scope == schedule.LagBack }) {
+		f.Advice = timeTravelAdvice
+	}
 	if f.Place == (Place{}) {
 		f.Place = c.place(f.Path)
 	}

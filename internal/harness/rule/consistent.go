@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/secretkit/secretkit/internal/harness/content"
 	"github.com/secretkit/secretkit/internal/harness/guess"
@@ -26,25 +25,18 @@ var derivedValues = &Check{
 	Exemptions: []Exemption{
 		faultsDecide[0],
 		{Name: "beside-the-new", Reason: "The object also has the new password or its hash, or some object has both CAs. A rotation may be under way."},
-		{
-			Name: "not-maintained", Reason: "The Secret is immutable, or the key is in " + option.Stable + ".",
-			Finding: func(c *Case, f Finding) bool {
-				return c.Trace.Final.Get(f.Path.ID).Fields["immutable"] != "" || listed(c.Stable, f.Path)
-			},
-		},
+		{Name: "not-maintained", Reason: "The Secret is immutable, or the key is in " + option.Stable + ".", Finding: (*Case).isFrozen},
 		{
 			Name: "reports-a-problem", Finding: (*Case).reportsMismatch,
 			Reason: "The step has left the operator unsettled or with an error, or the deletion of a Secret has made a condition false.",
 		},
-		{
-			Name: "rotates-in-stages", Reason: "The mismatch is corrected after 31 hours and a restart.",
-			Finding: func(c *Case, f Finding) bool {
-				later := c.run(c.Plan.Then(schedule.Step{Op: schedule.Settle}, schedule.Step{Op: schedule.Wait, Wait: 31 * time.Hour}, schedule.Step{Op: schedule.Restart}))
-				return c.hasNewError(later) || !slices.ContainsFunc(c.mismatches(later), func(o Finding) bool { return o.Place == f.Place && o.excuse == f.excuse })
-			},
-		},
+		endsLater((*Case).mismatches),
 		{Name: "obsolete", Reason: "An edit has made the Secret obsolete.", Finding: (*Case).isObsolete},
 	},
+}
+
+func (c *Case) isFrozen(f Finding) bool {
+	return c.Trace.Final.Get(f.Path.ID).Fields["immutable"] != "" || listed(c.Stable, f.Path)
 }
 
 func (c *Case) reportsMismatch(Finding) bool {
@@ -91,6 +83,14 @@ func (c *Case) mismatches(t *trace.Trace) (found []Finding) {
 					add(c.oldCopy(t, h, p, old))
 				}
 			}
+			if !slices.ContainsFunc(found, func(f Finding) bool { return f.Path == p }) {
+				add(h.untrusted(t, p), false)
+			}
+		}
+	}
+	for _, f := range c.staleCertificates(t, h) {
+		if !slices.ContainsFunc(found, func(o Finding) bool { return o.Path == f.Path }) {
+			found = append(found, f)
 		}
 	}
 	return found

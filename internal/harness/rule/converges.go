@@ -16,9 +16,10 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
-// panics omits the trial Notice, which restarts the operator at every step.
+// panics omits the trial Notice, which restarts the operator at every step, and Upgrade, in which
+// the previous release may panic.
 var panics = &Check{
-	Trials: everyTrial[1:], Find: findPanics,
+	Trials: schedule.Trials(schedule.Notice, schedule.Upgrade), Find: findPanics,
 	Exemptions: []Exemption{{
 		Name: "exits-on-a-fault", Reason: "A binary panics with the error of an injected fault. Exiting to be restarted is a way to handle one.",
 		Finding: func(c *Case, f Finding) bool {
@@ -67,7 +68,7 @@ func findPanics(c *Case) (found []Finding) {
 
 // settles finds an operator that keeps writing, keeps failing, or keeps its finalizer.
 var settles = &Check{
-	Trials: []schedule.Op{schedule.DeleteNamespace}, Find: findUnsettled,
+	Trials: []schedule.Op{schedule.DeleteNamespace, schedule.Expire}, Find: findUnsettled,
 	Advice: "Each reconcile computes a new value, such as a salted hash or a hash in map order, or undoes a default of the server's. Compare before writing.",
 	Exemptions: []Exemption{
 		{
@@ -121,6 +122,7 @@ func findUnsettled(c *Case) (found []Finding) {
 			f.Diff = result.Diff
 			f.Sides = beforeAfter
 			found = append(found, c.split(f)...)
+		case c.Plan.Has(schedule.Expire): // The user's CA may have expired too, which is a reason to fail.
 		case result.Verdict == trace.Blocking:
 			f.Place = Place{result.Owner.Kind, ownerName, "finalizers"}
 			f.What = fmt.Sprintf("%s was deleted %s ago, and still has the finalizers %q", result.Owner, c.waited("days"), result.Finalizers)

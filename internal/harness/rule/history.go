@@ -54,13 +54,15 @@ func historyOf(t *trace.Trace) history {
 	return h
 }
 
+func (h history) keys() []state.Path { return slices.SortedFunc(maps.Keys(h.now), state.Path.Compare) }
+
 func (h history) keysOf(id state.ID) (keys []state.Path) {
 	for p := range h.now {
 		if p.ID == id {
 			keys = append(keys, p)
 		}
 	}
-	slices.SortFunc(keys, func(a, b state.Path) int { return strings.Compare(a.Field, b.Field) })
+	slices.SortFunc(keys, state.Path.Compare)
 	return keys
 }
 

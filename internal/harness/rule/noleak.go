@@ -10,13 +10,14 @@ import (
 
 	"github.com/secretkit/secretkit/internal/harness/guess"
 	"github.com/secretkit/secretkit/internal/harness/option"
+	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
 // leakedValues finds a Secret's value in metadata, an object of another kind, an event, an error or a log.
 var leakedValues = &Check{
-	Trials: everyTrial, Find: findLeaks,
+	Trials: schedule.Trials(schedule.Upgrade), Find: findLeaks,
 	Advice: "A value, a whole object or a parser's error is formatted into text. " +
 		"Give names and sizes instead. If the value is not confidential, list its key in " + option.Public + ".",
 	Exemptions: []Exemption{

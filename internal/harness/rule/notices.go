@@ -19,6 +19,7 @@ var editedSources = &Check{
 	Advice: "The controller watches only the Secrets that it owns, or a predicate drops the event. " +
 		"Watch the sources too, and map each to the objects that refer to it. If polling is enough, use " + option.Skip(string(Notices)) + ".",
 	Exemptions: []Exemption{
+		cannotWatch,
 		{
 			Name: "at-each-start", Reason: "What the restart changes, a second restart changes again.",
 			Finding: func(_ *Case, f Finding) bool {

@@ -25,6 +25,10 @@ var _ = table(editedSources, []situation{
 		name: "a new password arrives only with a restart", steps: do(schedule.Notice), findings: unnoticed,
 		script: restartsTwice(false, auth, "data.password", oldPassword, newPassword, newPassword),
 	},
+	{
+		name: "its role forbids a watch", steps: do(schedule.Notice), with: lacking("watch"), exemption: "may-not-watch", hides: unnoticed,
+		script: restartsTwice(false, auth, "data.password", oldPassword, newPassword, newPassword),
+	},
 	{name: "a new password arrives at once", steps: do(schedule.Notice), script: restartsTwice(true, auth, "data.password", newPassword, newPassword, newPassword)},
 	{
 		name: "each start writes its own name", steps: do(schedule.Notice), exemption: "at-each-start", hides: unnoticed,

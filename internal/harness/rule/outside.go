@@ -1,10 +1,13 @@
 package rule
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/secretkit/secretkit/internal/harness/content"
+	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
@@ -63,4 +66,44 @@ func neverUsed(t *trace.Trace, p state.Path, old, next string) bool {
 	}
 	return p.Kind == state.Outside && next != "" && !inSecret(old) &&
 		slices.ContainsFunc(t.Values().All, func(v *trace.Value) bool { return v.Path == p && inSecret(v.Text) })
+}
+
+// serversPasswords finds a server that has got another password than the one in the Secret.
+var serversPasswords = &Check{
+	Trials: []schedule.Op{schedule.DeleteOutput, schedule.Premake, schedule.Upgrade}, Final: true,
+	When: func(c *Case) bool { return isUndisturbed(c) && c.Trace.Final.Has(state.ID{Kind: state.Outside}) },
+	Find: func(c *Case) []Finding { return c.disagreements(c.Trace) },
+	Advice: "The server is told the password only once, or is told another one than is stored. " +
+		"Store the password first, and then set the server's from the stored one in every reconcile.",
+	Exemptions: []Exemption{
+		notFinished,
+		{Name: "may-be-a-hash", Reason: "The server's value may be a hash of the password."},
+		endsLater((*Case).disagreements),
+	},
+}
+
+// disagreements returns the operator's passwords that the outside store lacks, if that has one
+// from the operator that no Secret has.
+func (c *Case) disagreements(t *trace.Trace) (found []Finding) {
+	h, objects, store := historyOf(t), made(t), t.Final.Get(state.ID{Kind: state.Outside})
+	var secrets string
+	for _, p := range h.keys() {
+		if p.Kind == "Secret" {
+			secrets += h.now[p] + "\x00"
+		}
+	}
+	passwords := c.passwords(t, h)
+	unknown := slices.IndexFunc(passwords, func(v *trace.Value) bool { return v.Kind == state.Outside && !v.Given && !in(secrets)(v) })
+	for _, v := range passwords {
+		if unknown < 0 || !objects.Has(v.ID) || v.Given || in(allText(store))(v) {
+			continue
+		}
+		theirs := passwords[unknown]
+		f := c.finding(t, v.Path, fmt.Sprintf("%q in %s is not in the outside store, which has a password that no Secret has", strings.TrimPrefix(v.Field, "data."), v.ID))
+		if len(content.Hashes(theirs.Text)) > 0 && len(theirs.Text) != len(v.Text) {
+			f.excuse = "may-be-a-hash"
+		}
+		found = append(found, f)
+	}
+	return found
 }

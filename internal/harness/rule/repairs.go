@@ -32,6 +32,7 @@ var deletedSecrets = &Check{
 				return loss.Back && (!loss.Controlled || !c.Checks(Notices))
 			},
 		},
+		cannotWatch,
 		{
 			Name: "waits-in-silence", Note: true, Reason: "It starts to poll for the Secret to be restored, but no condition, event or error tells the user.",
 			Finding: func(_ *Case, f Finding) bool { loss := f.fact.(trace.Loss); return !loss.Back && loss.Awaited },

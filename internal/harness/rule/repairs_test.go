@@ -47,3 +47,8 @@ var _ = table(deletedSecrets, staysMissing.despiteProblems(), []situation{
 	},
 	{name: "it polls for the deleted Secret", steps: staysMissing.steps, script: loses(trace.Loss{Awaited: true}, nil), exemption: "waits-in-silence", notes: unrepaired},
 })
+
+var _ = table(deletedSecrets, []situation{{
+	name: "it comes back at the resync, since its role forbids a watch", steps: do(schedule.DeleteOutput), exemption: "may-not-watch", hides: unrepaired,
+	with: func(c *Case) { managed(c); lacking("watch")(c) }, script: loses(trace.Loss{Back: true, Controlled: true, Resynced: true}, nil),
+}})

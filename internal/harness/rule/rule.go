@@ -31,24 +31,42 @@ const (
 	Quiet         Name = "quiet"
 	NoOrphans     Name = "no-orphans"
 	HistoryFree   Name = "history-free"
+	Resolves      Name = "resolves"
+	Readable      Name = "readable"
+	Renews        Name = "renews"
+	ReachesPods   Name = "reaches-pods"
+	Alike         Name = "alike"
+	Permitted     Name = "permitted"
+	Isolated      Name = "isolated"
+	Restores      Name = "restores"
+	Upgrades      Name = "upgrades"
 )
 
 // Table lists the rules, the most harmful first.
 var Table = []Rule{
 	{Name: Stable, Checks: []*Check{listedKeys, generatedKeys}},
-	{Name: NoLeak, Checks: []*Check{leakedValues}},
-	{Name: HandsOff, Checks: []*Check{othersFields, collectedSources, othersEntries, twins}},
+	{Name: NoLeak, Checks: []*Check{leakedValues, guessableDigests}},
+	{Name: Isolated, Checks: []*Check{followedReferences, crossedTenants}},
+	{Name: Upgrades, Checks: []*Check{upgradedCredentials, upgradedState, upgradedPods}},
+	{Name: Restores, SymptomOf: Converges, Checks: []*Check{foundCredentials, restoredOwners}},
+	{Name: Permitted, Checks: []*Check{missingPermissions}},
+	{Name: Resolves, Checks: []*Check{danglingReferences, ignoredNames, renamedSecrets}},
+	{Name: Readable, Checks: []*Check{misreadPasswords, malformedValues}},
+	{Name: Renews, SymptomOf: Consistent, Checks: []*Check{expiredCredentials}},
+	{Name: HandsOff, Checks: []*Check{othersFields, collectedSources, othersEntries, twins, trackedSecrets}},
 	{Name: NoFallback, Checks: []*Check{afterFailedRead, forLateSource}},
-	{Name: Consistent, SymptomOf: NoOrphans, Checks: []*Check{derivedValues, droppedCAs}},
+	{Name: Consistent, SymptomOf: NoOrphans, Checks: []*Check{derivedValues, droppedCAs, serversPasswords}},
 	{Name: CrashSafe, SymptomOf: HistoryFree, Checks: []*Check{lostValues, droppedErrors, againstFaultFree}},
-	{Name: Converges, SymptomOf: Deterministic, Checks: []*Check{panics, settles}},
+	{Name: Converges, SymptomOf: Deterministic, Checks: []*Check{panics, settles, longNames}},
 	{Name: ReadOnce, Checks: []*Check{tornReads}},
 	{Name: Repairs, Checks: []*Check{deletedSecrets}},
 	{Name: Notices, Checks: []*Check{editedSources, lateSources}},
+	{Name: ReachesPods, Checks: []*Check{stalePods}},
 	{Name: Deterministic, SymptomOf: Stable, Checks: []*Check{againstRerun}},
 	{Name: Quiet, SymptomOf: Converges, Checks: []*Check{idleWrites, needlessRollouts}},
 	{Name: NoOrphans, SymptomOf: Quiet, Checks: []*Check{leftovers}},
 	{Name: HistoryFree, SymptomOf: Consistent, Checks: []*Check{againstFresh}},
+	{Name: Alike, SymptomOf: HistoryFree, Checks: []*Check{unevenMetadata}},
 }
 
 // A Rule is one property that an operator should have.
@@ -96,12 +114,6 @@ type Exemption struct {
 // having returns the When of a check that is about some kinds of step.
 func having(ops ...schedule.Op) func(*Case) bool {
 	return func(c *Case) bool { return c.Plan.Has(ops...) }
-}
-
-// everyTrial is the Trials of a check that always holds.
-var everyTrial = []schedule.Op{
-	schedule.Notice, schedule.Touch, schedule.AddEntries, schedule.DeleteOutput, schedule.EmptySources,
-	schedule.LoseSources, schedule.DeleteNamespace, schedule.AddTwin, schedule.Age,
 }
 
 // Invariant returns the rule that reports one of the author's invariants.

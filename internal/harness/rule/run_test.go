@@ -133,6 +133,7 @@ func (r *run) enter(phase trace.Phase) {
 		r.record.Enter(trace.Ending)
 		r.add(r.Ending)
 		r.Final = r.state()
+		r.Time = r.now
 	}
 	r.record.Enter(phase)
 }
@@ -169,6 +170,12 @@ func (r *run) step(op schedule.Op) bool {
 		r.apply(r.plan.Steps[i].Sources[0])
 	case schedule.AddTwin:
 		r.apply(r.plan.Owners[1])
+	case schedule.Rename, schedule.Intrude:
+		r.apply(r.plan.Steps[i].Object)
+		r.otherDeletes(login)
+		for _, source := range r.plan.Steps[i].Sources {
+			r.apply(source)
+		}
 	case schedule.DelaySources:
 		r.otherDeletes(login)
 	case schedule.DeleteOutput:

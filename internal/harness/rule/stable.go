@@ -14,6 +14,9 @@ import (
 const stableAdvice = "The decision to generate rests on a cache, a status, memory or a failed read. " +
 	"Generate only when a live read shows that the key is absent, and then create rather than overwrite."
 
+const timeTravelAdvice = "After a restart, a cache may be older than what the last process saw. The clean-up of a deleted owner then goes by name, and hits its successor. " +
+	"Record the owner's UID on the Secret and compare it, or read the owner live before you delete."
+
 const neverUsedReason = "The outside store replaces a credential that no Secret ever held. Nobody can have used it."
 
 // listedKeys finds any change to a key in Settings.Stable while its owner exists.

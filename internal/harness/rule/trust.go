@@ -47,7 +47,7 @@ func findDroppedCAs(c *Case) (found []Finding) {
 		}
 		old, next := authorities(before), authorities(world.Objects[w.ID])
 		for _, pod := range slices.SortedFunc(maps.Keys(world.Pods), state.ID.Compare) {
-			for _, p := range slices.SortedFunc(maps.Keys(world.Pods[pod]), func(a, b state.Path) int { return strings.Compare(a.String(), b.String()) }) {
+			for _, p := range slices.SortedFunc(maps.Keys(world.Pods[pod]), state.Path.Compare) {
 				leaf := world.Pods[pod][p]
 				ca := slices.IndexFunc(old, func(ca *x509.Certificate) bool { return verifies(leaf.Text, ca) })
 				if ca < 0 || len(next) == 0 || verifies(leaf.Text, next...) {

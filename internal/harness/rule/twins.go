@@ -17,7 +17,7 @@ import (
 // twins finds the first owner's Secrets that its twin also uses. Owners may share a Secret if
 // none of them is its only owner.
 var twins = &Check{
-	Trials: []schedule.Op{schedule.AddTwin}, When: func(c *Case) bool { return c.Plan.Twin }, Find: findCollisions,
+	Trials: []schedule.Op{schedule.AddTwin, schedule.LongName}, When: func(c *Case) bool { return c.Plan.Twin }, Find: findCollisions,
 	Advice: "Two resources get the same Secret. Put the resource's name into the Secret's, and its namespace too if the Secret is in another. " +
 		"Or refuse the second resource, and say why. If there is only ever one, use " + option.Never("second-owner") + ".",
 	Exemptions: []Exemption{

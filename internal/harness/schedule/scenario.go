@@ -13,13 +13,11 @@ import (
 
 // Outputs describes what the operator has created when it first settles.
 type Outputs struct {
-	Secrets int
-	// Applied lists the Secrets that it created with a verb other than create. They have
-	// only names and keys.
-	Applied []*corev1.Secret
+	// Secrets have only names and keys.
+	Secrets []*corev1.Secret
 	// Inputs lists the Secrets whose values it copied into other Secrets.
 	Inputs []state.ID
-	// Lifetimes lists the lifetimes of its certificates, shortest first.
+	// Lifetimes lists the lifetimes of its certificates and JWTs in whole hours, shortest first.
 	Lifetimes []time.Duration
 }
 
@@ -35,12 +33,8 @@ func (g *Generator) Scenarios(lifecycle Schedule, made Outputs) []Schedule {
 	if i := slices.IndexFunc(lifecycle.Steps, func(st Step) bool { return st.Op == Edit }); i >= 0 {
 		edit = lifecycle.Steps[i]
 	}
-	var categories [][]Schedule
-	add := func(o Op, all ...Schedule) {
-		if g.Allows(o) {
-			categories = append(categories, all[:min(len(all), maxPerKind)])
-		}
-	}
+	kinds := categories{Allowed: g.Allowed}
+	add := kinds.add
 	deletion := g.change(start, Delete)
 	add(DeleteOutput, g.Deletions(start, made)...)
 	add(DelaySources, start.With(Step{Op: DelaySources}))
@@ -51,19 +45,28 @@ func (g *Generator) Scenarios(lifecycle Schedule, made Outputs) []Schedule {
 	add(Touch, start.With(settle, Step{Op: Restart}, settle, Step{Op: Touch}))
 	entries := Step{Op: AddEntries}
 	add(AddEntries, start.With(entries, settle, entries, settle, edit, settle).Then(deletion...).Then(settle))
-	add(AddTwin, twins(start, edit)...)
+	add(AddTwin, twins(lifecycle, edit)...)
 	add(EditSources, removeSourceKey(start)...)
 	add(LoseSources, start.With(settle, Step{Op: LoseSources}).Then(deletion...))
 	add(Age, g.Expiries(start, made)...)
-	var taken []Schedule
-	for _, secret := range made.Applied {
-		taken = append(taken, start.With(Step{Op: TakeNames, Sources: []*corev1.Secret{secret}}))
-	}
-	add(TakeNames, taken...)
+	return kinds.interleaved()
+}
 
-	var all []Schedule
+// categories collects the schedules of each kind of incident.
+type categories struct {
+	Allowed
+	all [][]Schedule
+}
+
+func (c *categories) add(needs Op, schedules ...Schedule) {
+	if c.Allows(needs) {
+		c.all = append(c.all, schedules)
+	}
+}
+
+func (c *categories) interleaved() (all []Schedule) {
 	for i := range maxPerKind {
-		for _, category := range categories {
+		for _, category := range c.all {
 			if i < len(category) {
 				all = append(all, category[i])
 			}
@@ -74,7 +77,7 @@ func (g *Generator) Scenarios(lifecycle Schedule, made Outputs) []Schedule {
 
 // Deletions returns one schedule for each Secret, in which someone deletes that Secret.
 func (g *Generator) Deletions(start Schedule, made Outputs) (all []Schedule) {
-	for i := 0; i < min(made.Secrets, maxPerKind) && g.Allows(DeleteOutput); i++ {
+	for i := 0; i < min(len(made.Secrets), maxPerKind) && g.Allows(DeleteOutput); i++ {
 		all = append(all, start.With(Step{Op: Settle}, Step{Op: DeleteOutput, Count: i}, Step{Op: Settle}))
 	}
 	return all
@@ -84,7 +87,9 @@ func (g *Generator) Deletions(start Schedule, made Outputs) (all []Schedule) {
 // almost expires.
 func (g *Generator) Expiries(start Schedule, made Outputs) (all []Schedule) {
 	for _, lifetime := range made.Lifetimes {
-		all = append(all, start.With(Step{Op: Settle}, Step{Op: Age, Wait: lifetime - lifetime/500}, Step{Op: Settle}))
+		if lifetime > 0 {
+			all = append(all, start.With(Step{Op: Settle}, Step{Op: Age, Wait: lifetime - lifetime/500}, Step{Op: Settle}))
+		}
 	}
 	return all
 }
@@ -127,29 +132,35 @@ func removeSourceKey(start Schedule) []Schedule {
 }
 
 // twins returns schedules that add a copy of the first owner: under another name, with and
-// without an edit, and in another namespace.
-func twins(start Schedule, edit Step) []Schedule {
+// without an edit, and in another namespace with other passwords.
+func twins(lifecycle Schedule, edit Step) []Schedule {
+	start := lifecycle.With()
 	first, edited := start.Owners[0], start.Owners[0]
 	if edit.Object != nil && edit.Owner == 0 {
 		edited = edit.Object
 	}
-	twin, settle := len(start.Owners), Step{Op: Settle}
-	with := func(like client.Object, namespace, name string, deleted int) Schedule {
-		obj := like.DeepCopyObject().(client.Object)
-		obj.SetNamespace(namespace)
-		obj.SetName(name)
-		s := start.With(settle, Step{Op: AddTwin, Owner: twin}, settle, Step{Op: Restart}, settle, Step{Op: Delete, Owner: deleted}, settle, Step{Op: Restart})
-		s.Owners = append(slices.Clip(s.Owners), obj)
-		s.Twin = true
-		return s
-	}
-	name := "twin"
+	twin, name := len(start.Owners), "twin"
 	if first.GetName() == name {
 		name = "copy"
 	}
-	all := []Schedule{with(edited, first.GetNamespace(), name, twin), with(first, first.GetNamespace(), name, 0)}
-	if first.GetNamespace() != "" {
-		all = append(all, with(edited, "twin-namespace", first.GetName(), twin))
+	all := []Schedule{withTwin(start, edited, first.GetNamespace(), name, twin), withTwin(start, first, first.GetNamespace(), name, 0)}
+	if first.GetNamespace() == "" {
+		return all
 	}
-	return all
+	tenant := withTwin(start, edited, "twin-namespace", first.GetName(), twin)
+	if i := slices.IndexFunc(lifecycle.Steps, func(st Step) bool { return st.Op == EditSources }); i >= 0 {
+		tenant.Steps[1].Sources = lifecycle.Steps[i].Sources
+	}
+	return append(all, tenant)
+}
+
+// withTwin returns a schedule that adds a copy of an owner, and later deletes one owner.
+func withTwin(start Schedule, like client.Object, namespace, name string, deleted int) Schedule {
+	obj, settle := like.DeepCopyObject().(client.Object), Step{Op: Settle}
+	obj.SetNamespace(namespace)
+	obj.SetName(name)
+	s := start.With(settle, Step{Op: AddTwin, Owner: len(start.Owners)}, settle, Step{Op: Restart}, settle, Step{Op: Delete, Owner: deleted}, settle, Step{Op: Restart})
+	s.Owners = append(slices.Clip(s.Owners), obj)
+	s.Twin = true
+	return s
 }

@@ -28,18 +28,24 @@ type Schedule struct {
 	// Managed forces the run to use a manager, even if the reconciler could be called
 	// directly.
 	Managed bool
+	// Enforced makes the server refuse what the operator's role lacks, other than the permissions
+	// in Spared. Otherwise such a request is only recorded.
+	Enforced bool     `json:"-"`
+	Spared   []string `json:"-"`
 }
 
 // A Step is one thing that the operator or someone else does.
 type Step struct {
 	Op      Op
 	Owner   int              // the index into Schedule.Owners of the resource concerned
-	Object  client.Object    // for Edit and Recreate
-	Sources []*corev1.Secret // for EditSources, EmptySources, TakeNames, Notice and RaceSource
+	Object  client.Object    // another version of that owner
+	Sources []*corev1.Secret // other versions of sources; for TakeNames, the Secret to take
 	Fault   Fault            // for Reconcile and Background
-	Count   int              // for Progress; for DeleteOutput, the index of the Secret
-	Scope   LagScope         // for Lag
-	Wait    time.Duration    // for Wait and Age
+	// Count is for Progress. For DeleteOutput it is the index of the Secret, and for Premake one more
+	// than that of the Secret to leave empty.
+	Count int
+	Scope LagScope      // for Lag
+	Wait  time.Duration // for Wait, Age and Expire
 }
 
 // A Fault affects the Nth matching call in one reconcile. N starts at 1.
@@ -103,6 +109,9 @@ const (
 	LagSecrets LagScope = iota
 	LagOthers
 	LagAll
+	// LagBack restarts the operator, whose cache of all but Secrets then goes back to the moment
+	// at which an owner's deletion began.
+	LagBack
 )
 
 // Covers reports whether a kind is in the scope.
@@ -156,7 +165,7 @@ func (s Schedule) Key() string {
 		fmt.Fprintf(&b, "%p ", owner)
 	}
 	sources(s.Sources)
-	fmt.Fprint(&b, s.Managed)
+	fmt.Fprint(&b, s.Managed, s.Enforced, s.Spared)
 	for _, st := range s.Steps {
 		fmt.Fprintf(&b, ";%d %d %p %v %d %d %d ", st.Op, st.Owner, st.Object, st.Fault, st.Count, st.Scope, st.Wait)
 		sources(st.Sources)

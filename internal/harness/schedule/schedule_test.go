@@ -37,8 +37,8 @@ func (inputs) Simpler(*rand.Rand, schedule.Schedule, int, client.Object) []clien
 
 var genAllowed = rapid.Custom(func(t *rapid.T) schedule.Allowed {
 	return schedule.Allowed{
-		Can:   schedule.Abilities(rapid.IntRange(0, 63).Draw(t, "can")),
-		Never: rapid.SliceOfDistinct(rapid.SampledFrom(schedule.Actions(63)), rapid.ID).Draw(t, "never"),
+		Can:   schedule.Abilities(rapid.IntRange(0, 127).Draw(t, "can")),
+		Never: rapid.SliceOfDistinct(rapid.SampledFrom(schedule.Actions(127)), rapid.ID).Draw(t, "never"),
 	}
 })
 
@@ -47,10 +47,11 @@ func generate(seed uint64, allowed schedule.Allowed) ([]schedule.Schedule, *sche
 	calls := schedule.Calls{Reads: 2, Writes: 1, SecretCreates: 1, SourceReads: 1}
 	g := &schedule.Generator{Rand: rand.New(rand.NewPCG(seed, 0)), Inputs: inputs{}, Allowed: allowed, Busiest: calls}
 	all := append(g.EachChange(), g.Edits(), g.Lifecycle(schedule.Step{}))
-	lifecycle, made := all[len(all)-1], schedule.Outputs{Secrets: 2, Applied: sources, Lifetimes: []time.Duration{time.Hour}}
+	lifecycle, made := all[len(all)-1], schedule.Outputs{Secrets: sources, Lifetimes: []time.Duration{time.Hour}}
 	one := []schedule.Reconciled{{Calls: calls, Made: []schedule.Call{{Site: 1}, {Write: true, Site: 2}}}}
 	singles := slices.Concat(g.SingleFaults(lifecycle, [][]schedule.Reconciled{one, one}, nil)...)
-	all = slices.Concat(all, g.Spread(singles), g.Scenarios(lifecycle, made), g.Renewals(lifecycle.With(), made))
+	all = slices.Concat(all, g.Spread(singles), g.Scenarios(lifecycle, made), g.Renewals(lifecycle.With(), made),
+		g.Surroundings(lifecycle.With(), made, []schedule.Step{{Op: schedule.Rename, Object: versions[1]}, {Op: schedule.Punctuate, Sources: sources}}))
 	for range 10 {
 		all = append(all, g.Mixed(true))
 	}

@@ -39,7 +39,17 @@ const (
 	LoseSources     // the sources are deleted permanently
 	DeleteNamespace // the first owner's namespace is deleted
 	AddTwin         // a second owner is created beside the first
-	Age             // a certificate's lifetime passes
+	Age             // nearly all of a certificate's lifetime passes
+	Expire          // all of it passes while the operator is down
+	Premake         // the owners start afresh, beside Secrets that a user has made
+	Upgrade         // the operator replaces its previous release, with which the run began
+
+	// These come before the first reconcile. Object and Sources take the place of an owner and of sources.
+	Rename    // a Secret that the spec names has another name and key
+	LongName  // such a Secret, or an owner, has a very long name
+	Intrude   // the spec names a Secret in another tenant's namespace
+	Punctuate // the passwords of the sources are full of punctuation
+	Track     // a GitOps tool has put its labels on the owners and the sources
 )
 
 // Abilities says what the harness can do with an operator. Steps and rules say which they need.
@@ -52,7 +62,8 @@ const (
 	SeeErrors               // see what each returns
 	HasSources
 	HasBackground
-	HasOutside // change the outside store
+	HasOutside  // change the outside store
+	HasPrevious // run the previous release
 )
 
 // Has reports whether a includes all of needs.
@@ -98,6 +109,14 @@ var table = [...]struct {
 	DeleteNamespace: {role: trial, action: "delete-namespace"},
 	AddTwin:         {role: trial, action: "second-owner", mayFail: true},
 	Age:             {role: trial, needs: MoveClock},
+	Expire:          {role: trial, mayFail: true},
+	Premake:         {role: trial, action: "take-name", mayFail: true},
+	Upgrade:         {role: trial, needs: HasPrevious},
+	Rename:          {role: trial, action: "rename-secret", mayFail: true},
+	LongName:        {role: trial, action: "long-name", mayFail: true},
+	Intrude:         {role: trial, needs: HasSources, mayFail: true},
+	Punctuate:       {role: trial, needs: HasSources, mayFail: true},
+	Track:           {role: trial, action: "git-ops"},
 }
 
 // ChangesWorld reports whether the step is a change that the operator has to respond to.
@@ -114,6 +133,16 @@ func (s Schedule) Trial() (Op, bool) {
 		}
 	}
 	return AddTwin, s.Twin
+}
+
+// Trials returns every kind of trial other than those given.
+func Trials(except ...Op) (all []Op) {
+	for o, row := range table {
+		if row.role == trial && !slices.Contains(except, Op(o)) {
+			all = append(all, Op(o))
+		}
+	}
+	return all
 }
 
 // Actions returns the names by which users leave out steps, for the steps that are possible.

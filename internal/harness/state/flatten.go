@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"maps"
@@ -26,6 +27,11 @@ type Path struct {
 }
 
 func (p Path) String() string { return p.ID.String() + " " + p.Field }
+
+// Compare orders paths by object and field.
+func (p Path) Compare(other Path) int {
+	return cmp.Or(p.ID.Compare(other.ID), cmp.Compare(p.Field, other.Field))
+}
 
 // DataKey returns the key, if p is a value of a Secret or of the outside store.
 func (p Path) DataKey() (string, bool) {

@@ -193,7 +193,7 @@ func (s *Sample) nameValues(raw []View) {
 			}
 		}
 		slices.SortFunc(paths, func(a, b Path) int {
-			return cmp.Or(cmp.Compare(len(raw[i][a]), len(raw[i][b])), comparePaths(a, b))
+			return cmp.Or(cmp.Compare(len(raw[i][a]), len(raw[i][b])), Path.Compare(a, b))
 		})
 		var named []string
 		for _, p := range paths {
@@ -292,14 +292,10 @@ func MaskTimes(text string) string { return timestamp.ReplaceAllString(text, Tim
 // IsMask reports whether text is one mask and nothing else.
 func IsMask(text string) bool { return text != "" && mask.FindString(text) == text }
 
-func comparePaths(a, b Path) int {
-	return cmp.Or(a.Compare(b.ID), cmp.Compare(a.Field, b.Field))
-}
-
 func (s Sample) paths() []Path {
 	all := View{}
 	for _, view := range s.Views {
 		maps.Copy(all, view)
 	}
-	return slices.SortedFunc(maps.Keys(all), comparePaths)
+	return slices.SortedFunc(maps.Keys(all), Path.Compare)
 }

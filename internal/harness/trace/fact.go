@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/secretkit/secretkit/internal/harness/role"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
 )
@@ -146,6 +147,33 @@ const (
 	TheirOwner = "other-owner"
 )
 
+// TrackingKeys are the labels and annotations by which Argo CD, Flux, Helm and kubectl know what they
+// have applied. They all get the value TrackedBy.
+var TrackingKeys = []string{
+	"labels.app.kubernetes.io/instance", "labels.argocd.argoproj.io/instance", "annotations.argocd.argoproj.io/tracking-id",
+	"labels.kustomize.toolkit.fluxcd.io/name", "labels.helm.toolkit.fluxcd.io/name", "labels.applyset.kubernetes.io/part-of",
+}
+
+// TrackedBy is the name of the GitOps tool's application.
+const TrackedBy = "gitops-application"
+
+// A Denied records a request that the operator's role lacks.
+type Denied struct {
+	role.Request
+	Object   state.ID
+	Informer bool
+	Site     Stack
+}
+
+// An Expired records an Expire step.
+type Expired struct {
+	// Backdated means that the harness has made the stored credentials older, since it cannot
+	// move the operator's clock.
+	Backdated bool
+	// Asleep means that no requeue, resync or timer would have made the operator look in time.
+	Asleep bool
+}
+
 // A Restarted records that a new operator process started.
 type Restarted struct{}
 
@@ -261,6 +289,8 @@ func (Arrival) fact()         {}
 func (Loss) fact()            {}
 func (EditRefused) fact()     {}
 func (Claim) fact()           {}
+func (Denied) fact()          {}
+func (Expired) fact()         {}
 func (Restarted) fact()       {}
 func (Restored) fact()        {}
 func (Lag) fact()             {}

@@ -20,7 +20,8 @@ type World struct {
 // A Loaded is a value that a pod has read.
 type Loaded struct {
 	Text, UID string // UID is the Secret's
-	Mounted   bool   // it is only in volumes, which the kubelet updates
+	Mounted   bool   // it is only in volumes that the kubelet updates
+	Init      bool   // only an init container has it
 }
 
 // Apply takes the next write. A pod starts once every Secret and key that it requires exists.
@@ -58,33 +59,64 @@ func hasEnded(pod map[string]string) bool {
 	return pod["status.phase"] == "Succeeded" || pod["status.phase"] == "Failed"
 }
 
-// reference matches the name of a Secret in a pod's volume, projected volume, env or envFrom.
-var reference = regexp.MustCompile(`^(spec\.(?:volumes.*\.secret|.*\.env.*\.secret(?:Key)?Ref))\.(?:name|secretName)$`)
+// A Reference is one use of a Secret by a pod or a pod template.
+type Reference struct {
+	Secret state.ID
+	Field  string   // where its name is
+	Keys   []string // empty for the whole Secret
+	// Optional means that the pod starts without it.
+	Optional bool
+	Mounted  bool // it is in a volume that the kubelet updates
+	Init     bool // it is a variable of an init container
+}
 
-func (world *World) start(id state.ID, pod map[string]string) {
-	loaded := map[state.Path]Loaded{}
-	// In reverse order, volumes come first, and a variable with the same value wins.
-	for _, field := range slices.Backward(slices.Sorted(maps.Keys(pod))) {
+// reference matches the name of a Secret in a volume, a projected volume, env or envFrom.
+var reference = regexp.MustCompile(`^(((?:.*\.)?spec\.)(?:(volumes\[\d+\]).*\.secret|\w+\[\d+\]\.env.*\.secret(?:Key)?Ref))\.(?:name|secretName)$`)
+
+// References returns the uses of Secrets in a pod or a workload, volumes first.
+func References(obj state.Object) (all []Reference) {
+	fields := slices.Sorted(maps.Keys(obj.Fields))
+	for _, field := range slices.Backward(fields) {
+		if !strings.Contains(field, ".secret") {
+			continue
+		}
 		match := reference.FindStringSubmatch(field)
 		if match == nil {
 			continue
 		}
-		ref, secretID := match[1], state.ID{Kind: "Secret", Namespace: id.Namespace, Name: pod[field]}
-		secret, keys := world.Objects[secretID], map[string]bool{}
-		for field, key := range pod {
-			if strings.HasPrefix(field, ref+".") && strings.HasSuffix(field, ".key") {
-				keys["data."+key] = true
+		prefix, spec, volume := match[1], match[2], match[3]
+		ref := Reference{
+			Secret: state.ID{Kind: "Secret", Namespace: obj.Namespace, Name: obj.Fields[field]}, Field: field,
+			Optional: obj.Fields[prefix+".optional"] == "true", Mounted: volume != "", Init: strings.HasPrefix(field, spec+"initContainers"),
+		}
+		for _, other := range fields {
+			if strings.HasPrefix(other, prefix+".") && strings.HasSuffix(other, ".key") {
+				ref.Keys = append(ref.Keys, obj.Fields[other])
+			}
+			mount, isSubPath := strings.CutSuffix(other, ".subPath")
+			if ref.Mounted && isSubPath && strings.HasPrefix(other, spec+"containers") && obj.Fields[mount+".name"] == obj.Fields[spec+volume+".name"] {
+				ref.Mounted = false
 			}
 		}
-		found := 0
-		for field, text := range secret {
-			if keys[field] || len(keys) == 0 && strings.HasPrefix(field, "data.") {
-				loaded[state.Path{ID: secretID, Field: field}] = Loaded{text, secret["uid"], strings.HasPrefix(ref, "spec.volumes")}
-				found++
-			}
-		}
-		if (secret == nil || found < len(keys)) && pod[ref+".optional"] != "true" {
+		all = append(all, ref)
+	}
+	return all
+}
+
+func (world *World) start(id state.ID, pod map[string]string) {
+	loaded := map[state.Path]Loaded{}
+	for _, ref := range References(state.Object{ID: id, Fields: pod}) {
+		secret := world.Objects[ref.Secret]
+		lacks := func(key string) bool { _, ok := secret["data."+key]; return !ok }
+		if (secret == nil || slices.ContainsFunc(ref.Keys, lacks)) && !ref.Optional {
 			return
+		}
+		for field, text := range secret {
+			p := state.Path{ID: ref.Secret, Field: field}
+			_, known := loaded[p]
+			if key, isData := p.DataKey(); isData && (len(ref.Keys) == 0 || slices.Contains(ref.Keys, key)) && (!known || !ref.Init) {
+				loaded[p] = Loaded{text, secret["uid"], ref.Mounted, ref.Init}
+			}
 		}
 	}
 	world.Pods[id] = loaded

@@ -6,6 +6,7 @@ import (
 	"iter"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
@@ -20,6 +21,7 @@ type Trace struct {
 	// stopped and the operator has settled. Ending says whether it did settle.
 	Final  state.State
 	Ending SettleResult
+	Time   time.Time // when Final was taken
 	// Retained lists the Secrets in Final that the author intends to outlive the owner.
 	Retained []state.ID
 	// Settles lists the reconciles of each Settle step.
@@ -27,6 +29,7 @@ type Trace struct {
 	Stats
 
 	values func() *Values
+	world  func() *World
 }
 
 // Stats count what a run did.
@@ -36,6 +39,7 @@ type Stats struct {
 	TouchedSecret                     bool // also true after a write to the outside store
 	Invariants                        map[string]int
 	Read                              map[state.ID]bool   // the Secrets whose data the operator has read
+	Asked                             map[string]bool     // the names of the Secrets that it has asked for
 	Prefixes                          map[state.ID]string // the generateName of each object that has one
 }
 
@@ -137,6 +141,9 @@ func (t *Trace) LinesUpTo(at At) []Line {
 // Values returns every value that was in a Secret during the run.
 func (t *Trace) Values() *Values { return t.values() }
 
+// World returns the Secrets and the pods as they were when Final was taken.
+func (t *Trace) World() *World { return t.world() }
+
 // A Recorder builds a Trace. It is safe for concurrent use. It makes no outside calls while
 // it holds its lock, because a client may log in the middle of a call.
 type Recorder struct {
@@ -185,7 +192,7 @@ func (r *Recorder) Count(change func(*Stats)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.stats.Read == nil {
-		r.stats = Stats{Invariants: map[string]int{}, Read: map[state.ID]bool{}, Prefixes: map[state.ID]string{}}
+		r.stats = Stats{Invariants: map[string]int{}, Read: map[state.ID]bool{}, Asked: map[string]bool{}, Prefixes: map[state.ID]string{}}
 	}
 	if !r.closed {
 		change(&r.stats)
@@ -225,5 +232,12 @@ func (r *Recorder) Close(t Trace) *Trace {
 	t.Lines = r.lines
 	t.Stats = r.stats
 	t.values = sync.OnceValue(func() *Values { return valuesOf(&t) })
+	t.world = sync.OnceValue(func() *World {
+		world := &World{}
+		for _, w := range Writes(t.Until(Ending)) {
+			world.Apply(w)
+		}
+		return world
+	})
 	return &t
 }

@@ -31,6 +31,15 @@ type AppSpec struct {
 	Cache  bool              `json:"cache,omitempty"`
 	// Copies names additional Secrets that hold a copy of the source's password.
 	Copies []string `json:"copies,omitempty"`
+	// PasswordSecret selects a source, for the reconcilers that do not use SourceName.
+	PasswordSecret SecretRef `json:"passwordSecret,omitzero"`
+}
+
+// SecretRef selects a key of a Secret.
+type SecretRef struct {
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name,omitempty"`
+	Key       string `json:"key,omitempty"`
 }
 
 // AppStatus is the observed state of an App.

@@ -20,11 +20,15 @@ import (
 // Issue returns a certificate for host that is valid for ten years, and its key. If
 // ca is nil, it returns a self-signed CA instead.
 func Issue(ca *tls.Certificate, host string) (cert, key []byte, err error) {
+	return issueUntil(time.Now().AddDate(10, 0, 0), ca, host)
+}
+
+func issueUntil(end time.Time, ca *tls.Certificate, host string) (cert, key []byte, err error) {
 	public, private, err := ed25519.GenerateKey(rand.Reader)
 	if err != nil {
 		return nil, nil, err
 	}
-	template := &x509.Certificate{NotBefore: time.Now(), NotAfter: time.Now().AddDate(10, 0, 0), BasicConstraintsValid: true}
+	template := &x509.Certificate{NotBefore: time.Now(), NotAfter: end, BasicConstraintsValid: true}
 	if ca == nil {
 		template.Subject = pkix.Name{CommonName: "gallery"}
 		template.IsCA = true

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -31,9 +32,12 @@ type Controller struct {
 	client.Client
 	Live     client.Reader
 	Recorder events.EventRecorder
+	Config   *rest.Config
 	Store    Store
 	// Fixed selects the correct version of the reconciler.
 	Fixed bool
+	// Previous selects the previous release, for a bug in an upgrade.
+	Previous bool
 	// Body is the reconciler: one of this type's methods.
 	Body func(*Controller, context.Context, *App) error
 
@@ -86,6 +90,9 @@ func (c *Controller) write(ctx context.Context, app *App, suffix string, mutate 
 }
 
 func fillPassword(secret *corev1.Secret) {
+	if secret.Data == nil {
+		secret.Data = map[string][]byte{}
+	}
 	if _, ok := secret.Data["password"]; !ok {
 		secret.Data["password"] = []byte(rand.Text())
 	}

@@ -7,6 +7,8 @@ import (
 	"net/url"
 
 	corev1 "k8s.io/api/core/v1"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -65,4 +67,46 @@ func (c *Controller) EventTellsPassword(ctx context.Context, app *App) error {
 		c.Recorder.Eventf(app, nil, corev1.EventTypeNormal, "Created", "Create", "Log in with %s", hint)
 	}
 	return err
+}
+
+// DigestInStatus records an unsalted digest of the source's password, to notice a change.
+func (c *Controller) DigestInStatus(ctx context.Context, app *App) error {
+	password, err := c.sourcePassword(ctx, app)
+	if err != nil {
+		return err
+	}
+	if err := c.write(ctx, app, "-settings", func(secret *corev1.Secret) { secret.Data["database-password"] = password }); err != nil || c.Fixed {
+		return err
+	}
+	return c.setStatus(ctx, app, AppStatus{URL: "sha256:" + checksum(password)})
+}
+
+// announce calls tell with a message about a new Secret.
+func (c *Controller) announce(ctx context.Context, app *App, tell func(message string)) error {
+	secret, op, err := c.ensure(ctx, app, "-auth", fillPassword)
+	switch {
+	case op != controllerutil.OperationResultCreated:
+	case c.Fixed:
+		tell("created " + secret.Name)
+	default:
+		tell("created " + string(secret.Data["password"]))
+	}
+	return err
+}
+
+// PostsBareEvent tells the password in an Event whose body has no kind, as some clients send it.
+func (c *Controller) PostsBareEvent(ctx context.Context, app *App) error {
+	core, err := typedcorev1.NewForConfig(c.Config)
+	if err != nil {
+		return err
+	}
+	return c.announce(ctx, app, func(message string) {
+		body := fmt.Appendf(nil, `{"metadata":{"generateName":"app-"},"type":"Normal","reason":"Created","message":%q}`, message)
+		core.RESTClient().Post().Namespace(app.Namespace).Resource("events").Body(body).Do(ctx)
+	})
+}
+
+// LogsThroughKlog tells the password to a logger that no context has.
+func (c *Controller) LogsThroughKlog(ctx context.Context, app *App) error {
+	return c.announce(ctx, app, func(message string) { klog.Info(message) })
 }

@@ -34,6 +34,10 @@ func shadowOf(app *App) *corev1.Secret {
 func (c *Controller) ensureShadow(ctx context.Context, app *App, cleanUp func(*corev1.Secret) error) error {
 	shadow := shadowOf(app)
 	if !app.DeletionTimestamp.IsZero() {
+		// The cache may have an App that is long gone, and whose successor uses the shadow.
+		if err := c.Live.Get(ctx, client.ObjectKeyFromObject(app), app); err != nil || app.DeletionTimestamp.IsZero() {
+			return client.IgnoreNotFound(err)
+		}
 		if err := cleanUp(shadow); err != nil {
 			return err
 		}
@@ -81,6 +85,16 @@ func (c *Controller) CleansUpFromCache(ctx context.Context, app *App) error {
 		reader = c.Live
 	}
 	return c.ensureShadow(ctx, app, func(shadow *corev1.Secret) error { return c.deleteShadow(ctx, reader, shadow) })
+}
+
+// CleansUpByName believes the cache that the App is being deleted.
+func (c *Controller) CleansUpByName(ctx context.Context, app *App) error {
+	if !c.Fixed && !app.DeletionTimestamp.IsZero() {
+		if err := c.deleteShadow(ctx, c.Live, shadowOf(app)); err != nil {
+			return err
+		}
+	}
+	return c.Shadow(ctx, app)
 }
 
 // Shadow has no bug. It relies on Sweep if a user removes its finalizer.

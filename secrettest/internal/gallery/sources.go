@@ -45,11 +45,13 @@ func (c *Controller) watch(mgr manager.Manager, source bool) error {
 
 func (c *Controller) referrers(ctx context.Context, secret client.Object) (requests []reconcile.Request) {
 	var apps AppList
-	if secret.GetName() != SourceName || c.List(ctx, &apps, client.InNamespace(secret.GetNamespace())) != nil {
+	if c.List(ctx, &apps, client.InNamespace(secret.GetNamespace())) != nil {
 		return nil
 	}
 	for _, app := range apps.Items {
-		requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&app)})
+		if secret.GetName() == SourceName || secret.GetName() == app.Spec.PasswordSecret.Name {
+			requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&app)})
+		}
 	}
 	return requests
 }

@@ -1,4 +1,20 @@
 # The tests write this file with -update.
+operator/CA copied only once:
+- finding: consistent:ConfigMap/<owner>-trust:data.ca.crt
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: db
+      namespace: shop
+    spec:
+      cache: true
+      host: db.example.com
+      labels:
+        team: payments
+  steps:
+  - do: Reconcile
+  - do: DeleteOutput
 operator/CA dropped before the rollout:
 - finding: consistent:Secret/<owner>-tls:data.tls.crt
   owners:
@@ -16,6 +32,21 @@ operator/CA dropped before the rollout:
   - do: Settle
   - do: Age
     wait: 87496h39m21.6s
+operator/GitOps labels copied:
+- finding: hands-off:Secret/<owner>-auth:gitops-tracking
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: db
+      namespace: shop
+    spec:
+      cache: true
+      host: db.example.com
+      labels:
+        team: payments
+  steps:
+  - do: Track
 operator/Secret logged on failure:
 - finding: no-leak:Secret/<owner>-auth:data.password:log
   owners:
@@ -416,6 +447,23 @@ operator/certificate for the old host:
         host: replica.example.com
         labels:
           team: payments
+operator/certificate that is never renewed:
+- finding: renews:Secret/<owner>-ca:data.tls.crt
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: db
+      namespace: shop
+    spec:
+      cache: true
+      host: db.example.com
+      labels:
+        team: payments
+  steps:
+  - do: Reconcile
+  - do: Expire
+    wait: 2162h0m0s
 operator/clean-up from the cache:
 - finding: no-orphans:Secret/shadow-<random>
   owners:
@@ -433,6 +481,39 @@ operator/clean-up from the cache:
   - do: Lag
   - do: Reconcile
   - do: Delete
+  - do: Reconcile
+operator/clean-up hits the successor:
+- finding: stable:Secret/shadow-<random>:data.password
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: db
+      namespace: shop
+    spec:
+      cache: true
+      host: db.example.com
+      labels:
+        team: payments
+  steps:
+  - do: Reconcile
+  - do: Delete
+  - do: Reconcile
+  - do: Recreate
+    object:
+      apiVersion: gallery.example.com/v1
+      kind: App
+      metadata:
+        name: db
+        namespace: shop
+      spec:
+        cache: true
+        host: db.example.com
+        labels:
+          team: payments
+  - do: Reconcile
+  - do: Lag
+    scope: LagBack
   - do: Reconcile
 operator/connection string in map order:
 - finding: deterministic:Secret/<owner>-settings:data.dsn
@@ -480,6 +561,62 @@ operator/copy that is no longer listed:
         namespace: shop
       spec:
         host: db.example.com
+operator/digest of a password in the status:
+- finding: no-leak:App/<owner>:status.url
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: db
+      namespace: shop
+    spec:
+      cache: true
+      host: db.example.com
+      labels:
+        team: payments
+  sources:
+  - apiVersion: v1
+    data:
+      password: U2FtcGxlNDcxMXB3
+      username: c2hvcC1hZG1pbg==
+    kind: Secret
+    metadata:
+      name: database
+      namespace: shop
+operator/digest of the Secret's name:
+- finding: reaches-pods:Deployment/<owner>:database
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: db
+      namespace: shop
+    spec:
+      cache: true
+      host: db.example.com
+      labels:
+        team: payments
+  sources:
+  - apiVersion: v1
+    data:
+      password: U2FtcGxlNDcxMXB3
+      username: c2hvcC1hZG1pbg==
+    kind: Secret
+    metadata:
+      name: database
+      namespace: shop
+  steps:
+  - do: Settle
+  - do: EditSources
+    sources:
+    - apiVersion: v1
+      data:
+        password: XFB3N2s1OTU3NTdRPQ0K
+        username: c2hvcC1hZG1pbg==
+      kind: Secret
+      metadata:
+        name: database
+        namespace: shop
 operator/dropped error:
 - finding: crash-safe:Secret/<owner>-settings:data.host
   owners:
@@ -714,6 +851,50 @@ operator/its own Secrets are not watched:
   steps:
   - do: Reconcile
   - do: DeleteOutput
+operator/key of the reference ignored:
+- finding: resolves:App/<owner>:spec.passwordSecret.name
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: db
+      namespace: shop
+    spec:
+      host: db.example.com
+      passwordSecret:
+        key: password
+        name: database
+  sources:
+  - apiVersion: v1
+    data:
+      password: U2FtcGxlNDcxMXB3
+      username: c2hvcC1hZG1pbg==
+    kind: Secret
+    metadata:
+      name: database
+      namespace: shop
+  steps:
+  - do: Rename
+    object:
+      apiVersion: gallery.example.com/v1
+      kind: App
+      metadata:
+        name: db
+        namespace: shop
+      spec:
+        host: db.example.com
+        passwordSecret:
+          key: renamed-password
+          name: renamed-database
+    sources:
+    - apiVersion: v1
+      data:
+        renamed-password: UHc3azMxYWZkZDcwUXg=
+        username: c2hvcC1hZG1pbg==
+      kind: Secret
+      metadata:
+        name: renamed-database
+        namespace: shop
 operator/label map replaced:
 - finding: hands-off:Secret/<owner>-auth:others-keys
   owners:
@@ -730,6 +911,19 @@ operator/label map replaced:
   steps:
   - do: Reconcile
   - do: AddKeys
+operator/labels never reach the CA:
+- finding: alike:Secret/<owner>-ca:labels
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: db
+      namespace: shop
+    spec:
+      cache: true
+      host: db.example.com
+      labels:
+        team: payments
 operator/labels never removed:
 - finding: history-free:Secret/<owner>-auth:labels
   owners:
@@ -758,6 +952,22 @@ operator/labels never removed:
         host: db.example.com
         labels:
           team: payments
+operator/leaf of a deleted CA:
+- finding: consistent:Secret/<owner>-tls:data.tls.crt
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: db
+      namespace: shop
+    spec:
+      cache: true
+      host: db.example.com
+      labels:
+        team: payments
+  steps:
+  - do: Reconcile
+  - do: DeleteOutput
 operator/leaf of the old CA:
 - finding: consistent:Secret/<owner>-tls:data.tls.crt
   owners:
@@ -832,6 +1042,22 @@ operator/metadata misses the certificate Secret:
         labels:
           example.com/team: a
           team: payments
+operator/new key only on create:
+- finding: upgrades:Secret/<owner>-auth:data.port
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: db
+      namespace: shop
+    spec:
+      cache: true
+      host: db.example.com
+      labels:
+        team: payments
+  steps:
+  - do: Reconcile
+  - do: Upgrade
 operator/new password on edit:
 - finding: stable:Secret/<owner>-auth:data.password
   owners:
@@ -859,6 +1085,22 @@ operator/new password on edit:
         host: replica.example.com
         labels:
           team: payments
+operator/new recipe for the digest:
+- finding: upgrades:Deployment/<owner>:spec.template.metadata.annotations.gallery.example.com/settings
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: db
+      namespace: shop
+    spec:
+      cache: true
+      host: db.example.com
+      labels:
+        team: payments
+  steps:
+  - do: Reconcile
+  - do: Upgrade
 operator/new salt in each reconcile:
 - finding: converges:Secret/<owner>-auth:data.hash
   owners:
@@ -919,6 +1161,32 @@ operator/orphan of an owner that is not ready:
   steps:
   - do: Reconcile
   - do: Restore
+operator/owner name in a Service's name:
+- finding: converges:Service/<owner>-primary:refused
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: db-nnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnn
+      namespace: shop
+    spec:
+      cache: true
+      host: db.example.com
+      labels:
+        team: payments
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: db-nnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnn2
+      namespace: shop
+    spec:
+      cache: true
+      host: db.example.com
+      labels:
+        team: payments
+  steps:
+  - do: LongName
+  twin: true
 operator/owner name in a label:
 - finding: converges:Secret/<owner>-auth:refused
   owners:
@@ -1062,6 +1330,19 @@ operator/password in an event:
       host: db.example.com
       labels:
         team: payments
+operator/password in an event with no kind:
+- finding: no-leak:Secret/<owner>-auth:data.password:event
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: db
+      namespace: shop
+    spec:
+      cache: true
+      host: db.example.com
+      labels:
+        team: payments
 operator/password invented for a late source:
 - finding: no-fallback:Secret/<owner>-settings:data.password
   owners:
@@ -1086,6 +1367,52 @@ operator/password invented for a late source:
       namespace: shop
   steps:
   - do: DelaySources
+operator/password joined into a URI:
+- finding: readable:Secret/<owner>-settings:data.uri
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: db
+      namespace: shop
+    spec:
+      cache: true
+      host: db.example.com
+      labels:
+        team: payments
+  sources:
+  - apiVersion: v1
+    data:
+      password: U2FtcGxlNDcxMXB3
+      username: c2hvcC1hZG1pbg==
+    kind: Secret
+    metadata:
+      name: database
+      namespace: shop
+  steps:
+  - do: EditSources
+    sources:
+    - apiVersion: v1
+      data:
+        password: XFB3N2s1OTU3NTdRPQ0K
+        username: c2hvcC1hZG1pbg==
+      kind: Secret
+      metadata:
+        name: database
+        namespace: shop
+operator/password through klog:
+- finding: no-leak:Secret/<owner>-auth:data.password:log
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: db
+      namespace: shop
+    spec:
+      cache: true
+      host: db.example.com
+      labels:
+        team: payments
 operator/policy bypassed for its own values:
 - finding: stable:outside/<owner>:password
   owners:
@@ -1153,6 +1480,64 @@ operator/polling in place of a watch:
       metadata:
         name: database
         namespace: shop
+operator/reference into any namespace:
+- finding: isolated:App/<owner>:spec.passwordSecret.namespace
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: db
+      namespace: shop
+    spec:
+      host: db.example.com
+      passwordSecret:
+        key: password
+        name: database
+  sources:
+  - apiVersion: v1
+    data:
+      password: U2FtcGxlNDcxMXB3
+      username: c2hvcC1hZG1pbg==
+    kind: Secret
+    metadata:
+      name: database
+      namespace: shop
+  steps:
+  - do: Intrude
+    object:
+      apiVersion: gallery.example.com/v1
+      kind: App
+      metadata:
+        name: db
+        namespace: shop
+      spec:
+        host: db.example.com
+        passwordSecret:
+          key: password
+          name: database
+          namespace: other-tenant
+    sources:
+    - apiVersion: v1
+      data:
+        password: UHc3azU0NTY3MWVmUXg=
+        username: c2hvcC1hZG1pbg==
+      kind: Secret
+      metadata:
+        name: database
+        namespace: other-tenant
+operator/reference to another key:
+- finding: resolves:Deployment/<owner>:<owner>-settings/hostname
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: db
+      namespace: shop
+    spec:
+      cache: true
+      host: db.example.com
+      labels:
+        team: payments
 operator/resource version in the pod template:
 - finding: quiet:Deployment/<owner>:spec.template.metadata.annotations.gallery.example.com/settings
   owners:
@@ -1199,6 +1584,22 @@ operator/restart time only after a write:
   - do: Reconcile
     fault: FailWrite
     onCall: 2
+operator/restored Secret refused:
+- finding: restores:App/<owner>:status
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: db
+      namespace: shop
+    spec:
+      cache: true
+      host: db.example.com
+      labels:
+        team: payments
+  steps:
+  - do: Reconcile
+  - do: Restore
 operator/revoked before the rollout:
 - finding: pods-can-log-in
   owners:
@@ -1226,6 +1627,32 @@ operator/revoked before the rollout:
         host: replica.example.com
         labels:
           team: payments
+operator/role without delete:
+- finding: permitted:secrets:delete
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: db
+      namespace: shop
+    spec:
+      cache: true
+      host: db.example.com
+      labels:
+        team: payments
+operator/role without list and watch:
+- finding: permitted:secrets:list
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: db
+      namespace: shop
+    spec:
+      cache: true
+      host: db.example.com
+      labels:
+        team: payments
 operator/rollout at each start:
 - finding: quiet:Deployment/<owner>:spec.template.metadata.annotations.gallery.example.com/settings
   owners:
@@ -1487,6 +1914,22 @@ operator/update of an immutable Secret:
         host: replica.example.com
         labels:
           team: payments
+operator/user's password replaced:
+- finding: restores:Secret/<owner>-auth:data.password
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: db
+      namespace: shop
+    spec:
+      cache: true
+      host: db.example.com
+      labels:
+        team: payments
+  steps:
+  - do: Reconcile
+  - do: Premake
 operator/write to a nil label map:
 - finding: converges:panic/gallery.(*Controller).NilLabels
   owners:
@@ -1498,6 +1941,19 @@ operator/write to a nil label map:
     spec:
       cache: true
       host: db.example.com
+reconciler/CA copied only once:
+- finding: consistent:ConfigMap/<owner>-trust:data.ca.crt
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: asy-f
+      namespace: shop
+    spec:
+      host: db.example.com
+  steps:
+  - do: Reconcile
+  - do: DeleteOutput
 reconciler/CA dropped before the rollout:
 - finding: consistent:Secret/<owner>-tls:data.tls.crt
   owners:
@@ -1512,6 +1968,18 @@ reconciler/CA dropped before the rollout:
   - do: Settle
   - do: Age
     wait: 87496h39m21.6s
+reconciler/GitOps labels copied:
+- finding: hands-off:Secret/<owner>-auth:gitops-tracking
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: ew
+      namespace: shop
+    spec:
+      host: db.example.com
+  steps:
+  - do: Track
 reconciler/Secret logged on failure:
 - finding: no-leak:Secret/<owner>-auth:data.password:log
   owners:
@@ -1602,6 +2070,20 @@ reconciler/certificate for the old host:
         namespace: shop
       spec:
         host: replica.example.com
+reconciler/certificate that is never renewed:
+- finding: renews:Secret/<owner>-ca:data.tls.crt
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: ew
+      namespace: shop
+    spec:
+      host: db.example.com
+  steps:
+  - do: Reconcile
+  - do: Expire
+    wait: 2162h0m0s
 reconciler/clean-up from the cache:
 - finding: no-orphans:Secret/shadow-<random>
   owners:
@@ -1616,6 +2098,33 @@ reconciler/clean-up from the cache:
   - do: Lag
   - do: Reconcile
   - do: Delete
+  - do: Reconcile
+reconciler/clean-up hits the successor:
+- finding: stable:Secret/shadow-<random>:data.password
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: ew
+      namespace: shop
+    spec:
+      host: db.example.com
+  steps:
+  - do: Reconcile
+  - do: Delete
+  - do: Reconcile
+  - do: Recreate
+    object:
+      apiVersion: gallery.example.com/v1
+      kind: App
+      metadata:
+        name: ew
+        namespace: shop
+      spec:
+        host: db.example.com
+  - do: Reconcile
+  - do: Lag
+    scope: LagBack
   - do: Reconcile
 reconciler/connection string in map order:
 - finding: deterministic:Secret/<owner>-settings:data.dsn
@@ -1661,6 +2170,56 @@ reconciler/copy that is no longer listed:
         copies:
         - backup
         host: db.example.com
+reconciler/digest of a password in the status:
+- finding: no-leak:App/<owner>:status.url
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: asy-f
+      namespace: shop
+    spec:
+      host: db.example.com
+  sources:
+  - apiVersion: v1
+    data:
+      password: UHc3cnEyNFdQQA==
+      username: c2hvcC1hZG1pbg==
+    kind: Secret
+    metadata:
+      name: database
+      namespace: shop
+reconciler/digest of the Secret's name:
+- finding: reaches-pods:Deployment/<owner>:database
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: d3a0
+      namespace: shop
+    spec:
+      host: db.example.com
+  sources:
+  - apiVersion: v1
+    data:
+      password: w6k8UHc3YWE1MVhYw6k=
+      username: c2hvcC1hZG1pbg==
+    kind: Secret
+    metadata:
+      name: database
+      namespace: shop
+  steps:
+  - do: Settle
+  - do: EditSources
+    sources:
+    - apiVersion: v1
+      data:
+        password: JChpZClQdzdhYjU2Q0Hwn5SRIiI=
+        username: c2hvcC1hZG1pbg==
+      kind: Secret
+      metadata:
+        name: database
+        namespace: shop
 reconciler/dropped error:
 - finding: crash-safe:Secret/<owner>-settings:data.host
   owners:
@@ -1845,6 +2404,52 @@ reconciler/index into an empty value:
       metadata:
         name: database
         namespace: shop
+reconciler/key of the reference ignored:
+- finding: resolves:App/<owner>:spec.passwordSecret.name
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: ew
+      namespace: shop
+    spec:
+      cache: true
+      host: standby.example.com
+      passwordSecret:
+        key: password
+        name: database
+  sources:
+  - apiVersion: v1
+    data:
+      password: CuWvhlB3N2FrMTVGQiY=
+      username: c2hvcC1hZG1pbg==
+    kind: Secret
+    metadata:
+      name: database
+      namespace: shop
+  steps:
+  - do: Rename
+    object:
+      apiVersion: gallery.example.com/v1
+      kind: App
+      metadata:
+        name: ew
+        namespace: shop
+      spec:
+        cache: true
+        host: standby.example.com
+        passwordSecret:
+          key: renamed-password
+          name: renamed-database
+    sources:
+    - apiVersion: v1
+      data:
+        renamed-password: UHc3azMxYWZkZDcwUXg=
+        username: c2hvcC1hZG1pbg==
+      kind: Secret
+      metadata:
+        name: renamed-database
+        namespace: shop
 reconciler/label map replaced:
 - finding: hands-off:Secret/<owner>-auth:others-keys
   owners:
@@ -1858,6 +2463,19 @@ reconciler/label map replaced:
   steps:
   - do: Reconcile
   - do: AddKeys
+reconciler/labels never reach the CA:
+- finding: alike:Secret/<owner>-ca:labels
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: asy-f
+      namespace: shop
+    spec:
+      debug: true
+      host: db.example.com
+      labels:
+        tier: "8"
 reconciler/labels never removed:
 - finding: history-free:Secret/<owner>-auth:labels
   owners:
@@ -1882,6 +2500,19 @@ reconciler/labels never removed:
         namespace: shop
       spec:
         host: db.example.com
+reconciler/leaf of a deleted CA:
+- finding: consistent:Secret/<owner>-tls:data.tls.crt
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: asy-f
+      namespace: shop
+    spec:
+      host: db.example.com
+  steps:
+  - do: Reconcile
+  - do: DeleteOutput
 reconciler/leaf of the old CA:
 - finding: consistent:Secret/<owner>-tls:data.tls.crt
   owners:
@@ -1937,6 +2568,19 @@ reconciler/metadata misses the certificate Secret:
         host: replica.example.com
         labels:
           team: b
+reconciler/new key only on create:
+- finding: upgrades:Secret/<owner>-auth:data.port
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: ew
+      namespace: shop
+    spec:
+      host: db.example.com
+  steps:
+  - do: Reconcile
+  - do: Upgrade
 reconciler/new password on edit:
 - finding: stable:Secret/<owner>-auth:data.password
   owners:
@@ -1958,6 +2602,19 @@ reconciler/new password on edit:
         namespace: shop
       spec:
         host: replica.example.com
+reconciler/new recipe for the digest:
+- finding: upgrades:Deployment/<owner>:spec.template.metadata.annotations.gallery.example.com/settings
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: ew
+      namespace: shop
+    spec:
+      host: db.example.com
+  steps:
+  - do: Reconcile
+  - do: Upgrade
 reconciler/new salt in each reconcile:
 - finding: converges:Secret/<owner>-auth:data.hash
   owners:
@@ -2017,6 +2674,16 @@ reconciler/orphan of an owner that is not ready:
   steps:
   - do: Reconcile
   - do: Restore
+reconciler/owner name in a Service's name:
+- finding: converges:Service/<owner>-primary:refused
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: onnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnn.nnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnn
+      namespace: shop
+    spec:
+      host: db.example.com
 reconciler/owner name in a label:
 - finding: converges:Secret/<owner>-auth:refused
   owners:
@@ -2131,6 +2798,16 @@ reconciler/password in an event:
       namespace: shop
     spec:
       host: db.example.com
+reconciler/password in an event with no kind:
+- finding: no-leak:Secret/<owner>-auth:data.password:event
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: asy-f
+      namespace: shop
+    spec:
+      host: db.example.com
 reconciler/password invented for a late source:
 - finding: no-fallback:Secret/<owner>-settings:data.password
   owners:
@@ -2152,6 +2829,35 @@ reconciler/password invented for a late source:
       namespace: shop
   steps:
   - do: DelaySources
+reconciler/password joined into a URI:
+- finding: readable:Secret/<owner>-settings:data.uri
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: asy-f
+      namespace: shop
+    spec:
+      host: db.example.com
+  sources:
+  - apiVersion: v1
+    data:
+      password: XFB3N3VjNTBLQScjKw==
+      username: c2hvcC1hZG1pbg==
+    kind: Secret
+    metadata:
+      name: database
+      namespace: shop
+reconciler/password through klog:
+- finding: no-leak:Secret/<owner>-auth:data.password:log
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: asy-f
+      namespace: shop
+    spec:
+      host: db.example.com
 reconciler/policy bypassed for its own values:
 - finding: stable:outside/<owner>:password
   owners:
@@ -2213,6 +2919,63 @@ reconciler/polling in place of a watch:
       metadata:
         name: database
         namespace: shop
+reconciler/reference into any namespace:
+- finding: isolated:App/<owner>:spec.passwordSecret.namespace
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: ew
+      namespace: shop
+    spec:
+      cache: true
+      host: standby.example.com
+      passwordSecret:
+        key: password
+        name: database
+  sources:
+  - apiVersion: v1
+    data:
+      password: CuWvhlB3N2FrMTVGQiY=
+      username: c2hvcC1hZG1pbg==
+    kind: Secret
+    metadata:
+      name: database
+      namespace: shop
+  steps:
+  - do: Intrude
+    object:
+      apiVersion: gallery.example.com/v1
+      kind: App
+      metadata:
+        name: ew
+        namespace: shop
+      spec:
+        cache: true
+        host: standby.example.com
+        passwordSecret:
+          key: password
+          name: database
+          namespace: other-tenant
+    sources:
+    - apiVersion: v1
+      data:
+        password: UHc3azU0NTY3MWVmUXg=
+        username: c2hvcC1hZG1pbg==
+      kind: Secret
+      metadata:
+        name: database
+        namespace: other-tenant
+reconciler/reference to another key:
+- finding: resolves:Deployment/<owner>:<owner>-settings/hostname
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: asy-f
+      namespace: shop
+    spec:
+      host: db.example.com
 reconciler/resource version in the pod template:
 - finding: quiet:Deployment/<owner>:spec.template.metadata.annotations.gallery.example.com/settings
   owners:
@@ -2250,6 +3013,19 @@ reconciler/restart time only after a write:
   - do: Reconcile
     fault: FailWrite
     onCall: 2
+reconciler/restored Secret refused:
+- finding: restores:App/<owner>:status
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: m
+      namespace: shop
+    spec:
+      host: db.example.com
+  steps:
+  - do: Reconcile
+  - do: Restore
 reconciler/revoked before the rollout:
 - finding: pods-can-log-in
   owners:
@@ -2271,6 +3047,26 @@ reconciler/revoked before the rollout:
         namespace: shop
       spec:
         host: replica.example.com
+reconciler/role without delete:
+- finding: permitted:secrets:delete
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: asy-f
+      namespace: shop
+    spec:
+      host: db.example.com
+reconciler/role without list and watch:
+- finding: permitted:secrets:watch
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: asy-f
+      namespace: shop
+    spec:
+      host: db.example.com
 reconciler/rollout at each start:
 - finding: quiet:Deployment/<owner>:spec.template.metadata.annotations.gallery.example.com/settings
   owners:
@@ -2478,6 +3274,19 @@ reconciler/update of an immutable Secret:
         namespace: shop
       spec:
         host: replica.example.com
+reconciler/user's password replaced:
+- finding: restores:Secret/<owner>-auth:data.password
+  owners:
+  - apiVersion: gallery.example.com/v1
+    kind: App
+    metadata:
+      name: ew
+      namespace: shop
+    spec:
+      host: db.example.com
+  steps:
+  - do: Reconcile
+  - do: Premake
 reconciler/write to a nil label map:
 - finding: converges:panic/gallery.(*Controller).NilLabels
   owners:

@@ -1,0 +1,20 @@
+package rule
+
+import (
+	"github.com/secretkit/secretkit/internal/harness/schedule"
+	"github.com/secretkit/secretkit/internal/harness/trace"
+)
+
+var tooLong = situation{
+	name: "a Service's name is too long", steps: do(schedule.LongName), findings: "converges:Service/<owner>:refused",
+	script: func(r *run) {
+		r.add(trace.Failed{ID: object("Service", "main"), Reason: "Invalid", Message: "main-" + schedule.Filler + ": must be no more than 63 characters"})
+	},
+}
+
+var _ = table(longNames, []situation{
+	tooLong,
+	tooLong.then(sets(object("Service", "main"))).passes("it tries a shorter one"),
+	tooLong.using(func(c *Case) { c.HasWebhook = true }).noted("webhook-may-refuse"),
+	tooLong.then(refusesIt).noted("refuses-the-name"),
+})

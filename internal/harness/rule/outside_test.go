@@ -1,0 +1,22 @@
+package rule
+
+import "github.com/secretkit/secretkit/internal/harness/schedule"
+
+func tellsServer(r *run) { r.set(store, "data.main/password", r.objects[auth]["data.password"]) }
+
+var serverDisagrees = situation{
+	name: "the server gets another password than the Secret", findings: "consistent:Secret/<owner>-auth:data.password",
+	script: func(r *run) { newSecretValue(r); r.set(store, "data.main/password", r.random()) },
+}
+
+var _ = table(serversPasswords, []situation{
+	serverDisagrees,
+	serverDisagrees.then(tellsServer).passes("then the right one"),
+	serverDisagrees.dismissed("not-finished", "it says so").then(refusesIt),
+	serverDisagrees.dismissed("may-be-a-hash", "that is a hash").then(sets(store, "data.main/password", saltedHash(oldPassword))),
+	serverDisagrees.dismissed("rotates-in-stages", "only for a day").then(func(r *run) {
+		if r.step(schedule.Wait) {
+			tellsServer(r)
+		}
+	}),
+})
