@@ -70,6 +70,9 @@ func (s *Subject) allowed(inputs *input.Inputs) schedule.Allowed {
 	if s.Background != nil {
 		allowed.Can |= schedule.HasBackground
 	}
+	if s.Setup == nil { // Only a manager can notice one.
+		allowed.Can &^= schedule.HasNamespaces
+	}
 	if s.Previous != nil {
 		allowed.Can |= schedule.HasPrevious
 	}

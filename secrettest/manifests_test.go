@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -91,6 +92,10 @@ func TestASourceInTheWrongNamespaceIsNoPass(t *testing.T) {
 	s.Manifests[2] = filepath.Join(t.TempDir(), "source.yaml")
 	write(t, s.Manifests[2], "{apiVersion: v1, kind: Secret, metadata: {name: database}, stringData: {password: Sample4711pw}}")
 	s.Ignore = []string{"converges:*"}
+	if found := idsOf(findIn(t, s)); !slices.Equal(found, []string{"resolves:Secret/database:namespace"}) {
+		t.Errorf("found %q, want the namespace", found)
+	}
+	s.Ignore = append(s.Ignore, "resolves:*")
 	if _, err := secrettest.FindIn(t, s); err == nil || !strings.Contains(err.Error(), "found none of those that it asked for") {
 		t.Errorf("got %v, want the check to be vacuous", err)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -149,7 +150,7 @@ func (a *activity) add(plan schedule.Schedule, t *trace.Trace) {
 		a.read = map[state.ID]bool{}
 	}
 	for _, source := range plan.Sources {
-		if id := state.IDOf(source); !a.read[id] {
+		if id := state.IDOf(source); !a.read[id] && !strings.HasPrefix(id.Name, schedule.Renamed) {
 			a.read[id] = false
 		}
 	}

@@ -49,7 +49,7 @@ func (f faultyReader) read(key client.ObjectKey, into runtime.Object, read func(
 	kind := kindOf(f.live, into)
 	from, mayFail := f.from(kind)
 	if kind == "Secret" {
-		f.recordAsked(key.Name)
+		f.recordAsked(state.ID{Kind: kind, Namespace: key.Namespace, Name: key.Name})
 	}
 	if !mayFail {
 		f.countRead(kind)
@@ -71,7 +71,7 @@ func (c *Cluster) admitGet(id state.ID) error {
 	return c.admitRead("read of "+id.String(), id)
 }
 
-func (c *Cluster) recordAsked(secret string) {
+func (c *Cluster) recordAsked(secret state.ID) {
 	c.record.Count(func(s *trace.Stats) { s.Asked[secret] = true })
 }
 

@@ -79,7 +79,7 @@ func (p proxy) serveRead(r Request) (resp *http.Response, err error) {
 	if r.Kind != "Secret" {
 		return p.transport.RoundTrip(r.HTTP)
 	}
-	p.recordAsked(r.Name)
+	p.recordAsked(r.ID)
 	resp, body, err := p.send(r)
 	if obj := decode(body); obj != nil && err == nil {
 		p.recordRead(obj)

@@ -40,6 +40,7 @@ const stand = "Stand0In0For0The0Password"
 
 var (
 	alphanumeric = regexp.MustCompile(`[A-Za-z0-9]{6,}`)
+	midLine      = regexp.MustCompile(stand + `[^\r\n]`).MatchString
 	uriInText    = regexp.MustCompile(`(jdbc:)?[a-z][-+a-z0-9]*://[^\s"'<>;]*` + stand + `[^\s"'<>;]*`)
 )
 
@@ -70,10 +71,13 @@ func Misread(name, text, password string) string {
 			return misread
 		}
 	}
+	isINI := slices.Contains([]string{".ini", ".cnf", ".cfg"}, path.Ext(name))
+	if strings.HasSuffix(password, "\n") && midLine(meant) && (isINI || slices.Contains([]string{".conf", ".toml"}, path.Ext(name))) {
+		return "lines of settings"
+	}
 	for _, quote := range []string{`"`, `'`} {
-		keepsQuotes := slices.Contains([]string{".ini", ".cnf", ".cfg"}, path.Ext(name))
 		// At either end of the password, a doubled quote would look the same.
-		if strings.Contains(meant, quote+stand+quote) && strings.Contains(strings.Trim(password, quote), quote) && !keepsQuotes {
+		if strings.Contains(meant, quote+stand+quote) && strings.Contains(strings.Trim(password, quote), quote) && !isINI {
 			return "a quoted string"
 		}
 	}
@@ -202,6 +206,16 @@ func readURI(text string) ([]string, error) {
 		all = append(all, values...)
 	}
 	return all, err
+}
+
+// Address returns the port and the password of a text that is one URI. Either may be empty.
+func Address(text string) (port, password string) {
+	parsed, err := url.Parse(strings.TrimPrefix(text, "jdbc:"))
+	if err != nil || !uri.looksLike(text) {
+		return "", ""
+	}
+	password, _ = parsed.User.Password()
+	return parsed.Port(), password
 }
 
 var garbage = []struct {

@@ -30,6 +30,8 @@ func TestMisread(t *testing.T) {
 		"an ampersand in XML":              {"app.xml", "<password>PW</password>", "&x", "XML"},
 		"a backslash in properties":        {"app.properties", "password=PW\n", `\x`, "Java properties"},
 		"a quote in Python":                {"settings.py", "PASSWORD = 'PW'\n", "'x", "a quoted string"},
+		"a final line break inside a line": {"my.cnf", `auth="root:PW"`, "\n", "lines of settings"},
+		"a final line break at its end":    {"my.cnf", "password=PW\n", "\n", ""},
 		"a quote in INI":                   {"my.cnf", `password = "PW"`, `"x`, ""},
 		"a format that is not certain":     {"app.conf", "password: PW\n", " #x", ""},
 		"SQL Server's own syntax":          {"url", "jdbc:sqlserver://db;password=PW;encrypt=true", "/x", ""},

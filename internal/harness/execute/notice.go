@@ -14,7 +14,7 @@ import (
 // because the machine may be busy.
 const noticeWithin, realNoticeWithin = 5 * time.Second, 15 * time.Second
 
-// notice edits a source while a manager runs, and then restarts the manager. A new manager
+// notice edits a source or creates namespaces while a manager runs, and then restarts the manager. A new manager
 // reconciles everything. If it changes anything, the first manager missed an event.
 func (r *run) notice(st schedule.Step) {
 	restarted := func() state.State {
@@ -28,11 +28,18 @@ func (r *run) notice(st schedule.Step) {
 		r.Record.EndLine("start a manager, and let it settle")
 	}
 	timeout := r.noticeTimeout()
-	changed, err := r.actors.EditSources(st.Sources)
-	if !r.must(err) || !changed {
+	var edit trace.SourceEdit
+	if changed, err := r.actors.EditSources(st.Sources); r.must(err) && changed {
+		edit.Source = cluster.SecretID(st.Sources[0])
+	}
+	for _, namespace := range r.late {
+		r.must(r.actors.Provide(namespace.Object, namespace.Origin))
+		edit.Source = state.IDOf(namespace)
+		r.Record.EndLine("someone creates " + edit.Source.String())
+	}
+	if edit.Source.Name == "" {
 		return
 	}
-	edit := trace.SourceEdit{Source: cluster.SecretID(st.Sources[0])}
 	edit.Reconciled = len(r.driver.Queued(timeout)) > 0
 	if edit.Reconciled {
 		r.settle(settling{})

@@ -61,6 +61,8 @@ type Subject struct {
 type Object struct {
 	client.Object
 	Origin string
+	// MayBeLate marks a namespace that has none of the test's objects.
+	MayBeLate bool
 }
 
 // An Invariant is a rule that the operator's author supplies.
@@ -89,6 +91,7 @@ type run struct {
 	ownerCreatedAt int                     // Cluster.Changes when an owner was last created
 	restored       map[state.ID]trace.Restore
 	lost           deletion
+	late           []Object      // what an AddNamespaces step creates
 	taken          []schedule.Op // the steps so far
 	gated          bool          // reconciles only run when the schedule allows
 	recordCalls    bool          // record the calls of each reconcile
@@ -155,7 +158,7 @@ func (r *run) execute(variant int) (err error) {
 	for _, owner := range r.plan.Owners {
 		r.trace.Owners = append(r.trace.Owners, state.IDOf(owner))
 	}
-	r.driver = r.Driver(r.World, r.trace.Owners, r.plan.Managed || r.plan.Has(schedule.Notice))
+	r.driver = r.Driver(r.World, r.trace.Owners, r.plan.Managed || r.plan.Has(schedule.Notice, schedule.AddNamespaces))
 	if r.plan.Has(schedule.Upgrade) {
 		r.driver = r.Previous(r.World, r.trace.Owners, true)
 	}
@@ -194,7 +197,11 @@ func (r *run) populate() {
 	objects, err := r.Objects(r.trace.Owners[0].Namespace)
 	r.must(err)
 	for _, obj := range objects {
-		r.must(r.actors.Provide(obj.Object, obj.Origin))
+		if obj.MayBeLate && obj.GetName() != r.trace.Owners[0].Namespace && r.plan.Has(schedule.AddNamespaces) {
+			r.late = append(r.late, obj)
+		} else {
+			r.must(r.actors.Provide(obj.Object, obj.Origin))
+		}
 	}
 	for _, source := range r.plan.Sources {
 		_, err := r.actors.EditSource(source)

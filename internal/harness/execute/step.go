@@ -86,7 +86,7 @@ func (r *run) executeStep(st schedule.Step) {
 		r.reconcileWhileMissing()
 	case schedule.EditOutside:
 		r.editOutside()
-	case schedule.Notice:
+	case schedule.Notice, schedule.AddNamespaces:
 		r.notice(st)
 	default:
 		r.must(r.act(st))
@@ -188,7 +188,7 @@ func (r *run) act(st schedule.Step) (err error) {
 		return r.actors.DeleteNamespace(r.trace.Owners[0].Namespace)
 	case schedule.AddTwin:
 		return r.actors.AddTwin(st.Owner, r.plan.Owners[st.Owner], st.Sources)
-	case schedule.Rename, schedule.LongName, schedule.Intrude, schedule.Punctuate:
+	case schedule.Rename, schedule.Misname, schedule.LongName, schedule.Intrude, schedule.Punctuate:
 		return r.actors.Recast(st.Owner, st.Object, st.Sources)
 	case schedule.Track:
 		return r.actors.Track()

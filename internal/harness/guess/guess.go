@@ -24,6 +24,9 @@ var (
 	LastApplied = matches(`(?i)(^|[-_.])(applied|accepted|last|previous|old|current|active|internal)([-_.]|$)`)
 	// Essential matches a key without which a client cannot connect, other than a password.
 	Essential = matches(`(?i)(^|[-_.])(host(name)?|port|user(name)?|ur[il]|dsn|endpoint|tls\.crt)$`)
+	// Port and LoginPassword match the keys that give the parts of a URI beside them.
+	Port          = matches(`(?i)(^|[-_.]|pg|db)port$`)
+	LoginPassword = matches(`(?i)(^|\.)((db|database|pg|mysql|postgres|redis)[-_]?)?password$`)
 	// KeystorePassword matches the password of a keystore.
 	KeystorePassword = matches(`(?i)(store|p12|pkcs12|jks).*pass(word|phrase)?$`)
 	// PEMKey matches a key whose consumers expect PEM.
@@ -53,8 +56,10 @@ var (
 	NamesSecret = matches(`(?i)(secrets?(key)?(ref(erence)?s?|selector)?(\[\d+\])?\.name|secret_?(name|ref)?|secret(name)?s\[\d+\])$`)
 	// NamesKey matches a field whose value is a key of a Secret.
 	NamesKey = matches(`(?i)key(name)?$`)
-	// FreeText matches a field that may have any other word or host name.
-	FreeText = matches(`(?i)[.a-z](host(name)?|domain|password)$`)
+	// Address matches a field that has a host name or a URL.
+	Address = matches(`(?i)(host(name)?|domain|url|endpoint)$`)
+	// FreeText matches a field that still makes sense with one more letter, and often reaches a Secret.
+	FreeText = matches(`(?i)(password|username|dbname)$`)
 	// ForAllObjects matches what comes before labels or annotations that are not for one component.
 	ForAllObjects = matches(`(?i)^(spec\.((inherit(ed)?|common|global|additional|extra|custom|default|resources?|secrets?|secrettemplate|meta(data)?)\.?)*)?$`)
 	// Inherited matches those of them that are surely meant for Secrets too.
@@ -94,11 +99,14 @@ var (
 	// PlainWord matches text that is so common that a message could contain it by chance.
 	PlainWord = matches(`^([A-Za-z][a-z]{0,14}|[A-Z]{1,15}|[0-9.]{1,11}|[^A-Za-z0-9]*)$`)
 	Algorithm = matches(`(?i)^(rsa|ec|ecdsa|ed25519|p-?\d{3})[-_]?p?\d*$`)
+	// SecretTrouble matches a message that blames a Secret or a login.
+	SecretTrouble = matches(`(?i)secret|password|credential|certificate|token|\bkeys?\b|authenticat|unauthori[sz]ed|log ?in\b|access denied`)
 	// FailedPhase matches the phase of a resource that does not work.
 	FailedPhase = matches(`^(?i:fail|error|degraded|invalid)`)
 	// PolicyValue matches the choice to keep something.
-	PolicyValue = matches(`^(?i:retain|keep|preserve|orphan)$`)
-	Number      = matches(`^\d+$`)
+	PolicyValue  = matches(`^(?i:retain|keep|preserve|orphan)$`)
+	Alphanumeric = matches(`^[[:alnum:]]+$`)
+	Number       = matches(`^\d+$`)
 	// Derived matches a digest, a number, a time or a mask.
 	Derived   = matches(`^\d+$|[0-9a-f]{8}|[[:alnum:]+/_-]*\d[[:alnum:]+/_-]{15,}$|\d\d:\d\d:\d\d|‹`)
 	PublicPEM = matches(`^(\s*-----BEGIN (CERTIFICATE|CERTIFICATE REQUEST|(RSA )?PUBLIC KEY|X509 CRL)-----[^-]*-----END [A-Z0-9 ]+-----)+\s*$`)

@@ -23,6 +23,7 @@ import (
 	"github.com/secretkit/secretkit/internal/harness/option"
 	"github.com/secretkit/secretkit/internal/harness/role"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
+	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/secrettest/sim"
 )
 
@@ -98,10 +99,14 @@ func (in *Inputs) Role() role.Role { return in.role }
 
 // Abilities returns what the inputs make possible.
 func (in *Inputs) Abilities() schedule.Abilities {
+	var can schedule.Abilities
 	if in.HasSources() {
-		return schedule.HasSources
+		can |= schedule.HasSources
 	}
-	return 0
+	if objects, _ := in.Objects(""); slices.ContainsFunc(objects, func(obj execute.Object) bool { return obj.MayBeLate }) { // A run reports the error.
+		can |= schedule.HasNamespaces
+	}
+	return can
 }
 
 // First returns a schedule with owners and sources, and no steps.
@@ -137,6 +142,13 @@ func (in *Inputs) Objects(namespace string) ([]execute.Object, error) {
 			return nil, fmt.Errorf("%s: %w", origin, err)
 		}
 		objects = append(objects, execute.Object{Object: obj, Origin: origin})
+	}
+	for i, obj := range objects {
+		inIt := func(other execute.Object) bool { return other.GetNamespace() == obj.GetName() }
+		inManifests := slices.ContainsFunc(in.options.Manifests, func(m manifest.Object) bool {
+			return cmp.Or(m.GetNamespace(), metav1.NamespaceDefault) == obj.GetName()
+		})
+		objects[i].MayBeLate = state.IDOf(obj).Kind == "Namespace" && !in.options.Server.Real() && !inManifests && !slices.ContainsFunc(objects, inIt)
 	}
 	return objects, nil
 }

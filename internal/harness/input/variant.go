@@ -29,7 +29,8 @@ const (
 
 // passwordEnds are the styles of a varied password. The first is harmless. The punctuation is
 // divided, because an operator that refuses one character would hide what it does with the others.
-var passwordEnds = []string{"x", "@a/b:c?d#e%f g+h", `"a'b\c&d<e: f #g`}
+// The last is what echo leaves at the end.
+var passwordEnds = []string{"x", "@a/b:c?d#e%f g+h", `"a'b\c&d<e: f #g`, "x\n"}
 
 // Variants returns the steps for [schedule.Generator.Surroundings].
 func (in *Inputs) Variants(s schedule.Schedule) (steps []schedule.Step) {
@@ -66,6 +67,16 @@ func (in *Inputs) longestNamed(sample client.Object) client.Object {
 type reference struct {
 	parent      map[string]any
 	path, field string
+}
+
+// keyField returns a field beside the reference that selects a key of source, or "".
+func (r reference) keyField(source *corev1.Secret) (found string) {
+	for _, field := range slices.Sorted(maps.Keys(r.parent)) {
+		if key, _ := r.parent[field].(string); guess.NamesKey(field) && source.Data[key] != nil {
+			found = field
+		}
+	}
+	return found
 }
 
 // references returns the fields of value that name a Secret, which has to be among sources unless
@@ -110,7 +121,7 @@ func secretNames(s schedule.Schedule, i int) (names []string) {
 }
 
 // referenceVariants returns steps in which owner i names another Secret in place of one: a renamed
-// one, one with a long name, and one of another tenant.
+// one, one with a long name, one that does not exist, and one of another tenant.
 func (in *Inputs) referenceVariants(s schedule.Schedule, i int, name string) (steps []schedule.Step) {
 	owner := s.Owners[i]
 	source := at(s.Sources, slices.IndexFunc(s.Sources, func(source *corev1.Secret) bool { return source.Name == name }))
@@ -122,7 +133,7 @@ func (in *Inputs) referenceVariants(s schedule.Schedule, i int, name string) (st
 			}
 		}
 		st := schedule.Step{Op: op, Owner: i, Object: in.varyOwner(owner, content)}
-		if st.Object != nil && source != nil {
+		if st.Object != nil && source != nil && how.Key.Name != "" {
 			how.Key.Namespace = cmp.Or(how.Key.Namespace, source.Namespace)
 			st.Sources = []*corev1.Secret{in.varySecret(source, how)}
 		}
@@ -131,7 +142,7 @@ func (in *Inputs) referenceVariants(s schedule.Schedule, i int, name string) (st
 		}
 	}
 
-	renamed := recipe{Key: client.ObjectKey{Name: "renamed-" + name}, Renamed: keyToRename(owner, source, s.Sources)}
+	renamed := recipe{Key: client.ObjectKey{Name: schedule.Renamed + name}, Renamed: keyToRename(owner, source, s.Sources)}
 	add(schedule.Rename, renamed, func(ref reference) {
 		ref.parent[ref.field] = renamed.Key.Name
 		for field, value := range ref.parent {
@@ -142,6 +153,17 @@ func (in *Inputs) referenceVariants(s schedule.Schedule, i int, name string) (st
 	})
 	long := recipe{Key: client.ObjectKey{Name: name + "." + strings.Repeat(schedule.Filler, 4)}}
 	add(schedule.LongName, long, func(ref reference) { ref.parent[ref.field] = long.Key.Name })
+	misname := func(field func(reference) string) {
+		add(schedule.Misname, recipe{}, func(ref reference) {
+			if field(ref) != "" && ref.parent["optional"] != true {
+				ref.parent[field(ref)] = "absent"
+			}
+		})
+	}
+	if source != nil {
+		misname(func(ref reference) string { return ref.field })
+		misname(func(ref reference) string { return ref.keyField(source) })
+	}
 	if source != nil && owner.GetNamespace() != "" {
 		add(schedule.Intrude, recipe{Key: client.ObjectKey{Namespace: otherTenant, Name: name}}, func(ref reference) {
 			ref.parent[strings.TrimSuffix(ref.field, "Name")+"Namespace"] = otherTenant
@@ -160,16 +182,11 @@ func keyToRename(owner client.Object, source *corev1.Secret, sources []*corev1.S
 		if ref.parent[ref.field] != source.Name {
 			continue
 		}
-		var selects bool
-		for _, field := range slices.Sorted(maps.Keys(ref.parent)) {
-			if key, _ := ref.parent[field].(string); guess.NamesKey(field) && source.Data[key] != nil {
-				selects = true
-				renamed = [2]string{key, "renamed-" + key}
-			}
-		}
+		key, selects := ref.parent[ref.keyField(source)].(string)
 		if !selects { // It may read the key under its usual name.
 			return [2]string{}
 		}
+		renamed = [2]string{key, schedule.Renamed + key}
 	}
 	return renamed
 }

@@ -40,7 +40,8 @@ func TestVariantsFollowTheReferencesOfASample(t *testing.T) {
 		got[st.Op] = append(got[st.Op], strings.ReplaceAll(strings.Join(parts, " "), schedule.Filler, "N"))
 	}
 	want := map[schedule.Op][]string{
-		schedule.Punctuate: {"default/login[password username]", "default/login[password username]"},
+		schedule.Punctuate: {"default/login[password username]", "default/login[password username]", "default/login[password username]"},
+		schedule.Misname:   {"spec.passwordRef.name=absent name:4", "spec.passwordRef.key=absent name:4"},
 		schedule.Rename: {
 			"spec.passwordRef.key=renamed-password spec.passwordRef.name=renamed-login name:4 default/renamed-login[renamed-password username]",
 			"spec.secretName=renamed-out name:4",

@@ -3,8 +3,8 @@ package manifest
 import (
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
-	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -21,6 +21,10 @@ const (
 	maxAbsent = 3
 )
 
+// hostName matches a host name, or a URL that has one and no login. An edit puts a reserved name in its
+// place, so that an operator which connects to it reaches nobody.
+var hostName = regexp.MustCompile(`^(\w+://)?[A-Za-z][-.\w]*((:\d+)?(/[^@]*)?)$`)
+
 // Edits returns the single edits that a user could make to sample. sample must be the
 // object as the server stored it, including defaults. If schema is nil, only labels
 // and annotations are edited. The server may reject an edit, because Edits does not
@@ -29,7 +33,7 @@ const (
 // The edits:
 //
 //   - set booleans and enums;
-//   - change the numbers, host names and passwords that the sample has;
+//   - change the numbers, hosts, URLs, user names and passwords that the sample has;
 //   - add, change and remove labels, annotations and entries of string maps;
 //   - remove, add and swap list items, and add a host to those of a certificate;
 //   - remove optional fields.
@@ -119,9 +123,11 @@ func (f *finder) visit(at place, value any, schema *apiextensionsv1.JSONSchemaPr
 		if n, ok := value.(int64); ok {
 			f.add(at, sortValue, tierMain, set(otherNumber(n, schema)))
 		}
-	case schema.Type == "string" && guess.FreeText(at.field) && !guess.NamesSecret(at.field):
-		if text, ok := value.(string); ok && text != "" && unicode.IsLetter(rune(text[0])) {
-			f.add(at, sortValue, tierMain, set("other"+text))
+	case schema.Type == "string":
+		if text, _ := value.(string); guess.Address(at.field) && hostName.MatchString(text) {
+			f.add(at, sortValue, tierMain, set(hostName.ReplaceAllString(text, "${1}other.invalid$2")))
+		} else if guess.FreeText(at.field) && text != "" {
+			f.add(at, sortValue, tierMain, set(text+"x"))
 		}
 	case schema.Type == "array" && schema.Items != nil && schema.Items.Schema != nil:
 		list, _ := value.([]any)

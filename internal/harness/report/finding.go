@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/secretkit/secretkit/internal/harness/rule"
+	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
@@ -124,7 +125,11 @@ func excerpt(text string) string {
 	return before + clip("‹"+after, longestLine/2)
 }
 
+var filler = regexp.MustCompile(schedule.Filler + "n+")
+
+// clip shortens text to about limit characters, and the long names in it to a few.
 func clip(text string, limit int) string {
+	text = filler.ReplaceAllString(text, "nnn...n")
 	if chars := []rune(text); len(chars) > limit {
 		return string(chars[:limit]) + "..."
 	}

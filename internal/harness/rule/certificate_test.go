@@ -30,7 +30,7 @@ func issue(issuer *keyPair, isCA bool, lifetime time.Duration, key ed25519.Priva
 	if key == nil {
 		_, key, _ = ed25519.GenerateKey(nil)
 	}
-	p := &keyPair{key: key, cert: &x509.Certificate{Subject: pkix.Name{CommonName: "db"}, IsCA: isCA, BasicConstraintsValid: true, NotAfter: start.Add(lifetime)}}
+	p := &keyPair{key: key, cert: &x509.Certificate{Subject: pkix.Name{CommonName: "db"}, DNSNames: []string{"db.example.com"}, IsCA: isCA, BasicConstraintsValid: true, NotAfter: start.Add(lifetime)}}
 	issuer = cmp.Or(issuer, p)
 	cert, certErr := x509.CreateCertificate(cryptorand.Reader, p.cert, issuer.cert, key.Public(), issuer.key)
 	der, keyErr := x509.MarshalPKCS8PrivateKey(key)

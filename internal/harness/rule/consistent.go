@@ -61,6 +61,9 @@ func (c *Case) mismatches(t *trace.Trace) (found []Finding) {
 	h := historyOf(t)
 	for _, obj := range t.Final {
 		for p := range obj.Data() {
+			if what := h.otherThanInURI(p); what != "" && made(t).Has(p.ID) {
+				found = append(found, c.finding(t, p, fmt.Sprintf("%q in %s %s", strings.TrimPrefix(p.Field, "data."), p.ID, what)))
+			}
 			if v := t.Values().Find(p, h.now[p]); v == nil || v.Given || slices.Contains(t.Owners, obj.ID) {
 				continue
 			}
@@ -110,6 +113,31 @@ func (h history) wrongKey(p state.Path) string {
 		return ""
 	}
 	return fmt.Sprintf("does not match the private key in %q", strings.TrimPrefix(keyPath.Field, "data."))
+}
+
+// otherThanInURI detects a Secret's only port or password, if its URIs all have another.
+func (h history) otherThanInURI(p state.Path) string {
+	var peers, inURIs []string
+	isPort := guess.Port(p.Field)
+	if !isPort && !guess.LoginPassword(p.Field) {
+		return ""
+	}
+	for _, q := range h.keysOf(p.ID) {
+		port, password := content.Address(h.now[q])
+		if isPort && guess.Port(q.Field) || !isPort && guess.Password(q.Field) {
+			peers = append(peers, q.Field)
+		}
+		if isPort && port != "" {
+			inURIs = append(inURIs, port)
+		} else if !isPort && password != "" {
+			inURIs = append(inURIs, password)
+		}
+	}
+	agrees := func(inURI string) bool { return strings.TrimSpace(inURI) == strings.TrimSpace(h.now[p]) }
+	if len(peers) > 1 || len(inURIs) == 0 || slices.ContainsFunc(inURIs, agrees) || !isPort && !guess.Alphanumeric(h.now[p]) { // Readable reports wrong escapes.
+		return ""
+	}
+	return "is not the one in the URI beside it"
 }
 
 // oldIssuer detects a leaf certificate that is signed by a replaced CA.

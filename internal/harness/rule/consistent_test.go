@@ -61,6 +61,9 @@ var _ = table(derivedValues, staleHash.despiteProblems(), []situation{
 	},
 	staleHash.dismissed("beside-the-new", "another key has the new one").then(func(r *run) { r.set(hashes, "data.next", saltedHash(r.objects[auth]["data.password"])) }),
 	staleHash.contested(),
+	{name: "the port is not the URI's", script: sets(auth, "data.PGPORT", "5432", "data.uri", "db://pool:6432/shop"), findings: "consistent:Secret/<owner>-auth:data.PGPORT"},
+	{name: "the port is that of one URI", script: sets(auth, "data.port", "5432", "data.uri", "db://db:5432/shop", "data.console", "https://db:8443")},
+	{name: "the password is not the URI's", script: sets(auth, "data.password", "x7Kq9Zp2", "data.uri", "db://app:b3Lm8Rt5@db"), findings: "consistent:Secret/<owner>-auth:data.password"},
 	{
 		name: "a hash in an unknown scheme stays when the only password changes", steps: []schedule.Step{editSource}, findings: staleHash.findings,
 		script: func(r *run) { r.set(hashes, "data.app", "$argon2id$v=19$"+r.random()); r.step(schedule.EditSources) },

@@ -61,14 +61,22 @@ var notFinished = Exemption{
 	Run: func(c *Case) bool { return problemOf(c.Trace, nil) != "" },
 }
 
-// endsLater returns an exemption for what time and a restart correct. find is the check's own search.
+const laterReason = "It is corrected after 31 hours and a restart."
+
+func (c *Case) later() *trace.Trace {
+	return c.run(c.Plan.Then(schedule.Step{Op: schedule.Settle}, schedule.Step{Op: schedule.Wait, Wait: 31 * time.Hour}, schedule.Step{Op: schedule.Restart}))
+}
+
+func hasPlace(all []Finding, f Finding) bool {
+	return slices.ContainsFunc(all, func(o Finding) bool { return o.Place == f.Place && o.excuse == f.excuse })
+}
+
+// endsLater returns an exemption for what time and a restart correct, or turn into an error. find
+// is the check's own search.
 func endsLater(find func(*Case, *trace.Trace) []Finding) Exemption {
 	return Exemption{
-		Name: "rotates-in-stages", Reason: "It is corrected after 31 hours and a restart.",
-		Finding: func(c *Case, f Finding) bool {
-			later := c.run(c.Plan.Then(schedule.Step{Op: schedule.Settle}, schedule.Step{Op: schedule.Wait, Wait: 31 * time.Hour}, schedule.Step{Op: schedule.Restart}))
-			return c.hasNewError(later) || !slices.ContainsFunc(find(c, later), func(o Finding) bool { return o.Place == f.Place && o.excuse == f.excuse })
-		},
+		Name: "rotates-in-stages", Reason: laterReason,
+		Finding: func(c *Case, f Finding) bool { return c.hasNewError(c.later()) || !hasPlace(find(c, c.later()), f) },
 	}
 }
 
@@ -144,7 +152,7 @@ func (c *Case) passwords(t *trace.Trace, h history) []*trace.Value {
 func (c *Case) reached(t *trace.Trace, source state.ID) (all []state.Path) {
 	h := historyOf(t)
 	for _, v := range t.Values().All {
-		if v.ID != source || !v.Given || h.now[v.Path] != v.Text || !c.isConfidential(v.Path) && !strings.HasPrefix(v.Field, "data.renamed-") {
+		if v.ID != source || !v.Given || h.now[v.Path] != v.Text || !c.isConfidential(v.Path) && !strings.HasPrefix(v.Field, "data."+schedule.Renamed) {
 			continue
 		}
 		for _, obj := range t.Final {

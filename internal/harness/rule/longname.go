@@ -2,9 +2,11 @@ package rule
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/secretkit/secretkit/internal/harness/option"
 	"github.com/secretkit/secretkit/internal/harness/schedule"
@@ -22,6 +24,7 @@ var longNames = &Check{
 			Name: "webhook-may-refuse", Note: true, Reason: "The manifests have a validating webhook, which is not called, and may refuse such a name.",
 			Finding: func(c *Case, _ Finding) bool { return c.HasWebhook },
 		},
+		{Name: "named-after-its-owner", Note: true, Reason: "Only a workload's own name is too long. Nearly every operator has that limit, and it has nothing to do with Secrets."},
 		{
 			Name: "refuses-the-name", Note: true, Reason: "The operator gives up, and tells the user.",
 			Finding: func(c *Case, _ Finding) bool {
@@ -34,9 +37,30 @@ var longNames = &Check{
 func findTooLong(c *Case) (found []Finding) {
 	for at, w := range trace.All[trace.Failed](c.Trace) {
 		if w.Reason == string(metav1.StatusReasonInvalid) && strings.Contains(w.Message, schedule.Filler) && at.Phase <= trace.Ending && !c.existed(w.ID) {
-			message := strings.ReplaceAll(w.Message, schedule.Filler+schedule.Filler, "")
-			return []Finding{{Path: state.Path{ID: w.ID, Field: refused}, At: at, What: fmt.Sprintf("with a long name, the server refuses its write: %s", message)}}
+			f := Finding{Path: state.Path{ID: w.ID, Field: refused}, At: at, What: "with a long name, the server refuses its write: " + w.Message}
+			if runsPods(w.ID) && strings.Contains(w.Message, "is invalid: metadata.name:") { // Several causes would stand in brackets.
+				f.excuse = "named-after-its-owner"
+			}
+			return []Finding{f}
+		}
+	}
+	// The simulated server does not validate pod templates.
+	for _, obj := range made(c.Trace) {
+		for _, p := range fieldsOf(obj) {
+			value := obj.Fields[p.Field]
+			if runsPods(obj.ID) && strings.Contains(value, schedule.Filler) && !isValidInPod(p.Field, value) {
+				return []Finding{c.finding(c.Trace, state.Path{ID: obj.ID, Field: refused}, fmt.Sprintf("with a long name, a real server refuses %s of %s", p.Field, obj.ID))}
+			}
 		}
 	}
 	return nil
+}
+
+var partName = regexp.MustCompile(`\.(volumes|containers|initContainers)\[\d+\]\.name$`).MatchString
+
+func isValidInPod(field, value string) bool {
+	if partName(field) {
+		return len(validation.IsDNS1123Label(value)) == 0
+	}
+	return !labelKey.MatchString(field) || len(validation.IsValidLabelValue(value)) == 0
 }

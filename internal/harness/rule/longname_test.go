@@ -15,6 +15,13 @@ var tooLong = situation{
 var _ = table(longNames, []situation{
 	tooLong,
 	tooLong.then(sets(object("Service", "main"))).passes("it tries a shorter one"),
+	{name: "a volume is named after a Secret", steps: tooLong.steps, script: sets(server, "spec.template.spec.volumes[0].name", "login."+schedule.Filler), findings: "converges:Deployment/<owner>:refused"},
+	{
+		name: "a StatefulSet's name is too long", steps: tooLong.steps, exemption: "named-after-its-owner", notes: "converges:StatefulSet/<owner>:refused",
+		script: func(r *run) {
+			r.add(trace.Failed{ID: object("StatefulSet", "main"), Reason: "Invalid", Message: schedule.Filler + " is invalid: metadata.name: too long"})
+		},
+	},
 	tooLong.using(func(c *Case) { c.HasWebhook = true }).noted("webhook-may-refuse"),
 	tooLong.then(refusesIt).noted("refuses-the-name"),
 })

@@ -15,7 +15,7 @@ var restartSides = [2]string{"before the restart", "after"}
 
 // editedSources finds a change to a source that reaches the output only after a restart.
 var editedSources = &Check{
-	Trials: []schedule.Op{schedule.Notice}, When: having(schedule.Notice), Find: findMissedEdits,
+	Trials: []schedule.Op{schedule.Notice, schedule.AddNamespaces}, When: having(schedule.Notice, schedule.AddNamespaces), Find: findMissedEdits,
 	Advice: "The controller watches only the Secrets that it owns, or a predicate drops the event. " +
 		"Watch the sources too, and map each to the objects that refer to it. If polling is enough, use " + option.Skip(string(Notices)) + ".",
 	Exemptions: []Exemption{
@@ -61,6 +61,11 @@ func findMissedEdits(c *Case) (found []Finding) {
 		f := Finding{
 			Path: state.Path{ID: edit.Source, Field: state.Exists}, At: at, Sides: restartSides, fact: edit,
 			What: "a change to " + edit.Source.String() + " has no effect until the next poll or restart",
+		}
+		if edit.Source.Kind == "Namespace" {
+			f.Place = Place{Kind: "Namespace"}
+			f.What = "a new namespace has no effect until the next poll or restart"
+			f.Advice = "The controller lists namespaces, and does not watch them. Watch them, and map each to the resources that select it."
 		}
 		f.whole = slices.DeleteFunc(changedFields(edit.Before, edit.Restarted), func(d state.Difference) bool { return c.isNoisy(d.Path) })
 		// Show what only the first restart changed, if there is any.

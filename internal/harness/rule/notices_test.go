@@ -29,6 +29,14 @@ var _ = table(editedSources, []situation{
 		name: "its role forbids a watch", steps: do(schedule.Notice), with: lacking("watch"), exemption: "may-not-watch", hides: unnoticed,
 		script: restartsTwice(false, auth, "data.password", oldPassword, newPassword, newPassword),
 	},
+	{
+		name: "a new namespace gets its copy only with a restart", steps: do(schedule.AddNamespaces), findings: "notices:Namespace",
+		script: func(r *run) {
+			before := r.state()
+			copiesSource(r)
+			r.add(trace.SourceEdit{Source: state.ID{Kind: "Namespace", Name: "bank"}, Before: before, Restarted: r.state(), RestartedAgain: r.state()})
+		},
+	},
 	{name: "a new password arrives at once", steps: do(schedule.Notice), script: restartsTwice(true, auth, "data.password", newPassword, newPassword, newPassword)},
 	{
 		name: "each start writes its own name", steps: do(schedule.Notice), exemption: "at-each-start", hides: unnoticed,

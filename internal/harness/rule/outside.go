@@ -50,6 +50,7 @@ func (m *comparison) isIssuedAgain(d state.Difference) bool {
 			return false
 		}
 		given := slices.ContainsFunc(m.Trace.Values().All, func(v *trace.Value) bool { return v.Given && strings.Contains(text, v.Text) })
+		given = given || strings.Contains(m.Trace.Values().Inputs, text)
 		if agrees && !given && !m.reference.Values().Holds(text) {
 			// The store may count the credentials that it issued, or keep unused ones.
 			follows = follows || d.Kind == state.Outside || strings.Contains(d.B, text)
@@ -71,14 +72,24 @@ func neverUsed(t *trace.Trace, p state.Path, old, next string) bool {
 // serversPasswords finds a server that has got another password than the one in the Secret.
 var serversPasswords = &Check{
 	Trials: []schedule.Op{schedule.DeleteOutput, schedule.Premake, schedule.Upgrade}, Final: true,
-	When: func(c *Case) bool { return isUndisturbed(c) && c.Trace.Final.Has(state.ID{Kind: state.Outside}) },
+	When: func(c *Case) bool {
+		return !c.Plan.Faulty() && !c.Plan.Contested() && c.Trace.Final.Has(c.Trace.Owners[0]) && c.Trace.Final.Has(state.ID{Kind: state.Outside})
+	},
 	Find: func(c *Case) []Finding { return c.disagreements(c.Trace) },
 	Advice: "The server is told the password only once, or is told another one than is stored. " +
 		"Store the password first, and then set the server's from the stored one in every reconcile.",
 	Exemptions: []Exemption{
-		notFinished,
+		{
+			Name: "says-so", Reason: "The operator reports a problem, and has not made the password in place of a lost one.",
+			Run: func(c *Case) bool {
+				return problemOf(c.Trace, nil) != "" && !c.Plan.Has(schedule.DeleteOutput, schedule.Recreate)
+			},
+		},
 		{Name: "may-be-a-hash", Reason: "The server's value may be a hash of the password."},
-		endsLater((*Case).disagreements),
+		{
+			Name: "rotates-in-stages", Reason: laterReason,
+			Finding: func(c *Case, f Finding) bool { return !hasPlace(c.disagreements(c.later()), f) },
+		},
 	},
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/secretkit/secretkit/internal/glob"
 	"github.com/secretkit/secretkit/internal/harness/guess"
+	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
@@ -84,6 +85,7 @@ func (c *Context) maskPath(path string) string {
 }
 
 func (c *Case) namePattern(name string) string {
+	name = strings.ReplaceAll(name, schedule.Renamed, "")
 	if before, after, found := c.cutOwner(name); found {
 		return maskRandom(before) + ownerName + maskRandom(after)
 	}
@@ -94,7 +96,7 @@ func (c *Case) namePattern(name string) string {
 // sample's name, which is constant and may occur by chance in a key such as "db.conf".
 func (c *Case) keyPattern(key string) string {
 	if c.Samples != nil {
-		return maskRandom(key)
+		return maskRandom(strings.ReplaceAll(key, schedule.Renamed, ""))
 	}
 	return c.namePattern(key)
 }

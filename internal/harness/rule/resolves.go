@@ -124,7 +124,7 @@ func filesInUse(obj state.Object) (all []trace.Reference) {
 func namedInStatus(t *trace.Trace, owner state.Object) (all []trace.Reference) {
 	for _, p := range fieldsOf(owner) {
 		name := owner.Fields[p.Field]
-		if p.InStatus() && guess.NamesSecret(p.Field) && objectName(name) && !hasSecretNamed(t, name) && !t.Final.Has(state.ID{Kind: state.Outside}) {
+		if p.InStatus() && guess.NamesSecret(p.Field) && objectName(name) && !hasName(t.World().Objects, name) && !t.Final.Has(state.ID{Kind: state.Outside}) {
 			all = append(all, trace.Reference{Secret: state.ID{Kind: "Secret", Namespace: owner.Namespace, Name: name}, Field: p.Field})
 		}
 	}
@@ -132,96 +132,3 @@ func namedInStatus(t *trace.Trace, owner state.Object) (all []trace.Reference) {
 }
 
 var objectName = regexp.MustCompile(`^[a-z][-.a-z0-9]*$`).MatchString
-
-func hasSecretNamed(t *trace.Trace, name string) bool {
-	for id := range t.World().Objects {
-		if id.Kind == "Secret" && id.Name == name {
-			return true
-		}
-	}
-	return false
-}
-
-// ignoredNames finds a field of a sample that names a Secret, and has no effect.
-var ignoredNames = &Check{
-	When: isSample, Final: true, Find: findIgnoredNames,
-	Advice: "The field is never read, or is not passed on, so the operator uses a name or a value of its own.",
-	Exemptions: []Exemption{
-		notFinished,
-		{Name: "switched-off", Reason: "A field beside the name, or above it, switches the feature off."},
-		{Name: "looked-up-in-a-cache", Reason: "A binary may have looked for the Secret in its cache, which cannot be seen."},
-	},
-}
-
-func findIgnoredNames(c *Case) (found []Finding) {
-	t := c.Trace
-	outputs := slices.DeleteFunc(slices.Clone(t.Final), func(obj state.Object) bool { return slices.Contains(t.Owners, obj.ID) })
-	for _, owner := range c.written() {
-		for _, p := range fieldsOf(owner) {
-			name := owner.Fields[p.Field]
-			if !strings.HasPrefix(p.Field, "spec.") || !guess.NamesSecret(p.Field) || !objectName(name) || t.Asked[name] || mentions(name, outputs...) {
-				continue
-			}
-			if slices.ContainsFunc(outputs, func(obj state.Object) bool {
-				return strings.Contains(obj.Name, name) || strings.Contains(allText(obj), "/"+name)
-			}) || wasRead(t, name) {
-				continue
-			}
-			f := c.finding(t, p, fmt.Sprintf("%s of %s names the Secret %q, and the operator neither reads it, makes it nor refers to it", p.Field, p.ID, name))
-			switch {
-			case isSwitchedOff(owner, p.Field):
-				f.excuse = "switched-off"
-			case !c.Can.Has(schedule.SeeReconciles):
-				f.excuse = "looked-up-in-a-cache"
-			}
-			found = append(found, f)
-		}
-	}
-	return found
-}
-
-func wasRead(t *trace.Trace, name string) bool {
-	for id := range t.Read {
-		if id.Name == name {
-			return true
-		}
-	}
-	return false
-}
-
-func isSwitchedOff(owner state.Object, field string) bool {
-	for ; strings.Contains(field, "."); field = field[:strings.LastIndex(field, ".")] {
-		if owner.Fields[field+".enabled"] == "false" || owner.Fields[field+".disabled"] == "true" {
-			return true
-		}
-	}
-	return false
-}
-
-// renamedSecrets finds an operator that works only with the names that the sample happens to have.
-var renamedSecrets = &Check{
-	Trials: []schedule.Op{schedule.Rename}, When: having(schedule.Rename), Final: true, Find: findFixedNames,
-	Advice: "A name or a key is written into the code, or is taken from another field that has the same value in the sample. " +
-		"If the Secret has to have that name, use " + option.Never("rename-secret") + ".",
-}
-
-func findFixedNames(c *Case) []Finding {
-	st, t, before := c.step(schedule.Rename), c.Trace, c.run(c.Plan.With())
-	edit := changed(c.Plan.Owners[st.Owner], st.Object)
-	i := slices.IndexFunc(edit, func(d state.Difference) bool { return !guess.NamesKey(d.Field) })
-	if i < 0 {
-		return nil
-	}
-	name, problem := edit[i], problemOf(t, before)
-	old := state.ID{Kind: "Secret", Namespace: name.Namespace, Name: name.A}
-	switch {
-	case problem != "":
-	case len(st.Sources) == 0 && made(before).Has(old) && !hasSecretNamed(t, name.B):
-		problem = "it makes no Secret of that name"
-	case len(st.Sources) > 0 && len(c.reached(before, old)) > 0 && len(c.reached(t, state.IDOf(st.Sources[0]))) == 0:
-		problem = "the password no longer reaches " + c.reached(before, old)[0].ID.String()
-	default:
-		return nil
-	}
-	return []Finding{c.finding(t, name.Path, fmt.Sprintf("if the Secret that %s names is renamed, %s", name.Field, problem))}
-}

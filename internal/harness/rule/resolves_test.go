@@ -1,12 +1,9 @@
 package rule
 
 import (
-	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/secretkit/secretkit/internal/harness/schedule"
 	"github.com/secretkit/secretkit/internal/harness/state"
-	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
 const (
@@ -52,54 +49,4 @@ var _ = table(danglingReferences, []situation{
 		name: "a Job's Secret is deleted", exemption: "job-has-run", hides: "resolves:Job/<owner>:<owner>-auth",
 		script: script(newSecretValue, sets(object("Job", "main"), passwordRef+"name", auth.Name), func(r *run) { r.remove(auth) }),
 	},
-})
-
-var (
-	namesLogin  = specIs(map[string]any{"admin": map[string]any{"secretName": login.Name}})
-	ignoredName = situation{name: "it generates a password, though the spec names one", with: namesLogin, script: newSecretValue, findings: "resolves:Database/<owner>:spec.admin.secretName"}
-)
-
-func reads(id state.ID) func(*run) {
-	return func(r *run) { r.record.Count(func(s *trace.Stats) { s.Read[id] = true }) }
-}
-
-var _ = table(ignoredNames, []situation{
-	ignoredName,
-	{name: "it reads the Secret", with: namesLogin, script: reads(login)},
-	{name: "it passes the name on", with: namesLogin, script: refersTo(login.Name, "password")},
-	{name: "it makes the Secret", with: specIs(map[string]any{"secretName": auth.Name}), script: newSecretValue},
-	ignoredName.dismissed("not-finished", "it fails first").then(func(r *run) { r.keepsFailing("no server") }),
-	ignoredName.dismissed("switched-off", "that is off").using(specIs(map[string]any{"admin": map[string]any{"enabled": false, "secretName": login.Name}})),
-	ignoredName.dismissed("looked-up-in-a-cache", "it is a binary").using(func(c *Case) { namesLogin(c); asBinary(c) }),
-})
-
-func sourceNamed(namespace, name string) []*corev1.Secret {
-	sources := sourceWith(newPassword)
-	sources[0].Namespace, sources[0].Name = namespace, name
-	return sources
-}
-
-// renaming gives the Secret that the spec names another name before the operator acts.
-func renaming(name string, sources []*corev1.Secret, findings string, act func(*run)) situation {
-	return situation{
-		name: name, with: specIs(map[string]any{"secretName": either(sources == nil, auth.Name, login.Name)}), findings: findings,
-		steps:  []schedule.Step{{Op: schedule.Rename, Object: database(db.Name, map[string]any{"secretName": "renamed"}), Sources: sources}},
-		script: func(r *run) { r.step(schedule.Rename); act(r) },
-	}
-}
-
-const fixedName = "resolves:Database/<owner>:spec.secretName"
-
-var _ = table(renamedSecrets, []situation{
-	renaming("it reads a fixed name, and stores nothing", sourceNamed("shop", "renamed"), fixedName, copiesSource),
-	renaming("it reads a fixed name, and fails", sourceNamed("shop", "renamed"), fixedName, func(r *run) {
-		if r.source() == "" {
-			r.keepsFailing("not found")
-		}
-	}),
-	renaming("it reads the name in the spec", sourceNamed("shop", "renamed"), "", func(r *run) {
-		r.set(auth, "data.password", r.objects[secret(r.objects[db]["spec.secretName"])]["data.password"])
-	}),
-	renaming("it writes a fixed name", nil, fixedName, newSecretValue),
-	renaming("it writes the name in the spec", nil, "", func(r *run) { r.set(secret(r.objects[db]["spec.secretName"]), "data.password", r.random()) }),
 })

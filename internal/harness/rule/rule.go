@@ -50,7 +50,7 @@ var Table = []Rule{
 	{Name: Upgrades, Checks: []*Check{upgradedCredentials, upgradedState, upgradedPods}},
 	{Name: Restores, SymptomOf: Converges, Checks: []*Check{foundCredentials, restoredOwners}},
 	{Name: Permitted, Checks: []*Check{missingPermissions}},
-	{Name: Resolves, Checks: []*Check{danglingReferences, ignoredNames, renamedSecrets}},
+	{Name: Resolves, Checks: []*Check{danglingReferences, ignoredSettings, renamedSecrets, misplacedLookups, blockedSamples, unnoticedGaps}},
 	{Name: Readable, Checks: []*Check{misreadPasswords, malformedValues}},
 	{Name: Renews, SymptomOf: Consistent, Checks: []*Check{expiredCredentials}},
 	{Name: HandsOff, Checks: []*Check{othersFields, collectedSources, othersEntries, twins, trackedSecrets}},

@@ -37,8 +37,8 @@ func (inputs) Simpler(*rand.Rand, schedule.Schedule, int, client.Object) []clien
 
 var genAllowed = rapid.Custom(func(t *rapid.T) schedule.Allowed {
 	return schedule.Allowed{
-		Can:   schedule.Abilities(rapid.IntRange(0, 127).Draw(t, "can")),
-		Never: rapid.SliceOfDistinct(rapid.SampledFrom(schedule.Actions(127)), rapid.ID).Draw(t, "never"),
+		Can:   schedule.Abilities(rapid.IntRange(0, 255).Draw(t, "can")),
+		Never: rapid.SliceOfDistinct(rapid.SampledFrom(schedule.Actions(255)), rapid.ID).Draw(t, "never"),
 	}
 })
 

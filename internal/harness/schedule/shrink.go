@@ -100,7 +100,7 @@ func (k *shrinker) simplifyOwners() {
 	replace := func(i int, current client.Object, with func(client.Object) Schedule) {
 		_ = slices.ContainsFunc(k.Inputs.Simpler(k.Rand, k.best, i, current), func(obj client.Object) bool { return k.try(with(obj)) })
 	}
-	if k.best.Twin || k.best.Has(Rename, LongName, Intrude) { // One version has to remain a copy of another.
+	if k.best.Twin || k.best.Has(Rename, Misname, LongName, Intrude) { // One version has to remain a copy of another.
 		return
 	}
 	for i, owner := range k.best.Owners {
@@ -119,7 +119,7 @@ func (k *shrinker) simplifyOwners() {
 func (k *shrinker) shortenName() {
 	old := k.best.Owners[0].GetName()
 	name := k.Inputs.ShortName(k.Rand, old)
-	if name == old || k.best.Twin || k.best.Has(Rename, LongName, Intrude) || slices.ContainsFunc(k.best.Sources, func(source *corev1.Secret) bool { return strings.Contains(source.Name, old) }) {
+	if name == old || k.best.Twin || k.best.Has(Rename, Misname, LongName, Intrude) || slices.ContainsFunc(k.best.Sources, func(source *corev1.Secret) bool { return strings.Contains(source.Name, old) }) {
 		return
 	}
 	renamed := func(owner client.Object) client.Object {

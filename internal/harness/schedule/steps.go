@@ -32,6 +32,7 @@ const (
 	RollOut
 
 	Notice          // edit a source, and see whether a restart then finds work to do
+	AddNamespaces   // the same, for the empty namespaces of the manifests, which are created late
 	Touch           // another controller changes only metadata, including that of sources
 	AddEntries      // another controller adds owner references and finalizers
 	DeleteOutput    // someone deletes one of the operator's Secrets
@@ -46,6 +47,7 @@ const (
 
 	// These come before the first reconcile. Object and Sources take the place of an owner and of sources.
 	Rename    // a Secret that the spec names has another name and key
+	Misname   // the spec names a Secret or a key that does not exist
 	LongName  // such a Secret, or an owner, has a very long name
 	Intrude   // the spec names a Secret in another tenant's namespace
 	Punctuate // the passwords of the sources are full of punctuation
@@ -62,8 +64,9 @@ const (
 	SeeErrors               // see what each returns
 	HasSources
 	HasBackground
-	HasOutside  // change the outside store
-	HasPrevious // run the previous release
+	HasOutside    // change the outside store
+	HasPrevious   // run the previous release
+	HasNamespaces // create a namespace that has none of the test's objects
 )
 
 // Has reports whether a includes all of needs.
@@ -113,6 +116,8 @@ var table = [...]struct {
 	Premake:         {role: trial, action: "take-name", mayFail: true},
 	Upgrade:         {role: trial, needs: HasPrevious},
 	Rename:          {role: trial, action: "rename-secret", mayFail: true},
+	Misname:         {role: trial, action: "delete-source", needs: HasSources, mayFail: true},
+	AddNamespaces:   {role: trial, needs: HasNamespaces},
 	LongName:        {role: trial, action: "long-name", mayFail: true},
 	Intrude:         {role: trial, needs: HasSources, mayFail: true},
 	Punctuate:       {role: trial, needs: HasSources, mayFail: true},

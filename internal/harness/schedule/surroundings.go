@@ -7,8 +7,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// Filler makes up most of each long name.
-const Filler = "nnnnnnnnnnnnnnnn"
+// The parts of the names that variants have.
+const (
+	Filler  = "nnnnnnnnnnnnnnnn" // makes up most of a long name
+	Renamed = "renamed-"         // starts the other name of a Secret or a key
+)
 
 // Surroundings returns schedules that each differ from start in one way in which real clusters
 // differ from a test: other names, other tenants, other tools, an earlier release. variants are
@@ -44,8 +47,9 @@ func (g *Generator) Surroundings(start Schedule, made Outputs, variants []Step) 
 	kinds := categories{Allowed: g.Allowed}
 	kinds.add(Upgrade, start.With(settle, Step{Op: Upgrade}))
 	kinds.add(Expire, expiries...)
+	kinds.add(AddNamespaces, start.With(Step{Op: AddNamespaces}))
 	kinds.add(Track, start.With(Step{Op: Track}))
-	for _, o := range []Op{Punctuate, Rename, Intrude, LongName} {
+	for _, o := range []Op{Punctuate, Rename, Intrude, LongName, Misname} {
 		kinds.add(o, varied[o]...)
 	}
 	kinds.add(Rename, edits...)

@@ -72,7 +72,7 @@ func (c *Comparer) Differ(a, b Runs, focus Focus, effort Effort) []Difference {
 	var diff []Difference
 	for _, n := range slices.Concat([]int{1}, effort.differ) {
 		as, bs := a(n), b(n)
-		if as == nil || bs == nil || n == 1 && c.alike(as[0], bs[0], focus) {
+		if as == nil || bs == nil || n == 1 && c.alike(as[0], bs[0], focus) && !as[0].hasValueFromSpec(bs[0]) {
 			return nil
 		}
 		if n == 1 {
@@ -115,6 +115,27 @@ func (c *Comparer) sample(states []State) Sample {
 // fields that the focus skips.
 func (c *Comparer) alike(a, b State, focus Focus) bool {
 	return NewSample(a.without(b, focus.Skip), b.without(a, focus.Skip)).alike(c.random)
+}
+
+// hasValueFromSpec reports whether a value that other lacks comes from a custom resource's spec.
+// It is then not random, even in a place that is if the spec leaves it out.
+func (s State) hasValueFromSpec(other State) bool {
+	written := sets.Set[string]{}
+	for _, obj := range s {
+		for field, value := range obj.Fields {
+			if obj.Group != "" && strings.HasPrefix(field, "spec.") && len(value) >= minValue && other.Get(obj.ID).Fields[field] == value {
+				written.Insert(value)
+			}
+		}
+	}
+	return slices.ContainsFunc(s, func(obj Object) bool {
+		for p, text := range obj.Data() {
+			if written.Has(text) && other.Get(obj.ID).Fields[p.Field] != text {
+				return true
+			}
+		}
+		return false
+	})
 }
 
 // without returns s without the skipped fields and the fields that are the same in other.

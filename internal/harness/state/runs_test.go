@@ -85,6 +85,20 @@ func TestFileWithAnotherPasswordDiffers(t *testing.T) {
 	}
 }
 
+func TestAValueFromTheSpecIsComparedWhereAnotherWasRandom(t *testing.T) {
+	r, comparer := rand.New(rand.NewPCG(1, 1)), &state.Comparer{}
+	comparer.Varying(runsOf(func(int) fields { return fields{"data.password": text(r, letters, 16)} }), state.Focus{}, state.Thorough)
+	holding := func(password string) state.Runs {
+		owner := state.Object{ID: state.ID{Group: "example.com", Kind: "Database"}, Fields: fields{"spec.password": "second-choice"}}
+		return func(n int) []state.State {
+			return slices.Repeat([]state.State{{owner, secret("app", fields{"data.password": password})}}, n)
+		}
+	}
+	if diff := comparer.Differ(holding("second-choice"), holding("first-choice"), state.Focus{}, state.Thorough); len(diff) != 1 {
+		t.Errorf("got %v, want the password", diff)
+	}
+}
+
 func TestEachSideOfAnUnsteadyObjectIsOneRun(t *testing.T) {
 	// Each field, sorted alone, would have "amber" on one side and "blue" on the other.
 	colours := []string{"amber", "blue"}

@@ -39,7 +39,7 @@ type Stats struct {
 	TouchedSecret                     bool // also true after a write to the outside store
 	Invariants                        map[string]int
 	Read                              map[state.ID]bool   // the Secrets whose data the operator has read
-	Asked                             map[string]bool     // the names of the Secrets that it has asked for
+	Asked                             map[state.ID]bool   // the Secrets that it has asked for by name
 	Prefixes                          map[state.ID]string // the generateName of each object that has one
 }
 
@@ -192,7 +192,7 @@ func (r *Recorder) Count(change func(*Stats)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.stats.Read == nil {
-		r.stats = Stats{Invariants: map[string]int{}, Read: map[state.ID]bool{}, Asked: map[string]bool{}, Prefixes: map[state.ID]string{}}
+		r.stats = Stats{Invariants: map[string]int{}, Read: map[state.ID]bool{}, Asked: map[state.ID]bool{}, Prefixes: map[state.ID]string{}}
 	}
 	if !r.closed {
 		change(&r.stats)
