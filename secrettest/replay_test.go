@@ -199,7 +199,7 @@ var (
 		schedule.DeleteNamespace: "DeleteNamespace", schedule.AddTwin: "AddTwin", schedule.Age: "Age", schedule.Expire: "Expire",
 		schedule.Premake: "Premake", schedule.Upgrade: "Upgrade", schedule.Rename: "Rename", schedule.LongName: "LongName",
 		schedule.Intrude: "Intrude", schedule.Punctuate: "Punctuate", schedule.Track: "Track",
-		schedule.Misname: "Misname", schedule.AddNamespaces: "AddNamespaces",
+		schedule.Misname: "Misname", schedule.EmptyOutput: "EmptyOutput", schedule.AddNamespaces: "AddNamespaces",
 	}
 	faultNames = map[schedule.FaultKind]string{
 		schedule.NoFault: "", schedule.FailRead: "FailRead", schedule.FailWrite: "FailWrite", schedule.LoseReply: "LoseReply",

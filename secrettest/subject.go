@@ -186,7 +186,7 @@ const (
 	DropFinalizers Action = "drop-finalizers"
 	// RollOut rolls workloads out and completes Jobs.
 	RollOut Action = "roll-out"
-	// DeleteOutput deletes a Secret that the operator created.
+	// DeleteOutput deletes a Secret that the operator created, or its data.
 	DeleteOutput Action = "delete-output"
 	// DeleteNamespace deletes the owner's namespace.
 	DeleteNamespace Action = "delete-namespace"

@@ -22,12 +22,28 @@ func (a *Actors) delete(stored *cluster.Stored) error {
 // DeleteOutput deletes the nth Secret that the operator created, and returns it. It
 // returns nil if there is no such Secret.
 func (a *Actors) DeleteOutput(n int) (*cluster.Stored, error) {
-	outputs := slices.DeleteFunc(a.Cluster.All(), func(stored *cluster.Stored) bool { return !isOutput(stored) || a.Cluster.Claimed(stored.Flat.ID) })
+	outputs := a.outputs()
 	if n >= len(outputs) {
 		return nil, nil
 	}
 	defer a.Record.EndLine("someone deletes " + outputs[n].Flat.String())
 	return outputs[n], a.delete(outputs[n])
+}
+
+func (a *Actors) outputs() []*cluster.Stored {
+	return slices.DeleteFunc(a.Cluster.All(), func(stored *cluster.Stored) bool { return !isOutput(stored) || a.Cluster.Claimed(stored.Flat.ID) })
+}
+
+// EmptyOutput removes the data of the nth Secret that the operator created, if its type allows that.
+func (a *Actors) EmptyOutput(n int) error {
+	outputs := a.outputs()
+	pick := func(stored *cluster.Stored) bool {
+		return n < len(outputs) && stored.Flat.ID == outputs[n].Flat.ID && stored.Flat.Fields["immutable"] == "" && stored.Flat.Fields["type"] == string(corev1.SecretTypeOpaque)
+	}
+	return a.updateAsOther("removes the data of", "", pick, func(_ client.Client, obj client.Object) error {
+		cluster.AsSecret(obj).Data = nil
+		return nil
+	})
 }
 
 // DeleteNamespace deletes a namespace and everything in it before the operator can

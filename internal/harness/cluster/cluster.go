@@ -45,6 +45,7 @@ type Cluster struct {
 	stopped bool
 	lag     lag
 	past    lag // what the cache can go back to
+	watches []context.CancelFunc
 	err     error
 }
 

@@ -56,9 +56,10 @@ func (p proxy) RoundTrip(req *http.Request) (*http.Response, error) {
 		if goesBack {
 			opened = 0
 		}
-		resp, err := p.transport.RoundTrip(r.HTTP)
+		ctx := p.untilWatchesEnd(req.Context())
+		resp, err := p.transport.RoundTrip(r.HTTP.WithContext(ctx))
 		if err == nil && resp.StatusCode == http.StatusOK {
-			resp.Body = delayedWatch{resp.Body, req.Context(), p.Cluster, r.Kind, opened}
+			resp.Body = delayedWatch{resp.Body, ctx, p.Cluster, r.Kind, opened}
 		}
 		return resp, err
 	case p.faults:

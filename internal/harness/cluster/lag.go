@@ -97,6 +97,24 @@ func (c *Cluster) cacheOf(kind string) (_ client.Reader, mayFail bool) {
 	return c.cache, true
 }
 
+// EndWatches ends every open watch, as a server does every few minutes.
+func (c *Cluster) EndWatches() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, end := range c.watches {
+		end()
+	}
+	c.watches = nil
+}
+
+func (c *Cluster) untilWatchesEnd(ctx context.Context) context.Context {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	ctx, end := context.WithCancel(ctx)
+	c.watches = append(c.watches, end)
+	return ctx
+}
+
 // A delayedWatch is the body of a watch response. It delays events while the cache
 // lags for its kind. An informer that starts during a lag still gets its initial
 // list.
@@ -110,6 +128,9 @@ type delayedWatch struct {
 
 func (w delayedWatch) Read(p []byte) (int, error) {
 	n, err := w.ReadCloser.Read(p)
+	if err != nil && w.ctx.Err() != nil {
+		err = io.EOF
+	}
 	w.cluster.mu.Lock()
 	lag, changes := w.cluster.lag, w.cluster.changes
 	w.cluster.mu.Unlock()

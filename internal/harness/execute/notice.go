@@ -14,6 +14,9 @@ import (
 // because the machine may be busy.
 const noticeWithin, realNoticeWithin = 5 * time.Second, 15 * time.Second
 
+// reopenWithin covers the first backoff of an informer whose watch has ended.
+const reopenWithin = 2 * time.Second
+
 // notice edits a source or creates namespaces while a manager runs, and then restarts the manager. A new manager
 // reconciles everything. If it changes anything, the first manager missed an event.
 func (r *run) notice(st schedule.Step) {
@@ -26,6 +29,12 @@ func (r *run) notice(st schedule.Step) {
 		r.settle(settling{})
 		restarted()
 		r.Record.EndLine("start a manager, and let it settle")
+	}
+	if st.Count > 0 {
+		r.Cluster.EndWatches()
+		time.Sleep(reopenWithin)
+		r.settle(settling{})
+		r.Record.EndLine("the server ends every watch, as it does every few minutes")
 	}
 	timeout := r.noticeTimeout()
 	var edit trace.SourceEdit

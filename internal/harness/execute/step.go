@@ -182,6 +182,8 @@ func (r *run) act(st schedule.Step) (err error) {
 	case schedule.DeleteOutput:
 		r.lost = deletion{at: r.Record.Mark(), poll: r.pending().after, failed: r.pending().err != nil}
 		r.lost.secret, err = r.actors.DeleteOutput(st.Count)
+	case schedule.EmptyOutput:
+		return r.actors.EmptyOutput(st.Count)
 	case schedule.LoseSources:
 		return r.actors.LoseSources()
 	case schedule.DeleteNamespace:

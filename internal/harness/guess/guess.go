@@ -53,7 +53,7 @@ var (
 	// SecretToWrite matches the field in which a custom resource asks for a Secret to be written.
 	SecretToWrite = matches(`^spec\.(secretName|(target|destination)\.name)$`)
 	// NamesSecret matches a field whose value is the name of a Secret.
-	NamesSecret = matches(`(?i)(secrets?(key)?(ref(erence)?s?|selector)?(\[\d+\])?\.name|secret_?(name|ref)?|secret(name)?s\[\d+\])$`)
+	NamesSecret = matches(`(?i)(secrets?(key|to)?(ref(erence)?s?|selector)?(\[\d+\])?\.name|secret_?(name|ref)?|secret(name)?s\[\d+\])$`)
 	// NamesKey matches a field whose value is a key of a Secret.
 	NamesKey = matches(`(?i)key(name)?$`)
 	// Address matches a field that has a host name or a URL.

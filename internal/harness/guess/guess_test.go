@@ -27,7 +27,7 @@ func TestGuesses(t *testing.T) {
 		"Earlier":              {guess.Earlier, words("data.ca.crt.previous data.old-ca.crt data.ca-2026-05-04.crt"), words("data.ca.crt data.gold")},
 		"DigestVariable":       {guess.DigestVariable, words("CONFIG_HASH SECRET_SHA256"), words("SHARD_COUNT")},
 		"NamesSecret": {
-			guess.NamesSecret, words("spec.secretName spec.tlsSecret spec.passwordSecretKeyRef.name spec.imagePullSecrets[0].name spec.secrets[1]"),
+			guess.NamesSecret, words("spec.secretName spec.writeConnectionSecretToRef.name spec.tlsSecret spec.passwordSecretKeyRef.name spec.imagePullSecrets[0].name spec.secrets[1]"),
 			words("spec.secretStoreRef.name spec.secretRef.key spec.secretTemplate spec.name"),
 		},
 		"NamesKey":      {guess.NamesKey, words("key passwordKey keyName"), words("keyspace name")},

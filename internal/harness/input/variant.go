@@ -106,14 +106,21 @@ func contentOf(obj client.Object) map[string]any {
 	return content
 }
 
-// secretNames returns the names of the Secrets that owner i refers to, and no other owner mentions.
+// secretNames returns the names of the Secrets that owner i refers to, less those that are also
+// mentioned in a way that a rename would miss.
 func secretNames(s schedule.Schedule, i int) (names []string) {
-	for _, ref := range references("spec", contentOf(s.Owners[i])["spec"], s.Sources) {
+	all := references("spec", contentOf(s.Owners[i])["spec"], s.Sources)
+	for _, ref := range all {
 		name := ref.parent[ref.field].(string)
-		shared := slices.ContainsFunc(s.Owners, func(other client.Object) bool {
-			return other != s.Owners[i] && slices.Contains(slices.Collect(maps.Values(state.Flatten(other).Fields)), name)
-		})
-		if !shared && !slices.Contains(names, name) {
+		mentions := 0
+		for _, owner := range s.Owners {
+			for field, value := range state.Flatten(owner).Fields {
+				if strings.HasPrefix(field, "spec.") && slices.Contains(strings.Split(value, "/"), name) && (owner != s.Owners[i] || guess.AboutSecrets(field) && !guess.Essential(field) && !guess.NamesKey(field)) {
+					mentions++
+				}
+			}
+		}
+		if mentions <= len(slices.DeleteFunc(slices.Clone(all), func(other reference) bool { return other.parent[other.field] != name })) && !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}

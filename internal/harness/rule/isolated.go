@@ -56,7 +56,8 @@ func findCrossed(c *Case) (found []Finding) {
 				}
 				own := v.Path
 				own.Namespace = w.Namespace
-				if values.Find(own, v.Text) == nil && slices.ContainsFunc(values.All, func(o *trace.Value) bool { return o.Path == own && o.Given }) {
+				theirs := slices.DeleteFunc(slices.Clone(values.All), func(o *trace.Value) bool { return o.Path != own || !o.Given })
+				if len(theirs) > 0 && !slices.ContainsFunc(theirs, in(d.B)) {
 					found = append(found, Finding{Path: d.Path, At: at, value: v, What: fmt.Sprintf("%s gets the password of %s, in place of that of %s", w.ID, v.ID, own.ID)})
 				}
 			}

@@ -37,6 +37,10 @@ func twinGets(name, password string, spec map[string]any) situation {
 
 var _ = table(crossedTenants, []situation{
 	twinGets("a second tenant gets the first's password", oldPassword, map[string]any{"secretName": login.Name}),
+	twinGets("a second tenant", oldPassword+"\n", map[string]any{"secretName": login.Name}).
+		after(func(r *run) {
+			r.otherSets(state.ID{Kind: "Secret", Namespace: "bank", Name: login.Name}, "data.password", oldPassword+"\n")
+		}).passes("its own is much the same"),
 	twinGets("a second tenant", newPassword, map[string]any{"secretName": login.Name}).passes("it gets its own password"),
 	twinGets("a second tenant gets the first's password", oldPassword, nil).dismissed("one-for-all", "no owner names that Secret"),
 })

@@ -1,6 +1,7 @@
 package rule
 
 import (
+	"path"
 	"reflect"
 	"slices"
 	"strings"
@@ -55,6 +56,8 @@ func (f Finding) SameCause(other Finding) bool {
 		return true
 	case f.Advice != other.Advice:
 		return false
+	case sameSteps && f.Rule == Resolves && f.Path.ID == other.Path.ID && runsPods(f.Path.ID): // The keys of one Secret.
+		return path.Dir(f.Place.Field) == path.Dir(other.Place.Field)
 	case sameSteps && f.Path.ID == other.Path.ID && f.Path.InData() && other.Path.InData():
 		return f.Rule != Deterministic // Each key may have a map of its own.
 	}

@@ -3,6 +3,7 @@ package rule
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -73,11 +74,7 @@ var misplacedLookups = &Check{
 var blockedSamples = &Check{
 	When: func(c *Case) bool { return isSample(c) && c.Trace.Ending.Verdict == trace.Settled }, Needs: schedule.SeeErrors, Final: true,
 	Find: func(c *Case) []Finding {
-		t, problems := c.Trace, []string{c.Trace.Ending.Err}
-		for _, p := range slices.SortedFunc(maps.Keys(unready(t)), state.Path.Compare) {
-			fields, condition := t.Final.Get(p.ID).Fields, strings.TrimSuffix(strings.TrimSuffix(p.Field, "status"), "phase")
-			problems = append(problems, strings.TrimSpace(fields[condition+"reason"]+" "+fields[condition+"message"]))
-		}
+		t, problems := c.Trace, complaints(c.Trace)
 		if i := slices.IndexFunc(problems, guess.SecretTrouble); i >= 0 {
 			return []Finding{c.finding(t, state.Path{ID: t.Owners[0], Field: "status"}, "the sample as it is written never works: "+problems[i])}
 		}
@@ -124,4 +121,31 @@ func findGaps(c *Case) []Finding {
 		}
 	}
 	return []Finding{f}
+}
+
+// misleadingErrors finds a message about a missing Secret that names another one instead.
+var misleadingErrors = &Check{
+	Trials: []schedule.Op{schedule.Misname}, When: having(schedule.Misname), Needs: schedule.SeeErrors, Final: true,
+	Find: func(c *Case) []Finding {
+		st, t := c.step(schedule.Misname), c.Trace
+		d, message := changed(c.Plan.Owners[st.Owner], st.Object)[0], strings.Join(complaints(t), " ")
+		other := namedSecret.FindStringSubmatch(message)
+		if other == nil || guess.NamesKey(d.Field) || strings.Contains(message, d.B) || slices.Equal(complaints(t), complaints(c.run(c.Plan.With()))) {
+			return nil
+		}
+		return []Finding{c.finding(t, state.Path{ID: d.ID, Field: "message"}, fmt.Sprintf("the Secret %q is missing, and the operator blames %s: %s", d.B, other[1], message))}
+	},
+	Advice: "The message is built from another variable than the lookup.",
+}
+
+var namedSecret = regexp.MustCompile(`(?i)secrets? ["']?([a-z0-9]+[-./][-./a-z0-9]*[a-z0-9])`)
+
+// complaints returns the last error of a run, and why its owners say that they are not ready.
+func complaints(t *trace.Trace) []string {
+	all := []string{t.Ending.Err}
+	for _, p := range slices.SortedFunc(maps.Keys(unready(t)), state.Path.Compare) {
+		fields, condition := t.Final.Get(p.ID).Fields, strings.TrimSuffix(strings.TrimSuffix(p.Field, "status"), "phase")
+		all = append(all, strings.TrimSpace(fields[condition+"reason"]+" "+fields[condition+"message"]))
+	}
+	return all
 }

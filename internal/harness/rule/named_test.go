@@ -83,3 +83,13 @@ var _ = table(unnoticedGaps, []situation{
 	readyWithout.dismissed("tells-the-user", "it warns").then(ifMisnamed(func(r *run) { r.warn("SecretNotFound") })),
 	readyWithout.dismissed("makes-or-passes-it-on", "its pods refer to it").then(ifMisnamed(refersTo("absent", "password"))),
 })
+
+func complains(name, err, findings string) situation {
+	return situation{name: name, with: readyWithout.with, steps: readyWithout.steps, findings: findings, script: ifMisnamed(func(r *run) { r.keepsFailing(err) })}
+}
+
+var _ = table(misleadingErrors, []situation{
+	complains("it blames another Secret", "Secret main-ca not found", "resolves:Database/<owner>:message"),
+	complains("it names the missing one", `writing Secret main-auth: Secret "absent" not found`, ""),
+	complains("it names none", "the password's Secret is missing", ""),
+})

@@ -17,7 +17,7 @@ var restartSides = [2]string{"before the restart", "after"}
 var editedSources = &Check{
 	Trials: []schedule.Op{schedule.Notice, schedule.AddNamespaces}, When: having(schedule.Notice, schedule.AddNamespaces), Find: findMissedEdits,
 	Advice: "The controller watches only the Secrets that it owns, or a predicate drops the event. " +
-		"Watch the sources too, and map each to the objects that refer to it. If polling is enough, use " + option.Skip(string(Notices)) + ".",
+		"Watch the sources too, through an informer, which opens a watch again when it ends. Map each to the objects that refer to it. If polling is enough, use " + option.Skip(string(Notices)) + ".",
 	Exemptions: []Exemption{
 		cannotWatch,
 		{

@@ -1,6 +1,7 @@
 package rule
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/secretkit/secretkit/internal/harness/option"
@@ -56,6 +57,42 @@ func findUnrepaired(c *Case) (found []Finding) {
 				"Add Owns(&corev1.Secret{}), or a watch that maps the Secret to its resource."
 		}
 		found = append(found, f)
+	}
+	return found
+}
+
+// emptiedSecrets finds a key that stays missing after someone has removed a Secret's data.
+var emptiedSecrets = &Check{
+	Trials: []schedule.Op{schedule.EmptyOutput}, When: having(schedule.EmptyOutput), Final: true,
+	Find:   func(c *Case) []Finding { return c.unfilled(c.Trace) },
+	Advice: "The key is written only when the Secret is created. Check each key in every reconcile. If it must not be made again, say so in a condition or a warning event.",
+	Exemptions: []Exemption{
+		{
+			Name: "reports-or-awaits-it", Reason: "The removal leads to a new error, a new warning event or a changed status, or the operator starts to poll.",
+			Run: func(c *Case) bool {
+				told := hasNewWarning(c.Trace.Until(trace.Ending), schedule.EmptyOutput) || changesStatus(c.Trace, schedule.EmptyOutput)
+				return told || c.hasNewError(c.Trace) || isWaiting(c.Trace, c.run(c.Plan.With()))
+			},
+		},
+		endsLater((*Case).unfilled),
+		{Name: "never-looks-inside", Note: true, Reason: "No key comes back. The operator only creates this Secret, and may leave its content to the user."},
+	},
+}
+
+func (c *Case) unfilled(t *trace.Trace) (found []Finding) {
+	for _, w := range trace.Writes(trace.After(t.Until(trace.Ending), schedule.EmptyOutput)) {
+		now := t.Final.Get(w.ID).Fields
+		isBack := func(d state.Difference) bool { _, ok := now[d.Field]; return ok }
+		for _, d := range w.Diff {
+			if key, isData := d.DataKey(); isData && !w.ByOperator && now != nil && !isBack(d) {
+				f := c.finding(t, d.Path, fmt.Sprintf("after the data of %s was removed, %q stays missing, and nothing says so", w.ID, key))
+				if !slices.ContainsFunc(w.Diff, isBack) {
+					f.excuse = "never-looks-inside"
+				}
+				found = append(found, f)
+			}
+		}
+		break // The first write is the removal.
 	}
 	return found
 }

@@ -52,3 +52,28 @@ var _ = table(deletedSecrets, []situation{{
 	name: "it comes back at the resync, since its role forbids a watch", steps: do(schedule.DeleteOutput), exemption: "may-not-watch", hides: unrepaired,
 	with: func(c *Case) { managed(c); lacking("watch")(c) }, script: loses(trace.Loss{Back: true, Controlled: true, Resynced: true}, nil),
 }})
+
+// refills lets someone remove a password and a host, and then calls respond.
+func refills(name string, respond func(*run)) situation {
+	return situation{name: name, steps: do(schedule.EmptyOutput), findings: unrepaired + ":data.password", script: func(r *run) {
+		r.set(auth, "data.password", r.random(), "data.host", "db")
+		if r.step(schedule.EmptyOutput) {
+			r.otherSets(auth, "data.password", absent, "data.host", absent)
+			respond(r)
+		}
+	}}
+}
+
+var onlyTheHost = refills("only the host comes back", stores("host", "db"))
+
+var _ = table(emptiedSecrets, []situation{
+	onlyTheHost,
+	onlyTheHost.then(newSecretValue).passes("then the password too"),
+	refills("only the host comes back", script(stores("host", "db"), refusesIt)).dismissed("reports-or-awaits-it", "it says so"),
+	onlyTheHost.dismissed("rotates-in-stages", "only for a day").then(func(r *run) {
+		if r.step(schedule.Wait) {
+			newSecretValue(r)
+		}
+	}),
+	{name: "nothing comes back", steps: onlyTheHost.steps, script: refills("", idles).script, exemption: "never-looks-inside", notes: onlyTheHost.findings + " " + unrepaired + ":data.host"},
+})

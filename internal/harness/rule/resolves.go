@@ -2,6 +2,7 @@ package rule
 
 import (
 	"fmt"
+	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -36,13 +37,16 @@ func findDangling(c *Case) (found []Finding) {
 		var refs []trace.Reference
 		switch {
 		case runsPods(obj.ID) && objects.Has(obj.ID):
-			refs = slices.Concat(trace.References(obj), filesInUse(obj))
+			refs = slices.Concat(trace.References(obj), filesInUse(t, obj))
 		case slices.Contains(t.Owners, obj.ID):
 			refs = namedInStatus(t, obj)
 		}
 		for _, ref := range refs {
 			secret := t.World().Objects[ref.Secret]
-			missing := slices.IndexFunc(ref.Keys, func(key string) bool { _, ok := secret["data."+key]; return !ok })
+			missing := slices.IndexFunc(ref.Keys, func(key string) bool {
+				text, ok := secret["data."+key]
+				return !ok || text == "" && guess.PEMKey(key) && !strings.Contains(ref.Field, ".secret") // No program can use such a file.
+			})
 			f := c.finding(t, state.Path{ID: obj.ID, Field: ref.Field}, fmt.Sprintf("%s refers to %s, which does not exist", obj.ID, ref.Secret))
 			f.Place.Field = c.namePattern(ref.Secret.Name)
 			switch {
@@ -59,7 +63,7 @@ func findDangling(c *Case) (found []Finding) {
 			}
 			if secret != nil {
 				f.Place.Field += "/" + c.keyPattern(ref.Keys[missing])
-				f.What = fmt.Sprintf("%s needs the key %q, which %s does not have", obj.ID, ref.Keys[missing], ref.Secret)
+				f.What = fmt.Sprintf("%s needs the key %q, which is missing or empty in %s", obj.ID, ref.Keys[missing], ref.Secret)
 			}
 			found = append(found, f)
 		}
@@ -92,32 +96,64 @@ func isOrdered(objects state.State, user, secret state.ID) bool {
 }
 
 var (
-	commandLine = regexp.MustCompile(`^(.*ontainers\[\d+\])\.(args\[\d+\]|command\[\d+\]|env\[\d+\]\.value)$`)
-	volumeOf    = regexp.MustCompile(`^(.*volumes\[\d+\])\.secret\.secretName$`)
-	filePath    = regexp.MustCompile(`^(?:--?[-.\w]+=)?(/[-./\w]+\.\w+)$`)
+	volumeMount = regexp.MustCompile(`^(.*ontainers\[\d+\])\.volumeMounts\[\d+\]\.mountPath$`)
+	volumeName  = regexp.MustCompile(`^(.*volumes\[\d+\])\.name$`)
+	commandLine = regexp.MustCompile(`\.(args\[\d+\]|command\[\d+\]|env\[\d+\]\.value)$`).MatchString
+	// filePath matches a line that ends with the path of a file, and is no comment.
+	filePath = regexp.MustCompile(`(?m)^(?:[^#;\n]*[=:\s"'])?(/[-./\w]+\.\w+)["',;]*\s*$`)
+	isScript = regexp.MustCompile(`^#!|\b(if|test) `).MatchString
 )
 
-// filesInUse returns a reference for each argument or variable that is the path of a file in
-// the volume of a whole Secret.
-func filesInUse(obj state.Object) (all []trace.Reference) {
-	for _, ref := range trace.References(obj) {
-		volume := volumeOf.FindStringSubmatch(ref.Field)
-		for _, p := range fieldsOf(obj) {
-			container, file := commandLine.FindStringSubmatch(p.Field), filePath.FindStringSubmatch(obj.Fields[p.Field])
-			if volume == nil || len(ref.Keys) > 0 || !ref.Mounted || container == nil || file == nil {
-				continue
+// filesInUse returns a reference for each file in the volume of a whole Secret whose path is in a
+// container's arguments, its variables or the files that it mounts.
+func filesInUse(t *trace.Trace, obj state.Object) (all []trace.Reference) {
+	volumes, mounts := map[string]string{}, map[string]map[string]string{} // the field of each volume, by name, and by container and path
+	for field, value := range obj.Fields {
+		if match := volumeName.FindStringSubmatch(field); match != nil {
+			volumes[value] = match[1]
+		}
+	}
+	for field, value := range obj.Fields {
+		if match := volumeMount.FindStringSubmatch(field); match != nil {
+			if mounts[match[1]] == nil {
+				mounts[match[1]] = map[string]string{}
 			}
-			mounted := map[string]string{} // the volume at each path
-			for i := 0; obj.Fields[fmt.Sprintf("%s.volumeMounts[%d].name", container[1], i)] != ""; i++ {
-				mount := fmt.Sprintf("%s.volumeMounts[%d]", container[1], i)
-				mounted[path.Clean(obj.Fields[mount+".mountPath"])] = obj.Fields[mount+".name"]
-			}
-			if mounted[path.Dir(file[1])] == obj.Fields[volume[1]+".name"] && mounted[file[1]] == "" {
-				all = append(all, trace.Reference{Secret: ref.Secret, Field: p.Field, Keys: []string{path.Base(file[1])}, Optional: ref.Optional})
+			mounts[match[1]][path.Clean(value)] = volumes[obj.Fields[strings.TrimSuffix(field, "mountPath")+"name"]]
+		}
+	}
+	for _, container := range slices.Sorted(maps.Keys(mounts)) {
+		for _, text := range readBy(t, obj, container, slices.Sorted(maps.Values(mounts[container]))) {
+			for _, file := range filePath.FindAllStringSubmatch(text, -1) {
+				volume := mounts[container][path.Dir(file[1])]
+				secret := state.ID{Kind: "Secret", Namespace: obj.Namespace, Name: obj.Fields[volume+".secret.secretName"]}
+				if secret.Name != "" && obj.Fields[volume+".secret.items[0].key"] == "" && mounts[container][file[1]] == "" && !isScript(text) {
+					all = append(all, trace.Reference{Secret: secret, Field: container, Keys: []string{path.Base(file[1])}, Optional: obj.Fields[volume+".secret.optional"] == "true"})
+				}
 			}
 		}
 	}
 	return all
+}
+
+// readBy returns a container's arguments and variables, and the files in some of its pod's volumes.
+func readBy(t *trace.Trace, obj state.Object, container string, volumes []string) (texts []string) {
+	for _, p := range fieldsOf(obj) {
+		if strings.HasPrefix(p.Field, container) && commandLine(p.Field) {
+			texts = append(texts, obj.Fields[p.Field])
+		}
+	}
+	for _, volume := range volumes {
+		for _, id := range []state.ID{{Kind: "Secret", Name: obj.Fields[volume+".secret.secretName"]}, {Kind: "ConfigMap", Name: obj.Fields[volume+".configMap.name"]}} {
+			id.Namespace = obj.Namespace
+			files := t.Final.Get(id)
+			for _, p := range fieldsOf(files) {
+				if p.InData() {
+					texts = append(texts, files.Fields[p.Field])
+				}
+			}
+		}
+	}
+	return texts
 }
 
 // namedInStatus returns the Secrets that an owner's status names. They may be in any namespace.

@@ -37,6 +37,12 @@ var _ = table(danglingReferences, []situation{
 	{name: "pods refer to a key that the source lacks", script: refersTo(login.Name, "token"), findings: "resolves:Deployment/<owner>:login/token"},
 	{name: "pods refer to what is there", script: refersTo(auth.Name, "password")},
 	{name: "an argument names a file that the volume lacks", script: opensFile("/etc/auth/ca.crt"), findings: "resolves:Deployment/<owner>:<owner>-auth/ca.crt"},
+	{name: "an argument names an empty certificate", script: script(opensFile("/etc/auth/ca.crt"), stores("ca.crt", "")), findings: "resolves:Deployment/<owner>:<owner>-auth/ca.crt"},
+	{
+		name: "a mounted file names one that the volume lacks", findings: "resolves:Deployment/<owner>:<owner>-auth/tls.key",
+		script: script(opensFile("/etc/auth/db.conf"), stores("db.conf", "key = '/etc/auth/tls.key'\n# ca = /etc/auth/ca.crt\n")),
+	},
+	{name: "a script looks for a file", script: script(opensFile("/etc/auth/run.sh"), stores("run.sh", "if test -f /etc/auth/ca.crt\nthen :; fi"))},
 	{name: "an argument names a file elsewhere", script: opensFile("/etc/ssl/ca.crt")},
 	{name: "the status names another Secret", script: script(newSecretValue, sets(db, "status.secretName", "auth-main")), findings: "resolves:Database/<owner>:auth-<owner>"},
 	{name: "the status names the Secret", script: script(newSecretValue, sets(db, "status.secretName", auth.Name))},

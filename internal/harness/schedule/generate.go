@@ -114,12 +114,12 @@ func (g *Generator) EachChange() []Schedule {
 	return all
 }
 
-// Notices generates a schedule that edits each source in turn.
+// Notices generates a schedule that edits each source in turn, and again after the watches have ended.
 func (g *Generator) Notices() Schedule {
 	s := g.Inputs.First(g.Rand)
-	for range 2 {
+	for round := range 2 {
 		for _, source := range g.Inputs.Sources(g.Rand, s) {
-			s = s.Then(Step{Op: Notice, Sources: []*corev1.Secret{source}})
+			s = s.Then(Step{Op: Notice, Count: round, Sources: []*corev1.Secret{source}})
 		}
 	}
 	return s

@@ -37,6 +37,11 @@ func (g *Generator) Scenarios(lifecycle Schedule, made Outputs) []Schedule {
 	add := kinds.add
 	deletion := g.change(start, Delete)
 	add(DeleteOutput, g.Deletions(start, made)...)
+	var emptied []Schedule
+	for i := range made.Secrets {
+		emptied = append(emptied, start.With(settle, Step{Op: EmptyOutput, Count: i}))
+	}
+	add(EmptyOutput, emptied...)
 	add(DelaySources, start.With(Step{Op: DelaySources}))
 	add(EmptySources, emptySources(start)...)
 	if start.Owners[0].GetNamespace() != "" {

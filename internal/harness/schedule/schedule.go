@@ -41,8 +41,8 @@ type Step struct {
 	Object  client.Object    // another version of that owner
 	Sources []*corev1.Secret // other versions of sources; for TakeNames, the Secret to take
 	Fault   Fault            // for Reconcile and Background
-	// Count is for Progress. For DeleteOutput it is the index of the Secret, and for Premake one more
-	// than that of the Secret to leave empty.
+	// Count is for Progress. For DeleteOutput and EmptyOutput it is the index of the Secret, and for
+	// Premake one more than that of the Secret to leave empty. A Notice with 1 first ends the watches.
 	Count int
 	Scope LagScope      // for Lag
 	Wait  time.Duration // for Wait, Age and Expire

@@ -83,6 +83,8 @@ func (k *shrinker) simplifySteps() {
 			simpler = []Step{{Op: Reconcile}, {Op: Settle}}
 		case st.Fault.Kind != NoFault:
 			simpler = []Step{{Op: st.Op, Owner: st.Owner}}
+		case st.Op == Notice && st.Count > 0:
+			simpler = []Step{{Op: Notice, Sources: st.Sources}}
 		case st.Op == Wait:
 			for _, wait := range waits {
 				if wait < st.Wait {

@@ -36,6 +36,7 @@ const (
 	Touch           // another controller changes only metadata, including that of sources
 	AddEntries      // another controller adds owner references and finalizers
 	DeleteOutput    // someone deletes one of the operator's Secrets
+	EmptyOutput     // someone removes its data
 	EmptySources    // a source is empty for a while
 	LoseSources     // the sources are deleted permanently
 	DeleteNamespace // the first owner's namespace is deleted
@@ -107,6 +108,7 @@ var table = [...]struct {
 	Touch:           {role: trial, action: "add-keys"},
 	AddEntries:      {role: trial, action: "add-keys", mayFail: true},
 	DeleteOutput:    {role: trial, action: "delete-output", mayFail: true},
+	EmptyOutput:     {role: trial, action: "delete-output", mayFail: true},
 	EmptySources:    {role: trial, action: "empty-source", needs: HasSources},
 	LoseSources:     {role: trial, action: "delete-source", needs: HasSources, mayFail: true},
 	DeleteNamespace: {role: trial, action: "delete-namespace"},

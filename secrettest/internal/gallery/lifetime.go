@@ -130,10 +130,10 @@ func (c *Controller) Sweep(ctx context.Context) error {
 func (c *Controller) OwnsOnlyOnCreate(ctx context.Context, app *App) error {
 	secret := newSecret(app.Namespace, app.Name+"-auth")
 	_, err := controllerutil.CreateOrUpdate(ctx, c.Client, secret, func() error {
+		fillPassword(secret)
 		if !c.Fixed && secret.CreationTimestamp != (metav1.Time{}) {
 			return nil
 		}
-		fillPassword(secret)
 		return controllerutil.SetControllerReference(app, secret, c.Scheme())
 	})
 	return err
