@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -81,7 +82,12 @@ func (a *Actors) Premake(empty int) error {
 		text = "start afresh, with an empty " + cluster.SecretID(secrets[0]).String() + " that a user has made first"
 	}
 	for _, secret := range secrets {
-		err = errors.Join(err, a.act("making a Secret first", func(admin client.Client) error { return admin.Create(a.Ctx, secret, otherManager) }))
+		err = errors.Join(err, a.act("making a Secret first", func(admin client.Client) error {
+			if err := admin.Create(a.Ctx, secret, otherManager); !apierrors.IsInvalid(err) { // Its type may need an annotation.
+				return err
+			}
+			return nil
+		}))
 	}
 	a.Record.EndLine(text)
 	for i, id := range a.Owners {

@@ -16,13 +16,18 @@ import (
 )
 
 // Recast creates owner i again as next, so that an immutable field may differ too. It deletes
-// the sources that only the earlier version names, and writes the others.
+// the sources that only the earlier version names, and writes the others. If next is nil, those
+// only have other passwords.
 func (a *Actors) Recast(i int, next client.Object, sources []*corev1.Secret) error {
 	for _, source := range sources {
 		if _, err := a.EditSource(source); err != nil {
 			return err
 		}
-		a.Record.EndLine("someone writes " + cluster.SecretID(source).String())
+		text := "someone writes " + cluster.SecretID(source).String()
+		if next == nil {
+			text += ", with punctuation, a space or a final line break in its passwords"
+		}
+		a.Record.EndLine(text)
 	}
 	if next == nil {
 		return nil

@@ -4,12 +4,12 @@ import (
 	"context"
 	"io"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/secretkit/secretkit/internal/harness/schedule"
-	"github.com/secretkit/secretkit/internal/harness/state"
 	"github.com/secretkit/secretkit/internal/harness/trace"
 )
 
@@ -43,13 +43,14 @@ func (c *Cluster) Lag(scope schedule.LagScope) bool {
 	return true
 }
 
-// Remember makes now the moment for [schedule.LagBack], if the object that was just written exists.
-func (c *Cluster) Remember(written state.ID) {
+// Remember makes now the moment for [schedule.LagBack].
+func (c *Cluster) Remember() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if stored := c.objects[written]; stored != nil {
-		c.past = lag{frozen: c.freeze(objectsOf(c.all())), revision: stored.Object.GetResourceVersion()}
-	}
+	var current corev1.SecretList // Any list tells the server's revision.
+	err := c.live.List(c.ctx, &current, client.Limit(1))
+	c.past = lag{frozen: c.freeze(objectsOf(c.all())), revision: current.ResourceVersion}
+	return err
 }
 
 // goBack reports whether the cache has gone back for a request's kind. An informer's first list

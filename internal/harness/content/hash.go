@@ -83,7 +83,7 @@ func MadeFrom(text, password string, salts ...string) bool {
 func Digests(password string) (all []string) {
 	for _, digest := range digests {
 		raw := sum(digest(), []byte(password))
-		all = append(all, hex.EncodeToString(raw[:4]), base64.StdEncoding.EncodeToString(raw[:9]), base64.URLEncoding.EncodeToString(raw[:9]))
+		all = append(all, hex.EncodeToString(raw[:4]), strings.ToUpper(hex.EncodeToString(raw[:4])), base64.StdEncoding.EncodeToString(raw[:9]), base64.URLEncoding.EncodeToString(raw[:9]))
 	}
 	return all
 }

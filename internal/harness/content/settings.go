@@ -40,8 +40,9 @@ const stand = "Stand0In0For0The0Password"
 
 var (
 	alphanumeric = regexp.MustCompile(`[A-Za-z0-9]{6,}`)
-	midLine      = regexp.MustCompile(stand + `[^\r\n]`).MatchString
-	uriInText    = regexp.MustCompile(`(jdbc:)?[a-z][-+a-z0-9]*://[^\s"'<>;]*` + stand + `[^\s"'<>;]*`)
+	// midLine matches a password with more after it on its line, unless quotes allow a line break.
+	midLine   = regexp.MustCompile("(?m)^[^\"'`\n]*\"?[^\"'`\n]*" + stand + "[^\r\n]").MatchString
+	uriInText = regexp.MustCompile(`(jdbc:)?[a-z][-+a-z0-9]*://[^\s"'<>;]*` + stand + `[^\s"'<>;]*`)
 )
 
 // Misread returns the format in which a consumer of text gets something other than password.

@@ -105,7 +105,7 @@ func (r *run) lag(scope schedule.LagScope) {
 			schedule.LagSecrets: "the cache stops seeing changes to Secrets",
 			schedule.LagOthers:  "the cache stops seeing changes to all but Secrets",
 			schedule.LagAll:     "the cache stops seeing changes",
-			schedule.LagBack:    "restart the controller, whose cache comes from a server that is behind, and has the deleted owner again",
+			schedule.LagBack:    "restart the controller, whose cache comes from a server that is behind, and is from the time of the deletion",
 		}[scope])
 	}
 }
@@ -157,7 +157,7 @@ func (r *run) act(st schedule.Step) (err error) {
 		var deleted bool
 		deleted, err = r.actors.Delete(st.Owner)
 		if r.plan.Has(schedule.Recreate) && r.plan.Has(schedule.Lag) {
-			r.Cluster.Remember(r.trace.Owners[st.Owner])
+			r.must(r.Cluster.Remember())
 		}
 		if deleted {
 			r.Record.EndLine("delete " + r.trace.Owners[st.Owner].String())

@@ -24,6 +24,10 @@ var (
 	LastApplied = matches(`(?i)(^|[-_.])(applied|accepted|last|previous|old|current|active|internal)([-_.]|$)`)
 	// Essential matches a key without which a client cannot connect, other than a password.
 	Essential = matches(`(?i)(^|[-_.])(host(name)?|port|user(name)?|ur[il]|dsn|endpoint|tls\.crt)$`)
+	// Required matches a key that is never optional, since it is about the Secret's one login.
+	Required = matches(`(?i)^((db|database|pg|client|admin|root)[-_.]?)?(host(name)?|port|user(name)?|password|secret|token|ur[il]|dsn|endpoint)$|^tls\.(crt|key)$`)
+	// PeersCA matches the key of a CA for the other side of a connection.
+	PeersCA = matches(`(?i)client|peer|server|upstream|trust`)
 	// Port and LoginPassword match the keys that give the parts of a URI beside them.
 	Port          = matches(`(?i)(^|[-_.]|pg|db)port$`)
 	LoginPassword = matches(`(?i)(^|\.)((db|database|pg|mysql|postgres|redis)[-_]?)?password$`)
@@ -54,6 +58,12 @@ var (
 	SecretToWrite = matches(`^spec\.(secretName|(target|destination)\.name)$`)
 	// NamesSecret matches a field whose value is the name of a Secret.
 	NamesSecret = matches(`(?i)(secrets?(key|to)?(ref(erence)?s?|selector)?(\[\d+\])?\.name|secret_?(name|ref)?|secret(name)?s\[\d+\])$`)
+	// NamesCredential matches a field that names one too, if a source has that name.
+	NamesCredential = matches(`(?i)(secret|password|credentials?|token|auth|tls|cert(ificate)?s?)(ref|from)?\.?name$`)
+	// Optional matches a field whose Secret need not exist.
+	Optional = matches(`(?i)optional|override`)
+	// StandardLabel matches a label that an operator may set by itself to the value that a user gives it.
+	StandardLabel = matches(`^labels\.(app|app\.kubernetes\.io/.*)$`)
 	// NamesKey matches a field whose value is a key of a Secret.
 	NamesKey = matches(`(?i)key(name)?$`)
 	// Address matches a field that has a host name or a URL.
@@ -61,11 +71,11 @@ var (
 	// FreeText matches a field that still makes sense with one more letter, and often reaches a Secret.
 	FreeText = matches(`(?i)(password|username|dbname)$`)
 	// ForAllObjects matches what comes before labels or annotations that are not for one component.
-	ForAllObjects = matches(`(?i)^(spec\.((inherit(ed)?|common|global|additional|extra|custom|default|resources?|secrets?|secrettemplate|meta(data)?)\.?)*)?$`)
+	ForAllObjects = matches(`(?i)^(spec\.((inherit(ed)?|common|global|additional|extra|custom|default|resources?|objects?|child(ren)?|propagated?|shared|secrets?|secrettemplate|meta(data)?)\.?)*)?$`)
 	// Inherited matches those of them that are surely meant for Secrets too.
-	Inherited = matches(`(?i)inherit|common|global|secret`)
+	Inherited = matches(`(?i)inherit|propagat|common|global|secret`)
 	// Reloader matches an annotation that asks another controller to restart the pods.
-	Reloader = matches(`(?i)^annotations\..*(reloader|wave\.pusher)`)
+	Reloader = matches(`(?i)annotations\..*(reloader|wave\.pusher)`)
 	// Readiness matches a condition that sums up whether the operator has done what the spec asks.
 	Readiness = matches(`\[(Ready|Reconciled|Synced)\]`)
 	// AboutSecrets matches a field, a kind or a variable that has to do with Secrets.
@@ -108,7 +118,7 @@ var (
 	Alphanumeric = matches(`^[[:alnum:]]+$`)
 	Number       = matches(`^\d+$`)
 	// Derived matches a digest, a number, a time or a mask.
-	Derived   = matches(`^\d+$|[0-9a-f]{8}|[[:alnum:]+/_-]*\d[[:alnum:]+/_-]{15,}$|\d\d:\d\d:\d\d|‹`)
+	Derived   = matches(`^\d+$|[0-9a-f]{8}|[[:alnum:]+/_-]*\d[[:alnum:]+/_-]{15,}$|^[[:alnum:]+/_-]{6,}=+$|\d\d:\d\d:\d\d|‹`)
 	PublicPEM = matches(`^(\s*-----BEGIN (CERTIFICATE|CERTIFICATE REQUEST|(RSA )?PUBLIC KEY|X509 CRL)-----[^-]*-----END [A-Z0-9 ]+-----)+\s*$`)
 	// Identifier matches typical names of settings, and rarely matches a random string.
 	Identifier = matches(`^([A-Z]+\d?|[A-Z]?[a-z]+\d?([A-Z][a-z]{2,})*)([-_.]+([A-Z]+|[A-Z]?[a-z]+)\d?)*$`)

@@ -53,3 +53,25 @@ func TestVariantsFollowTheReferencesOfASample(t *testing.T) {
 		t.Errorf("variants (-want +got):\n%s", d)
 	}
 }
+
+func TestAReferenceIsRenamedOnlyWhereThatIsSafe(t *testing.T) {
+	crd := strings.Replace(crdYAML, "{tls: {type: boolean},", `{tls: {type: boolean}, secretRef: {type: string}, secretPath: {type: string},
+      configMapRef: {type: object, properties: {name: {type: string}}},`, 1)
+	for spec, want := range map[string][]string{
+		"secretRef: default/login":                     {"other-tenant/login", "default/renamed-login"},
+		"configMapRef: {name: login}":                  {"other-tenant/login"},
+		"secretRef: login, secretPath: login/password": {"other-tenant/login"},
+	} {
+		in := fromManifests(crd, strings.Replace(database, "tls: true", "tls: true, "+spec, 1), login)
+		start := in.First(seeded(1))
+		var got []string
+		for _, st := range in.Variants(start) {
+			if st.Op == schedule.Rename || st.Op == schedule.Intrude {
+				got = append(got, state.Between(state.Flatten(start.Owners[0]), state.Flatten(st.Object))[0].B)
+			}
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("%s: got %q, want %q", spec, got, want)
+		}
+	}
+}

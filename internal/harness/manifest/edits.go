@@ -127,7 +127,7 @@ func (f *finder) visit(at place, value any, schema *apiextensionsv1.JSONSchemaPr
 		if text, _ := value.(string); guess.Address(at.field) && hostName.MatchString(text) {
 			f.add(at, sortValue, tierMain, set(hostName.ReplaceAllString(text, "${1}other.invalid$2")))
 		} else if guess.FreeText(at.field) && text != "" {
-			f.add(at, sortValue, tierMain, set(text+"x"))
+			f.add(at, sortValue, tierMain, set(text+endFor(at.name)))
 		}
 	case schema.Type == "array" && schema.Items != nil && schema.Items.Schema != nil:
 		list, _ := value.([]any)
@@ -135,6 +135,14 @@ func (f *finder) visit(at place, value any, schema *apiextensionsv1.JSONSchemaPr
 	case schema.Type == "object":
 		f.object(at, value, schema)
 	}
+}
+
+// endFor returns what an edit appends to free text. Only a password may have punctuation.
+func endFor(field string) string {
+	if guess.Password(field) {
+		return "@x/y"
+	}
+	return "x"
 }
 
 // otherNumber returns the next number that the schema allows.

@@ -35,7 +35,7 @@ func findUneven(c *Case) (found []Finding) {
 		objects := slices.DeleteFunc(made(t), func(obj state.Object) bool { return !belongsTo(t, obj, owner) })
 		for _, p := range fieldsOf(owner) {
 			parent, isMetadata := guess.Metadata(p.Field)
-			if !isMetadata || p.InStatus() {
+			if !isMetadata || guess.StandardLabel(p.Field) {
 				continue
 			}
 			list, key, _ := strings.Cut(p.Field[len(parent):], ".")

@@ -133,8 +133,11 @@ func (h history) otherThanInURI(p state.Path) string {
 			inURIs = append(inURIs, password)
 		}
 	}
+	forAnotherHost := slices.ContainsFunc(h.keysOf(p.ID), func(q state.Path) bool {
+		return guess.Address(q.Field) && !h.holds(p.ID, func(text string) bool { return strings.Contains(text, "://") && strings.Contains(text, h.now[q]) })
+	})
 	agrees := func(inURI string) bool { return strings.TrimSpace(inURI) == strings.TrimSpace(h.now[p]) }
-	if len(peers) > 1 || len(inURIs) == 0 || slices.ContainsFunc(inURIs, agrees) || !isPort && !guess.Alphanumeric(h.now[p]) { // Readable reports wrong escapes.
+	if len(peers) > 1 || forAnotherHost || len(inURIs) == 0 || slices.ContainsFunc(inURIs, agrees) || !isPort && !guess.Alphanumeric(h.now[p]) { // Readable reports wrong escapes.
 		return ""
 	}
 	return "is not the one in the URI beside it"

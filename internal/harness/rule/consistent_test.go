@@ -62,6 +62,7 @@ var _ = table(derivedValues, staleHash.despiteProblems(), []situation{
 	staleHash.dismissed("beside-the-new", "another key has the new one").then(func(r *run) { r.set(hashes, "data.next", saltedHash(r.objects[auth]["data.password"])) }),
 	staleHash.contested(),
 	{name: "the port is not the URI's", script: sets(auth, "data.PGPORT", "5432", "data.uri", "db://pool:6432/shop"), findings: "consistent:Secret/<owner>-auth:data.PGPORT"},
+	{name: "the URI is for another host", script: sets(auth, "data.host", "main", "data.port", "5432", "data.uri", "db://pool:6432/shop")},
 	{name: "the port is that of one URI", script: sets(auth, "data.port", "5432", "data.uri", "db://db:5432/shop", "data.console", "https://db:8443")},
 	{name: "the password is not the URI's", script: sets(auth, "data.password", "x7Kq9Zp2", "data.uri", "db://app:b3Lm8Rt5@db"), findings: "consistent:Secret/<owner>-auth:data.password"},
 	{

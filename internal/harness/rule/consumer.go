@@ -1,6 +1,7 @@
 package rule
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -50,10 +51,16 @@ func problemOf(t, reference *trace.Trace) string {
 	now, before := unready(t), unready(reference)
 	for _, p := range slices.SortedFunc(maps.Keys(now), state.Path.Compare) {
 		if before[p] == "" {
-			return p.ID.String() + " has " + p.Field + " = " + strings.Replace(now[p], "False", "False ", 1)
+			return p.ID.String() + " is not ready: " + why(t, p)
 		}
 	}
 	return ""
+}
+
+// why returns the reason and the message that go with a condition or a phase.
+func why(t *trace.Trace, p state.Path) string {
+	fields, beside := t.Final.Get(p.ID).Fields, strings.TrimSuffix(strings.TrimSuffix(p.Field, "status"), "phase")
+	return cmp.Or(strings.TrimSpace(fields[beside+"reason"]+" "+fields[beside+"message"]), fields[p.Field])
 }
 
 var notFinished = Exemption{

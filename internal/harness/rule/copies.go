@@ -29,7 +29,7 @@ func (c *Case) staleCertificates(t *trace.Trace, h history) (found []Finding) {
 			hasNew := func(p state.Path) bool { return content.Holds(obj.Fields[p.Field], after[0], passwords...) }
 			for _, p := range fieldsOf(obj) {
 				text := obj.Fields[p.Field]
-				if runsPods(obj.ID) || guess.Earlier(p.Field) || !content.Holds(text, before[0], passwords...) || hasNew(p) || changes(t.Entries, p) == 0 {
+				if obj.Kind == "Pod" || obj.Kind == "Job" || guess.Earlier(p.Field) || !content.Holds(text, before[0], passwords...) || hasNew(p) || changes(t.Entries, p) == 0 {
 					continue
 				}
 				f := c.finding(t, p, fmt.Sprintf("%s of %s still has the certificate that %s has replaced", strings.TrimPrefix(p.Field, "data."), p.ID, old))
@@ -63,7 +63,7 @@ func (h history) untrusted(t *trace.Trace, p state.Path) string {
 	}
 	fields := map[string]string{}
 	for _, q := range h.keysOf(p.ID) {
-		if q != p {
+		if q != p && !guess.PeersCA(q.Field) {
 			fields[q.Field] = h.now[q]
 		}
 	}

@@ -40,6 +40,8 @@ var _ = table(derivedValues, []situation{
 		name: "a keystore keeps a replaced leaf", findings: "consistent:Secret/<owner>-auth:data.keystore.p12",
 		script: script(stores("tls.crt", newLeaf.certPEM), stores("keystore.p12", keystoreOf(newLeaf, oldPassword)), stores("tls.crt", otherLeaf.certPEM)),
 	},
+	copiesCA("a variable keeps a replaced CA", server, container+"env[0].value", oldCA.certPEM, "Deployment/<owner>:spec.template.spec.containers.env"),
 	wrongCA,
+	wrongCA.then(sets(auth, "data.ca.crt", absent, "data.client-ca.crt", newCA.certPEM)).passes("it is named for the clients"),
 	wrongCA.then(sets(secret("main-client"), "data.tls.crt", newLeaf.certPEM)).passes("it is that of the peers"),
 })

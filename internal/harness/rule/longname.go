@@ -44,6 +44,9 @@ func findTooLong(c *Case) (found []Finding) {
 			return []Finding{f}
 		}
 	}
+	if long, usual := firstSecrets(c.Trace), firstSecrets(c.Plain); len(c.Samples) == 1 && 0 < len(long) && len(long) < len(usual) && c.Trace.Owners[0] != c.Plain.Owners[0] {
+		return []Finding{c.finding(c.Trace, state.Path{ID: long[0], Field: "name"}, fmt.Sprintf("with a long name, it makes %d Secrets in place of %d, since their names are cut to the same", len(long), len(usual)))}
+	}
 	// The simulated server does not validate pod templates.
 	for _, obj := range made(c.Trace) {
 		for _, p := range fieldsOf(obj) {
@@ -51,6 +54,25 @@ func findTooLong(c *Case) (found []Finding) {
 			if runsPods(obj.ID) && strings.Contains(value, schedule.Filler) && !isValidInPod(p.Field, value) {
 				return []Finding{c.finding(c.Trace, state.Path{ID: obj.ID, Field: refused}, fmt.Sprintf("with a long name, a real server refuses %s of %s", p.Field, obj.ID))}
 			}
+		}
+	}
+	return nil
+}
+
+// firstSecrets returns the Secrets that the operator creates until it first settles. It returns
+// none if the operator then has an error, or the run is nil.
+func firstSecrets(t *trace.Trace) (all []state.ID) {
+	for i := 0; t != nil && i < len(t.Entries); i++ {
+		switch f := t.Entries[i].Fact.(type) {
+		case trace.Write:
+			if f.ByOperator && f.Created && f.Kind == "Secret" {
+				all = append(all, f.ID)
+			}
+		case trace.SettleResult:
+			if f.Err != "" || len(unready(t)) > 0 {
+				return nil
+			}
+			return all
 		}
 	}
 	return nil

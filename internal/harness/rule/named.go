@@ -3,9 +3,12 @@ package rule
 import (
 	"fmt"
 	"maps"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/secretkit/secretkit/internal/harness/guess"
 	"github.com/secretkit/secretkit/internal/harness/option"
@@ -41,10 +44,10 @@ func findFixedNames(c *Case) []Finding {
 		return nil
 	}
 	name, problem := edit[i], problemOf(t, before)
-	old := state.ID{Kind: "Secret", Namespace: name.Namespace, Name: name.A}
+	old := state.ID{Kind: "Secret", Namespace: name.Namespace, Name: path.Base(name.A)}
 	switch {
 	case problem != "":
-	case len(st.Sources) == 0 && made(before).Has(old) && !hasName(t.World().Objects, name.B):
+	case len(st.Sources) == 0 && made(before).Has(old) && !hasName(t.World().Objects, path.Base(name.B)):
 		problem = "it makes no Secret of that name"
 	case len(st.Sources) > 0 && len(c.reached(before, old)) > 0 && len(c.reached(t, state.IDOf(st.Sources[0]))) == 0:
 		problem = "the password no longer reaches " + c.reached(before, old)[0].ID.String()
@@ -104,6 +107,17 @@ var unnoticedGaps = &Check{
 				return !claims || !maps.Equal(now, conditions(usual)) || len(warnings(c.Trace.Entries)) > len(warnings(usual.Until(trace.Ending)))
 			},
 		},
+		{
+			Name: "not-in-use", Reason: "The operator does not read that Secret for the sample either, or the field is named like an optional one.",
+			Finding: func(c *Case, f Finding) bool {
+				usual, st := c.run(c.Plan.With()), c.step(schedule.Misname)
+				d := changed(c.Plan.Owners[st.Owner], st.Object)[0]
+				reads := slices.ContainsFunc(c.Plan.Sources, func(s *corev1.Secret) bool {
+					return usual.Read[state.IDOf(s)] && (s.Name == path.Base(d.A) || s.Data[d.A] != nil)
+				})
+				return !reads || guess.Optional(f.Path.Field) || isSwitchedOff(state.Flatten(st.Object), f.Path.Field)
+			},
+		},
 		{Name: "makes-or-passes-it-on", Reason: "The operator makes what is missing, or another object refers to it and so shows the problem."},
 	},
 }
@@ -130,7 +144,7 @@ var misleadingErrors = &Check{
 		st, t := c.step(schedule.Misname), c.Trace
 		d, message := changed(c.Plan.Owners[st.Owner], st.Object)[0], strings.Join(complaints(t), " ")
 		other := namedSecret.FindStringSubmatch(message)
-		if other == nil || guess.NamesKey(d.Field) || strings.Contains(message, d.B) || slices.Equal(complaints(t), complaints(c.run(c.Plan.With()))) {
+		if other == nil || guess.NamesKey(d.Field) || strings.Contains(message, path.Base(d.B)) || slices.Equal(complaints(t), complaints(c.run(c.Plan.With()))) {
 			return nil
 		}
 		return []Finding{c.finding(t, state.Path{ID: d.ID, Field: "message"}, fmt.Sprintf("the Secret %q is missing, and the operator blames %s: %s", d.B, other[1], message))}
@@ -144,8 +158,7 @@ var namedSecret = regexp.MustCompile(`(?i)secrets? ["']?([a-z0-9]+[-./][-./a-z0-
 func complaints(t *trace.Trace) []string {
 	all := []string{t.Ending.Err}
 	for _, p := range slices.SortedFunc(maps.Keys(unready(t)), state.Path.Compare) {
-		fields, condition := t.Final.Get(p.ID).Fields, strings.TrimSuffix(strings.TrimSuffix(p.Field, "status"), "phase")
-		all = append(all, strings.TrimSpace(fields[condition+"reason"]+" "+fields[condition+"message"]))
+		all = append(all, why(t, p))
 	}
 	return all
 }

@@ -66,7 +66,7 @@ var _ = table(blockedSamples, []situation{
 var readyWithout = situation{
 	name: "it is ready without its Secret", with: specIs(map[string]any{"secretName": login.Name}), findings: fixedName,
 	steps:  []schedule.Step{{Op: schedule.Misname, Object: database(db.Name, map[string]any{"secretName": "absent"})}},
-	script: sets(db, "status.conditions[Ready].status", "True"),
+	script: script(reads(login), sets(db, "status.conditions[Ready].status", "True")),
 }
 
 func ifMisnamed(act func(*run)) func(*run) {
@@ -81,6 +81,7 @@ var _ = table(unnoticedGaps, []situation{
 	readyWithout,
 	readyWithout.dismissed("not-finished", "it fails").then(ifMisnamed(func(r *run) { r.keepsFailing("not found") })),
 	readyWithout.dismissed("tells-the-user", "it warns").then(ifMisnamed(func(r *run) { r.warn("SecretNotFound") })),
+	{name: "it never reads the Secret", with: readyWithout.with, steps: readyWithout.steps, script: sets(db, "status.conditions[Ready].status", "True"), exemption: "not-in-use", hides: fixedName},
 	readyWithout.dismissed("makes-or-passes-it-on", "its pods refer to it").then(ifMisnamed(refersTo("absent", "password"))),
 })
 

@@ -84,12 +84,15 @@ func (c *Context) maskPath(path string) string {
 	return path
 }
 
+// ofVariant matches what a variant adds to the name of a Secret.
+var ofVariant = regexp.MustCompile(schedule.Renamed + `|\.` + schedule.Filler + `n*`)
+
 func (c *Case) namePattern(name string) string {
-	name = strings.ReplaceAll(name, schedule.Renamed, "")
+	mask := func(part string) string { return maskRandom(ofVariant.ReplaceAllString(part, "")) }
 	if before, after, found := c.cutOwner(name); found {
-		return maskRandom(before) + ownerName + maskRandom(after)
+		return mask(before) + ownerName + mask(after)
 	}
-	return maskRandom(name)
+	return mask(name)
 }
 
 // keyPattern masks the random parts of a key, and the name of a generated owner. It keeps a

@@ -86,7 +86,7 @@ func (c *Case) malformed(t *trace.Trace) (found []Finding) {
 			f := c.finding(t, p, fmt.Sprintf("%q in %s %s", strings.TrimPrefix(p.Field, "data."), p.ID, what))
 			f.Advice = advice
 			switch {
-			case text == "" && len(h.keysOf(p.ID)) > 1 && !h.holds(p.ID, func(text string) bool { return text != "" }):
+			case len(h.keysOf(p.ID)) > 1 && isPlaceholder(obj):
 				f.excuse = "placeholder"
 			case isSupplied(t, p, text):
 				f.excuse = "as-supplied"
@@ -114,9 +114,9 @@ func (c *Case) malformation(t *trace.Trace, h history, obj state.Object, p state
 	decoded, _ := base64.StdEncoding.DecodeString(text) // Most values are no base64, and then match nothing.
 	isEncoded := func(v *trace.Value) bool { return v.Field == p.Field && v.Text == string(decoded) }
 	switch {
-	case text == "" && isSample(c) && (guess.Password(key) || guess.Essential(key)):
+	case text == "" && isSample(c) && guess.Required(key):
 		return "is empty", "A field that the sample leaves out is used without a default, or the value is set after the Secret is built."
-	case content.Garbage(text) != "" && !content.IsKeystore(text):
+	case content.Garbage(text) != "" && !content.IsKeystore(text) && !strings.Contains(text, "{{"): // A template may mention it.
 		return "has " + content.Garbage(text), "A value is used as a format, is missing from a template's data, or is joined to another without care."
 	case slices.ContainsFunc(t.Values().All, isEncoded), strings.HasPrefix(string(decoded), "-----BEGIN ") && guess.PEMKey(key):
 		return "is encoded in base64 twice", "The client library encodes a Secret's data itself. Give it the plain bytes."

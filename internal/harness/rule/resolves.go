@@ -24,7 +24,7 @@ var danglingReferences = &Check{
 		notFinished,
 		{Name: "optional", Reason: "The reference is optional."},
 		{Name: "users-secret", Reason: "An owner names the Secret, and the manifests do not have it."},
-		{Name: "ordered", Reason: "Another object names the Secret, as a Certificate or a Job that makes it does."},
+		{Name: "ordered", Reason: "Another object names the Secret, as a Certificate or a Job that makes it does, or the operator leaves all of it empty for another controller to fill."},
 		{Name: "job-has-run", Reason: "A Job refers to a Secret that has been deleted since."},
 	},
 }
@@ -56,7 +56,7 @@ func findDangling(c *Case) (found []Finding) {
 				f.excuse = "optional"
 			case c.namesAbsent(ref.Secret):
 				f.excuse = "users-secret"
-			case isOrdered(objects, obj.ID, ref.Secret) && !objects.Has(ref.Secret):
+			case isOrdered(objects, obj.ID, ref.Secret) && !objects.Has(ref.Secret), isPlaceholder(objects.Get(ref.Secret)):
 				f.excuse = "ordered"
 			case secret == nil && obj.Kind == "Job" && c.existed(ref.Secret):
 				f.excuse = "job-has-run"
@@ -83,6 +83,16 @@ func (c *Case) namesAbsent(secret state.ID) bool {
 	})
 }
 
+// isPlaceholder reports whether a Secret exists, and has no value that is not empty.
+func isPlaceholder(secret state.Object) bool {
+	for _, text := range secret.Data() {
+		if text != "" {
+			return false
+		}
+	}
+	return secret.Fields != nil
+}
+
 // isOrdered reports whether the operator may have asked another controller or a Job for a Secret.
 func isOrdered(objects state.State, user, secret state.ID) bool {
 	return slices.ContainsFunc(objects, func(obj state.Object) bool {
@@ -100,8 +110,9 @@ var (
 	volumeName  = regexp.MustCompile(`^(.*volumes\[\d+\])\.name$`)
 	commandLine = regexp.MustCompile(`\.(args\[\d+\]|command\[\d+\]|env\[\d+\]\.value)$`).MatchString
 	// filePath matches a line that ends with the path of a file, and is no comment.
-	filePath = regexp.MustCompile(`(?m)^(?:[^#;\n]*[=:\s"'])?(/[-./\w]+\.\w+)["',;]*\s*$`)
-	isScript = regexp.MustCompile(`^#!|\b(if|test) `).MatchString
+	filePath = regexp.MustCompile(`(?m)^(?:[^#;\n]*[=:\s"'])?(/[-./\w]*\w)["',;]*\s*$`)
+	// mayBeAbsent matches a script, or settings that allow for a missing file.
+	mayBeAbsent = regexp.MustCompile(`^#!|\b(if|test) |(?i)optional|if.?exists`).MatchString
 )
 
 // filesInUse returns a reference for each file in the volume of a whole Secret whose path is in a
@@ -126,7 +137,7 @@ func filesInUse(t *trace.Trace, obj state.Object) (all []trace.Reference) {
 			for _, file := range filePath.FindAllStringSubmatch(text, -1) {
 				volume := mounts[container][path.Dir(file[1])]
 				secret := state.ID{Kind: "Secret", Namespace: obj.Namespace, Name: obj.Fields[volume+".secret.secretName"]}
-				if secret.Name != "" && obj.Fields[volume+".secret.items[0].key"] == "" && mounts[container][file[1]] == "" && !isScript(text) {
+				if secret.Name != "" && obj.Fields[volume+".secret.items[0].key"] == "" && mounts[container][file[1]] == "" && !mayBeAbsent(text) {
 					all = append(all, trace.Reference{Secret: secret, Field: container, Keys: []string{path.Base(file[1])}, Optional: obj.Fields[volume+".secret.optional"] == "true"})
 				}
 			}
@@ -160,7 +171,7 @@ func readBy(t *trace.Trace, obj state.Object, container string, volumes []string
 func namedInStatus(t *trace.Trace, owner state.Object) (all []trace.Reference) {
 	for _, p := range fieldsOf(owner) {
 		name := owner.Fields[p.Field]
-		if p.InStatus() && guess.NamesSecret(p.Field) && objectName(name) && !hasName(t.World().Objects, name) && !t.Final.Has(state.ID{Kind: state.Outside}) {
+		if p.InStatus() && guess.NamesSecret(p.Field) && objectName(name) && !guess.PlainWord(name) && !hasName(t.World().Objects, name) && !t.Final.Has(state.ID{Kind: state.Outside}) {
 			all = append(all, trace.Reference{Secret: state.ID{Kind: "Secret", Namespace: owner.Namespace, Name: name}, Field: p.Field})
 		}
 	}

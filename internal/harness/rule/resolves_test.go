@@ -50,6 +50,12 @@ var _ = table(danglingReferences, []situation{
 	absentSecret.dismissed("optional", "it is optional").then(sets(server, passwordRef+"optional", "true")),
 	absentSecret.dismissed("users-secret", "the owner names it").using(specIs(map[string]any{"tls": "main-tls"})),
 	absentSecret.dismissed("ordered", "a Certificate names it").then(sets(state.ID{Group: "cert-manager.io", Kind: "Certificate", Name: "main"}, "spec.secretName", "main-tls")),
+	{
+		name: "pods refer to a key that Kubernetes fills in", exemption: "ordered", hides: "resolves:Deployment/<owner>:<owner>-token/token",
+		script: script(refersTo("main-token", "token"), sets(secret("main-token"), "type", "kubernetes.io/service-account-token")),
+	},
+	{name: "the status has a word about a Secret", script: sets(db, "status.tlsSecret", "none")},
+	{name: "a settings file may include another", script: script(opensFile("/etc/auth/db.conf"), stores("db.conf", "include_if_exists '/etc/auth/more.conf'"))},
 	absentSecret.dismissed("ordered", "a Service asks for it").then(sets(object("Service", "main"), "annotations.example.com/serving-cert", "main-tls")),
 	{
 		name: "a Job's Secret is deleted", exemption: "job-has-run", hides: "resolves:Job/<owner>:<owner>-auth",

@@ -44,10 +44,13 @@ var upgradedState = &Check{
 			},
 		},
 		{
-			Name: "keeps-what-it-had", Reason: "It keeps a key, a line or a random value that a fresh install would not have.",
-			Field: func(_ *comparison, d state.Difference) bool {
-				onlyFresh, _ := d.Lines()
-				return !d.InA || d.InB && (len(onlyFresh) == 0 || state.IsMask(d.A) || state.WithoutRandom(d.A) == state.WithoutRandom(d.B))
+			Name: "keeps-what-it-had", Reason: "It keeps a Secret's name, a key or a value that a fresh install would not have.",
+			Field: func(m *comparison, d state.Difference) bool {
+				if !m.Trace.Final.Has(d.ID) {
+					return countObjects(m.Trace, func(id state.ID) bool { return id.Kind == "Secret" && !m.reference.Final.Has(id) }) > 0
+				}
+				onlyFresh, onlyUpgraded := d.Lines()
+				return !d.InA || d.InB && len(onlyFresh) <= len(onlyUpgraded)
 			},
 		},
 	},
@@ -56,9 +59,9 @@ var upgradedState = &Check{
 // upgradedPods finds an upgrade that replaces pods, although nothing that they read has changed.
 var upgradedPods = &Check{
 	Trials: afterUpgrade, When: having(schedule.Upgrade), Final: true, Find: findUpgradeRollouts,
-	Advice: "The digest in the pod template is new, or is computed in another way. Keep the stored one for as long as the data is the same.",
+	Advice: "The digest in the pod template is computed in another way. Keep the stored one for as long as the data is the same.",
 	Exemptions: []Exemption{{
-		Name: "has-a-reason", Reason: "More than a digest changes in the pod template, or the data of a Secret or a ConfigMap that it refers to changes.",
+		Name: "has-a-reason", Reason: "The pod template gains a field or changes in more than a digest, or the data of a Secret or a ConfigMap that it refers to changes.",
 	}},
 }
 
@@ -80,10 +83,9 @@ func findUpgradeRollouts(c *Case) (found []Finding) {
 			continue
 		}
 		f := c.finding(c.Trace, diff[0].Path, fmt.Sprintf("the upgrade replaces the pods of %s, though nothing that they read has changed", obj.ID))
-		f.Diff = diff
-		f.Sides = beforeAfter
+		f.What += "; only " + diff[0].Field + " has" // A diff would show digests of passwords.
 		isMore := func(d state.Difference) bool {
-			return !isStamp(d) || !isMetadata(d) && !guess.DigestVariable(obj.Fields[strings.TrimSuffix(d.Field, "value")+"name"])
+			return !d.InA || !isStamp(d) || !isMetadata(d) && !guess.DigestVariable(obj.Fields[strings.TrimSuffix(d.Field, "value")+"name"])
 		}
 		if slices.ContainsFunc(diff, isMore) || slices.ContainsFunc(newData, func(name string) bool { return mentions(name, obj) }) {
 			f.excuse = "has-a-reason"

@@ -36,6 +36,7 @@ func moves(name string, id state.ID, field string, value func(*run) string) situ
 var _ = table(upgradedState, []situation{
 	onlyIfFresh("a new key is missing", "data.port", "5432", absent, "upgrades:Secret/<owner>-auth:data.port"),
 	onlyIfFresh("a new setting is missing", "data.app.conf", "a=1\nb=2\n", "a=1\n", "upgrades:Secret/<owner>-auth:data.app.conf"),
+	onlyIfFresh("the user keeps its name", "data.username", "app", "admin", "upgrades:Secret/<owner>-auth:data.username").dismissed("keeps-what-it-had", "the server knows that one"),
 	respondsTo(schedule.Upgrade, "it refuses the earlier Secret", "upgrades:Database/<owner>:status", refusesIt),
 	onlyIfFresh("a label is missing", "labels.team", oldTeam, absent, "upgrades:Secret/<owner>-auth:labels").dismissed("not-content", "no client reads that"),
 	onlyIfFresh("an old key stays", "data.port", absent, "5432", "upgrades:Secret/<owner>-auth:data.port").dismissed("keeps-what-it-had", "a client may read it"),

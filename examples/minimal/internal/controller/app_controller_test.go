@@ -22,7 +22,7 @@ func TestSecrets(t *testing.T) {
 	}
 	secrettest.Check(t, secrettest.Subject{
 		Scheme:    scheme,
-		Manifests: []string{"../../config/crd/bases", "../../config/samples"},
+		Manifests: []string{"../../config/crd/bases", "../../config/rbac/role.yaml", "../../config/samples"},
 		Options:   func(options *ctrl.Options) { options.Cache = ownership.CacheOptions() },
 		Setup: func(mgr ctrl.Manager) error {
 			return (&AppReconciler{Writer: secretkit.NewWriter(mgr)}).SetupWithManager(mgr)
