@@ -15,8 +15,9 @@ import (
 )
 
 const (
-	// addedKey is the key of a new map entry. It is valid as a label.
-	addedKey = "example.com/team"
+	// addedKey is the key of a new map entry. It is valid as a label, a variable and a key of a
+	// Secret. Labels and annotations also get the prefix.
+	addedKey, addedPrefix = "team", "example.com/"
 	// maxAbsent is how many nested objects one edit may create.
 	maxAbsent = 3
 )
@@ -215,6 +216,9 @@ func (f *finder) entries(at place, entries map[string]any, schema *apiextensions
 	t, values := tierMain, entryValues(schema)
 	if len(values) > 0 {
 		added := addedKey
+		if _, isMetadata := guess.Metadata(at.field + "."); isMetadata {
+			added = addedPrefix + added
+		}
 		for entries[added] != nil {
 			added += "2"
 		}

@@ -78,7 +78,7 @@ func TestEditsOfSpec(t *testing.T) {
 		{"free text", "need: {type: string}, a: {type: string}", "{need: x}", nil},
 		{"unknown content", "need: {type: object, x-kubernetes-preserve-unknown-fields: true}", "{need: {a: true}}", nil},
 		{"string map", "need: {type: object, additionalProperties: {type: string}}", "{need: {k: a}}",
-			[]string{"spec.need.example.com/team=a", "spec.need.k=null", "spec.need.k=b"}},
+			[]string{"spec.need.team=a", "spec.need.k=null", "spec.need.k=b"}},
 		{"map with a pattern", "need: {type: object, additionalProperties: {type: string, pattern: x}}", "{need: {k: x}}", []string{"spec.need.k=null"}},
 		{"map of quantities", "need: {type: object, additionalProperties: {x-kubernetes-int-or-string: true}}", "{need: {cpu: 1}}", []string{"spec.need.cpu=null"}},
 		{"map of booleans", "need: {type: object, additionalProperties: {type: boolean}}", "{need: {k: true}}", []string{"spec.need.k=false", "spec.need.k=null"}},

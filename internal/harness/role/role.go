@@ -19,7 +19,7 @@ type Request struct {
 }
 
 // Target returns the resource as kubectl names it, as in "deployments.apps/status".
-func (r Request) Target() string { return path.Join(r.GroupResource.String(), r.Subresource) }
+func (r Request) Target() string { return path.Join(r.String(), r.Subresource) }
 
 // Permission returns the verb and the target.
 func (r Request) Permission() string { return r.Verb + " " + r.Target() }

@@ -46,6 +46,8 @@ func findFixedNames(c *Case) []Finding {
 	name, problem := edit[i], problemOf(t, before)
 	old := state.ID{Kind: "Secret", Namespace: name.Namespace, Name: path.Base(name.A)}
 	switch {
+	case len(st.Sources) == 0 && !hasName(before.World().Objects, old.Name):
+		return nil // It may be a secret in an outside store.
 	case problem != "":
 	case len(st.Sources) == 0 && made(before).Has(old) && !hasName(t.World().Objects, path.Base(name.B)):
 		problem = "it makes no Secret of that name"
@@ -78,7 +80,7 @@ var blockedSamples = &Check{
 	When: func(c *Case) bool { return isSample(c) && c.Trace.Ending.Verdict == trace.Settled }, Needs: schedule.SeeErrors, Final: true,
 	Find: func(c *Case) []Finding {
 		t, problems := c.Trace, complaints(c.Trace)
-		if i := slices.IndexFunc(problems, guess.SecretTrouble); i >= 0 {
+		if i := slices.IndexFunc(problems, c.blamesSecret); i >= 0 {
 			return []Finding{c.finding(t, state.Path{ID: t.Owners[0], Field: "status"}, "the sample as it is written never works: "+problems[i])}
 		}
 		return nil
@@ -91,6 +93,18 @@ var blockedSamples = &Check{
 			return slices.ContainsFunc(made(c.Trace), func(obj state.Object) bool { return obj.Group != "" || obj.Kind == "Job" })
 		},
 	}},
+}
+
+// blamesSecret reports whether a message is about a Secret, or spells a key of a source in any case.
+func (c *Case) blamesSecret(message string) bool {
+	for _, source := range c.Plan.Sources {
+		for key := range source.Data {
+			if strings.ContainsAny(key, "_-.") && strings.Contains(strings.ToLower(message), strings.ToLower(key)) {
+				return true
+			}
+		}
+	}
+	return guess.SecretTrouble(message)
 }
 
 // unnoticedGaps finds an owner that says it is ready, although the Secret or the key that it names does not exist.

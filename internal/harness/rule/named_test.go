@@ -35,6 +35,11 @@ var _ = table(renamedSecrets, []situation{
 	renaming("it reads the name in the spec", sourceNamed("shop", "renamed"), "", func(r *run) {
 		r.set(auth, "data.password", r.objects[secret(r.objects[db]["spec.secretName"])]["data.password"])
 	}),
+	renaming("the name is that of a secret in an outside store", nil, "", func(r *run) {
+		if r.objects[db]["spec.secretName"] != auth.Name {
+			r.keepsFailing("not found")
+		}
+	}),
 	renaming("it writes a fixed name", nil, fixedName, newSecretValue),
 	renaming("it writes the name in the spec", nil, "", func(r *run) { r.set(secret(r.objects[db]["spec.secretName"]), "data.password", r.random()) }),
 })
@@ -59,6 +64,10 @@ var blockedSample = situation{name: "it waits for a Secret", script: func(r *run
 var _ = table(blockedSamples, []situation{
 	blockedSample,
 	{name: "it gives up", script: func(r *run) { r.Ending.Err = "no key tls.key" }, findings: blockedSample.findings},
+	{
+		name: "it wants a key in another case", findings: blockedSample.findings, script: func(r *run) { r.Ending.Err = "CLIENT_ID is missing" },
+		with: func(c *Case) { c.Plan.Sources = []*corev1.Secret{{Data: map[string][]byte{"client_id": nil}}} },
+	},
 	{name: "it waits for a server", script: func(r *run) { r.notReady("NoEndpoints") }},
 	blockedSample.dismissed("ordered", "a Job may make that").then(sets(object("Job", "init"))),
 })
