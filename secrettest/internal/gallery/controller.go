@@ -99,7 +99,12 @@ func fillPassword(secret *corev1.Secret) {
 }
 
 func setHost(app *App) func(*corev1.Secret) {
-	return func(secret *corev1.Secret) { secret.Data["host"] = []byte(app.Spec.Host) }
+	return func(secret *corev1.Secret) {
+		if secret.Data == nil {
+			secret.Data = map[string][]byte{}
+		}
+		secret.Data["host"] = []byte(app.Spec.Host)
+	}
 }
 
 // syncLabels sets labels, and removes those that it set earlier and that are no longer wanted.

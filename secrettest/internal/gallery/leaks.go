@@ -33,14 +33,14 @@ func (c *Controller) ParserErrorQuotes(ctx context.Context, app *App) error {
 	if err != nil {
 		return err
 	}
-	address := fmt.Sprintf("postgres://app:%s@%s/app", password, app.Spec.Host)
-	if _, err := url.Parse(address); err != nil {
+	if _, err := url.Parse(fmt.Sprintf("postgres://app:%s@%s/app", password, app.Spec.Host)); err != nil {
 		if c.Fixed {
 			err = errors.New("the password cannot be part of a URL")
 		}
 		return reconcile.TerminalError(err)
 	}
-	return c.write(ctx, app, "-url", func(secret *corev1.Secret) { secret.Data["url"] = []byte(address) })
+	address := url.URL{Scheme: "postgres", Host: app.Spec.Host, Path: "/app", User: url.UserPassword("app", string(password))}
+	return c.write(ctx, app, "-url", func(secret *corev1.Secret) { secret.Data["url"] = []byte(address.String()) })
 }
 
 // LogsSecretOnFailure logs the whole Secret when a write fails.
