@@ -66,6 +66,8 @@ type App struct {
 	}
 }
 
+type ReleasedReconciler = Reconciler
+
 type Reconciler struct {
 	reconcile.Reconciler
 	Client client.Client
