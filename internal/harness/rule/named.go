@@ -157,16 +157,15 @@ var misleadingErrors = &Check{
 	Find: func(c *Case) []Finding {
 		st, t := c.step(schedule.Misname), c.Trace
 		d, message := changed(c.Plan.Owners[st.Owner], st.Object)[0], strings.Join(complaints(t), " ")
-		other := namedSecret.FindStringSubmatch(message)
-		if other == nil || guess.NamesKey(d.Field) || strings.Contains(message, path.Base(d.B)) || slices.Equal(complaints(t), complaints(c.run(c.Plan.With()))) {
+		if !namesASecret(message) || guess.NamesKey(d.Field) || strings.Contains(message, path.Base(d.B)) || slices.Equal(complaints(t), complaints(c.run(c.Plan.With()))) {
 			return nil
 		}
-		return []Finding{c.finding(t, state.Path{ID: d.ID, Field: "message"}, fmt.Sprintf("the Secret %q is missing, and the operator blames %s: %s", d.B, other[1], message))}
+		return []Finding{c.finding(t, state.Path{ID: d.ID, Field: "message"}, fmt.Sprintf("the Secret %q is missing, and the operator blames another: %s", d.B, message))}
 	},
 	Advice: "The message is built from another variable than the lookup.",
 }
 
-var namedSecret = regexp.MustCompile(`(?i)secrets? ["']?([a-z0-9]+[-./][-./a-z0-9]*[a-z0-9])`)
+var namesASecret = regexp.MustCompile(`(?i)secrets? ["']?[a-z0-9]+[-./][-./a-z0-9]*[a-z0-9]`).MatchString
 
 // complaints returns the last error of a run, and why its owners say that they are not ready.
 func complaints(t *trace.Trace) []string {

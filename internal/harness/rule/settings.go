@@ -69,7 +69,7 @@ func whyIgnored(t *trace.Trace, outputs state.State, owner state.Object, field s
 		}
 	case guess.NamesSecret(field):
 		if objectName(value) && !hasName(t.Asked, value) && !hasName(t.Read, value) && !appears(value) {
-			return fmt.Sprintf("names the Secret %q, and the operator neither reads it, makes it nor refers to it", value)
+			return "names a Secret, and the operator neither reads it, makes it nor refers to it" // The value may be an inline secret.
 		}
 	case field == parent+"key" && guess.NamesSecret(parent+"name"):
 		if _, ok := named.Fields["data."+value]; !ok && named.Fields != nil {
